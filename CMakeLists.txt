@@ -1,0 +1,24 @@
+cmake_minimum_required(VERSION 3.25)
+file(STRINGS pyproject.toml version_line REGEX "^version = ")
+string(REGEX MATCH "[0-9.]+" version "${version_line}")
+project(lockstep VERSION ${version} LANGUAGES CXX)
+
+option(LOCKSTEP_TESTS "Build the C++ tests" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+# Without contraction, our own arithmetic gives the same bits whichever instructions the compiler may use.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fopenmp)
+
+include(cmake/Dependencies.cmake)
+include(cmake/Torch.cmake)
+include(cmake/Layers.cmake)
+
+add_subdirectory(src)
+if(LOCKSTEP_TESTS)
+  add_subdirectory(tests)
+endif()

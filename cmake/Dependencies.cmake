@@ -1,0 +1,16 @@
+# The small libraries, from the system. scripts/system-packages installs them.
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(nlohmann_json REQUIRED)
+pkg_check_modules(core_libraries REQUIRED IMPORTED_TARGET yaml-cpp tomlplusplus libxxhash)
+pkg_check_modules(format_libraries REQUIRED IMPORTED_TARGET libjpeg libpng libtiff-4 libwebp libexif stb libarchive)
+pkg_check_modules(cli_libraries REQUIRED IMPORTED_TARGET CLI11)
+
+# The torch wheel holds Gloo's code but not the headers that c10d includes. Only declarations are taken from here.
+find_path(gloo_headers gloo/context.h REQUIRED)
+
+find_program(ccache ccache)
+if(ccache)
+  set(CMAKE_CXX_COMPILER_LAUNCHER
+      ${CMAKE_COMMAND} -E env CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime ${ccache})
+endif()

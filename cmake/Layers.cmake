@@ -1,0 +1,37 @@
+# LibTorch's headers cost half a minute a file, so they are precompiled once and each layer is one unity build.
+add_library(precompiled OBJECT ${PROJECT_SOURCE_DIR}/cmake/precompiled.cpp)
+target_link_libraries(precompiled PUBLIC torch::cpu nlohmann_json::nlohmann_json Threads::Threads)
+target_precompile_headers(precompiled PRIVATE
+  <ATen/ATen.h> <torch/nn/module.h> <torch/nn/modules/linear.h> <torch/csrc/autograd/custom_function.h>
+  <fmt/format.h> <fmt/ranges.h> <nlohmann/json.hpp> <filesystem> <future> <map> <ranges> <set> <span>)
+
+function(build_as_one_unit target)
+  target_precompile_headers(${target} REUSE_FROM precompiled)
+  target_link_libraries(${target} PUBLIC torch::cpu)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endfunction()
+
+# add_layer(NAME [SOURCES file...] [USES target...]): a static library, of all .cpp files in NAME/ unless listed.
+function(add_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "SOURCES;USES")
+  if(NOT layer_SOURCES)
+    file(GLOB_RECURSE layer_SOURCES CONFIGURE_DEPENDS ${name}/*.cpp)
+  endif()
+  add_library(${name} STATIC ${layer_SOURCES})
+  target_link_libraries(${name} PUBLIC ${layer_USES})
+  build_as_one_unit(${name})
+endfunction()
+
+# add_kernel(TARGET FILE): compiles a .cu file with the wheel's nvcc, whose layout CMake's CUDA language rejects.
+function(add_kernel target source)
+  cmake_path(GET source STEM stem)
+  set(object ${CMAKE_CURRENT_BINARY_DIR}/${stem}.cu.o)
+  list(TRANSFORM LOCKSTEP_ARCHITECTURES REPLACE "(.+)" "-gencode=arch=compute_\\1,code=sm_\\1" OUTPUT_VARIABLE codes)
+  list(GET LOCKSTEP_ARCHITECTURES -1 newest)
+  add_custom_command(
+    OUTPUT ${object} DEPENDS ${source} DEPFILE ${object}.d VERBATIM
+    COMMAND ${cuda_root}/bin/nvcc -O3 -std=c++20 --Werror=all-warnings -Xcompiler=-fPIC -ccbin=${CMAKE_CXX_COMPILER}
+            ${codes} -gencode=arch=compute_${newest},code=compute_${newest} -I${PROJECT_SOURCE_DIR}/src
+            -MD -MF ${object}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${object})
+  target_sources(${target} PRIVATE ${object})
+endfunction()

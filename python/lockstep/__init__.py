@@ -1,0 +1,1 @@
+"""lockstep: a fast, exact training engine. This package carries the native program."""

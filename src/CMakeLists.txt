@@ -1,0 +1,42 @@
+# One library a layer. Dependencies point up this file only.
+add_layer(core USES PkgConfig::core_libraries nlohmann_json::nlohmann_json Threads::Threads)
+target_include_directories(core PUBLIC .)
+set_source_files_properties(core/version.cpp PROPERTIES
+  COMPILE_DEFINITIONS LOCKSTEP_VERSION="${PROJECT_VERSION}" SKIP_PRECOMPILE_HEADERS ON)
+add_layer(formats USES core PkgConfig::format_libraries)
+
+# The build chooses the back ends: each file that needs CUDA has a stand-in.
+if(LOCKSTEP_CUDA)
+  add_layer(device SOURCES device/device.cpp device/cuda.cpp USES core torch::cuda)
+  set(nccl distributed/nccl.cpp)
+else()
+  add_layer(device SOURCES device/device.cpp device/no_cuda.cpp USES core)
+  set(nccl distributed/no_nccl.cpp)
+endif()
+add_layer(kernels SOURCES kernels/crop.cpp kernels/norm_act.cpp USES device)
+if(LOCKSTEP_KERNELS)
+  add_layer(kernel_code SOURCES kernels/with_kernels.cpp USES core torch::cuda)
+  add_kernel(kernel_code kernels/crop.cu)
+  add_kernel(kernel_code kernels/norm_act.cu)
+else()
+  add_layer(kernel_code SOURCES kernels/no_kernels.cpp USES core)
+endif()
+target_link_libraries(kernels PUBLIC kernel_code)
+
+add_layer(distributed
+  SOURCES distributed/gradient_sum.cpp distributed/group.cpp distributed/launcher.cpp ${nccl} USES device)
+add_layer(data USES formats kernels)
+add_layer(optim USES core)
+add_layer(models USES kernels)
+add_layer(report USES core)
+add_layer(train USES data distributed optim report)
+add_layer(tasks USES train models)
+
+file(GLOB commands CONFIGURE_DEPENDS cli/*.cpp)
+add_executable(lockstep ${commands})
+target_link_libraries(lockstep PUBLIC tasks PkgConfig::cli_libraries)
+build_as_one_unit(lockstep)
+
+# The program is installed in site-packages/lockstep/bin, beside torch.
+set_target_properties(lockstep PROPERTIES INSTALL_RPATH "$ORIGIN/../../torch/lib;$ORIGIN/../../nvidia/cu13/lib")
+install(TARGETS lockstep DESTINATION lockstep/bin)

@@ -1,0 +1,38 @@
+#include <iostream>
+
+#include "cli/command.h"
+#include "core/console.h"
+#include "core/text.h"
+#include "report/figures.h"
+
+namespace lockstep::cli {
+
+void add_eval(CLI::App& app, Invocation& invocation) {
+  const auto request = std::make_shared<InferenceRequest>();
+  CLI::App* command = invocation.add_command(
+      app, "eval", "Score a model on labelled data", true, [request, &invocation](const Context& context) {
+        const Json result = evaluate_model(context, *request);
+        invocation.report(context, result, [&] {
+          say("{} on {}{}", result.at("model").get<std::string>(), counted(result.at("samples"), "sample"),
+              result.contains("split") ? " of the " + result.at("split").get<std::string>() + " split" : "");
+          std::cout << format_figures(result.at("metrics")) << '\n';
+          if (request->out) say("wrote {}", result.at("predictions").get<std::string>());
+        });
+        return kDone;
+      });
+  add_model_arguments(*command, *request);
+  command->add_option("overrides", request->overrides, "Changes to the model's config")->type_name("KEY=VALUE");
+  CLI::Option* split = command
+                           ->add_option_function<std::string>(
+                               "--split", [request](const std::string& name) { request->split = split_named(name); },
+                               "A split of the model's own data; val by default")
+                           ->check(CLI::IsMember({"train", "val", "test"}));
+  command
+      ->add_option_function<fs::path>(
+          "--data", [request](const fs::path& path) { request->inputs = {path}; }, "Score every sample here instead")
+      ->excludes(split)
+      ->type_name("PATH");
+  command->add_option("--out", request->out, "Write a row a sample into this folder")->type_name("DIR");
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,31 @@
+#include "cli/command.h"
+#include "core/console.h"
+#include "core/text.h"
+
+namespace lockstep::cli {
+
+void add_predict(CLI::App& app, Invocation& invocation) {
+  const auto request = std::make_shared<InferenceRequest>();
+  CLI::App* command = invocation.add_command(
+      app, "predict", "Run a model on new data", true, [request, &invocation](const Context& context) {
+        const Json result = predict_with_model(context, *request);
+        invocation.report(context, result, [&] {
+          say("wrote {}: {}", result.at("predictions").get<std::string>(), counted(result.at("samples"), "sample"));
+        });
+        return kDone;
+      });
+  add_model_arguments(*command, *request);
+  const auto take = [request](const std::vector<std::string>& arguments) {
+    sort_arguments(arguments, request->inputs, request->overrides);
+    if (request->inputs.empty())
+      throw InputError("command line: name at least one file, folder or archive to predict on");
+  };
+  command
+      ->add_option_function<std::vector<std::string>>("inputs", take,
+                                                      "Files, folders or archives, and any KEY=VALUE overrides")
+      ->required()
+      ->type_name("INPUT");
+  command->add_option("--out", request->out, "The folder for the results")->required()->type_name("DIR");
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,42 @@
+#include "cli/command.h"
+#include "core/console.h"
+#include "core/text.h"
+
+namespace lockstep::cli {
+namespace {
+
+void tell_summary(const Json& summary) {
+  const std::string folder = summary.at("run");
+  const int64_t step = summary.at("step");
+  if (summary.at("status") == "stopped") {
+    say("stopped at step {} and saved in {}; the same command continues", step, folder);
+    return;
+  }
+  say("done    {} in {}{}", counted(step, "step"), format_seconds(summary.at("seconds")),
+      summary.at("stopped_early") ? ", stopped early by eval.patience" : "");
+  const Json& best = summary.at("best");
+  const std::string score = best.is_null()
+                                ? "the last weights"
+                                : fmt::format("val {} {:#.4g} at step {}", best.at("metric").get<std::string>(),
+                                              best.at("value").get<double>(), best.at("step").get<int64_t>());
+  say("best    {}: {}", (fs::path(folder) / "best.safetensors").string(), score);
+}
+
+}  // namespace
+
+void add_train(CLI::App& app, Invocation& invocation) {
+  const auto request = std::make_shared<TrainRequest>();
+  CLI::App* command = invocation.add_command(app, "train", "Train a model, or resume its run", true,
+                                             [request, &invocation](const Context& context) {
+                                               const Json summary = train_run(context, *request);
+                                               invocation.report(context, summary, [&] { tell_summary(summary); });
+                                               return summary.at("status") == "stopped" ? kStopped : kDone;
+                                             });
+  add_config_arguments(*command, *request);
+  command->add_option("--out", request->out, "The run folder; runs/<config name> by default")->type_name("RUN");
+  command->add_option("--from", request->from, "Continue this checkpoint in a new folder, with changed settings")
+      ->type_name("CHECKPOINT");
+  command->add_flag("--overwrite", request->overwrite, "Replace the run that is in the folder");
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,62 @@
+#include "core/config/reference.h"
+
+#include <fmt/ranges.h>
+
+#include "core/text.h"
+
+namespace lockstep {
+namespace {
+
+Json section_schema() {
+  return {{"type", {"object", "string"}}, {"properties", Json::object()}, {"additionalProperties", false}};
+}
+
+/// The schema of the entry at a dotted key, made along with the sections above it.
+Json& schema_at(Json& root, const std::string& key) {
+  Json* schema = &root;
+  for (std::string name : split_words(key, ".")) {
+    if (!schema->contains("properties")) schema->update(section_schema());
+    const bool in_list = name.ends_with("[]");
+    if (in_list) name.resize(name.size() - 2);
+    schema = &(*schema)["properties"][name];
+    if (!in_list) continue;
+    schema = &(*schema)["items"];
+    if (schema->is_null()) *schema = section_schema();
+    (*schema)["additionalProperties"] = {{"type", {"object", "null"}}};  // The form `name: {options}`.
+  }
+  return *schema;
+}
+
+}  // namespace
+
+std::string options_as_text(const std::vector<Declaration>& options) {
+  std::string text;
+  for (const Declaration& option : options) {
+    std::string kind = option.type;
+    if (!option.rule.text.empty())
+      kind = option.rule.choices.empty() ? kind + ", " + option.rule.text : option.rule.text;
+    const std::string only = option.only_for.empty() ? "" : fmt::format("  [{}]", fmt::join(option.only_for, ", "));
+    text += fmt::format("{} = {}{}\n    {}\n    Takes {}.{}\n", option.key, option.fallback, only, option.doc, kind,
+                        option.on_resume == OnResume::kRefuse ? "" : " May change on resume.");
+  }
+  return text;
+}
+
+Json options_as_schema(const std::vector<Declaration>& options) {
+  Json root = {{"$schema", "https://json-schema.org/draft/2020-12/schema"}, {"title", "lockstep config"}};
+  for (const Declaration& option : options) {
+    Json form = option.schema;
+    form.update(option.rule.schema);
+    Json& schema = schema_at(root, option.key);
+    if (schema.is_null()) {
+      schema = {{"description", fmt::format("{} Default: {}.", option.doc, option.fallback)},
+                {"anyOf", Json::array({{{"type", "null"}}})}};
+    }
+    schema["anyOf"].push_back(form);
+    if (option.fallback == "auto") schema["anyOf"].push_back({{"const", "auto"}});
+  }
+  root["type"] = "object";
+  return root;
+}
+
+}  // namespace lockstep

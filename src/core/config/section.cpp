@@ -1,0 +1,26 @@
+#include "core/config/section.h"
+
+namespace lockstep {
+namespace {
+
+struct KindSelector : Section {
+  using Section::option;
+  using Section::required;
+  using Section::Section;
+};
+
+}  // namespace
+
+std::string read_kind_name(const Scope& scope, const char* selector, const std::vector<std::string>& names,
+                           const std::string& fallback, const char* doc) {
+  const size_t problems = scope.ledger().problems.size();
+  const KindSelector section(scope);
+  std::string name = fallback.empty() ? section.required<std::string>(selector, one_of(names), doc)
+                                      : section.option(selector, fallback, one_of(names), doc);
+  if (scope.ledger().problems.size() == problems) return name;
+  // Which other keys belong here cannot be told, so none of them is called unknown.
+  for (const std::string& key : scope.given().keys) static_cast<void>(scope[key]);
+  return {};
+}
+
+}  // namespace lockstep

@@ -1,0 +1,87 @@
+// The types that an option can have, and the rules that narrow them.
+#pragma once
+
+#include <fmt/format.h>
+
+#include <array>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/config/span.h"
+#include "core/config/value.h"
+
+namespace lockstep {
+
+/// A type's name for people, its JSON schema, and how to read and store it. types.cpp defines the scalars.
+template <class T>
+struct OptionType {
+  static std::string name();
+  static Json schema();
+  static Json store(const T& value);
+  static std::optional<T> read(const Value& value);
+};
+
+/// A count that may also be `all`.
+struct CountOrAll {
+  std::optional<int64_t> count;
+};
+
+/// A list; one value alone is a list of one.
+template <class T>
+struct OptionType<std::vector<T>> {
+  static std::string name() { return OptionType<T>::name() + " or a list of them"; }
+  static Json schema() {
+    const Json item = OptionType<T>::schema();
+    return {{"anyOf", Json::array({item, {{"type", "array"}, {"items", item}}})}};
+  }
+  static Json store(const std::vector<T>& values) {
+    Json list = Json::array();
+    for (const T& value : values) list.push_back(OptionType<T>::store(value));
+    return list;
+  }
+  static std::optional<std::vector<T>> read(const Value& value) {
+    std::vector<T> values;
+    for (const Value& item : value.kind == Value::Kind::kList ? value.items : std::vector{value}) {
+      const auto parsed = OptionType<T>::read(item);
+      if (!parsed) return std::nullopt;
+      values.push_back(*parsed);
+    }
+    return values;
+  }
+};
+
+using Pair = std::array<double, 2>;
+
+template <>
+struct OptionType<Pair> {
+  static std::string name() { return "a list of two numbers"; }
+  static Json schema() {
+    return {{"type", "array"}, {"items", {{"type", "number"}}}, {"minItems", 2}, {"maxItems", 2}};
+  }
+  static Json store(const Pair& pair) { return pair; }
+  static std::optional<Pair> read(const Value& value) {
+    const auto numbers = OptionType<std::vector<double>>::read(value);
+    return numbers && numbers->size() == 2 ? std::optional(Pair{numbers->front(), numbers->back()}) : std::nullopt;
+  }
+};
+
+/// Narrows an option's type. It is given the stored form of the value, or of each item of a list.
+struct Rule {
+  std::string text;  ///< "above 0"
+  std::function<bool(const Json&)> holds;
+  Json schema = Json::object();
+  std::vector<std::string> choices;
+};
+
+Rule above(double low);
+Rule at_least(double low);
+Rule within(double low, double high);  ///< Both ends included.
+Rule share();                          ///< At least 0 and below 1.
+Rule one_of(std::vector<std::string> choices);
+Rule length();          ///< A span in steps or epochs.
+Rule period();          ///< A span in steps or epochs above 0, or never.
+Rule period_or_time();  ///< Any span above 0, or never.
+
+}  // namespace lockstep

@@ -1,0 +1,91 @@
+#include "core/config/value.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <ranges>
+#include <set>
+
+#include "core/text.h"
+
+namespace lockstep {
+namespace {
+
+/// One line of YAML. Text is quoted unless it is a plain word that no YAML version reads as anything else.
+std::string flow_yaml(const Json& json) {
+  if (json.is_string()) {
+    static const std::set<std::string> kKeywords{"y", "n", "yes", "no", "on", "off", "true", "false", "null"};
+    const std::string lower = lowercase(json.get<std::string>());
+    const bool word = lower.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") == std::string::npos &&
+                      !lower.empty() && std::isalpha(lower[0]) != 0 && !kKeywords.contains(lower);
+    return word ? json.get<std::string>() : to_text(json);
+  }
+  if (json.is_primitive()) {
+    std::string text = to_text(json);
+    if (json.is_number_float() && text.find('.') == std::string::npos) text.insert(text.find('e'), ".0");  // YAML 1.1.
+    return text;
+  }
+  std::vector<std::string> parts;
+  for (const auto& [key, item] : json.items()) parts.push_back((json.is_object() ? key + ": " : "") + flow_yaml(item));
+  return json.is_object() ? fmt::format("{{{}}}", fmt::join(parts, ", ")) : fmt::format("[{}]", fmt::join(parts, ", "));
+}
+
+}  // namespace
+
+Value Value::get(std::string_view key) const {
+  const auto found = std::ranges::find(keys, key);
+  return found == keys.end() ? Value{Kind::kNull, origin} : items[found - keys.begin()];
+}
+
+void Value::merge(const Value& top) {
+  if (kind == Kind::kScalar && top.kind == Kind::kMap) {  // `optimizer: adamw` is short for `{name: adamw}`.
+    *this = {Kind::kMap, origin, {}, {"name"}, {*this}};
+  }
+  if (kind != Kind::kMap || top.kind != Kind::kMap) {
+    *this = top;
+    return;
+  }
+  for (size_t i = 0; i < top.keys.size(); ++i) {
+    const auto found = std::ranges::find(keys, top.keys[i]);
+    if (found != keys.end()) {
+      items[found - keys.begin()].merge(top.items[i]);
+    } else {
+      keys.push_back(top.keys[i]);
+      items.push_back(top.items[i]);
+    }
+  }
+}
+
+void Value::set(std::string_view dotted_key, Value value) {
+  const auto path = split_words(dotted_key, ".");
+  for (auto key = path.rbegin(); key != path.rend(); ++key)
+    value = Value{Kind::kMap, value.origin, {}, {*key}, {value}};
+  merge(value);
+}
+
+Value to_value(const Json& json, const std::string& place) {
+  const Origin origin{place, {}};
+  if (json.is_null()) return {Value::Kind::kNull, origin};
+  if (json.is_primitive()) return Value::scalar(json.is_string() ? json.get<std::string>() : to_text(json), origin);
+  Value value{json.is_object() ? Value::Kind::kMap : Value::Kind::kList, origin};
+  for (const auto& [key, item] : json.items()) {
+    if (json.is_object()) value.keys.push_back(key);
+    value.items.push_back(to_value(item, place));
+  }
+  return value;
+}
+
+std::string to_yaml(const Json& config) {
+  std::string text;
+  for (const auto& [name, section] : config.items()) {
+    if (!section.is_object()) {
+      text += fmt::format("{}: {}\n", name, flow_yaml(section));
+      continue;
+    }
+    text += name + ":\n";
+    for (const auto& [key, value] : section.items()) text += fmt::format("  {}: {}\n", key, flow_yaml(value));
+  }
+  return text;
+}
+
+}  // namespace lockstep

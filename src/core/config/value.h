@@ -1,0 +1,51 @@
+// A config as the user wrote it. Scalars stay text: the option that reads one decides its type.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/files.h"
+#include "core/json.h"
+
+namespace lockstep {
+
+struct Origin {
+  std::string place;  ///< "cats.yaml:12" or "command line"; opens an error message.
+  fs::path folder;    ///< What a relative path is relative to.
+};
+
+struct Value {
+  enum class Kind : uint8_t { kNull, kScalar, kList, kMap };
+
+  Kind kind = Kind::kNull;
+  Origin origin;
+  std::string text;               ///< Of a scalar.
+  std::vector<std::string> keys;  ///< Of a map, in the order of `items`.
+  std::vector<Value> items;       ///< Of a list or a map.
+
+  static Value scalar(std::string text, Origin origin) { return {Kind::kScalar, std::move(origin), std::move(text)}; }
+
+  /// The entry `key` of a map, or else a null that has this value's origin.
+  [[nodiscard]] Value get(std::string_view key) const;
+
+  /// Lays `top` over this value. Maps merge by key; anything else replaces what was there.
+  void merge(const Value& top);
+
+  /// Merges `value` in at a dotted key.
+  void set(std::string_view dotted_key, Value value);
+};
+
+/// Reads a YAML or, by its extension, a TOML file.
+Value read_config_file(const fs::path& path);
+
+/// Applies KEY=VALUE arguments, whose values are YAML.
+void apply_overrides(Value& config, const std::vector<std::string>& overrides);
+
+/// A stored config as a value. `place` names it in errors.
+Value to_value(const Json& json, const std::string& place);
+
+/// A resolved config as YAML that any parser reads back to the same values.
+std::string to_yaml(const Json& config);
+
+}  // namespace lockstep

@@ -1,0 +1,127 @@
+#include "core/files.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+
+#include "core/error.h"
+
+namespace lockstep {
+namespace {
+
+int open_flags(OpenFile::Mode mode) {
+  if (mode == OpenFile::Mode::kRead) return O_RDONLY;
+  return O_WRONLY | O_CREAT | (mode == OpenFile::Mode::kAppend ? O_APPEND : O_TRUNC);
+}
+
+fs::path cache_folder() {
+  if (const char* folder = std::getenv("LOCKSTEP_CACHE")) return folder;
+  if (const char* folder = std::getenv("XDG_CACHE_HOME")) return fs::path(folder) / "lockstep";
+  if (const char* folder = std::getenv("HOME")) return fs::path(folder) / ".cache/lockstep";
+  throw InputError("there is no home folder for the cache; set LOCKSTEP_CACHE");
+}
+
+}  // namespace
+
+OpenFile::OpenFile(fs::path path, Mode mode)
+    : path_(std::move(path)), mode_(mode), descriptor_(::open(path_.c_str(), open_flags(mode) | O_CLOEXEC, 0666)) {
+  check(descriptor_ >= 0);
+}
+
+OpenFile::~OpenFile() { ::close(descriptor_); }
+
+void OpenFile::check(bool succeeded) const {
+  if (succeeded) return;
+  const std::string cause = std::generic_category().message(errno);
+  if (mode_ == Mode::kRead) throw InputError("cannot read {}: {}", path_.string(), cause);
+  throw Error("cannot write {}: {}", path_.string(), cause);
+}
+
+int64_t OpenFile::size() const {
+  struct stat status{};
+  check(::fstat(descriptor_, &status) == 0);
+  return status.st_size;
+}
+
+std::string OpenFile::read(int64_t offset, int64_t count) const {
+  std::string bytes(count, '\0');
+  for (int64_t done = 0; done < count;) {
+    const ssize_t got = ::pread(descriptor_, &bytes[done], count - done, offset + done);
+    check(got >= 0);
+    if (got == 0) throw InputError("cannot read {}: it ends early", path_.string());
+    done += got;
+  }
+  return bytes;
+}
+
+void OpenFile::write(std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
+    check(written >= 0);
+    bytes.remove_prefix(written);
+  }
+}
+
+void OpenFile::truncate(int64_t size) const { check(::ftruncate(descriptor_, size) == 0); }
+
+void OpenFile::sync() const { check(::fsync(descriptor_) == 0); }
+
+bool OpenFile::try_lock() const {
+  const bool locked = ::flock(descriptor_, LOCK_EX | LOCK_NB) == 0;
+  check(locked || errno == EWOULDBLOCK);
+  return locked;
+}
+
+void OpenFile::lock() const { check(::flock(descriptor_, LOCK_EX) == 0); }
+
+std::string read_file(const fs::path& path) {
+  const OpenFile file(path, OpenFile::Mode::kRead);
+  return file.read(0, file.size());
+}
+
+void write_file(const fs::path& path, std::string_view bytes) {
+  const OpenFile file(path, OpenFile::Mode::kReplace);
+  file.write(bytes);
+  file.sync();
+}
+
+fs::path partial_path(const fs::path& path) {
+  return path.parent_path() / ("." + path.filename().string() + ".partial");
+}
+
+void publish(const fs::path& path, const std::function<void(const fs::path&)>& write) {
+  const fs::path partial = partial_path(path);
+  fs::remove_all(partial);
+  try {
+    write(partial);
+    OpenFile(partial, OpenFile::Mode::kRead).sync();
+  } catch (...) {
+    fs::remove_all(partial);
+    throw;
+  }
+  fs::rename(partial, path);
+  OpenFile(fs::absolute(path).parent_path(), OpenFile::Mode::kRead).sync();
+}
+
+void publish_file(const fs::path& path, std::string_view bytes) {
+  publish(path, [&](const fs::path& partial) { OpenFile(partial, OpenFile::Mode::kReplace).write(bytes); });
+}
+
+fs::path cached(const std::string& name, const std::function<void(const fs::path&)>& write) {
+  const fs::path folder = cache_folder();
+  fs::path path = folder / name;
+  if (fs::exists(path)) return path;
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) throw InputError("cannot make the cache {}: {}; set LOCKSTEP_CACHE", folder.string(), error.message());
+  const OpenFile turn(folder / (name + ".lock"), OpenFile::Mode::kAppend);
+  turn.lock();
+  if (!fs::exists(path)) publish(path, write);
+  return path;
+}
+
+}  // namespace lockstep

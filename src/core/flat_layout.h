@@ -1,0 +1,47 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/tensor_map.h"
+
+namespace lockstep {
+
+/// Where named tensors lie in one flat buffer, so that all of them move in one kernel or one message.
+class FlatLayout {
+ public:
+  /// Elements from one tensor's start to the next are a multiple of this, which aligns them for any kernel.
+  static constexpr int64_t kAlignment = 64;
+
+  /// Appends room for a dense tensor with the shape and strides of `like`.
+  void add(std::string name, const Tensor& like) {
+    slots_.push_back({std::move(name), size_, like.sizes().vec(), like.strides().vec()});
+    size_ += like.numel();
+    pad_to(kAlignment);
+  }
+
+  void pad_to(int64_t multiple) { size_ = (size_ + multiple - 1) / multiple * multiple; }
+
+  [[nodiscard]] int64_t size() const { return size_; }
+
+  /// The tensors that lie within `flat`, as views of it.
+  [[nodiscard]] TensorMap views(const Tensor& flat) const {
+    TensorMap views;
+    for (const auto& [name, offset, sizes, strides] : slots_) {
+      if (offset < flat.numel()) views[name] = flat.as_strided(sizes, strides, flat.storage_offset() + offset);
+    }
+    return views;
+  }
+
+ private:
+  struct Slot {
+    std::string name;
+    int64_t offset;
+    std::vector<int64_t> sizes, strides;
+  };
+
+  std::vector<Slot> slots_;
+  int64_t size_ = 0;
+};
+
+}  // namespace lockstep

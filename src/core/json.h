@@ -1,0 +1,16 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <string>
+
+namespace lockstep {
+
+using Json = nlohmann::ordered_json;
+
+/// Always valid JSON: non-finite numbers become null, and bytes that are not UTF-8 become U+FFFD.
+inline std::string to_text(const Json& json, int indent = -1) {
+  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace lockstep

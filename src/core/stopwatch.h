@@ -1,0 +1,17 @@
+#pragma once
+
+#include <chrono>
+
+namespace lockstep {
+
+/// Wall time since construction.
+class Stopwatch {
+ public:
+  [[nodiscard]] double seconds() const { return std::chrono::duration<double>(Steady::now() - start_).count(); }
+
+ private:
+  using Steady = std::chrono::steady_clock;
+  Steady::time_point start_ = Steady::now();
+};
+
+}  // namespace lockstep

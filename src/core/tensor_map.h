@@ -1,0 +1,27 @@
+#pragma once
+
+#include <ATen/ATen.h>
+
+#include <map>
+#include <string>
+
+namespace lockstep {
+
+using at::Tensor;
+
+/// Tensors by name: a batch, a model's weights, the rows of an evaluation.
+using TensorMap = std::map<std::string, Tensor>;
+
+/// `tensors` with `function` applied to each.
+template <class Function>
+TensorMap map_tensors(TensorMap tensors, const Function& function) {
+  for (auto& [name, tensor] : tensors) tensor = function(tensor);
+  return tensors;
+}
+
+/// A copy on the host that later steps leave alone.
+inline TensorMap snapshot(const TensorMap& tensors) {
+  return map_tensors(tensors, [](const Tensor& tensor) { return tensor.detach().to(at::kCPU, false, true); });
+}
+
+}  // namespace lockstep

@@ -1,0 +1,42 @@
+// Small helpers for reading and wording text.
+#pragma once
+
+#include <charconv>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lockstep {
+
+std::string lowercase(std::string_view text);
+
+/// The non-empty pieces of `text` between any of the `separators`.
+std::vector<std::string> split_words(std::string_view text, std::string_view separators);
+
+/// The number that is the whole of `text`, if it is one.
+template <class Number>
+std::optional<Number> parse_number(std::string_view text) {
+  if (text.starts_with('+')) text.remove_prefix(1);
+  Number number{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
+}
+
+/// The candidate that `name` most looks like a misspelling of, if any does.
+std::optional<std::string> nearest(std::string_view name, const std::vector<std::string>& candidates);
+
+/// "did you mean 'x'?" when a candidate is near, else "choose from x, y, z".
+std::string suggest(std::string_view name, const std::vector<std::string>& candidates);
+
+/// "a, b, c and 7 more".
+std::string list_some(const std::vector<std::string>& items, size_t most);
+
+/// "1 image", "60,000 images". The plural defaults to the noun and an s.
+std::string counted(int64_t count, std::string_view noun, std::string_view plural = {});
+
+/// "42s", "3m 05s", "2h 10m".
+std::string format_seconds(double seconds);
+
+}  // namespace lockstep

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+namespace lockstep {
+
+/// The cores that this process may run on.
+int64_t usable_cores();
+
+/// Calls `work(i)` for each i below `count` on `threads` threads, and rethrows an exception of theirs.
+void parallel_each(int64_t count, int64_t threads, const std::function<void(int64_t)>& work);
+
+}  // namespace lockstep

@@ -1,0 +1,8 @@
+#pragma once
+
+namespace lockstep {
+
+/// This release, as in pyproject.toml.
+const char* version();
+
+}  // namespace lockstep

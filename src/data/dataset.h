@@ -1,0 +1,92 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/files.h"
+#include "core/json.h"
+#include "core/tensor_map.h"
+#include "device/device.h"
+
+namespace lockstep {
+
+enum class Split : uint8_t { kTrain, kVal, kTest };
+
+inline constexpr std::array kSplits{Split::kTrain, Split::kVal, Split::kTest};
+
+const char* name_of(Split split);
+
+/// The split that a folder or file is named after: "Train", "valid", "t10k" and so on.
+std::optional<Split> split_named(std::string_view word);
+
+/// Numbers of samples, in the order in which a dataset listed them.
+using SampleIds = std::vector<int64_t>;
+
+struct Splits {
+  std::array<SampleIds, kSplits.size()> ids;
+
+  SampleIds& operator[](Split split) { return ids.at(static_cast<size_t>(split)); }
+  const SampleIds& operator[](Split split) const { return ids.at(static_cast<size_t>(split)); }
+
+  [[nodiscard]] SampleIds all() const;
+};
+
+/// What the engine knows of a sample.
+struct Sample {
+  std::string name;             ///< Within its root: a path, or a file and a row.
+  Split split = Split::kTrain;  ///< Where the data itself puts it.
+  std::string stratum;          ///< Stratified splits keep the share of each.
+};
+
+/// What reading a sample showed.
+struct Inspection {
+  uint64_t hash = 0;    ///< Of its inputs and targets.
+  std::string problem;  ///< Why it cannot be used; empty if it can.
+};
+
+/// The samples of one batch.
+struct Pick {
+  SampleIds ids;
+  std::optional<int64_t> position;  ///< Of the first in the training stream; keys the augmentation. None to evaluate.
+};
+
+/// A task's data. The engine calls `list` for each root, then `inspect`, `settle` and `place`, and then makes batches.
+class Dataset {
+ public:
+  Dataset() = default;
+  Dataset(const Dataset&) = delete;
+  Dataset& operator=(const Dataset&) = delete;
+  virtual ~Dataset() = default;
+
+  /// Adds the samples under `root`, numbered on from the earlier ones.
+  virtual std::vector<Sample> list(const fs::path& root) = 0;
+
+  /// Reads these samples in full.
+  virtual std::vector<Inspection> inspect(const SampleIds& ids, int64_t threads) = 0;
+
+  /// Settles the automatic options that depend on the data, and refuses what does not fit them. Statistics come from
+  /// the training split. Classes come from `offered`: all that was there to train on, before any limit or cut.
+  virtual void settle(const Splits& splits, const SampleIds& offered) = 0;
+
+  /// For `check`: facts about the whole set, such as its classes; and the task's totals over some samples.
+  [[nodiscard]] virtual Json describe() const = 0;
+  [[nodiscard]] virtual Json totals(const SampleIds& ids) const = 0;
+
+  /// A few words for the opening summary.
+  [[nodiscard]] virtual std::string summary() const = 0;
+
+  /// For training: keeps these samples on the device if they fit in `budget` bytes, or as the config says.
+  virtual void place(const SampleIds& ids, int64_t budget, int64_t threads) = 0;
+
+  /// The host's part of a batch; runs on loader threads. Each distinct set of shapes is captured as its own graph, so
+  /// pad what varies to a few sizes that depend only on the samples.
+  [[nodiscard]] virtual TensorMap load(const Pick& pick) const = 0;
+
+  /// The device's part: gathers, augments and builds targets. It is captured, so it may not read values back.
+  [[nodiscard]] virtual TensorMap prepare(const TensorMap& loaded) const = 0;
+};
+
+}  // namespace lockstep

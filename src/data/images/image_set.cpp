@@ -1,0 +1,143 @@
+#include "data/images/image_set.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "core/error.h"
+#include "core/hash.h"
+#include "core/threads.h"
+#include "formats/image/image.h"
+#include "kernels/crop.h"
+
+namespace lockstep {
+namespace {
+
+uint64_t hash_pixels(const Tensor& pixels) {
+  return hash_bytes({static_cast<const char*>(pixels.const_data_ptr()), pixels.nbytes()}, pixels.size(1));
+}
+
+ImageFacts measure(const Tensor& pixels) {
+  ImageFacts facts{
+      .height = pixels.size(0), .width = pixels.size(1), .channels = pixels.size(2), .hash = hash_pixels(pixels)};
+  const std::span values(pixels.const_data_ptr<uint8_t>(), pixels.numel());
+  facts.brightest = std::ranges::max(values);
+  for (int64_t c = 0; c < facts.channels; ++c) {
+    int64_t sum = 0, squares = 0;
+    for (size_t i = c; i < values.size(); i += facts.channels) {
+      sum += values[i];
+      squares += int64_t{values[i]} * values[i];
+    }
+    std::fill(facts.sums.begin() + c, facts.sums.end(), sum);  // Grey stands for all three.
+    std::fill(facts.squares.begin() + c, facts.squares.end(), squares);
+  }
+  return facts;
+}
+
+/// Fills in `facts`, and returns why that was not possible.
+std::string try_to_measure(const ImageSource& source, ImageFacts& facts) {
+  try {
+    facts = measure(source.decode());
+    return {};
+  } catch (const InputError& error) {
+    return error.what();
+  }
+}
+
+}  // namespace
+
+Tensor ImageSource::decode() const { return array.defined() ? array[row] : decode_image(file.read()); }
+
+void ImageSet::add(ImageSource source) {
+  sources_.push_back(std::move(source));
+  facts_.emplace_back();
+}
+
+std::vector<Inspection> ImageSet::survey(const SampleIds& ids, int64_t threads) {
+  SampleIds files = ids;
+  std::erase_if(files, [&](int64_t id) { return sources_[id].array.defined(); });
+  constexpr size_t kWorthCaching = 256;
+  if (files.size() >= kWorthCaching) {
+    uint64_t key = 0;
+    for (const int64_t id : files) key = hash_bytes(to_hex(sources_[id].file.stamp), key);
+    std::vector<ImageFacts> found(files.size());
+    const size_t size = std::span(found).size_bytes();
+    const std::string bytes = read_file(cached("images-1-" + to_hex(key), [&](const fs::path& path) {
+      // The other ranks are waiting for this, so their cores are free.
+      parallel_each(std::ssize(files), usable_cores(),
+                    [&](int64_t i) { try_to_measure(sources_[files[i]], found[i]); });
+      write_file(path, {reinterpret_cast<const char*>(found.data()), size});
+    }));
+    bytes.copy(reinterpret_cast<char*>(found.data()), size);
+    for (size_t i = 0; i < files.size(); ++i) facts_[files[i]] = found[i];
+  }
+  std::vector<Inspection> inspections(ids.size());
+  parallel_each(std::ssize(ids), threads, [&](int64_t i) {
+    ImageFacts& facts = facts_[ids[i]];
+    if (facts.height == 0) inspections[i].problem = try_to_measure(sources_[ids[i]], facts);
+    inspections[i].hash = facts.hash;
+  });
+  return inspections;
+}
+
+PixelStatistics ImageSet::statistics(const SampleIds& ids) const {
+  PixelStatistics result;
+  for (size_t c = 0; c < 3; ++c) {
+    double pixels = 0, sum = 0, squares = 0;
+    for (const int64_t id : ids) {
+      pixels += static_cast<double>(facts_[id].height * facts_[id].width);
+      sum += static_cast<double>(facts_[id].sums.at(c));
+      squares += static_cast<double>(facts_[id].squares.at(c));
+    }
+    const double mean = sum / pixels;
+    result.mean.push_back(mean);
+    result.deviation.push_back(std::sqrt(std::max(0.0, squares / pixels - mean * mean)));
+  }
+  return result;
+}
+
+int64_t ImageSet::decoded_bytes(const SampleIds& ids) const {
+  int64_t bytes = 0;
+  for (const int64_t id : ids) bytes += facts_[id].height * facts_[id].width * facts_[id].channels;
+  return bytes;
+}
+
+Tensor ImageSet::decode_again(int64_t id) const {
+  const ImageSource& source = sources_[id];
+  return naming(source.file.name, [&] {
+    Tensor pixels = source.decode();
+    if (hash_pixels(pixels) != facts_[id].hash) throw InputError("it changed while lockstep was running");
+    return pixels;
+  });
+}
+
+void ImageSet::make_resident(const SampleIds& ids, at::Device device, int64_t threads) {
+  offsets_.resize(sources_.size());
+  int64_t size = 0;
+  for (const int64_t id : ids) offsets_[id] = std::exchange(size, size + decoded_bytes({id}));
+  const Tensor buffer = at::empty(size, at::kByte);
+  parallel_each(std::ssize(ids), threads, [&](int64_t i) {
+    const Tensor pixels = decode_again(ids[i]);
+    std::memcpy(buffer.data_ptr<uint8_t>() + offsets_[ids[i]], pixels.const_data_ptr(), pixels.nbytes());
+  });
+  resident_ = buffer.to(device);
+  sources_ = {};
+}
+
+Tensor ImageSet::load(const SampleIds& ids, std::vector<Crop> crops, int64_t size) const {
+  if (resident_.defined()) {
+    for (size_t i = 0; i < ids.size(); ++i) crops[i].offset = offsets_[ids[i]];
+    return crop_table(crops);
+  }
+  Tensor batch = at::empty({std::ssize(ids), size, size, 3}, at::kByte);
+  for (int64_t i = 0; i < std::ssize(ids); ++i) {
+    crop_image(decode_again(ids[i]).const_data_ptr<uint8_t>(), crops[i], size, batch[i].data_ptr<uint8_t>());
+  }
+  return batch;
+}
+
+Tensor ImageSet::gather(const Tensor& loaded, int64_t size) const {
+  return resident_.defined() ? crop_images(resident_, loaded, size) : loaded;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,66 @@
+// Images of any sizes, from files or arrays: surveyed once, then cropped into batches.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "data/dataset.h"
+#include "formats/file_tree.h"
+#include "kernels/crop_geometry.h"
+
+namespace lockstep {
+
+/// An image file, or one row of an array.
+struct ImageSource {
+  File file;
+  Tensor array;  ///< Bytes [count, height, width, 1 or 3]; undefined for a file.
+  int64_t row = 0;
+
+  /// Bytes [height, width, 1 or 3].
+  [[nodiscard]] Tensor decode() const;
+};
+
+/// What one decoding of an image found. A height of 0 marks an unreadable one.
+struct ImageFacts {
+  int64_t height = 0, width = 0, channels = 0, brightest = 0;
+  std::array<int64_t, 3> sums{}, squares{};  ///< Of each RGB channel's values.
+  uint64_t hash = 0;
+};
+
+struct PixelStatistics {
+  std::vector<double> mean, deviation;  ///< Of R, G and B, in 0..255.
+};
+
+class ImageSet {
+ public:
+  void add(ImageSource source);
+
+  /// Decodes each image. What is found in files is cached under their sizes and times.
+  std::vector<Inspection> survey(const SampleIds& ids, int64_t threads);
+
+  [[nodiscard]] const ImageFacts& facts(int64_t id) const { return facts_[id]; }
+  [[nodiscard]] PixelStatistics statistics(const SampleIds& ids) const;
+  [[nodiscard]] int64_t decoded_bytes(const SampleIds& ids) const;
+
+  /// Decodes these images into one buffer on `device`, from which all later batches are cut.
+  void make_resident(const SampleIds& ids, at::Device device, int64_t threads);
+
+  /// The host's part of cutting `crops[i]` out of image `ids[i]`: a table if the set is resident, else the pixels.
+  [[nodiscard]] Tensor load(const SampleIds& ids, std::vector<Crop> crops, int64_t size) const;
+
+  /// The device's part: bytes [count, size, size, 3].
+  [[nodiscard]] Tensor gather(const Tensor& loaded, int64_t size) const;
+
+ private:
+  /// Refuses an image that is no longer the one surveyed.
+  [[nodiscard]] Tensor decode_again(int64_t id) const;
+
+  std::vector<ImageSource> sources_;
+  std::vector<ImageFacts> facts_;
+  Tensor resident_;
+  std::vector<int64_t> offsets_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,47 @@
+#include "device/cuda.h"
+
+#include <ATen/cuda/CUDAContextLight.h>
+#include <ATen/cuda/CUDAGraph.h>
+#include <c10/cuda/CUDACachingAllocator.h>
+#include <c10/cuda/CUDAFunctions.h>
+#include <c10/cuda/CUDAStream.h>
+
+#include <cstdlib>
+#include <memory>
+
+namespace lockstep::cuda {
+
+int64_t count() { return c10::cuda::device_count(); }
+
+DeviceInfo describe(c10::Device device) {
+  const cudaDeviceProp& properties = *at::cuda::getDeviceProperties(device.index());
+  return {properties.name, static_cast<int64_t>(properties.totalGlobalMem), properties.major >= 8};
+}
+
+Streams start(c10::Device device) {
+  ::setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8", 0);  // What cuBLAS needs to repeat exactly.
+  at::globalContext().lazyInitDevice(at::kCUDA);
+  c10::cuda::set_device(device.index());
+  // The default stream cannot be captured, and a graph's warm-up must run on the stream that captures it.
+  const c10::cuda::CUDAStream compute = c10::cuda::getStreamFromPool();
+  c10::cuda::setCurrentCUDAStream(compute);
+  return {compute, c10::cuda::getStreamFromPool()};
+}
+
+void* current_stream(c10::Device device) {
+  return device.is_cuda() ? c10::cuda::getCurrentCUDAStream(device.index()).stream() : nullptr;
+}
+
+Recorder make_recorder() {
+  return [pool = at::cuda::graph_pool_handle()](const std::function<void()>& work) -> std::function<void()> {
+    c10::cuda::device_synchronize();
+    c10::cuda::CUDACachingAllocator::emptyCache();  // The pool cannot reuse what the warm-up left cached.
+    auto graph = std::make_shared<at::cuda::CUDAGraph>();
+    graph->capture_begin(pool, cudaStreamCaptureModeThreadLocal);  // Loader and NCCL threads go on calling CUDA.
+    work();
+    graph->capture_end();
+    return [graph] { graph->replay(); };
+  };
+}
+
+}  // namespace lockstep::cuda

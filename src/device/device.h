@@ -1,0 +1,61 @@
+// The machine that a rank computes on. The CPU and a GPU look the same to the code above.
+#pragma once
+
+#include <c10/core/Event.h>
+
+#include <optional>
+#include <string>
+
+#include "core/tensor_map.h"
+#include "device/cuda.h"
+
+namespace lockstep {
+
+class Device {
+ public:
+  /// `choice` is auto, cpu or cuda. On CUDA this takes GPU `local_rank`, and gives this thread a stream that can be
+  /// captured.
+  Device(const std::string& choice, int64_t local_rank);
+
+  /// Whether `choice` comes to CUDA here.
+  static bool means_cuda(const std::string& choice);
+
+  [[nodiscard]] at::Device get() const { return device_; }
+  [[nodiscard]] bool is_cuda() const { return device_.is_cuda(); }
+  [[nodiscard]] std::string kind() const { return is_cuda() ? "cuda" : "cpu"; }
+  [[nodiscard]] const std::string& name() const { return info_.name; }
+  [[nodiscard]] int64_t memory_bytes() const { return info_.memory_bytes; }
+  [[nodiscard]] bool has_fast_bf16() const { return info_.has_fast_bf16; }
+
+  /// Sets LibTorch's thread count and its choice of algorithms, for the whole process.
+  void configure(int64_t threads, bool deterministic) const;
+
+  /// For loader threads: copies host tensors here through pinned memory, on a stream of their own.
+  [[nodiscard]] TensorMap upload(TensorMap tensors) const;
+
+  /// Copies a few host values into `target` without waiting for the device.
+  void send(const Tensor& values, const Tensor& target) const;
+
+  /// Keys the draws of dropout and its like. A captured graph takes the seed at each replay.
+  void seed(uint64_t key) const;
+
+ private:
+  at::Device device_ = at::kCPU;
+  DeviceInfo info_;
+  std::optional<cuda::Streams> streams_;
+};
+
+/// A copy of a tensor on its way to the host, so that the host can read it later without draining the device.
+class Download {
+ public:
+  explicit Download(const Tensor& tensor);
+
+  /// Waits for this copy only.
+  [[nodiscard]] const Tensor& get() const;
+
+ private:
+  Tensor host_;
+  std::optional<c10::Event> arrived_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,17 @@
+#include "core/error.h"
+#include "device/cuda.h"
+
+namespace lockstep::cuda {
+namespace {
+
+[[noreturn]] void missing() { throw InputError("this lockstep was built against a torch without CUDA"); }
+
+}  // namespace
+
+int64_t count() { return 0; }
+DeviceInfo describe(c10::Device) { missing(); }
+Streams start(c10::Device) { missing(); }
+void* current_stream(c10::Device) { return nullptr; }
+Recorder make_recorder() { missing(); }
+
+}  // namespace lockstep::cuda

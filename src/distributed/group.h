@@ -1,0 +1,57 @@
+// The ranks of a job. A lone process is a group of one and runs the same code.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/tensor_map.h"
+
+namespace lockstep {
+
+/// This process's place in its job.
+struct Placement {
+  int64_t rank = 0, ranks = 1, local_rank = 0, local_ranks = 1;
+  bool launched = false;  ///< By `--ranks`, or by anything else that sets RANK and WORLD_SIZE.
+
+  static Placement from_environment();
+};
+
+/// Collectives over Gloo for host data and NCCL for CUDA tensors. Every rank must make the same calls in the same
+/// order.
+class Group {
+ public:
+  Group(const Placement& placement, at::Device device);
+  Group(const Group&) = delete;
+  Group& operator=(const Group&) = delete;
+  ~Group();
+
+  [[nodiscard]] int64_t rank() const { return placement_.rank; }
+  [[nodiscard]] int64_t size() const { return placement_.ranks; }
+  [[nodiscard]] bool is_first() const { return rank() == 0; }
+
+  /// Whether there is nobody to talk to, not even through a back end with one rank.
+  [[nodiscard]] bool alone() const { return !backends_; }
+
+  /// Sums in place, in whatever order is fastest.
+  void all_reduce(const Tensor& tensor);
+
+  /// Row r of `received` becomes this rank's row of rank r's `sent`. Not for a group that is alone.
+  void all_to_all(Tensor received, Tensor sent);
+
+  /// `whole` becomes every rank's `part`, end to end. Not for a group that is alone.
+  void all_gather(Tensor whole, Tensor part);
+
+  /// Every rank's bytes, by rank.
+  std::vector<std::string> gather_bytes(const std::string& bytes);
+
+  void barrier() { gather_bytes(""); }
+
+ private:
+  struct Backends;
+
+  Placement placement_;
+  std::unique_ptr<Backends> backends_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,11 @@
+#include "core/error.h"
+#include "distributed/nccl.h"
+
+namespace lockstep {
+
+c10::intrusive_ptr<c10d::Backend> make_nccl(const c10::intrusive_ptr<c10d::Store>&, int, int,
+                                            std::chrono::milliseconds) {
+  throw InputError("this lockstep was built against a torch without NCCL");
+}
+
+}  // namespace lockstep

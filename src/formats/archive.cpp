@@ -1,0 +1,153 @@
+#include "formats/archive.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+
+#include <algorithm>
+#include <array>
+#include <map>
+#include <memory>
+
+#include "core/error.h"
+#include "core/hash.h"
+#include "core/json.h"
+#include "core/text.h"
+
+namespace lockstep {
+namespace {
+
+constexpr size_t kArchiveBlock = 1 << 16;
+
+/// Walks over the regular files of an archive.
+class ArchiveReader {
+ public:
+  explicit ArchiveReader(const fs::path& path) : name_(path.string()) {
+    archive_read_support_filter_all(get());
+    archive_read_support_format_tar(get());
+    archive_read_support_format_zip(get());
+    check(archive_read_open_filename(get(), path.c_str(), kArchiveBlock));
+  }
+
+  /// One compressed stream in memory, as an archive of one file.
+  ArchiveReader(std::string name, std::string_view bytes) : name_(std::move(name)) {
+    archive_read_support_filter_all(get());
+    archive_read_support_format_raw(get());
+    check(archive_read_open_memory(get(), bytes.data(), bytes.size()));
+  }
+
+  bool next() {
+    while (check(archive_read_next_header(get(), &entry_)) != ARCHIVE_EOF) {
+      if (archive_entry_filetype(entry_) == AE_IFREG || archive_entry_hardlink(entry_) != nullptr) return true;
+    }
+    return false;
+  }
+
+  [[nodiscard]] std::string member() const { return clean(archive_entry_pathname(entry_)); }
+
+  /// The earlier member whose contents this one shares; empty if it has its own.
+  [[nodiscard]] std::string link_target() const {
+    return archive_entry_hardlink(entry_) == nullptr ? "" : clean(archive_entry_hardlink(entry_));
+  }
+
+  /// Whether the member's bytes lie in the archive as they are, from `offset()`.
+  [[nodiscard]] bool in_place() const {
+    return archive_filter_code(get(), 0) == ARCHIVE_FILTER_NONE && archive_entry_sparse_count(entry_) == 0 &&
+           (archive_format(get()) & ARCHIVE_FORMAT_BASE_MASK) == ARCHIVE_FORMAT_TAR;
+  }
+  [[nodiscard]] int64_t offset() const { return archive_filter_bytes(get(), 0); }
+  [[nodiscard]] int64_t size() const { return archive_entry_size(entry_); }
+
+  void read(const std::function<void(std::string_view)>& take) {
+    while (const size_t got = check(archive_read_data(get(), block_.data(), block_.size()))) take({block_.data(), got});
+  }
+
+ private:
+  [[nodiscard]] archive* get() const { return archive_.get(); }
+
+  [[nodiscard]] std::string clean(const char* name) const {
+    if (name == nullptr) throw InputError("{} has a member whose name cannot be decoded; unpack it first", name_);
+    std::string text = name;
+    std::ranges::replace(text, '\\', '/');  // Some Windows tools write zips so.
+    return fs::path(text).lexically_normal().relative_path().string();
+  }
+
+  int64_t check(int64_t status) {
+    const bool mild = status == ARCHIVE_WARN && archive_errno(get()) == EILSEQ;
+    if (status >= 0 || mild) return status;
+    const char* cause = archive_error_string(get());
+    throw InputError("cannot read {}: {}", name_, cause == nullptr ? "it is damaged or cut short" : cause);
+  }
+
+  std::string name_;
+  std::unique_ptr<archive, int (*)(archive*)> archive_{archive_read_new(), archive_read_free};
+  archive_entry* entry_ = nullptr;
+  std::vector<char> block_ = std::vector<char>(kArchiveBlock);
+};
+
+/// Offset and size by member. Of two members with one name the later counts, as when unpacking.
+using Extents = std::map<std::string, std::array<int64_t, 2>>;
+
+void add_member(Extents& extents, const ArchiveReader& reader, int64_t offset, int64_t size) {
+  const auto target = extents.find(reader.link_target());
+  extents[reader.member()] = target == extents.end() ? std::array{offset, size} : target->second;
+}
+
+std::optional<Extents> extents_in_place(const fs::path& path) {
+  Extents extents;
+  for (ArchiveReader reader(path); reader.next();) {
+    if (!reader.in_place()) return std::nullopt;
+    add_member(extents, reader, reader.offset(), reader.size());
+  }
+  return extents;
+}
+
+/// Writes all members end to end into `folder`/contents, and their extents into `folder`/index.
+void unpack(const fs::path& path, const fs::path& folder) {
+  fs::create_directory(folder);
+  const OpenFile contents(folder / "contents", OpenFile::Mode::kReplace);
+  Extents extents;
+  for (ArchiveReader reader(path); reader.next();) {
+    const int64_t offset = contents.size();
+    reader.read([&](std::string_view block) { contents.write(block); });
+    add_member(extents, reader, offset, contents.size() - offset);
+  }
+  contents.sync();
+  std::string index;
+  nlohmann::json::to_cbor(extents, index);
+  write_file(folder / "index", index);
+}
+
+}  // namespace
+
+bool is_archive(const fs::path& path) {
+  const std::string name = lowercase(path.filename().string());
+  constexpr std::array kEndings{".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst", ".zip", ".npz"};
+  return std::ranges::any_of(kEndings, [&](const char* ending) { return name.ends_with(ending); });
+}
+
+std::vector<File> list_archive(const fs::path& path) {
+  const File whole = File::on_disk(path, {});
+  fs::path holder = path;
+  auto extents = extents_in_place(path);
+  if (!extents) {
+    const fs::path folder = cached("archive-1-" + to_hex(whole.stamp), [&](const fs::path& to) { unpack(path, to); });
+    holder = folder / "contents";
+    extents = nlohmann::json::from_cbor(read_file(folder / "index")).get<Extents>();
+  }
+  std::vector<File> files;
+  for (const auto& [name, extent] : *extents) {
+    files.push_back({name, holder, extent[0], extent[1], hash_bytes(name, whole.stamp)});
+  }
+  return files;
+}
+
+std::string read_uncompressed(const File& file) {
+  const std::string packed = file.read();
+  if (packed.empty()) return {};
+  std::string bytes;
+  ArchiveReader reader(file.name, packed);
+  if (reader.next()) reader.read([&](std::string_view block) { bytes += block; });
+  return bytes;
+}
+
+}  // namespace lockstep

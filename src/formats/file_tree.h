@@ -1,0 +1,28 @@
+// A folder, an archive or a single file, seen as one list of files.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/files.h"
+
+namespace lockstep {
+
+struct File {
+  std::string name;  ///< Below the root, with '/' between folders.
+  fs::path holder;   ///< The file on disk that holds the bytes.
+  int64_t offset = 0;
+  int64_t size = 0;
+  uint64_t stamp = 0;  ///< Changes when the file does; a key for caches.
+
+  /// A broken link gives an empty file that cannot be read.
+  static File on_disk(const fs::path& path, std::string name);
+
+  [[nodiscard]] std::string read() const;
+};
+
+/// The files at or under `root`, sorted by name. Hidden files and those that file managers leave are not listed.
+std::vector<File> list_files(const fs::path& root);
+
+}  // namespace lockstep

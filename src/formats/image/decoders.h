@@ -1,0 +1,22 @@
+// One decoder a format, each a thin wrapper of that format's library.
+#pragma once
+
+#include <string_view>
+
+#include "core/tensor_map.h"
+
+namespace lockstep {
+
+struct StoredImage {
+  Tensor pixels;  ///< [height, width, channels] as stored: grey or RGB, perhaps with alpha; uint8, uint16 or float.
+  int orientation = 1;  ///< EXIF's: 1 to 8.
+};
+
+/// Uninitialised pixels, or an InputError if there would be too many.
+Tensor allocate_pixels(int64_t height, int64_t width, int64_t channels, at::ScalarType type = at::kByte);
+
+StoredImage decode_jpeg(std::string_view bytes);
+StoredImage decode_png(std::string_view bytes);
+StoredImage decode_tiff(std::string_view bytes);
+
+}  // namespace lockstep

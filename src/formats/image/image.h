@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "core/tensor_map.h"
+
+namespace lockstep {
+
+/// Whether the name ends like an image's. The format itself is told from the contents.
+bool has_image_extension(const std::string& name);
+
+/// Decodes JPEG, PNG, TIFF, WebP, BMP or GIF to upright bytes [height, width, 1 or 3]. Alpha is dropped, 16-bit values
+/// are divided by 257, and floats are multiplied by 255. A damaged file is an InputError that gives the cause.
+Tensor decode_image(std::string_view bytes);
+
+}  // namespace lockstep

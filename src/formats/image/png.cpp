@@ -1,0 +1,49 @@
+#include <png.h>
+
+#include <vector>
+
+#include "formats/byte_reader.h"
+#include "formats/image/decoders.h"
+
+namespace lockstep {
+namespace {
+
+struct PngDecoder {
+  PngDecoder() = default;
+  PngDecoder(const PngDecoder&) = delete;
+  PngDecoder& operator=(const PngDecoder&) = delete;
+  ~PngDecoder() { png_destroy_read_struct(&png, &info, nullptr); }
+
+  png_structp png = png_create_read_struct(
+      PNG_LIBPNG_VER_STRING, nullptr,
+      [](png_structp, const char* cause) { throw InputError("damaged PNG: {}", cause); },
+      [](png_structp, const char*) {});
+  png_infop info = png_create_info_struct(png);
+};
+
+}  // namespace
+
+StoredImage decode_png(std::string_view bytes) {
+  const PngDecoder decoder;
+  const auto& [png, info] = decoder;
+  ByteReader reader(bytes);
+  png_set_read_fn(png, &reader, [](png_structp self, png_bytep out, size_t count) {
+    std::ranges::copy(static_cast<ByteReader*>(png_get_io_ptr(self))->take(count), out);
+  });
+  png_read_info(png, info);
+  png_set_expand(png);  // Palettes to RGB, and fewer than 8 bits to 8.
+  png_set_swap(png);
+  png_set_interlace_handling(png);
+  png_read_update_info(png, info);
+
+  const Tensor pixels =
+      allocate_pixels(png_get_image_height(png, info), png_get_image_width(png, info), png_get_channels(png, info),
+                      png_get_bit_depth(png, info) == 16 ? at::kUInt16 : at::kByte);
+  std::vector<png_bytep> rows(pixels.size(0));
+  for (size_t y = 0; y < rows.size(); ++y)
+    rows[y] = static_cast<png_bytep>(pixels.data_ptr()) + y * png_get_rowbytes(png, info);
+  png_read_image(png, rows.data());
+  return {pixels};
+}
+
+}  // namespace lockstep

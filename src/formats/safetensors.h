@@ -1,0 +1,24 @@
+// The safetensors format. It has no checksum, so ours travels in the metadata, and is verified when present.
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "core/files.h"
+#include "core/tensor_map.h"
+
+namespace lockstep {
+
+struct Safetensors {
+  TensorMap tensors;  ///< On the host.
+  std::map<std::string, std::string> metadata;
+};
+
+/// Equal contents give equal bytes.
+std::string encode_safetensors(const Safetensors& contents);
+
+Safetensors decode_safetensors(std::string_view bytes);
+Safetensors read_safetensors(const fs::path& path);
+
+}  // namespace lockstep

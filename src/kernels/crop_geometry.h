@@ -1,0 +1,59 @@
+// Where a crop lies and how it is filtered; shared by the CUDA kernel and its CPU twin.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#ifdef __CUDACC__
+#define LOCKSTEP_HOST_DEVICE __host__ __device__
+#else
+#define LOCKSTEP_HOST_DEVICE
+#endif
+
+namespace lockstep {
+
+/// Along one axis: `length` source pixels from `start` are resized to `resized`, and the output is a window on those
+/// that begins at `shift`. What the window sees beyond them is black.
+struct CropAxis {
+  int64_t start, length, resized, shift;
+  int64_t mirrored;  ///< 1 reverses the output.
+};
+
+/// One output image. All members are int64, so that a batch of them is a tensor.
+struct Crop {
+  int64_t offset;  ///< Of the source image in the pixel buffer.
+  int64_t width, channels;
+  CropAxis y, x;
+};
+
+inline constexpr int64_t kCropFields = sizeof(Crop) / sizeof(int64_t);
+
+/// The source pixels under one output pixel: the triangle filter of antialiased bilinear resizing.
+struct Taps {
+  int first = 0, count = 0;
+
+  LOCKSTEP_HOST_DEVICE Taps(const CropAxis& axis, int output, int size) {
+    const int64_t at = (axis.mirrored != 0 ? size - 1 - output : output) + axis.shift;
+    if (at < 0 || at >= axis.resized) return;
+    const float scale = static_cast<float>(axis.length) / static_cast<float>(axis.resized);
+    const float centre = scale * (static_cast<float>(at) + 0.5F);
+    radius_ = fmaxf(scale, 1);
+    const float begin = fmaxf(floorf(centre - radius_ - 0.5F) + 1, 0);
+    const float end = fminf(ceilf(centre + radius_ - 0.5F), static_cast<float>(axis.length));
+    first = static_cast<int>(axis.start) + static_cast<int>(begin);
+    count = static_cast<int>(end - begin);
+    distance_ = begin + 0.5F - centre;
+    float total = 0;
+    for (int tap = 0; tap < count; ++tap) total += weight(tap);
+    norm_ = 1 / total;
+  }
+
+  [[nodiscard]] LOCKSTEP_HOST_DEVICE float weight(int tap) const {
+    return fmaxf(radius_ - fabsf(distance_ + static_cast<float>(tap)), 0) * norm_;
+  }
+
+ private:
+  float radius_ = 1, distance_ = 0, norm_ = 1;
+};
+
+}  // namespace lockstep

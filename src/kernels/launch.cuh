@@ -1,0 +1,21 @@
+// Kernels start only through `launch`, so that the tests can put a CPU emulation of this file in its place.
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_runtime.h>
+
+#include <stdexcept>
+#include <string>
+
+namespace lockstep::kernels {
+
+template <class... Parameters, class... Arguments>
+void launch(void (*kernel)(Parameters...), dim3 grid, int threads, void* stream, Arguments... arguments) {
+  kernel<<<grid, threads, 0, static_cast<cudaStream_t>(stream)>>>(arguments...);
+  if (const cudaError_t error = cudaGetLastError(); error != cudaSuccess) {
+    throw std::runtime_error(std::string("a kernel did not start: ") + cudaGetErrorString(error));
+  }
+}
+
+}  // namespace lockstep::kernels

@@ -1,0 +1,17 @@
+#include "core/error.h"
+#include "kernels/kernels.h"
+
+namespace lockstep::kernels {
+namespace {
+
+[[noreturn]] void missing() { throw Error("this lockstep was built without nvcc, so it has no fused kernels"); }
+
+}  // namespace
+
+bool built() { return false; }
+void crop(const uint8_t*, const int64_t*, int64_t, int, uint8_t*, void*) { missing(); }
+int64_t NormShape::workspace_floats() const { missing(); }
+void norm_act_forward(const NormShape&, const NormForward&, void*) { missing(); }
+void norm_act_backward(const NormShape&, const NormBackward&, void*) { missing(); }
+
+}  // namespace lockstep::kernels

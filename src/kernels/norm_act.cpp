@@ -1,0 +1,107 @@
+#include "kernels/norm_act.h"
+
+#include <torch/csrc/autograd/custom_function.h>
+
+#include "device/cuda.h"
+#include "kernels/kernels.h"
+
+namespace lockstep {
+namespace {
+
+using torch::autograd::AutogradContext;
+using torch::autograd::variable_list;
+
+/// Channels-last, and aligned for 16-byte loads.
+Tensor as_rows(const Tensor& tensor) {
+  constexpr auto kLast = at::MemoryFormat::ChannelsLast;
+  const bool aligned = reinterpret_cast<uintptr_t>(tensor.const_data_ptr()) % 16 == 0;
+  return aligned ? tensor.contiguous(kLast) : tensor.clone(kLast);
+}
+
+kernels::NormShape shape_of(const Tensor& x) {
+  static const std::map<at::ScalarType, kernels::Element> kElements{{at::kFloat, kernels::Element::kFloat32},
+                                                                    {at::kHalf, kernels::Element::kFloat16},
+                                                                    {at::kBFloat16, kernels::Element::kBFloat16}};
+  return {kElements.at(x.scalar_type()), x.numel() / x.size(1), static_cast<int>(x.size(1))};
+}
+
+Tensor floats_like(const Tensor& x, at::IntArrayRef shape) { return at::empty(shape, x.options().dtype(at::kFloat)); }
+
+template <class T = void>
+T* pointer_or_null(const Tensor& tensor) {
+  return tensor.defined() ? static_cast<T*>(tensor.data_ptr()) : nullptr;
+}
+
+struct FusedNormAct : torch::autograd::Function<FusedNormAct> {
+  /// `weight` and `bias` repeat members of `norm`, because autograd tracks only direct arguments.
+  static Tensor forward(AutogradContext* context, const Tensor& input, const Tensor& weight, const Tensor& bias,
+                        const std::optional<Tensor>& residual, const BatchNormState& norm, Activation activation) {
+    const Tensor x = as_rows(input), skip = residual ? as_rows(*residual) : Tensor();
+    const kernels::NormShape shape = shape_of(x);
+    const Tensor statistics = floats_like(x, {3, shape.channels}), workspace = floats_like(x, shape.workspace_floats());
+    const Tensor mask =
+        activation == Activation::kRelu ? at::empty(shape.mask_bytes(), x.options().dtype(at::kByte)) : Tensor();
+    Tensor y = at::empty_like(x);
+    kernels::norm_act_forward(shape,
+                              {.x = x.data_ptr(),
+                               .residual = pointer_or_null(skip),
+                               .weight = weight.data_ptr<float>(),
+                               .bias = bias.data_ptr<float>(),
+                               .momentum = static_cast<float>(norm.momentum),
+                               .epsilon = static_cast<float>(norm.epsilon),
+                               .running_mean = norm.running_mean.data_ptr<float>(),
+                               .running_variance = norm.running_variance.data_ptr<float>(),
+                               .workspace = workspace.data_ptr<float>(),
+                               .statistics = statistics.data_ptr<float>(),
+                               .y = y.data_ptr(),
+                               .mask = pointer_or_null<uint8_t>(mask)},
+                              cuda::current_stream(x.device()));
+    context->save_for_backward({x, mask, statistics});
+    context->saved_data["residual"] = residual.has_value();
+    return y;
+  }
+
+  static variable_list backward(AutogradContext* context, const variable_list& gradients) {
+    const variable_list saved = context->get_saved_variables();
+    const Tensor &x = saved[0], &mask = saved[1], &statistics = saved[2];
+    const kernels::NormShape shape = shape_of(x);
+    const Tensor dy = as_rows(gradients[0]), dx = at::empty_like(x);
+    const Tensor dresidual = context->saved_data["residual"].toBool() ? at::empty_like(x) : Tensor();
+    const Tensor sums = floats_like(x, {2, shape.channels}), workspace = floats_like(x, shape.workspace_floats());
+    kernels::norm_act_backward(shape,
+                               {.dy = dy.data_ptr(),
+                                .x = x.data_ptr(),
+                                .mask = pointer_or_null<uint8_t>(mask),
+                                .statistics = statistics.data_ptr<float>(),
+                                .workspace = workspace.data_ptr<float>(),
+                                .sums = sums.data_ptr<float>(),
+                                .dx = dx.data_ptr(),
+                                .dresidual = pointer_or_null(dresidual)},
+                               cuda::current_stream(x.device()));
+    return {dx, sums[1], sums[0], dresidual, {}, {}};
+  }
+};
+
+}  // namespace
+
+Tensor plain_norm_act(const Tensor& x, const Tensor& residual, const BatchNormState& norm, Activation activation,
+                      bool training) {
+  Tensor y = at::batch_norm(x, norm.weight, norm.bias, norm.running_mean, norm.running_variance, training,
+                            norm.momentum, norm.epsilon, /*cudnn_enabled=*/true);
+  if (residual.defined()) y += residual;
+  return activation == Activation::kRelu ? y.relu_() : y;
+}
+
+Tensor fused_norm_act(const Tensor& x, const Tensor& residual, const BatchNormState& norm, Activation activation) {
+  const auto skip = residual.defined() ? std::optional(residual.to(x.scalar_type())) : std::nullopt;
+  return FusedNormAct::apply(x, norm.weight, norm.bias, skip, norm, activation);
+}
+
+Tensor norm_act(const Tensor& x, const Tensor& residual, const BatchNormState& norm, Activation activation,
+                bool training) {
+  const bool fused = training && x.is_cuda() && x.scalar_type() != at::kDouble && kernels::built();
+  return fused ? fused_norm_act(x, residual, norm, activation)
+               : plain_norm_act(x, residual, norm, activation, training);
+}
+
+}  // namespace lockstep

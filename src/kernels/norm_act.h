@@ -1,0 +1,26 @@
+// Batch norm, then an optional residual, then an optional ReLU.
+#pragma once
+
+#include "core/tensor_map.h"
+
+namespace lockstep {
+
+struct BatchNormState {
+  Tensor weight, bias, running_mean, running_variance;
+  double momentum = 0.1, epsilon = 1e-5;
+};
+
+enum class Activation : uint8_t { kNone, kRelu };
+
+/// On [N, C, H, W]; `residual` may be undefined. Training on a GPU takes the fused kernels, and all else their twin.
+Tensor norm_act(const Tensor& x, const Tensor& residual, const BatchNormState& norm, Activation activation,
+                bool training);
+
+/// The twin, in ATen.
+Tensor plain_norm_act(const Tensor& x, const Tensor& residual, const BatchNormState& norm, Activation activation,
+                      bool training);
+
+/// The kernels: training only, on fp32, fp16 or bf16 with fp32 parameters.
+Tensor fused_norm_act(const Tensor& x, const Tensor& residual, const BatchNormState& norm, Activation activation);
+
+}  // namespace lockstep

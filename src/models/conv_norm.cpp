@@ -1,0 +1,32 @@
+#include "models/conv_norm.h"
+
+#include <cmath>
+
+namespace lockstep {
+
+std::shared_ptr<torch::nn::Module> add_container(torch::nn::Module& owner, const std::string& name) {
+  return owner.register_module(name, std::make_shared<torch::nn::Module>());
+}
+
+ConvNorm::ConvNorm(torch::nn::Module& owner, const std::string& conv_name, const std::string& norm_name,
+                   const Shape& shape)
+    : shape_(shape) {
+  const double deviation =
+      std::sqrt(2.0 / static_cast<double>(shape.out * shape.kernel * shape.kernel));  // He's, by fan-out.
+  weight_ = add_container(owner, conv_name)
+                ->register_parameter(
+                    "weight", at::empty({shape.out, shape.in, shape.kernel, shape.kernel}).normal_(0, deviation));
+  norm_module_ = add_container(owner, norm_name);
+  norm_ = {norm_module_->register_parameter("weight", at::ones(shape.out)),
+           norm_module_->register_parameter("bias", at::zeros(shape.out)),
+           norm_module_->register_buffer("running_mean", at::zeros(shape.out)),
+           norm_module_->register_buffer("running_var", at::ones(shape.out))};
+  norm_module_->register_buffer("num_batches_tracked", at::zeros({}, at::kLong));
+}
+
+Tensor ConvNorm::operator()(const Tensor& x, Activation activation, const Tensor& residual) const {
+  return norm_act(at::conv2d(x, weight_, {}, shape_.stride, shape_.kernel / 2), residual, norm_, activation,
+                  norm_module_->is_training());
+}
+
+}  // namespace lockstep

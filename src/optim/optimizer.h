@@ -1,0 +1,57 @@
+// SGD, Adam and AdamW through ATen's fused operators, which take the rate and the skip flag as device tensors.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/config/section.h"
+#include "core/tensor_map.h"
+
+namespace lockstep {
+
+/// Parameters that share a rate and a decay.
+struct ParameterGroup {
+  std::vector<std::string> names;
+  double lr = 0, weight_decay = 0;
+};
+
+/// What an update rule works on. All but the scalars are flat and equally long.
+struct UpdateInputs {
+  Tensor parameters, gradients;
+  std::vector<Tensor> state;  ///< In the order of `state_names()`.
+  Tensor rate;
+  double weight_decay;
+  Tensor updates;  ///< A float: the updates made so far, this one included.
+  Tensor skip;     ///< A float: 1 leaves everything as it is.
+};
+
+struct GroupConfig : Section {
+  using Section::Section;
+
+  std::vector<std::string> match =
+      required<std::vector<std::string>>("match", {}, "Names of parameters, with * for any text: 'fc.*', '*.bias'.");
+  std::optional<double> lr = optional<double>("lr", at_least(0), "Their rate, in place of optimizer.lr.");
+  std::optional<double> weight_decay =
+      optional<double>("weight_decay", at_least(0), "Their decay, in place of optimizer.weight_decay.");
+};
+
+class OptimizerConfig : public KindSection {
+ public:
+  OptimizerConfig(const Scope& scope, double default_lr, double default_decay);
+
+  /// Sorts parameters into groups: first those that no entry of `groups` matches, then each entry's.
+  [[nodiscard]] std::vector<ParameterGroup> group(const std::vector<std::string>& names) const;
+
+  /// The tensors that the rule keeps for each parameter, under PyTorch's names. They start as zeros.
+  [[nodiscard]] virtual std::vector<std::string> state_names() const = 0;
+
+  virtual void update(const UpdateInputs& inputs) const = 0;
+
+  double lr, weight_decay;
+  std::vector<GroupConfig> groups;
+};
+
+std::unique_ptr<OptimizerConfig> read_optimizer(const Scope& scope);
+
+}  // namespace lockstep

@@ -1,0 +1,80 @@
+#include "optim/schedule.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+namespace lockstep {
+namespace {
+
+struct ConstantSchedule : Schedule {
+  using Schedule::Schedule;
+
+  [[nodiscard]] double decay(double peak, double, const Clock&) const override { return peak; }
+};
+
+/// Falls from the peak to a floor.
+struct FallingSchedule : Schedule {
+  using Schedule::Schedule;
+
+  double min_lr = option("min_lr", 0.0, at_least(0), "The rate at the end.");
+
+  [[nodiscard]] double between(double peak, double share) const {
+    return std::lerp(std::min(min_lr, peak), peak, share);
+  }
+};
+
+struct CosineSchedule : FallingSchedule {
+  using FallingSchedule::FallingSchedule;
+
+  [[nodiscard]] double decay(double peak, double progress, const Clock&) const override {
+    return between(peak, (1 + std::cos(std::numbers::pi * progress)) / 2);
+  }
+};
+
+struct PolynomialSchedule : FallingSchedule {
+  using FallingSchedule::FallingSchedule;
+
+  double power =
+      option("power", 1.0, above(0), "Exponent of the share of the schedule that is left; 1 is a straight line.");
+
+  [[nodiscard]] double decay(double peak, double progress, const Clock&) const override {
+    return between(peak, std::pow(1 - progress, power));
+  }
+};
+
+struct StepSchedule : Schedule {
+  using Schedule::Schedule;
+
+  Span every = option("every", Span{}, period(), "Cut the rate this often.");
+  std::vector<Span> milestones = option<std::vector<Span>>(
+      "milestones", {}, length(),
+      "Cut the rate at these points. With no milestones and no `every`, at a half and three quarters of the way.");
+  double gamma = option("gamma", 0.1, within(0, 1), "What each cut multiplies the rate by.");
+
+  [[nodiscard]] double decay(double peak, double progress, const Clock& clock) const override {
+    int64_t cuts = clock.periods(every);
+    cuts +=
+        std::ranges::count_if(milestones, [&](const Span& point) { return clock.step >= clock.steps_until(point); });
+    if (milestones.empty() && every == Span{}) cuts = (progress >= 0.5 ? 1 : 0) + (progress >= 0.75 ? 1 : 0);
+    return peak * std::pow(gamma, cuts);
+  }
+};
+
+}  // namespace
+
+double Schedule::rate(double peak, const Clock& clock) const {
+  const auto step = static_cast<double>(clock.step), ramp = static_cast<double>(clock.steps_until(warmup));
+  const double length = std::max(1.0, static_cast<double>(clock.steps_until(*duration)) - ramp);
+  const double full = decay(peak, std::clamp((step - ramp) / length, 0.0, 1.0), clock);
+  return step < ramp ? full * std::lerp(warmup_from.value_or(1 / (ramp + 1)), 1.0, step / ramp) : full;
+}
+
+std::unique_ptr<Schedule> read_schedule(const Scope& scope) {
+  using Shape = Kind<Schedule>;
+  static const std::vector kShapes{Shape::of<CosineSchedule>("cosine"), Shape::of<ConstantSchedule>("constant"),
+                                   Shape::of<StepSchedule>("step"), Shape::of<PolynomialSchedule>("polynomial")};
+  return read_kind(scope, kShapes, "cosine", "How the rate falls.");
+}
+
+}  // namespace lockstep

@@ -1,0 +1,30 @@
+// The learning rate as a function of the step, with no state of its own.
+#pragma once
+
+#include <memory>
+
+#include "core/config/section.h"
+
+namespace lockstep {
+
+class Schedule : public KindSection {
+ public:
+  using KindSection::KindSection;
+
+  Auto<Span> duration =
+      automatic<Span>("duration", length(), "When the schedule ends; train.duration as it was at the first launch.");
+  Span warmup = option("warmup", Span::steps(0), length(), "Length of a linear ramp up to the full rate.");
+  std::optional<double> warmup_from = optional<double>(
+      "warmup_from", within(0, 1), "Share of the rate at the first step of the ramp; by default one step's rise.");
+
+  /// The rate of the step that follows `clock`, for a group whose full rate is `peak`.
+  [[nodiscard]] double rate(double peak, const Clock& clock) const;
+
+ protected:
+  /// The rate without the ramp. `progress` runs from 0 at the end of the ramp to 1 at `duration`, and stays there.
+  [[nodiscard]] virtual double decay(double peak, double progress, const Clock& clock) const = 0;
+};
+
+std::unique_ptr<Schedule> read_schedule(const Scope& scope);
+
+}  // namespace lockstep

@@ -1,0 +1,16 @@
+#include "report/figures.h"
+
+#include <fmt/ranges.h>
+
+#include <vector>
+
+namespace lockstep {
+
+std::string format_figures(const Json& figures) {
+  std::vector<std::string> parts;
+  for (const auto& [name, value] : figures.items())
+    parts.push_back(fmt::format("{} {:#.4g}", name, value.get<double>()));
+  return fmt::format("{}", fmt::join(parts, "  "));
+}
+
+}  // namespace lockstep

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "core/json.h"
+
+namespace lockstep {
+
+/// {"loss": 0.31234, "accuracy": 0.9} as "loss 0.3123  accuracy 0.9000".
+std::string format_figures(const Json& figures);
+
+}  // namespace lockstep

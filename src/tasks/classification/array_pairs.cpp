@@ -1,0 +1,163 @@
+// IDX and .npy files: an array of images beside one of labels, paired by name.
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "core/console.h"
+#include "core/error.h"
+#include "core/text.h"
+#include "formats/archive.h"
+#include "formats/arrays.h"
+#include "tasks/classification/layouts.h"
+
+namespace lockstep::classification {
+namespace {
+
+struct ArrayFormat {
+  bool (*is_named_so)(const std::string& lower_case_name);
+  Array (*parse)(std::string_view);
+};
+
+struct ArrayPair {
+  std::optional<File> images, labels;
+  Split split = Split::kTrain;
+};
+
+/// Two files are a pair if their names agree but for one word that says which holds what: x_train.npy and y_train.npy.
+std::map<std::string, ArrayPair> find_pairs(const std::vector<File>& files, const ArrayFormat& format) {
+  static const std::set<std::string> kImages{"images", "image", "imgs", "img", "x", "data", "inputs"};
+  static const std::set<std::string> kLabels{"labels", "label", "lab", "y", "targets", "target"};
+  static const std::set<std::string> kEndings{"idx1", "idx3", "idx", "ubyte", "gz", "npy"};
+  std::map<std::string, ArrayPair> pairs;
+  for (const File& file : files) {
+    const fs::path path = lowercase(file.name);
+    if (!format.is_named_so(path.filename().string())) continue;
+    auto words = split_words(path.filename().string(), "-_. ");
+    std::erase_if(words, [](const std::string& word) { return kEndings.contains(word); });
+    const bool is_labels = std::erase_if(words, [](const std::string& word) { return kLabels.contains(word); }) > 0;
+    std::erase_if(words, [](const std::string& word) { return kImages.contains(word); });
+    const std::string key = fmt::format("{}/{}", path.parent_path().string(), fmt::join(words, " "));
+    ArrayPair& pair = pairs[key];
+    auto& slot = is_labels ? pair.labels : pair.images;
+    if (slot && slot->name + ".gz" != file.name)
+      throw InputError("{} and {} look like the same array; keep one", slot->name, file.name);
+    if (!slot) slot = file;
+    for (const std::string& word : split_words(key, "/-_ ")) pair.split = split_named(word).value_or(pair.split);
+  }
+  return pairs;
+}
+
+/// [N, H, W], [N, H, W, C] or [N, C, H, W], in 0..255 or as floats in 0..1, to bytes [N, H, W, 1 or 3].
+Tensor as_images(const Array& array) {
+  Tensor images = array.numbers;
+  if (!images.defined()) throw InputError("it holds text, not images");
+  const auto is_channels = [&](int64_t axis) { return std::set<int64_t>{1, 3, 4}.contains(images.size(axis)); };
+  if (images.dim() == 3) images = images.unsqueeze(3);
+  if (images.dim() == 4 && !is_channels(3) && is_channels(1)) images = images.permute({0, 2, 3, 1});
+  if (images.dim() != 4 || !is_channels(3) || images.numel() == 0) {
+    throw InputError(
+        "its shape is {}; images are [count, height, width], with or without an axis of 1, 3 or 4 channels",
+        array.numbers.sizes().vec());
+  }
+  images = images.slice(3, 0, 3);
+  if (images.scalar_type() == at::kByte) return images.contiguous();
+  const bool is_whole = at::isIntegralType(images.scalar_type(), /*includeBool=*/false),
+             is_16_bit = images.scalar_type() == at::kUInt16;
+  images = images.to(at::kFloat);
+  if (const Tensor bad = images.isfinite().logical_not().flatten(1).any(1).nonzero(); bad.numel() > 0) {
+    throw InputError("{} NaN or infinite values, the first in row {}", counted(bad.numel(), "image has", "images have"),
+                     bad[0].item<int64_t>());
+  }
+  const double low = images.min().item<double>(), high = images.max().item<double>();
+  if (is_16_bit && high > 255) {
+    images = images / 257;
+  } else if (low < 0 || high > 255 || (!is_whole && high > 1 && high < 2)) {
+    throw InputError(
+        "its values run from {:.6g} to {:.6g}; save pixels in 0..255 or 0..1, and lockstep normalises them", low, high);
+  } else if (!is_whole && high <= 1) {
+    images = images * 255;
+  }
+  return images.round().to(at::kByte).contiguous();
+}
+
+/// [N], [N, 1] or one-hot [N, classes], to integers.
+std::vector<int64_t> as_labels(const Tensor& numbers) {
+  Tensor labels = numbers.to(at::kDouble);
+  if (labels.dim() == 2 && labels.size(1) > 1) {
+    if (!((labels == 0) | (labels == 1)).all().item<bool>() || !(labels.sum(1) == 1).all().item<bool>()) {
+      throw InputError("it has {} columns that are not one-hot; each image needs exactly one class", labels.size(1));
+    }
+    labels = labels.argmax(1);
+  }
+  if (labels.dim() == 0 || labels.numel() != labels.size(0))
+    throw InputError("its shape is {}; labels are [count]", numbers.sizes().vec());
+  labels = labels.flatten();
+  if (const Tensor bad = ((labels != labels.floor()) | labels.isinf()).nonzero(); bad.numel() > 0) {
+    throw InputError("the label in row {} is {}, not a whole number", bad[0].item<int64_t>(),
+                     labels[bad[0].item<int64_t>()].item<double>());
+  }
+  labels = labels.to(at::kLong).contiguous();
+  return {labels.const_data_ptr<int64_t>(), labels.const_data_ptr<int64_t>() + labels.numel()};
+}
+
+std::vector<Entry> read_pair(const Root& root, const ArrayFormat& format, const File& image_file,
+                             const ArrayPair& pair) {
+  const auto read = [&](const File& file, const auto& convert) {
+    const std::string bytes = read_uncompressed(file);
+    return naming(fs::is_directory(root.path) || file.holder != root.path ? file.name : root.path.string(),
+                  [&] { return convert(format.parse(bytes)); });
+  };
+  const Tensor images = read(image_file, as_images);
+  if (!root.labelled || !pair.labels) return array_entries(image_file, pair.split, images, {});
+  const auto [numbers, texts] = read(*pair.labels, [](const Array& array) {
+    return std::pair(array.numbers.defined() ? as_labels(array.numbers) : std::vector<int64_t>{}, array.texts);
+  });
+  if (const auto count = std::ssize(numbers) + std::ssize(texts); count != images.size(0)) {
+    throw InputError("{} has {} but {} has {}", image_file.name, counted(images.size(0), "image"), pair.labels->name,
+                     counted(count, "label"));
+  }
+  auto entries = array_entries(image_file, pair.split, images, numbers);
+  for (size_t row = 0; row < texts.size(); ++row) entries[row].sample.stratum = texts[row];
+  return entries;
+}
+
+std::vector<Entry> read_pairs(const Root& root, const ArrayFormat& format) {
+  auto pairs = find_pairs(root.files, format);
+  if (root.labelled && pairs.size() == 1 && root.files[0].holder == root.path && !is_archive(root.path)) {
+    std::vector<File> beside;  // One file was named; its partner lies next to it.
+    for (const auto& entry : fs::directory_iterator(fs::absolute(root.path).parent_path())) {
+      beside.push_back(File::on_disk(entry.path(), entry.path().filename().string()));
+    }
+    std::ranges::sort(beside, {}, &File::name);
+    pairs.begin()->second = find_pairs(beside, format)[pairs.begin()->first];
+  }
+  std::vector<Entry> entries;
+  std::vector<std::string> unpaired;
+  for (const auto& [key, pair] : pairs) {
+    if (pair.images && (pair.labels || !root.labelled)) {
+      std::ranges::move(read_pair(root, format, *pair.images, pair), std::back_inserter(entries));
+    } else if (root.labelled) {
+      unpaired.push_back(pair.images.value_or(pair.labels.value_or(File{})).name);
+    }
+  }
+  if (!entries.empty() && !unpaired.empty()) {
+    warn("{}: ignoring {}, with no partner of images or labels", root.path.string(), list_some(unpaired, 4));
+  }
+  return entries;
+}
+
+}  // namespace
+
+std::vector<Entry> read_idx_pairs(const Root& root) {
+  return read_pairs(
+      root, {[](const std::string& name) { return name.find("ubyte") != std::string::npos || name.ends_with(".idx"); },
+             parse_idx});
+}
+
+std::vector<Entry> read_npy_pairs(const Root& root) {
+  return read_pairs(root, {[](const std::string& name) { return name.ends_with(".npy"); }, parse_npy});
+}
+
+}  // namespace lockstep::classification

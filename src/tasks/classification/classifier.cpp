@@ -1,0 +1,73 @@
+#include "tasks/classification/classifier.h"
+
+#include "core/error.h"
+#include "formats/csv.h"
+
+namespace lockstep::classification {
+
+Classifier::Classifier(Config& config)
+    : config_(config),
+      backbone_(config.model.backbone->build(*config.data.image_size)),
+      head_(backbone_->register_module(
+          "fc", torch::nn::Linear(backbone_->stages.back().channels, config.data.classes->size()))) {}
+
+Tensor Classifier::logits(const Tensor& images) {
+  const Tensor pooled = at::adaptive_avg_pool2d(backbone_->features(images).back(), {1, 1}).flatten(1);
+  return head_(at::dropout(pooled, config_.model.dropout, backbone_->is_training())).to(images.scalar_type());
+}
+
+Tensor Classifier::loss(const TensorMap& batch, const Tensor& counts) {
+  return at::cross_entropy_loss(logits(batch.at("images")), batch.at("labels"), {}, at::Reduction::Sum, -100,
+                                config_.loss.label_smoothing) /
+         counts;
+}
+
+void Classifier::check_micro_batch(int64_t samples) const {
+  if (samples > 1 || *config_.data.image_size > backbone_->stages.back().stride) return;
+  throw InputError(
+      "a micro-batch would hold one image, whose last feature map is one pixel, and batch norm cannot train on that; "
+      "change train.batch_size, train.micro_batch_size or --ranks");
+}
+
+TensorMap Classifier::evaluate(const TensorMap& batch, bool predictions) {
+  const Tensor scores = logits(batch.at("images"));
+  TensorMap rows{{"prediction", scores.argmax(1)}};
+  if (predictions) rows["probabilities"] = scores.to(at::kDouble).softmax(1);
+  if (!batch.contains("labels")) return rows;
+  const Tensor& labels = rows["label"] = batch.at("labels");
+  rows["loss"] = at::cross_entropy_loss(scores, labels, {}, at::Reduction::None);
+  rows["in_top5"] = (std::get<1>(scores.topk(std::min<int64_t>(5, scores.size(1)), 1)) == labels.unsqueeze(1)).any(1);
+  return rows;
+}
+
+Json Classifier::score(const TensorMap& rows) const {
+  const auto mean = [](const Tensor& values) { return values.to(at::kDouble).mean().item<double>(); };
+  return {{"loss", mean(rows.at("loss"))},
+          {"accuracy", mean(rows.at("prediction") == rows.at("label"))},
+          {"top5_accuracy", mean(rows.at("in_top5"))}};
+}
+
+fs::path Classifier::write_predictions(const fs::path& folder, const std::vector<std::string>& names,
+                                       const TensorMap& rows) const {
+  const std::vector<std::string>& classes = *config_.data.classes;
+  const bool labelled = rows.contains("label");
+  std::vector<std::string> cells{"sample", "prediction", "probability"};
+  if (labelled) cells.insert(cells.begin() + 1, "label");
+  for (const std::string& name : classes) cells.push_back("p_" + name);
+  std::string table = csv_row(cells);
+
+  const auto probabilities = rows.at("probabilities").accessor<double, 2>();
+  const auto predictions = rows.at("prediction").accessor<int64_t, 1>();
+  const auto text = [](double probability) { return fmt::format("{:.7g}", probability); };
+  for (int64_t i = 0; i < std::ssize(names); ++i) {
+    cells = {names[i], classes[predictions[i]], text(probabilities[i][predictions[i]])};
+    if (labelled) cells.insert(cells.begin() + 1, classes[rows.at("label").accessor<int64_t, 1>()[i]]);
+    for (int64_t k = 0; k < std::ssize(classes); ++k) cells.push_back(text(probabilities[i][k]));
+    table += csv_row(cells);
+  }
+  fs::path path = folder / "predictions.csv";
+  publish_file(path, table);
+  return path;
+}
+
+}  // namespace lockstep::classification

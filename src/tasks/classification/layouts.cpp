@@ -1,0 +1,48 @@
+#include "tasks/classification/layouts.h"
+
+#include <array>
+
+#include "core/error.h"
+#include "core/text.h"
+
+namespace lockstep::classification {
+
+std::vector<Entry> array_entries(const File& file, Split split, const Tensor& images,
+                                 const std::vector<int64_t>& labels) {
+  std::vector<Entry> entries(images.size(0));
+  for (int64_t row = 0; row < images.size(0); ++row) {
+    entries[row] = {{fmt::format("{}[{}]", file.name, row), split}, {{}, images, row}};
+    if (labels.empty()) continue;
+    entries[row].number = labels[row];
+    entries[row].sample.stratum = std::to_string(labels[row]);
+  }
+  return entries;
+}
+
+std::vector<Entry> read_entries(const fs::path& path, const std::string& format, bool labelled) {
+  struct Layout {
+    const char* name;
+    std::vector<Entry> (*read)(const Root&);
+    const char* looks;
+  };
+  constexpr std::array<Layout, 4> kLayouts{{
+      {"cifar", read_cifar, "data_batch_1 and test_batch, or train, test and meta; with or without .bin"},
+      {"idx", read_idx_pairs, "train-images-idx3-ubyte and train-labels-idx1-ubyte, perhaps gzipped"},
+      {"npy", read_npy_pairs, "images.npy and labels.npy, or x_train.npy and y_train.npy, or an .npz of them"},
+      {"folders", read_class_folders,
+       "a folder a class, such as cats/1.jpg or train/cats/1.jpg (JPEG, PNG, TIFF, WebP, BMP, GIF)"},
+  }};
+  const Root root{path, list_files(path), labelled};
+  std::string expected;
+  for (const auto& [name, read, looks] : kLayouts) {
+    if (format != "auto" && format != name) continue;
+    if (auto entries = read(root); !entries.empty()) return entries;
+    expected += fmt::format("\n  {}: {}", name, looks);
+  }
+  std::vector<std::string> names(root.files.size());
+  std::ranges::transform(root.files, names.begin(), &File::name);
+  throw InputError("no images found in {}, which holds {}. Expected:{}", path.string(),
+                   names.empty() ? "no files" : list_some(names, 4), expected);
+}
+
+}  // namespace lockstep::classification

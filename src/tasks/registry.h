@@ -1,0 +1,10 @@
+#pragma once
+
+#include "train/task.h"
+
+namespace lockstep {
+
+/// Every task, by name.
+const TaskKinds& all_tasks();
+
+}  // namespace lockstep

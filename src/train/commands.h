@@ -1,0 +1,44 @@
+// What the commands do, apart from parsing and printing. Every rank calls the same function.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "distributed/group.h"
+#include "train/task.h"
+
+namespace lockstep {
+
+struct Context {
+  const TaskKinds& tasks;
+  Placement placement;
+  std::string device = "auto";
+};
+
+struct TrainRequest {
+  std::optional<fs::path> config, out, from;
+  std::vector<std::string> overrides;
+  bool overwrite = false;
+};
+
+struct InferenceRequest {
+  fs::path model;
+  std::optional<std::string> weights;  ///< best, last or ema.
+  std::vector<std::string> overrides;
+  std::vector<fs::path> inputs;  ///< For `eval`, none means a split of the model's own data.
+  std::optional<Split> split;
+  std::optional<fs::path> out;
+};
+
+/// Starts or resumes a run, and returns its summary with the folder under "run".
+Json train_run(const Context& context, const TrainRequest& request);
+
+/// Does all that comes before step 1, and returns what it found.
+Json check_run(const Context& context, const TrainRequest& request);
+
+/// The metrics, and what they were measured on.
+Json evaluate_model(const Context& context, const InferenceRequest& request);
+Json predict_with_model(const Context& context, const InferenceRequest& request);
+
+}  // namespace lockstep

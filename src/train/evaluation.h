@@ -1,0 +1,13 @@
+#pragma once
+
+#include <optional>
+
+#include "train/job.h"
+
+namespace lockstep {
+
+/// Runs the model over `ids`, each once, and gives every rank the rows of all. Batches are cut before they are dealt to
+/// the ranks, so the rows do not depend on the rank count. Changes no state. Empty if any rank was asked to stop.
+std::optional<TensorMap> evaluate(Job& job, Group& group, const SampleIds& ids, bool predictions = false);
+
+}  // namespace lockstep

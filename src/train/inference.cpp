@@ -1,0 +1,104 @@
+// `eval` and `predict`: a stored model on some data.
+#include "core/console.h"
+#include "core/error.h"
+#include "train/commands.h"
+#include "train/evaluation.h"
+#include "train/resume_rules.h"
+#include "train/storage/run_folder.h"
+
+namespace lockstep {
+namespace {
+
+/// The weights file that MODEL and `--weights` name.
+fs::path find_weights(const fs::path& model, const std::optional<std::string>& choice) {
+  if (!fs::exists(model)) throw InputError("{} does not exist", model.string());
+  if (!fs::is_directory(model)) {
+    if (choice) throw InputError("--weights chooses within a run or a checkpoint, but {} is one file", model.string());
+    return model;
+  }
+  const bool is_checkpoint = fs::exists(model / kManifestName);
+  if (!is_checkpoint && !RunRecord::read(model))
+    throw InputError("{} is not a run folder, a checkpoint or a weights file", model.string());
+  const std::string weights = choice.value_or(is_checkpoint ? "last" : "best");
+  fs::path folder = model;
+  if (!is_checkpoint) {
+    const bool finished = RunFolder(model, false).summary().value("status", "") == "finished";
+    const fs::path result = model / (weights + ".safetensors");
+    if (fs::exists(result) && (finished || weights == "best")) return result;
+    const auto steps = checkpoint_steps(model);
+    if (steps.empty()) throw InputError("{} has no {} weights yet", model.string(), weights);
+    folder = checkpoint_path(model, steps[0]);
+  }
+  fs::path file = folder / ((weights == "last" ? "model" : weights) + ".safetensors");
+  if (fs::exists(file)) return file;
+  throw InputError("{} has no {} weights, since {}; use --weights last", model.string(), weights,
+                   weights == "ema" ? "train.ema_decay was not set" : "it had not been validated");
+}
+
+/// The stored config, less what belonged to the machine or to the training data.
+Value config_for_inference(const WeightsFile& file, const Device& device, const InferenceRequest& request) {
+  Json stored = file.run.config;
+  for (const char* key : {"threads", "micro_batch_size", "compression"}) stored["train"].erase(key);
+  stored["data"].erase("workers");
+  if (file.run.device != device.kind()) stored["train"].erase("precision");
+  if (!request.inputs.empty()) {
+    for (const char* key : {"limit", "format", "skip_unreadable"}) stored["data"].erase(key);
+  }
+  Value config = to_value(stored, request.model.string());
+  apply_overrides(config, request.overrides);
+  return config;
+}
+
+Split choose_split(const Job& job, const WeightsFile& file, std::optional<Split> asked) {
+  const Splits& splits = job.catalog.splits();
+  const Split split = asked.value_or(splits[Split::kVal].empty() ? Split::kTest : Split::kVal);
+  if (splits[split].empty()) {
+    throw InputError("this model's data has no {} split; name other data with --data",
+                     asked ? name_of(split) : "val or test");
+  }
+  const std::string change = describe_data_change(file.run.data, job.catalog.fingerprint());
+  if (!change.empty()) warn("these are not the splits that the model was trained with:{}", change);
+  return split;
+}
+
+Json infer(const Context& context, const InferenceRequest& request, bool labelled) {
+  const fs::path path = find_weights(request.model, request.weights);
+  const WeightsFile file = WeightsFile::read(path);
+  const Device device(context.device, context.placement.local_rank);
+  RunConfig config(Scope(config_for_inference(file, device, request)), context.tasks);
+  Group group(context.placement, device.get());
+  const bool own_data = request.inputs.empty();
+  Job job(config, device, context.placement,
+          own_data ? std::nullopt : std::optional<OtherData>({request.inputs, labelled}));
+  copy_tensors(file.tensors, job.model.weights(), path.string());
+  const Split split = own_data ? choose_split(job, file, request.split) : Split::kTest;
+  if (std::error_code error; request.out && group.is_first() && !fs::create_directories(*request.out, error) && error) {
+    throw InputError("cannot make the folder {}: {}", request.out->string(), error.message());
+  }
+
+  const SampleIds& ids = job.catalog.splits()[split];
+  const auto rows = evaluate(job, group, ids, request.out.has_value());
+  if (!rows) throw PeerError("another rank was stopped");
+  Json result = {{"model", path.string()}, {"weights", file.kind}, {"step", file.step}, {"samples", ids.size()}};
+  if (own_data) result["split"] = name_of(split);
+  if (labelled) result["metrics"] = job.task->score(*rows);
+  if (request.out && group.is_first()) {
+    std::vector<std::string> names;
+    names.reserve(ids.size());
+    for (const int64_t id : ids) names.push_back(labelled ? job.catalog.name(id) : job.catalog.location(id));
+    result["predictions"] = job.task->write_predictions(*request.out, names, *rows).string();
+  }
+  result["warnings"] = console::warnings();
+  group.barrier();
+  return result;
+}
+
+}  // namespace
+
+Json evaluate_model(const Context& context, const InferenceRequest& request) { return infer(context, request, true); }
+
+Json predict_with_model(const Context& context, const InferenceRequest& request) {
+  return infer(context, request, false);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,97 @@
+#include "train/job.h"
+
+#include <ATen/CPUGeneratorImpl.h>
+
+#include "core/console.h"
+#include "core/random.h"
+#include "core/text.h"
+#include "core/threads.h"
+#include "kernels/kernels.h"
+
+namespace lockstep {
+namespace {
+
+constexpr int64_t kMostDefaultWorkers = 16;
+
+int64_t cores_each(int64_t sharers) { return std::max<int64_t>(1, usable_cores() / sharers); }
+
+/// Settles the options that depend on the machine, and sets the process up for them.
+BatchPlan settle_machine(RunConfig& config, const Device& device, const Placement& placement) {
+  TrainConfig& train = config.train;
+  config.schedule->duration.settle(train.duration);
+  const int64_t micro = train.micro_batch_size.settle((train.batch_size + placement.ranks - 1) / placement.ranks);
+  const BatchPlan plan{train.batch_size, std::min(micro, train.batch_size), placement.rank, placement.ranks};
+  const char* mixed = device.has_fast_bf16() ? "bf16" : "fp16";
+  train.precision.settle(device.is_cuda() ? mixed : "fp32");
+  const bool deterministic = train.deterministic.settle(!device.is_cuda());
+  if (deterministic && train.compression != "none") {
+    train.scope()["compression"].refuse("the deterministic sum is never compressed; set train.deterministic=false");
+  }
+  // The bits of a CPU pass depend on its thread count, so to be deterministic that may not depend on the ranks.
+  const int64_t threads = cores_each(deterministic ? plan.micro_batches() : placement.local_ranks);
+  device.configure(train.threads.settle(device.is_cuda() ? 1 : threads), deterministic);
+  return plan;
+}
+
+std::unique_ptr<Task> make_seeded_task(RunConfig& config) {
+  at::Generator generator = at::detail::getDefaultCPUGenerator();
+  generator.set_current_seed(Random(config.seed, Purpose::kWeights).bits());
+  return config.task->make_task();
+}
+
+}  // namespace
+
+Job::Job(RunConfig& config, const Device& device, const Placement& placement, const std::optional<OtherData>& other)
+    : config(config),
+      device(device),
+      placement(placement),
+      plan(settle_machine(config, device, placement)),
+      workers(config.data.workers.value_or(std::min(kMostDefaultWorkers, cores_each(placement.local_ranks)))),
+      dataset(config.task->make_dataset(device, config.seed, !other || other->labelled)),
+      catalog(other ? Catalog(*dataset, config.data, other->roots, workers) : Catalog(*dataset, config.data, workers)),
+      task(make_seeded_task(config)),
+      model(*task, config, device.get()) {}
+
+void Job::check_trainable() const {
+  task->check_micro_batch(plan.size_of(plan.micro_batches() - 1));
+  if (config.eval.patience && catalog.splits()[Split::kVal].empty()) {
+    config.eval.scope()["patience"].refuse("early stopping needs a validation split");
+  }
+  const int64_t steps = clock().steps_until(*config.schedule->duration),
+                ramp = clock().steps_until(config.schedule->warmup);
+  if (ramp > steps && steps > 0)
+    warn("schedule.warmup lasts {}, longer than the schedule's {}", counted(ramp, "step"), steps);
+}
+
+void Job::place_data() {
+  const int64_t sharers = device.is_cuda() ? 1 : placement.local_ranks;
+  dataset->place(catalog.splits().all(), device.memory_bytes() / 4 / sharers, workers);
+}
+
+int64_t Job::parameter_count() const {
+  int64_t count = 0;
+  for (const Tensor& parameter : task->model().parameters()) count += parameter.numel();
+  return count;
+}
+
+void Job::introduce() const {
+  const auto size = [&](Split split) { return fmt::group_digits(catalog.splits()[split].size()); };
+  const TrainConfig& train = config.train;
+  say("data    {} train, {} val, {} test; {}", size(Split::kTrain), size(Split::kVal), size(Split::kTest),
+      dataset->summary());
+  say("model   {}, {}", config.resolved()["model"]["name"].get<std::string>(), counted(parameter_count(), "parameter"));
+  say("device  {}: {}, {} each, {}, {}{}", device.name(), counted(plan.ranks, "rank"),
+      counted(*train.threads, "thread"), *train.precision, *train.deterministic ? "deterministic" : "fast sum",
+      device.is_cuda() && !kernels::built() ? ", built without fused kernels" : "");
+  say("steps   {} ({}), each of {} in {} of {}", fmt::group_digits(clock().steps_until(train.duration)),
+      train.duration.text(), counted(plan.batch_size, "sample"),
+      counted(plan.micro_batches(), "micro-batch", "micro-batches"), plan.micro_batch_size);
+  if (plan.micro_batches() < plan.ranks) {
+    say("note    {} will have no micro-batch to train on", counted(plan.ranks - plan.micro_batches(), "rank"));
+  } else if (const int64_t busy = *train.threads * placement.local_ranks;
+             !device.is_cuda() && 2 * busy <= usable_cores()) {
+    say("note    this uses {} of {} cores; more --ranks or train.threads would use the rest", busy, usable_cores());
+  }
+}
+
+}  // namespace lockstep

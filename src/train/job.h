@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+
+#include "data/catalog.h"
+#include "distributed/group.h"
+#include "train/batch_plan.h"
+#include "train/model_state.h"
+
+namespace lockstep {
+
+/// Data to run a trained model on, in place of the data of its config.
+struct OtherData {
+  std::vector<fs::path> roots;
+  bool labelled;
+};
+
+/// A config made ready on this machine: the data read and split, every `auto` settled, the model built on the device.
+struct Job {
+  Job(RunConfig& config, const Device& device, const Placement& placement, const std::optional<OtherData>& other = {});
+
+  /// Refuses what would only fail in training.
+  void check_trainable() const;
+
+  /// Moves the data to the device if it fits.
+  void place_data();
+
+  /// The start of a run.
+  [[nodiscard]] Clock clock() const { return {0, 0, plan.batch_size, std::ssize(catalog.splits()[Split::kTrain])}; }
+
+  [[nodiscard]] int64_t parameter_count() const;
+
+  /// The opening summary.
+  void introduce() const;
+
+  RunConfig& config;
+  const Device& device;
+  Placement placement;
+  BatchPlan plan;
+  int64_t workers;
+  std::unique_ptr<Dataset> dataset;
+  Catalog catalog;
+  std::unique_ptr<Task> task;
+  ModelState model;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <ATen/record_function.h>
+
+#include <mutex>
+#include <string>
+#include <vector>
+
+namespace lockstep {
+
+/// While it lives, notes the ATen calls of this thread and of its backward passes. One at a time.
+/// It shows without a GPU whether work can be captured: two runs must give equal `calls()` and no `obstacle()`.
+class OpTrace {
+ public:
+  OpTrace();
+  OpTrace(const OpTrace&) = delete;
+  OpTrace& operator=(const OpTrace&) = delete;
+  ~OpTrace();
+
+  /// The outermost calls, with the types and shapes of tensor arguments and the values of all others.
+  [[nodiscard]] const std::vector<std::string>& calls() const { return calls_; }
+
+  /// The first call that makes the host wait for the device, in words; empty if none does.
+  [[nodiscard]] const std::string& obstacle() const { return obstacle_; }
+
+ private:
+  void note(const at::RecordFunction& call, bool outermost);
+
+  at::CallbackHandle handle_;
+  std::mutex mutex_;
+  std::vector<std::string> calls_;
+  std::string obstacle_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,21 @@
+// What may differ between a stored run and the launch that resumes it.
+#pragma once
+
+#include <string>
+
+#include "train/job.h"
+#include "train/storage/weights_file.h"
+
+namespace lockstep {
+
+/// Refuses, listing them, the keys that would make this another run. Warns of those that only change the rounding.
+void require_same_config(const RunConfig& config, const RunIdentity& stored, const Device& device,
+                         const fs::path& folder);
+
+/// Refuses changed data, and a shorter duration.
+void require_same_data_and_length(const Job& job, const RunIdentity& stored, const fs::path& folder);
+
+/// The splits whose fingerprints differ, in words; empty if none does.
+std::string describe_data_change(const Json& before, const Json& now);
+
+}  // namespace lockstep

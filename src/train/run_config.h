@@ -1,0 +1,104 @@
+// The whole config of a run, and the sections that the engine itself reads.
+#pragma once
+
+#include <limits>
+
+#include "data/data_config.h"
+#include "optim/optimizer.h"
+#include "optim/schedule.h"
+#include "train/task.h"
+
+namespace lockstep {
+
+struct TrainConfig : Section {
+  using Section::Section;
+
+  Span duration =
+      option("duration", Span::epochs(20), length(), "How long to train. On resume it may grow.", OnResume::kAllow);
+  int64_t batch_size = option<int64_t>("batch_size", 64, within(1, 1 << 24), "Samples in a step, over all ranks.");
+  Auto<int64_t> micro_batch_size =
+      automatic<int64_t>("micro_batch_size", at_least(1),
+                         "Samples in one pass; the batch over the ranks. Lower it to save memory.", OnResume::kNotice);
+  Auto<std::string> precision = automatic<std::string>(
+      "precision", one_of({"fp32", "bf16", "fp16", "fp64"}),
+      "bf16 on GPUs that have it, fp16 on older ones, fp32 on CPU. fp64 is for checking arithmetic.",
+      OnResume::kNotice);
+  Auto<bool> deterministic = automatic<bool>(
+      "deterministic", {}, "Give the same bits on every repeat and rank count; true on CPU, false on GPUs.",
+      OnResume::kNotice);
+  Auto<int64_t> threads = automatic<int64_t>(
+      "threads", within(1, 1024),
+      "Compute threads a rank: on CPU the cores over the ranks or, if deterministic, over the micro-batches.",
+      OnResume::kNotice);
+  std::string compression =
+      option<std::string>("compression", "none", one_of({"none", "fp16", "bf16"}),
+                          "The type that gradients travel in between ranks, if not deterministic.", OnResume::kNotice);
+  bool channels_last = option("channels_last", true, {},
+                              "Keep images and convolution weights channels-last, which is faster.", OnResume::kNotice);
+  std::optional<double> clip_norm =
+      optional<double>("clip_norm", above(0), "Scale the gradient down to at most this L2 norm.");
+  std::optional<double> ema_decay = optional<double>(
+      "ema_decay", share(), "Keep a moving average of the weights, with this share kept each step, and score it too.");
+  double loss_scale =
+      option("loss_scale", 65536.0, within(1, 1e30), "The first loss scale, for fp16. It halves on overflow.");
+  int64_t loss_scale_interval = option<int64_t>("loss_scale_interval", 2000, within(1, 1e9),
+                                                "Steps without overflow before the loss scale doubles.");
+  int64_t max_skipped_steps =
+      option<int64_t>("max_skipped_steps", 10, at_least(0),
+                      "Non-finite steps that may be skipped; with one more the run has diverged.", OnResume::kAllow);
+  bool capture = option("capture", true, {}, "On a GPU, replay the step as CUDA graphs.", OnResume::kAllow);
+  std::optional<int64_t> run_ahead = optional<int64_t>(
+      "run_ahead", within(0, 64),
+      "Steps that may be queued before their results are read; by default 3 on a GPU and 0 on CPU.", OnResume::kAllow);
+};
+
+struct EvalConfig : Section {
+  EvalConfig(const Scope& scope, const std::vector<Metric>& metrics);
+
+  Span every = option("every", Span::epochs(1), period(),
+                      "How often to score the validation split; it is scored at the end too.");
+  Metric metric;
+  int64_t batch_size =
+      option<int64_t>("batch_size", 128, at_least(1), "Samples scored at once by a rank.", OnResume::kAllow);
+  std::optional<int64_t> patience = optional<int64_t>(
+      "patience", at_least(0), "Stop when more evaluations in a row than this bring no better score.");
+};
+
+struct CheckpointConfig : Section {
+  using Section::Section;
+
+  Span every = option("every", Span::minutes(10), period_or_time(),
+                      "How often to save; also saved at each new best, at a stop and at the end.", OnResume::kAllow);
+  CountOrAll keep =
+      option("keep", CountOrAll{3}, {}, "How many of the newest to keep, beside the best.", OnResume::kAllow);
+};
+
+struct LogConfig : Section {
+  using Section::Section;
+
+  Span every = option("every", Span::steps(10), period(), "How often to write the training loss to metrics.jsonl.",
+                      OnResume::kAllow);
+};
+
+struct RunConfig : Section {
+  /// Reads and checks every key under `root`.
+  RunConfig(const Scope& root, const TaskKinds& tasks);
+
+  /// Every key with its value; automatic ones as settled so far.
+  [[nodiscard]] const Json& resolved() const { return scope().ledger().resolved; }
+
+  int64_t version = option<int64_t>("version", 1, within(1, 1), "The version of the config format.");
+  std::string task_name;
+  int64_t seed =
+      option<int64_t>("seed", 0, {}, "Decides the first weights, the order of the samples and every random draw.");
+  DataConfig data{scope()["data"]};
+  std::unique_ptr<TaskConfig> task;
+  std::unique_ptr<OptimizerConfig> optimizer = read_optimizer(scope()["optimizer"]);
+  std::unique_ptr<Schedule> schedule = read_schedule(scope()["schedule"]);
+  TrainConfig train{scope()["train"]};
+  EvalConfig eval;
+  CheckpointConfig checkpoint{scope()["checkpoint"]};
+  LogConfig log{scope()["log"]};
+};
+
+}  // namespace lockstep

@@ -1,0 +1,131 @@
+#include "train/step.h"
+
+#include <torch/csrc/autograd/autograd.h>
+
+#include "core/random.h"
+
+namespace lockstep {
+namespace {
+
+constexpr int64_t kVoteSlots = 2;
+
+GradientSum::Options sum_options(const Job& job, int64_t terms) {
+  const TrainConfig& train = job.config.train;
+  return {.size = job.model.flat().numel() + job.plan.micro_batches() * terms + kVoteSlots,
+          .rounds = job.plan.rounds(),
+          .tensors = job.model.flat().options(),
+          .ordered = *train.deterministic,
+          .wire_type = train.compression == "none" ? std::nullopt : Precision(train.compression).autocast,
+          .compressed = job.model.parameters().numel()};
+}
+
+}  // namespace
+
+Step::Step(Job& job, Group& group, cuda::Recorder recorder)
+    : job_(job),
+      group_(group),
+      model_(job.model),
+      plan_(job.plan),
+      terms_(std::ssize(job.task->loss_terms())),
+      updater_(job.config, job.model, job.device),
+      sum_(group, sum_options(job, terms_)),
+      counts_(at::full(std::max<int64_t>(1, job.task->count_size()), plan_.batch_size, model_.counters().options())),
+      replayer_(std::move(recorder)) {
+  const TensorMap slots = model_.layout().views(sum_.contribution());
+  for (const auto& [name, parameter] : model_.trained()) {
+    parameters_.push_back(parameter);
+    gradient_slots_.push_back(slots.at(name));
+  }
+}
+
+QueuedStep Step::run(Clock clock, const NextBatch& next_batch, Votes votes) {
+  const double rate = updater_.set_rates(clock);
+  const bool counts_vary = job_.task->count_size() > 0;
+  const std::vector<TensorMap> prepared = counts_vary ? prepare_and_count(next_batch) : std::vector<TensorMap>{};
+  const Tensor contribution = sum_.contribution();
+  for (int64_t round = 0; round < plan_.rounds(); ++round) {
+    if (const auto number = plan_.number_in(round)) {
+      job_.device.seed(Random(job_.config.seed, Purpose::kDropout, {clock.step, *number, /*pass=*/0}).bits());
+      // With constant counts nothing comes between preparing and the pass, so they are one graph.
+      const TensorMap result =
+          counts_vary
+              ? replayer_.run("pass", prepared[round], [this](const TensorMap& batch) { return pass(batch); })
+              : replayer_.run("pass", next_batch(), [this](const TensorMap& loaded) { return pass(prepare(loaded)); });
+      losses_in(contribution)[*number].copy_(result.at("terms"));
+    } else {
+      contribution.zero_();
+    }
+    if (votes.stop) contribution[-1].fill_(1);
+    if (votes.save) contribution[-2].fill_(1);
+    sum_.add(round);
+  }
+  const TensorMap result = replayer_.run("update", {}, [this](const TensorMap&) { return commit(); });
+  clock.advance();
+  return {clock, rate, Download(result.at("report"))};
+}
+
+std::vector<TensorMap> Step::prepare_and_count(const NextBatch& next_batch) {
+  std::vector<TensorMap> prepared;
+  counts_.zero_();
+  for (int64_t round = 0; plan_.number_in(round); ++round) {
+    prepared.push_back(replayer_.run("prepare", next_batch(), [this](const TensorMap& loaded) {
+      TensorMap batch = prepare(loaded);
+      counts_ += job_.task->count(batch);
+      return batch;
+    }));
+  }
+  group_.all_reduce(counts_);
+  return prepared;
+}
+
+TensorMap Step::prepare(const TensorMap& loaded) const { return model_.conform(job_.dataset->prepare(loaded)); }
+
+TensorMap Step::pass(const TensorMap& batch) {
+  const Tensor buffers = model_.buffers(), buffers_before = buffers.clone();
+  Tensor terms;
+  {
+    const Autocast autocast(model_.precision(), job_.device.get().type());
+    terms = job_.task->loss(batch, counts_);
+  }
+  const Tensor loss = updater_.loss_scale().defined() ? terms.sum() * updater_.loss_scale() : terms.sum();
+  std::vector<Tensor> gradients = torch::autograd::grad({loss}, parameters_, {}, {}, false, /*allow_unused=*/true);
+  for (size_t i = 0; i < gradients.size(); ++i) {
+    if (!gradients[i].defined()) gradients[i] = at::zeros_like(gradient_slots_[i]);
+  }
+  at::_foreach_copy_(gradient_slots_, gradients);
+
+  // Every micro-batch starts from the same buffers. Their change is what travels, so a constant one stays exact.
+  const Tensor contribution = sum_.contribution();
+  Tensor changes = contribution.narrow(0, model_.parameters().numel(), buffers.numel());
+  at::sub_out(changes, buffers, buffers_before);
+  buffers.copy_(buffers_before);
+  contribution.slice(0, model_.flat().numel()).zero_();
+  return {{"terms", terms.detach()}};
+}
+
+TensorMap Step::commit() {
+  const Tensor total = sum_.total();
+  const int64_t weights = model_.flat().numel();
+  const Tensor outcome = updater_.apply(total.slice(0, 0, weights), losses_in(total), plan_.micro_batches());
+  return {{"report", at::cat({total.slice(0, weights), outcome})}};
+}
+
+Tensor Step::losses_in(const Tensor& vector) const {
+  return vector.slice(0, model_.flat().numel(), -kVoteSlots).view({plan_.micro_batches(), terms_});
+}
+
+StepResult Step::read(const QueuedStep& step) const {
+  const Tensor report = step.report.get().to(at::kDouble);
+  const double* next = report.const_data_ptr<double>();
+  StepResult result{step.clock, step.rate};
+  for (int64_t number = 0; number < plan_.micro_batches(); ++number, next += terms_)
+    result.losses.emplace_back(next, next + terms_);
+  result.votes.save = *next++ > 0;
+  result.votes.stop = *next++ > 0;
+  result.gradient_norm = *next++;
+  result.skipped = *next++ > 0;
+  result.loss_scale = *next;
+  return result;
+}
+
+}  // namespace lockstep

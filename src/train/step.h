@@ -1,0 +1,72 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "distributed/gradient_sum.h"
+#include "train/job.h"
+#include "train/replayer.h"
+#include "train/updater.h"
+
+namespace lockstep {
+
+/// Requests that ride on the gradient exchange, so that all ranks act on them at the same step.
+struct Votes {
+  bool stop = false, save = false;
+};
+
+struct StepResult {
+  Clock clock;  ///< After the step.
+  double rate = 0;
+  std::vector<std::vector<double>> losses;  ///< By micro-batch and term; they add up to the step's loss.
+  double gradient_norm = 0, loss_scale = 1;
+  bool skipped = false;
+  Votes votes;  ///< Of all ranks.
+};
+
+/// A step whose results may still be on their way from the device.
+struct QueuedStep {
+  Clock clock;
+  double rate;
+  Download report;
+};
+
+/// One training step: prepare, sum the counts, run the passes, sum their results, commit. It never waits for the
+/// device.
+///
+/// Each pass contributes one flat vector to the sum:
+///   [ gradients | changes of the buffers | loss terms, a row a micro-batch | votes ]
+class Step {
+ public:
+  using NextBatch = std::function<TensorMap()>;
+
+  Step(Job& job, Group& group, cuda::Recorder recorder);
+
+  /// Queues the step that follows `clock`. `next_batch` gives this rank's loaded micro-batches in order.
+  QueuedStep run(Clock clock, const NextBatch& next_batch, Votes votes);
+
+  /// Waits for that step alone.
+  [[nodiscard]] StepResult read(const QueuedStep& step) const;
+
+  [[nodiscard]] Updater& updater() { return updater_; }
+
+ private:
+  std::vector<TensorMap> prepare_and_count(const NextBatch& next_batch);
+  [[nodiscard]] TensorMap prepare(const TensorMap& loaded) const;
+  TensorMap pass(const TensorMap& batch);
+  TensorMap commit();
+  [[nodiscard]] Tensor losses_in(const Tensor& vector) const;
+
+  Job& job_;
+  Group& group_;
+  ModelState& model_;
+  BatchPlan plan_;
+  int64_t terms_;
+  Updater updater_;
+  GradientSum sum_;
+  Tensor counts_;
+  std::vector<Tensor> parameters_, gradient_slots_;
+  Replayer replayer_;
+};
+
+}  // namespace lockstep

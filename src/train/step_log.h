@@ -1,0 +1,41 @@
+#pragma once
+
+#include <string>
+
+#include "core/stopwatch.h"
+#include "report/progress_bar.h"
+#include "train/step.h"
+#include "train/storage/run_folder.h"
+
+namespace lockstep {
+
+/// Turns the results of steps and evaluations into records, the progress bar and the count of skipped steps.
+class StepLog {
+ public:
+  StepLog(const Job& job, Progress& progress, RunFolder& folder, int64_t last_step);
+
+  /// Takes the results in order. Throws DivergedError past the limit of skipped steps.
+  void add(const StepResult& result);
+
+  /// Writes a training record of the steps since the last one, if there are any.
+  void flush(const Clock& clock);
+
+  void add_score(const Clock& clock, Split split, const std::string& weights, const Json& figures);
+
+  /// Leaves the time until now out of the next record's throughput.
+  void restart_timing();
+
+ private:
+  void report_skipped(const StepResult& result);
+  void write(const Clock& clock, Split split, const std::string& weights, const Json& figures);
+
+  const Job& job_;
+  Progress& progress_;
+  RunFolder& folder_;
+  std::vector<std::string> terms_;
+  ProgressBar bar_;
+  Stopwatch timing_;
+  int64_t timed_samples_ = 0;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/json.h"
+
+namespace lockstep {
+
+struct BestScore {
+  int64_t step = 0;
+  double epoch = 0, value = 0;
+  std::string weights;  ///< "raw" or "ema".
+};
+
+/// Sums over the steps since the last training record.
+struct LogWindow {
+  int64_t applied = 0, skipped = 0;
+  std::vector<double> losses;  ///< By term.
+  double gradient_norm = 0;
+  double rate = 0, loss_scale = 1;  ///< Of the last step.
+};
+
+/// All that the host knows of a run. With the tensors, it is the whole state.
+struct Progress {
+  int64_t step = 0, position = 0;
+  int64_t evaluated_step = -1;  ///< An evaluation that is due at a later step than this is pending.
+  int64_t evaluations_since_best = 0;
+  std::optional<BestScore> best;
+  int64_t skipped_steps = 0;  ///< Those that count towards the limit.
+  LogWindow window;
+  int64_t samples = 0;  ///< Trained on in this run folder, over `seconds`.
+  double seconds = 0;
+  std::map<std::string, int64_t> log_lengths;  ///< In bytes, by file.
+
+  static Progress from_json(const Json& json);
+  [[nodiscard]] Json to_json() const;
+};
+
+}  // namespace lockstep

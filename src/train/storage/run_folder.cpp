@@ -1,0 +1,155 @@
+#include "train/storage/run_folder.h"
+
+#include <array>
+#include <regex>
+
+#include "core/console.h"
+#include "core/version.h"
+#include "train/storage/format.h"
+
+namespace lockstep {
+namespace {
+
+constexpr const char* kRecordName = "run.json";
+constexpr std::array kResultNames{"summary.json", "best.safetensors", "last.safetensors", "splits.csv", "config.yaml"};
+constexpr std::array kLogNames{kMetricsLog, kSkippedLog};
+
+/// Removes the entries of checkpoints/ whose names match `pattern`.
+void remove_from_checkpoints(const fs::path& run_folder, const char* pattern) {
+  if (!fs::is_directory(run_folder / "checkpoints")) return;
+  const std::regex wanted(pattern);
+  const std::vector<fs::path> entries{fs::directory_iterator(run_folder / "checkpoints"), fs::directory_iterator()};
+  for (const fs::path& entry : entries) {
+    if (std::regex_match(entry.filename().string(), wanted)) fs::remove_all(entry);
+  }
+}
+
+void refuse_foreign_files(const fs::path& folder) {
+  std::vector<const char*> names{"checkpoints"};
+  names.insert(names.end(), kResultNames.begin(), kResultNames.end());
+  names.insert(names.end(), kLogNames.begin(), kLogNames.end());
+  for (const char* name : names) {
+    if (!fs::exists(folder / name)) continue;
+    throw InputError("{} is not a lockstep run, but has a {} that a run would replace; choose another --out",
+                     folder.string(), name);
+  }
+}
+
+}  // namespace
+
+std::optional<RunRecord> RunRecord::read(const fs::path& folder) try {
+  if (!fs::exists(folder / kRecordName)) return std::nullopt;
+  const Json json = Json::parse(read_file(folder / kRecordName));
+  require_known_format(json.at("format"), folder.string());
+  return RunRecord{{json.at("config"), json.at("data"), json.at("device")}, json.at("from")};
+} catch (const Json::exception&) {
+  throw InputError("{} is damaged or not lockstep's; choose another --out, with --from to go on from a checkpoint",
+                   (folder / kRecordName).string());
+}
+
+RunFolder::RunFolder(fs::path path, bool owner) : path_(std::move(path)), owner_(owner) {
+  if (!owner_ || !fs::exists(path_)) return;
+  if (!fs::is_directory(path_)) throw InputError("{} is a file; --out names a folder", path_.string());
+  if (!fs::exists(path_ / kRecordName)) refuse_foreign_files(path_);
+  lock();
+}
+
+void RunFolder::lock() {
+  if (!lock_.emplace(path_ / ".lock", OpenFile::Mode::kAppend).try_lock()) {
+    throw InputError("another lockstep is training in {}; wait for it, or choose another --out", path_.string());
+  }
+}
+
+Json RunFolder::summary() const {
+  return fs::exists(path_ / "summary.json") ? Json::parse(read_file(path_ / "summary.json"), nullptr, false) : Json();
+}
+
+void RunFolder::erase_run() const {
+  fs::remove(path_ / "summary.json");  // First, so that a half-erased run does not pass for finished.
+  for (const int64_t step : checkpoint_steps(path_)) remove_checkpoint(step);
+  remove_from_checkpoints(path_, R"(step-\d+\.damaged)");
+  for (const char* name : kResultNames) fs::remove(path_ / name);
+}
+
+void RunFolder::begin(const RunRecord& record, const std::string& splits_table, const Checkpoint* resumed,
+                      bool overwrite) {
+  if (!owner_) return;
+  if (!lock_) {
+    std::error_code error;
+    fs::create_directories(path_, error);
+    if (error) throw InputError("cannot make the run folder {}: {}", path_.string(), error.message());
+    lock();
+    if (fs::exists(path_ / kRecordName))
+      throw InputError("another lockstep has just started a run in {}", path_.string());
+  }
+  if (overwrite) erase_run();
+  const auto& [config, data, device] = record.run;
+  const Json json = {{"format", kStorageFormat}, {"lockstep", version()}, {"device", device},
+                     {"from", record.from},      {"data", data},          {"config", config}};
+  write(kRecordName, to_text(json, 2) + "\n");
+  write_summary({{"status", "running"}});
+  write("config.yaml", to_yaml(config));
+  if (!splits_table.empty()) write("splits.csv", splits_table);
+
+  const Progress progress = resumed != nullptr ? resumed->progress : Progress{};
+  remove_from_checkpoints(path_, R"(\.step-\d+\.partial)");
+  for (const int64_t step : checkpoint_steps(path_)) {
+    if (step <= progress.step) continue;
+    const fs::path damaged = checkpoint_path(path_, step), aside = damaged.string() + ".damaged";
+    fs::remove_all(aside);
+    fs::rename(damaged, aside);
+  }
+  for (const char* name : kLogNames) {
+    const OpenFile& log = logs_.try_emplace(name, path_ / name, OpenFile::Mode::kAppend).first->second;
+    const int64_t length = progress.log_lengths.contains(name) ? progress.log_lengths.at(name) : 0;
+    if (log.size() < length)
+      warn("{} is shorter than at the checkpoint, so it lacks some records", (path_ / name).string());
+    log.truncate(std::min(length, log.size()));
+  }
+  if (progress.best) write("best.safetensors", resumed->best_file().encode());
+}
+
+void RunFolder::append(const char* log, const std::string& text) {
+  if (owner_) logs_.at(log).write(text);
+}
+
+std::map<std::string, int64_t> RunFolder::log_lengths() const {
+  std::map<std::string, int64_t> lengths;
+  for (const auto& [name, log] : logs_) lengths[name] = log.size();
+  return lengths;
+}
+
+void RunFolder::save(Checkpoint checkpoint, CountOrAll keep) {
+  if (!owner_) return;
+  collect_save(true);
+  saving_ = std::async(std::launch::async, [this, checkpoint = std::move(checkpoint), keep] {
+    for (const auto& [name, log] : logs_) log.sync();
+    checkpoint.write(checkpoint_path(path_, checkpoint.progress.step));
+    const auto best = checkpoint.progress.best ? std::optional(checkpoint.progress.best->step) : std::nullopt;
+    if (std::exchange(best_written_, best) != best) write("best.safetensors", checkpoint.best_file().encode());
+    const std::vector<int64_t> steps = checkpoint_steps(path_);
+    for (int64_t i = keep.count.value_or(std::ssize(steps)); i < std::ssize(steps); ++i) {
+      if (steps[i] != best) remove_checkpoint(steps[i]);
+    }
+  });
+}
+
+void RunFolder::collect_save(bool wait) {
+  if (saving_.valid() && (wait || saving_.wait_for(std::chrono::seconds(0)) == std::future_status::ready))
+    saving_.get();
+}
+
+void RunFolder::remove_checkpoint(int64_t step) const {
+  const fs::path folder = checkpoint_path(path_, step), hidden = partial_path(folder);
+  fs::remove_all(hidden);
+  fs::rename(folder, hidden);  // So that it is never seen half removed.
+  fs::remove_all(hidden);
+}
+
+void RunFolder::write(const char* name, const std::string& bytes) const {
+  if (owner_) publish_file(path_ / name, bytes);
+}
+
+void RunFolder::write_summary(const Json& summary) const { write("summary.json", to_text(summary, 2) + "\n"); }
+
+}  // namespace lockstep

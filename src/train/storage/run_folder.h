@@ -1,0 +1,68 @@
+#pragma once
+
+#include <future>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "core/config/types.h"
+#include "train/storage/checkpoint.h"
+
+namespace lockstep {
+
+inline constexpr const char* kMetricsLog = "metrics.jsonl";
+inline constexpr const char* kSkippedLog = "skipped.csv";
+
+/// The contents of run.json, which marks a folder as a run.
+struct RunRecord {
+  RunIdentity run;
+  std::string from;  ///< The checkpoint that it started from, if any.
+
+  /// Empty if `folder` holds no run.
+  static std::optional<RunRecord> read(const fs::path& folder);
+};
+
+/// All writing to a run folder. Every rank makes the same calls, and those of all but the `owner` do nothing.
+class RunFolder {
+ public:
+  /// Locks the folder if it exists. Nothing is changed or made until `begin`.
+  RunFolder(fs::path path, bool owner);
+  RunFolder(const RunFolder&) = delete;
+  RunFolder& operator=(const RunFolder&) = delete;
+  ~RunFolder() = default;
+
+  [[nodiscard]] const fs::path& path() const { return path_; }
+
+  /// summary.json, or null.
+  [[nodiscard]] Json summary() const;
+
+  /// Puts the folder back to what it was at `resumed`, or with none to that of a new run. Only what a run writes is
+  /// removed.
+  void begin(const RunRecord& record, const std::string& splits_table, const Checkpoint* resumed, bool overwrite);
+
+  void append(const char* log, const std::string& text);
+  [[nodiscard]] std::map<std::string, int64_t> log_lengths() const;
+
+  /// Writes `checkpoint` and best.safetensors in the background, and then removes old checkpoints.
+  void save(Checkpoint checkpoint, CountOrAll keep);
+
+  /// Rethrows the error of a background save: of a finished one, or with `wait` of any.
+  void collect_save(bool wait);
+
+  void write(const char* name, const std::string& bytes) const;
+  void write_summary(const Json& summary) const;
+
+ private:
+  void lock();
+  void erase_run() const;
+  void remove_checkpoint(int64_t step) const;
+
+  fs::path path_;
+  bool owner_;
+  std::optional<OpenFile> lock_;
+  std::map<std::string, OpenFile> logs_;
+  std::optional<int64_t> best_written_;
+  std::future<void> saving_;  // Last, so that its destructor waits while the rest is still there.
+};
+
+}  // namespace lockstep

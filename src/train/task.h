@@ -1,0 +1,80 @@
+// What a task supplies: data, a model, loss terms and metrics. The engine owns everything else.
+#pragma once
+
+#include <torch/nn/module.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/config/section.h"
+#include "data/dataset.h"
+
+namespace lockstep {
+
+/// A model and what it is trained and judged by. `count` and `loss` are captured: for batches of the same shapes they
+/// must make the same calls, and they may not read a value back.
+class Task {
+ public:
+  Task() = default;
+  Task(const Task&) = delete;
+  Task& operator=(const Task&) = delete;
+  virtual ~Task() = default;
+
+  /// Its tensors have the reference implementation's names. The engine moves them, but the handles stay valid.
+  virtual torch::nn::Module& model() = 0;
+
+  /// Float tensors that `loss` updates in place, such as a class prior. They move like the model's buffers: once a
+  /// step, to their mean over the micro-batches. Checkpoints hold them; weights files do not.
+  virtual TensorMap state() { return {}; }
+
+  [[nodiscard]] virtual std::vector<std::string> loss_terms() const = 0;
+
+  /// How many numbers `count` returns. With 0 it is not called, and `counts` is the number of samples in the step.
+  [[nodiscard]] virtual int64_t count_size() const { return 0; }
+
+  /// What the loss is normalised by, in one prepared micro-batch: known labels, boxes, pixels a class. int64.
+  [[nodiscard]] virtual Tensor count(const TensorMap& /*batch*/) const { return {}; }
+
+  /// [terms]: this micro-batch's weighted sums, divided by denominators made from `counts`, the totals over the whole
+  /// step. So the loss of the step is the plain sum over all terms and micro-batches.
+  virtual Tensor loss(const TensorMap& batch, const Tensor& counts) = 0;
+
+  /// Refuses a micro-batch size that the model cannot train on.
+  virtual void check_micro_batch(int64_t /*samples*/) const {}
+
+  /// Rows for `score`, and with `predictions` those for `write_predictions` too. The engine joins each tensor along its
+  /// first axis, over all batches in order; that axis need not count samples.
+  virtual TensorMap evaluate(const TensorMap& batch, bool predictions) = 0;
+
+  /// Every metric of a whole split, by name.
+  [[nodiscard]] virtual Json score(const TensorMap& rows) const = 0;
+
+  /// Writes the task's result files for the samples called `names`, and returns the path of the main one.
+  [[nodiscard]] virtual fs::path write_predictions(const fs::path& folder, const std::vector<std::string>& names,
+                                                   const TensorMap& rows) const = 0;
+};
+
+struct Metric {
+  std::string name;
+  bool higher_is_better;
+};
+
+/// A task's options. All that a trained model needs beyond its weights, such as class names, is an automatic option
+/// that the dataset settles; so a resolved config and the weights are a whole model.
+struct TaskConfig : KindSection {
+  using KindSection::KindSection;
+
+  /// The first is the default for choosing the best weights.
+  [[nodiscard]] virtual std::vector<Metric> metrics() const = 0;
+
+  /// Without `labelled` it lists bare inputs, for `predict`.
+  virtual std::unique_ptr<Dataset> make_dataset(const Device& device, int64_t seed, bool labelled) = 0;
+
+  /// Once the dataset is settled. Weights are drawn from the CPU generator, which the engine has seeded.
+  virtual std::unique_ptr<Task> make_task() = 0;
+};
+
+using TaskKinds = std::vector<Kind<TaskConfig>>;
+
+}  // namespace lockstep

@@ -1,0 +1,171 @@
+// Works out what `train` is asked for (a new run, a resumed one or a branch), and refuses before anything is written.
+#include "core/console.h"
+#include "core/error.h"
+#include "core/text.h"
+#include "train/commands.h"
+#include "train/resume_rules.h"
+#include "train/trainer.h"
+
+namespace lockstep {
+namespace {
+
+/// `--from`: a checkpoint, or a run's newest.
+Checkpoint read_origin(const fs::path& path) {
+  if (fs::exists(path / kManifestName)) return Checkpoint::read(path);
+  auto newest = read_newest_checkpoint(path);
+  if (!newest) throw InputError("--from {}: this is neither a checkpoint folder nor a run that has one", path.string());
+  return std::move(*newest);
+}
+
+/// The config file; without one, the config of `--from` or of the run in `--out`. Then the overrides.
+Value assemble_config(const TrainRequest& request, const std::optional<Checkpoint>& origin) {
+  Value changes;
+  apply_overrides(changes, request.overrides);
+  Value config;
+  if (request.config) {
+    config = read_config_file(*request.config);
+  } else if (changes.get("task").kind == Value::Kind::kNull) {
+    const auto record = request.out && !origin ? RunRecord::read(*request.out) : std::nullopt;
+    Json base = origin ? origin->run.config : Json();
+    if (record) base = record->run.config;
+    if (base.is_null()) return changes;
+    base["schedule"].erase("duration");
+    for (const char* section : {"optimizer", "schedule"}) {  // Another kind has other keys and defaults.
+      const Value name = changes.get(section).get("name");
+      if (name.kind == Value::Kind::kScalar && base[section]["name"] != name.text) base.erase(section);
+    }
+    config = to_value(base, "the stored config");
+  }
+  apply_overrides(config, request.overrides);
+  return config;
+}
+
+fs::path default_folder(const TrainRequest& request, const RunConfig& config) {
+  const std::string name = request.config ? request.config->stem().string() : config.task_name;
+  return fs::path("runs") / (config.data.folds ? fmt::format("{}-fold{}", name, config.data.fold) : name);
+}
+
+/// The automatic values that a branch inherits. With a new length, its schedule follows that.
+Json inherited_config(const Checkpoint& origin, const RunConfig& asked) {
+  Json config = origin.run.config;
+  if (config["train"]["duration"] != asked.train.duration.text()) config["schedule"].erase("duration");
+  return config;
+}
+
+void require_same_classes_and_more_steps(const Job& job, const Checkpoint& origin) {
+  Json described = job.dataset->describe();
+  for (const auto& [key, value] : described.items()) {
+    if (origin.run.config["data"].value(key, value) != value) {
+      throw InputError("--from: data.{} differs from the checkpoint's {}", key,
+                       to_text(origin.run.config["data"][key]));
+    }
+  }
+  Clock clock = job.clock();
+  clock.step = origin.progress.step;
+  clock.position = origin.progress.position;
+  if (clock.steps_until(job.config.train.duration) <= clock.step) {
+    throw InputError(
+        "--from: the checkpoint is at step {} (epoch {:.1f}), so train.duration, which counts from step 0, must be "
+        "over {}",
+        clock.step, clock.epoch(), job.config.train.duration.text());
+  }
+}
+
+/// Whether `summary` is that of a run with nothing left to do.
+bool is_finished(const Json& summary, const RunConfig& config, const RunRecord& record) {
+  return summary.is_object() && summary.value("status", "") == "finished" &&
+         (summary.value("stopped_early", false) ||
+          record.run.config["train"]["duration"] == config.train.duration.text());
+}
+
+}  // namespace
+
+Json train_run(const Context& context, const TrainRequest& request) {
+  std::optional<Checkpoint> origin;
+  if (request.from) origin = read_origin(*request.from);
+  const Value given = assemble_config(request, origin);
+  const RunConfig asked(Scope(given), context.tasks);
+  const fs::path out = request.out.value_or(default_folder(request, asked));
+  const std::string from = request.from ? fs::weakly_canonical(fs::absolute(*request.from)).string() : "";
+  if (request.from && (from + "/").starts_with((fs::weakly_canonical(fs::absolute(out)) / "").string())) {
+    throw InputError("--from continues in a new folder; give an --out other than {}", out.string());
+  }
+
+  const Device device(context.device, context.placement.local_rank);
+  Group group(context.placement, device.get());
+  RunFolder folder(out, group.is_first());
+  group.barrier();  // From here to the next barrier the folder is locked, and all ranks only read it.
+  auto record = RunRecord::read(out);
+  if (request.overwrite) record.reset();
+  if (record && request.from && record->from != from) {
+    throw InputError("{} holds a run that did not start from {}; choose another --out, or pass --overwrite",
+                     out.string(), from);
+  }
+  Json stored = origin ? inherited_config(*origin, asked) : Json();
+  if (record) stored = record->run.config;
+  RunConfig config(Scope(given, to_value(stored, "the stored config")), context.tasks);
+  if (record) require_same_config(config, record->run, device, out);
+
+  Job job(config, device, context.placement);
+  job.check_trainable();
+  const Json summary = record ? folder.summary() : Json();
+  std::optional<Checkpoint> resumed;
+  if (record) {
+    require_same_data_and_length(job, record->run, out);
+    if (is_finished(summary, config, *record)) {
+      say("{} is already finished; a longer train.duration continues it, and --overwrite starts it again",
+          out.string());
+      Json result = summary;
+      result["run"] = out.string();
+      return result;
+    }
+    resumed = read_newest_checkpoint(out);
+    if (!resumed && fs::exists(out / "last.safetensors")) {
+      throw InputError("{} has no checkpoints left to continue from; --overwrite starts it again", out.string());
+    }
+    if (!resumed && !origin && !record->from.empty()) origin = read_origin(record->from);
+  }
+  job.place_data();
+  job.introduce();
+
+  const RunRecord now{{config.resolved(), job.catalog.fingerprint(), device.kind()}, record ? record->from : from};
+  Trainer trainer(job, group, folder, now.run);
+  if (resumed) {
+    say("run     {}, resumed at step {}", out.string(), resumed->progress.step);
+    trainer.resume(*resumed);
+  } else if (origin) {
+    require_same_classes_and_more_steps(job, *origin);
+    say("run     {}, from step {} of {}", out.string(), origin->progress.step, now.from);
+    trainer.branch(*origin);
+  } else {
+    say("run     {}{}", out.string(), record ? ", started again because it has no checkpoint yet" : "");
+  }
+  group.barrier();
+  folder.begin(now, job.catalog.splits_table(), resumed ? &*resumed : nullptr, request.overwrite);
+  resumed.reset();
+  origin.reset();
+  Json result = trainer.run();
+  result["run"] = out.string();
+  return result;
+}
+
+Json check_run(const Context& context, const TrainRequest& request) {
+  RunConfig config(Scope(assemble_config(request, {})), context.tasks);
+  const Device device(context.device, 0);
+  const Job job(config, device, context.placement);
+  job.check_trainable();
+  job.introduce();
+  Json result = job.dataset->describe();
+  for (const Split split : kSplits) {
+    const SampleIds& ids = job.catalog.splits()[split];
+    if (ids.empty()) continue;
+    Json& totals = result["splits"][name_of(split)] = {{"samples", ids.size()}};
+    totals.update(job.dataset->totals(ids));
+  }
+  result["parameters"] = job.parameter_count();
+  result["unreadable"] = job.catalog.skipped();
+  result["warnings"] = console::warnings();
+  return result;
+}
+
+}  // namespace lockstep

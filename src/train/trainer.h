@@ -1,0 +1,54 @@
+#pragma once
+
+#include <deque>
+
+#include "train/step_log.h"
+
+namespace lockstep {
+
+/// The one training loop. Every rank runs it, and takes each decision from values that all ranks share.
+class Trainer {
+ public:
+  Trainer(Job& job, Group& group, RunFolder& folder, RunIdentity identity);
+
+  /// Takes over the whole state of this run's own checkpoint.
+  void resume(const Checkpoint& checkpoint);
+
+  /// Takes over another run's weights, optimizer state and place in the data, but none of its scores or logs.
+  void branch(const Checkpoint& checkpoint);
+
+  /// Trains until the run is finished or stopped, and returns its summary.
+  Json run();
+
+ private:
+  enum class Outcome : uint8_t { kFinished, kStopped };
+
+  Outcome train();
+  void read_results(size_t leave);
+  [[nodiscard]] bool out_of_patience() const;
+  bool validate();
+  bool close();
+  std::optional<Json> score(Split split, const TensorMap& weights);
+  [[nodiscard]] TensorMap state();
+  void save();
+  [[nodiscard]] Json summary(const char* status) const;
+
+  Job& job_;
+  const RunConfig& config_;
+  Group& group_;
+  RunFolder& folder_;
+  RunIdentity identity_;
+  Step step_;
+  Clock clock_;  // Of the steps queued; `progress_` follows as their results are read.
+  Progress progress_;
+  std::optional<StepLog> log_;
+  std::deque<QueuedStep> queued_;
+  Votes agreed_;
+  TensorMap best_;
+  Json test_;
+  int64_t saved_step_ = -1;
+  double earlier_seconds_ = 0;
+  Stopwatch running_;
+};
+
+}  // namespace lockstep

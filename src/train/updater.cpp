@@ -1,0 +1,75 @@
+#include "train/updater.h"
+
+namespace lockstep {
+
+Updater::Updater(const RunConfig& config, ModelState& model, const Device& device)
+    : config_(config), model_(model), device_(device) {
+  const auto floats = at::device(device.get()).dtype(at::kFloat);
+  moments_.resize(config.optimizer->state_names().size());
+  for (Tensor& moment : moments_) moment = at::zeros_like(model.parameters());
+  // The fused CUDA operators read the rate as a float, whatever the type of the parameters.
+  rates_ = at::zeros(std::ssize(model.groups()), device.is_cuda() ? floats : floats.dtype(at::kDouble));
+  updates_ = at::zeros(std::ssize(model.groups()), floats);
+  if (model.precision().autocast == at::kHalf) {
+    loss_scale_ = at::full({}, config.train.loss_scale, floats);
+    steps_at_scale_ = at::zeros({}, floats.dtype(at::kInt));
+  }
+  if (config.train.ema_decay) average_ = model.flat().clone();
+}
+
+double Updater::set_rates(const Clock& clock) {
+  std::vector<double> rates;
+  for (const auto& group : model_.groups()) rates.push_back(config_.schedule->rate(group.lr, clock));
+  device_.send(at::tensor(rates, at::kDouble), rates_);
+  return rates[0];
+}
+
+Tensor Updater::apply(const Tensor& changes, const Tensor& losses, int64_t micro_batches) {
+  const int64_t parameters = model_.groups().back().end;
+  const Tensor gradients = changes.slice(0, 0, parameters), buffer_changes = changes.slice(0, parameters);
+
+  // A norm of row norms, because one running sum over millions of squares loses digits on CPU.
+  Tensor norm = at::linalg_vector_norm(gradients.view({-1, ModelState::kRow}), 2, 1).square().sum().sqrt();
+  const Tensor scale = loss_scale_.defined() ? loss_scale_.to(norm.dtype(), false, /*copy=*/true) : at::ones_like(norm);
+  if (loss_scale_.defined()) norm = norm / scale;
+  const Tensor finite = (norm + losses.sum() + buffer_changes.sum()).isfinite();
+  const Tensor skip = finite.logical_not().to(at::kFloat);
+
+  if (const auto limit = config_.train.clip_norm; limit || loss_scale_.defined()) {
+    const Tensor divisor = limit ? scale * ((norm + 1e-6) / *limit).clamp_min(1) : scale;
+    gradients.div_(at::where(finite, divisor, 1));  // A NaN must not reach the padding, which nothing rewrites.
+  }
+  updates_ += finite;
+  for (int64_t i = 0; i < std::ssize(model_.groups()); ++i) {
+    const auto& group = model_.groups()[i];
+    const auto part = [&](const Tensor& flat) { return flat.slice(0, group.begin, group.end); };
+    std::vector<Tensor> state(moments_.size());
+    std::ranges::transform(moments_, state.begin(), part);
+    config_.optimizer->update(
+        {part(model_.flat()), part(gradients), state, rates_[i], group.weight_decay, updates_[i], skip});
+  }
+  model_.buffers().add_(at::where(finite, buffer_changes, 0), 1.0 / static_cast<double>(micro_batches));
+  model_.counters().add_(finite);
+  if (const auto decay = config_.train.ema_decay) average_.lerp_(model_.flat(), finite.to(norm.dtype()) * (1 - *decay));
+  if (loss_scale_.defined())
+    at::_amp_update_scale_(loss_scale_, steps_at_scale_, skip, 2, 0.5, config_.train.loss_scale_interval);
+  return at::stack({norm, skip.to(norm.dtype()), scale});
+}
+
+TensorMap Updater::state() const {
+  const std::string prefix = "optimizer/";
+  TensorMap state;
+  const auto names = config_.optimizer->state_names();
+  for (size_t i = 0; i < names.size(); ++i) {
+    for (const auto& [parameter, view] : model_.layout().views(moments_[i]))
+      state[fmt::format("{}{}/{}", prefix, names[i], parameter)] = view;
+  }
+  for (int64_t i = 0; i < std::ssize(model_.groups()); ++i) {
+    for (const std::string& parameter : model_.groups()[i].names)
+      state[fmt::format("{}step/{}", prefix, parameter)] = updates_[i];
+  }
+  if (loss_scale_.defined()) state.insert({{"loss_scale/scale", loss_scale_}, {"loss_scale/steps", steps_at_scale_}});
+  return state;
+}
+
+}  // namespace lockstep
