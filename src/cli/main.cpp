@@ -81,7 +81,7 @@ Ending run(Invocation& invocation, const std::vector<std::string>& arguments) {
 }  // namespace
 }  // namespace lockstep::cli
 
-int main(int count, char** arguments) {
+int main(int count, char** arguments) {  // NOLINT(bugprone-exception-escape): only if reporting an error fails.
   using namespace lockstep;
   cli::set_up_process();
   cli::Invocation invocation;

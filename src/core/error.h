@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <cstdint>
 #include <stdexcept>
 #include <string>
 #include <utility>
@@ -42,6 +43,6 @@ auto naming(const std::string& file, const Read& read) {
   }
 }
 
-enum ExitCode : int { kDone = 0, kCrashed = 1, kBadInput = 2, kDiverged = 3, kStopped = 75 };
+enum ExitCode : uint8_t { kDone = 0, kCrashed = 1, kBadInput = 2, kDiverged = 3, kStopped = 75 };
 
 }  // namespace lockstep

@@ -123,7 +123,7 @@ void check_split_options(const DataConfig& config) {
         "it is used as it is, so it needs data.split: given and no folds; or list it under data.path");
   }
   try {
-    const std::regex pattern(config.group.value_or(""));
+    static_cast<void>(std::regex(config.group.value_or("")));
   } catch (const std::regex_error& error) {
     scope["group"].complain(fmt::format("this is not a regular expression: {}", error.what()));
   }

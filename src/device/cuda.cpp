@@ -36,7 +36,7 @@ Recorder make_recorder() {
   return [pool = at::cuda::graph_pool_handle()](const std::function<void()>& work) -> std::function<void()> {
     c10::cuda::device_synchronize();
     c10::cuda::CUDACachingAllocator::emptyCache();  // The pool cannot reuse what the warm-up left cached.
-    auto graph = std::make_shared<at::cuda::CUDAGraph>();
+    const auto graph = std::make_shared<at::cuda::CUDAGraph>();
     graph->capture_begin(pool, cudaStreamCaptureModeThreadLocal);  // Loader and NCCL threads go on calling CUDA.
     work();
     graph->capture_end();

@@ -36,20 +36,6 @@ int checked(int result, const char* action) {
 
 void export_variable(const char* name, const auto& value) { ::setenv(name, fmt::to_string(value).c_str(), 1); }
 
-/// Binding here leaves no moment at which another job could take the port, and keeps the store off other interfaces.
-int bind_store_socket() {
-  const int listener = checked(::socket(AF_INET, SOCK_STREAM, 0), "cannot open a socket");
-  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  socklen_t length = sizeof address;
-  checked(::bind(listener, reinterpret_cast<sockaddr*>(&address), length), "cannot bind a loopback port");
-  checked(::listen(listener, SOMAXCONN), "cannot listen on loopback");
-  checked(::getsockname(listener, reinterpret_cast<sockaddr*>(&address), &length), "cannot read the port");
-  export_variable("MASTER_ADDR", kLoopback);
-  export_variable("MASTER_PORT", ntohs(address.sin_port));
-  export_variable(kStoreSocketVariable, listener);
-  return listener;
-}
-
 /// A rank's process, killed on destruction if it still runs.
 class RankProcess {
  public:
@@ -105,21 +91,29 @@ class RankProcess {
   pid_t pid_ = 0;
 };
 
+/// Takes the ranks that have ended out of `running`, and returns how those ended that were not done.
+std::vector<Ending> reap(std::list<RankProcess>& running) {
+  std::vector<Ending> endings;
+  running.remove_if([&](RankProcess& process) {
+    const auto ending = process.poll();
+    if (ending && ending->code != kDone) endings.push_back(*ending);
+    return ending.has_value();
+  });
+  return endings;
+}
+
 Ending watch(std::list<RankProcess>& running) {
   Ending job;
   std::optional<Stopwatch> grace;
   bool told_to_stop = false;
-  while (!running.empty() && !(grace && grace->seconds() > kGraceSeconds)) {
+  while (!running.empty() && (!grace || grace->seconds() < kGraceSeconds)) {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
     if (stop_requested() && !std::exchange(told_to_stop, true)) {
       for (const RankProcess& process : running) process.signal(SIGTERM);
     }
-    for (auto process = running.begin(); process != running.end();) {
-      const auto ending = process->poll();
-      process = ending ? running.erase(process) : std::next(process);
-      if (!ending || ending->code == kDone) continue;
-      if (ending->code != kStopped && !ending->is_consequence) return *ending;
-      if (job.code != kStopped) job = *ending;
+    for (const Ending& ending : reap(running)) {
+      if (ending.code != kStopped && !ending.is_consequence) return ending;
+      if (job.code != kStopped) job = ending;
       if (!grace) grace.emplace();
     }
   }
@@ -127,6 +121,19 @@ Ending watch(std::list<RankProcess>& running) {
 }
 
 }  // namespace
+
+int bind_store_socket() {
+  const int listener = checked(::socket(AF_INET, SOCK_STREAM, 0), "cannot open a socket");
+  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  socklen_t length = sizeof address;
+  checked(::bind(listener, reinterpret_cast<sockaddr*>(&address), length), "cannot bind a loopback port");
+  checked(::listen(listener, SOMAXCONN), "cannot listen on loopback");
+  checked(::getsockname(listener, reinterpret_cast<sockaddr*>(&address), &length), "cannot read the port");
+  export_variable("MASTER_ADDR", kLoopback);
+  export_variable("MASTER_PORT", ntohs(address.sin_port));
+  export_variable(kStoreSocketVariable, listener);
+  return listener;
+}
 
 Ending launch_ranks(int64_t ranks, const std::vector<std::string>& arguments) {
   catch_stop_signals();
@@ -137,6 +144,7 @@ Ending launch_ranks(int64_t ranks, const std::vector<std::string>& arguments) {
   ::setenv("TORCH_CPP_LOG_LEVEL", "ERROR", 0);  // c10d's warnings about a lost peer would bury the cause.
   std::list<RankProcess> running;
   for (int64_t rank = 0; rank < ranks; ++rank) running.emplace_back(rank, arguments);
+  ::unsetenv(kErrorFileVariable);  // This process prints its own.
   ::close(listener);
   return watch(running);
 }

@@ -12,6 +12,10 @@ inline constexpr const char* kLoopback = "127.0.0.1";
 /// Names an inherited socket, already bound, that rank 0 serves the rendezvous store on.
 inline constexpr const char* kStoreSocketVariable = "LOCKSTEP_STORE_SOCKET";
 
+/// Opens that socket on loopback and names it in the environment. Binding here leaves no moment at which another job
+/// could take the port, and keeps the store off the other interfaces.
+int bind_store_socket();
+
 /// How a process or a job ended.
 struct Ending {
   int code = 0;

@@ -19,7 +19,8 @@ Tensor crop_table(std::span<const Crop> crops) {
 
 bool can_crop_on(at::Device device) { return device.is_cpu() || kernels::built(); }
 
-void crop_image(const uint8_t* pixels, const Crop& crop, int64_t size, uint8_t* out) {
+void crop_image(const uint8_t* pixels, const Crop& crop, int64_t size,
+                uint8_t* out) {  // NOLINT(misc-const-correctness): it is written.
   const int side = static_cast<int>(size);
   std::vector<Taps> columns;
   columns.reserve(size);

@@ -24,7 +24,7 @@ __global__ void crop_pixels(const uint8_t* __restrict__ pixels, const Crop* __re
     }
   }
   uint8_t* target = out + (int64_t{blockIdx.x} * size * size + pixel) * 3;
-  for (int c = 0; c < 3; ++c) target[c] = static_cast<uint8_t>(sum[c] + 0.5F);
+  for (int c = 0; c < 3; ++c) target[c] = static_cast<uint8_t>(floorf(sum[c] + 0.5F));
 }
 
 }  // namespace

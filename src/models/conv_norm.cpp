@@ -3,6 +3,19 @@
 #include <cmath>
 
 namespace lockstep {
+namespace {
+
+Tensor convolve(const Tensor& x, const Tensor& weight, const ConvNorm::Shape& shape) {
+  // For a strided 1 x 1 convolution of fewer channels than a vector holds, oneDNN's weight gradient writes past its
+  // workspace (github.com/uxlfoundation/oneDNN/issues/6035). Taking the pixels first is the same sum.
+  constexpr int64_t kWidestVector = 16;
+  if (x.is_cpu() && shape.kernel == 1 && shape.stride > 1 && shape.in < kWidestVector) {
+    return at::conv2d(x.slice(2, 0, {}, shape.stride).slice(3, 0, {}, shape.stride), weight);
+  }
+  return at::conv2d(x, weight, {}, shape.stride, shape.kernel / 2);
+}
+
+}  // namespace
 
 std::shared_ptr<torch::nn::Module> add_container(torch::nn::Module& owner, const std::string& name) {
   return owner.register_module(name, std::make_shared<torch::nn::Module>());
@@ -25,8 +38,7 @@ ConvNorm::ConvNorm(torch::nn::Module& owner, const std::string& conv_name, const
 }
 
 Tensor ConvNorm::operator()(const Tensor& x, Activation activation, const Tensor& residual) const {
-  return norm_act(at::conv2d(x, weight_, {}, shape_.stride, shape_.kernel / 2), residual, norm_, activation,
-                  norm_module_->is_training());
+  return norm_act(convolve(x, weight_, shape_), residual, norm_, activation, norm_module_->is_training());
 }
 
 }  // namespace lockstep

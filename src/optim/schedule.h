@@ -20,7 +20,6 @@ class Schedule : public KindSection {
   /// The rate of the step that follows `clock`, for a group whose full rate is `peak`.
   [[nodiscard]] double rate(double peak, const Clock& clock) const;
 
- protected:
   /// The rate without the ramp. `progress` runs from 0 at the end of the ramp to 1 at `duration`, and stays there.
   [[nodiscard]] virtual double decay(double peak, double progress, const Clock& clock) const = 0;
 };

@@ -83,9 +83,11 @@ void Job::introduce() const {
   say("device  {}: {}, {} each, {}, {}{}", device.name(), counted(plan.ranks, "rank"),
       counted(*train.threads, "thread"), *train.precision, *train.deterministic ? "deterministic" : "fast sum",
       device.is_cuda() && !kernels::built() ? ", built without fused kernels" : "");
-  say("steps   {} ({}), each of {} in {} of {}", fmt::group_digits(clock().steps_until(train.duration)),
-      train.duration.text(), counted(plan.batch_size, "sample"),
-      counted(plan.micro_batches(), "micro-batch", "micro-batches"), plan.micro_batch_size);
+  Clock end = clock();
+  end.advance(end.steps_until(train.duration));
+  say("steps   {} ({:.1f} epochs), each of {} in {} of {}", fmt::group_digits(end.step), end.epoch(),
+      counted(plan.batch_size, "sample"), counted(plan.micro_batches(), "micro-batch", "micro-batches"),
+      plan.micro_batch_size);
   if (plan.micro_batches() < plan.ranks) {
     say("note    {} will have no micro-batch to train on", counted(plan.ranks - plan.micro_batches(), "rank"));
   } else if (const int64_t busy = *train.threads * placement.local_ranks;

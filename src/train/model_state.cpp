@@ -1,5 +1,7 @@
 #include "train/model_state.h"
 
+#include <fmt/ranges.h>
+
 #include "core/error.h"
 #include "core/text.h"
 

@@ -24,16 +24,16 @@ Json entry_at(const Json& config, const std::string& key) {
 
 }  // namespace
 
-void require_same_config(const RunConfig& config, const RunIdentity& stored, const Device& device,
-                         const fs::path& folder) {
-  const Json resolved = Json::parse(to_text(config.resolved()));  // As it would be stored.
+void require_same_config(const RunConfig& config, const RunIdentity& stored, const TaskKinds& tasks,
+                         const Device& device, const fs::path& folder) {
+  const RunConfig earlier(Scope(to_value(stored.config, "the stored config")), tasks);
   std::string refused;
   std::vector<std::string> noticed;
   for (const Declaration& option : config.scope().ledger().declarations) {
     if (option.on_resume == OnResume::kAllow || option.key.find("[]") != std::string::npos)
       continue;  // Lists compare whole.
-    const Json before = entry_at(stored.config, option.key), now = entry_at(resolved, option.key);
-    if (before == now) continue;
+    const Json before = entry_at(earlier.resolved(), option.key), now = entry_at(config.resolved(), option.key);
+    if (to_text(before) == to_text(now)) continue;
     const std::string change = fmt::format("{} was {} and is now {}", option.key, to_text(before), to_text(now));
     if (option.on_resume == OnResume::kNotice) {
       noticed.push_back(change);

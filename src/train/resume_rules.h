@@ -9,8 +9,9 @@
 namespace lockstep {
 
 /// Refuses, listing them, the keys that would make this another run. Warns of those that only change the rounding.
-void require_same_config(const RunConfig& config, const RunIdentity& stored, const Device& device,
-                         const fs::path& folder);
+/// A key that is newer than the stored run counts as having had its default there.
+void require_same_config(const RunConfig& config, const RunIdentity& stored, const TaskKinds& tasks,
+                         const Device& device, const fs::path& folder);
 
 /// Refuses changed data, and a shorter duration.
 void require_same_data_and_length(const Job& job, const RunIdentity& stored, const fs::path& folder);

@@ -87,7 +87,8 @@ struct RunConfig : Section {
   /// Every key with its value; automatic ones as settled so far.
   [[nodiscard]] const Json& resolved() const { return scope().ledger().resolved; }
 
-  int64_t version = option<int64_t>("version", 1, within(1, 1), "The version of the config format.");
+  int64_t version = option<int64_t>("version", 1, {"1", [](const Json& given) { return given == 1; }},
+                                    "The version of the config format.");
   std::string task_name;
   int64_t seed =
       option<int64_t>("seed", 0, {}, "Decides the first weights, the order of the samples and every random draw.");

@@ -82,20 +82,15 @@ void StepLog::flush(const Clock& clock) {
   if (job_.model.precision().autocast == at::kHalf) figures["loss_scale"] = window.loss_scale;
   figures["skipped"] = window.skipped;
   figures["samples_per_second"] =
-      timed_samples_ > 0 ? Json(static_cast<double>(timed_samples_) / timing_.seconds()) : Json();
+      static_cast<double>(std::exchange(timed_samples_, 0)) / (timing_.seconds() - std::exchange(left_out_, 0));
+  timing_ = {};
   write(clock, Split::kTrain, "raw", figures);
-  restart_timing();
 }
 
 void StepLog::add_score(const Clock& clock, Split split, const std::string& weights, const Json& figures) {
   write(clock, split, weights, figures);
   say("{:<7} step {}  epoch {:.1f}  {}", name_of(split) + std::string(weights == "ema" ? " ema" : ""), clock.step,
       clock.epoch(), format_figures(figures));
-}
-
-void StepLog::restart_timing() {
-  timing_ = {};
-  timed_samples_ = 0;
 }
 
 void StepLog::write(const Clock& clock, Split split, const std::string& weights, const Json& figures) {

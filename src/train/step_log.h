@@ -22,8 +22,8 @@ class StepLog {
 
   void add_score(const Clock& clock, Split split, const std::string& weights, const Json& figures);
 
-  /// Leaves the time until now out of the next record's throughput.
-  void restart_timing();
+  /// Leaves time that was not spent on steps out of the next record's throughput.
+  void leave_out(double seconds) { left_out_ += seconds; }
 
  private:
   void report_skipped(const StepResult& result);
@@ -35,6 +35,7 @@ class StepLog {
   std::vector<std::string> terms_;
   ProgressBar bar_;
   Stopwatch timing_;
+  double left_out_ = 0;
   int64_t timed_samples_ = 0;
 };
 

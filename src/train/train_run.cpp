@@ -78,6 +78,15 @@ bool is_finished(const Json& summary, const RunConfig& config, const RunRecord& 
           record.run.config["train"]["duration"] == config.train.duration.text());
 }
 
+/// The checkpoint that an unfinished run goes on from; none if it was cut short before its first.
+std::optional<Checkpoint> read_own_checkpoint(const fs::path& out) {
+  auto checkpoint = read_newest_checkpoint(out);
+  if (!checkpoint && fs::exists(out / "last.safetensors")) {
+    throw InputError("{} has no checkpoints left to continue from; --overwrite starts it again", out.string());
+  }
+  return checkpoint;
+}
+
 }  // namespace
 
 Json train_run(const Context& context, const TrainRequest& request) {
@@ -104,7 +113,7 @@ Json train_run(const Context& context, const TrainRequest& request) {
   Json stored = origin ? inherited_config(*origin, asked) : Json();
   if (record) stored = record->run.config;
   RunConfig config(Scope(given, to_value(stored, "the stored config")), context.tasks);
-  if (record) require_same_config(config, record->run, device, out);
+  if (record) require_same_config(config, record->run, context.tasks, device, out);
 
   Job job(config, device, context.placement);
   job.check_trainable();
@@ -119,10 +128,7 @@ Json train_run(const Context& context, const TrainRequest& request) {
       result["run"] = out.string();
       return result;
     }
-    resumed = read_newest_checkpoint(out);
-    if (!resumed && fs::exists(out / "last.safetensors")) {
-      throw InputError("{} has no checkpoints left to continue from; --overwrite starts it again", out.string());
-    }
+    resumed = read_own_checkpoint(out);
     if (!resumed && !origin && !record->from.empty()) origin = read_origin(record->from);
   }
   job.place_data();

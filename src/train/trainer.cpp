@@ -121,6 +121,7 @@ bool Trainer::out_of_patience() const {
 bool Trainer::validate() {
   if (progress_.evaluated_step == clock_.step || job_.catalog.splits()[Split::kVal].empty()) return true;
   read_results(0);
+  const Stopwatch scoring;
   std::vector<std::tuple<std::string, TensorMap, Json>> candidates{{"raw", job_.model.weights(), {}}};
   if (const Tensor& average = step_.updater().average(); average.defined()) {
     candidates.emplace_back("ema", job_.model.weights(average), Json());
@@ -141,7 +142,7 @@ bool Trainer::validate() {
     progress_.evaluations_since_best = 0;
     best_ = snapshot(weights);
   }
-  log_->restart_timing();
+  log_->leave_out(scoring.seconds());
   return true;
 }
 

@@ -34,7 +34,7 @@ std::string options_as_text(const std::vector<Declaration>& options) {
   for (const Declaration& option : options) {
     std::string kind = option.type;
     if (!option.rule.text.empty())
-      kind = option.rule.choices.empty() ? kind + ", " + option.rule.text : option.rule.text;
+      kind = option.rule.choices.empty() ? fmt::format("{}, {}", kind, option.rule.text) : option.rule.text;
     const std::string only = option.only_for.empty() ? "" : fmt::format("  [{}]", fmt::join(option.only_for, ", "));
     text += fmt::format("{} = {}{}\n    {}\n    Takes {}.{}\n", option.key, option.fallback, only, option.doc, kind,
                         option.on_resume == OnResume::kRefuse ? "" : " May change on resume.");

@@ -145,9 +145,8 @@ bool Scope::obeys(const Json& value, const Rule& rule) const {
 }
 
 void Scope::complain_of_type(const std::string& type) const {
-  const std::string found = given_.kind == Value::Kind::kScalar ? fmt::format("'{}'", given_.text)
-                            : given_.kind == Value::Kind::kList ? "a list of something else"
-                                                                : "a section";
+  const char* shape = given_.kind == Value::Kind::kList ? "a list of something else" : "a section";
+  const std::string found = given_.kind == Value::Kind::kScalar ? fmt::format("'{}'", given_.text) : shape;
   complain(fmt::format("expected {}, but found {}", type, found));
 }
 

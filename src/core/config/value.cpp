@@ -57,9 +57,8 @@ void Value::merge(const Value& top) {
 }
 
 void Value::set(std::string_view dotted_key, Value value) {
-  const auto path = split_words(dotted_key, ".");
-  for (auto key = path.rbegin(); key != path.rend(); ++key)
-    value = Value{Kind::kMap, value.origin, {}, {*key}, {value}};
+  for (auto path = split_words(dotted_key, "."); !path.empty(); path.pop_back())
+    value = Value{Kind::kMap, value.origin, {}, {path.back()}, {value}};
   merge(value);
 }
 

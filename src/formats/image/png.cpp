@@ -24,8 +24,8 @@ struct PngDecoder {
 }  // namespace
 
 StoredImage decode_png(std::string_view bytes) {
-  const PngDecoder decoder;
-  const auto& [png, info] = decoder;
+  PngDecoder decoder;
+  auto& [png, info] = decoder;
   ByteReader reader(bytes);
   png_set_read_fn(png, &reader, [](png_structp self, png_bytep out, size_t count) {
     std::ranges::copy(static_cast<ByteReader*>(png_get_io_ptr(self))->take(count), out);

@@ -16,14 +16,16 @@ struct Picture {
 
 bool is_in_split(const Picture& picture) { return !picture.folders.empty() && split_named(picture.folders[0]); }
 
-/// Drops the folders that only wrap the set, as archives usually have.
-void unwrap(std::vector<Picture>& pictures) {
+/// Drops the folders that only wrap the set, as archives usually have, and returns how many they were.
+int64_t unwrap(std::vector<Picture>& pictures) {
   const auto wrapped = [&](const Picture& picture) {
     return picture.folders.size() > 1 && picture.folders[0] == pictures[0].folders[0] && !is_in_split(picture);
   };
-  while (std::ranges::all_of(pictures, wrapped)) {
+  int64_t wrappers = 0;
+  for (; std::ranges::all_of(pictures, wrapped); ++wrappers) {
     for (Picture& picture : pictures) picture.folders.erase(picture.folders.begin());
   }
+  return wrappers;
 }
 
 }  // namespace
@@ -34,12 +36,15 @@ std::vector<Entry> read_class_folders(const Root& root) {
   for (const File& file : root.files) {
     if (has_image_extension(file.name)) {
       pictures.push_back({&file, split_words(fs::path(file.name).parent_path().string(), "/")});
-    } else if (file.name.find('/') != std::string::npos || !root.labelled) {
+    } else {
       others.push_back(file.name);
     }
   }
   if (pictures.empty()) return {};
-  unwrap(pictures);
+  const int64_t wrappers = unwrap(pictures);
+  if (root.labelled) {  // A licence or a README beside the folders is no lost sample.
+    std::erase_if(others, [&](const std::string& name) { return std::ranges::count(name, '/') <= wrappers; });
+  }
 
   const bool has_splits =
       std::ranges::any_of(pictures, [](const Picture& p) { return is_in_split(p) && p.folders.size() > 1; });

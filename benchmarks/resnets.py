@@ -1,0 +1,58 @@
+"""The ResNet steps. lockstep gathers, crops and flips its images; PyTorch is handed one batch, ready on the device."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+import torchvision
+from torch import nn
+from workload import Batch, Config, Workload
+
+
+class Classifier(nn.Module):
+    def __init__(self, name: str, classes: int, small_stem: bool) -> None:
+        super().__init__()
+        self.net = torchvision.models.get_model(name, num_classes=classes)
+        if small_stem:
+            self.net.conv1, self.net.maxpool = nn.Conv2d(3, 64, 3, 1, 1, bias=False), nn.Identity()
+        self.net.to(memory_format=torch.channels_last)
+
+    def forward(self, images: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+        return nn.functional.cross_entropy(self.net(images), labels)
+
+
+def batches(folder: Path, size: int, device: torch.device) -> Iterator[Batch]:
+    images, labels = (torch.tensor(np.load(folder / f"{name}.npy")[:size]) for name in ("images", "labels"))
+    return itertools.repeat((images.to(device).permute(0, 3, 1, 2) / 127.5 - 1, labels.to(device)))
+
+
+def resnet(name: str, batch_size: int, side: int, classes: int, crop: str) -> Workload:
+    def config(folder: Path, count: int) -> Config:
+        np.save(folder / "images.npy", np.random.default_rng(0).integers(0, 256, (count, side, side, 3), np.uint8))
+        np.save(folder / "labels.npy", np.arange(count) % classes)
+        names = [str(number) for number in range(classes)]
+        return {
+            "task": "classification",
+            "data": {"path": str(folder), "classes": names, "mean": 0.5, "std": 0.5},
+            "model": name,
+            "augment": [crop, "flip"],
+            "optimizer": {"name": "sgd", "lr": 0.01},
+        }
+
+    return Workload(
+        batch_size=batch_size,
+        config=config,
+        plain={"augment": []},
+        model=lambda: Classifier(name, classes, small_stem=side <= 64),
+        optimizer=lambda model: torch.optim.SGD(model.parameters(), 0.01, 0.9, weight_decay=5e-4, fused=True),
+        batches=batches,
+        mixed_precision=True,
+    )
+
+
+WORKLOADS = {
+    "resnet18": resnet("resnet18", 128, 32, 10, "padded_crop"),
+    "resnet50": resnet("resnet50", 256, 224, 1000, "random_resized_crop"),
+}

@@ -1,0 +1,23 @@
+"""What a benchmark needs to know of a training step."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+Config = dict[str, object]
+Batch = tuple[torch.Tensor, ...]
+
+
+@dataclass(frozen=True)
+class Workload:
+    """One step, described twice: as a lockstep config and as PyTorch code."""
+
+    batch_size: int
+    config: Callable[[Path, int], Config]  # Writes this many samples into a folder, and returns the config.
+    plain: Config  # The overrides that turn off augmentation and dropout.
+    model: Callable[[], torch.nn.Module]  # Maps a batch to its loss, and has lockstep's weight names under `net`.
+    optimizer: Callable[[torch.nn.Module], torch.optim.Optimizer]
+    batches: Callable[[Path, int, torch.device], Iterator[Batch]]  # From that folder, of this size, without end.
+    mixed_precision: bool  # On a GPU.

@@ -1,0 +1,23 @@
+find_package(GTest REQUIRED)
+
+# Built once and linked twice: to the real kernels, which need a GPU, and to their emulation on the CPU.
+add_library(kernel_tests OBJECT kernels/crop_test.cpp kernels/norm_act_test.cpp)
+target_include_directories(kernel_tests PUBLIC .)
+target_link_libraries(kernel_tests PUBLIC kernels GTest::gmock_main)
+build_as_one_unit(kernel_tests)
+
+file(GLOB sources CONFIGURE_DEPENDS core/*.cpp formats/*.cpp data/*.cpp train/*.cpp support/*.cpp)
+add_executable(unit_tests ${sources})
+target_link_libraries(unit_tests PUBLIC kernel_tests tasks)
+build_as_one_unit(unit_tests)
+
+add_executable(emulated_kernel_tests kernels/emulated/emulated_kernels.cpp)
+target_include_directories(emulated_kernel_tests BEFORE PRIVATE kernels/emulated)
+target_compile_options(emulated_kernel_tests PRIVATE -Wno-unknown-pragmas -fno-strict-aliasing)
+target_link_libraries(emulated_kernel_tests PUBLIC kernel_tests)
+target_precompile_headers(emulated_kernel_tests REUSE_FROM precompiled)
+
+# A build with CUDA links none of the stand-ins, so this keeps them compiling.
+add_library(stand_ins OBJECT ../src/device/no_cuda.cpp ../src/distributed/no_nccl.cpp ../src/kernels/no_kernels.cpp)
+target_link_libraries(stand_ins PUBLIC core)
+build_as_one_unit(stand_ins)

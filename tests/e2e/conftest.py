@@ -1,0 +1,38 @@
+import os
+
+import pytest
+import torch
+
+pytest.register_assert_rewrite("program")
+
+from images import save_arrays  # noqa: E402
+from program import train  # noqa: E402
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _environment(tmp_path_factory):
+    os.environ["LOCKSTEP_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # scripts/gpu-check tests the GPU.
+    torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def full(tmp_path_factory):
+    """A config with batch norm, dropout, augmentation, warm-up and EMA: 3 epochs of 10 steps, in 4 micro-batches."""
+    return {
+        "task": "classification",
+        "data.path": save_arrays(tmp_path_factory.mktemp("data"), train=120, val=21, test=9),
+        "model": {"name": "resnet10", "width": 4, "dropout": 0.2},
+        "augment": ["random_resized_crop", "padded_crop", "flip"],
+        "schedule": {"warmup": "5 steps", "duration": "30 steps"},
+        "train": {"batch_size": 12, "micro_batch_size": 3, "ema_decay": 0.8, "threads": 1},
+        "train.duration": "30 steps",
+        "eval.batch_size": 4,
+        "log.every": "4 steps",
+    }
+
+
+@pytest.fixture(scope="session")
+def unbroken(tmp_path_factory, full):
+    """That config's run on one rank. Read only."""
+    return train(tmp_path_factory.mktemp("unbroken"), full)

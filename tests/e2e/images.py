@@ -1,0 +1,36 @@
+"""Tiny image sets that can be learnt: class k is brighter in channel k."""
+
+import numpy as np
+from PIL import Image
+
+CLASSES = ["cat", "dog", "eel"]
+
+
+def make_images(count, size=12, seed=0):
+    labels = np.arange(count) % 3
+    images = np.random.default_rng([seed, count]).integers(0, 200, (count, size, size, 3), dtype=np.uint8)
+    images[np.arange(count), :, :, labels] += 40
+    return images, labels
+
+
+def save_arrays(folder, size=12, **counts):
+    folder.mkdir(exist_ok=True)
+    for seed, (split, count) in enumerate(counts.items()):
+        images, labels = make_images(count, size, seed)
+        np.save(folder / f"{split}_images.npy", images)
+        np.save(folder / f"{split}_labels.npy", labels)
+    return folder
+
+
+def save_folders(folder, count, classes=CLASSES, seed=0, name="{:03}.png".format):
+    """A None among `classes` leaves that class out."""
+    for row, (image, label) in enumerate(zip(*make_images(count, seed=seed), strict=True)):
+        if classes[label] is not None:
+            (folder / classes[label]).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image).save(folder / classes[label] / name(row))
+    return folder
+
+
+def tiny(path):
+    """The least config for the data at `path`."""
+    return {"task": "classification", "data.path": path, "model": {"name": "resnet10", "width": 2}}

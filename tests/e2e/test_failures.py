@@ -1,0 +1,123 @@
+"""Damage, a full disk, dead processes and divergence."""
+
+import os
+import resource
+import shutil
+import signal
+from pathlib import Path
+
+import pytest
+from program import (
+    DEADLINE,
+    assert_same_run,
+    checkpoint_steps,
+    children_of,
+    records,
+    refusal,
+    run,
+    start,
+    summary,
+    table,
+    train,
+    wait_for_checkpoint,
+    wait_until,
+)
+
+
+@pytest.fixture(scope="module")
+def begun(tmp_path_factory, full):
+    config = full | {"train.duration": "13 steps", "checkpoint.every": "1 step"}
+    return train(tmp_path_factory.mktemp("begun"), config)
+
+
+@pytest.fixture
+def folder(tmp_path, begun):
+    return shutil.copytree(begun, tmp_path / "run")
+
+
+@pytest.fixture
+def job(tmp_path, full):
+    """Two ranks in the middle of a long run."""
+    process = start("train", full | {"train.duration": "9999 epochs"}, "--out", tmp_path, "--ranks", 2)
+    wait_for_checkpoint(process, tmp_path)
+    yield process
+    process.kill()
+    process.communicate(timeout=DEADLINE)
+
+
+def is_gone(pid):
+    try:
+        return ") Z " in Path(f"/proc/{pid}/stat").read_text()
+    except OSError:
+        return True
+
+
+def test_damaged_checkpoints_are_passed_over(full, folder, unbroken):
+    cut, flipped = folder / "checkpoints/step-13/model.safetensors", folder / "checkpoints/step-12/state.safetensors"
+    os.truncate(cut, cut.stat().st_size // 2)
+    data = flipped.read_bytes()
+    flipped.write_bytes(data[:-1] + bytes([data[-1] ^ 1]))
+    message = run("train", full, "--out", folder).stderr
+    assert f"{cut} is damaged" in message
+    assert f"{flipped} is damaged" in message
+    assert "resumed at step 11" in message
+    assert_same_run(folder, unbroken)
+
+
+def test_with_all_damaged_it_does_not_start_over(full, folder):
+    for manifest in folder.glob("checkpoints/*/manifest.json"):
+        manifest.write_text("")
+    before = records(folder)
+    assert "every checkpoint" in refusal("train", full, "--out", folder)
+    assert records(folder) == before
+
+
+def test_a_full_disk_keeps_the_last_checkpoint(full, folder, unbroken):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (16384, 16384))
+
+    config = full | {"checkpoint": {"every": "1 step", "keep": 1}}
+    message = run("train", config, "--out", folder, "--ranks", 2, status=1, preexec_fn=limit_files).stderr
+    assert str(folder) in message.splitlines()[-1]
+    assert "File too large" in message.splitlines()[-1]
+    assert checkpoint_steps(folder)[-1] == 13
+    assert_same_run(train(folder, config), unbroken)
+
+
+@pytest.mark.parametrize("rank", [0, 1])
+def test_a_dead_rank_ends_the_job_and_is_named(job, rank):
+    ranks = children_of(job)
+    os.kill(ranks[rank], signal.SIGKILL)
+    assert f"rank {rank} was ended by signal 9" in job.communicate(timeout=DEADLINE)[1].splitlines()[-1]
+    assert job.returncode == 1
+    assert all(map(is_gone, ranks))
+
+
+def test_no_rank_outlives_the_launcher(job):
+    ranks = children_of(job)
+    assert len(ranks) == 2
+    job.kill()
+    wait_until(lambda: all(map(is_gone, ranks)))
+
+
+def test_a_second_process_on_a_live_folder_is_refused(tmp_path, full, job):
+    assert "another lockstep is training" in refusal("train", full, "--out", tmp_path, "--overwrite")
+    assert job.poll() is None
+
+
+def test_divergence_has_its_own_status_and_names_the_samples(tmp_path, full):
+    config = full | {"optimizer.lr": 1e30, "train.max_skipped_steps": 2}
+    message = run("train", config, "--out", tmp_path, "--ranks", 2, status=3).stderr
+    assert "3 steps were not finite" in message
+    assert (summary(tmp_path)["status"], summary(tmp_path)["skipped_steps"]) == ("diverged", 3)
+    skipped = table(tmp_path / "skipped.csv")
+    assert len({row["step"] for row in skipped}) == 3
+    assert skipped[0]["sample"] in message
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_mixed_precision_sees_each_update(tmp_path, full, precision):
+    config = full | {"augment": [], "model.dropout": 0, "data.limit": 12, "train": {"batch_size": 12, "threads": 1}}
+    out = train(tmp_path, config, {"train.precision": precision, "train.loss_scale": 1024, "eval.every": "never"})
+    losses = [record["loss"] for record in records(out, "train")]
+    assert losses[-1] < losses[0] / 10

@@ -1,0 +1,11 @@
+// The .cu files, compiled as plain C++ against the emulation. They take the place of the real ones when linking.
+#include "kernels/crop.cu"
+#include "kernels/norm_act.cu"
+#include "kernels/with_kernels.cpp"
+#include "support/devices.h"
+
+namespace lockstep {
+
+std::optional<at::Device> kernel_device() { return at::kCPU; }
+
+}  // namespace lockstep

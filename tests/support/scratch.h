@@ -1,0 +1,47 @@
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include <string>
+#include <vector>
+
+#include "core/config/value.h"
+#include "core/files.h"
+#include "distributed/group.h"
+
+namespace lockstep {
+
+/// A folder that is removed with this object.
+class Scratch {
+ public:
+  Scratch();
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch();
+
+  [[nodiscard]] fs::path operator/(const std::string& name) const { return path_ / name; }
+
+  /// Writes 40 random 12 x 12 images of 3 classes, and returns the overrides that train a tiny ResNet on them.
+  [[nodiscard]] std::vector<std::string> tiny_classification(std::vector<std::string> more = {}) const;
+
+ private:
+  fs::path path_;
+};
+
+Value config_from(const std::vector<std::string>& overrides);
+
+/// Calls `body` once a rank, on threads that can form a Group over loopback.
+void run_as_ranks(int64_t ranks, const std::function<void(const Placement&)>& body);
+
+/// Runs each test on the CPU, and on a GPU if there is one.
+class OnEachDevice : public ::testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override;
+
+  Scratch scratch;
+};
+
+#define INSTANTIATE_ON_EACH_DEVICE(suite) \
+  INSTANTIATE_TEST_SUITE_P(On, suite, ::testing::Values("cpu", "cuda"), [](const auto& device) { return device.param; })
+
+}  // namespace lockstep

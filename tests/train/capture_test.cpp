@@ -1,0 +1,141 @@
+// Whether a step can be captured, shown without a GPU: two steps make the same calls and read nothing back.
+#include "core/console.h"
+#include "support/scratch.h"
+#include "support/toy_task.h"
+#include "tasks/registry.h"
+#include "train/op_trace.h"
+#include "train/step.h"
+
+namespace lockstep {
+namespace {
+
+using ::testing::Contains;
+using ::testing::HasSubstr;
+
+/// Steps of a job on the CPU, each on freshly loaded micro-batches.
+struct Stepper {
+  Stepper(const TaskKinds& tasks, const std::vector<std::string>& overrides, cuda::Recorder recorder = {})
+      : config(Scope(config_from(overrides)), tasks), step(job, group, std::move(recorder)) {
+    job.place_data();
+  }
+
+  [[nodiscard]] std::vector<TensorMap> load() const {
+    SampleStream stream(job.catalog.splits()[Split::kTrain], config.seed);
+    std::vector<TensorMap> loaded(job.plan.micro_batches());
+    for (int64_t i = 0; i < std::ssize(loaded); ++i)
+      loaded[i] = job.dataset->load(job.plan.pick(stream, clock.position, i));
+    return loaded;
+  }
+
+  QueuedStep run(const std::vector<TensorMap>& loaded) {
+    size_t next = 0;
+    QueuedStep queued = step.run(clock, [&] { return loaded.at(next++); }, {});
+    clock.advance();
+    return queued;
+  }
+
+  RunConfig config;
+  Device device{"cpu", 0};
+  Group group{{}, at::kCPU};
+  Job job{config, device, {}};
+  Step step;
+  Clock clock = job.clock();
+};
+
+void expect_capturable(Stepper& stepper, const std::function<std::vector<TensorMap>()>& load) {
+  std::vector<std::vector<std::string>> calls;
+  std::set<double> rates;
+  for (int i = 0; i < 2; ++i) {
+    const auto loaded = load();
+    const OpTrace trace;
+    rates.insert(stepper.run(loaded).rate);
+    EXPECT_EQ(trace.obstacle(), "");
+    calls.push_back(trace.calls());
+  }
+  ASSERT_EQ(rates.size(), 2);
+  EXPECT_THAT(calls[0], Contains(HasSubstr("aten::_fused_")));
+  ASSERT_EQ(calls[0].size(), calls[1].size());
+  for (size_t i = 0; i < calls[0].size(); ++i) ASSERT_EQ(calls[0][i], calls[1][i]);
+}
+
+TEST(Capture, ClassificationStepsMakeTheSameCalls) {
+  const std::vector<std::vector<std::string>> variants{
+      {"optimizer={name: sgd, dampening: 0.1}", "data.resident=true"},
+      {"optimizer={name: adam, amsgrad: true}", "data.resident=false", "train.precision=bf16"},
+      {"optimizer={name: adamw, groups: [{match: 'fc.*', lr: 0.1}]}", "train.precision=fp16", "model.name=resnet50",
+       "train.deterministic=false", "loss.label_smoothing=0.1", "model.stem=standard"}};
+  const Scratch scratch;
+  for (const auto& variant : variants) {
+    SCOPED_TRACE(variant[0]);
+    Stepper stepper(all_tasks(), scratch.tiny_classification(variant));
+    expect_capturable(stepper, [&] { return stepper.load(); });
+  }
+}
+
+TEST(Capture, StepsWithVaryingCountsMakeTheSameCalls) {
+  Stepper stepper(toy::tasks(), {"task=toy", "data={path: /, split: none}", "train.batch_size=2"});
+  int64_t first = 0;  // Two known targets and then none, in one bucket.
+  expect_capturable(stepper, [&] {
+    const int64_t id = std::exchange(first, 6);
+    return std::vector{stepper.job.dataset->load({{id, id + 1}})};
+  });
+}
+
+TEST(Capture, TraceSeesAChangedScalar) {
+  const Tensor x = at::ones(3);
+  const auto calls_of = [&](double factor) {
+    const OpTrace trace;
+    static_cast<void>(x * factor);
+    return trace.calls();
+  };
+  EXPECT_EQ(calls_of(2), calls_of(2));
+  EXPECT_NE(calls_of(2), calls_of(3));
+}
+
+TEST(Capture, TraceSeesValuesBeingReadBack) {
+  const Tensor x = at::ones(3);
+  const std::map<std::string, std::function<void()>> readers{{"aten::item", [&] { x.sum().item<double>(); }},
+                                                             {"aten::nonzero", [&] { x.nonzero(); }},
+                                                             {"aten::index", [&] { x.index({x > 0}); }},
+                                                             {"aten::_unique2", [&] { at::_unique2(x); }}};
+  for (const auto& [name, read] : readers) {
+    const OpTrace trace;
+    read();
+    EXPECT_THAT(trace.obstacle(), HasSubstr(name + " makes"));
+  }
+}
+
+/// Like a graph, it runs nothing when recording, and replays on the tensors that it recorded with.
+cuda::Recorder counting_recorder(int& graphs) {
+  return [&graphs](const std::function<void()>& work) {
+    ++graphs;
+    return work;
+  };
+}
+
+TEST(Replayer, GivesTheSameBitsWithAGraphForEachPhaseAndBucket) {
+  const std::vector<std::string> config{"task=toy", "data={path: /, split: none}",
+                                        "train={batch_size: 8, micro_batch_size: 4}"};
+  int graphs = 0;
+  Stepper plain(toy::tasks(), config), replayed(toy::tasks(), config, counting_recorder(graphs));
+  for (int i = 0; i < 8; ++i) {
+    EXPECT_EQ(plain.step.read(plain.run(plain.load())).losses,
+              replayed.step.read(replayed.run(replayed.load())).losses);
+  }
+  EXPECT_TRUE(plain.job.model.flat().equal(replayed.job.model.flat()));
+  EXPECT_EQ(graphs, 2 + 2 + 1);  // Prepare and pass in two buckets, and the update.
+}
+
+TEST(Replayer, SaysWhyItRunsAPhaseUncaptured) {
+  int graphs = 0;
+  Replayer replayer(counting_recorder(graphs));
+  const auto phase = [](const TensorMap& in) { return TensorMap{{"y", in.at("x") * in.at("x").sum().item<double>()}}; };
+  for (const double value : {2.0, 3.0}) {
+    EXPECT_EQ(replayer.run("pass", {{"x", at::full(1, value)}}, phase).at("y").item<double>(), value * value);
+  }
+  EXPECT_EQ(graphs, 0);
+  EXPECT_THAT(console::warnings(), Contains(HasSubstr("uncaptured, which is slower, because aten::item")));
+}
+
+}  // namespace
+}  // namespace lockstep

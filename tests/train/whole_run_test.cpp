@@ -1,0 +1,128 @@
+// Whole runs in this process, on each device. scripts/gpu-check relies on these.
+#include "core/text.h"
+#include "formats/safetensors.h"
+#include "support/devices.h"
+#include "support/scratch.h"
+#include "support/toy_task.h"
+#include "tasks/registry.h"
+#include "train/commands.h"
+#include "train/storage/checkpoint.h"
+
+namespace lockstep {
+namespace {
+
+class WholeRun : public OnEachDevice {
+ protected:
+  /// Trains in the folder `name`, and returns its last checkpoint.
+  Checkpoint train(const TaskKinds& tasks, const std::string& name, const std::vector<std::string>& overrides,
+                   const Placement& placement = {}) {
+    const Json summary = train_run({tasks, placement, GetParam()}, {.out = scratch / name, .overrides = overrides});
+    return Checkpoint::read(checkpoint_path(scratch / name, summary.at("step")));
+  }
+
+  Checkpoint classify(const std::string& name, const std::vector<std::string>& more, const Placement& placement = {}) {
+    return train(all_tasks(), name, scratch.tiny_classification(more), placement);
+  }
+
+  static std::vector<std::string> toy_config(std::vector<std::string> more) {
+    more.insert(more.begin(),
+                {"task=toy", "data={path: /, split: none}", "optimizer={lr: 0.1, momentum: 0, weight_decay: 0}",
+                 "schedule=constant", "train={batch_size: 16, duration: 3 steps, deterministic: true}"});
+    return more;
+  }
+
+  static void expect_same_bits(const Checkpoint& a, const Checkpoint& b) {
+    for (const auto part : {&Checkpoint::model, &Checkpoint::average, &Checkpoint::best, &Checkpoint::state}) {
+      ASSERT_EQ((a.*part).size(), (b.*part).size());
+      for (const auto& [name, tensor] : a.*part) EXPECT_TRUE(tensor.equal((b.*part).at(name))) << name;
+    }
+  }
+};
+INSTANTIATE_ON_EACH_DEVICE(WholeRun);
+
+TEST_P(WholeRun, CapturedEqualsUncaptured) {
+  for (const std::string precision : {"fp32", "bf16", "fp16"}) {
+    SCOPED_TRACE(precision);
+    const std::string setting = "train.precision=" + precision;
+    expect_same_bits(classify(precision + "-captured", {setting, "train.capture=true", "train.run_ahead=3"}),
+                     classify(precision + "-plain", {setting, "train.capture=false", "train.run_ahead=0"}));
+  }
+}
+
+TEST_P(WholeRun, ResumedEqualsUnbroken) {
+  for (const std::string resident : {"data.resident=true", "data.resident=false"}) {
+    classify(resident + "-resumed", {resident, "optimizer=adamw", "train.duration=5 steps"});
+    expect_same_bits(classify(resident + "-resumed", {resident, "optimizer=adamw"}),
+                     classify(resident, {resident, "optimizer=adamw"}));
+  }
+}
+
+TEST_P(WholeRun, OneRankThroughItsBackEndEqualsNone) {
+  for (const std::string mode : {"train.deterministic=true", "train.deterministic=false"}) {
+    Checkpoint through;
+    const auto config = toy_config({mode, "train.micro_batch_size=6"});
+    run_as_ranks(
+        1, [&](const Placement& placement) { through = train(toy::tasks(), mode + "-group", config, placement); });
+    expect_same_bits(through, train(toy::tasks(), mode, config));
+  }
+}
+
+TEST_P(WholeRun, OneStepAgreesWithFloat64OnTheCpu) {
+  const auto config = [&](const char* precision) {
+    return scratch.tiny_classification({precision, "model.dropout=0", "train.duration=1 step"});
+  };
+  train_run({all_tasks(), {}, "cpu"}, {.out = scratch / "reference", .overrides = config("train.precision=fp64")});
+  const Checkpoint reference = Checkpoint::read(checkpoint_path(scratch / "reference", 1));
+  for (const auto& [name, tensor] : train(all_tasks(), "run", config("train.precision=fp32")).state) {
+    EXPECT_LT(relative_error(tensor, reference.state.at(name)), 1e-4) << name;  // The velocity: the clipped gradient.
+  }
+}
+
+TEST_P(WholeRun, LossIsDividedByTheCountOverAllMicroBatches) {
+  const Tensor known = toy::targets().isfinite(), x = toy::inputs().index({known}), y = toy::targets().index({known});
+  Tensor weight = at::ones(toy::kFeatures);
+  for (int step = 0; step < 3; ++step) {
+    const Tensor errors = x.mv(weight) + 0.5 - y;
+    weight = weight - 0.1 * x.t().mv(2 * errors + errors.sign()) / y.numel();
+  }
+  for (const std::string size : {"16", "4", "1"}) {
+    const Checkpoint run = train(toy::tasks(), size, toy_config({"train.micro_batch_size=" + size}));
+    EXPECT_LT(relative_error(run.model.at("weight"), weight), 1e-6) << size;
+    EXPECT_EQ(run.model.at("frozen").item<double>(), 0.5);
+    EXPECT_TRUE(run.model.at("unused").equal(at::ones(2)));
+    EXPECT_EQ(run.state.at("task/known_so_far").item<double>(), 3 * y.numel());
+  }
+}
+
+TEST_P(WholeRun, ANonFiniteStepChangesNothingAndNamesItsSample) {
+  const auto config = [](const char* duration) {
+    return toy_config({"poison=2", "train.micro_batch_size=1", "train.ema_decay=0.5", "train.clip_norm=1",
+                       "optimizer.momentum=0.9", "optimizer.dampening=0.5", duration});
+  };
+  const Checkpoint after = train(toy::tasks(), "run", config("train.duration=2 steps"));
+  expect_same_bits(after, train(toy::tasks(), "start", config("train.duration=0 steps")));
+  EXPECT_EQ(after.progress.position, 32);
+  EXPECT_EQ(read_file(scratch / "run/skipped.csv"), "step,sample\n1,row2\n2,row2\n");
+}
+
+class RanksOnCpu : public WholeRun {};
+INSTANTIATE_TEST_SUITE_P(On, RanksOnCpu, ::testing::Values("cpu"));
+
+TEST_P(RanksOnCpu, CountsAndSkipsAreSharedByRanksWithAndWithoutWork) {
+  const auto config = [](const char* poison) {
+    return toy_config(
+        {poison, "train.batch_size=4", "train.micro_batch_size=2", "train.duration=8 steps", "train.threads=1"});
+  };
+  for (const char* poison : {"poison=null", "poison=9"}) {
+    const Checkpoint alone = train(toy::tasks(), poison, config(poison));
+    EXPECT_EQ(alone.progress.skipped_steps, std::string(poison) == "poison=9" ? 2 : 0);
+    for (const int64_t ranks : {2, 3}) {
+      run_as_ranks(ranks, [&](const Placement& placement) {
+        expect_same_bits(train(toy::tasks(), fmt::format("{}-{}", poison, ranks), config(poison), placement), alone);
+      });
+    }
+  }
+}
+
+}  // namespace
+}  // namespace lockstep
