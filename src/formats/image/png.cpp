@@ -24,8 +24,9 @@ struct PngDecoder {
 }  // namespace
 
 StoredImage decode_png(std::string_view bytes) {
-  PngDecoder decoder;
-  auto& [png, info] = decoder;
+  const PngDecoder decoder;
+  png_struct* png = decoder.png;
+  png_info* info = decoder.info;
   ByteReader reader(bytes);
   png_set_read_fn(png, &reader, [](png_structp self, png_bytep out, size_t count) {
     std::ranges::copy(static_cast<ByteReader*>(png_get_io_ptr(self))->take(count), out);
