@@ -11,12 +11,13 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import graphs
 import resnets
 import torch
 from safetensors.torch import load_file
 from workload import Config, Workload
 
-WORKLOADS = resnets.WORKLOADS
+WORKLOADS = resnets.WORKLOADS | graphs.WORKLOADS
 PEERS = {"eager": None, "compiled": "default", "graphs": "reduce-overhead"}  # The modes of torch.compile.
 TIMINGS = 5
 BATCHES_OF_DATA = 4
@@ -49,6 +50,9 @@ class Bench:
         one_step = {"train.duration": "1 step", "train.precision": "fp32", "optimizer.lr": 0}
         ours = self.train(self.batch_size, self.workload.plain | one_step)[0]["loss"]
         model = self.workload.model()
+        for module in model.modules():
+            if isinstance(module, torch.nn.Dropout):
+                module.eval()
         model.get_submodule("net").load_state_dict(load_file(self.folder / "run/last.safetensors"))
         batch = next(self.workload.batches(self.folder / "data", self.batch_size, self.device))
         with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
@@ -58,7 +62,9 @@ class Bench:
 
     def time_lockstep(self) -> list[float]:
         timed: Config = {"train.duration": f"{(1 + TIMINGS) * self.steps} steps", "log.every": f"{self.steps} steps"}
-        records = self.train(BATCHES_OF_DATA * self.batch_size, timed | {"train.deterministic": False})
+        records = self.train(
+            BATCHES_OF_DATA * self.batch_size, timed | {"train.deterministic": False, "eval.every": "never"}
+        )
         return [self.batch_size / record["samples_per_second"] for record in records[1:]]
 
     def time_peer(self, mode: str | None) -> list[float]:

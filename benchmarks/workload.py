@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 Config = dict[str, object]
-Batch = tuple[torch.Tensor, ...]
+Batch = tuple[object, ...]
 
 
 @dataclass(frozen=True)

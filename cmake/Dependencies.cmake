@@ -6,6 +6,12 @@ pkg_check_modules(core_libraries REQUIRED IMPORTED_TARGET yaml-cpp tomlplusplus 
 pkg_check_modules(format_libraries REQUIRED IMPORTED_TARGET libjpeg libpng libtiff-4 libwebp libexif stb libarchive)
 pkg_check_modules(cli_libraries REQUIRED IMPORTED_TARGET CLI11)
 
+# Debian's RDKit has no CMake config.
+find_path(rdkit_headers GraphMol/ROMol.h PATH_SUFFIXES rdkit REQUIRED)
+add_library(rdkit INTERFACE IMPORTED)
+target_include_directories(rdkit INTERFACE ${rdkit_headers})
+target_link_libraries(rdkit INTERFACE RDKitSmilesParse RDKitChemTransforms RDKitGraphMol RDKitRDGeneral)
+
 # The torch wheel holds Gloo's code but not the headers that c10d includes. Only declarations are taken from here.
 find_path(gloo_headers gloo/context.h REQUIRED)
 

@@ -11,11 +11,14 @@ function(build_as_one_unit target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endfunction()
 
-# add_layer(NAME [SOURCES file...] [USES target...]): a static library, of all .cpp files in NAME/ unless listed.
+# add_layer(NAME [FOLDER path | SOURCES file...] [USES target...]): a static library, by default of all files in NAME/.
 function(add_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "SOURCES;USES")
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" "FOLDER" "SOURCES;USES")
+  if(NOT layer_FOLDER)
+    set(layer_FOLDER ${name})
+  endif()
   if(NOT layer_SOURCES)
-    file(GLOB_RECURSE layer_SOURCES CONFIGURE_DEPENDS ${name}/*.cpp)
+    file(GLOB_RECURSE layer_SOURCES CONFIGURE_DEPENDS ${layer_FOLDER}/*.cpp)
   endif()
   add_library(${name} STATIC ${layer_SOURCES})
   target_link_libraries(${name} PUBLIC ${layer_USES})

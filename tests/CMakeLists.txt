@@ -1,14 +1,20 @@
 find_package(GTest REQUIRED)
 
 # Built once and linked twice: to the real kernels, which need a GPU, and to their emulation on the CPU.
-add_library(kernel_tests OBJECT kernels/crop_test.cpp kernels/norm_act_test.cpp)
+add_library(kernel_tests OBJECT kernels/crop_test.cpp kernels/graph_rows_test.cpp kernels/norm_act_test.cpp)
 target_include_directories(kernel_tests PUBLIC .)
 target_link_libraries(kernel_tests PUBLIC kernels GTest::gmock_main)
 build_as_one_unit(kernel_tests)
 
+file(GLOB sources CONFIGURE_DEPENDS graph/*.cpp)
+add_library(graph_tests OBJECT ${sources})
+target_include_directories(graph_tests PUBLIC .)
+target_link_libraries(graph_tests PUBLIC tasks GTest::gmock)
+build_as_one_unit(graph_tests)
+
 file(GLOB sources CONFIGURE_DEPENDS core/*.cpp formats/*.cpp data/*.cpp train/*.cpp support/*.cpp)
 add_executable(unit_tests ${sources})
-target_link_libraries(unit_tests PUBLIC kernel_tests tasks)
+target_link_libraries(unit_tests PUBLIC kernel_tests graph_tests)
 build_as_one_unit(unit_tests)
 
 add_executable(emulated_kernel_tests kernels/emulated/emulated_kernels.cpp)

@@ -42,6 +42,7 @@ void add_train(CLI::App& app, Invocation& invocation);
 void add_check(CLI::App& app, Invocation& invocation);
 void add_eval(CLI::App& app, Invocation& invocation);
 void add_predict(CLI::App& app, Invocation& invocation);
+void add_score(CLI::App& app, Invocation& invocation);
 void add_options(CLI::App& app, Invocation& invocation);
 
 }  // namespace lockstep::cli

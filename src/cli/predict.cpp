@@ -25,6 +25,8 @@ void add_predict(CLI::App& app, Invocation& invocation) {
                                                       "Files, folders or archives, and any KEY=VALUE overrides")
       ->required()
       ->type_name("INPUT");
+  command->add_option("--ensemble", request->ensemble, "More models; write the mean and the spread of all")
+      ->type_name("MODEL");
   command->add_option("--out", request->out, "The folder for the results")->required()->type_name("DIR");
 }
 

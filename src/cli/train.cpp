@@ -13,7 +13,7 @@ void tell_summary(const Json& summary) {
     return;
   }
   say("done    {} in {}{}", counted(step, "step"), format_seconds(summary.at("seconds")),
-      summary.at("stopped_early") ? ", stopped early by eval.patience" : "");
+      summary.at("stopped_early") ? ", stopped early by " + summary.value("stopped_by", "eval.patience") : "");
   const Json& best = summary.at("best");
   const std::string score = best.is_null()
                                 ? "the last weights"

@@ -52,6 +52,7 @@ void print_error(std::string_view message) {
 void show_status(std::string_view line) { write(std::string(line), true); }
 
 void warn(std::string message) {
+  if (std::ranges::count(warnings(), message) > 0) return;  // The models of an ensemble each read the data.
   print("warning: " + message);
   const std::scoped_lock lock(screen().mutex);
   screen().warnings.push_back(std::move(message));

@@ -13,4 +13,7 @@ inline std::string to_text(const Json& json, int indent = -1) {
   return json.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
+/// Whether `to_text` keeps it as it is.
+inline bool is_utf8(const std::string& text) { return Json::parse(to_text(text)) == text; }
+
 }  // namespace lockstep

@@ -19,7 +19,7 @@ void append(SampleIds& ids, const SampleIds& more) { ids.insert(ids.end(), more.
 
 }  // namespace
 
-Catalog::Catalog(Dataset& dataset, const DataConfig& config, int64_t threads) {
+Catalog::Catalog(Dataset& dataset, DataConfig& config, int64_t threads) {
   const auto add = [&](const char* key, const fs::path& root) {
     if (!fs::exists(root)) config.scope()[key].refuse(root.string() + " does not exist");
     return add_root(dataset, root);
@@ -36,6 +36,7 @@ Catalog::Catalog(Dataset& dataset, const DataConfig& config, int64_t threads) {
   SampleIds offered = splits_[Split::kTrain];
   inspect(dataset, config, threads);
   const Splits given = splits_;
+  settle_split_options(config, samples_, given, dataset.usual_test_fraction());
   splits_ = make_splits(config, samples_, given);
   splits_are_ours_ = splits_.ids != given.ids;
   warn_of_leaks();
@@ -72,6 +73,7 @@ void Catalog::inspect(Dataset& dataset, const DataConfig& config, int64_t thread
   std::string report;
   for (size_t i = 0; i < ids.size(); ++i) {
     hashes_[ids[i]] = inspections[i].hash;
+    samples_[ids[i]].scaffold = inspections[i].scaffold;
     if (inspections[i].problem.empty()) continue;
     unreadable[ids[i]] = true;
     skipped_.push_back(location(ids[i]));

@@ -12,7 +12,7 @@ namespace lockstep {
 class Catalog {
  public:
   /// The data of a run, split as `config` says.
-  Catalog(Dataset& dataset, const DataConfig& config, int64_t threads);
+  Catalog(Dataset& dataset, DataConfig& config, int64_t threads);
 
   /// All samples under `roots`, as a test split.
   Catalog(Dataset& dataset, const DataConfig& config, const std::vector<fs::path>& roots, int64_t threads);

@@ -15,20 +15,21 @@ struct DataConfig : Section {
       optional<fs::path>("val", {}, "Validation data, in place of any under data.path.", OnResume::kAllow);
   std::optional<fs::path> test =
       optional<fs::path>("test", {}, "Test data, in place of any under data.path.", OnResume::kAllow);
-  std::string split = option<std::string>(
-      "split", "given", one_of({"given", "random", "stratified", "none"}),
-      "Keep the data's own validation split, cut a new one from training and validation data, or train on both.");
+  Auto<std::string> split = automatic<std::string>(
+      "split", one_of({"given", "random", "stratified", "scaffold", "none"}),
+      "Keep the data's own validation split, cut a new one, or train on both; scaffold for molecules that have none.");
   double val_fraction =
       option("val_fraction", 0.1, share(), "Share of the samples in a validation split that lockstep cuts.");
-  double test_fraction =
-      option("test_fraction", 0.0, share(), "Share of the samples to cut for testing, if the data has no test split.");
+  Auto<double> test_fraction = automatic<double>(
+      "test_fraction", share(),
+      "Share of the samples to cut for testing, if the data has no test split; 0.1 for graphs with no splits, else 0.");
   int64_t split_seed =
       option<int64_t>("split_seed", 0, {}, "Seed of the cut; apart from `seed`, so that repeats share a split.");
   std::optional<int64_t> folds = optional<int64_t>("folds", within(2, 1000), "Number of folds for cross-validation.");
   int64_t fold = option<int64_t>("fold", 0, at_least(0), "The fold to validate on, counted from 0.");
   std::optional<std::string> group = optional<std::string>(
       "group", {},
-      "A regular expression that finds a patient or slide in a sample's path. A group is never cut in two.");
+      "What is never cut in two, such as a patient: a regular expression for a sample's path, or a table's column.");
   std::optional<int64_t> limit =
       optional<int64_t>("limit", at_least(1), "Use only the first samples of each split, for a trial run.");
   bool skip_unreadable =

@@ -36,15 +36,18 @@ struct Splits {
 
 /// What the engine knows of a sample.
 struct Sample {
-  std::string name;             ///< Within its root: a path, or a file and a row.
-  Split split = Split::kTrain;  ///< Where the data itself puts it.
-  std::string stratum;          ///< Stratified splits keep the share of each.
+  std::string name;                     ///< Within its root: a path, or a file and a row.
+  Split split = Split::kTrain;          ///< Where the data itself puts it.
+  std::string stratum;                  ///< Stratified splits keep the share of each.
+  std::optional<std::string> group;     ///< Where the data gives one for `data.group`.
+  std::optional<std::string> scaffold;  ///< Of a molecule, once it has been inspected.
 };
 
 /// What reading a sample showed.
 struct Inspection {
   uint64_t hash = 0;    ///< Of its inputs and targets.
   std::string problem;  ///< Why it cannot be used; empty if it can.
+  std::optional<std::string> scaffold;
 };
 
 /// The samples of one batch.
@@ -66,6 +69,12 @@ class Dataset {
 
   /// Reads these samples in full.
   virtual std::vector<Inspection> inspect(const SampleIds& ids, int64_t threads) = 0;
+
+  /// The share to cut for testing by default, when the data has no splits at all.
+  [[nodiscard]] virtual double usual_test_fraction() const { return 0; }
+
+  /// Refuses a split on which `metric` would be undefined.
+  virtual void check_scorable(const std::string& /*metric*/, Split /*split*/, const SampleIds& /*ids*/) const {}
 
   /// Settles the automatic options that depend on the data, and refuses what does not fit them. Statistics come from
   /// the training split. Classes come from `offered`: all that was there to train on, before any limit or cut.

@@ -8,6 +8,7 @@
 #include "core/console.h"
 #include "core/random.h"
 #include "core/text.h"
+#include "data/scaffold_split.h"
 
 namespace lockstep {
 namespace {
@@ -18,6 +19,7 @@ class Grouping {
   Grouping(const DataConfig& config, const std::string& pattern) : place_(config.scope()["group"]), pattern_(pattern) {}
 
   std::string operator()(const Sample& sample) const {
+    if (sample.group) return *sample.group;
     std::smatch match;
     if (!std::regex_search(sample.name, match, pattern_))
       place_.refuse(fmt::format("the pattern finds nothing in '{}'", sample.name));
@@ -33,7 +35,9 @@ class Grouping {
 std::vector<SampleIds> shuffled_groups(const DataConfig& config, const std::vector<Sample>& samples,
                                        const SampleIds& pool) {
   std::vector<SampleIds> groups;
-  if (config.group) {
+  if (*config.split == "scaffold") {
+    groups = scaffold_groups(samples, pool);
+  } else if (config.group) {
     const Grouping group_of(config, *config.group);
     std::map<std::string, SampleIds> by_name;
     for (const int64_t id : pool) by_name[group_of(samples[id])].push_back(id);
@@ -53,7 +57,7 @@ std::vector<SampleIds> deal(const DataConfig& config, const std::vector<Sample>&
   std::vector<std::map<std::string, double>> held(shares.size());
   for (const SampleIds& group : shuffled_groups(config, samples, pool)) {
     std::map<std::string, double> strata;
-    for (const int64_t id : group) strata[config.split == "random" ? "" : samples[id].stratum] += 1;
+    for (const int64_t id : group) strata[*config.split == "random" ? "" : samples[id].stratum] += 1;
     // Among equal claims the smaller part comes first, so that the remainders of the strata even out over folds.
     std::pair least{std::numeric_limits<double>::infinity(), 0.0};
     size_t chosen = 0;
@@ -88,8 +92,9 @@ SampleIds cut(const DataConfig& config, const std::vector<Sample>& samples, Samp
 SampleIds cut_fold(const DataConfig& config, const std::vector<Sample>& samples, SampleIds& pool, int64_t folds) {
   const auto parts = deal(config, samples, pool, std::vector<double>(folds, 1));
   if (std::ranges::any_of(parts, &SampleIds::empty)) {
-    config.scope()["folds"].refuse(
-        fmt::format("there are too few {} for {} folds", config.group ? "groups" : "samples", folds));
+    config.scope()["folds"].refuse(fmt::format("there are too few {} for {} folds",
+                                               config.group || *config.split == "scaffold" ? "groups" : "samples",
+                                               folds));
   }
   std::erase_if(pool, [&](int64_t id) { return std::ranges::binary_search(parts[config.fold], id); });
   return parts[config.fold];
@@ -113,15 +118,17 @@ void warn_of_straddling_groups(const Grouping& group_of, const std::vector<Sampl
 
 void check_split_options(const DataConfig& config) {
   const Scope& scope = config.scope();
+  const std::string split = config.split ? *config.split : "given";
   if (config.folds && config.fold >= *config.folds) {
     scope["fold"].complain(fmt::format("with {} folds it runs from 0 to {}", *config.folds, *config.folds - 1));
   }
   if (!config.folds && config.fold > 0) scope["fold"].complain("it needs data.folds, the number of folds");
-  if (config.folds && config.split == "none") scope["folds"].complain("it contradicts data.split: none");
-  if (config.val && (config.folds || config.split != "given")) {
+  if (config.folds && split == "none") scope["folds"].complain("it contradicts data.split: none");
+  if (config.val && (config.folds || split != "given")) {
     scope["val"].complain(
         "it is used as it is, so it needs data.split: given and no folds; or list it under data.path");
   }
+  if (config.group && split == "scaffold") scope["group"].complain("it contradicts data.split: scaffold");
   try {
     static_cast<void>(std::regex(config.group.value_or("")));
   } catch (const std::regex_error& error) {
@@ -129,25 +136,39 @@ void check_split_options(const DataConfig& config) {
   }
 }
 
+void settle_split_options(DataConfig& config, const std::vector<Sample>& samples, const Splits& given,
+                          double usual_test_fraction) {
+  const bool has_val = !given[Split::kVal].empty(), has_test = !given[Split::kTest].empty();
+  const bool by_scaffold = !has_val && !config.group && have_scaffolds(samples, given[Split::kTrain]);
+  const std::string& split = config.split.settle(by_scaffold ? "scaffold" : "given");
+  config.test_fraction.settle(has_val || has_test || config.folds || split == "none" ? 0 : usual_test_fraction);
+}
+
 Splits make_splits(const DataConfig& config, const std::vector<Sample>& samples, Splits given) {
   auto& [train, val, test] = given.ids;
-  if (config.split != "given" || config.folds) {
+  const std::string& split = *config.split;
+  const double test_fraction = test.empty() ? *config.test_fraction : 0;
+  if (split == "scaffold" && !have_scaffolds(samples, train)) {
+    if (!val.empty() && !config.folds) return given;  // A reader keeps its own split here only if that is by scaffold.
+    config.split.refuse("a scaffold split needs SMILES; use random or stratified");
+  }
+  if (split != "given" || config.folds) {
     train.insert(train.end(), val.begin(), val.end());
     std::ranges::sort(train);
     val.clear();
   }
   if (train.empty()) config.scope()["path"].refuse("there are no training samples here, only validation or test ones");
 
-  double left = 1;
-  if (test.empty() && config.test_fraction > 0) {
-    test = cut(config, samples, train, config.test_fraction, "test_fraction");
-    left -= config.test_fraction;
+  if (split == "scaffold" && !config.folds) {
+    cut_by_scaffold(config, samples, test_fraction, given);
+    return given;
   }
+  if (test_fraction > 0) test = cut(config, samples, train, test_fraction, "test_fraction");
   if (config.folds) {
     val = cut_fold(config, samples, train, *config.folds);
-  } else if (val.empty() && config.split != "none" && config.val_fraction > 0) {
-    val = cut(config, samples, train, std::min(1.0, config.val_fraction / left), "val_fraction");
-    if (config.split == "given") {
+  } else if (val.empty() && split != "none" && config.val_fraction > 0) {
+    val = cut(config, samples, train, std::min(1.0, config.val_fraction / (1 - test_fraction)), "val_fraction");
+    if (split == "given") {
       warn(
           "the data has no validation split, so one of {} is held out from training (data.val_fraction, "
           "data.split_seed)",

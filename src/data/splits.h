@@ -10,6 +10,10 @@ namespace lockstep {
 /// Notes split options that contradict each other.
 void check_split_options(const DataConfig& config);
 
+/// Chooses `data.split` and `data.test_fraction` for the splits that the data has.
+void settle_split_options(DataConfig& config, const std::vector<Sample>& samples, const Splits& given,
+                          double usual_test_fraction);
+
 /// The splits that `config` asks for, from those that the data `given` has. Each is in ascending order.
 Splits make_splits(const DataConfig& config, const std::vector<Sample>& samples, Splits given);
 

@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include "kernels/row_sums.h"
+
 namespace lockstep::kernels {
 
 /// Whether the kernels are in this build.
@@ -19,6 +21,7 @@ struct NormShape {
   Element element;
   int64_t rows;
   int channels;
+  const int32_t* used_rows = nullptr;  ///< On the device. Later rows are padding, and come out as zeros. Null for all.
 
   /// Channels that a thread loads at once: 16 bytes of them where the count allows it.
   [[nodiscard]] int lanes() const {
@@ -56,5 +59,9 @@ struct NormBackward {
 
 void norm_act_forward(const NormShape& shape, const NormForward& arguments, void* stream);
 void norm_act_backward(const NormShape& shape, const NormBackward& arguments, void* stream);
+
+void sum_rows(const SparseSum<float>& operation, void* stream);
+void sum_rows(const MessageSum<float>& operation, void* stream);
+void sum_rows(const MessageGradients<float>& operation, void* stream);
 
 }  // namespace lockstep::kernels

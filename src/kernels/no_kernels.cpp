@@ -13,5 +13,8 @@ void crop(const uint8_t*, const int64_t*, int64_t, int, uint8_t*, void*) { missi
 int64_t NormShape::workspace_floats() const { missing(); }  // NOLINT(readability-convert-member-*)
 void norm_act_forward(const NormShape&, const NormForward&, void*) { missing(); }
 void norm_act_backward(const NormShape&, const NormBackward&, void*) { missing(); }
+void sum_rows(const SparseSum<float>&, void*) { missing(); }
+void sum_rows(const MessageSum<float>&, void*) { missing(); }
+void sum_rows(const MessageGradients<float>&, void*) { missing(); }
 
 }  // namespace lockstep::kernels

@@ -18,11 +18,12 @@ Tensor as_rows(const Tensor& tensor) {
   return aligned ? tensor.contiguous(kLast) : tensor.clone(kLast);
 }
 
-kernels::NormShape shape_of(const Tensor& x) {
+kernels::NormShape shape_of(const Tensor& x, const Tensor& used_rows) {
   static const std::map<at::ScalarType, kernels::Element> kElements{{at::kFloat, kernels::Element::kFloat32},
                                                                     {at::kHalf, kernels::Element::kFloat16},
                                                                     {at::kBFloat16, kernels::Element::kBFloat16}};
-  return {kElements.at(x.scalar_type()), x.numel() / x.size(1), static_cast<int>(x.size(1))};
+  return {kElements.at(x.scalar_type()), x.numel() / x.size(1), static_cast<int>(x.size(1)),
+          used_rows.defined() ? used_rows.const_data_ptr<int32_t>() : nullptr};
 }
 
 Tensor floats_like(const Tensor& x, at::IntArrayRef shape) { return at::empty(shape, x.options().dtype(at::kFloat)); }
@@ -32,12 +33,17 @@ T* pointer_or_null(const Tensor& tensor) {
   return tensor.defined() ? static_cast<T*>(tensor.data_ptr()) : nullptr;
 }
 
+struct Padding {
+  Tensor used_rows;  ///< Undefined if there is none.
+};
+
 struct FusedNormAct : torch::autograd::Function<FusedNormAct> {
   /// `weight` and `bias` repeat members of `norm`, because autograd tracks only direct arguments.
   static Tensor forward(AutogradContext* context, const Tensor& input, const Tensor& weight, const Tensor& bias,
-                        const std::optional<Tensor>& residual, const BatchNormState& norm, Activation activation) {
+                        const std::optional<Tensor>& residual, const BatchNormState& norm, Activation activation,
+                        const Padding& padding) {
     const Tensor x = as_rows(input), skip = residual ? as_rows(*residual) : Tensor();
-    const kernels::NormShape shape = shape_of(x);
+    const kernels::NormShape shape = shape_of(x, padding.used_rows);
     const Tensor statistics = floats_like(x, {3, shape.channels}), workspace = floats_like(x, shape.workspace_floats());
     const Tensor mask =
         activation == Activation::kRelu ? at::empty(shape.mask_bytes(), x.options().dtype(at::kByte)) : Tensor();
@@ -56,7 +62,7 @@ struct FusedNormAct : torch::autograd::Function<FusedNormAct> {
                                .y = y.data_ptr(),
                                .mask = pointer_or_null<uint8_t>(mask)},
                               cuda::current_stream(x.device()));
-    context->save_for_backward({x, mask, statistics});
+    context->save_for_backward({x, mask, statistics, padding.used_rows});
     context->saved_data["residual"] = residual.has_value();
     return y;
   }
@@ -64,7 +70,7 @@ struct FusedNormAct : torch::autograd::Function<FusedNormAct> {
   static variable_list backward(AutogradContext* context, const variable_list& gradients) {
     const variable_list saved = context->get_saved_variables();
     const Tensor &x = saved[0], &mask = saved[1], &statistics = saved[2];
-    const kernels::NormShape shape = shape_of(x);
+    const kernels::NormShape shape = shape_of(x, saved[3]);
     const Tensor dy = as_rows(gradients[0]), dx = at::empty_like(x);
     const Tensor dresidual = context->saved_data["residual"].toBool() ? at::empty_like(x) : Tensor();
     const Tensor sums = floats_like(x, {2, shape.channels}), workspace = floats_like(x, shape.workspace_floats());
@@ -78,7 +84,7 @@ struct FusedNormAct : torch::autograd::Function<FusedNormAct> {
                                 .dx = dx.data_ptr(),
                                 .dresidual = pointer_or_null(dresidual)},
                                cuda::current_stream(x.device()));
-    return {dx, sums[1], sums[0], dresidual, {}, {}};
+    return {dx, sums[1], sums[0], dresidual, {}, {}, {}};
   }
 };
 
@@ -94,7 +100,15 @@ Tensor plain_norm_act(const Tensor& x, const Tensor& residual, const BatchNormSt
 
 Tensor fused_norm_act(const Tensor& x, const Tensor& residual, const BatchNormState& norm, Activation activation) {
   const auto skip = residual.defined() ? std::optional(residual.to(x.scalar_type())) : std::nullopt;
-  return FusedNormAct::apply(x, norm.weight, norm.bias, skip, norm, activation);
+  return FusedNormAct::apply(x, norm.weight, norm.bias, skip, norm, activation, Padding{});
+}
+
+Tensor fused_padded_norm_act(const Tensor& x, const Tensor& used_rows, const BatchNormState& norm,
+                             Activation activation) {
+  const Tensor as_images = x.unsqueeze(2).unsqueeze(3);
+  return FusedNormAct::apply(as_images, norm.weight, norm.bias, std::optional<Tensor>(), norm, activation,
+                             Padding{used_rows})
+      .flatten(1);
 }
 
 Tensor norm_act(const Tensor& x, const Tensor& residual, const BatchNormState& norm, Activation activation,

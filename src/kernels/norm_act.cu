@@ -23,10 +23,11 @@ struct alignas(sizeof(T) * kLanes) Pack {
 /// A block is `height` rows of `width` packs, and strides down the rows. So a thread keeps its channels throughout.
 struct Tiling {
   int64_t rows;
+  const int32_t* used_rows;
   int channels, packs, width, height;
 
   explicit Tiling(const NormShape& shape)
-      : rows(shape.rows), channels(shape.channels), packs(channels / shape.lanes()) {
+      : rows(shape.rows), used_rows(shape.used_rows), channels(shape.channels), packs(channels / shape.lanes()) {
     const int tiles = (packs + kWarp - 1) / kWarp;
     width = (packs + tiles - 1) / tiles;
     height = kThreads / width;
@@ -40,8 +41,15 @@ struct Tiling {
   __device__ int pack() const { return blockIdx.y * width + threadIdx.x % width; }
   __device__ bool active() const { return static_cast<int>(threadIdx.x) < width * height && pack() < packs; }
   __device__ int64_t begin() const { return (int64_t{blockIdx.x} * height + threadIdx.x / width) * packs + pack(); }
-  __device__ int64_t end() const { return active() ? rows * packs : 0; }
+  __device__ int64_t used() const { return used_rows != nullptr ? *used_rows : rows; }
+  __device__ int64_t end() const { return active() ? used() * packs : 0; }
   __device__ int64_t stride() const { return int64_t{gridDim.x} * height * packs; }
+
+  /// Zeroes this thread's packs in the padding rows.
+  template <class Packs>
+  __device__ void clear_padding(Packs* out) const {
+    for (int64_t i = end() + begin(); i < rows * packs; i += stride()) out[i] = {};
+  }
 };
 
 /// The count, mean and summed squared deviation of some values. They merge without the cancellation that ruins
@@ -111,7 +119,7 @@ __global__ void partial_moments(Tiling tiling, const Pack<T, kLanes>* __restrict
     for (int k = 0; k < kLanes; ++k) pivot[k] = first.lane[k];
   }
 #pragma unroll 4
-  for (int64_t i = tiling.begin(); i < tiling.end(); i += tiling.stride()) {
+  for (int64_t i = tiling.begin(), end = tiling.end(); i < end; i += tiling.stride()) {
     const Pack<T, kLanes> in = x[i];
     count += 1;
     for (int k = 0; k < kLanes; ++k) {
@@ -133,11 +141,14 @@ __global__ void finish_moments(NormShape shape, int blocks, NormForward a) {
   if (c >= shape.channels) return;
   const Moments total = total_of(reinterpret_cast<const Moments*>(a.workspace), blocks, c);
   if (threadIdx.x % kWarp != 0) return;
-  const float rows = static_cast<float>(shape.rows), deviation = total.deviation < 0 ? 0 : total.deviation;
-  const float inverse = 1 / sqrtf(deviation / rows + a.epsilon);
-  a.statistics[c] = total.mean;
+  const float rows = static_cast<float>(shape.used_rows != nullptr ? *shape.used_rows : shape.rows);
+  const float deviation = total.deviation < 0 ? 0 : total.deviation;
+  const bool own = rows >= 2;  // Fewer rows have no statistics, and take the running ones.
+  const float inverse = 1 / sqrtf((own ? deviation / rows : a.running_variance[c]) + a.epsilon);
+  a.statistics[c] = own ? total.mean : a.running_mean[c];
   a.statistics[shape.channels + c] = inverse;
   a.statistics[2 * shape.channels + c] = a.weight[c] * inverse;
+  if (!own) return;
   a.running_mean[c] += a.momentum * (total.mean - a.running_mean[c]);
   a.running_variance[c] += a.momentum * (deviation / (rows - 1) - a.running_variance[c]);
 }
@@ -155,7 +166,7 @@ __global__ void normalize(Tiling tiling, const Pack<T, kLanes>* __restrict__ x,
     shift[k] = bias[c];
   }
 #pragma unroll 4
-  for (int64_t i = tiling.begin(); i < tiling.end(); i += tiling.stride()) {
+  for (int64_t i = tiling.begin(), end = tiling.end(); i < end; i += tiling.stride()) {
     const Pack<T, kLanes> in = x[i], skip = residual != nullptr ? residual[i] : Pack<T, kLanes>{};
     Pack<T, kLanes> out;
     unsigned bits = 0;
@@ -168,6 +179,7 @@ __global__ void normalize(Tiling tiling, const Pack<T, kLanes>* __restrict__ x,
     y[i] = out;
     if (mask != nullptr) mask[i] = bits;
   }
+  tiling.clear_padding(y);
 }
 
 template <class T>
@@ -183,7 +195,7 @@ __global__ void partial_gradient_sums(Tiling tiling, const Pack<T, kLanes>* __re
   for (int k = 0; k < kLanes; ++k) mean[k] = tiling.active() ? statistics[tiling.pack() * kLanes + k] : 0;
   GradientSums mine[kLanes] = {};
 #pragma unroll 4
-  for (int64_t i = tiling.begin(); i < tiling.end(); i += tiling.stride()) {
+  for (int64_t i = tiling.begin(), end = tiling.end(); i < end; i += tiling.stride()) {
     const Pack<T, kLanes> gradient = dy[i], in = x[i];
     const unsigned bits = mask != nullptr ? mask[i] : ~0U;
     for (int k = 0; k < kLanes; ++k) {
@@ -209,17 +221,17 @@ __global__ void input_gradient(Tiling tiling, const Pack<T, kLanes>* __restrict_
                                const float* __restrict__ statistics, const float* __restrict__ sums,
                                Pack<T, kLanes>* __restrict__ dx, Pack<T, kLanes>* __restrict__ dresidual) {
   if (!tiling.active()) return;
-  const float rows = static_cast<float>(tiling.rows);
+  const float share = tiling.used() >= 2 ? 1 / static_cast<float>(tiling.used()) : 0;
   float mean[kLanes], scale[kLanes], slope[kLanes], offset[kLanes];
   for (int k = 0; k < kLanes; ++k) {
     const int c = tiling.pack() * kLanes + k;
     mean[k] = statistics[c];
     scale[k] = statistics[2 * tiling.channels + c];
-    slope[k] = -scale[k] * statistics[tiling.channels + c] * sums[tiling.channels + c] / rows;
-    offset[k] = -scale[k] * sums[c] / rows;
+    slope[k] = -scale[k] * statistics[tiling.channels + c] * sums[tiling.channels + c] * share;
+    offset[k] = -scale[k] * sums[c] * share;
   }
 #pragma unroll 4
-  for (int64_t i = tiling.begin(); i < tiling.end(); i += tiling.stride()) {
+  for (int64_t i = tiling.begin(), end = tiling.end(); i < end; i += tiling.stride()) {
     const Pack<T, kLanes> gradient = dy[i], in = x[i];
     const unsigned bits = mask != nullptr ? mask[i] : ~0U;
     Pack<T, kLanes> out, passed;
@@ -231,6 +243,7 @@ __global__ void input_gradient(Tiling tiling, const Pack<T, kLanes>* __restrict_
     dx[i] = out;
     if (dresidual != nullptr) dresidual[i] = passed;
   }
+  tiling.clear_padding(dx);
 }
 
 template <class T, int kLanes>

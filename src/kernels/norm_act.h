@@ -23,4 +23,8 @@ Tensor plain_norm_act(const Tensor& x, const Tensor& residual, const BatchNormSt
 /// The kernels: training only, on fp32, fp16 or bf16 with fp32 parameters.
 Tensor fused_norm_act(const Tensor& x, const Tensor& residual, const BatchNormState& norm, Activation activation);
 
+/// The same kernels for `padded_norm_act`.
+Tensor fused_padded_norm_act(const Tensor& x, const Tensor& used_rows, const BatchNormState& norm,
+                             Activation activation);
+
 }  // namespace lockstep

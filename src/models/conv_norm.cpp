@@ -21,6 +21,15 @@ std::shared_ptr<torch::nn::Module> add_container(torch::nn::Module& owner, const
   return owner.register_module(name, std::make_shared<torch::nn::Module>());
 }
 
+BatchNormState add_batch_norm(torch::nn::Module& module, int64_t channels) {
+  BatchNormState state{module.register_parameter("weight", at::ones(channels)),
+                       module.register_parameter("bias", at::zeros(channels)),
+                       module.register_buffer("running_mean", at::zeros(channels)),
+                       module.register_buffer("running_var", at::ones(channels))};
+  module.register_buffer("num_batches_tracked", at::zeros({}, at::kLong));
+  return state;
+}
+
 ConvNorm::ConvNorm(torch::nn::Module& owner, const std::string& conv_name, const std::string& norm_name,
                    const Shape& shape)
     : shape_(shape) {
@@ -30,11 +39,7 @@ ConvNorm::ConvNorm(torch::nn::Module& owner, const std::string& conv_name, const
                 ->register_parameter(
                     "weight", at::empty({shape.out, shape.in, shape.kernel, shape.kernel}).normal_(0, deviation));
   norm_module_ = add_container(owner, norm_name);
-  norm_ = {norm_module_->register_parameter("weight", at::ones(shape.out)),
-           norm_module_->register_parameter("bias", at::zeros(shape.out)),
-           norm_module_->register_buffer("running_mean", at::zeros(shape.out)),
-           norm_module_->register_buffer("running_var", at::ones(shape.out))};
-  norm_module_->register_buffer("num_batches_tracked", at::zeros({}, at::kLong));
+  norm_ = add_batch_norm(*norm_module_, shape.out);
 }
 
 Tensor ConvNorm::operator()(const Tensor& x, Activation activation, const Tensor& residual) const {

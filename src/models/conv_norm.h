@@ -28,6 +28,9 @@ class ConvNorm {
   BatchNormState norm_;
 };
 
+/// Gives `module` the tensors of a batch norm.
+BatchNormState add_batch_norm(torch::nn::Module& module, int64_t channels);
+
 /// An empty module, registered with `owner`, that gives its children a common prefix.
 std::shared_ptr<torch::nn::Module> add_container(torch::nn::Module& owner, const std::string& name);
 

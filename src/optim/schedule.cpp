@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "optim/plateau.h"
+
 namespace lockstep {
 namespace {
 
@@ -73,7 +75,8 @@ double Schedule::rate(double peak, const Clock& clock) const {
 std::unique_ptr<Schedule> read_schedule(const Scope& scope) {
   using Shape = Kind<Schedule>;
   static const std::vector kShapes{Shape::of<CosineSchedule>("cosine"), Shape::of<ConstantSchedule>("constant"),
-                                   Shape::of<StepSchedule>("step"), Shape::of<PolynomialSchedule>("polynomial")};
+                                   Shape::of<StepSchedule>("step"), Shape::of<PolynomialSchedule>("polynomial"),
+                                   Shape::of<PlateauSchedule>("plateau")};
   return read_kind(scope, kShapes, "cosine", "How the rate falls.");
 }
 

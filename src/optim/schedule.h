@@ -1,4 +1,4 @@
-// The learning rate as a function of the step, with no state of its own.
+// The learning rate as a function of the clock, with no state of its own.
 #pragma once
 
 #include <memory>
@@ -16,6 +16,14 @@ class Schedule : public KindSection {
   Span warmup = option("warmup", Span::steps(0), length(), "Length of a linear ramp up to the full rate.");
   std::optional<double> warmup_from = optional<double>(
       "warmup_from", within(0, 1), "Share of the rate at the first step of the ramp; by default one step's rise.");
+
+  std::optional<double> stop_below =
+      optional<double>("stop_below", above(0), "End the run when the rate has fallen below this.");
+
+  /// Whether the run should end, for a group whose full rate is `peak`.
+  [[nodiscard]] bool has_run_out(double peak, const Clock& clock) const {
+    return stop_below && clock.step >= clock.steps_until(warmup) && rate(peak, clock) < *stop_below;
+  }
 
   /// The rate of the step that follows `clock`, for a group whose full rate is `peak`.
   [[nodiscard]] double rate(double peak, const Clock& clock) const;

@@ -8,8 +8,9 @@ namespace lockstep {
 
 std::string format_figures(const Json& figures) {
   std::vector<std::string> parts;
-  for (const auto& [name, value] : figures.items())
-    parts.push_back(fmt::format("{} {:#.4g}", name, value.get<double>()));
+  for (const auto& [name, value] : figures.items()) {
+    if (value.is_number()) parts.push_back(fmt::format("{} {:#.4g}", name, value.get<double>()));
+  }
   return fmt::format("{}", fmt::join(parts, "  "));
 }
 

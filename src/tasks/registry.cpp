@@ -1,11 +1,13 @@
 #include "tasks/registry.h"
 
 #include "tasks/classification/config.h"
+#include "tasks/graph/config.h"
 
 namespace lockstep {
 
 const TaskKinds& all_tasks() {
-  static const TaskKinds kTasks{Kind<TaskConfig>::of<classification::Config>("classification")};
+  static const TaskKinds kTasks{Kind<TaskConfig>::of<classification::Config>("classification"),
+                                Kind<TaskConfig>::of<graph::Config>("graph")};
   return kTasks;
 }
 

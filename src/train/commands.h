@@ -24,11 +24,18 @@ struct TrainRequest {
 
 struct InferenceRequest {
   fs::path model;
+  std::vector<fs::path> ensemble;      ///< Further models, for `predict`.
   std::optional<std::string> weights;  ///< best, last or ema.
   std::vector<std::string> overrides;
   std::vector<fs::path> inputs;  ///< For `eval`, none means a split of the model's own data.
   std::optional<Split> split;
   std::optional<fs::path> out;
+};
+
+struct ScoreRequest {
+  std::string task;
+  fs::path truth, predictions;
+  std::vector<std::string> overrides;
 };
 
 /// Starts or resumes a run, and returns its summary with the folder under "run".
@@ -40,5 +47,8 @@ Json check_run(const Context& context, const TrainRequest& request);
 /// The metrics, and what they were measured on.
 Json evaluate_model(const Context& context, const InferenceRequest& request);
 Json predict_with_model(const Context& context, const InferenceRequest& request);
+
+/// A task's metrics, from a file of the truth and one of predictions.
+Json score_files(const Context& context, const ScoreRequest& request);
 
 }  // namespace lockstep

@@ -1,6 +1,7 @@
-// `eval` and `predict`: a stored model on some data.
+// `eval`, `predict` and `score`: a stored model, or its predictions, on some data.
 #include "core/console.h"
 #include "core/error.h"
+#include "core/text.h"
 #include "train/commands.h"
 #include "train/evaluation.h"
 #include "train/resume_rules.h"
@@ -61,32 +62,70 @@ Split choose_split(const Job& job, const WeightsFile& file, std::optional<Split>
   return split;
 }
 
+/// A stored model, on the device and beside its data.
+struct LoadedModel {
+  LoadedModel(const fs::path& model, const Context& context, const Device& device, const InferenceRequest& request,
+              bool labelled)
+      : path(find_weights(model, request.weights)),
+        file(WeightsFile::read(path)),
+        config(Scope(config_for_inference(file, device, request)), context.tasks),
+        job(config, device, context.placement,
+            request.inputs.empty() ? std::nullopt : std::optional<OtherData>({request.inputs, labelled})) {
+    copy_tensors(file.tensors, job.model.weights(), path.string());
+  }
+
+  TensorMap rows(Group& group, Split split, bool predictions) {
+    auto rows = evaluate(job, group, job.catalog.splits()[split], predictions);
+    if (!rows) throw PeerError("another rank was stopped");
+    return *rows;
+  }
+
+  fs::path path;
+  WeightsFile file;
+  RunConfig config;
+  Job job;
+};
+
+void require_same_outputs(const LoadedModel& first, const LoadedModel& other) {
+  const Json expected = first.job.dataset->describe(), found = other.job.dataset->describe();
+  if (found != expected) {
+    throw InputError("an ensemble's models must predict the same things, but {} has {} and {} has {}",
+                     first.path.string(), to_text(expected), other.path.string(), to_text(found));
+  }
+  if (other.job.catalog.splits().ids != first.job.catalog.splits().ids)
+    throw InputError("{} and {} cannot read the same samples", first.path.string(), other.path.string());
+}
+
 Json infer(const Context& context, const InferenceRequest& request, bool labelled) {
-  const fs::path path = find_weights(request.model, request.weights);
-  const WeightsFile file = WeightsFile::read(path);
   const Device device(context.device, context.placement.local_rank);
-  RunConfig config(Scope(config_for_inference(file, device, request)), context.tasks);
   Group group(context.placement, device.get());
+  for (const fs::path& member : request.ensemble) find_weights(member, request.weights);
+  LoadedModel model(request.model, context, device, request, labelled);
+  const Job& job = model.job;
   const bool own_data = request.inputs.empty();
-  Job job(config, device, context.placement,
-          own_data ? std::nullopt : std::optional<OtherData>({request.inputs, labelled}));
-  copy_tensors(file.tensors, job.model.weights(), path.string());
-  const Split split = own_data ? choose_split(job, file, request.split) : Split::kTest;
+  const Split split = own_data ? choose_split(job, model.file, request.split) : Split::kTest;
   if (std::error_code error; request.out && group.is_first() && !fs::create_directories(*request.out, error) && error) {
     throw InputError("cannot make the folder {}: {}", request.out->string(), error.message());
   }
 
+  std::vector<TensorMap> members{model.rows(group, split, request.out.has_value())};
+  for (const fs::path& member : request.ensemble) {
+    LoadedModel other(member, context, device, request, labelled);
+    require_same_outputs(model, other);
+    members.push_back(other.rows(group, split, true));
+  }
+  const TensorMap rows = members.size() > 1 ? job.task->combine(members) : members[0];
   const SampleIds& ids = job.catalog.splits()[split];
-  const auto rows = evaluate(job, group, ids, request.out.has_value());
-  if (!rows) throw PeerError("another rank was stopped");
-  Json result = {{"model", path.string()}, {"weights", file.kind}, {"step", file.step}, {"samples", ids.size()}};
+  Json result = {
+      {"model", model.path.string()}, {"weights", model.file.kind}, {"step", model.file.step}, {"samples", ids.size()}};
+  if (members.size() > 1) result["models"] = members.size();
   if (own_data) result["split"] = name_of(split);
-  if (labelled) result["metrics"] = job.task->score(*rows);
+  if (labelled) result["metrics"] = job.task->score(rows);
   if (request.out && group.is_first()) {
     std::vector<std::string> names;
     names.reserve(ids.size());
     for (const int64_t id : ids) names.push_back(labelled ? job.catalog.name(id) : job.catalog.location(id));
-    result["predictions"] = job.task->write_predictions(*request.out, names, *rows).string();
+    result["predictions"] = job.task->write_predictions(*request.out, names, rows).string();
   }
   result["warnings"] = console::warnings();
   group.barrier();
@@ -99,6 +138,18 @@ Json evaluate_model(const Context& context, const InferenceRequest& request) { r
 
 Json predict_with_model(const Context& context, const InferenceRequest& request) {
   return infer(context, request, false);
+}
+
+Json score_files(const Context& context, const ScoreRequest& request) {
+  const auto kind = std::ranges::find(context.tasks, request.task, &Kind<TaskConfig>::name);
+  if (kind == context.tasks.end())
+    throw InputError("there is no task '{}'; {}", request.task, suggest(request.task, names_of(context.tasks)));
+  Value given;
+  apply_overrides(given, request.overrides);
+  const Scope root(given);
+  Json result = kind->read(Scope::describe())->score_files(root, request.truth, request.predictions);
+  result["warnings"] = console::warnings();
+  return result;
 }
 
 }  // namespace lockstep

@@ -7,6 +7,7 @@
 #include "core/text.h"
 #include "core/threads.h"
 #include "kernels/kernels.h"
+#include "optim/plateau.h"
 
 namespace lockstep {
 namespace {
@@ -39,6 +40,22 @@ std::unique_ptr<Task> make_seeded_task(RunConfig& config) {
   return config.task->make_task();
 }
 
+void settle_metrics(RunConfig& config, bool has_validation) {
+  std::vector<std::string> names;
+  for (const Metric& metric : config.task->metrics()) names.push_back(metric.name);
+  const auto settle = [&](Auto<std::string>& option, const std::string& usual) {
+    if (std::ranges::count(names, option.settle(usual)) == 0)
+      option.refuse(fmt::format("'{}' is not a metric here; {}", *option, suggest(*option, names)));
+  };
+  settle(config.eval.metric, names[0]);
+  if (auto* plateau = dynamic_cast<PlateauSchedule*>(config.schedule.get())) {
+    if (!has_validation) names.clear();
+    names.emplace_back(PlateauSchedule::kTrainingLoss);
+    settle(plateau->monitor, has_validation ? *config.eval.metric : names[0]);
+    if (config.eval.every == Span{}) config.eval.scope()["every"].refuse("the plateau schedule needs evaluations");
+  }
+}
+
 }  // namespace
 
 Job::Job(RunConfig& config, const Device& device, const Placement& placement, const std::optional<OtherData>& other)
@@ -47,15 +64,23 @@ Job::Job(RunConfig& config, const Device& device, const Placement& placement, co
       placement(placement),
       plan(settle_machine(config, device, placement)),
       workers(config.data.workers.value_or(std::min(kMostDefaultWorkers, cores_each(placement.local_ranks)))),
-      dataset(config.task->make_dataset(device, config.seed, !other || other->labelled)),
+      dataset(config.task->make_dataset({config.data, device.get(), config.seed, !other, !other || other->labelled})),
       catalog(other ? Catalog(*dataset, config.data, other->roots, workers) : Catalog(*dataset, config.data, workers)),
       task(make_seeded_task(config)),
-      model(*task, config, device.get()) {}
+      model(*task, config, device.get()) {
+  if (!other) settle_metrics(config, !catalog.splits()[Split::kVal].empty());
+}
 
 void Job::check_trainable() const {
   task->check_micro_batch(plan.size_of(plan.micro_batches() - 1));
   if (config.eval.patience && catalog.splits()[Split::kVal].empty()) {
     config.eval.scope()["patience"].refuse("early stopping needs a validation split");
+  }
+  for (const Split split : {Split::kVal, Split::kTest}) {
+    if (!catalog.splits()[split].empty()) dataset->check_scorable(*config.eval.metric, split, catalog.splits()[split]);
+  }
+  if (config.schedule->stop_below > model.groups()[0].lr) {
+    config.schedule->scope()["stop_below"].refuse("the rate starts below this, so no step would be taken");
   }
   const int64_t steps = clock().steps_until(*config.schedule->duration),
                 ramp = clock().steps_until(config.schedule->warmup);

@@ -51,7 +51,7 @@ ModelState::ModelState(Task& task, const RunConfig& config, at::Device device)
   for (ParameterGroup& group : config.optimizer->group(trained_names)) {
     const int64_t begin = layout_.size();
     for (const std::string& name : group.names) layout_.add(name, trained_.at(name));
-    layout_.pad_to(kRow);
+    layout_.pad_to(kFlatRow);
     groups_.push_back({std::move(group), begin, layout_.size()});
   }
   for (const auto& [name, tensor] : buffers) layout_.add(name, tensor);

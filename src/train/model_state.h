@@ -16,9 +16,6 @@ void copy_tensors(const TensorMap& source, const TensorMap& target, const std::s
 /// float buffers. The layout depends on the model alone, never on the ranks.
 class ModelState {
  public:
-  /// Each group's length is a multiple of this.
-  static constexpr int64_t kRow = 1024;
-
   struct Range : ParameterGroup {
     int64_t begin, end;
   };

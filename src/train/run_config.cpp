@@ -3,26 +3,42 @@
 #include "data/splits.h"
 
 namespace lockstep {
+namespace {
 
-EvalConfig::EvalConfig(const Scope& scope, const std::vector<Metric>& metrics) : Section(scope), metric{} {
-  std::vector<std::string> names(metrics.size());
-  std::ranges::transform(metrics, names.begin(), &Metric::name);
-  auto chosen = automatic<std::string>("metric", metrics.empty() ? Rule{} : one_of(names),
-                                       "The metric that picks the best weights; the task's first.");
-  if (!metrics.empty()) metric = *std::ranges::find(metrics, chosen.settle(names[0]), &Metric::name);
+/// Adds each task's own defaults to the descriptions of the engine's options.
+void describe_task_defaults(Ledger& ledger, const TaskKinds& tasks) {
+  for (const auto& [name, read] : tasks) {
+    const Json defaults = read(Scope::describe())->defaults().flatten();
+    for (Declaration& option : ledger.declarations) {
+      std::string pointer = "/" + option.key;
+      std::ranges::replace(pointer, '.', '/');
+      if (defaults.contains(pointer)) option.doc += fmt::format(" For task {}: {}.", name, to_text(defaults[pointer]));
+    }
+  }
 }
+
+}  // namespace
 
 RunConfig::RunConfig(const Scope& root, const TaskKinds& tasks)
     : Section(root),
       task_name(read_kind_name(root, "task", names_of(tasks), "", "What to train.")),
       task(read_as(root, tasks, task_name)),
-      eval(root["eval"], task ? task->metrics() : std::vector<Metric>{}) {
-  if (root.ledger().describing) return;
+      engine(task && !root.ledger().describing ? root.with_defaults(to_value(task->defaults(), "the task's defaults"))
+                                               : root) {
+  if (root.ledger().describing) {
+    describe_task_defaults(root.ledger(), tasks);
+    return;
+  }
   // Without a task, its keys under `data` cannot be told from wrong ones.
   if (!task) root.ledger().sections.erase("data");
   static_cast<void>(root["sweep"]);  // Not for training to read.
   check_split_options(data);
   root.ledger().check();
+}
+
+Metric RunConfig::metric(const std::string& name) const {
+  const std::vector<Metric> metrics = task->metrics();
+  return *std::ranges::find(metrics, name, &Metric::name);
 }
 
 }  // namespace lockstep

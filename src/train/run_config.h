@@ -6,6 +6,7 @@
 #include "data/data_config.h"
 #include "optim/optimizer.h"
 #include "optim/schedule.h"
+#include "optim/sharpness.h"
 #include "train/task.h"
 
 namespace lockstep {
@@ -53,15 +54,20 @@ struct TrainConfig : Section {
 };
 
 struct EvalConfig : Section {
-  EvalConfig(const Scope& scope, const std::vector<Metric>& metrics);
+  using Section::Section;
 
   Span every = option("every", Span::epochs(1), period(),
                       "How often to score the validation split; it is scored at the end too.");
-  Metric metric;
+  Auto<std::string> metric =
+      automatic<std::string>("metric", {}, "The metric that picks the best weights; the usual one for the targets.");
   int64_t batch_size =
       option<int64_t>("batch_size", 128, at_least(1), "Samples scored at once by a rank.", OnResume::kAllow);
   std::optional<int64_t> patience = optional<int64_t>(
       "patience", at_least(0), "Stop when more evaluations in a row than this bring no better score.");
+  bool score_train = option("score_train", false, {}, "Score the training split too, without augmentation or dropout.",
+                            OnResume::kAllow);
+  bool test_each_best = option("test_each_best", false, {},
+                               "Score the test split at each new best, not only at the end.", OnResume::kAllow);
 };
 
 struct CheckpointConfig : Section {
@@ -87,6 +93,9 @@ struct RunConfig : Section {
   /// Every key with its value; automatic ones as settled so far.
   [[nodiscard]] const Json& resolved() const { return scope().ledger().resolved; }
 
+  /// The task's metric of this name, which must have been checked.
+  [[nodiscard]] Metric metric(const std::string& name) const;
+
   int64_t version = option<int64_t>("version", 1, {"1", [](const Json& given) { return given == 1; }},
                                     "The version of the config format.");
   std::string task_name;
@@ -94,12 +103,14 @@ struct RunConfig : Section {
       option<int64_t>("seed", 0, {}, "Decides the first weights, the order of the samples and every random draw.");
   DataConfig data{scope()["data"]};
   std::unique_ptr<TaskConfig> task;
-  std::unique_ptr<OptimizerConfig> optimizer = read_optimizer(scope()["optimizer"]);
-  std::unique_ptr<Schedule> schedule = read_schedule(scope()["schedule"]);
-  TrainConfig train{scope()["train"]};
-  EvalConfig eval;
-  CheckpointConfig checkpoint{scope()["checkpoint"]};
-  LogConfig log{scope()["log"]};
+  Scope engine;  ///< The root, with the task's defaults filled in.
+  std::unique_ptr<OptimizerConfig> optimizer = read_optimizer(engine["optimizer"]);
+  SharpnessConfig sharpness{engine["optimizer"]};
+  std::unique_ptr<Schedule> schedule = read_schedule(engine["schedule"]);
+  TrainConfig train{engine["train"]};
+  EvalConfig eval{engine["eval"]};
+  CheckpointConfig checkpoint{engine["checkpoint"]};
+  LogConfig log{engine["log"]};
 };
 
 }  // namespace lockstep

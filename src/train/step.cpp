@@ -36,21 +36,43 @@ Step::Step(Job& job, Group& group, cuda::Recorder recorder)
     parameters_.push_back(parameter);
     gradient_slots_.push_back(slots.at(name));
   }
+  if (job.config.sharpness.enabled()) {
+    const Tensor parameters = model_.parameters();
+    first_sweep_ = {parameters.clone(), sum_.contribution().slice(0, parameters.numel()).clone(),
+                    parameters.new_zeros({})};
+  }
 }
 
 QueuedStep Step::run(Clock clock, const NextBatch& next_batch, Votes votes) {
   const double rate = updater_.set_rates(clock);
-  const bool counts_vary = job_.task->count_size() > 0;
-  const std::vector<TensorMap> prepared = counts_vary ? prepare_and_count(next_batch) : std::vector<TensorMap>{};
+  std::vector<TensorMap> batches;
+  if (job_.task->count_size() > 0) batches = prepare_and_count(next_batch);
+  const bool twice = job_.config.sharpness.enabled();
+  run_passes(clock.step, 0, votes, [&](int64_t round) {
+    if (round < std::ssize(batches)) return batches[round];
+    return twice ? batches.emplace_back(next_batch()) : next_batch();
+  });
+  if (twice) {
+    replayer_.run("ascent", {}, [this](const TensorMap&) { return ascend(); });
+    run_passes(clock.step, 1, {}, [&](int64_t round) { return batches[round]; });
+  }
+  const TensorMap result = replayer_.run("update", {}, [this, twice](const TensorMap&) {
+    if (twice) descend();
+    return commit();
+  });
+  clock.advance();
+  return {clock, rate, Download(result.at("report"))};
+}
+
+void Step::run_passes(int64_t step, int64_t sweep, Votes votes, const std::function<TensorMap(int64_t)>& batch_of) {
   const Tensor contribution = sum_.contribution();
   for (int64_t round = 0; round < plan_.rounds(); ++round) {
     if (const auto number = plan_.number_in(round)) {
-      job_.device.seed(Random(job_.config.seed, Purpose::kDropout, {clock.step, *number, /*pass=*/0}).bits());
+      job_.device.seed(Random(job_.config.seed, Purpose::kDropout, {step, *number, sweep}).bits());
       // With constant counts nothing comes between preparing and the pass, so they are one graph.
-      const TensorMap result =
-          counts_vary
-              ? replayer_.run("pass", prepared[round], [this](const TensorMap& batch) { return pass(batch); })
-              : replayer_.run("pass", next_batch(), [this](const TensorMap& loaded) { return pass(prepare(loaded)); });
+      const TensorMap result = replayer_.run("pass", batch_of(round), [this](const TensorMap& batch) {
+        return pass(job_.task->count_size() > 0 ? batch : prepare(batch));
+      });
       losses_in(contribution)[*number].copy_(result.at("terms"));
     } else {
       contribution.zero_();
@@ -59,9 +81,25 @@ QueuedStep Step::run(Clock clock, const NextBatch& next_batch, Votes votes) {
     if (votes.save) contribution[-2].fill_(1);
     sum_.add(round);
   }
-  const TensorMap result = replayer_.run("update", {}, [this](const TensorMap&) { return commit(); });
-  clock.advance();
-  return {clock, rate, Download(result.at("report"))};
+}
+
+TensorMap Step::ascend() {
+  const Tensor parameters = model_.parameters();
+  Tensor gradients = sum_.total().slice(0, 0, parameters.numel());
+  if (updater_.loss_scale().defined()) gradients = gradients / updater_.loss_scale();
+  first_sweep_.parameters.copy_(parameters);
+  first_sweep_.rest.copy_(sum_.total().slice(0, parameters.numel()));
+  first_sweep_.norm.copy_(flat_norm(gradients));
+  parameters.add_(job_.config.sharpness.ascent(parameters, gradients));
+  return {};
+}
+
+void Step::descend() {
+  const Tensor total = sum_.total();
+  model_.parameters().copy_(first_sweep_.parameters);
+  // What is about to be dropped must be finite too. If it is not, this spoils the gradient, and the step is skipped.
+  total[0].add_(0 * (first_sweep_.norm + losses_in(total).sum()));
+  total.slice(0, model_.parameters().numel()).copy_(first_sweep_.rest);
 }
 
 std::vector<TensorMap> Step::prepare_and_count(const NextBatch& next_batch) {

@@ -36,6 +36,8 @@ struct QueuedStep {
 ///
 /// Each pass contributes one flat vector to the sum:
 ///   [ gradients | changes of the buffers | loss terms, a row a micro-batch | votes ]
+///
+/// SAM sweeps over the micro-batches twice. It takes the gradients from the second sum, and the rest from the first.
 class Step {
  public:
   using NextBatch = std::function<TensorMap()>;
@@ -53,7 +55,10 @@ class Step {
  private:
   std::vector<TensorMap> prepare_and_count(const NextBatch& next_batch);
   [[nodiscard]] TensorMap prepare(const TensorMap& loaded) const;
+  void run_passes(int64_t step, int64_t sweep, Votes votes, const std::function<TensorMap(int64_t)>& batch_of);
   TensorMap pass(const TensorMap& batch);
+  TensorMap ascend();
+  void descend();
   TensorMap commit();
   [[nodiscard]] Tensor losses_in(const Tensor& vector) const;
 
@@ -66,6 +71,9 @@ class Step {
   GradientSum sum_;
   Tensor counts_;
   std::vector<Tensor> parameters_, gradient_slots_;
+  struct {
+    Tensor parameters, rest, norm;
+  } first_sweep_;
   Replayer replayer_;
 };
 

@@ -33,6 +33,8 @@ void StepLog::add(const StepResult& result) {
     if (!std::isfinite(sum_of(losses)) || result.loss_scale <= 1) report_skipped(result);
   } else {
     ++window.applied;
+    ++progress_.steps_since_evaluation;
+    progress_.loss_since_evaluation += sum_of(losses);
     window.gradient_norm += result.gradient_norm;
     std::ranges::transform(window.losses, losses, window.losses.begin(), std::plus());
   }
@@ -84,17 +86,17 @@ void StepLog::flush(const Clock& clock) {
   figures["samples_per_second"] =
       static_cast<double>(std::exchange(timed_samples_, 0)) / (timing_.seconds() - std::exchange(left_out_, 0));
   timing_ = {};
-  write(clock, Split::kTrain, "raw", figures);
+  write(clock, name_of(Split::kTrain), "raw", figures);
 }
 
 void StepLog::add_score(const Clock& clock, Split split, const std::string& weights, const Json& figures) {
-  write(clock, split, weights, figures);
+  write(clock, split == Split::kTrain ? "train_eval" : name_of(split), weights, figures);
   say("{:<7} step {}  epoch {:.1f}  {}", name_of(split) + std::string(weights == "ema" ? " ema" : ""), clock.step,
       clock.epoch(), format_figures(figures));
 }
 
-void StepLog::write(const Clock& clock, Split split, const std::string& weights, const Json& figures) {
-  Json record = {{"step", clock.step}, {"epoch", clock.epoch()}, {"split", name_of(split)}, {"weights", weights}};
+void StepLog::write(const Clock& clock, const char* split, const std::string& weights, const Json& figures) {
+  Json record = {{"step", clock.step}, {"epoch", clock.epoch()}, {"split", split}, {"weights", weights}};
   record.update(figures);
   folder_.append(kMetricsLog, to_text(record) + "\n");
 }

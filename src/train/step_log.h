@@ -27,7 +27,7 @@ class StepLog {
 
  private:
   void report_skipped(const StepResult& result);
-  void write(const Clock& clock, Split split, const std::string& weights, const Json& figures);
+  void write(const Clock& clock, const char* split, const std::string& weights, const Json& figures);
 
   const Job& job_;
   Progress& progress_;

@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "core/config/section.h"
+#include "core/error.h"
+#include "data/data_config.h"
 #include "data/dataset.h"
 
 namespace lockstep {
@@ -47,6 +49,15 @@ class Task {
   /// first axis, over all batches in order; that axis need not count samples.
   virtual TensorMap evaluate(const TensorMap& batch, bool predictions) = 0;
 
+  /// The rows of an ensemble, from its members'. Here "output" becomes their mean, and "spread" is their deviation.
+  [[nodiscard]] virtual TensorMap combine(const std::vector<TensorMap>& members) const {
+    std::vector<Tensor> outputs(members.size());
+    std::ranges::transform(members, outputs.begin(), [](const TensorMap& rows) { return rows.at("output"); });
+    TensorMap rows = members[0];
+    std::tie(rows["spread"], rows["output"]) = at::std_mean(at::stack(outputs), 0, /*unbiased=*/false);
+    return rows;
+  }
+
   /// Every metric of a whole split, by name.
   [[nodiscard]] virtual Json score(const TensorMap& rows) const = 0;
 
@@ -60,16 +71,33 @@ struct Metric {
   bool higher_is_better;
 };
 
+struct DataRequest {
+  const DataConfig& config;
+  at::Device device;
+  int64_t seed;
+  bool own;       ///< Whether it is the data of the config, not other data for a trained model.
+  bool labelled;  ///< If not, the dataset lists bare inputs, for `predict`.
+};
+
 /// A task's options. All that a trained model needs beyond its weights, such as class names, is an automatic option
 /// that the dataset settles; so a resolved config and the weights are a whole model.
 struct TaskConfig : KindSection {
   using KindSection::KindSection;
 
-  /// The first is the default for choosing the best weights.
+  /// Where this task's defaults differ from the engine's, as a config.
+  [[nodiscard]] virtual Json defaults() const { return Json::object(); }
+
+  virtual std::unique_ptr<Dataset> make_dataset(const DataRequest& request) = 0;
+
+  /// Once the dataset is settled. The first is the default for choosing the best weights.
   [[nodiscard]] virtual std::vector<Metric> metrics() const = 0;
 
-  /// Without `labelled` it lists bare inputs, for `predict`.
-  virtual std::unique_ptr<Dataset> make_dataset(const Device& device, int64_t seed, bool labelled) = 0;
+  /// For `lockstep score`: the number of "samples" and the "metrics". There is no model, and so no config but
+  /// `options`.
+  [[nodiscard]] virtual Json score_files(const Scope& /*options*/, const fs::path& /*truth*/,
+                                         const fs::path& /*predictions*/) const {
+    throw InputError("this task cannot be scored from files; use `lockstep eval MODEL --data PATH`");
+  }
 
   /// Once the dataset is settled. Weights are drawn from the CPU generator, which the engine has seeded.
   virtual std::unique_ptr<Task> make_task() = 0;

@@ -2,13 +2,10 @@
 
 #include <torch/version.h>
 
-#include <cmath>
-
 #include "core/console.h"
 #include "core/error.h"
 #include "core/signals.h"
 #include "core/version.h"
-#include "train/evaluation.h"
 
 namespace lockstep {
 namespace {
@@ -24,6 +21,7 @@ Trainer::Trainer(Job& job, Group& group, RunFolder& folder, RunIdentity identity
       folder_(folder),
       identity_(std::move(identity)),
       step_(job, group, job.device.is_cuda() && job.config.train.capture ? cuda::make_recorder() : nullptr),
+      validator_(job, group, step_.updater().average()),
       clock_(job.clock()) {}
 
 TensorMap Trainer::state() {
@@ -51,6 +49,7 @@ void Trainer::branch(const Checkpoint& checkpoint) {
   }
   clock_.step = progress_.step = checkpoint.progress.step;
   clock_.position = progress_.position = checkpoint.progress.position;
+  clock_.plateaus = progress_.plateau.plateaus = checkpoint.progress.plateau.plateaus;
 }
 
 void Trainer::resume(const Checkpoint& checkpoint) {
@@ -88,7 +87,7 @@ Trainer::Outcome Trainer::train() {
                 job_.plan.from({job_.catalog.splits()[Split::kTrain], config_.seed}, clock_.position));
   for (Stopwatch since_timed_save;;) {
     if (clock_.completes(config_.eval.every) && !agreed_.stop && !validate()) agreed_.stop = true;
-    const bool done = clock_.step >= last_step || out_of_patience();
+    const bool done = clock_.step >= last_step || reason_to_stop_early() != nullptr;
     const bool new_best = progress_.best && progress_.best->step == clock_.step;
     if (done || new_best || agreed_.stop || agreed_.save || clock_.completes(save_every)) save();
     if (agreed_.stop) return Outcome::kStopped;
@@ -112,47 +111,20 @@ void Trainer::read_results(size_t leave) {
   }
 }
 
-bool Trainer::out_of_patience() const {
-  return config_.eval.patience && progress_.evaluations_since_best > *config_.eval.patience;
+const char* Trainer::reason_to_stop_early() const {
+  if (config_.eval.patience && progress_.evaluations_since_best > *config_.eval.patience) return "eval.patience";
+  return config_.schedule->has_run_out(job_.model.groups()[0].lr, clock_) ? "schedule.stop_below" : nullptr;
 }
 
-/// Scores the raw and the averaged weights, unless that is done for this step. False if a stop cut it short, in which
-/// case it has left no trace and is still pending.
+/// False if a stop cut it short, in which case it is still pending.
 bool Trainer::validate() {
-  if (progress_.evaluated_step == clock_.step || job_.catalog.splits()[Split::kVal].empty()) return true;
+  if (progress_.evaluated_step == clock_.step) return true;
   read_results(0);
   const Stopwatch scoring;
-  std::vector<std::tuple<std::string, TensorMap, Json>> candidates{{"raw", job_.model.weights(), {}}};
-  if (const Tensor& average = step_.updater().average(); average.defined()) {
-    candidates.emplace_back("ema", job_.model.weights(average), Json());
-  }
-  for (auto& [kind, weights, figures] : candidates) {
-    const auto scored = score(Split::kVal, weights);
-    if (!scored) return false;
-    figures = *scored;
-  }
-  progress_.evaluated_step = clock_.step;
-  ++progress_.evaluations_since_best;
-  const Metric& metric = config_.eval.metric;
-  for (const auto& [kind, weights, figures] : candidates) {
-    log_->add_score(clock_, Split::kVal, kind, figures);
-    const double value = figures.at(metric.name), sign = metric.higher_is_better ? 1 : -1;
-    if (!std::isfinite(value) || (progress_.best && sign * value <= sign * progress_.best->value)) continue;
-    progress_.best = {clock_.step, clock_.epoch(), value, kind};
-    progress_.evaluations_since_best = 0;
-    best_ = snapshot(weights);
-  }
+  if (!validator_.validate(clock_, progress_, *log_, best_)) return false;
+  clock_.plateaus = progress_.plateau.plateaus;
   log_->leave_out(scoring.seconds());
   return true;
-}
-
-std::optional<Json> Trainer::score(Split split, const TensorMap& weights) {
-  const Tensor in_training = job_.model.flat().clone(), counters = job_.model.counters().clone();
-  copy_tensors(weights, job_.model.weights(), "the checkpoint");
-  const auto rows = evaluate(job_, group_, job_.catalog.splits()[split]);
-  job_.model.flat().copy_(in_training);
-  job_.model.counters().copy_(counters);
-  return rows ? std::optional(job_.task->score(*rows)) : std::nullopt;
 }
 
 void Trainer::save() {
@@ -175,12 +147,12 @@ bool Trainer::close() {
   const Checkpoint last{identity_, progress_, snapshot(job_.model.weights()), {}, best_};
   const WeightsFile best = last.best_file();
   if (!job_.catalog.splits()[Split::kTest].empty()) {
-    const auto figures = score(Split::kTest, best.tensors);
+    const auto figures = validator_.score(Split::kTest, best.tensors);
     if (!figures) return false;
     test_ = *figures;
     Clock then = clock_;
     then.advance(best.step - clock_.step);
-    log_->add_score(then, Split::kTest, best.kind, test_);
+    if (!progress_.best || !progress_.best->tested) log_->add_score(then, Split::kTest, best.kind, test_);
   }
   folder_.collect_save(true);
   folder_.write("best.safetensors", best.encode());
@@ -190,18 +162,20 @@ bool Trainer::close() {
 
 Json Trainer::summary(const char* status) const {
   const double seconds = earlier_seconds_ + running_.seconds();
+  const char* reason = clock_.step < clock_.steps_until(config_.train.duration) ? reason_to_stop_early() : nullptr;
   Json best;
   if (const auto& found = progress_.best) {
     best = {{"step", found->step},
             {"epoch", found->epoch},
-            {"metric", config_.eval.metric.name},
+            {"metric", *config_.eval.metric},
             {"value", found->value},
             {"weights", found->weights}};
   }
   return {{"status", status},
           {"step", progress_.step},
           {"epoch", static_cast<double>(progress_.position) / static_cast<double>(clock_.epoch_size)},
-          {"stopped_early", out_of_patience() && clock_.step < clock_.steps_until(config_.train.duration)},
+          {"stopped_early", reason != nullptr},
+          {"stopped_by", reason != nullptr ? Json(reason) : Json()},
           {"best", best},
           {"test", test_},
           {"skipped_steps", progress_.skipped_steps},

@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "train/step_log.h"
+#include "train/validator.h"
 
 namespace lockstep {
 
@@ -25,10 +25,9 @@ class Trainer {
 
   Outcome train();
   void read_results(size_t leave);
-  [[nodiscard]] bool out_of_patience() const;
+  [[nodiscard]] const char* reason_to_stop_early() const;
   bool validate();
   bool close();
-  std::optional<Json> score(Split split, const TensorMap& weights);
   [[nodiscard]] TensorMap state();
   void save();
   [[nodiscard]] Json summary(const char* status) const;
@@ -39,6 +38,7 @@ class Trainer {
   RunFolder& folder_;
   RunIdentity identity_;
   Step step_;
+  Validator validator_;
   Clock clock_;  // Of the steps queued; `progress_` follows as their results are read.
   Progress progress_;
   std::optional<StepLog> log_;

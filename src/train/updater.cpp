@@ -28,8 +28,7 @@ Tensor Updater::apply(const Tensor& changes, const Tensor& losses, int64_t micro
   const int64_t parameters = model_.groups().back().end;
   const Tensor gradients = changes.slice(0, 0, parameters), buffer_changes = changes.slice(0, parameters);
 
-  // A norm of row norms, because one running sum over millions of squares loses digits on CPU.
-  Tensor norm = at::linalg_vector_norm(gradients.view({-1, ModelState::kRow}), 2, 1).square().sum().sqrt();
+  Tensor norm = flat_norm(gradients);
   const Tensor scale = loss_scale_.defined() ? loss_scale_.to(norm.dtype(), false, /*copy=*/true) : at::ones_like(norm);
   if (loss_scale_.defined()) norm = norm / scale;
   const Tensor finite = (norm + losses.sum() + buffer_changes.sum()).isfinite();

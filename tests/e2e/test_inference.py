@@ -88,3 +88,16 @@ def test_photos_train_from_three_keys_and_torchvision_agrees(tmp_path):
     expected = model(torch.stack([prepare(Image.open(row["sample"])) for row in rows])).softmax(1).detach()
     # Pillow rounds to bytes between the two axes of a resize, and we do not.
     assert np.allclose([[float(row[f"p_{name}"]) for name in data["classes"]] for row in rows], expected, atol=2e-3)
+
+
+def test_an_ensemble_of_classifiers(tmp_path, full, unbroken):
+    def predict(*models):
+        result("predict", models[0], full["data.path"] / "test_images.npy", "--out", tmp_path, *models[1:])
+        return table(tmp_path / "predictions.csv")
+
+    members = [unbroken / "checkpoints/step-10", unbroken / "last.safetensors"]
+    each = np.array([[[float(row[f"p_{k}"]) for k in range(3)] for row in predict(member)] for member in members])
+    rows = predict(members[0], "--ensemble", members[1])
+    assert [int(row["prediction"]) for row in rows] == each.mean(0).argmax(1).tolist()
+    assert [float(row["p_1"]) for row in rows] == pytest.approx(each.mean(0)[:, 1], abs=1e-6)
+    assert [float(row["p_1_std"]) for row in rows] == pytest.approx(each.std(0)[:, 1], abs=1e-6)

@@ -28,9 +28,33 @@ std::vector<std::string> Scratch::tiny_classification(std::vector<std::string> m
               {"task=classification", "data={path: " + (path_ / "data").string() + ", split: stratified}",
                "model={name: resnet10, width: 8, dropout: 0.2}", "augment=[padded_crop, flip]",
                "schedule={warmup: 4 steps, duration: 12 steps}",
-               "train={duration: 12 steps, batch_size: 10, micro_batch_size: 4, ema_decay: 0.9, clip_norm: 1}",
-               "train.deterministic=true"});
+               "train={duration: 12 steps, batch_size: 10, micro_batch_size: 4, ema_decay: 0.9, deterministic: true}",
+               "train.clip_norm=1"});
   return more;
+}
+
+std::vector<std::string> Scratch::tiny_molecules(std::vector<std::string> more) const {
+  std::string table = "smiles,active,amount,kind\n";
+  for (int i = 0; const char* core : {"c1ccccc1", "C1CC2CCC1C2", "c1ccc2occc2c1", "C1CCNC1", "CO", "C1CC1"}) {
+    for (const char* side : {"", "N", "OC", "ClCC", "CC(=O)", "N#CCC", "FC(F)(F)", "[Na+].C"}) {
+      ++i;
+      table +=
+          fmt::format("{}{},{},{},{}\n", side, core, i % 5 == 0 ? "" : std::to_string(i % 2), 0.3 * i, "abc"[i % 3]);
+    }
+  }
+  write_file(path_ / "molecules.csv", table);
+  more.insert(more.begin(),
+              {"task=graph", "data.path=" + (path_ / "molecules.csv").string(), "data.split=random", "eval.metric=loss",
+               "model.width=8", "model.layers=2", "model.dropout=0.2", "schedule={warmup: 4 steps, duration: 12 steps}",
+               "train={duration: 12 steps, batch_size: 8, micro_batch_size: 4, deterministic: true}"});
+  return more;
+}
+
+std::vector<std::vector<std::string>> Scratch::graph_variants() {
+  return {{"model={name: gine, virtual_node: true, residual: true}", "data.targets=active", "optimizer.sam=asam"},
+          {"model={name: gine, pooling: max}", "data.targets=kind", "train.precision=fp16", "optimizer.sam=sam"},
+          {"model={name: ptensors, cycle_to_cycle: true, schur: true}", "data.targets=amount", "loss=l1"},
+          {"model={name: ptensors, second_order: true}", "data.targets=amount", "train.precision=bf16"}};
 }
 
 Value config_from(const std::vector<std::string>& overrides) {

@@ -24,6 +24,12 @@ class Scratch {
   /// Writes 40 random 12 x 12 images of 3 classes, and returns the overrides that train a tiny ResNet on them.
   [[nodiscard]] std::vector<std::string> tiny_classification(std::vector<std::string> more = {}) const;
 
+  /// Writes 48 molecules with targets of each type, and returns the overrides that train a tiny network on them.
+  [[nodiscard]] std::vector<std::string> tiny_molecules(std::vector<std::string> more) const;
+
+  /// Overrides for `tiny_molecules` that between them reach every model option, loss and kind of step.
+  static std::vector<std::vector<std::string>> graph_variants();
+
  private:
   fs::path path_;
 };

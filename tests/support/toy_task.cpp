@@ -5,13 +5,13 @@ namespace {
 
 class Rows : public Dataset {
  public:
-  explicit Rows(std::optional<int64_t> poison) {
+  Rows(const Tensor& x, Tensor y, std::optional<int64_t> poison) : inputs_(x.clone()), targets_(std::move(y)) {
     if (poison) inputs_[*poison].fill_(INFINITY);
   }
 
   std::vector<Sample> list(const fs::path&) override {
-    std::vector<Sample> samples(kSamples);
-    for (int64_t i = 0; i < kSamples; ++i) samples[i].name = fmt::format("row{}", i);
+    std::vector<Sample> samples(inputs_.size(0));
+    for (int64_t i = 0; i < std::ssize(samples); ++i) samples[i].name = fmt::format("row{}", i);
     return samples;
   }
   std::vector<Inspection> inspect(const SampleIds& ids, int64_t) override {
@@ -26,9 +26,9 @@ class Rows : public Dataset {
   /// Padded by a length that depends on the contents, with missing targets.
   [[nodiscard]] TensorMap load(const Pick& pick) const override {
     const Tensor ids = at::tensor(pick.ids, at::kLong);
-    const int64_t padding = pick.ids[0] % 2;
+    const int64_t padding = targets_.dim() == 1 ? pick.ids[0] % 2 : 0;
     return {{"x", at::constant_pad_nd(inputs_.index_select(0, ids), {0, 0, 0, padding})},
-            {"y", at::constant_pad_nd(targets().index_select(0, ids), {0, padding}, NAN)}};
+            {"y", at::constant_pad_nd(targets_.index_select(0, ids), {0, padding}, NAN)}};
   }
 
   [[nodiscard]] TensorMap prepare(const TensorMap& loaded) const override {
@@ -36,42 +36,25 @@ class Rows : public Dataset {
   }
 
  private:
-  Tensor inputs_ = inputs();
+  Tensor inputs_, targets_;
 };
 
-class Regression : public Task {
+class Regression : public TaskForTraining {
  public:
-  Regression() { module_.register_parameter("unused", at::ones(2)); }
+  Regression() { module.register_parameter("unused", at::ones(2)); }
 
-  torch::nn::Module& model() override { return module_; }
   TensorMap state() override { return {{"known_so_far", known_so_far_}}; }
   [[nodiscard]] std::vector<std::string> loss_terms() const override { return {"squared", "absolute"}; }
-  [[nodiscard]] int64_t count_size() const override { return 1; }
-  [[nodiscard]] Tensor count(const TensorMap& batch) const override { return batch.at("known").sum(); }
 
   Tensor loss(const TensorMap& batch, const Tensor& counts) override {
     known_so_far_ += counts;
-    const Tensor errors = errors_of(batch);
+    const Tensor errors = ((batch.at("x") * weight_).sum(1) + bias_ - batch.at("y")) * batch.at("known");
     return at::stack({errors.square().sum(), errors.abs().sum()}) / counts.clamp_min(1);
   }
 
-  TensorMap evaluate(const TensorMap& batch, bool) override { return {{"error", errors_of(batch)}}; }
-  [[nodiscard]] Json score(const TensorMap& rows) const override {
-    return {{"loss", rows.at("error").square().sum().item<double>()}};
-  }
-  [[nodiscard]] fs::path write_predictions(const fs::path& folder, const std::vector<std::string>&,
-                                           const TensorMap&) const override {
-    return folder;
-  }
-
  private:
-  [[nodiscard]] Tensor errors_of(const TensorMap& batch) const {
-    return ((batch.at("x") * weight_).sum(1) + bias_ - batch.at("y")) * batch.at("known");
-  }
-
-  torch::nn::Module module_;
-  Tensor weight_ = module_.register_parameter("weight", at::ones(kFeatures));
-  Tensor bias_ = module_.register_parameter("frozen", at::full(1, 0.5), /*requires_grad=*/false);
+  Tensor weight_ = module.register_parameter("weight", at::ones(kFeatures));
+  Tensor bias_ = module.register_parameter("frozen", at::full(1, 0.5), /*requires_grad=*/false);
   Tensor known_so_far_ = at::zeros(1);
 };
 
@@ -80,12 +63,12 @@ struct Config : TaskConfig {
 
   std::optional<int64_t> poison = optional<int64_t>("poison", {}, "A sample whose input is infinite.");
   std::string model = read_kind_name(scope()["model"], "name", {"line"}, "line", "The model.");
+  Tensor x, y;
+  std::function<std::unique_ptr<Task>()> make;
 
   [[nodiscard]] std::vector<Metric> metrics() const override { return {{"loss", false}}; }
-  std::unique_ptr<Dataset> make_dataset(const Device&, int64_t, bool) override {
-    return std::make_unique<Rows>(poison);
-  }
-  std::unique_ptr<Task> make_task() override { return std::make_unique<Regression>(); }
+  std::unique_ptr<Dataset> make_dataset(const DataRequest&) override { return std::make_unique<Rows>(x, y, poison); }
+  std::unique_ptr<Task> make_task() override { return make(); }
 };
 
 }  // namespace
@@ -97,8 +80,17 @@ Tensor targets() {
   return at::where((rows < 4) | (rows == 11), rows.cos(), NAN);
 }
 
+TaskKinds tasks_with(const Tensor& x, const Tensor& y, const std::function<std::unique_ptr<Task>()>& make_task) {
+  const auto read = [=](const Scope& scope) {
+    auto config = std::make_unique<Config>(scope);
+    std::tie(config->x, config->y, config->make) = std::tie(x, y, make_task);
+    return config;
+  };
+  return {{"toy", read}};
+}
+
 const TaskKinds& tasks() {
-  static const TaskKinds kTasks{Kind<TaskConfig>::of<Config>("toy")};
+  static const TaskKinds kTasks = tasks_with(inputs(), targets(), [] { return std::make_unique<Regression>(); });
   return kTasks;
 }
 

@@ -1,46 +1,15 @@
 // Whether a step can be captured, shown without a GPU: two steps make the same calls and read nothing back.
 #include "core/console.h"
-#include "support/scratch.h"
+#include "support/stepper.h"
 #include "support/toy_task.h"
 #include "tasks/registry.h"
 #include "train/op_trace.h"
-#include "train/step.h"
 
 namespace lockstep {
 namespace {
 
 using ::testing::Contains;
 using ::testing::HasSubstr;
-
-/// Steps of a job on the CPU, each on freshly loaded micro-batches.
-struct Stepper {
-  Stepper(const TaskKinds& tasks, const std::vector<std::string>& overrides, cuda::Recorder recorder = {})
-      : config(Scope(config_from(overrides)), tasks), step(job, group, std::move(recorder)) {
-    job.place_data();
-  }
-
-  [[nodiscard]] std::vector<TensorMap> load() const {
-    SampleStream stream(job.catalog.splits()[Split::kTrain], config.seed);
-    std::vector<TensorMap> loaded(job.plan.micro_batches());
-    for (int64_t i = 0; i < std::ssize(loaded); ++i)
-      loaded[i] = job.dataset->load(job.plan.pick(stream, clock.position, i));
-    return loaded;
-  }
-
-  QueuedStep run(const std::vector<TensorMap>& loaded) {
-    size_t next = 0;
-    QueuedStep queued = step.run(clock, [&] { return loaded.at(next++); }, {});
-    clock.advance();
-    return queued;
-  }
-
-  RunConfig config;
-  Device device{"cpu", 0};
-  Group group{{}, at::kCPU};
-  Job job{config, device, {}};
-  Step step;
-  Clock clock = job.clock();
-};
 
 void expect_capturable(Stepper& stepper, const std::function<std::vector<TensorMap>()>& load) {
   std::vector<std::vector<std::string>> calls;
@@ -69,6 +38,26 @@ TEST(Capture, ClassificationStepsMakeTheSameCalls) {
     SCOPED_TRACE(variant[0]);
     Stepper stepper(all_tasks(), scratch.tiny_classification(variant));
     expect_capturable(stepper, [&] { return stepper.load(); });
+  }
+}
+
+TEST(Capture, GraphStepsMakeTheSameCalls) {
+  const Scratch scratch;
+  for (const auto& variant : Scratch::graph_variants()) {
+    SCOPED_TRACE(variant[0]);
+    Stepper stepper(all_tasks(), scratch.tiny_molecules(variant));
+    // Other molecules, with other numbers of atoms, that fall in the same bucket.
+    std::map<std::string, TensorMap> by_bucket;
+    std::vector<TensorMap> pair;
+    for (SampleStream stream(stepper.job.catalog.splits()[Split::kTrain], 0); pair.empty(); ++stepper.clock.position) {
+      const TensorMap loaded = stepper.job.dataset->load(stream.take(stepper.clock.position, 4));
+      std::string bucket;
+      for (const auto& [name, tensor] : loaded) bucket += fmt::format("{}", tensor.sizes().vec());
+      const TensorMap& other = by_bucket.try_emplace(bucket, loaded).first->second;
+      if (!other.at("counts").equal(loaded.at("counts"))) pair = {other, loaded};
+    }
+    size_t next = 0;
+    expect_capturable(stepper, [&] { return std::vector(stepper.job.plan.micro_batches(), pair[next++]); });
   }
 }
 
@@ -114,7 +103,7 @@ cuda::Recorder counting_recorder(int& graphs) {
 }
 
 TEST(Replayer, GivesTheSameBitsWithAGraphForEachPhaseAndBucket) {
-  const std::vector<std::string> config{"task=toy", "data={path: /, split: none}",
+  const std::vector<std::string> config{"task=toy", "data={path: /, split: none}", "optimizer.sam=asam",
                                         "train={batch_size: 8, micro_batch_size: 4}"};
   int graphs = 0;
   Stepper plain(toy::tasks(), config), replayed(toy::tasks(), config, counting_recorder(graphs));
@@ -123,7 +112,7 @@ TEST(Replayer, GivesTheSameBitsWithAGraphForEachPhaseAndBucket) {
               replayed.step.read(replayed.run(replayed.load())).losses);
   }
   EXPECT_TRUE(plain.job.model.flat().equal(replayed.job.model.flat()));
-  EXPECT_EQ(graphs, 2 + 2 + 1);  // Prepare and pass in two buckets, and the update.
+  EXPECT_EQ(graphs, 2 + 2 + 2);  // Prepare and pass in two buckets, the ascent and the update.
 }
 
 TEST(Replayer, SaysWhyItRunsAPhaseUncaptured) {

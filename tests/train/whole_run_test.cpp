@@ -57,6 +57,19 @@ TEST_P(WholeRun, ResumedEqualsUnbroken) {
   }
 }
 
+TEST_P(WholeRun, GraphsCapturedAndResumedEqualUncapturedAndUnbroken) {
+  for (const auto& variant : Scratch::graph_variants()) {
+    SCOPED_TRACE(variant[0]);
+    const auto run = [&](const char* name, const char* setting) {
+      std::vector<std::string> config = scratch.tiny_molecules(variant);
+      config.emplace_back(setting);
+      return train(all_tasks(), variant[0] + name, config);
+    };
+    run("captured", "train.duration=5 steps");
+    expect_same_bits(run("captured", "train.capture=true"), run("plain", "train.capture=false"));
+  }
+}
+
 TEST_P(WholeRun, OneRankThroughItsBackEndEqualsNone) {
   for (const std::string mode : {"train.deterministic=true", "train.deterministic=false"}) {
     Checkpoint through;
@@ -95,14 +108,21 @@ TEST_P(WholeRun, LossIsDividedByTheCountOverAllMicroBatches) {
 }
 
 TEST_P(WholeRun, ANonFiniteStepChangesNothingAndNamesItsSample) {
-  const auto config = [](const char* duration) {
-    return toy_config({"poison=2", "train.micro_batch_size=1", "train.ema_decay=0.5", "train.clip_norm=1",
+  const auto config = [](const char* duration, const char* sam = "optimizer.sam=none") {
+    return toy_config({"poison=2", sam, "train.micro_batch_size=1", "train.ema_decay=0.5", "train.clip_norm=1",
                        "optimizer.momentum=0.9", "optimizer.dampening=0.5", duration});
   };
   const Checkpoint after = train(toy::tasks(), "run", config("train.duration=2 steps"));
   expect_same_bits(after, train(toy::tasks(), "start", config("train.duration=0 steps")));
+  expect_same_bits(after, train(toy::tasks(), "sam", config("train.duration=2 steps", "optimizer.sam=sam")));
   EXPECT_EQ(after.progress.position, 32);
   EXPECT_EQ(read_file(scratch / "run/skipped.csv"), "step,sample\n1,row2\n2,row2\n");
+}
+
+TEST_P(WholeRun, ANonFiniteSecondPassChangesNothing) {
+  const Checkpoint after = train(toy::tasks(), "run", toy_config({"optimizer.sam=sam", "optimizer.rho=1e30"}));
+  expect_same_bits(after, train(toy::tasks(), "start", toy_config({"train.duration=0 steps"})));
+  EXPECT_EQ(after.progress.skipped_steps, 3);
 }
 
 class RanksOnCpu : public WholeRun {};

@@ -24,6 +24,16 @@ Value as_section(const Value& value, bool is_item) {
   return section;
 }
 
+Value filled_in(Value given, const Value& defaults) {
+  if (given.kind == Value::Kind::kNull) return defaults;
+  if (given.kind == Value::Kind::kList) return given;
+  for (size_t i = 0; i < defaults.keys.size(); ++i) {
+    const std::string& key = defaults.keys[i];
+    given.set(key, filled_in(as_section(given, false).get(key), defaults.items[i]));
+  }
+  return given;
+}
+
 /// The valid key that an unknown one most likely stands for.
 std::string advise(const Ledger& ledger, const std::string& section, const std::string& name) {
   static const std::map<std::string, std::string> kUsualNames{
@@ -108,6 +118,12 @@ Scope Scope::or_automatic(const Value& value) const {
   const auto open = [](const Value& v) { return v.kind == Value::Kind::kNull || lowercase(v.text) == "auto"; };
   Scope scope = *this;
   if (open(given_)) scope.given_ = open(stored_) ? value : stored_;
+  return scope;
+}
+
+Scope Scope::with_defaults(const Value& defaults) const {
+  Scope scope = *this;
+  scope.given_ = filled_in(given_, defaults);
   return scope;
 }
 

@@ -73,6 +73,9 @@ class Scope {
   /// This place with the stored value, or else `value`, where the user gave none or `auto`.
   [[nodiscard]] Scope or_automatic(const Value& value = {}) const;
 
+  /// This place with `defaults` wherever the user gave nothing.
+  [[nodiscard]] Scope with_defaults(const Value& defaults) const;
+
   void declare(Declaration declaration) const;
 
   /// Writes the value that this place ends up with.

@@ -29,6 +29,7 @@ struct Clock {
   int64_t position = 0;  ///< Samples taken from the stream.
   int64_t batch_size = 1;
   int64_t epoch_size = 1;
+  int64_t plateaus = 0;  ///< How often the watched figure has stalled.
 
   void advance(int64_t steps = 1) {
     step += steps;

@@ -32,7 +32,7 @@ void Classifier::check_micro_batch(int64_t samples) const {
 TensorMap Classifier::evaluate(const TensorMap& batch, bool predictions) {
   const Tensor scores = logits(batch.at("images"));
   TensorMap rows{{"prediction", scores.argmax(1)}};
-  if (predictions) rows["probabilities"] = scores.to(at::kDouble).softmax(1);
+  if (predictions) rows["output"] = scores.to(at::kDouble).softmax(1);
   if (!batch.contains("labels")) return rows;
   const Tensor& labels = rows["label"] = batch.at("labels");
   rows["loss"] = at::cross_entropy_loss(scores, labels, {}, at::Reduction::None);
@@ -54,15 +54,20 @@ fs::path Classifier::write_predictions(const fs::path& folder, const std::vector
   std::vector<std::string> cells{"sample", "prediction", "probability"};
   if (labelled) cells.insert(cells.begin() + 1, "label");
   for (const std::string& name : classes) cells.push_back("p_" + name);
+  for (size_t k = 0; rows.contains("spread") && k < classes.size(); ++k)
+    cells.push_back(fmt::format("p_{}_std", classes[k]));
   std::string table = csv_row(cells);
 
-  const auto probabilities = rows.at("probabilities").accessor<double, 2>();
-  const auto predictions = rows.at("prediction").accessor<int64_t, 1>();
+  const Tensor likeliest = rows.at("output").argmax(1);
+  const auto probabilities = rows.at("output").accessor<double, 2>();
+  const auto predictions = likeliest.accessor<int64_t, 1>();
   const auto text = [](double probability) { return fmt::format("{:.7g}", probability); };
   for (int64_t i = 0; i < std::ssize(names); ++i) {
     cells = {names[i], classes[predictions[i]], text(probabilities[i][predictions[i]])};
     if (labelled) cells.insert(cells.begin() + 1, classes[rows.at("label").accessor<int64_t, 1>()[i]]);
     for (int64_t k = 0; k < std::ssize(classes); ++k) cells.push_back(text(probabilities[i][k]));
+    for (int64_t k = 0; rows.contains("spread") && k < std::ssize(classes); ++k)
+      cells.push_back(text(rows.at("spread").accessor<double, 2>()[i][k]));
     table += csv_row(cells);
   }
   fs::path path = folder / "predictions.csv";

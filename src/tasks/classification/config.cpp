@@ -24,8 +24,8 @@ void Config::settle_augmentation(const Json& steps) {
   augmentation = read_augmentation(augment_list);
 }
 
-std::unique_ptr<Dataset> Config::make_dataset(const Device& device, int64_t seed, bool labelled) {
-  return std::make_unique<LabelledImages>(*this, device.get(), seed, labelled);
+std::unique_ptr<Dataset> Config::make_dataset(const DataRequest& request) {
+  return std::make_unique<LabelledImages>(*this, request.device, request.seed, request.labelled);
 }
 
 std::unique_ptr<Task> Config::make_task() { return std::make_unique<Classifier>(*this); }

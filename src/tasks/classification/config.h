@@ -51,7 +51,7 @@ struct Config : TaskConfig {
   [[nodiscard]] std::vector<Metric> metrics() const override {
     return {{"accuracy", true}, {"top5_accuracy", true}, {"loss", false}};
   }
-  std::unique_ptr<Dataset> make_dataset(const Device& device, int64_t seed, bool labelled) override;
+  std::unique_ptr<Dataset> make_dataset(const DataRequest& request) override;
   std::unique_ptr<Task> make_task() override;
 
   /// Chooses the augmentation, unless the config has.

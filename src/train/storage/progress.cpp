@@ -2,10 +2,13 @@
 
 namespace lockstep {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BestScore, step, epoch, value, weights)
+// A field that a stored run lacks takes its default.
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(BestScore, step, epoch, value, weights, tested)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PlateauState, started, best, bad, cooldown, plateaus)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LogWindow, applied, skipped, losses, gradient_norm, rate, loss_scale)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, step, position, evaluated_step, evaluations_since_best, skipped_steps,
-                                   window, samples, seconds, log_lengths)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Progress, step, position, evaluated_step, evaluations_since_best,
+                                                skipped_steps, window, loss_since_evaluation, steps_since_evaluation,
+                                                plateau, samples, seconds, log_lengths)
 
 Progress Progress::from_json(const Json& json) {
   const nlohmann::json fields = json;

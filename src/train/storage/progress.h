@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/json.h"
+#include "optim/plateau.h"
 
 namespace lockstep {
 
@@ -14,6 +15,7 @@ struct BestScore {
   int64_t step = 0;
   double epoch = 0, value = 0;
   std::string weights;  ///< "raw" or "ema".
+  bool tested = false;  ///< Whether the log has their test score.
 };
 
 /// Sums over the steps since the last training record.
@@ -32,6 +34,9 @@ struct Progress {
   std::optional<BestScore> best;
   int64_t skipped_steps = 0;  ///< Those that count towards the limit.
   LogWindow window;
+  double loss_since_evaluation = 0;  ///< Summed over that many applied steps:
+  int64_t steps_since_evaluation = 0;
+  PlateauState plateau;
   int64_t samples = 0;  ///< Trained on in this run folder, over `seconds`.
   double seconds = 0;
   std::map<std::string, int64_t> log_lengths;  ///< In bytes, by file.

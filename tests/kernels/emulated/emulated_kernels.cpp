@@ -1,6 +1,7 @@
 // The .cu files, compiled as plain C++ against the emulation. They take the place of the real ones when linking.
 #include "kernels/crop.cu"
 #include "kernels/norm_act.cu"
+#include "kernels/row_sums.cu"
 #include "kernels/with_kernels.cpp"
 #include "support/devices.h"
 

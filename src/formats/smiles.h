@@ -1,0 +1,30 @@
+// SMILES to the atom and bond features of the Open Graph Benchmark, through RDKit.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace lockstep {
+
+/// How many values each feature has. Atoms: element, chirality, degree, charge, hydrogens, radical electrons,
+/// hybridisation, aromatic, in a ring. Bonds: type, stereo, conjugated.
+inline constexpr std::array<int64_t, 9> kAtomFeatureSizes{119, 5, 12, 12, 10, 6, 6, 2, 2};
+inline constexpr std::array<int64_t, 3> kBondFeatureSizes{5, 6, 2};
+
+/// In RDKit's order of atoms and bonds.
+struct Molecule {
+  std::vector<int32_t> atoms, bonds;  ///< A row of features each.
+  std::vector<int32_t> ends;          ///< Two atoms a bond.
+  std::string scaffold;               ///< Bemis and Murcko's, as canonical SMILES with stereo; empty without rings.
+  std::string problem;                ///< Why the SMILES is invalid, in which case all else is empty.
+};
+
+/// Works on `threads` threads. A long list is cached under its contents and RDKit's version.
+std::vector<Molecule> read_molecules(const std::vector<std::string>& smiles, int64_t threads);
+
+/// Releases differ in what they accept, and in the features of some metal complexes.
+std::string rdkit_version();
+
+}  // namespace lockstep

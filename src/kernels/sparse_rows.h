@@ -1,0 +1,35 @@
+// Gathers and segment sums over the graphs of a batch, as products with constant sparse matrices. The gradient is the
+// product with the stored transpose, so neither direction scatters. All tensors of indices are int32.
+#pragma once
+
+#include "kernels/backend.h"
+
+namespace lockstep {
+
+/// See `kernels::BatchRows`.
+struct BatchRows {
+  Tensor origin, graph, shift;
+};
+
+/// See `kernels::SetLinks`. `weight` is float64 or undefined.
+struct SetLinks {
+  Tensor start, column, weight;
+};
+
+/// A linear map between two kinds of rows of a batch.
+struct SparseMap {
+  BatchRows target, source;
+  SetLinks by_target, by_source;
+
+  [[nodiscard]] SparseMap transposed() const { return {source, target, by_source, by_target}; }
+
+  /// [source rows, C] to [target rows, C]. Padding is not read, and comes out as zeros.
+  Tensor operator()(const Tensor& x) const { return apply(x, backend_for(x)); }
+  [[nodiscard]] Tensor apply(const Tensor& x, Backend backend) const;
+};
+
+/// For each node, the sum over its edges of relu(the other end's state + the edge's state), in one pass.
+/// `incidence` takes edges to nodes, and links each edge to exactly two.
+Tensor edge_messages(const SparseMap& incidence, const Tensor& nodes, const Tensor& edges, Backend backend);
+
+}  // namespace lockstep

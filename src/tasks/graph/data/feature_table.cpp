@@ -1,0 +1,92 @@
+#include "tasks/graph/data/feature_table.h"
+
+#include "core/error.h"
+#include "core/text.h"
+
+namespace lockstep::graph {
+namespace {
+
+constexpr int64_t kMostLabelValues = 4096, kHighestDegree = 255;
+
+std::string in_words(const Columns& columns) {
+  return fmt::format("{} and {}", counted(columns.degrees ? 0 : columns.labels, "label"),
+                     counted(columns.attributes, "attribute"));
+}
+
+}  // namespace
+
+void FeatureTable::settle(const Columns& columns, const std::vector<Record>& records,
+                          std::span<const int64_t> known_sizes) {
+  std::vector<int64_t> lowest(known_sizes.size()), sizes(known_sizes.begin(), known_sizes.end());
+  for (int64_t column = std::ssize(sizes); column < columns.labels; ++column) {
+    int64_t low = INT32_MAX, high = INT32_MIN;
+    for (const Record& record : records) {
+      const std::vector<int32_t>& labels = (record.graph.*side_).labels;
+      for (int64_t i = column; i < std::ssize(labels); i += columns.labels) {
+        low = std::min<int64_t>(low, labels[i]);
+        high = std::max<int64_t>(high, labels[i]);
+      }
+    }
+    lowest.push_back(columns.degrees || low > high ? 0 : low);
+    sizes.push_back(std::max<int64_t>(1, high - lowest.back() + 1));
+  }
+  if (columns.degrees) {  // One table, which an edge's two ends share.
+    sizes = {std::min(kHighestDegree + 1, std::ranges::max(sizes))};
+    lowest = {0};
+  }
+  if (std::ranges::max(options_.sizes.settle(sizes)) > kMostLabelValues) {
+    throw InputError("a column of {} labels spans over {} values; renumber them, or give them as attributes", noun_,
+                     kMostLabelValues);
+  }
+  if (options_.lowest.settle(lowest).size() != options_.sizes->size())
+    options_.lowest.refuse("give one number for each of `sizes`");
+  const bool degrees = options_.degrees.settle(columns.degrees);
+  columns_ = {degrees ? columns.labels : std::ssize(*options_.sizes), options_.attributes.settle(columns.attributes),
+              degrees};
+  if (columns != columns_)
+    throw InputError("each {} has {}, but the model takes {}", noun_, in_words(columns), in_words(columns_));
+}
+
+void FeatureTable::check(const Graph& graph) const {
+  const std::vector<int32_t>& labels = (graph.*side_).labels;
+  for (size_t i = 0; !columns_.degrees && i < labels.size(); ++i) {
+    const int64_t low = (*options_.lowest)[i % columns_.labels],
+                  high = low + (*options_.sizes)[i % columns_.labels] - 1;
+    if (labels[i] < low || labels[i] > high)
+      throw InputError("it has the {} label {}, and the model knows {} to {}", noun_, labels[i], low, high);
+  }
+}
+
+void FeatureTable::add(const Graph& graph) {
+  std::ranges::copy((graph.*side_).labels, std::back_inserter(added_.labels));
+  std::ranges::copy((graph.*side_).attributes, std::back_inserter(added_.attributes));
+}
+
+void FeatureTable::finish(at::Device device) {
+  const int64_t rows = std::max<int64_t>(1, std::ssize(added_.labels) / columns_.labels);  // Padding needs one to copy.
+  added_.labels.resize(rows * columns_.labels);
+  added_.attributes.resize(rows * columns_.attributes);
+  labels_ = at::tensor(added_.labels).view({rows, columns_.labels}).to(device);
+  if (columns_.degrees) labels_.clamp_max_(options_.sizes->at(0) - 1);
+  attributes_ = at::tensor(added_.attributes).view({rows, columns_.attributes}).to(device);
+  added_ = {};
+  std::vector<int32_t> label_of_column, value_of_column;
+  for (int32_t label = 0; label < std::ssize(*options_.sizes); ++label) {
+    for (int32_t value = 0; value < options_.sizes->at(label); ++value) {
+      label_of_column.push_back(label);
+      value_of_column.push_back(static_cast<int32_t>(options_.lowest->at(label)) + value);
+    }
+  }
+  label_of_column_ = at::tensor(label_of_column).to(device);
+  value_of_column_ = at::tensor(value_of_column).to(device);
+}
+
+Tensor FeatureTable::gather(const Tensor& origin) const {
+  const Tensor rows = origin.clamp_min(0), labels = labels_.index_select(0, rows);
+  const Tensor chosen = columns_.degrees
+                            ? (labels.unsqueeze(2) == value_of_column_).to(at::kFloat).mean(1)
+                            : (labels.index_select(1, label_of_column_) == value_of_column_).to(at::kFloat);
+  return columns_.attributes > 0 ? at::cat({chosen, attributes_.index_select(0, rows)}, 1) : chosen;
+}
+
+}  // namespace lockstep::graph

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "tasks/graph/data/source.h"
+
+namespace lockstep::graph {
+
+/// The features of all nodes of a set, or of all its edges. A batch of them is a matrix with a column for each value
+/// of each label, and one for each attribute. Its product with stacked tables is the sum of the embeddings, and the
+/// gradient of that is a product too, where a lookup would need a scatter.
+class FeatureTable {
+ public:
+  /// `side` is `&Graph::nodes` or `&Graph::edges`, and `noun` its name.
+  FeatureTable(FeatureOptions& options, Features Graph::* side, const char* noun)
+      : options_(options), side_(side), noun_(noun) {}
+
+  /// Settles the options, and refuses columns that do not fit them. Labels have the `known_sizes`, if there are any.
+  void settle(const Columns& columns, const std::vector<Record>& records, std::span<const int64_t> known_sizes);
+
+  /// Throws the cause if a label has no embedding.
+  void check(const Graph& graph) const;
+
+  void add(const Graph& graph);
+  void finish(at::Device device);
+
+  /// The matrix for these rows of the set. Padding gets some other row's.
+  [[nodiscard]] Tensor gather(const Tensor& origin) const;
+
+ private:
+  FeatureOptions& options_;
+  Features Graph::* side_;
+  const char* noun_;
+  Columns columns_;
+  Features added_;
+  Tensor labels_, attributes_;
+  Tensor label_of_column_, value_of_column_;
+};
+
+}  // namespace lockstep::graph

@@ -1,0 +1,216 @@
+#include "tasks/graph/data/graph_set.h"
+
+#include "core/console.h"
+#include "core/hash.h"
+#include "core/text.h"
+#include "core/threads.h"
+#include "formats/smiles.h"
+#include "tasks/graph/data/targets.h"
+
+namespace lockstep::graph {
+namespace {
+
+Reading reading_for(const DataOptions& options, const DataRequest& request) {
+  using enum Reading::Purpose;
+  if (!request.own) return {options, request.labelled ? kEvaluate : kPredict};
+  return {options, kTrain, request.config.split ? *request.config.split : "given", request.config.group};
+}
+
+template <class T>
+uint64_t hash_values(std::span<const T> values, uint64_t seed) {
+  return hash_bytes({reinterpret_cast<const char*>(values.data()), values.size_bytes()}, seed);
+}
+
+uint64_t hash_graph(const Graph& graph) {
+  uint64_t hash = hash_values<int32_t>(graph.ends, graph.size);
+  for (const Features* side : {&graph.nodes, &graph.edges})
+    hash = hash_values<float>(side->attributes, hash_values<int32_t>(side->labels, hash));
+  return hash;
+}
+
+}  // namespace
+
+GraphSet::GraphSet(DataOptions& options, const DataRequest& request, MapMaker make_maps)
+    : options_(options),
+      reading_(reading_for(options, request)),
+      device_(request.device),
+      make_maps_(std::move(make_maps)),
+      nodes_(options.nodes, &Graph::nodes, kNode),
+      edges_(options.edges, &Graph::edges, kEdge) {}
+
+std::vector<Sample> GraphSet::list(const fs::path& root) {
+  Source source = read_source(root, reading_);
+  options_.targets.settle(source.targets);
+  stratify(source);
+  std::vector<Sample> samples(source.records.size());
+  std::ranges::transform(source.records, samples.begin(), &Record::sample);
+  if (all_.records.empty()) {
+    all_ = std::move(source);
+  } else if (source.nodes == all_.nodes && source.edges == all_.edges && source.molecules == all_.molecules) {
+    std::ranges::move(source.records, std::back_inserter(all_.records));
+  } else {
+    throw InputError("the nodes or edges in {} have other features than those read before it", root.string());
+  }
+  return samples;
+}
+
+void GraphSet::featurise(const SampleIds& ids, int64_t threads, std::vector<Inspection>& inspections) {
+  std::vector<std::string> smiles;
+  std::vector<size_t> places;
+  for (size_t place = 0; place < ids.size(); ++place) {
+    const auto& text = all_.records[ids[place]].smiles;
+    if (!text) continue;
+    smiles.push_back(*text);
+    places.push_back(place);
+  }
+  const std::string& trained_with = options_.rdkit.settle(smiles.empty() ? "none" : rdkit_version());
+  if (!smiles.empty() && trained_with != "none" && trained_with != rdkit_version()) {
+    warn("the model was trained with RDKit {} and this is {}, which reads a few molecules otherwise", trained_with,
+         rdkit_version());
+  }
+  std::vector<Molecule> molecules = read_molecules(smiles, threads);
+  for (size_t i = 0; i < molecules.size(); ++i) {
+    auto& [atoms, bonds, ends, scaffold, problem] = molecules[i];
+    Record& record = all_.records[ids[places[i]]];
+    const auto size = static_cast<int32_t>(atoms.size() / kAtomFeatureSizes.size());
+    record.graph = {size, std::move(ends), {std::move(atoms)}, {std::move(bonds)}};
+    if (record.problem.empty()) record.problem = problem;
+    inspections[places[i]].scaffold = scaffold;
+  }
+}
+
+/// A graph with a problem becomes an empty one.
+GraphMaps GraphSet::examine(Record& record, std::span<double> values, Inspection& inspection) const {
+  try {
+    if (!record.problem.empty()) throw InputError("{}", record.problem);
+    if (record.graph.size == 0) throw InputError("it has no nodes");
+    nodes_.check(record.graph);
+    edges_.check(record.graph);
+    if (reading_.labelled()) std::ranges::copy(target_values(record.labels, options_), values.begin());
+    inspection.hash = hash_values<double>(values, hash_graph(record.graph));
+    return make_maps_(record.graph);
+  } catch (const InputError& error) {
+    inspection.problem = record.problem = error.what();
+    record.graph = {};
+    return make_maps_(record.graph);
+  }
+}
+
+std::vector<Inspection> GraphSet::inspect(const SampleIds& ids, int64_t threads) {
+  std::vector<Inspection> inspections(ids.size());
+  featurise(ids, threads, inspections);
+  if (reading_.labelled()) settle_targets(options_, all_.records, all_.class_numbers);
+  nodes_.settle(all_.nodes, all_.records, all_.molecules ? kAtomFeatureSizes : std::span<const int64_t>());
+  edges_.settle(all_.edges, all_.records, all_.molecules ? kBondFeatureSizes : std::span<const int64_t>());
+
+  id_at_ = ids;
+  place_of_.resize(all_.records.size());
+  const size_t targets = options_.targets->size();
+  values_ = at::full({std::ssize(ids), std::ssize(*options_.targets)}, NAN, at::kDouble);
+  const std::span values(values_.data_ptr<double>(), values_.numel());
+  constexpr size_t kGraphsAtOnce = 1024;
+  for (size_t first = 0; first < ids.size(); first += kGraphsAtOnce) {
+    std::vector<GraphMaps> made(std::min(kGraphsAtOnce, ids.size() - first));
+    parallel_each(std::ssize(made), threads, [&](int64_t i) {
+      made[i] =
+          examine(all_.records[ids[first + i]], values.subspan((first + i) * targets, targets), inspections[first + i]);
+    });
+    for (size_t i = 0; i < made.size(); ++i) {
+      Graph& graph = all_.records[ids[first + i]].graph;
+      place_of_[ids[first + i]] = static_cast<int64_t>(first + i);
+      maps_.add(made[i]);
+      nodes_.add(graph);
+      edges_.add(graph);
+      graph = {};
+    }
+  }
+
+  // Predictions have a row for every input, so there a problem is only reported.
+  const auto is_sound = [](const Inspection& inspection) { return inspection.problem.empty(); };
+  if (reading_.labelled() || std::ranges::none_of(inspections, is_sound) || std::ranges::all_of(inspections, is_sound))
+    return inspections;
+  std::string report;
+  for (size_t place = 0; place < ids.size(); ++place) {
+    if (is_sound(inspections[place])) continue;
+    report += fmt::format("\n  {}: {}", record(static_cast<int64_t>(place)).sample.name,
+                          std::exchange(inspections[place].problem, {}));
+  }
+  warn("these rows get no prediction:{}", report);
+  return inspections;
+}
+
+void GraphSet::settle(const Splits& splits, const SampleIds&) {
+  if (const SampleIds& train = splits[Split::kTrain]; !train.empty()) {
+    const Tensor values = values_of(train), known = values.isfinite(), seen = known.any(0);
+    settle_scaling(options_, values);
+    has_gaps_ = !known.all().item<bool>();
+    std::vector<std::string> unseen;
+    for (int64_t target = 0; target < seen.size(0); ++target) {
+      if (!seen[target].item<bool>()) unseen.push_back(options_.targets->at(target));
+    }
+    if (unseen.size() == options_.targets->size())
+      throw InputError("no training sample has a value for {}", list_some(unseen, 8));
+    if (!unseen.empty()) warn("no training sample has a value for {}", list_some(unseen, 8));
+  }
+  const bool scaled = type_of(options_) == TargetType::kRegression;
+  scaled_values_ =
+      (scaled ? (values_ - at::tensor(*options_.target_mean)) / at::tensor(*options_.target_std) : values_).to(device_);
+  nodes_.finish(device_);
+  edges_.finish(device_);
+  maps_.finish(device_);
+}
+
+void GraphSet::check_scorable(const std::string& metric, Split split, const SampleIds& ids) const {
+  const Tensor values = values_of(ids);
+  if (!values.isfinite().any().item<bool>()) throw InputError("the {} split has no labels", name_of(split));
+  if ((metric == "roc_auc" || metric == "average_precision") &&
+      !((values == 0).any(0) & (values == 1).any(0)).any().item<bool>()) {
+    throw InputError(
+        "in the {} split of {}, no target has both positives and negatives, so {} is undefined; set "
+        "data.split=stratified, or a larger data.{}_fraction, or eval.metric=loss",
+        name_of(split), counted(std::ssize(ids), "sample"), metric, name_of(split));
+  }
+}
+
+Json GraphSet::describe() const {
+  Json facts = {{"targets", *options_.targets}, {"target_type", *options_.target_type}};
+  if (!options_.classes->empty()) facts["classes"] = *options_.classes;
+  return facts;
+}
+
+Json GraphSet::totals(const SampleIds& ids) const {
+  int64_t nodes = 0, edges = 0;
+  for (const int64_t place : places_of(ids)) {
+    nodes += maps_.rows_of(place, kNode);
+    edges += maps_.rows_of(place, kEdge);
+  }
+  return {{"nodes", nodes}, {"edges", edges}, {"labels", values_of(ids).isfinite().sum().item<int64_t>()}};
+}
+
+std::string GraphSet::summary() const {
+  const auto& classes = *options_.classes;
+  return fmt::format("{} ({}){}", counted(std::ssize(*options_.targets), *options_.target_type + " target"),
+                     list_some(*options_.targets, 12),
+                     classes.empty() ? "" : " with the classes " + list_some(classes, 5));
+}
+
+SampleIds GraphSet::places_of(const SampleIds& ids) const {
+  SampleIds places(ids.size());
+  std::ranges::transform(ids, places.begin(), [&](int64_t id) { return place_of_[id]; });
+  return places;
+}
+
+TensorMap GraphSet::load(const Pick& pick) const { return maps_.layout(places_of(pick.ids)); }
+
+TensorMap GraphSet::prepare(const TensorMap& loaded) const {
+  TensorMap batch = loaded;
+  batch["nodes"] = nodes_.gather(maps_.rows(loaded, kNode).origin);
+  batch["edges"] = edges_.gather(maps_.rows(loaded, kEdge).origin);
+  if (!reading_.labelled()) return batch;
+  const Tensor y = scaled_values_.index_select(0, maps_.rows(loaded, kGraph).origin);
+  batch["known"] = y.isfinite();
+  batch["y"] = y.nan_to_num();
+  return batch;
+}
+
+}  // namespace lockstep::graph

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "tasks/graph/data/feature_table.h"
+#include "tasks/graph/data/map_store.h"
+#include "train/task.h"
+
+namespace lockstep::graph {
+
+/// Always on the device. Batches are `MapStore::layout` with "nodes" and "edges" from their `FeatureTable`s, and
+/// unless the set is unlabelled "y" [graphs, targets], standardised, with "known" to say where it is not missing.
+class GraphSet : public Dataset {
+ public:
+  /// Gives the maps that the model needs of a graph, or throws why it cannot.
+  using MapMaker = std::function<GraphMaps(const Graph&)>;
+
+  GraphSet(DataOptions& options, const DataRequest& request, MapMaker make_maps);
+
+  std::vector<Sample> list(const fs::path& root) override;
+  std::vector<Inspection> inspect(const SampleIds& ids, int64_t threads) override;
+  [[nodiscard]] double usual_test_fraction() const override { return 0.1; }
+  void check_scorable(const std::string& metric, Split split, const SampleIds& ids) const override;
+  void settle(const Splits& splits, const SampleIds& offered) override;
+  [[nodiscard]] Json describe() const override;
+  [[nodiscard]] Json totals(const SampleIds& ids) const override;
+  [[nodiscard]] std::string summary() const override;
+  void place(const SampleIds&, int64_t, int64_t) override {}
+  [[nodiscard]] TensorMap load(const Pick& pick) const override;
+  [[nodiscard]] TensorMap prepare(const TensorMap& loaded) const override;
+
+  [[nodiscard]] const MapStore& maps() const { return maps_; }
+
+  /// By place in the set, as the origin of a batch's graph rows gives it.
+  [[nodiscard]] const Record& record(int64_t place) const { return all_.records[id_at_[place]]; }
+  [[nodiscard]] const Tensor& values() const { return values_; }  ///< [graphs, targets], as `target_values` gives them.
+
+  /// Whether any training label is missing.
+  [[nodiscard]] bool has_gaps() const { return has_gaps_; }
+
+ private:
+  void featurise(const SampleIds& ids, int64_t threads, std::vector<Inspection>& inspections);
+  GraphMaps examine(Record& record, std::span<double> values, Inspection& inspection) const;
+  [[nodiscard]] SampleIds places_of(const SampleIds& ids) const;
+  [[nodiscard]] Tensor values_of(const SampleIds& ids) const {
+    return values_.index_select(0, at::tensor(places_of(ids), at::kLong));
+  }
+
+  DataOptions& options_;
+  Reading reading_;
+  at::Device device_;
+  MapMaker make_maps_;
+  Source all_;
+  SampleIds id_at_, place_of_;
+  FeatureTable nodes_, edges_;
+  MapStore maps_;
+  Tensor values_, scaled_values_;
+  bool has_gaps_ = false;
+};
+
+}  // namespace lockstep::graph

@@ -1,0 +1,91 @@
+// Tables of SMILES and targets.
+#include <cmath>
+#include <regex>
+#include <set>
+
+#include "core/console.h"
+#include "core/error.h"
+#include "core/text.h"
+#include "formats/archive.h"
+#include "formats/smiles.h"
+#include "tasks/graph/data/table_columns.h"
+
+namespace lockstep::graph {
+namespace {
+
+/// A SMILES a line, then perhaps a name.
+Table read_smiles_list(const File& file) {
+  Table table{file.name, ' ', {"smiles", "name"}};
+  std::istringstream text(read_uncompressed(file));
+  int64_t number = 1;
+  for (std::string line; std::getline(text, line); ++number) {
+    const auto words = split_words(line, " \t\r");
+    if (words.empty() || lowercase(words[0]) == "smiles") continue;
+    table.rows.push_back({number, {words[0], fmt::format("{}", fmt::join(words.begin() + 1, words.end(), " "))}});
+  }
+  return table;
+}
+
+Labels read_labels(const TableRow& row, const std::vector<size_t>& columns, const NumberReader& numbers) {
+  Labels labels;
+  for (const size_t column : columns) {
+    const std::string& cell = row.cells[column];
+    const auto number = numbers(cell);
+    labels.numbers.push_back(number.value_or(std::nan("")));
+    if (number || is_missing(cell)) continue;
+    labels.words.resize(columns.size());
+    labels.words[labels.numbers.size() - 1] = cell;
+  }
+  return labels;
+}
+
+Record read_record(const Table& table, const TableRow& row, const TableColumns& columns, const NumberReader& numbers) {
+  Record record{.sample = {fmt::format("{}:{}", table.name, row.line)},
+                .labels = read_labels(row, columns.targets, numbers)};
+  if (columns.smiles) record.smiles = row.cells[*columns.smiles];
+  if (columns.group) record.sample.group = row.cells[*columns.group];
+  for (const size_t column : columns.passed_on) record.cells.emplace_back(table.header[column], row.cells[column]);
+  if (row.cells.size() > table.header.size()) {
+    record.problem = fmt::format("it has {} cells and the header has {}; a cell with '{}' in it needs quotes",
+                                 row.cells.size(), table.header.size(), table.separator);
+  } else if (columns.split) {
+    const auto split = split_named(row.cells[*columns.split]);
+    if (!split) record.problem = fmt::format("its split is '{}', not train, val or test", row.cells[*columns.split]);
+    record.sample.split = split.value_or(Split::kTrain);
+  }
+  return record;
+}
+
+}  // namespace
+
+std::optional<Source> read_tables(const std::vector<File>& files, const Reading& reading) {
+  static const std::regex kTableName(R"(.*\.(csv|tsv|smi)(\.(gz|bz2|xz|zst))?)");
+  Source source{.nodes = {kAtomFeatureSizes.size()}, .edges = {kBondFeatureSizes.size()}, .molecules = true};
+  std::optional<std::vector<std::string>> targets;
+  if (reading.options.targets) targets = *reading.options.targets;
+  bool found = false;
+  for (const File& file : files) {
+    std::smatch match;
+    const std::string name = lowercase(file.name);
+    if (!std::regex_match(name, match, kTableName) && files.size() > 1) continue;
+    found = true;
+    const Table table = match[1] == "smi" ? read_smiles_list(file) : read_table(file, [&](const std::string& cell) {
+      return smiles_fit(cell, reading.options);
+    });
+    const TableColumns columns(table, targets, reading);
+    targets.emplace();
+    for (const size_t column : columns.targets) targets->push_back(table.header[column]);
+    std::optional<Split> named;
+    for (const std::string& word : split_words(name, "/-_. ")) named = named ? named : split_named(word);
+    const bool by_name = files.size() > 1 && reading.wants_own_splits() && !columns.split;
+    const NumberReader numbers(table, columns.targets);
+    for (const TableRow& row : table.rows) {
+      Record& record = source.records.emplace_back(read_record(table, row, columns, numbers));
+      if (by_name) record.sample.split = named.value_or(Split::kTrain);
+    }
+  }
+  source.targets = targets.value_or(source.targets);
+  return found ? std::optional(std::move(source)) : std::nullopt;
+}
+
+}  // namespace lockstep::graph

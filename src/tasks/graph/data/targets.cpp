@@ -1,0 +1,179 @@
+#include "tasks/graph/data/targets.h"
+
+#include <cmath>
+#include <set>
+
+#include "core/console.h"
+#include "core/error.h"
+#include "core/text.h"
+
+namespace lockstep::graph {
+namespace {
+
+/// Whole numbers with more values than this are counts or scores.
+constexpr size_t kMostNumberedClasses = 10;
+constexpr size_t kMostClasses = 10'000;
+
+struct TargetSurvey {
+  TargetSurvey(const std::vector<Record>& records, size_t target) {
+    for (const Record& record : records) {
+      const double number = record.labels.numbers[target];
+      if (!record.problem.empty()) continue;
+      if (record.labels.is_word(target)) {
+        const std::string& word = record.labels.words[target];
+        ++(truth_of(word) ? valued : worded);
+        if (words.size() <= kMostClasses) words.insert(word);
+      } else if (!std::isnan(number)) {
+        ++valued;
+        whole = whole && number == std::floor(number);
+        if (numbers.size() <= kMostClasses) numbers.insert(number);
+      }
+    }
+  }
+
+  /// A few stray words among numbers do not count here; they are reported with their rows.
+  [[nodiscard]] bool is_text() const { return worded > valued || (numbers.empty() && worded > 0 && !is_yes_or_no()); }
+
+  [[nodiscard]] bool is_yes_or_no() const {
+    const auto among = [&](double no) {
+      return std::ranges::all_of(numbers, [&](double n) { return n == no || n == 1; });
+    };
+    return (among(0) || among(-1)) && 20 * worded <= valued;
+  }
+
+  [[nodiscard]] bool looks_like_classes() const {
+    return is_text() || (whole && numbers.size() <= kMostNumberedClasses && 2 * numbers.size() <= valued);
+  }
+
+  /// Numbers in their order, then words in theirs.
+  [[nodiscard]] std::vector<std::string> classes(bool with_words) const {
+    std::vector<std::string> names;
+    for (const double number : numbers) names.push_back(fmt::to_string(number + 0.0));
+    if (with_words) names.insert(names.end(), words.begin(), words.end());
+    return names;
+  }
+
+  std::set<double> numbers;
+  std::set<std::string> words;
+  size_t valued = 0, worded = 0;
+  bool whole = true;
+};
+
+std::string guess_type(const DataOptions& options, const std::vector<TargetSurvey>& surveys, bool class_numbers) {
+  std::vector<std::string> binary, others;
+  for (size_t i = 0; i < surveys.size(); ++i) {
+    if (surveys[i].valued + surveys[i].worded > 0)
+      (surveys[i].is_yes_or_no() ? binary : others).push_back(options.targets->at(i));
+  }
+  if (surveys.size() == 1 && options.classes && !options.classes->empty())
+    return options.classes->size() == 2 ? "binary" : "multiclass";
+  if (others.empty()) return "binary";
+  if (surveys.size() == 1 && class_numbers) return surveys[0].numbers.size() == 2 ? "binary" : "multiclass";
+  if (surveys.size() == 1 && surveys[0].looks_like_classes()) {
+    if (!surveys[0].is_text()) {
+      warn(
+          "{} has only {} whole values, which are taken for classes; data.target_type=regression takes them for "
+          "amounts",
+          others[0], surveys[0].numbers.size());
+    }
+    return "multiclass";
+  }
+  if (binary.empty()) return "regression";
+  throw InputError(
+      "the targets are of two kinds: {} yes or no, and {} not. Choose some with data.targets, or set "
+      "data.target_type=regression",
+      list_some(binary, 6), list_some(others, 6));
+}
+
+void check_classes(const DataOptions& options) {
+  const std::vector<std::string>& classes = *options.classes;
+  const std::string found =
+      fmt::format("{} ({})", counted(std::ssize(classes), "class", "classes"), list_some(classes, 6));
+  if (type_of(options) == TargetType::kBinary && !classes.empty() && classes.size() != 2)
+    options.target_type.refuse("a binary target has two values, but there are " + found);
+  if (type_of(options) == TargetType::kMulticlass && (classes.size() < 2 || classes.size() > kMostClasses))
+    options.target_type.refuse(
+        fmt::format("a multiclass target has 2 to {} values, but there are {}", kMostClasses, found));
+  if (std::set(classes.begin(), classes.end()).size() < classes.size()) options.classes.refuse("give each name once");
+  if (!std::ranges::all_of(classes, is_utf8)) throw InputError("a class name is not UTF-8; save the file as CSV UTF-8");
+}
+
+double target_value(const Labels& labels, size_t target, const DataOptions& options) {
+  const std::string& name = options.targets->at(target);
+  if (type_of(options) == TargetType::kRegression) {
+    if (!labels.is_word(target)) return labels.numbers[target];
+    if (const auto truth = truth_of(labels.words[target])) return *truth ? 1 : 0;
+    throw InputError("{} is '{}', which is not a number", name, labels.words[target]);
+  }
+  const std::string text = labels.text(target);
+  if (text.empty()) return std::nan("");
+  const std::vector<std::string>& classes = *options.classes;
+  if (classes.empty()) {
+    if (const auto truth = truth_of(text)) return *truth ? 1 : 0;
+    throw InputError("{} is '{}', which is not 0 or 1", name, text);
+  }
+  const auto found = std::ranges::find(classes, text);
+  if (found == classes.end())
+    throw InputError("{} is '{}', which is not a class; {}", name, text, suggest(text, classes));
+  return static_cast<double>(found - classes.begin());
+}
+
+}  // namespace
+
+std::optional<bool> truth_of(const std::string& text) {
+  static const std::map<std::string, bool> kWords{
+      {"1", true},      {"0", false},     {"-1", false},       {"yes", true},      {"no", false},      {"true", true},
+      {"false", false}, {"active", true}, {"inactive", false}, {"positive", true}, {"negative", false}};
+  const auto found = kWords.find(lowercase(text));
+  return found == kWords.end() ? std::nullopt : std::optional(found->second);
+}
+
+void stratify(Source& source) {
+  if (source.targets.size() != 1 || (!source.class_numbers && !TargetSurvey(source.records, 0).looks_like_classes()))
+    return;
+  for (Record& record : source.records) record.sample.stratum = record.labels.text(0);
+}
+
+void settle_targets(DataOptions& options, const std::vector<Record>& records, bool class_numbers) {
+  std::vector<TargetSurvey> surveys;
+  for (size_t target = 0; target < options.targets->size(); ++target) surveys.emplace_back(records, target);
+  if (surveys.empty()) options.targets.refuse("name at least one column");
+  if (!options.target_type) options.target_type.settle(guess_type(options, surveys, class_numbers));
+  const TargetType type = type_of(options);
+  if (type == TargetType::kMulticlass && surveys.size() > 1)
+    options.target_type.refuse("multiclass takes one target; choose it with data.targets");
+  const bool named = type == TargetType::kMulticlass ||
+                     (type == TargetType::kBinary && surveys.size() == 1 && !surveys[0].is_yes_or_no());
+  options.classes.settle(named ? surveys[0].classes(surveys[0].is_text() || surveys[0].numbers.empty())
+                               : std::vector<std::string>{});
+  check_classes(options);
+}
+
+TargetType type_of(const DataOptions& options) {
+  if (*options.target_type == "binary") return TargetType::kBinary;
+  return *options.target_type == "multiclass" ? TargetType::kMulticlass : TargetType::kRegression;
+}
+
+std::vector<double> target_values(const Labels& labels, const DataOptions& options) {
+  std::vector<double> values(labels.numbers.size());
+  for (size_t target = 0; target < values.size(); ++target) values[target] = target_value(labels, target, options);
+  return values;
+}
+
+void settle_scaling(DataOptions& options, const Tensor& values) {
+  // Eight digits, so that the stored config reads well.
+  const auto rounded = [](const Tensor& value) { return std::stod(fmt::format("{:.8g}", value.item<double>())); };
+  std::vector<double> means, deviations;
+  for (int64_t target = 0; type_of(options) == TargetType::kRegression && target < values.size(1); ++target) {
+    const Tensor column = values.select(1, target), known = column.masked_select(column.isfinite());
+    const bool varies = known.numel() > 1 && (known != known[0]).any().item<bool>();
+    means.push_back(known.numel() > 0 ? rounded(known.mean()) : 0);
+    deviations.push_back(varies ? rounded(known.std(/*unbiased=*/false)) : 1);
+  }
+  for (const auto& [option, measured] : {std::pair(&options.target_mean, &means), {&options.target_std, &deviations}}) {
+    if (option->settle(*measured).size() != measured->size())
+      option->refuse(fmt::format("give {}, one for each regression target", counted(std::ssize(*measured), "number")));
+  }
+}
+
+}  // namespace lockstep::graph

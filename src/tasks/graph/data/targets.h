@@ -1,0 +1,27 @@
+// What the targets are, and their values as numbers.
+#pragma once
+
+#include "tasks/graph/data/source.h"
+
+namespace lockstep::graph {
+
+enum class TargetType : uint8_t { kBinary, kMulticlass, kRegression };
+
+/// Of 1 and 0 or -1, yes and no, true and false, active and inactive, positive and negative.
+std::optional<bool> truth_of(const std::string& text);
+
+/// Gives each record its class as its stratum, if there is one target and it may be a class.
+void stratify(Source& source);
+
+/// Settles `target_type` and `classes`, and refuses targets that do not fit them.
+void settle_targets(DataOptions& options, const std::vector<Record>& records, bool class_numbers);
+
+TargetType type_of(const DataOptions& options);
+
+/// A record's targets: 0 or 1, the index of a class, or a value; NaN where missing. Throws the cause if one is none.
+std::vector<double> target_values(const Labels& labels, const DataOptions& options);
+
+/// Settles `target_mean` and `target_std` from the training split's values, [graphs, targets].
+void settle_scaling(DataOptions& options, const Tensor& values);
+
+}  // namespace lockstep::graph

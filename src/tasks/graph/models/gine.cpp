@@ -1,0 +1,120 @@
+// GINE (Hu et al., 2020) with an optional virtual node, in the form and under the weight names of OGB's example.
+#include "kernels/dropout.h"
+#include "tasks/graph/models/layers.h"
+
+namespace lockstep::graph {
+namespace {
+
+struct GineConfig : NetworkConfig {
+  using NetworkConfig::NetworkConfig;
+
+  int64_t width = option<int64_t>("width", 300, within(1, 8192), "Channels of a node.");
+  int64_t layers = option<int64_t>("layers", 5, within(2, 256), "Rounds of messages.");
+  double dropout = option("dropout", 0.5, share(), "Share of the channels dropped after each layer in training.");
+  std::string pooling =
+      option<std::string>("pooling", "mean", one_of({"mean", "sum", "max"}), "How nodes make a graph.");
+  bool virtual_node = option("virtual_node", false, {}, "Add a node that talks to all others of its graph.");
+  bool residual = option("residual", false, {}, "Add each layer's input to its output.");
+
+  [[nodiscard]] GraphMaps maps_of(const Graph& graph) const override {
+    GraphMaps maps = basic_maps(graph);
+    if (virtual_node || pooling != "mean") add_pooling(maps, "sum", kNode, false);
+    if (pooling == "mean") add_pooling(maps, "mean", kNode, true);
+    return maps;
+  }
+
+  [[nodiscard]] std::shared_ptr<Network> build(const DataOptions& data, int64_t outputs) const override;
+};
+
+class GineConv {
+ public:
+  GineConv(Module& module, const FeatureOptions& edges, int64_t width)
+      : epsilon_(module.register_parameter("eps", at::zeros(1))),
+        mlp_(add_container(module, "mlp")),
+        up_(*mlp_, kNode, std::vector{width, 2 * width}, Mlp::Options{.bias = true}),
+        down_(*mlp_, "3", 2 * width, width, true),
+        bonds_(module, "bond_encoder", "bond", edges, width) {}
+
+  Tensor operator()(const Batch& batch, const Tensor& x) const {
+    const Tensor messages =
+        edge_messages(batch["ends"].transposed(), x, bonds_(batch.tensors.at("edges")), backend_for(x));
+    return down_(up_(batch, blend(x, epsilon_, messages)));
+  }
+
+ private:
+  Tensor epsilon_;
+  std::shared_ptr<Module> mlp_;
+  Mlp up_;
+  Linear down_;
+  Encoder bonds_;
+};
+
+/// The mean of the nodes that reach the maximum, so that the gradient needs only the sparse maps.
+Tensor max_pool(const SparseMap& sum, const Tensor& x) {
+  const int64_t graphs = sum.target.origin.size(0);
+  const Tensor owner =
+      at::where(sum.source.origin < 0, graphs, sum.source.graph).to(at::kLong).unsqueeze(1).expand_as(x);
+  const Tensor top =
+      x.new_zeros({graphs + 1, x.size(1)}).scatter_reduce_(0, owner, x.detach(), "amax", /*include_self=*/false);
+  const Tensor reaches = (x == sum.transposed()(top)).type_as(x);
+  return sum(x * reaches) / sum(reaches).clamp_min(1);
+}
+
+class Gine : public Network {
+ public:
+  Gine(const GineConfig& config, const DataOptions& data, int64_t outputs)
+      : config_(config),
+        trunk_(add_container(*this, "gnn_node")),
+        atoms_(*trunk_, "atom_encoder", "atom", data.nodes, config.width),
+        head_(*this, "graph_pred_linear", config.width, outputs, true) {
+    const int64_t width = config.width;
+    const auto convs = add_container(*trunk_, "convs"), norms = add_container(*trunk_, "batch_norms");
+    for (int64_t i = 0; i < config.layers; ++i) {
+      convs_.emplace_back(*add_container(*convs, std::to_string(i)), data.edges, width);
+      norms_.emplace_back(*norms, std::to_string(i), kNode, width);
+    }
+    if (!config.virtual_node) return;
+    virtual_start_ =
+        add_container(*trunk_, "virtualnode_embedding")->register_parameter("weight", at::zeros({1, width}));
+    const auto mlps = add_container(*trunk_, "mlp_virtualnode_list");
+    for (int64_t i = 0; i + 1 < config.layers; ++i)
+      virtual_mlps_.emplace_back(*add_container(*mlps, std::to_string(i)), kGraph, std::vector{width, 2 * width, width},
+                                 Mlp::Options{.bias = true});
+  }
+
+  Tensor forward(const Batch& batch) override {
+    const auto finish = [&](const Tensor& output, const Tensor& input) {
+      const Tensor dropped = is_training() ? dropout_rows(output, config_.dropout) : output;
+      return config_.residual ? dropped + input : dropped;
+    };
+    Tensor h = atoms_(batch.tensors.at("nodes"));
+    Tensor v = config_.virtual_node ? virtual_start_.expand({batch.tensors.at("shifts").size(1), -1}) : Tensor();
+    for (size_t i = 0; i < convs_.size(); ++i) {
+      const bool last = i + 1 == convs_.size();
+      const Tensor input = v.defined() ? h + batch["sum"].transposed()(v) : h;
+      h = finish(norms_[i](batch, convs_[i](batch, input), last ? Activation::kNone : Activation::kRelu), input);
+      if (v.defined() && !last) v = finish(virtual_mlps_[i](batch, v + batch["sum"](input)), v);
+    }
+    return head_(config_.pooling == "max" ? max_pool(batch["sum"], h) : batch[config_.pooling](h));
+  }
+
+ private:
+  const GineConfig& config_;
+  std::shared_ptr<Module> trunk_;
+  Encoder atoms_;
+  Linear head_;
+  std::vector<GineConv> convs_;
+  std::vector<RowNorm> norms_;
+  Tensor virtual_start_;
+  std::vector<Mlp> virtual_mlps_;
+};
+
+std::shared_ptr<Network> GineConfig::build(const DataOptions& data, int64_t outputs) const {
+  return std::make_shared<Gine>(*this, data, outputs);
+}
+
+}  // namespace
+
+std::unique_ptr<NetworkConfig> read_gine(const Scope& scope) { return std::make_unique<GineConfig>(scope); }
+
+}  // namespace lockstep::graph

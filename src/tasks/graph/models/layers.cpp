@@ -1,0 +1,39 @@
+#include "tasks/graph/models/layers.h"
+
+#include <cmath>
+
+#include "kernels/padded_norm.h"
+
+namespace lockstep::graph {
+
+Tensor RowNorm::operator()(const Batch& batch, const Tensor& x, Activation activation) const {
+  if (!module_->is_training()) return plain_norm_act(x, {}, state_, activation, /*training=*/false);
+  return padded_norm_act(x, batch.used_rows(kind_), state_, activation, backend_for(x));
+}
+
+Mlp::Mlp(Module& sequential, const std::string& kind, const std::vector<int64_t>& widths, Options options) {
+  for (int64_t i = 0; i + 1 < std::ssize(widths); ++i) {
+    const int64_t number = options.first_number + 3 * i;
+    Linear linear(sequential, std::to_string(number), widths[i], widths[i + 1], options.bias);
+    stages_.emplace_back(std::move(linear), RowNorm(sequential, std::to_string(number + 1), kind, widths[i + 1]));
+  }
+}
+
+Tensor Mlp::operator()(const Batch& batch, Tensor x) const {
+  for (const auto& [linear, norm] : stages_) x = norm(batch, linear(x));
+  return x;
+}
+
+Encoder::Encoder(Module& owner, const std::string& name, const std::string& noun, const FeatureOptions& features,
+                 int64_t width) {
+  const auto module = add_container(owner, name);
+  const auto add_table = [&](Module& holder, int64_t rows) {
+    const double bound = std::sqrt(6.0 / static_cast<double>(rows + width));  // Xavier's.
+    tables_.push_back(holder.register_parameter("weight", at::empty({rows, width}).uniform_(-bound, bound)));
+  };
+  const auto list = add_container(*module, noun + "_embedding_list");
+  for (const int64_t size : *features.sizes) add_table(*add_container(*list, std::to_string(tables_.size())), size);
+  if (*features.attributes > 0) add_table(*add_container(*module, "attributes"), *features.attributes);
+}
+
+}  // namespace lockstep::graph

@@ -1,0 +1,77 @@
+// The parts of the graph networks. Like ConvNorm they are not modules themselves, but register with an `owner`, so
+// that the weights have the reference implementations' names.
+#pragma once
+
+#include <torch/nn/modules/linear.h>
+
+#include "kernels/norm_act.h"
+#include "models/conv_norm.h"
+#include "tasks/graph/models/network.h"
+
+namespace lockstep::graph {
+
+using Module = torch::nn::Module;
+
+/// Under autocast too, the result has the type of the input, as the sparse operations need.
+class Linear {
+ public:
+  Linear(Module& owner, const std::string& name, int64_t in, int64_t out, bool bias = false)
+      : layer_(owner.register_module(name, torch::nn::Linear(torch::nn::LinearOptions(in, out).bias(bias)))) {}
+
+  Tensor operator()(const Tensor& x) const { return at::linear(x, layer_->weight, layer_->bias).to(x.scalar_type()); }
+
+ private:
+  torch::nn::Linear layer_;
+};
+
+/// Batch norm over the rows of one `kind`, which ignores their padding.
+class RowNorm {
+ public:
+  RowNorm(Module& owner, const std::string& name, std::string kind, int64_t width)
+      : module_(add_container(owner, name)), state_(add_batch_norm(*module_, width)), kind_(std::move(kind)) {}
+
+  Tensor operator()(const Batch& batch, const Tensor& x, Activation activation = Activation::kRelu) const;
+
+ private:
+  std::shared_ptr<Module> module_;
+  BatchNormState state_;
+  std::string kind_;
+};
+
+/// Linear, batch norm and ReLU from each of `widths` to the next, numbered as in a `Sequential`.
+class Mlp {
+ public:
+  struct Options {
+    bool bias = false;
+    int64_t first_number = 0;
+  };
+
+  Mlp(Module& sequential, const std::string& kind, const std::vector<int64_t>& widths, Options options);
+  Mlp(Module& owner, const std::string& name, const std::string& kind, const std::vector<int64_t>& widths)
+      : Mlp(*add_container(owner, name), kind, widths, Options{}) {}
+
+  Tensor operator()(const Batch& batch, Tensor x) const;
+
+ private:
+  std::vector<std::pair<Linear, RowNorm>> stages_;
+};
+
+/// The sum of an embedding for each label and a linear map of the attributes, from a `FeatureTable`'s matrix.
+class Encoder {
+ public:
+  /// `noun` is "atom" or "bond".
+  Encoder(Module& owner, const std::string& name, const std::string& noun, const FeatureOptions& features,
+          int64_t width);
+
+  Tensor operator()(const Tensor& features) const { return features.mm(at::cat(tables_)).to(features.scalar_type()); }
+
+ private:
+  std::vector<Tensor> tables_;
+};
+
+/// (1 + epsilon) x + rest
+inline Tensor blend(const Tensor& x, const Tensor& epsilon, const Tensor& rest) {
+  return at::addcmul(rest, x, 1 + epsilon);
+}
+
+}  // namespace lockstep::graph

@@ -1,0 +1,57 @@
+#include "tasks/graph/predictor.h"
+
+#include "tasks/graph/metrics.h"
+#include "tasks/graph/prediction_table.h"
+
+namespace lockstep::graph {
+
+Predictor::Predictor(const Config& config) : config_(config), graphs_(*config.graphs) {
+  const DataOptions& data = config.data;
+  network_ =
+      config.network->build(data, std::ssize(type_of(data) == TargetType::kMulticlass ? *data.classes : *data.targets));
+}
+
+Tensor Predictor::loss(const TensorMap& batch, const Tensor& counts) {
+  const Tensor& y = batch.at("y");
+  const Tensor labels = graphs_.has_gaps() ? counts.clamp_min(1) : counts * y.size(1);
+  return summed_loss(*config_.loss.name, network_->forward({graphs_.maps(), batch}), y, batch.at("known")) / labels;
+}
+
+Tensor Predictor::in_own_units(const Tensor& outputs) const {
+  return outputs * at::tensor(*config_.data.target_std).to(outputs) + at::tensor(*config_.data.target_mean).to(outputs);
+}
+
+TensorMap Predictor::evaluate(const TensorMap& batch, bool predictions) {
+  const Tensor logits = network_->forward({graphs_.maps(), batch}).to(at::kDouble);
+  TensorMap rows{{"place", graphs_.maps().rows(batch, kGraph).origin}, {"logits", logits}};
+  if (batch.contains("y"))
+    rows["loss"] = summed_loss(*config_.loss.name, logits, batch.at("y").to(at::kDouble), batch.at("known")).view(1);
+  if (!predictions) return rows;
+  const TargetType type = type_of(config_.data);
+  if (type == TargetType::kBinary) rows["output"] = logits.sigmoid();
+  if (type == TargetType::kMulticlass) rows["output"] = logits.softmax(1);
+  if (type == TargetType::kRegression) rows["output"] = in_own_units(logits);
+  return rows;
+}
+
+Json Predictor::score(const TensorMap& rows) const {
+  const Tensor values = graphs_.values().index_select(0, rows.at("place"));
+  Tensor predictions = rows.at("logits");
+  if (type_of(config_.data) == TargetType::kMulticlass) predictions = predictions.argmax(1, /*keepdim=*/true);
+  if (type_of(config_.data) == TargetType::kRegression) predictions = in_own_units(predictions);
+  Json scores = {{"loss", (rows.at("loss").sum() / values.isfinite().sum()).item<double>()}};
+  scores.update(score_targets(config_.data, values, predictions));
+  return scores;
+}
+
+fs::path Predictor::write_predictions(const fs::path& folder, const std::vector<std::string>& names,
+                                      const TensorMap& rows) const {
+  std::vector<const Record*> records;
+  const auto places = rows.at("place").accessor<int32_t, 1>();
+  for (int64_t i = 0; i < places.size(0); ++i) records.push_back(&graphs_.record(places[i]));
+  fs::path path = folder / "predictions.csv";
+  publish_file(path, prediction_table(config_.data, names, records, rows));
+  return path;
+}
+
+}  // namespace lockstep::graph

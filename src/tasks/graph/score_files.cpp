@@ -1,0 +1,124 @@
+// `lockstep score graph`: a table of predictions against labelled graphs.
+#include <deque>
+
+#include "core/console.h"
+#include "core/text.h"
+#include "tasks/graph/config.h"
+#include "tasks/graph/data/table_columns.h"
+#include "tasks/graph/metrics.h"
+
+namespace lockstep::graph {
+namespace {
+
+/// For each row of `table`, its record: by SMILES, or by the graph's number, or else by order.
+std::vector<const Record*> match_rows(const Table& table, const Source& truth, const Reading& reading) {
+  const std::optional<size_t> smiles = TableColumns(table, std::vector<std::string>{}, reading).smiles;
+  const bool by_smiles = smiles && truth.records[0].smiles, is_folder = truth.records[0].sample.name.ends_with(']');
+  const std::optional<size_t> key_column = by_smiles ? smiles : table.find("sample");
+  std::vector<const Record*> matches;
+  if (!by_smiles && (!is_folder || !key_column)) {
+    if (table.rows.size() != truth.records.size()) {
+      throw InputError("{} has {} and the truth has {}; with a column of SMILES in both, they need not agree",
+                       table.name, counted(std::ssize(table.rows), "row"), truth.records.size());
+    }
+    for (const Record& record : truth.records) matches.push_back(&record);
+    return matches;
+  }
+  std::map<std::string, std::deque<const Record*>> waiting;
+  for (const Record& record : truth.records) waiting[record.smiles.value_or(record.sample.name)].push_back(&record);
+  for (const TableRow& row : table.rows) {
+    const std::string& cell = row.cells[key_column.value_or(0)];
+    auto& candidates = waiting[by_smiles ? cell : fs::path(cell).filename().string()];
+    if (candidates.empty())
+      throw InputError("{}:{}: '{}' is not in the truth, or not as often", table.name, row.line, cell);
+    matches.push_back(candidates.front());
+    candidates.pop_front();
+  }
+  if (matches.size() < truth.records.size())
+    warn("only {} of the truth's {} rows have a prediction", matches.size(), truth.records.size());
+  return matches;
+}
+
+/// Drops the targets that `table` does not predict.
+void keep_predicted(Source& truth, const Table& table) {
+  const std::vector<std::string> all = truth.targets;
+  for (auto target = std::ssize(all) - 1; target >= 0; --target) {
+    if (table.find(all[target])) continue;
+    warn("{} has no column '{}', which is therefore not scored", table.name, all[target]);
+    truth.targets.erase(truth.targets.begin() + target);
+    for (Record& record : truth.records) {
+      auto& [numbers, words] = record.labels;
+      numbers.erase(numbers.begin() + target);
+      if (!words.empty()) words.erase(words.begin() + target);
+    }
+  }
+  if (truth.targets.empty()) throw InputError("{} has none of the truth's targets: {}", table.name, list_some(all, 8));
+}
+
+/// A number, or for a class its index, which is -1 if the truth lacks it; NaN if the cell is empty.
+double read_prediction(const std::string& cell, const NumberReader& numbers, const DataOptions& options) {
+  const auto number = numbers(cell);
+  if (is_missing(cell)) return NAN;
+  if (type_of(options) == TargetType::kMulticlass) {
+    const std::vector<std::string>& classes = *options.classes;
+    const std::string name = number ? fmt::to_string(*number) : cell;
+    const auto found =
+        std::ranges::find_if(classes, [&](const std::string& known) { return known == name || "'" + known == name; });
+    if (found == classes.end() && number && *number != std::floor(*number))
+      throw InputError("'{}' is no class; if the target is an amount, add data.target_type=regression", cell);
+    return found == classes.end() ? -1 : static_cast<double>(found - classes.begin());
+  }
+  if (!number) throw InputError("'{}' is not a number", cell);
+  return *number;
+}
+
+}  // namespace
+
+Json Config::score_files(const Scope& root, const fs::path& truth_path, const fs::path& predictions_path) const {
+  DataOptions options(root["data"]);
+  root.ledger().check();
+  const Reading reading{options, Reading::Purpose::kScore};
+  Source truth = read_source(truth_path, reading);
+  const Table table =
+      read_table(File::on_disk(predictions_path, predictions_path.string()), [&](const std::string& cell) {
+        return static_cast<int>(std::ranges::count(truth.targets, lowercase(cell), lowercase));
+      });
+  if (!options.targets) keep_predicted(truth, table);
+  const std::vector<size_t> columns = TableColumns(table, options.targets.settle(truth.targets), reading).targets;
+  settle_targets(options, truth.records, truth.class_numbers);
+
+  const NumberReader numbers(table, columns);
+  const std::vector<const Record*> records = match_rows(table, truth, reading);
+  std::vector<double> known, predicted;
+  for (size_t i = 0; i < records.size(); ++i) {
+    std::ranges::copy(naming(records[i]->sample.name,
+                             [&] {
+                               if (!records[i]->problem.empty()) throw InputError("{}", records[i]->problem);
+                               return target_values(records[i]->labels, options);
+                             }),
+                      std::back_inserter(known));
+    for (const size_t column : columns) {
+      predicted.push_back(naming(fmt::format("{}:{}", table.name, table.rows[i].line),
+                                 [&] { return read_prediction(table.rows[i].cells[column], numbers, options); }));
+    }
+  }
+  const Tensor values = at::tensor(known).view({std::ssize(records), std::ssize(columns)});
+  Tensor predictions = at::tensor(predicted).view_as(values);
+  if (const auto blank = (values.isfinite() & predictions.isnan()).sum().item<int64_t>(); blank > 0)
+    warn("{} no prediction, and {} left out", counted(blank, "label has", "labels have"), blank == 1 ? "is" : "are");
+  values.masked_fill_(predictions.isnan(), NAN);
+  if (type_of(options) == TargetType::kBinary) {
+    if (((predictions < 0) | (predictions > 1)).any().item<bool>()) {
+      warn("the predictions are not all within 0..1, so they are taken for logits");
+    } else {
+      predictions = predictions.logit();
+    }
+  }
+  const Json metrics = score_targets(options, values, predictions);
+  if (std::isnan(metrics.front().get<double>()))
+    throw InputError("{} is undefined: no target has predictions for {}", metrics.begin().key(),
+                     type_of(options) == TargetType::kBinary ? "both positives and negatives" : "any label");
+  return {{"samples", records.size()}, {"metrics", metrics}};
+}
+
+}  // namespace lockstep::graph

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "core/tensor_map.h"
+
+namespace lockstep {
+
+struct Ranking {
+  double roc_auc;            ///< A tie between a positive and a negative counts as half.
+  double average_precision;  ///< Over the distinct scores, with no interpolation.
+};
+
+/// How well `scores` put the `positive` samples first. NaN unless both classes are there and no score is NaN.
+Ranking score_ranking(const Tensor& scores, const Tensor& positive);
+
+}  // namespace lockstep

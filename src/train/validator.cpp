@@ -1,0 +1,70 @@
+#include "train/validator.h"
+
+#include <cmath>
+
+#include "optim/plateau.h"
+#include "train/evaluation.h"
+
+namespace lockstep {
+
+bool Validator::validate(const Clock& clock, Progress& progress, StepLog& log, TensorMap& best_weights) {
+  const EvalConfig& config = job_.config.eval;
+  std::vector<Score> scores;
+  if (config.score_train && !add_score(scores, Split::kTrain, "raw")) return false;
+  if (!add_score(scores, Split::kVal, "raw") || (average_.defined() && !add_score(scores, Split::kVal, "ema")))
+    return false;
+
+  std::optional<BestScore> best = progress.best;
+  const double sign = job_.config.metric(*config.metric).higher_is_better ? 1 : -1;
+  for (const auto& [split, kind, figures] : scores) {
+    const double value = figures.at(*config.metric);
+    if (split == Split::kVal && std::isfinite(value) && (!best || sign * value > sign * best->value))
+      best = {clock.step, clock.epoch(), value, kind, config.test_each_best};
+  }
+  const bool is_new = best && best->step == clock.step;
+  if (is_new && best->tested && !add_score(scores, Split::kTest, best->weights)) return false;
+
+  for (const auto& [split, kind, figures] : scores) log.add_score(clock, split, kind, figures);
+  if (is_new) best_weights = snapshot(weights_of(best->weights));
+  progress.best = best;
+  progress.evaluated_step = clock.step;
+  progress.evaluations_since_best = is_new ? 0 : progress.evaluations_since_best + 1;
+  watch_for_plateau(scores, progress);
+  return true;
+}
+
+std::optional<Json> Validator::score(Split split, const TensorMap& weights) {
+  const Tensor in_training = job_.model.flat().clone(), counters = job_.model.counters().clone();
+  copy_tensors(weights, job_.model.weights(), "the checkpoint");
+  const auto rows = evaluate(job_, group_, job_.catalog.splits()[split]);
+  job_.model.flat().copy_(in_training);
+  job_.model.counters().copy_(counters);
+  return rows ? std::optional(job_.task->score(*rows)) : std::nullopt;
+}
+
+TensorMap Validator::weights_of(const std::string& kind) const {
+  return job_.model.weights(kind == "ema" ? average_ : job_.model.flat());
+}
+
+bool Validator::add_score(std::vector<Score>& scores, Split split, const std::string& kind) {
+  if (job_.catalog.splits()[split].empty()) return true;
+  const auto figures = score(split, weights_of(kind));
+  if (figures) scores.push_back({split, kind, *figures});
+  return figures.has_value();
+}
+
+void Validator::watch_for_plateau(const std::vector<Score>& scores, Progress& progress) const {
+  const double training_loss = std::exchange(progress.loss_since_evaluation, 0) /
+                               static_cast<double>(std::exchange(progress.steps_since_evaluation, 0));
+  const auto* schedule = dynamic_cast<const PlateauSchedule*>(job_.config.schedule.get());
+  if (schedule == nullptr) return;
+  const std::string& name = *schedule->monitor;
+  if (name == PlateauSchedule::kTrainingLoss) {
+    schedule->observe(progress.plateau, training_loss, false);
+  } else {
+    const Json& raw = std::ranges::find(scores, Split::kVal, &Score::split)->figures;
+    schedule->observe(progress.plateau, raw.at(name), job_.config.metric(name).higher_is_better);
+  }
+}
+
+}  // namespace lockstep

@@ -1,0 +1,35 @@
+#pragma once
+
+#include "train/step_log.h"
+
+namespace lockstep {
+
+/// Scores weights during a run, and draws the conclusions: which are the best, and whether there is a plateau.
+class Validator {
+ public:
+  /// `average` is the moving average in the model's layout, or undefined.
+  Validator(Job& job, Group& group, Tensor average) : job_(job), group_(group), average_(std::move(average)) {}
+
+  /// Takes all scores that are due, and only then records them. False if a stop cut it short, which leaves no trace.
+  bool validate(const Clock& clock, Progress& progress, StepLog& log, TensorMap& best_weights);
+
+  /// Leaves the model as it was. Empty if a stop cut it short.
+  std::optional<Json> score(Split split, const TensorMap& weights);
+
+ private:
+  struct Score {
+    Split split;
+    std::string kind;  ///< "raw" or "ema".
+    Json figures;
+  };
+
+  [[nodiscard]] TensorMap weights_of(const std::string& kind) const;
+  bool add_score(std::vector<Score>& scores, Split split, const std::string& kind);
+  void watch_for_plateau(const std::vector<Score>& scores, Progress& progress) const;
+
+  Job& job_;
+  Group& group_;
+  Tensor average_;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,31 @@
+// Reference values from other implementations. They lie outside the repository.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include "core/files.h"
+#include "core/json.h"
+#include "core/tensor_map.h"
+
+namespace lockstep {
+
+class GraphReference : public ::testing::Test {
+ protected:
+  void SetUp() override {
+    if (!fs::exists(folder)) GTEST_SKIP() << folder << " is absent";
+  }
+
+  [[nodiscard]] Json read(const char* name) const { return Json::parse(read_file(folder / name)); }
+
+  fs::path folder = "../shared/oracles/graphs";
+};
+
+/// Nested lists as float64, with NaN for null.
+inline Tensor tensor_of(const Json& values) {
+  if (!values.is_array()) return at::scalar_tensor(values.is_null() ? NAN : values.get<double>(), at::kDouble);
+  std::vector<Tensor> rows(values.size());
+  std::ranges::transform(values, rows.begin(), tensor_of);
+  return rows.empty() ? at::empty(0, at::kDouble) : at::stack(rows);
+}
+
+}  // namespace lockstep
