@@ -56,7 +56,8 @@ def read_molecules(folder: Path) -> list[Data]:
         return torch.tensor(np.loadtxt(folder / f"raw/{name}.csv.gz", delimiter=",", ndmin=2))
 
     atoms, bonds = (read(f"num-{kind}-list").flatten().long().tolist() for kind in ("node", "edge"))
-    parts = (read("node-feat").long().split(atoms), *(read(name).long().split(bonds) for name in ("edge", "edge-feat")))
+    sizes = {"node-feat": atoms, "edge": bonds, "edge-feat": bonds}
+    parts = [torch.split(read(name).long(), counts) for name, counts in sizes.items()]
     return [
         Data(x=x, edge_index=torch.cat([ends, ends.flip(1)]).T, edge_attr=kinds.repeat(2, 1), y=y[None])
         for x, ends, kinds, y in zip(*parts, read("graph-label"), strict=True)

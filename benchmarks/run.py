@@ -46,9 +46,12 @@ class Bench:
         return [json.loads(line) for line in (self.folder / "run/metrics.jsonl").read_text().splitlines()]
 
     def check_loss(self) -> None:
-        """One batch is the whole set, so its order does not matter; at rate 0 the saved weights are those used."""
-        one_step = {"train.duration": "1 step", "train.precision": "fp32", "optimizer.lr": 0}
-        ours = self.train(self.batch_size, self.workload.plain | one_step)[0]["loss"]
+        """One batch is the whole set, so its order does not matter; at rate 0 the saved weights are those used.
+
+        The third step is taken, because on a GPU the first is not a replay.
+        """
+        still = {"train.duration": "3 steps", "log.every": "1 step", "train.precision": "fp32", "optimizer.lr": 0}
+        ours = self.train(self.batch_size, self.workload.plain | still)[-1]["loss"]
         model = self.workload.model()
         for module in model.modules():
             if isinstance(module, torch.nn.Dropout):
@@ -94,7 +97,7 @@ def main() -> None:
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=["eager"])
     parser.add_argument("--program", type=Path, default=Path(sys.executable).with_name("lockstep"))
     parser.add_argument("--batch-size", type=int, help="in place of the workload's own")
-    parser.add_argument("--steps", type=int, help="in one timing; by default 30 on a GPU and 2 on CPU")
+    parser.add_argument("--steps", type=int, help="in one timing; by default 100 on a GPU and 2 on CPU")
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - set(WORKLOADS):
         parser.error(f"there is no workload {', '.join(unknown)}")
@@ -106,7 +109,7 @@ def main() -> None:
     print(f"{hardware}; torch {torch.__version__}. Milliseconds a step: median (least to most) of {TIMINGS} timings.")
     for name in arguments.workloads:
         workload = WORKLOADS[name]
-        size, steps = arguments.batch_size or workload.batch_size, arguments.steps or (30 if on_gpu else 2)
+        size, steps = arguments.batch_size or workload.batch_size, arguments.steps or (100 if on_gpu else 2)
         with tempfile.TemporaryDirectory() as folder:
             bench = Bench(workload, arguments.program, device, size, steps, Path(folder))
             bench.check_loss()

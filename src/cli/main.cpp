@@ -70,7 +70,8 @@ Ending run(Invocation& invocation, const std::vector<std::string>& arguments) {
     return {kCrashed, error.what(), true};
   } catch (const c10::OutOfMemoryError&) {
     return {kCrashed,
-            "the GPU is out of memory; lower train.micro_batch_size or eval.batch_size, or set data.resident=false"};
+            "the GPU is out of memory; lower train.micro_batch_size or eval.batch_size, or set train.capture=false or, "
+            "for images, data.resident=false"};
   } catch (const c10::Error& error) {
     return {kCrashed, error.what_without_backtrace()};
   } catch (const std::exception& error) {

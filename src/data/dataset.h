@@ -41,6 +41,7 @@ struct Sample {
   std::string stratum;                  ///< Stratified splits keep the share of each.
   std::optional<std::string> group;     ///< Where the data gives one for `data.group`.
   std::optional<std::string> scaffold;  ///< Of a molecule, once it has been inspected.
+  bool split_by_scaffold = false;       ///< Whether the data says that its own `split` is.
 };
 
 /// What reading a sample showed.

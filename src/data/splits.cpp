@@ -100,6 +100,16 @@ SampleIds cut_fold(const DataConfig& config, const std::vector<Sample>& samples,
   return parts[config.fold];
 }
 
+void cut_at_random(const DataConfig& config, const std::vector<Sample>& samples, double test_fraction, Splits& splits) {
+  auto& [train, val, test] = splits.ids;
+  if (test_fraction > 0) test = cut(config, samples, train, test_fraction, "test_fraction");
+  if (config.folds) {
+    val = cut_fold(config, samples, train, *config.folds);
+  } else if (val.empty() && *config.split != "none" && config.val_fraction > 0) {
+    val = cut(config, samples, train, std::min(1.0, config.val_fraction / (1 - test_fraction)), "val_fraction");
+  }
+}
+
 void warn_of_straddling_groups(const Grouping& group_of, const std::vector<Sample>& samples, const Splits& splits) {
   std::map<std::string, std::set<Split>> sides;
   for (const Split split : kSplits) {
@@ -139,7 +149,7 @@ void check_split_options(const DataConfig& config) {
 void settle_split_options(DataConfig& config, const std::vector<Sample>& samples, const Splits& given,
                           double usual_test_fraction) {
   const bool has_val = !given[Split::kVal].empty(), has_test = !given[Split::kTest].empty();
-  const bool by_scaffold = !has_val && !config.group && have_scaffolds(samples, given[Split::kTrain]);
+  const bool by_scaffold = !has_val && !has_test && !config.group && have_scaffolds(samples, given[Split::kTrain]);
   const std::string& split = config.split.settle(by_scaffold ? "scaffold" : "given");
   config.test_fraction.settle(has_val || has_test || config.folds || split == "none" ? 0 : usual_test_fraction);
 }
@@ -149,7 +159,7 @@ Splits make_splits(const DataConfig& config, const std::vector<Sample>& samples,
   const std::string& split = *config.split;
   const double test_fraction = test.empty() ? *config.test_fraction : 0;
   if (split == "scaffold" && !have_scaffolds(samples, train)) {
-    if (!val.empty() && !config.folds) return given;  // A reader keeps its own split here only if that is by scaffold.
+    if (!val.empty() && !config.folds && samples[val[0]].split_by_scaffold) return given;
     config.split.refuse("a scaffold split needs SMILES; use random or stratified");
   }
   if (split != "given" || config.folds) {
@@ -159,21 +169,15 @@ Splits make_splits(const DataConfig& config, const std::vector<Sample>& samples,
   }
   if (train.empty()) config.scope()["path"].refuse("there are no training samples here, only validation or test ones");
 
-  if (split == "scaffold" && !config.folds) {
+  const bool lacks_val = split == "given" && val.empty() && config.val_fraction > 0 && !config.folds;
+  if ((split == "scaffold" && !config.folds) || (lacks_val && !config.group && have_scaffolds(samples, train))) {
     cut_by_scaffold(config, samples, test_fraction, given);
-    return given;
+  } else {
+    cut_at_random(config, samples, test_fraction, given);
   }
-  if (test_fraction > 0) test = cut(config, samples, train, test_fraction, "test_fraction");
-  if (config.folds) {
-    val = cut_fold(config, samples, train, *config.folds);
-  } else if (val.empty() && split != "none" && config.val_fraction > 0) {
-    val = cut(config, samples, train, std::min(1.0, config.val_fraction / (1 - test_fraction)), "val_fraction");
-    if (split == "given") {
-      warn(
-          "the data has no validation split, so one of {} is held out from training (data.val_fraction, "
-          "data.split_seed)",
-          counted(std::ssize(val), "sample"));
-    }
+  if (lacks_val) {
+    warn("the data has no validation split, so {} held out from training (data.val_fraction, data.split)",
+         counted(std::ssize(val), "sample is", "samples are"));
   }
   if (config.group) warn_of_straddling_groups(Grouping(config, *config.group), samples, given);
   return given;

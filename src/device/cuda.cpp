@@ -38,7 +38,14 @@ Recorder make_recorder() {
     c10::cuda::CUDACachingAllocator::emptyCache();  // The pool cannot reuse what the warm-up left cached.
     const auto graph = std::make_shared<at::cuda::CUDAGraph>();
     graph->capture_begin(pool, cudaStreamCaptureModeThreadLocal);  // Loader and NCCL threads go on calling CUDA.
-    work();
+    try {
+      work();
+    } catch (...) {
+      // While the stream captures, freeing tensors on the way out would fail too, and hide this error.
+      cudaGraph_t abandoned = nullptr;
+      cudaStreamEndCapture(c10::cuda::getCurrentCUDAStream(), &abandoned);
+      throw;
+    }
     graph->capture_end();
     return [graph] { graph->replay(); };
   };

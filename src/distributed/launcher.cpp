@@ -132,6 +132,7 @@ int bind_store_socket() {
   export_variable("MASTER_ADDR", kLoopback);
   export_variable("MASTER_PORT", ntohs(address.sin_port));
   export_variable(kStoreSocketVariable, listener);
+  ::setenv("NCCL_SOCKET_IFNAME", "lo", 0);
   return listener;
 }
 
@@ -140,7 +141,6 @@ Ending launch_ranks(int64_t ranks, const std::vector<std::string>& arguments) {
   const int listener = bind_store_socket();
   export_variable("WORLD_SIZE", ranks);
   export_variable("LOCAL_WORLD_SIZE", ranks);
-  ::setenv("NCCL_SOCKET_IFNAME", "lo", 0);
   ::setenv("TORCH_CPP_LOG_LEVEL", "ERROR", 0);  // c10d's warnings about a lost peer would bury the cause.
   std::list<RankProcess> running;
   for (int64_t rank = 0; rank < ranks; ++rank) running.emplace_back(rank, arguments);

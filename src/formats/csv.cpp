@@ -6,13 +6,13 @@
 #include <iomanip>
 #include <sstream>
 
-#include "core/text.h"
+#include "formats/table.h"
 
 namespace lockstep {
 namespace {
 
 std::string csv_cell(std::string text) {
-  if (text.find_first_of("=+-@\t\r") == 0 && !parse_number<double>(text)) text.insert(0, "'");
+  if (text.find_first_of("=+-@\t\r") == 0 && !NumberReader::looks_numeric(text)) text.insert(0, "'");
   if (text.find_first_of(",;\"\t\r\n") == std::string::npos) return text;
   std::ostringstream quoted;
   quoted << std::quoted(text, '"', '"');

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <regex>
 #include <set>
 
@@ -123,7 +124,7 @@ Table read_table(const File& file, const HeaderTest& test) {
   RowSplitter splitter(separator);
   Table table{file.name, separator, {}, splitter.split(text, SIZE_MAX)};
   if (const auto line = splitter.unclosed()) throw InputError("{}:{}: a quote here is never closed", file.name, *line);
-  if (table.rows.empty()) throw InputError("{} is empty", file.name);
+  if (table.rows.size() < header + 2) throw InputError("{} needs a header and at least one row below it", file.name);
   table.header = table.rows[header].cells;
   table.rows.erase(table.rows.begin(), table.rows.begin() + static_cast<ptrdiff_t>(header) + 1);
   for (TableRow& row : table.rows) row.cells.resize(std::max(row.cells.size(), table.header.size()));
@@ -136,27 +137,28 @@ bool is_missing(const std::string& cell) {
 }
 
 NumberReader::NumberReader(const Table& table, const std::vector<size_t>& columns) {
-  static const std::regex kMayBeThousands(R"([-+]?[1-9]\d{0,2},\d{3})");
-  std::string comma, point;  // Where each mark was first seen.
+  static const std::regex kMayBeThousands(R"([-+]?[1-9]\d{0,2}[.,]\d{3})");
+  const char usual_mark = table.separator == ';' ? ',' : '.';
+  std::map<char, std::string> first_seen;
+  bool surely_decimal = false;
   for (const TableRow& row : table.rows) {
     for (const size_t column : columns) {
       const std::string& cell = row.cells[column];
       const size_t mark = cell.find_first_of(",.");
       if (mark == std::string::npos || !looks_numeric(cell)) continue;
-      std::string& first = cell[mark] == ',' ? comma : point;
-      if (first.empty()) first = fmt::format("'{}' on line {}", cell, row.line);
-      if (cell[mark] == ',' && !decimal_comma_)
-        decimal_comma_ = table.separator == ';' || !std::regex_match(cell, kMayBeThousands);
+      if (!first_seen.contains(cell[mark])) first_seen[cell[mark]] = fmt::format("'{}' on line {}", cell, row.line);
+      surely_decimal = surely_decimal || cell[mark] == usual_mark || !std::regex_match(cell, kMayBeThousands);
     }
   }
-  if (!comma.empty() && !point.empty()) {
-    throw InputError("{} has both {} and {}; use one decimal mark, and none for thousands", table.name, comma, point);
+  if (first_seen.size() > 1) {
+    throw InputError("{} has both {} and {}; use one decimal mark, and none for thousands", table.name, first_seen[','],
+                     first_seen['.']);
   }
-  if (!comma.empty() && !decimal_comma_) {
-    throw InputError(
-        "{}: the comma in {} may mark decimals or thousands; use a decimal point, and no mark for thousands",
-        table.name, comma);
+  if (!first_seen.empty() && !surely_decimal) {
+    throw InputError("{}: {} may mark decimals or thousands; write decimals with '{}', and thousands with no mark",
+                     table.name, first_seen.begin()->second, usual_mark);
   }
+  decimal_comma_ = first_seen.contains(',');
 }
 
 std::optional<double> NumberReader::operator()(const std::string& cell) const {

@@ -99,8 +99,17 @@ void require_same_outputs(const LoadedModel& first, const LoadedModel& other) {
 Json infer(const Context& context, const InferenceRequest& request, bool labelled) {
   const Device device(context.device, context.placement.local_rank);
   Group group(context.placement, device.get());
-  for (const fs::path& member : request.ensemble) find_weights(member, request.weights);
+  for (const fs::path& input : request.inputs) {
+    if (std::error_code absent; request.out && fs::equivalent(input, *request.out / "predictions.csv", absent))
+      throw InputError("the results would replace the input {}; choose another --out", input.string());
+  }
   LoadedModel model(request.model, context, device, request, labelled);
+  for (const fs::path& member : request.ensemble) {
+    const Json task = WeightsFile::read(find_weights(member, request.weights)).run.config.at("task");
+    if (task != model.config.task_name)
+      throw InputError("{} is a model of the task {}, not of {}", member.string(), to_text(task),
+                       model.config.task_name);
+  }
   const Job& job = model.job;
   const bool own_data = request.inputs.empty();
   const Split split = own_data ? choose_split(job, model.file, request.split) : Split::kTest;

@@ -34,6 +34,9 @@ Value assemble_config(const TrainRequest& request, const std::optional<Checkpoin
       const Value name = changes.get(section).get("name");
       if (name.kind == Value::Kind::kScalar && base[section]["name"] != name.text) base.erase(section);
     }
+    if (const Value split = changes.get("data").get("split");
+        split.kind == Value::Kind::kScalar && base["data"]["split"] != split.text)
+      base["data"].erase("test_fraction");
     config = to_value(base, "the stored config");
   }
   apply_overrides(config, request.overrides);
@@ -49,6 +52,7 @@ fs::path default_folder(const TrainRequest& request, const RunConfig& config) {
 Json inherited_config(const Checkpoint& origin, const RunConfig& asked) {
   Json config = origin.run.config;
   if (config["train"]["duration"] != asked.train.duration.text()) config["schedule"].erase("duration");
+  if (asked.data.split && config["data"]["split"] != *asked.data.split) config["data"].erase("test_fraction");
   return config;
 }
 
@@ -60,6 +64,8 @@ void require_same_classes_and_more_steps(const Job& job, const Checkpoint& origi
                        to_text(origin.run.config["data"][key]));
     }
   }
+  if (const std::string change = describe_data_change(origin.run.data, job.catalog.fingerprint()); !change.empty())
+    warn("the checkpoint may have been trained on samples that are now scored:{}", change);
   Clock clock = job.clock();
   clock.step = origin.progress.step;
   clock.position = origin.progress.position;
@@ -122,8 +128,9 @@ Json train_run(const Context& context, const TrainRequest& request) {
   if (record) {
     require_same_data_and_length(job, record->run, out);
     if (is_finished(summary, config, *record)) {
-      say("{} is already finished; a longer train.duration continues it, and --overwrite starts it again",
-          out.string());
+      say("{} is already finished; {} continues it, and --overwrite starts it again", out.string(),
+          summary.value("stopped_early", false) ? "it stopped early, so only --from with other settings"
+                                                : "a longer train.duration");
       Json result = summary;
       result["run"] = out.string();
       return result;

@@ -33,5 +33,5 @@ def test_a_graph_example_trains_and_has_the_published_size(tmp_path, name):
 @needs_shared
 @pytest.mark.parametrize("name", GRAPH_EXAMPLES)
 def test_a_graph_example_takes_its_real_data(name):
-    data = {"data.path": SHARED / "data/graphs" / GRAPH_EXAMPLES[name][0], "data.limit": 400}
+    data = {"data.path": SHARED / "data/graphs" / GRAPH_EXAMPLES[name][0], "data.limit": 400, "eval.metric": "loss"}
     assert result("check", REPOSITORY / f"examples/{name}.yaml", data)["splits"]["train"]["samples"] > 100

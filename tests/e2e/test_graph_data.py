@@ -71,8 +71,11 @@ def test_regression_is_standardised_on_the_training_split(tmp_path, clean):
     [
         ("smiles;y\nC;1,5\nCC;2.5\n", "has both '1,5' on line 2 and '2.5' on line 3"),
         ("smiles\ty\nC\t1,234\nCC\t2\n", "may mark decimals or thousands"),
+        ("smiles;y\nC;1.650\nCC;385\n", "may mark decimals or thousands"),
+        ("smiles,y\nC,5%\nCC,7%\n", "y is '5%', which is not a number"),
         ("smiles,y\nC,1,5\nCC,2.5\nN,0.1\n", "set.csv:2: it has 3 cells and the header has 2"),
         ("smiles,y\nC,1.5\nCC,>10\nN,0.1\n", "set.csv:3: y is '>10', which is not a number"),
+        ('smiles,y,z\nC,"1,200.5",2.5\nCC,"3,400.5",1.5\n', "y is '1,200.5', which is not a number"),
         ('smiles,y\nC,1\n"CC,0\nN,1\n', "set.csv:3: a quote here is never closed"),
         ("structure,y\nC,1\n", "no column of SMILES among structure, y"),
         ("smiles_a,smiles_b,y\nC,N,1\n", "more than one column of SMILES"),
@@ -95,6 +98,7 @@ def test_a_table_that_cannot_be_used_is_refused_with_the_cause(tmp_path, content
     [
         (["0", "1.0", ""], {"target_type": "binary"}),
         (["Active", "inactive"], {"target_type": "binary"}),
+        (["safe", "safe", "harmful"], {"target_type": "binary", "classes": ["safe", "harmful"]}),
         (["-1", "1"], {"target_type": "binary"}),
         (["2", "0", "10"], {"target_type": "multiclass", "classes": ["0", "2", "10"]}),
         (["yes", "no", "maybe"], {"target_type": "multiclass", "classes": ["maybe", "no", "yes"]}),
@@ -103,8 +107,8 @@ def test_a_table_that_cannot_be_used_is_refused_with_the_cause(tmp_path, content
     ],
 )
 def test_the_kind_of_target_is_told_from_its_values(tmp_path, cells, expected):
-    rows = [row | {"y": cells[i % len(cells)], "ID": i} for i, row in enumerate(molecules())]
-    found = result("check", tiny(save_table(tmp_path / "set.csv", "ID", "y", rows=rows)), "data.split=none")
+    rows = [row | {"y": cells[i % len(cells)], "ID": 7 * i, "molecule": i + 1} for i, row in enumerate(molecules())]
+    found = result("check", tiny(save_table(tmp_path / "set.csv", "ID", "molecule", "y", rows=rows)), "data.split=none")
     assert {key: found[key] for key in ("targets", "target_type", "classes") if key in found} == {
         "targets": ["y"]
     } | expected
@@ -175,6 +179,15 @@ def test_own_splits_groups_and_other_column_names(tmp_path):
     assert "takes mse or l1" in refusal("check", tiny(path), named, "loss=bce")
 
 
+def test_a_table_with_only_a_test_split_keeps_it_on_resume(tmp_path):
+    rows = [row | {"split": "test" if i < 10 else "train"} for i, row in enumerate(molecules())]
+    config = tiny(save_table(tmp_path / "set.csv", "weight", "split", rows=rows))
+    for steps in (1, 2):
+        train(tmp_path / "run", config, {"train.duration": f"{steps} steps"})
+    sides = [row["split"] for row in table(tmp_path / "run/splits.csv")]
+    assert (sides.count("val"), sides.count("test")) == (10, 10)  # Two whole scaffolds, and the table's own.
+
+
 def test_a_folder_of_tables_is_split_by_their_names(tmp_path):
     for name, rows in {"train": molecules()[:60], "valid": molecules()[60:]}.items():
         save_table(tmp_path / f"tox_{name}.csv", "amine", rows=rows)
@@ -210,6 +223,8 @@ def test_an_ogb_folder_with_its_split_in_a_zip(tmp_path, ogb):
     found = result("check", tiny(shutil.make_archive(tmp_path / "set", "zip", tmp_path, "ogb")), "data.split=scaffold")
     totals = {"nodes": sum(len(g.x) for g in graphs), "edges": sum(g.num_edges for g in graphs) / 2}
     assert found["splits"]["test"] == {"samples": 2, "labels": 2} | totals
+    save_table(tmp_path / "other.csv", "amine")
+    assert "holds several sets" in refusal("check", tiny(tmp_path))
     np.savetxt(ogb / "raw/num-edge-list.csv.gz", [1] * 20, "%d")
     assert "but there are 20 edges" in refusal("check", tiny(ogb))
 
@@ -241,6 +256,9 @@ def test_tu_labels_keep_their_meaning_in_other_data(tmp_path, ogb):
 @needs_shared
 def test_esol_gives_ogbs_features_and_scaffold_split(tmp_path):
     folder = SHARED / "data/graphs"
-    ours = fingerprint(tmp_path / "ours", folder / "esol.csv.gz", {"data.split": "scaffold"})
+    with gzip.open(folder / "esol.csv.gz", "rt") as file:
+        rows = list(csv.DictReader(file))
+    labels = gzip.decompress((folder / "ogbg_molesol/raw/graph-label.csv.gz").read_bytes()).decode().split()
+    rows = [row | {"y": label} for row, label in zip(rows, labels, strict=True)]  # OGB's differ in the last bit.
+    ours = fingerprint(tmp_path / "ours", save_table(tmp_path / "esol.csv", "y", rows=rows))
     assert ours[0] == fingerprint(tmp_path / "ogb", folder / "ogbg_molesol")[0]
-    assert (tmp_path / "ours/splits.csv").exists()

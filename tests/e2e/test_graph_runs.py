@@ -13,6 +13,7 @@ from program import (
     refusal,
     relative_error,
     result,
+    run,
     start,
     summary,
     table,
@@ -133,6 +134,31 @@ def test_classes_by_name_and_scoring_one_split_against_the_whole_table(tmp_path,
     assert sum(float(rows[0][f"p_{name}"]) for name in ("aromatic", "chain", "ring")) == pytest.approx(1)
     scored = result("score", "graph", data, tmp_path / "predictions.csv", "data.targets=family")
     assert (scored["samples"], scored["metrics"]) == (len(rows), {"accuracy": accuracy})
+
+
+def test_two_named_classes_score_alike_from_files_in_any_order(tmp_path):
+    data = save_table(
+        tmp_path / "set.csv", "y", rows=[row | {"y": ["inactive", "active"][row["amine"]]} for row in molecules()]
+    )
+    out = train(
+        tmp_path / "run",
+        tiny(data),
+        {"data.classes": ["active", "inactive"], "data.split": "none", "train.duration": "9 steps"},
+    )
+    expected = result("eval", out, "--data", data, "--out", tmp_path)["metrics"]["roc_auc"]
+    rows = sorted(table(tmp_path / "predictions.csv"), key=lambda row: row["p_active"])
+    assert {row["y"] for row in rows} <= {"active", "inactive"}
+    lines = ["name\ty\tp_active", *(f"{row['name']}\t{row['y']}\t{row['p_active']}" for row in rows)]
+    (tmp_path / "sorted.tsv").write_text("\n".join(lines))
+    assert result("score", "graph", data, tmp_path / "sorted.tsv")["metrics"]["roc_auc"] == pytest.approx(expected)
+    assert "would replace the input" in refusal("predict", out, tmp_path / "predictions.csv", "--out", tmp_path)
+
+
+def test_a_branch_with_another_split_is_warned_of_leaks(tmp_path, members):
+    message = run(
+        "train", "--from", members[0], "data.split=scaffold", "train.duration=61 epochs", "--out", tmp_path
+    ).stderr
+    assert "may have been trained on samples that are now scored" in message
 
 
 def test_score_matches_plain_tables_by_order_and_refuses_what_does_not_match(tmp_path):

@@ -45,16 +45,18 @@ std::vector<std::string> Scratch::tiny_molecules(std::vector<std::string> more) 
   write_file(path_ / "molecules.csv", table);
   more.insert(more.begin(),
               {"task=graph", "data.path=" + (path_ / "molecules.csv").string(), "data.split=random", "eval.metric=loss",
-               "model.width=8", "model.layers=2", "model.dropout=0.2", "schedule={warmup: 4 steps, duration: 12 steps}",
+               "model.width=8", "model.layers=2", "schedule={warmup: 4 steps, duration: 12 steps}",
                "train={duration: 12 steps, batch_size: 8, micro_batch_size: 4, deterministic: true}"});
   return more;
 }
 
 std::vector<std::vector<std::string>> Scratch::graph_variants() {
-  return {{"model={name: gine, virtual_node: true, residual: true}", "data.targets=active", "optimizer.sam=asam"},
-          {"model={name: gine, pooling: max}", "data.targets=kind", "train.precision=fp16", "optimizer.sam=sam"},
-          {"model={name: ptensors, cycle_to_cycle: true, schur: true}", "data.targets=amount", "loss=l1"},
-          {"model={name: ptensors, second_order: true}", "data.targets=amount", "train.precision=bf16"}};
+  return {{"model={name: gine, virtual_node: true, residual: true, dropout: 0.2}", "data.targets=active",
+           "optimizer.sam=asam"},
+          {"model={name: gine, pooling: max, dropout: 0.2}", "data.targets=kind", "train.precision=fp16",
+           "optimizer.sam=sam"},
+          {"model={name: ptensors, cycle_to_cycle: true, schur: true, dropout: 0.2}", "data.targets=amount", "loss=l1"},
+          {"model={name: ptensors, second_order: true, dropout: 0.2}", "data.targets=amount", "train.precision=bf16"}};
 }
 
 Value config_from(const std::vector<std::string>& overrides) {

@@ -120,7 +120,7 @@ TEST(Replayer, SaysWhyItRunsAPhaseUncaptured) {
   Replayer replayer(counting_recorder(graphs));
   const auto phase = [](const TensorMap& in) { return TensorMap{{"y", in.at("x") * in.at("x").sum().item<double>()}}; };
   for (const double value : {2.0, 3.0}) {
-    EXPECT_EQ(replayer.run("pass", {{"x", at::full(1, value)}}, phase).at("y").item<double>(), value * value);
+    EXPECT_EQ(replayer.run("reading", {{"x", at::full(1, value)}}, phase).at("y").item<double>(), value * value);
   }
   EXPECT_EQ(graphs, 0);
   EXPECT_THAT(console::warnings(), Contains(HasSubstr("uncaptured, which is slower, because aten::item")));

@@ -1,4 +1,5 @@
 // Whole runs in this process, on each device. scripts/gpu-check relies on these.
+#include "core/console.h"
 #include "core/text.h"
 #include "formats/safetensors.h"
 #include "support/devices.h"
@@ -17,6 +18,8 @@ class WholeRun : public OnEachDevice {
   Checkpoint train(const TaskKinds& tasks, const std::string& name, const std::vector<std::string>& overrides,
                    const Placement& placement = {}) {
     const Json summary = train_run({tasks, placement, GetParam()}, {.out = scratch / name, .overrides = overrides});
+    EXPECT_THAT(console::warnings(), ::testing::Each(::testing::Not(::testing::ContainsRegex(
+                                         "(prepare|pass|ascent|update) phase runs uncaptured"))));
     return Checkpoint::read(checkpoint_path(scratch / name, summary.at("step")));
   }
 
@@ -88,6 +91,30 @@ TEST_P(WholeRun, OneStepAgreesWithFloat64OnTheCpu) {
   const Checkpoint reference = Checkpoint::read(checkpoint_path(scratch / "reference", 1));
   for (const auto& [name, tensor] : train(all_tasks(), "run", config("train.precision=fp32")).state) {
     EXPECT_LT(relative_error(tensor, reference.state.at(name)), 1e-4) << name;  // The velocity: the clipped gradient.
+  }
+}
+
+TEST_P(WholeRun, FastGraphStepsAgreeWithFloat64OnTheCpu) {
+  for (const auto& variant : Scratch::graph_variants()) {
+    // Unlike atoms can tie for a maximum. The gradient does not exist there, and rounding picks a side.
+    const auto config = [&](const char* precision) {
+      return scratch.tiny_molecules({variant[0], variant[1], precision, "model.dropout=0", "model.pooling=sum",
+                                     "optimizer={name: sgd, lr: 0}", "train.deterministic=false",
+                                     "train.micro_batch_size=8"});
+    };
+    const fs::path folder = scratch / (variant[0] + "reference");
+    train_run({all_tasks(), {}, "cpu"}, {.out = folder, .overrides = config("train.precision=fp64")});
+    const auto velocity = [](const Checkpoint& checkpoint) {
+      std::vector<Tensor> parts;
+      for (const auto& [name, tensor] : checkpoint.state) {
+        if (name.starts_with("optimizer/momentum")) parts.push_back(tensor.flatten());
+      }
+      return at::cat(parts);
+    };
+    EXPECT_LT(relative_error(velocity(train(all_tasks(), variant[0], config("train.precision=fp32"))),
+                             velocity(Checkpoint::read(checkpoint_path(folder, 12)))),
+              1e-4)
+        << variant[0];
   }
 }
 

@@ -10,15 +10,15 @@ namespace {
 using Cells = std::vector<std::pair<std::string, std::string>>;
 
 Cells predicted_cells(const DataOptions& options, const Record& record, const TensorMap& rows, int64_t row) {
-  const bool multiclass = type_of(options) == TargetType::kMulticlass;
+  const bool named = !options.classes->empty();
   const auto value = [&](const char* name, int64_t column) { return rows.at(name).accessor<double, 2>()[row][column]; };
   // All the digits of a probability are kept, so that those near 0 and 1 still rank as their logits do.
   const int digits = type_of(options) == TargetType::kBinary ? 16 : 9;
   Cells cells;
-  if (multiclass)
+  if (named)
     cells.emplace_back(options.targets->at(0), options.classes->at(rows.at("output")[row].argmax().item<int64_t>()));
   for (int64_t k = 0; k < rows.at("output").size(1); ++k) {
-    const std::string name = multiclass ? "p_" + options.classes->at(k) : options.targets->at(k);
+    const std::string name = named ? "p_" + options.classes->at(k) : options.targets->at(k);
     cells.emplace_back(name, fmt::format("{:.{}g}", value("output", k), digits));
     if (rows.contains("spread")) cells.emplace_back(name + "_std", fmt::format("{:.7g}", value("spread", k)));
   }

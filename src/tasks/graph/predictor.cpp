@@ -28,7 +28,8 @@ TensorMap Predictor::evaluate(const TensorMap& batch, bool predictions) {
     rows["loss"] = summed_loss(*config_.loss.name, logits, batch.at("y").to(at::kDouble), batch.at("known")).view(1);
   if (!predictions) return rows;
   const TargetType type = type_of(config_.data);
-  if (type == TargetType::kBinary) rows["output"] = logits.sigmoid();
+  if (type == TargetType::kBinary)
+    rows["output"] = (config_.data.classes->empty() ? logits : at::cat({-logits, logits}, 1)).sigmoid();
   if (type == TargetType::kMulticlass) rows["output"] = logits.softmax(1);
   if (type == TargetType::kRegression) rows["output"] = in_own_units(logits);
   return rows;

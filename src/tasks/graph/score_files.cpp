@@ -10,25 +10,44 @@
 namespace lockstep::graph {
 namespace {
 
-/// For each row of `table`, its record: by SMILES, or by the graph's number, or else by order.
+/// A column of the predictions that identifies a row, and the same of each record.
+struct Key {
+  size_t column;
+  std::function<std::string(const Record&)> of;
+  bool is_path = false;
+};
+
+/// The SMILES, or a graph's number, or else the first other column that both tables have.
+std::optional<Key> find_key(const Table& table, const Record& first, const Reading& reading) {
+  if (const auto smiles = TableColumns(table, std::vector<std::string>{}, reading).smiles; smiles && first.smiles)
+    return Key{*smiles, [](const Record& record) { return record.smiles.value_or(""); }};
+  if (const auto sample = table.find("sample"); sample && first.sample.name.ends_with(']'))
+    return Key{*sample, [](const Record& record) { return record.sample.name; }, true};
+  for (size_t i = 0; i < first.cells.size(); ++i) {
+    if (const auto column = table.find(first.cells[i].first))
+      return Key{*column, [i](const Record& record) { return record.cells.at(i).second; }};
+  }
+  return std::nullopt;
+}
+
+/// For each row of `table`, its record.
 std::vector<const Record*> match_rows(const Table& table, const Source& truth, const Reading& reading) {
-  const std::optional<size_t> smiles = TableColumns(table, std::vector<std::string>{}, reading).smiles;
-  const bool by_smiles = smiles && truth.records[0].smiles, is_folder = truth.records[0].sample.name.ends_with(']');
-  const std::optional<size_t> key_column = by_smiles ? smiles : table.find("sample");
+  const std::optional<Key> key = find_key(table, truth.records[0], reading);
   std::vector<const Record*> matches;
-  if (!by_smiles && (!is_folder || !key_column)) {
+  if (!key) {
     if (table.rows.size() != truth.records.size()) {
       throw InputError("{} has {} and the truth has {}; with a column of SMILES in both, they need not agree",
                        table.name, counted(std::ssize(table.rows), "row"), truth.records.size());
     }
+    say("the files share no column of SMILES or names, so their rows are matched in order");
     for (const Record& record : truth.records) matches.push_back(&record);
     return matches;
   }
   std::map<std::string, std::deque<const Record*>> waiting;
-  for (const Record& record : truth.records) waiting[record.smiles.value_or(record.sample.name)].push_back(&record);
+  for (const Record& record : truth.records) waiting[key->of(record)].push_back(&record);
   for (const TableRow& row : table.rows) {
-    const std::string& cell = row.cells[key_column.value_or(0)];
-    auto& candidates = waiting[by_smiles ? cell : fs::path(cell).filename().string()];
+    const std::string& cell = row.cells[key->column];
+    auto& candidates = waiting[key->is_path ? fs::path(cell).filename().string() : cell];
     if (candidates.empty())
       throw InputError("{}:{}: '{}' is not in the truth, or not as often", table.name, row.line, cell);
     matches.push_back(candidates.front());
@@ -37,6 +56,18 @@ std::vector<const Record*> match_rows(const Table& table, const Source& truth, c
   if (matches.size() < truth.records.size())
     warn("only {} of the truth's {} rows have a prediction", matches.size(), truth.records.size());
   return matches;
+}
+
+/// The column of each target; for a single binary one, that of its positive class's probability if there is one.
+std::vector<size_t> find_predictions(const Table& table, const Reading& reading) {
+  const DataOptions& options = reading.options;
+  const bool one_binary = type_of(options) == TargetType::kBinary && options.targets->size() == 1;
+  for (size_t column = 0; one_binary && column < table.header.size(); ++column) {
+    if (!table.header[column].starts_with("p_")) continue;
+    const std::string name = table.header[column].substr(2);
+    if (options.classes->empty() ? truth_of(name) == true : name == options.classes->at(1)) return {column};
+  }
+  return TableColumns(table, *options.targets, reading).targets;
 }
 
 /// Drops the targets that `table` does not predict.
@@ -84,8 +115,9 @@ Json Config::score_files(const Scope& root, const fs::path& truth_path, const fs
         return static_cast<int>(std::ranges::count(truth.targets, lowercase(cell), lowercase));
       });
   if (!options.targets) keep_predicted(truth, table);
-  const std::vector<size_t> columns = TableColumns(table, options.targets.settle(truth.targets), reading).targets;
+  options.targets.settle(truth.targets);
   settle_targets(options, truth.records, truth.class_numbers);
+  const std::vector<size_t> columns = find_predictions(table, reading);
 
   const NumberReader numbers(table, columns);
   const std::vector<const Record*> records = match_rows(table, truth, reading);

@@ -63,6 +63,8 @@ void GraphSet::featurise(const SampleIds& ids, int64_t threads, std::vector<Insp
     smiles.push_back(*text);
     places.push_back(place);
   }
+  if (!smiles.empty() && options_.nodes.sizes && !std::ranges::equal(*options_.nodes.sizes, kAtomFeatureSizes))
+    throw InputError("the model was trained on graphs with features of their own, so it cannot take SMILES");
   const std::string& trained_with = options_.rdkit.settle(smiles.empty() ? "none" : rdkit_version());
   if (!smiles.empty() && trained_with != "none" && trained_with != rdkit_version()) {
     warn("the model was trained with RDKit {} and this is {}, which reads a few molecules otherwise", trained_with,
@@ -191,7 +193,8 @@ std::string GraphSet::summary() const {
   const auto& classes = *options_.classes;
   return fmt::format("{} ({}){}", counted(std::ssize(*options_.targets), *options_.target_type + " target"),
                      list_some(*options_.targets, 12),
-                     classes.empty() ? "" : " with the classes " + list_some(classes, 5));
+                     classes.empty() ? "" : " with the classes " + list_some(classes, 5)) +
+         (type_of(options_) == TargetType::kBinary && !classes.empty() ? ", the second being positive" : "");
 }
 
 SampleIds GraphSet::places_of(const SampleIds& ids) const {

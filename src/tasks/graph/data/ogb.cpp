@@ -59,6 +59,7 @@ void assign_splits(const std::vector<File>& files, const Reading& reading, std::
       if (listed[index]) throw InputError("{}:{}: graph {} is listed a second time", indices.name, row + 1, index);
       listed[index] = true;
       records[index].sample.split = split;
+      records[index].sample.split_by_scaffold = by_scaffold;
     }
   }
   for (size_t i = 0; !lists.empty() && i < records.size(); ++i) {

@@ -22,6 +22,19 @@ void label_by_degree(Source& source) {
   if (source.edges.labels == 0) source.edges = {2, source.edges.attributes, true};
 }
 
+void require_one_set(const fs::path& path, const std::vector<File>& files) {
+  std::vector<std::string> signs;
+  for (const char* ending : {"/raw/edge.csv", "_A.txt"}) {
+    if (const File* file = find_file(files, ending)) signs.push_back(file->name);
+  }
+  const auto table = std::ranges::find_if(files, [](const File& file) {
+    return file.name.find('/') == std::string::npos && file.name.find(".csv") != std::string::npos;
+  });
+  if (table != files.end()) signs.push_back(table->name);
+  if (signs.size() > 1)
+    throw InputError("{} holds several sets ({}); name one, or set data.format", path.string(), list_some(signs, 3));
+}
+
 }  // namespace
 
 std::string Labels::text(size_t target) const {
@@ -41,6 +54,7 @@ Source read_source(const fs::path& path, const Reading& reading) {
       {"table", read_tables, "a CSV with a column of SMILES, or train.csv, val.csv and test.csv"},
   }};
   const std::vector<File> files = list_files(path);
+  if (reading.options.format == "auto") require_one_set(path, files);
   std::string expected;
   for (const auto& [name, read, looks] : kLayouts) {
     if (reading.options.format != "auto" && reading.options.format != name) continue;

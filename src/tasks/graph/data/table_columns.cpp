@@ -27,8 +27,9 @@ std::optional<size_t> find_smiles(const Table& table, const Reading& reading) {
   const auto best = std::ranges::max_element(fits);
   if (*best == 0 && reading.purpose == Reading::Purpose::kScore) return std::nullopt;
   if (*best == 0 || std::ranges::count(fits, *best) > 1) {
-    throw InputError("{} has {} of SMILES among {}; it needs a header line, and data.smiles_column can name the column",
-                     table.name, *best == 0 ? "no column" : "more than one column", list_some(table.header, 8));
+    throw InputError("{} has {} of SMILES among {}; {}name it in data.smiles_column", table.name,
+                     *best == 0 ? "no column" : "more than one column", list_some(table.header, 8),
+                     *best == 0 ? "add a header line, or " : "");
   }
   return best - fits.begin();
 }
@@ -40,6 +41,16 @@ bool is_identifier(const std::string& header) {
   const auto words = words_of(header);
   return words.empty() || (words.size() == 1 && kAlone.contains(words[0])) ||
          std::ranges::any_of(words, [](const std::string& word) { return kAnywhere.contains(word); });
+}
+
+bool counts_rows(const Table& table, size_t column) {
+  constexpr size_t kTooManyForChance = 10;
+  const auto first = parse_number<int64_t>(table.rows[0].cells[column]);
+  if (table.rows.size() < kTooManyForChance || (first != 0 && first != 1)) return false;
+  for (int64_t next = first.value_or(0); const TableRow& row : table.rows) {
+    if (parse_number<int64_t>(row.cells[column]) != next++) return false;
+  }
+  return true;
 }
 
 /// Columns that are mostly numbers or yes and no, so that a stray word is a mistake in a target and does not hide it.
@@ -54,13 +65,20 @@ std::vector<size_t> guess_targets(const Table& table, const std::vector<size_t>&
       const std::string& cell = row.cells[column];
       if (is_missing(cell)) continue;
       ++filled;
-      if (NumberReader::looks_numeric(cell) || truth_of(cell)) {
+      if (NumberReader::looks_numeric(cell) || truth_of(cell) || is_dressed_number(cell)) {
         ++values;
       } else {
         texts.insert(cell);
       }
     }
-    if (is_identifier(table.header[column])) continue;
+    const auto has_decimals = [&](const TableRow& row) {
+      return row.cells[column].find_first_of(".,") != std::string::npos;
+    };
+    if (is_identifier(table.header[column]) || counts_rows(table, column)) {
+      if (2 * values > filled && std::ranges::any_of(table.rows, has_decimals))
+        left_out.push_back(table.header[column]);
+      continue;
+    }
     if (filled > 0 && 2 * values >= filled) {
       valued.push_back(column);
       continue;
@@ -75,7 +93,8 @@ std::vector<size_t> guess_targets(const Table& table, const std::vector<size_t>&
                      list_some(table.header, 12));
   }
   if (!left_out.empty())
-    warn("{}: not predicting {}, being mostly text or empty; data.targets chooses", table.name, list_some(left_out, 8));
+    warn("{}: not predicting {}, being text, empty or named like an identifier; data.targets chooses", table.name,
+         list_some(left_out, 8));
   return valued;
 }
 
@@ -109,7 +128,7 @@ TableColumns::TableColumns(const Table& table, const std::optional<std::vector<s
   const bool training = reading.purpose == Reading::Purpose::kTrain;
   if (options.split_column && training)
     split = require_column(table, *options.split_column, options.scope()["split_column"]);
-  if (reading.group && training) group = table.find(*reading.group);
+  if (reading.group && training) group = require_column(table, *reading.group, options.scope()["group"]);
   std::vector<size_t> others;
   for (size_t column = 0; column < table.header.size(); ++column) {
     if (column != smiles && column != split && column != group) others.push_back(column);

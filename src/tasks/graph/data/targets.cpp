@@ -1,6 +1,7 @@
 #include "tasks/graph/data/targets.h"
 
 #include <cmath>
+#include <regex>
 #include <set>
 
 #include "core/console.h"
@@ -13,6 +14,7 @@ namespace {
 /// Whole numbers with more values than this are counts or scores.
 constexpr size_t kMostNumberedClasses = 10;
 constexpr size_t kMostClasses = 10'000;
+constexpr double kLargestAmount = 1e30;  // Above this lie the codes that programs use for a missing value.
 
 struct TargetSurvey {
   TargetSurvey(const std::vector<Record>& records, size_t target) {
@@ -22,7 +24,8 @@ struct TargetSurvey {
       if (record.labels.is_word(target)) {
         const std::string& word = record.labels.words[target];
         ++(truth_of(word) ? valued : worded);
-        if (words.size() <= kMostClasses) words.insert(word);
+        if (!truth_of(word) && !is_dressed_number(word)) ++named;
+        if (words.size() <= kMostClasses) ++words[word];
       } else if (!std::isnan(number)) {
         ++valued;
         whole = whole && number == std::floor(number);
@@ -32,7 +35,7 @@ struct TargetSurvey {
   }
 
   /// A few stray words among numbers do not count here; they are reported with their rows.
-  [[nodiscard]] bool is_text() const { return worded > valued || (numbers.empty() && worded > 0 && !is_yes_or_no()); }
+  [[nodiscard]] bool is_text() const { return named > valued || (numbers.empty() && named > 0 && !is_yes_or_no()); }
 
   [[nodiscard]] bool is_yes_or_no() const {
     const auto among = [&](double no) {
@@ -42,20 +45,24 @@ struct TargetSurvey {
   }
 
   [[nodiscard]] bool looks_like_classes() const {
-    return is_text() || (whole && numbers.size() <= kMostNumberedClasses && 2 * numbers.size() <= valued);
+    return is_text() ||
+           (whole && !numbers.empty() && numbers.size() <= kMostNumberedClasses && 2 * numbers.size() <= valued);
   }
 
-  /// Numbers in their order, then words in theirs.
+  /// Numbers in their order, then words in theirs; but of only two words, the rarer comes second, as the positive one.
   [[nodiscard]] std::vector<std::string> classes(bool with_words) const {
     std::vector<std::string> names;
     for (const double number : numbers) names.push_back(fmt::to_string(number + 0.0));
-    if (with_words) names.insert(names.end(), words.begin(), words.end());
+    for (const auto& [word, count] : words) {
+      if (with_words) names.push_back(word);
+    }
+    if (numbers.empty() && names.size() == 2 && words.at(names[0]) < words.at(names[1])) std::swap(names[0], names[1]);
     return names;
   }
 
   std::set<double> numbers;
-  std::set<std::string> words;
-  size_t valued = 0, worded = 0;
+  std::map<std::string, size_t> words;
+  size_t valued = 0, worded = 0, named = 0;  ///< Cells that are values; that are not; and of those, plain text.
   bool whole = true;
 };
 
@@ -70,13 +77,20 @@ std::string guess_type(const DataOptions& options, const std::vector<TargetSurve
   if (others.empty()) return "binary";
   if (surveys.size() == 1 && class_numbers) return surveys[0].numbers.size() == 2 ? "binary" : "multiclass";
   if (surveys.size() == 1 && surveys[0].looks_like_classes()) {
+    const size_t classes = surveys[0].classes(surveys[0].is_text()).size();
+    if (2 * classes > surveys[0].valued + surveys[0].worded) {
+      throw InputError(
+          "{} is text with {} values in {} rows, so it is neither classes nor amounts; if it is classes, set "
+          "data.target_type=multiclass",
+          others[0], classes, surveys[0].valued + surveys[0].worded);
+    }
     if (!surveys[0].is_text()) {
       warn(
           "{} has only {} whole values, which are taken for classes; data.target_type=regression takes them for "
           "amounts",
           others[0], surveys[0].numbers.size());
     }
-    return "multiclass";
+    return classes == 2 ? "binary" : "multiclass";
   }
   if (binary.empty()) return "regression";
   throw InputError(
@@ -94,13 +108,22 @@ void check_classes(const DataOptions& options) {
   if (type_of(options) == TargetType::kMulticlass && (classes.size() < 2 || classes.size() > kMostClasses))
     options.target_type.refuse(
         fmt::format("a multiclass target has 2 to {} values, but there are {}", kMostClasses, found));
+  if (!classes.empty() && (type_of(options) == TargetType::kRegression || options.targets->size() > 1))
+    options.classes.refuse("only a single binary or multiclass target has named classes");
   if (std::set(classes.begin(), classes.end()).size() < classes.size()) options.classes.refuse("give each name once");
+  std::map<std::string, std::string> by_spelling;
+  for (const std::string& name : classes) {
+    if (const auto [other, is_new] = by_spelling.try_emplace(lowercase(name), name); !is_new)
+      warn("'{}' and '{}' are two classes; rename one if they are the same", other->second, name);
+  }
   if (!std::ranges::all_of(classes, is_utf8)) throw InputError("a class name is not UTF-8; save the file as CSV UTF-8");
 }
 
 double target_value(const Labels& labels, size_t target, const DataOptions& options) {
   const std::string& name = options.targets->at(target);
   if (type_of(options) == TargetType::kRegression) {
+    if (std::abs(labels.numbers[target]) > kLargestAmount)
+      throw InputError("{} is {}, and may be {} at most", name, labels.numbers[target], kLargestAmount);
     if (!labels.is_word(target)) return labels.numbers[target];
     if (const auto truth = truth_of(labels.words[target])) return *truth ? 1 : 0;
     throw InputError("{} is '{}', which is not a number", name, labels.words[target]);
@@ -126,6 +149,11 @@ std::optional<bool> truth_of(const std::string& text) {
       {"false", false}, {"active", true}, {"inactive", false}, {"positive", true}, {"negative", false}};
   const auto found = kWords.find(lowercase(text));
   return found == kWords.end() ? std::nullopt : std::optional(found->second);
+}
+
+bool is_dressed_number(const std::string& cell) {
+  static const std::regex kForm("[-+<>=~( ]*[0-9]([0-9.,' ]|\u00A0|\u202F)*[-%) ]*");
+  return cell.size() < 32 && std::regex_match(cell, kForm);
 }
 
 void stratify(Source& source) {

@@ -10,6 +10,9 @@ enum class TargetType : uint8_t { kBinary, kMulticlass, kRegression };
 /// Of 1 and 0 or -1, yes and no, true and false, active and inactive, positive and negative.
 std::optional<bool> truth_of(const std::string& text);
 
+/// Such as ">10", "(1.5)" or "1,234.5". A column of these is a target that needs cleaning, not text to pass over.
+bool is_dressed_number(const std::string& cell);
+
 /// Gives each record its class as its stratum, if there is one target and it may be a class.
 void stratify(Source& source);
 
