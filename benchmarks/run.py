@@ -11,13 +11,14 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import detr
 import graphs
 import resnets
 import torch
 from safetensors.torch import load_file
 from workload import Config, Workload
 
-WORKLOADS = resnets.WORKLOADS | graphs.WORKLOADS
+WORKLOADS = resnets.WORKLOADS | detr.WORKLOADS | graphs.WORKLOADS
 PEERS = {"eager": None, "compiled": "default", "graphs": "reduce-overhead"}  # The modes of torch.compile.
 TIMINGS = 5
 BATCHES_OF_DATA = 4
@@ -54,7 +55,7 @@ class Bench:
         ours = self.train(self.batch_size, self.workload.plain | still)[-1]["loss"]
         model = self.workload.model()
         for module in model.modules():
-            if isinstance(module, torch.nn.Dropout):
+            if isinstance(module, torch.nn.Dropout | torch.nn.MultiheadAttention):
                 module.eval()
         model.get_submodule("net").load_state_dict(load_file(self.folder / "run/last.safetensors"))
         batch = next(self.workload.batches(self.folder / "data", self.batch_size, self.device))
@@ -84,6 +85,8 @@ class Bench:
                 with torch.autocast("cuda", torch.bfloat16, enabled=on_gpu and self.workload.mixed_precision):
                     loss = loss_of(*next(batches))
                 loss.backward()
+                if self.workload.clip_norm:
+                    torch.nn.utils.clip_grad_norm_(model.parameters(), self.workload.clip_norm)
                 optimizer.step()
             if on_gpu:
                 torch.cuda.synchronize()

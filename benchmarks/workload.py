@@ -21,3 +21,4 @@ class Workload:
     optimizer: Callable[[torch.nn.Module], torch.optim.Optimizer]
     batches: Callable[[Path, int, torch.device], Iterator[Batch]]  # From that folder, of this size, without end.
     mixed_precision: bool  # On a GPU.
+    clip_norm: float | None = None

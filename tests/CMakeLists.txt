@@ -1,20 +1,23 @@
 find_package(GTest REQUIRED)
 
 # Built once and linked twice: to the real kernels, which need a GPU, and to their emulation on the CPU.
-add_library(kernel_tests OBJECT kernels/crop_test.cpp kernels/graph_rows_test.cpp kernels/norm_act_test.cpp)
+add_library(kernel_tests OBJECT
+  kernels/assignment_test.cpp kernels/crop_test.cpp kernels/graph_rows_test.cpp kernels/norm_act_test.cpp)
 target_include_directories(kernel_tests PUBLIC .)
 target_link_libraries(kernel_tests PUBLIC kernels GTest::gmock_main)
 build_as_one_unit(kernel_tests)
 
-file(GLOB sources CONFIGURE_DEPENDS graph/*.cpp)
-add_library(graph_tests OBJECT ${sources})
-target_include_directories(graph_tests PUBLIC .)
-target_link_libraries(graph_tests PUBLIC tasks GTest::gmock)
-build_as_one_unit(graph_tests)
+foreach(task detection graph)
+  file(GLOB sources CONFIGURE_DEPENDS ${task}/*.cpp)
+  add_library(${task}_tests OBJECT ${sources})
+  target_include_directories(${task}_tests PUBLIC .)
+  target_link_libraries(${task}_tests PUBLIC tasks GTest::gmock)
+  build_as_one_unit(${task}_tests)
+endforeach()
 
 file(GLOB sources CONFIGURE_DEPENDS core/*.cpp formats/*.cpp data/*.cpp train/*.cpp support/*.cpp)
 add_executable(unit_tests ${sources})
-target_link_libraries(unit_tests PUBLIC kernel_tests graph_tests)
+target_link_libraries(unit_tests PUBLIC kernel_tests detection_tests graph_tests)
 build_as_one_unit(unit_tests)
 
 add_executable(emulated_kernel_tests kernels/emulated/emulated_kernels.cpp)
@@ -22,6 +25,10 @@ target_include_directories(emulated_kernel_tests BEFORE PRIVATE kernels/emulated
 target_compile_options(emulated_kernel_tests PRIVATE -Wno-unknown-pragmas -fno-strict-aliasing)
 target_link_libraries(emulated_kernel_tests PUBLIC kernel_tests)
 target_precompile_headers(emulated_kernel_tests REUSE_FROM precompiled)
+
+add_executable(assign_file kernels/assign_file.cpp)
+target_link_libraries(assign_file PUBLIC formats kernels)
+build_as_one_unit(assign_file)
 
 # A build with CUDA links none of the stand-ins, so this keeps them compiling.
 add_library(stand_ins OBJECT ../src/device/no_cuda.cpp ../src/distributed/no_nccl.cpp ../src/kernels/no_kernels.cpp)

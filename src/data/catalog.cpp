@@ -108,6 +108,12 @@ std::string Catalog::location(int64_t id) const {
   return ((root_is_the_file ? root.parent_path() : root) / name).string();
 }
 
+std::vector<std::string> Catalog::names(const SampleIds& ids, bool with_roots) const {
+  std::vector<std::string> result(ids.size());
+  std::ranges::transform(ids, result.begin(), [&](int64_t id) { return with_roots ? location(id) : name(id); });
+  return result;
+}
+
 Json Catalog::fingerprint() const {
   Json result;
   for (const Split split : kSplits) {

@@ -25,6 +25,8 @@ class Catalog {
   /// Its name, with the root if there are several.
   [[nodiscard]] std::string name(int64_t id) const { return roots_.size() > 1 ? location(id) : samples_[id].name; }
 
+  [[nodiscard]] std::vector<std::string> names(const SampleIds& ids, bool with_roots = false) const;
+
   /// The locations of the samples that were left out as unreadable.
   [[nodiscard]] const std::vector<std::string>& skipped() const { return skipped_; }
 

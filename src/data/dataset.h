@@ -39,7 +39,7 @@ struct Sample {
   std::string name;                     ///< Within its root: a path, or a file and a row.
   Split split = Split::kTrain;          ///< Where the data itself puts it.
   std::string stratum;                  ///< Stratified splits keep the share of each.
-  std::optional<std::string> group;     ///< Where the data gives one for `data.group`.
+  std::optional<std::string> group;     ///< What may not be cut in two, if the data itself says.
   std::optional<std::string> scaffold;  ///< Of a molecule, once it has been inspected.
   bool split_by_scaffold = false;       ///< Whether the data says that its own `split` is.
 };

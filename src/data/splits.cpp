@@ -37,8 +37,8 @@ std::vector<SampleIds> shuffled_groups(const DataConfig& config, const std::vect
   std::vector<SampleIds> groups;
   if (*config.split == "scaffold") {
     groups = scaffold_groups(samples, pool);
-  } else if (config.group) {
-    const Grouping group_of(config, *config.group);
+  } else if (config.group || samples[pool[0]].group) {
+    const Grouping group_of(config, config.group.value_or(""));
     std::map<std::string, SampleIds> by_name;
     for (const int64_t id : pool) by_name[group_of(samples[id])].push_back(id);
     for (auto& [name, ids] : by_name) groups.push_back(std::move(ids));
@@ -82,9 +82,9 @@ SampleIds cut(const DataConfig& config, const std::vector<Sample>& samples, Samp
   if (taken.empty()) taken = shuffled_groups(config, samples, pool).back();
   std::erase_if(pool, [&](int64_t id) { return std::ranges::binary_search(taken, id); });
   if (pool.empty()) {
-    config.scope()[key].refuse(
-        fmt::format("this leaves nothing to train on, out of {}{}; add data or set data.split: none",
-                    counted(std::ssize(taken), "sample"), config.group ? " grouped by data.group" : ""));
+    config.scope()[key].refuse(fmt::format(
+        "this leaves nothing to train on, out of {}{}; add data or set data.split: none",
+        counted(std::ssize(taken), "sample"), config.group || samples[taken[0]].group ? " in one group" : ""));
   }
   return taken;
 }
@@ -92,9 +92,9 @@ SampleIds cut(const DataConfig& config, const std::vector<Sample>& samples, Samp
 SampleIds cut_fold(const DataConfig& config, const std::vector<Sample>& samples, SampleIds& pool, int64_t folds) {
   const auto parts = deal(config, samples, pool, std::vector<double>(folds, 1));
   if (std::ranges::any_of(parts, &SampleIds::empty)) {
-    config.scope()["folds"].refuse(fmt::format("there are too few {} for {} folds",
-                                               config.group || *config.split == "scaffold" ? "groups" : "samples",
-                                               folds));
+    config.scope()["folds"].refuse(fmt::format(
+        "there are too few {} for {} folds",
+        config.group || samples[pool[0]].group || *config.split == "scaffold" ? "groups" : "samples", folds));
   }
   std::erase_if(pool, [&](int64_t id) { return std::ranges::binary_search(parts[config.fold], id); });
   return parts[config.fold];

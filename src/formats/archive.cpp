@@ -28,10 +28,14 @@ class ArchiveReader {
     check(archive_read_open_filename(get(), path.c_str(), kArchiveBlock));
   }
 
-  /// One compressed stream in memory, as an archive of one file.
-  ArchiveReader(std::string name, std::string_view bytes) : name_(std::move(name)) {
-    archive_read_support_filter_all(get());
-    archive_read_support_format_raw(get());
+  /// A zip in memory; or one compressed stream, as an archive of one file.
+  ArchiveReader(std::string name, std::string_view bytes, bool zip) : name_(std::move(name)) {
+    if (zip) {
+      archive_read_support_format_zip_seekable(get());
+    } else {
+      archive_read_support_filter_all(get());
+      archive_read_support_format_raw(get());
+    }
     check(archive_read_open_memory(get(), bytes.data(), bytes.size()));
   }
 
@@ -141,11 +145,24 @@ std::vector<File> list_archive(const fs::path& path) {
   return files;
 }
 
+std::map<std::string, std::string> read_zip(std::string_view bytes, size_t most_bytes) {
+  std::map<std::string, std::string> members;
+  for (ArchiveReader reader("its zip", bytes, true); reader.next();) {
+    std::string& contents = members[reader.member()];
+    reader.read([&](std::string_view block) {
+      if (block.size() > most_bytes) throw InputError("it unpacks to far more than its size");
+      most_bytes -= block.size();
+      contents += block;
+    });
+  }
+  return members;
+}
+
 std::string read_uncompressed(const File& file) {
   const std::string packed = file.read();
   if (packed.empty()) return {};
   std::string bytes;
-  ArchiveReader reader(file.name, packed);
+  ArchiveReader reader(file.name, packed, false);
   if (reader.next()) reader.read([&](std::string_view block) { bytes += block; });
   return bytes;
 }

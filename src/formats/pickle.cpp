@@ -7,10 +7,13 @@
 namespace lockstep {
 namespace {
 
-/// The pickle stack machine, for the opcodes that lists, dicts and NumPy arrays need (see Python's pickletools).
+constexpr size_t kMostPickleNodes = 4'000'000;
+
+/// The pickle stack machine, for the opcodes that lists, dicts, NumPy arrays and tensors need (see Python's
+/// pickletools).
 class PickleMachine {
  public:
-  PickleMachine(std::string_view bytes, std::deque<PickleNode>& nodes) : in_(bytes), nodes_(nodes) {}
+  PickleMachine(ByteReader& in, std::deque<PickleNode>& nodes) : in_(in), nodes_(nodes) {}
 
   const PickleNode* run() {
     for (char opcode = in_.take(1)[0]; opcode != '.'; opcode = in_.take(1)[0]) execute(opcode);
@@ -32,21 +35,25 @@ class PickleMachine {
       case 'K': push_integer(static_cast<uint8_t>(number(1))); break;        // BININT1
       case 'M': push_integer(static_cast<uint16_t>(number(2))); break;       // BININT2
       case 'J': push_integer(static_cast<int32_t>(number(4))); break;        // BININT
+      case '\x8a': push_long(in_.take(number(1))); break;                    // LONG1
+      case 'G': in_.take(8); push({}); break;                                // BINFLOAT
       case 'U': case 'C': case '\x8c': push_bytes(in_.take(number(1))); break;  // SHORT_BIN{STRING,BYTES,UNICODE}
       case 'T': case 'B': case 'X': push_bytes(in_.take(number(4))); break;  // BIN{STRING,BYTES,UNICODE}
       case '\x8e': case '\x96': push_bytes(in_.take(number(8))); break;      // BINBYTES8, BYTEARRAY8
       case ']': case ')': gather(Kind::kSequence, 0); break;                 // EMPTY_LIST, EMPTY_TUPLE
+      case '\x8f': gather(Kind::kSequence, 0); break;                        // EMPTY_SET
       case '}': gather(Kind::kDict, 0); break;                               // EMPTY_DICT
       case '\x85': gather(Kind::kSequence, 1); break;                        // TUPLE1
       case '\x86': gather(Kind::kSequence, 2); break;                        // TUPLE2
       case '\x87': gather(Kind::kSequence, 3); break;                        // TUPLE3
-      case 't': gather(Kind::kSequence, since_mark()); break;                // TUPLE
+      case 't': case '\x91': gather(Kind::kSequence, since_mark()); break;   // TUPLE, FROZENSET
       case 'a': case 'b': extend(1); break;                                  // APPEND, BUILD
       case 's': extend(2); break;                                            // SETITEM
-      case 'e': case 'u': extend(since_mark()); break;                       // APPENDS, SETITEMS
+      case 'e': case 'u': case '\x90': extend(since_mark()); break;          // APPENDS, SETITEMS, ADDITEMS
       case 'c': push_line(); push_line(); gather(Kind::kGlobal, 2); break;   // GLOBAL
       case '\x93': gather(Kind::kGlobal, 2); break;                          // STACK_GLOBAL
       case 'R': case '\x81': gather(Kind::kObject, 2); break;                // REDUCE, NEWOBJ
+      case 'Q': gather(Kind::kPersistent, 1); break;                         // BINPERSID
       case 'q': remember(number(1)); break;                                  // BINPUT
       case 'r': remember(number(4)); break;                                  // LONG_BINPUT
       case '\x94': remember(memo_.size()); break;                            // MEMOIZE
@@ -62,9 +69,21 @@ class PickleMachine {
   }
 
   uint64_t number(int bytes) { return in_.little_endian(bytes); }
-  void push(PickleNode node) { stack_.push_back(&nodes_.emplace_back(std::move(node))); }
+  void push(PickleNode node) {
+    if (nodes_.size() == kMostPickleNodes) throw InputError("it is a pickle of over 4 million values");
+    stack_.push_back(&nodes_.emplace_back(std::move(node)));
+  }
   void push_integer(int64_t value) { push({Kind::kInteger, value}); }
   void push_bytes(std::string_view bytes) { push({Kind::kBytes, 0, bytes}); }
+
+  void push_long(std::string_view bytes) {
+    const int size = static_cast<int>(bytes.size()), unused = 64 - 8 * size;
+    if (size == 0 || size > 8) {
+      push({size == 0 ? Kind::kInteger : Kind::kNone});
+    } else {
+      push_integer(static_cast<int64_t>(ByteReader(bytes).little_endian(size) << unused) >> unused);
+    }
+  }
 
   void push_line() {
     push_bytes(in_.take(in_.rest().find('\n')));
@@ -103,7 +122,7 @@ class PickleMachine {
     stack_.push_back(memo_[slot]);
   }
 
-  ByteReader in_;
+  ByteReader& in_;
   std::deque<PickleNode>& nodes_;
   std::vector<PickleNode*> stack_;
   std::vector<size_t> marks_;
@@ -124,6 +143,10 @@ const PickleNode* PickleNode::find(std::string_view key) const {
   return nullptr;
 }
 
-Pickle::Pickle(std::string_view bytes) : root_(PickleMachine(bytes, nodes_).run()) {}
+Pickle::Pickle(std::string_view bytes) {
+  ByteReader reader(bytes);
+  root_ = PickleMachine(reader, nodes_).run();
+  length_ = bytes.size() - reader.rest().size();
+}
 
 }  // namespace lockstep

@@ -10,13 +10,14 @@ namespace lockstep {
 
 struct PickleNode {
   enum class Kind : uint8_t {
-    kNone,
-    kInteger,   ///< Booleans too.
-    kBytes,     ///< Text too, undecoded.
-    kSequence,  ///< A list or a tuple.
-    kDict,      ///< `items` alternates keys and values.
-    kGlobal,    ///< `items` holds a module and a name.
-    kObject,    ///< `items` holds what would be called, its arguments and, if there is any, its state.
+    kNone,        ///< Also what is not kept: floats, and integers of over 64 bits.
+    kInteger,     ///< Booleans too.
+    kBytes,       ///< Text too, undecoded.
+    kSequence,    ///< A list, a tuple or a set.
+    kDict,        ///< `items` alternates keys and values.
+    kGlobal,      ///< `items` holds a module and a name.
+    kObject,      ///< `items` holds what would be called, its arguments, any items and, if there is any, its state.
+    kPersistent,  ///< `items` holds the id of something that is stored outside the pickle.
   };
 
   Kind kind = Kind::kNone;
@@ -37,10 +38,15 @@ class Pickle {
   explicit Pickle(std::string_view bytes);
 
   [[nodiscard]] const PickleNode& root() const { return *root_; }
+  [[nodiscard]] const std::deque<PickleNode>& nodes() const { return nodes_; }
+
+  /// How many of the bytes it took.
+  [[nodiscard]] size_t length() const { return length_; }
 
  private:
   std::deque<PickleNode> nodes_;
   const PickleNode* root_;
+  size_t length_;
 };
 
 }  // namespace lockstep

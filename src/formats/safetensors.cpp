@@ -62,7 +62,7 @@ std::string encode_safetensors(const Safetensors& contents) {
 }
 
 Safetensors decode_safetensors(std::string_view bytes) try {
-  if (bytes.size() < 9 || bytes[8] != '{') throw InputError("it is not a safetensors file");
+  if (!is_safetensors(bytes)) throw InputError("it is not a safetensors file");
   ByteReader reader(bytes);
   const Json header = Json::parse(reader.take(reader.little_endian(8)));
   Safetensors contents;

@@ -18,6 +18,9 @@ struct Safetensors {
 /// Equal contents give equal bytes.
 std::string encode_safetensors(const Safetensors& contents);
 
+/// Whether `bytes` begin like such a file.
+inline bool is_safetensors(std::string_view bytes) { return bytes.size() > 8 && bytes[8] == '{'; }
+
 Safetensors decode_safetensors(std::string_view bytes);
 Safetensors read_safetensors(const fs::path& path);
 

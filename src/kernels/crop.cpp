@@ -19,18 +19,18 @@ Tensor crop_table(std::span<const Crop> crops) {
 
 bool can_crop_on(at::Device device) { return device.is_cpu() || kernels::built(); }
 
-void crop_image(const uint8_t* pixels, const Crop& crop, int64_t size,
+void crop_image(const uint8_t* pixels, const Crop& crop, Canvas canvas,
                 uint8_t* out) {  // NOLINT(misc-const-correctness): it is written.
-  const int side = static_cast<int>(size);
+  const int height = static_cast<int>(canvas.height), width = static_cast<int>(canvas.width);
   std::vector<Taps> columns;
-  columns.reserve(size);
-  for (int x = 0; x < side; ++x) columns.emplace_back(crop.x, x, side);
+  columns.reserve(width);
+  for (int x = 0; x < width; ++x) columns.emplace_back(crop.x, x, width);
 
   // The filter is separable: source rows are blended into one line, which is then filtered along its length.
   const int64_t channels = crop.channels, next_colour = channels == 3 ? 1 : 0, count = crop.x.length * channels;
   std::vector<float> line(count);
-  for (int y = 0; y < side; ++y) {
-    const Taps rows(crop.y, y, side);
+  for (int y = 0; y < height; ++y) {
+    const Taps rows(crop.y, y, height);
     std::ranges::fill(line, 0.0F);
     for (int i = 0; i < rows.count; ++i) {
       const uint8_t* source = pixels + crop.offset + ((rows.first + i) * crop.width + crop.x.start) * channels;
@@ -50,20 +50,20 @@ void crop_image(const uint8_t* pixels, const Crop& crop, int64_t size,
   }
 }
 
-Tensor fused_crop_images(const Tensor& pixels, const Tensor& table, int64_t size) {
-  Tensor out = at::empty({table.size(0), size, size, 3}, pixels.options());
-  kernels::crop(pixels.const_data_ptr<uint8_t>(), table.const_data_ptr<int64_t>(), table.size(0),
-                static_cast<int>(size), out.data_ptr<uint8_t>(), cuda::current_stream(pixels.device()));
+Tensor fused_crop_images(const Tensor& pixels, const Tensor& table, Canvas canvas) {
+  Tensor out = at::empty({table.size(0), canvas.height, canvas.width, 3}, pixels.options());
+  kernels::crop(pixels.const_data_ptr<uint8_t>(), table.const_data_ptr<int64_t>(), table.size(0), canvas,
+                out.data_ptr<uint8_t>(), cuda::current_stream(pixels.device()));
   return out;
 }
 
-Tensor crop_images(const Tensor& pixels, const Tensor& table, int64_t size) {
-  if (pixels.is_cuda()) return fused_crop_images(pixels, table, size);
-  Tensor out = at::empty({table.size(0), size, size, 3}, at::kByte);
+Tensor crop_images(const Tensor& pixels, const Tensor& table, Canvas canvas) {
+  if (pixels.is_cuda()) return fused_crop_images(pixels, table, canvas);
+  Tensor out = at::empty({table.size(0), canvas.height, canvas.width, 3}, at::kByte);
   const auto* crops = static_cast<const Crop*>(table.const_data_ptr());
   at::parallel_for(0, table.size(0), 1, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
-      crop_image(pixels.const_data_ptr<uint8_t>(), crops[i], size, out.data_ptr<uint8_t>() + i * out.stride(0));
+      crop_image(pixels.const_data_ptr<uint8_t>(), crops[i], canvas, out.data_ptr<uint8_t>() + i * out.stride(0));
     }
   });
   return out;

@@ -8,12 +8,12 @@ namespace {
 constexpr int kCropThreads = 256;
 
 /// A thread an output pixel; blockIdx.x is the image.
-__global__ void crop_pixels(const uint8_t* __restrict__ pixels, const Crop* __restrict__ crops, int size,
+__global__ void crop_pixels(const uint8_t* __restrict__ pixels, const Crop* __restrict__ crops, int height, int width,
                             uint8_t* __restrict__ out) {
   const int pixel = blockIdx.y * kCropThreads + threadIdx.x;
-  if (pixel >= size * size) return;
+  if (pixel >= height * width) return;
   const Crop crop = crops[blockIdx.x];
-  const Taps rows(crop.y, pixel / size, size), columns(crop.x, pixel % size, size);
+  const Taps rows(crop.y, pixel / width, height), columns(crop.x, pixel % width, width);
   const int channels = static_cast<int>(crop.channels), next_colour = channels == 3 ? 1 : 0;
   float sum[3] = {};
   for (int i = 0; i < rows.count; ++i) {
@@ -23,15 +23,16 @@ __global__ void crop_pixels(const uint8_t* __restrict__ pixels, const Crop* __re
       for (int c = 0; c < 3; ++c) sum[c] += weight * source[c * next_colour];
     }
   }
-  uint8_t* target = out + (int64_t{blockIdx.x} * size * size + pixel) * 3;
+  uint8_t* target = out + (int64_t{blockIdx.x} * height * width + pixel) * 3;
   for (int c = 0; c < 3; ++c) target[c] = static_cast<uint8_t>(floorf(sum[c] + 0.5F));
 }
 
 }  // namespace
 
-void crop(const uint8_t* pixels, const int64_t* crops, int64_t count, int size, uint8_t* out, void* stream) {
-  const dim3 grid(count, (size * size + kCropThreads - 1) / kCropThreads);
-  launch(crop_pixels, grid, kCropThreads, stream, pixels, reinterpret_cast<const Crop*>(crops), size, out);
+void crop(const uint8_t* pixels, const int64_t* crops, int64_t count, Canvas canvas, uint8_t* out, void* stream) {
+  const dim3 grid(count, (canvas.height * canvas.width + kCropThreads - 1) / kCropThreads);
+  launch(crop_pixels, grid, kCropThreads, stream, pixels, reinterpret_cast<const Crop*>(crops),
+         static_cast<int>(canvas.height), static_cast<int>(canvas.width), out);
 }
 
 }  // namespace lockstep::kernels

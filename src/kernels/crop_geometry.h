@@ -15,6 +15,11 @@ struct CropAxis {
   int64_t mirrored;  ///< 1 reverses the output.
 };
 
+/// The size of the output images.
+struct Canvas {
+  int64_t height, width;
+};
+
 /// One output image. All members are int64, so that a batch of them is a tensor.
 struct Crop {
   int64_t offset;  ///< Of the source image in the pixel buffer.

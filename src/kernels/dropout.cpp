@@ -15,10 +15,10 @@ Tensor dropout_rows(const Tensor& x, double share) {
   const auto dropped = static_cast<uint16_t>(share * kLevels);
   const auto key = static_cast<int64_t>(at::detail::getDefaultCPUGenerator().get<at::CPUGeneratorImpl>()->random64());
   const Tensor factors = at::empty(x.sizes(), x.options());
-  const int64_t channels = x.size(1);
-  AT_DISPATCH_FLOATING_TYPES(x.scalar_type(), "dropout_rows", [&] {
-    const std::array<scalar_t, 2> factor{0, static_cast<scalar_t>(kLevels / (kLevels - dropped))};
-    at::parallel_for(0, x.size(0), kLeastRowsAThread, [&](int64_t first, int64_t last) {
+  const int64_t channels = x.size(-1);
+  AT_DISPATCH_FLOATING_TYPES_AND2(at::kHalf, at::kBFloat16, x.scalar_type(), "dropout_rows", [&] {
+    const std::array<scalar_t, 2> factor{scalar_t(0), static_cast<scalar_t>(kLevels / (kLevels - dropped))};
+    at::parallel_for(0, x.numel() / channels, kLeastRowsAThread, [&](int64_t first, int64_t last) {
       scalar_t* out = factors.data_ptr<scalar_t>() + first * channels;
       for (int64_t row = first; row < last; ++row) {
         Random random(key, Purpose::kDropout, {row});

@@ -4,6 +4,8 @@
 
 #include <cstdint>
 
+#include "kernels/assignment_solver.h"
+#include "kernels/crop_geometry.h"
 #include "kernels/row_sums.h"
 
 namespace lockstep::kernels {
@@ -12,7 +14,7 @@ namespace lockstep::kernels {
 bool built();
 
 /// Crops `count` images; see `crop_images`.
-void crop(const uint8_t* pixels, const int64_t* crops, int64_t count, int size, uint8_t* out, void* stream);
+void crop(const uint8_t* pixels, const int64_t* crops, int64_t count, Canvas canvas, uint8_t* out, void* stream);
 
 enum class Element : uint8_t { kFloat32, kFloat16, kBFloat16 };
 
@@ -59,6 +61,8 @@ struct NormBackward {
 
 void norm_act_forward(const NormShape& shape, const NormForward& arguments, void* stream);
 void norm_act_backward(const NormShape& shape, const NormBackward& arguments, void* stream);
+
+void assign(const Assignments& problems, void* stream);
 
 void sum_rows(const SparseSum<float>& operation, void* stream);
 void sum_rows(const MessageSum<float>& operation, void* stream);

@@ -9,7 +9,8 @@ namespace {
 }  // namespace
 
 bool built() { return false; }
-void crop(const uint8_t*, const int64_t*, int64_t, int, uint8_t*, void*) { missing(); }
+void crop(const uint8_t*, const int64_t*, int64_t, Canvas, uint8_t*, void*) { missing(); }
+void assign(const Assignments&, void*) { missing(); }
 int64_t NormShape::workspace_floats() const { missing(); }  // NOLINT(readability-convert-member-*)
 void norm_act_forward(const NormShape&, const NormForward&, void*) { missing(); }
 void norm_act_backward(const NormShape&, const NormBackward&, void*) { missing(); }

@@ -1,16 +1,86 @@
 #include "models/backbone.h"
 
+#include "core/error.h"
+#include "models/convnext.h"
+#include "models/mobile_nets.h"
 #include "models/resnet.h"
 
 namespace lockstep {
+namespace {
+
+struct FixedBackboneConfig : BackboneConfig {
+  using BackboneConfig::BackboneConfig;
+
+  std::shared_ptr<Backbone> build(const BackbonePlan& plan) override { return builder(plan); }
+
+  std::function<std::shared_ptr<Backbone>(const BackbonePlan&)> builder;
+};
+
+}  // namespace
+
+std::vector<Tensor> Backbone::features(Tensor images) const {
+  std::vector<Tensor> maps;
+  for (size_t next = 0; const size_t end : stage_ends_) {
+    while (next < end) images = layers_[next++](images);
+    maps.push_back(images);
+  }
+  return maps;
+}
+
+void Backbone::check_micro_batch(int64_t samples, int64_t side) const {
+  if (samples > 1 || plan_.frozen_norms || side > stages_.back().stride) return;
+  throw InputError(
+      "a micro-batch would hold one image, whose last feature map is one pixel, and batch norm cannot train on that; "
+      "change train.batch_size, train.micro_batch_size or --ranks");
+}
+
+void Backbone::end_stage(FeatureInfo info) {
+  if (std::ssize(stages_) < plan_.frozen_stages) {
+    for (const Tensor& parameter : parameters()) parameter.set_requires_grad(false);
+  }
+  stages_.push_back(info);
+  stage_ends_.push_back(layers_.size());
+}
+
+TensorMap Backbone::translate(const TensorMap& weights) const {
+  TensorMap renamed;
+  for (const auto& [given, tensor] : weights) {
+    std::string name = given.starts_with("resnet.") ? given.substr(given.find('.') + 1) : given;
+    for (const size_t length : {name.size(), std::min(name.rfind('.'), name.size())}) {
+      if (const auto found = aliases_.find(name.substr(0, length)); found != aliases_.end()) {
+        name.replace(0, length, found->second);
+        break;
+      }
+    }
+    renamed[name] = tensor;
+  }
+  return renamed;
+}
+
+Kind<BackboneConfig> fixed_backbone(std::string name, const std::string& usual_weights,
+                                    const std::function<std::shared_ptr<Backbone>(const BackbonePlan&)>& build) {
+  return {std::move(name), [=](const Scope& scope) {
+            auto config = std::make_unique<FixedBackboneConfig>(scope, usual_weights);
+            config->builder = build;
+            return config;
+          }};
+}
 
 const std::vector<Kind<BackboneConfig>>& backbones() {
-  static const std::vector kBackbones{resnet("resnet10", ResNetBlock::kBasic, {1, 1, 1, 1}),
-                                      resnet("resnet14", ResNetBlock::kBasic, {2, 2, 1, 1}),
-                                      resnet("resnet18", ResNetBlock::kBasic, {2, 2, 2, 2}),
-                                      resnet("resnet34", ResNetBlock::kBasic, {3, 4, 6, 3}),
-                                      resnet("resnet50", ResNetBlock::kBottleneck, {3, 4, 6, 3}),
-                                      resnet("resnet101", ResNetBlock::kBottleneck, {3, 4, 23, 3})};
+  static const std::vector kBackbones{
+      resnet("resnet10", "", ResNetBlock::kBasic, {1, 1, 1, 1}),
+      resnet("resnet14", "", ResNetBlock::kBasic, {2, 2, 1, 1}),
+      resnet("resnet18", "timm/resnet18.a1_in1k", ResNetBlock::kBasic, {2, 2, 2, 2}),
+      resnet("resnet34", "timm/resnet34.a1_in1k", ResNetBlock::kBasic, {3, 4, 6, 3}),
+      resnet("resnet50", "timm/resnet50.a1_in1k", ResNetBlock::kBottleneck, {3, 4, 6, 3}),
+      resnet("resnet101", "timm/resnet101.a1_in1k", ResNetBlock::kBottleneck, {3, 4, 23, 3}),
+      fixed_backbone("convnext_tiny", "timm/convnext_tiny.fb_in1k", convnext_tiny),
+      fixed_backbone("convnext_small", "timm/convnext_small.fb_in1k", convnext_small),
+      fixed_backbone("mobilenet_v2", "timm/mobilenetv2_100.ra_in1k", mobilenet_v2),
+      fixed_backbone("mobilenet_v3_small", "timm/mobilenetv3_small_100.lamb_in1k", mobilenet_v3_small),
+      fixed_backbone("mobilenet_v3_large", "timm/mobilenetv3_large_100.ra_in1k", mobilenet_v3_large),
+      fixed_backbone("efficientnet_b0", "timm/efficientnet_b0.ra_in1k", efficientnet_b0),
+      fixed_backbone("efficientnet_b1", "timm/efficientnet_b1.ft_in1k", efficientnet_b1)};
   return kBackbones;
 }
 

@@ -1,13 +1,11 @@
 // Image trunks that any head fits.
 #pragma once
 
-#include <torch/nn/module.h>
-
 #include <memory>
 #include <vector>
 
 #include "core/config/section.h"
-#include "core/tensor_map.h"
+#include "models/conv_norm.h"
 
 namespace lockstep {
 
@@ -15,19 +13,71 @@ struct FeatureInfo {
   int64_t channels, stride;
 };
 
-struct Backbone : torch::nn::Module {
-  /// [N, 3, H, W] to one feature map for each of `stages`.
-  virtual std::vector<Tensor> features(Tensor images) = 0;
+/// What the task asks of its backbone.
+struct BackbonePlan {
+  bool small_images = false;  ///< Keep more of their resolution, where the network has a way to.
+  bool frozen_norms = false;
+  int64_t frozen_stages = 0;  ///< The stem counts as part of the first.
+};
 
-  std::vector<FeatureInfo> stages;
+/// A chain of layers in four stages, under torchvision's weight names. A subclass builds the chain in its constructor.
+class Backbone : public torch::nn::Module {
+ public:
+  /// [N, 3, H, W] to one feature map for each of `stages`.
+  [[nodiscard]] std::vector<Tensor> features(Tensor images) const;
+
+  [[nodiscard]] const std::vector<FeatureInfo>& stages() const { return stages_; }
+
+  /// Refuses a micro-batch of images with this longer side, if batch norm cannot train on it.
+  void check_micro_batch(int64_t samples, int64_t side) const;
+
+  struct Head {
+    Layer logits;      ///< From the last feature map.
+    std::string name;  ///< Of the linear layer with a row a class.
+  };
+
+  /// Adds the classifier that this network was published with.
+  virtual Head add_head(int64_t classes, double dropout) = 0;
+
+  /// `weights` with timm's and Hugging Face's names changed to this network's.
+  [[nodiscard]] virtual TensorMap translate(const TensorMap& weights) const;
+
+ protected:
+  explicit Backbone(const BackbonePlan& plan) : plan_(plan) {}
+
+  void add(Layer layer) { layers_.push_back(std::move(layer)); }
+  void end_stage(FeatureInfo info);
+  [[nodiscard]] bool norms_are_frozen() const {
+    return plan_.frozen_norms || std::ssize(stages_) < plan_.frozen_stages;
+  }
+
+  /// Notes that another library calls the module or tensor `ours` by the name `theirs`.
+  void alias(const std::string& ours, const std::string& theirs) { aliases_[theirs] = ours; }
+
+ private:
+  BackbonePlan plan_;
+  std::vector<Layer> layers_;
+  std::vector<size_t> stage_ends_;
+  std::vector<FeatureInfo> stages_;
+  std::map<std::string, std::string> aliases_;
 };
 
 struct BackboneConfig : KindSection {
-  using KindSection::KindSection;
+  BackboneConfig(const Scope& scope, std::string usual_weights)
+      : KindSection(scope), usual_weights(std::move(usual_weights)) {}
 
-  /// Settles the options that depend on the side of the images, and draws the weights from the CPU generator.
-  virtual std::shared_ptr<Backbone> build(int64_t image_size) = 0;
+  /// Settles the options that must suit these pretrained weights.
+  virtual void adopt(const TensorMap& /*weights*/) {}
+
+  /// Settles the options that depend on the plan, and draws the weights from the CPU generator.
+  virtual std::shared_ptr<Backbone> build(const BackbonePlan& plan) = 0;
+
+  std::string usual_weights;  ///< Their name on the Hugging Face Hub; empty if there are none.
 };
+
+/// The registry's row for a backbone with no options.
+Kind<BackboneConfig> fixed_backbone(std::string name, const std::string& usual_weights,
+                                    const std::function<std::shared_ptr<Backbone>(const BackbonePlan&)>& build);
 
 /// Every backbone, by name.
 const std::vector<Kind<BackboneConfig>>& backbones();

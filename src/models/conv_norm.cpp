@@ -3,47 +3,50 @@
 #include <cmath>
 
 namespace lockstep {
-namespace {
 
-Tensor convolve(const Tensor& x, const Tensor& weight, const ConvNorm::Shape& shape) {
-  // For a strided 1 x 1 convolution of fewer channels than a vector holds, oneDNN's weight gradient writes past its
-  // workspace (github.com/uxlfoundation/oneDNN/issues/6035). Taking the pixels first is the same sum.
-  constexpr int64_t kWidestVector = 16;
-  if (x.is_cpu() && shape.kernel == 1 && shape.stride > 1 && shape.in < kWidestVector) {
-    return at::conv2d(x.slice(2, 0, {}, shape.stride).slice(3, 0, {}, shape.stride), weight);
-  }
-  return at::conv2d(x, weight, {}, shape.stride, shape.kernel / 2);
-}
-
-}  // namespace
-
-std::shared_ptr<torch::nn::Module> add_container(torch::nn::Module& owner, const std::string& name) {
-  return owner.register_module(name, std::make_shared<torch::nn::Module>());
-}
-
-BatchNormState add_batch_norm(torch::nn::Module& module, int64_t channels) {
-  BatchNormState state{module.register_parameter("weight", at::ones(channels)),
-                       module.register_parameter("bias", at::zeros(channels)),
+BatchNormState add_batch_norm(torch::nn::Module& module, int64_t channels, const NormOptions& options) {
+  const auto add = [&](const char* name, const Tensor& tensor) {
+    return options.frozen ? module.register_buffer(name, tensor) : module.register_parameter(name, tensor);
+  };
+  BatchNormState state{add("weight", at::ones(channels)),
+                       add("bias", at::zeros(channels)),
                        module.register_buffer("running_mean", at::zeros(channels)),
-                       module.register_buffer("running_var", at::ones(channels))};
-  module.register_buffer("num_batches_tracked", at::zeros({}, at::kLong));
+                       module.register_buffer("running_var", at::ones(channels)),
+                       options.momentum,
+                       options.epsilon};
+  if (!options.frozen) module.register_buffer("num_batches_tracked", at::zeros({}, at::kLong));
   return state;
 }
 
-ConvNorm::ConvNorm(torch::nn::Module& owner, const std::string& conv_name, const std::string& norm_name,
-                   const Shape& shape)
-    : shape_(shape) {
-  const double deviation =
-      std::sqrt(2.0 / static_cast<double>(shape.out * shape.kernel * shape.kernel));  // He's, by fan-out.
-  weight_ = add_container(owner, conv_name)
-                ->register_parameter(
-                    "weight", at::empty({shape.out, shape.in, shape.kernel, shape.kernel}).normal_(0, deviation));
-  norm_module_ = add_container(owner, norm_name);
-  norm_ = add_batch_norm(*norm_module_, shape.out);
+ConvNorm::ConvNorm(torch::nn::Module& owner, const std::string& conv_path, const std::string& norm_path,
+                   const Shape& shape, const NormOptions& norm)
+    : shape_(shape), frozen_(norm.frozen) {
+  const double deviation = std::sqrt(2.0 / static_cast<double>(shape.out * shape.kernel * shape.kernel));  // He's.
+  const Tensor drawn =
+      at::empty({shape.out, shape.in / shape.groups, shape.kernel, shape.kernel}).normal_(0, deviation);
+  weight_ = add_container(owner, conv_path)->register_parameter("weight", drawn);
+  norm_module_ = add_container(owner, norm_path);
+  norm_ = add_batch_norm(*norm_module_, shape.out, norm);
+}
+
+Tensor ConvNorm::convolve(const Tensor& x, const Tensor& weight, const Tensor& bias) const {
+  // For a strided 1 x 1 convolution of fewer channels than a vector holds, oneDNN's weight gradient writes past its
+  // workspace (github.com/uxlfoundation/oneDNN/issues/6035). Taking the pixels first is the same sum.
+  constexpr int64_t kWidestVector = 16;
+  if (x.is_cpu() && shape_.kernel == 1 && shape_.stride > 1 && shape_.in < kWidestVector) {
+    return at::conv2d(x.slice(2, 0, {}, shape_.stride).slice(3, 0, {}, shape_.stride), weight, bias);
+  }
+  return at::conv2d(x, weight, bias, shape_.stride, shape_.kernel / 2 * shape_.dilation, shape_.dilation,
+                    shape_.groups);
 }
 
 Tensor ConvNorm::operator()(const Tensor& x, Activation activation, const Tensor& residual) const {
-  return norm_act(convolve(x, weight_, shape_), residual, norm_, activation, norm_module_->is_training());
+  if (!frozen_) return norm_act(convolve(x, weight_), residual, norm_, activation, norm_module_->is_training());
+  // A constant norm folds into the weights, which are far smaller than the activations.
+  const Tensor scale = norm_.weight * (norm_.running_variance + norm_.epsilon).rsqrt();
+  Tensor y = convolve(x, weight_ * scale.view({-1, 1, 1, 1}), at::addcmul(norm_.bias, norm_.running_mean, scale, -1));
+  if (residual.defined()) y += residual;
+  return activation == Activation::kRelu ? y.relu_() : y;
 }
 
 }  // namespace lockstep

@@ -2,96 +2,121 @@
 
 #include <optional>
 
-#include "models/conv_norm.h"
-
 namespace lockstep {
 namespace {
 
-class ResidualBlock {
- public:
-  ResidualBlock(torch::nn::Module& owner, const std::vector<ConvNorm::Shape>& shapes, int64_t stride) {
-    for (const auto& shape : shapes) {
-      const size_t number = path_.size() + 1;
-      path_.emplace_back(owner, fmt::format("conv{}", number), fmt::format("bn{}", number), shape);
-    }
-    const int64_t in = shapes.front().in, out = shapes.back().out;
-    if (in != out || stride != 1)
-      shortcut_.emplace(*add_container(owner, "downsample"), "0", "1", ConvNorm::Shape{in, out, 1, stride});
-  }
-
-  Tensor operator()(const Tensor& input) const {
-    Tensor x = input;
-    for (size_t i = 0; i + 1 < path_.size(); ++i) x = path_[i](x, Activation::kRelu);
-    return path_.back()(x, Activation::kRelu, shortcut_ ? (*shortcut_)(input, Activation::kNone) : input);
-  }
-
- private:
-  std::vector<ConvNorm> path_;
-  std::optional<ConvNorm> shortcut_;
+struct ResNetLayout {
+  ResNetBlock block;
+  std::array<int, 4> depths;
+  int64_t width = 0;
+  bool small_stem = false;
+  std::array<bool, 4> dilated{};
 };
 
 class ResNet : public Backbone {
  public:
-  ResNet(ResNetBlock block, std::array<int, 4> depths, int64_t width, bool small_stem)
-      : small_stem_(small_stem), stem_(*this, "conv1", "bn1", {3, width, small_stem ? 3 : 7, small_stem ? 1 : 2}) {
-    FeatureInfo info{width, small_stem ? 1 : 4};
-    for (const int depth : depths) {
-      const auto layer = add_container(*this, fmt::format("layer{}", stages.size() + 1));
-      auto& blocks = layers_.emplace_back();
-      for (int i = 0; i < depth; ++i) {
-        const int64_t in = info.channels, stride = i == 0 && !stages.empty() ? 2 : 1;
-        using Shapes = std::vector<ConvNorm::Shape>;
-        const Shapes shapes = block == ResNetBlock::kBasic
-                                  ? Shapes{{in, width, 3, stride}, {width, width, 3}}
-                                  : Shapes{{in, width, 1}, {width, width, 3, stride}, {width, 4 * width, 1}};
-        blocks.emplace_back(*add_container(*layer, std::to_string(i)), shapes, stride);
+  ResNet(const BackbonePlan& plan, const ResNetLayout& layout) : Backbone(plan) {
+    const bool small = layout.small_stem;
+    const ConvNorm stem = conv("conv1", "bn1", "embedder.embedder", {3, layout.width, small ? 3 : 7, small ? 1 : 2});
+    add([stem](const Tensor& x) { return stem(x, Activation::kRelu); });
+    if (!small) add([](const Tensor& x) { return at::max_pool2d(x, 3, 2, 1); });
+    FeatureInfo info{layout.width, small ? 1 : 4};
+    for (int64_t stage = 0, width = layout.width, dilation = 1; stage < 4; ++stage, width *= 2) {
+      for (int i = 0; i < layout.depths.at(stage); ++i) {
+        // As in timm, a dilated stage's first 3 x 3 convolution keeps the dilation of the stage before.
+        const int64_t in = info.channels, first_dilation = dilation;
+        int64_t stride = i == 0 && stage > 0 ? 2 : 1;
+        if (layout.dilated.at(stage)) dilation *= std::exchange(stride, 1);
+        const Shapes shapes =
+            layout.block == ResNetBlock::kBasic
+                ? Shapes{{in, width, 3, stride, first_dilation}, {width, width, 3, 1, dilation}}
+                : Shapes{{in, width, 1}, {width, width, 3, stride, first_dilation}, {width, 4 * width, 1}};
+        add_block(fmt::format("layer{}.{}.", stage + 1, i), fmt::format("encoder.stages.{}.layers.{}.", stage, i),
+                  shapes, stride);
         info = {shapes.back().out, info.stride * stride};
       }
-      stages.push_back(info);
-      width *= 2;
+      end_stage(info);
     }
   }
 
-  std::vector<Tensor> features(Tensor images) override {
-    Tensor x = stem_(images, Activation::kRelu);
-    if (!small_stem_) x = at::max_pool2d(x, 3, 2, 1);
-    std::vector<Tensor> maps;
-    for (const auto& blocks : layers_) {
-      for (const ResidualBlock& block : blocks) x = block(x);
-      maps.push_back(x);
-    }
-    return maps;
+  Head add_head(int64_t classes, double dropout) override {
+    alias("fc", "classifier.1");
+    const Affine fc(*this, "fc", {classes, stages().back().channels});
+    return {[=, this](const Tensor& x) { return fc(at::dropout(global_mean(x), dropout, is_training())); }, "fc"};
   }
 
  private:
-  bool small_stem_;
-  ConvNorm stem_;
-  std::vector<std::vector<ResidualBlock>> layers_;
+  using Shapes = std::vector<ConvNorm::Shape>;
+
+  /// `theirs` is the pair's name in Hugging Face's ResNet.
+  ConvNorm conv(const std::string& name, const std::string& norm, const std::string& theirs, ConvNorm::Shape shape) {
+    alias(name, theirs + ".convolution");
+    alias(norm, theirs + ".normalization");
+    return {*this, name, norm, shape, {norms_are_frozen()}};
+  }
+
+  void add_block(const std::string& ours, const std::string& theirs, const Shapes& shapes, int64_t stride) {
+    std::vector<ConvNorm> path;
+    for (const auto& shape : shapes) {
+      const size_t i = path.size();
+      path.push_back(conv(fmt::format("{}conv{}", ours, i + 1), fmt::format("{}bn{}", ours, i + 1),
+                          fmt::format("{}layer.{}", theirs, i), shape));
+    }
+    std::optional<ConvNorm> shortcut;
+    if (const int64_t in = shapes.front().in, out = shapes.back().out; in != out || stride != 1)
+      shortcut = conv(ours + "downsample.0", ours + "downsample.1", theirs + "shortcut", {in, out, 1, stride});
+    add([path, shortcut](const Tensor& input) {
+      Tensor x = input;
+      for (size_t i = 0; i + 1 < path.size(); ++i) x = path[i](x, Activation::kRelu);
+      return path.back()(x, Activation::kRelu, shortcut ? (*shortcut)(input, Activation::kNone) : input);
+    });
+  }
 };
 
 struct ResNetConfig : BackboneConfig {
-  ResNetConfig(const Scope& scope, ResNetBlock block, std::array<int, 4> depths)
-      : BackboneConfig(scope), block(block), depths(depths) {}
+  ResNetConfig(const Scope& scope, const std::string& usual_weights, const ResNetLayout& depths)
+      : BackboneConfig(scope, usual_weights), layout(depths) {
+    if (dilation.size() == 1 || dilation.size() == 3) {
+      std::copy_backward(dilation.begin(), dilation.end(), layout.dilated.end());
+    } else {
+      scope["dilation"].complain("give three flags, for stages 2 to 4, or one for stage 4");
+    }
+  }
 
   int64_t width =
       option<int64_t>("width", 64, within(1, 1024), "Channels of the first stage; each later one doubles them.");
   Auto<std::string> stem = automatic<std::string>(
       "stem", one_of({"standard", "small"}),
-      "7 x 7 with stride 2 and a max-pool, or 3 x 3 with neither; small for images of up to 64 pixels.");
+      "7 x 7 with stride 2 and a max-pool, or 3 x 3 with neither; that of the pretrained weights, or else small for "
+      "classifying images of up to 64 pixels.");
+  std::vector<bool> dilation = option(
+      "dilation", std::vector<bool>{false, false, false}, {},
+      "Whether stages 2, 3 and 4 dilate in place of striding, for a finer feature map. One flag is for stage 4.");
 
-  std::shared_ptr<Backbone> build(int64_t image_size) override {
-    return std::make_shared<ResNet>(block, depths, width,
-                                    stem.settle(image_size <= 64 ? "small" : "standard") == "small");
+  void adopt(const TensorMap& weights) override {
+    const bool small = std::ranges::any_of(weights, [](const auto& entry) {
+      return (entry.first == "conv1.weight" || entry.first.ends_with("body.conv1.weight")) &&
+             entry.second.sizes().slice(entry.second.dim() > 0 ? 1 : 0) == at::IntArrayRef{3, 3, 3};
+    });
+    stem.settle(small ? "small" : "standard");
   }
 
-  ResNetBlock block;
-  std::array<int, 4> depths;
+  std::shared_ptr<Backbone> build(const BackbonePlan& plan) override {
+    layout.width = width;
+    layout.small_stem = stem.settle(plan.small_images ? "small" : "standard") == "small";
+    return std::make_shared<ResNet>(plan, layout);
+  }
+
+  ResNetLayout layout;
 };
 
 }  // namespace
 
-Kind<BackboneConfig> resnet(std::string name, ResNetBlock block, std::array<int, 4> depths) {
-  return {std::move(name), [=](const Scope& scope) { return std::make_unique<ResNetConfig>(scope, block, depths); }};
+Kind<BackboneConfig> resnet(std::string name, const std::string& usual_weights, ResNetBlock block,
+                            std::array<int, 4> depths) {
+  return {std::move(name), [=](const Scope& scope) {
+            return std::make_unique<ResNetConfig>(scope, usual_weights, ResNetLayout{block, depths});
+          }};
 }
 
 }  // namespace lockstep

@@ -66,7 +66,8 @@ OptimizerConfig::OptimizerConfig(const Scope& scope, double default_lr, double d
   }
 }
 
-std::vector<ParameterGroup> OptimizerConfig::group(const std::vector<std::string>& names) const {
+std::vector<ParameterGroup> OptimizerConfig::group(const std::vector<std::string>& names,
+                                                   const std::function<double(const std::string&)>& factor) const {
   std::vector<ParameterGroup> result{{names, lr, weight_decay}};
   for (const GroupConfig& entry : groups) {
     ParameterGroup taken{{}, entry.lr.value_or(lr), entry.weight_decay.value_or(weight_decay)};
@@ -81,8 +82,17 @@ std::vector<ParameterGroup> OptimizerConfig::group(const std::vector<std::string
     if (taken.names.empty()) entry.scope()["match"].refuse("earlier groups take all that it matches; move it up");
     result.push_back(std::move(taken));
   }
-  std::erase_if(result, [](const ParameterGroup& group) { return group.names.empty(); });
-  return result;
+  std::vector<ParameterGroup> scaled;
+  for (size_t i = 0; i < result.size(); ++i) {
+    std::map<std::pair<bool, double>, std::vector<std::string>> by_factor;
+    for (const std::string& name : result[i].names) {
+      const double own = i > 0 && groups[i - 1].lr ? 1 : factor(name);
+      by_factor[{own != 1, own}].push_back(name);
+    }
+    for (const auto& [key, members] : by_factor)
+      scaled.push_back({members, result[i].lr * key.second, result[i].weight_decay});
+  }
+  return scaled;
 }
 
 std::unique_ptr<OptimizerConfig> read_optimizer(const Scope& scope) {

@@ -40,8 +40,10 @@ class OptimizerConfig : public KindSection {
  public:
   OptimizerConfig(const Scope& scope, double default_lr, double default_decay);
 
-  /// Sorts parameters into groups: first those that no entry of `groups` matches, then each entry's.
-  [[nodiscard]] std::vector<ParameterGroup> group(const std::vector<std::string>& names) const;
+  /// Sorts parameters into groups: first those that no entry of `groups` matches, then each entry's. Where an entry
+  /// sets no rate of its own, a parameter has `lr` times its `factor`, and those with a factor of 1 come first.
+  [[nodiscard]] std::vector<ParameterGroup> group(const std::vector<std::string>& names,
+                                                  const std::function<double(const std::string&)>& factor) const;
 
   /// The tensors that the rule keeps for each parameter, under PyTorch's names. They start as zeros.
   [[nodiscard]] virtual std::vector<std::string> state_names() const = 0;

@@ -5,36 +5,11 @@
 #include "train/commands.h"
 #include "train/evaluation.h"
 #include "train/resume_rules.h"
-#include "train/storage/run_folder.h"
+#include "train/storage/find_weights.h"
+#include "train/storage/weights_file.h"
 
 namespace lockstep {
 namespace {
-
-/// The weights file that MODEL and `--weights` name.
-fs::path find_weights(const fs::path& model, const std::optional<std::string>& choice) {
-  if (!fs::exists(model)) throw InputError("{} does not exist", model.string());
-  if (!fs::is_directory(model)) {
-    if (choice) throw InputError("--weights chooses within a run or a checkpoint, but {} is one file", model.string());
-    return model;
-  }
-  const bool is_checkpoint = fs::exists(model / kManifestName);
-  if (!is_checkpoint && !RunRecord::read(model))
-    throw InputError("{} is not a run folder, a checkpoint or a weights file", model.string());
-  const std::string weights = choice.value_or(is_checkpoint ? "last" : "best");
-  fs::path folder = model;
-  if (!is_checkpoint) {
-    const bool finished = RunFolder(model, false).summary().value("status", "") == "finished";
-    const fs::path result = model / (weights + ".safetensors");
-    if (fs::exists(result) && (finished || weights == "best")) return result;
-    const auto steps = checkpoint_steps(model);
-    if (steps.empty()) throw InputError("{} has no {} weights yet", model.string(), weights);
-    folder = checkpoint_path(model, steps[0]);
-  }
-  fs::path file = folder / ((weights == "last" ? "model" : weights) + ".safetensors");
-  if (fs::exists(file)) return file;
-  throw InputError("{} has no {} weights, since {}; use --weights last", model.string(), weights,
-                   weights == "ema" ? "train.ema_decay was not set" : "it had not been validated");
-}
 
 /// The stored config, less what belonged to the machine or to the training data.
 Value config_for_inference(const WeightsFile& file, const Device& device, const InferenceRequest& request) {
@@ -69,7 +44,7 @@ struct LoadedModel {
       : path(find_weights(model, request.weights)),
         file(WeightsFile::read(path)),
         config(Scope(config_for_inference(file, device, request)), context.tasks),
-        job(config, device, context.placement,
+        job(config, device, context.placement, Start::kStored,
             request.inputs.empty() ? std::nullopt : std::optional<OtherData>({request.inputs, labelled})) {
     copy_tensors(file.tensors, job.model.weights(), path.string());
   }
@@ -96,14 +71,23 @@ void require_same_outputs(const LoadedModel& first, const LoadedModel& other) {
     throw InputError("{} and {} cannot read the same samples", first.path.string(), other.path.string());
 }
 
+void refuse_to_replace_inputs(const std::vector<fs::path>& inputs, const fs::path& out, const Task& task) {
+  for (const fs::path& input : inputs) {
+    for (const std::string& name : task.result_files()) {
+      std::error_code absent;
+      if (fs::equivalent(input, out / name, absent) || fs::equivalent(input / name, out / name, absent))
+        throw InputError("the results would replace the input {}; choose another --out", (out / name).string());
+    }
+  }
+}
+
 Json infer(const Context& context, const InferenceRequest& request, bool labelled) {
   const Device device(context.device, context.placement.local_rank);
   Group group(context.placement, device.get());
-  for (const fs::path& input : request.inputs) {
-    if (std::error_code absent; request.out && fs::equivalent(input, *request.out / "predictions.csv", absent))
-      throw InputError("the results would replace the input {}; choose another --out", input.string());
-  }
   LoadedModel model(request.model, context, device, request, labelled);
+  if (request.out)
+    refuse_to_replace_inputs(request.inputs.empty() ? model.config.data.path : request.inputs, *request.out,
+                             *model.job.task);
   for (const fs::path& member : request.ensemble) {
     const Json task = WeightsFile::read(find_weights(member, request.weights)).run.config.at("task");
     if (task != model.config.task_name)
@@ -131,10 +115,9 @@ Json infer(const Context& context, const InferenceRequest& request, bool labelle
   if (own_data) result["split"] = name_of(split);
   if (labelled) result["metrics"] = job.task->score(rows);
   if (request.out && group.is_first()) {
-    std::vector<std::string> names;
-    names.reserve(ids.size());
-    for (const int64_t id : ids) names.push_back(labelled ? job.catalog.name(id) : job.catalog.location(id));
+    const std::vector<std::string> names = job.catalog.names(ids, /*with_roots=*/!labelled);
     result["predictions"] = job.task->write_predictions(*request.out, names, rows).string();
+    job.task->draw_predictions(*request.out, rows);
   }
   result["warnings"] = console::warnings();
   group.barrier();

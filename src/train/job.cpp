@@ -34,6 +34,13 @@ BatchPlan settle_machine(RunConfig& config, const Device& device, const Placemen
   return plan;
 }
 
+std::optional<Pretrained> adopt_pretrained(RunConfig& config) {
+  if (config.model.pretrained.kind == WeightsSource::Kind::kNone) return std::nullopt;
+  Pretrained weights = Pretrained::read(config.model, config.task->usual_weights());
+  config.task->adopt(weights);
+  return weights;
+}
+
 std::unique_ptr<Task> make_seeded_task(RunConfig& config) {
   at::Generator generator = at::detail::getDefaultCPUGenerator();
   generator.set_current_seed(Random(config.seed, Purpose::kWeights).bits());
@@ -58,17 +65,21 @@ void settle_metrics(RunConfig& config, bool has_validation) {
 
 }  // namespace
 
-Job::Job(RunConfig& config, const Device& device, const Placement& placement, const std::optional<OtherData>& other)
+Job::Job(RunConfig& config, const Device& device, const Placement& placement, Start start,
+         const std::optional<OtherData>& other)
     : config(config),
       device(device),
       placement(placement),
       plan(settle_machine(config, device, placement)),
       workers(config.data.workers.value_or(std::min(kMostDefaultWorkers, cores_each(placement.local_ranks)))),
+      pretrained(start == Start::kFresh ? adopt_pretrained(config) : std::nullopt),
       dataset(config.task->make_dataset({config.data, device.get(), config.seed, !other, !other || other->labelled})),
       catalog(other ? Catalog(*dataset, config.data, other->roots, workers) : Catalog(*dataset, config.data, workers)),
       task(make_seeded_task(config)),
       model(*task, config, device.get()) {
   if (!other) settle_metrics(config, !catalog.splits()[Split::kVal].empty());
+  if (pretrained) loaded = load_pretrained(*pretrained, task->translate(pretrained->tensors), model.weights());
+  pretrained.reset();
 }
 
 void Job::check_trainable() const {
@@ -84,6 +95,10 @@ void Job::check_trainable() const {
   }
   const int64_t steps = clock().steps_until(*config.schedule->duration),
                 ramp = clock().steps_until(config.schedule->warmup);
+  Clock half_way = clock();
+  half_way.advance(steps / 2);
+  if (const double left = config.schedule->rate(1, half_way); left < 1e-3 && ramp < steps / 2)
+    warn("half-way through the schedule only {:.0e} of the rate is left, so the rest will change little", left);
   if (ramp > steps && steps > 0)
     warn("schedule.warmup lasts {}, longer than the schedule's {}", counted(ramp, "step"), steps);
 }
@@ -105,6 +120,7 @@ void Job::introduce() const {
   say("data    {} train, {} val, {} test; {}", size(Split::kTrain), size(Split::kVal), size(Split::kTest),
       dataset->summary());
   say("model   {}, {}", config.resolved()["model"]["name"].get<std::string>(), counted(parameter_count(), "parameter"));
+  if (loaded) loaded->say();
   say("device  {}: {}, {} each, {}, {}{}", device.name(), counted(plan.ranks, "rank"),
       counted(*train.threads, "thread"), *train.precision, *train.deterministic ? "deterministic" : "fast sum",
       device.is_cuda() && !kernels::built() ? ", built without fused kernels" : "");

@@ -15,9 +15,13 @@ struct OtherData {
   bool labelled;
 };
 
+/// Whether the weights start afresh, and so from `model.pretrained`, or are about to be replaced by stored ones.
+enum class Start : uint8_t { kFresh, kStored };
+
 /// A config made ready on this machine: the data read and split, every `auto` settled, the model built on the device.
 struct Job {
-  Job(RunConfig& config, const Device& device, const Placement& placement, const std::optional<OtherData>& other = {});
+  Job(RunConfig& config, const Device& device, const Placement& placement, Start start = Start::kFresh,
+      const std::optional<OtherData>& other = {});
 
   /// Refuses what would only fail in training.
   void check_trainable() const;
@@ -38,10 +42,12 @@ struct Job {
   Placement placement;
   BatchPlan plan;
   int64_t workers;
+  std::optional<Pretrained> pretrained;  ///< Only while the job is being made.
   std::unique_ptr<Dataset> dataset;
   Catalog catalog;
   std::unique_ptr<Task> task;
   ModelState model;
+  std::optional<LoadReport> loaded;
 };
 
 }  // namespace lockstep

@@ -29,8 +29,10 @@ RunConfig::RunConfig(const Scope& root, const TaskKinds& tasks)
     describe_task_defaults(root.ledger(), tasks);
     return;
   }
-  // Without a task, its keys under `data` cannot be told from wrong ones.
-  if (!task) root.ledger().sections.erase("data");
+  // Without a task, its keys cannot be told from wrong ones.
+  for (const char* section : {"data", "model"}) {
+    if (!task) root.ledger().sections.erase(section);
+  }
   static_cast<void>(root["sweep"]);  // Not for training to read.
   check_split_options(data);
   root.ledger().check();

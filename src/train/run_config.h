@@ -68,6 +68,10 @@ struct EvalConfig : Section {
                             OnResume::kAllow);
   bool test_each_best = option("test_each_best", false, {},
                                "Score the test split at each new best, not only at the end.", OnResume::kAllow);
+  std::string save_predictions = option<std::string>("save_predictions", "none", one_of({"none", "best", "all"}),
+                                                     "Write the validation split's predictions and targets to "
+                                                     "validation/: of the best weights, or at each evaluation too.",
+                                                     OnResume::kAllow);
 };
 
 struct CheckpointConfig : Section {
@@ -103,6 +107,7 @@ struct RunConfig : Section {
       option<int64_t>("seed", 0, {}, "Decides the first weights, the order of the samples and every random draw.");
   DataConfig data{scope()["data"]};
   std::unique_ptr<TaskConfig> task;
+  PretrainedConfig model{scope()["model"]};
   Scope engine;  ///< The root, with the task's defaults filled in.
   std::unique_ptr<OptimizerConfig> optimizer = read_optimizer(engine["optimizer"]);
   SharpnessConfig sharpness{engine["optimizer"]};

@@ -91,8 +91,13 @@ void StepLog::flush(const Clock& clock) {
 
 void StepLog::add_score(const Clock& clock, Split split, const std::string& weights, const Json& figures) {
   write(clock, split == Split::kTrain ? "train_eval" : name_of(split), weights, figures);
+  constexpr size_t kFiguresOnALine = 4;
+  Json shown;
+  for (const auto& [name, value] : figures.items()) {
+    if (shown.size() < kFiguresOnALine || name == *job_.config.eval.metric) shown[name] = value;
+  }
   say("{:<7} step {}  epoch {:.1f}  {}", name_of(split) + std::string(weights == "ema" ? " ema" : ""), clock.step,
-      clock.epoch(), format_figures(figures));
+      clock.epoch(), format_figures(shown));
 }
 
 void StepLog::write(const Clock& clock, const char* split, const std::string& weights, const Json& figures) {

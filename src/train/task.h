@@ -11,6 +11,7 @@
 #include "core/error.h"
 #include "data/data_config.h"
 #include "data/dataset.h"
+#include "train/pretrained.h"
 
 namespace lockstep {
 
@@ -29,6 +30,12 @@ class Task {
   /// Float tensors that `loss` updates in place, such as a class prior. They move like the model's buffers: once a
   /// step, to their mean over the micro-batches. Checkpoints hold them; weights files do not.
   virtual TensorMap state() { return {}; }
+
+  /// Pretrained tensors under the names of this model.
+  [[nodiscard]] virtual Translation translate(const TensorMap& weights) const { return {weights}; }
+
+  /// What `optimizer.lr` is multiplied by for this parameter.
+  [[nodiscard]] virtual double rate_factor(const std::string& /*parameter*/) const { return 1; }
 
   [[nodiscard]] virtual std::vector<std::string> loss_terms() const = 0;
 
@@ -64,6 +71,12 @@ class Task {
   /// Writes the task's result files for the samples called `names`, and returns the path of the main one.
   [[nodiscard]] virtual fs::path write_predictions(const fs::path& folder, const std::vector<std::string>& names,
                                                    const TensorMap& rows) const = 0;
+
+  /// The names of those files.
+  [[nodiscard]] virtual std::vector<std::string> result_files() const { return {"predictions.csv"}; }
+
+  /// Adds pictures to them. Only for data that has not been placed.
+  virtual void draw_predictions(const fs::path& /*folder*/, const TensorMap& /*rows*/) const {}
 };
 
 struct Metric {
@@ -86,6 +99,12 @@ struct TaskConfig : KindSection {
 
   /// Where this task's defaults differ from the engine's, as a config.
   [[nodiscard]] virtual Json defaults() const { return Json::object(); }
+
+  /// The name on the Hugging Face Hub of the weights that `model.pretrained: true` stands for; empty if there are none.
+  [[nodiscard]] virtual std::string usual_weights() const { return {}; }
+
+  /// Settles the options that must suit these weights. It comes before the dataset is made.
+  virtual void adopt(const Pretrained& /*weights*/) {}
 
   virtual std::unique_ptr<Dataset> make_dataset(const DataRequest& request) = 0;
 

@@ -121,7 +121,8 @@ Json train_run(const Context& context, const TrainRequest& request) {
   RunConfig config(Scope(given, to_value(stored, "the stored config")), context.tasks);
   if (record) require_same_config(config, record->run, context.tasks, device, out);
 
-  Job job(config, device, context.placement);
+  const bool continues = origin || (record && (!record->from.empty() || !checkpoint_steps(out).empty()));
+  Job job(config, device, context.placement, continues ? Start::kStored : Start::kFresh);
   job.check_trainable();
   const Json summary = record ? folder.summary() : Json();
   std::optional<Checkpoint> resumed;
@@ -155,6 +156,7 @@ Json train_run(const Context& context, const TrainRequest& request) {
   }
   group.barrier();
   folder.begin(now, job.catalog.splits_table(), resumed ? &*resumed : nullptr, request.overwrite);
+  if (job.loaded) folder.write("pretrained.json", to_text(job.loaded->to_json(), 2) + "\n");
   resumed.reset();
   origin.reset();
   Json result = trainer.run();
@@ -176,6 +178,7 @@ Json check_run(const Context& context, const TrainRequest& request) {
     totals.update(job.dataset->totals(ids));
   }
   result["parameters"] = job.parameter_count();
+  if (job.loaded) result["pretrained"] = job.loaded->to_json();
   result["unreadable"] = job.catalog.skipped();
   result["warnings"] = console::warnings();
   return result;

@@ -21,7 +21,7 @@ Trainer::Trainer(Job& job, Group& group, RunFolder& folder, RunIdentity identity
       folder_(folder),
       identity_(std::move(identity)),
       step_(job, group, job.device.is_cuda() && job.config.train.capture ? cuda::make_recorder() : nullptr),
-      validator_(job, group, step_.updater().average()),
+      validator_(job, group, folder, step_.updater().average()),
       clock_(job.clock()) {}
 
 TensorMap Trainer::state() {
@@ -146,6 +146,8 @@ bool Trainer::close() {
   if (!validate()) return false;
   const Checkpoint last{identity_, progress_, snapshot(job_.model.weights()), {}, best_};
   const WeightsFile best = last.best_file();
+  const bool saving = config_.eval.save_predictions != "none" && !job_.catalog.splits()[Split::kVal].empty();
+  if (saving && !validator_.score(Split::kVal, best.tensors, "best")) return false;
   if (!job_.catalog.splits()[Split::kTest].empty()) {
     const auto figures = validator_.score(Split::kTest, best.tensors);
     if (!figures) return false;

@@ -11,8 +11,11 @@ bool Validator::validate(const Clock& clock, Progress& progress, StepLog& log, T
   const EvalConfig& config = job_.config.eval;
   std::vector<Score> scores;
   if (config.score_train && !add_score(scores, Split::kTrain, "raw")) return false;
-  if (!add_score(scores, Split::kVal, "raw") || (average_.defined() && !add_score(scores, Split::kVal, "ema")))
-    return false;
+  const auto save_as = [&](const char* suffix) {
+    return config.save_predictions == "all" ? fmt::format("step-{}{}", clock.step, suffix) : "";
+  };
+  if (!add_score(scores, Split::kVal, "raw", save_as(""))) return false;
+  if (average_.defined() && !add_score(scores, Split::kVal, "ema", save_as("-ema"))) return false;
 
   std::optional<BestScore> best = progress.best;
   const double sign = job_.config.metric(*config.metric).higher_is_better ? 1 : -1;
@@ -33,12 +36,18 @@ bool Validator::validate(const Clock& clock, Progress& progress, StepLog& log, T
   return true;
 }
 
-std::optional<Json> Validator::score(Split split, const TensorMap& weights) {
+std::optional<Json> Validator::score(Split split, const TensorMap& weights, const std::string& save_as) {
   const Tensor in_training = job_.model.flat().clone(), counters = job_.model.counters().clone();
   copy_tensors(weights, job_.model.weights(), "the checkpoint");
-  const auto rows = evaluate(job_, group_, job_.catalog.splits()[split]);
+  const SampleIds& ids = job_.catalog.splits()[split];
+  const auto rows = evaluate(job_, group_, ids, !save_as.empty());
   job_.model.flat().copy_(in_training);
   job_.model.counters().copy_(counters);
+  if (rows && !save_as.empty()) {
+    folder_.write_validation(save_as, [&](const fs::path& folder) {
+      static_cast<void>(job_.task->write_predictions(folder, job_.catalog.names(ids), *rows));
+    });
+  }
   return rows ? std::optional(job_.task->score(*rows)) : std::nullopt;
 }
 
@@ -46,9 +55,10 @@ TensorMap Validator::weights_of(const std::string& kind) const {
   return job_.model.weights(kind == "ema" ? average_ : job_.model.flat());
 }
 
-bool Validator::add_score(std::vector<Score>& scores, Split split, const std::string& kind) {
+bool Validator::add_score(std::vector<Score>& scores, Split split, const std::string& kind,
+                          const std::string& save_as) {
   if (job_.catalog.splits()[split].empty()) return true;
-  const auto figures = score(split, weights_of(kind));
+  const auto figures = score(split, weights_of(kind), save_as);
   if (figures) scores.push_back({split, kind, *figures});
   return figures.has_value();
 }

@@ -8,13 +8,14 @@ namespace lockstep {
 class Validator {
  public:
   /// `average` is the moving average in the model's layout, or undefined.
-  Validator(Job& job, Group& group, Tensor average) : job_(job), group_(group), average_(std::move(average)) {}
+  Validator(Job& job, Group& group, const RunFolder& folder, Tensor average)
+      : job_(job), group_(group), folder_(folder), average_(std::move(average)) {}
 
   /// Takes all scores that are due, and only then records them. False if a stop cut it short, which leaves no trace.
   bool validate(const Clock& clock, Progress& progress, StepLog& log, TensorMap& best_weights);
 
-  /// Leaves the model as it was. Empty if a stop cut it short.
-  std::optional<Json> score(Split split, const TensorMap& weights);
+  /// Leaves the model as it was. Empty if a stop cut it short. With a name, the predictions are saved under it.
+  std::optional<Json> score(Split split, const TensorMap& weights, const std::string& save_as = {});
 
  private:
   struct Score {
@@ -24,11 +25,12 @@ class Validator {
   };
 
   [[nodiscard]] TensorMap weights_of(const std::string& kind) const;
-  bool add_score(std::vector<Score>& scores, Split split, const std::string& kind);
+  bool add_score(std::vector<Score>& scores, Split split, const std::string& kind, const std::string& save_as = {});
   void watch_for_plateau(const std::vector<Score>& scores, Progress& progress) const;
 
   Job& job_;
   Group& group_;
+  const RunFolder& folder_;
   Tensor average_;
 };
 

@@ -6,6 +6,7 @@ namespace lockstep {
 namespace {
 
 constexpr int64_t kSide = 20;
+constexpr Canvas kCanvas{kSide, 24};  // Wider than any crop, which leaves padding.
 
 /// Images of several sizes in one buffer, each with a crop, and what ATen's operators make of those crops.
 struct CropCases {
@@ -28,10 +29,10 @@ struct CropCases {
     Tensor view = at::_upsample_bilinear2d_aa(box.unsqueeze(0).contiguous(), {y.resized, x.resized}, false)[0];
     view = at::constant_pad_nd(view, {kSide, kSide, kSide, kSide})
                .narrow(1, kSide + y.shift, kSide)
-               .narrow(2, kSide + x.shift, kSide);
+               .narrow(2, kSide + x.shift, kCanvas.width);
     if (y.mirrored != 0) view = view.flip(1);
     if (x.mirrored != 0) view = view.flip(2);
-    expected.push_back(view.expand({3, kSide, kSide}).permute({1, 2, 0}));
+    expected.push_back(view.expand({3, kSide, kCanvas.width}).permute({1, 2, 0}));
   }
 
   /// Bytes are within rounding of the exact values.
@@ -48,12 +49,12 @@ struct CropCases {
 
 TEST(Crop, TwinMatchesAntialiasedResize) {
   const CropCases cases;
-  cases.check(crop_images(cases.pixels, crop_table(cases.crops), kSide));
+  cases.check(crop_images(cases.pixels, crop_table(cases.crops), kCanvas));
 }
 
 TEST_F(KernelTest, CropMatchesAntialiasedResize) {
   const CropCases cases;
-  cases.check(fused_crop_images(cases.pixels.to(device), crop_table(cases.crops).to(device), kSide));
+  cases.check(fused_crop_images(cases.pixels.to(device), crop_table(cases.crops).to(device), kCanvas));
 }
 
 }  // namespace

@@ -9,15 +9,21 @@
 
 namespace lockstep {
 
-class GraphReference : public ::testing::Test {
+class Reference : public ::testing::Test {
  protected:
+  explicit Reference(const char* task) : folder(fs::path("../shared/oracles") / task) {}
   void SetUp() override {
     if (!fs::exists(folder)) GTEST_SKIP() << folder << " is absent";
   }
 
   [[nodiscard]] Json read(const char* name) const { return Json::parse(read_file(folder / name)); }
 
-  fs::path folder = "../shared/oracles/graphs";
+  fs::path folder;
+};
+
+class GraphReference : public Reference {
+ protected:
+  GraphReference() : Reference("graphs") {}
 };
 
 /// Nested lists as float64, with NaN for null.

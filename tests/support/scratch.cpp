@@ -6,6 +6,7 @@
 #include "core/threads.h"
 #include "device/cuda.h"
 #include "distributed/launcher.h"
+#include "report/picture.h"
 
 namespace lockstep {
 
@@ -57,6 +58,43 @@ std::vector<std::vector<std::string>> Scratch::graph_variants() {
            "optimizer.sam=sam"},
           {"model={name: ptensors, cycle_to_cycle: true, schur: true, dropout: 0.2}", "data.targets=amount", "loss=l1"},
           {"model={name: ptensors, second_order: true, dropout: 0.2}", "data.targets=amount", "train.precision=bf16"}};
+}
+
+std::vector<std::string> Scratch::tiny_detection(std::vector<std::string> more) const {
+  const auto noise = [](int64_t height, int64_t width) {
+    return Picture((at::arange(height * width * 3).square() % 251).to(at::kByte).view({height, width, 3})).jpeg();
+  };
+  fs::create_directory(path_ / "boxes");
+  fs::create_directory(path_ / "logs");
+  std::string picks = "depth,dip,azimuth,class\n";
+  for (int i = 0; i < 12; ++i) {
+    std::string lines;
+    for (int k = 0; k < (i + 1) % 4; ++k)
+      lines += fmt::format("{} {} {} 0.2 0.3\n", k % 2, 0.2 + 0.05 * i, 0.25 * (k + 1));
+    write_file(path_ / fmt::format("boxes/{}.jpg", i), noise(40 + i, 60 - 2 * i));
+    write_file(path_ / fmt::format("boxes/{}.txt", i), lines);
+    picks += fmt::format("{},{},{},{}\n", 100.05 + 0.03 * i * i, 5 * i, 30 * i, "ab"[i % 2]);
+  }
+  write_file(path_ / "logs/well.jpg", noise(400, 36));
+  write_file(path_ / "logs/well.csv", picks);
+  write_file(path_ / "logs/wells.csv", "well,top,step,diameter\nwell,100,0.01,0.2\n");
+  const bool logs = std::ranges::any_of(more, [](const std::string& key) { return key.starts_with("data.logs"); });
+  more.insert(
+      more.begin(),
+      {"task=detection", "data={split: none, path: " + (path_ / (logs ? "logs" : "boxes")).string() + "}",
+       "model={name: detr, width: 16, heads: 2, encoder_layers: 1, decoder_layers: 2, ffn_width: 16, queries: 5}",
+       "schedule={warmup: 4 steps, duration: 8 steps}",
+       "train={duration: 8 steps, batch_size: 4, micro_batch_size: 2, deterministic: true}"});
+  return more;
+}
+
+std::vector<std::vector<std::string>> Scratch::detection_variants() {
+  const std::string resnet = "model.backbone={name: resnet10, width: 8, dilation: true}";
+  return {{"loss=cross_entropy", resnet, "optimizer.backbone_lr_factor=0.1"},
+          {"loss={name: focal, distance: l2}", resnet, "data.logs.patch_rows=48", "model.pre_norm=true",
+           "model.positions=learned"},
+          {"loss.auxiliary=false", resnet, "model.frozen_norms=true", "model.frozen_stages=1", "data.resident=false",
+           "train.precision=bf16"}};
 }
 
 Value config_from(const std::vector<std::string>& overrides) {

@@ -30,6 +30,13 @@ class Scratch {
   /// Overrides for `tiny_molecules` that between them reach every model option, loss and kind of step.
   static std::vector<std::vector<std::string>> graph_variants();
 
+  /// Writes 12 small images with boxes and a borehole log, and returns the overrides that train a tiny DETR on the
+  /// images or, if `more` sets a key of `data.logs`, on the log.
+  [[nodiscard]] std::vector<std::string> tiny_detection(std::vector<std::string> more) const;
+
+  /// Likewise for `tiny_detection`.
+  static std::vector<std::vector<std::string>> detection_variants();
+
  private:
   fs::path path_;
 };

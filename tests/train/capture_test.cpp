@@ -27,6 +27,22 @@ void expect_capturable(Stepper& stepper, const std::function<std::vector<TensorM
   for (size_t i = 0; i < calls[0].size(); ++i) ASSERT_EQ(calls[0][i], calls[1][i]);
 }
 
+/// On two micro-batches with the same shapes but other "counts": of atoms, or of objects.
+void expect_a_bucket_capturable(Stepper& stepper) {
+  std::map<std::string, TensorMap> by_bucket;
+  std::vector<TensorMap> pair;
+  for (SampleStream stream(stepper.job.catalog.splits()[Split::kTrain], 0); pair.empty(); ++stepper.clock.position) {
+    const TensorMap loaded =
+        stepper.job.dataset->load(stream.take(stepper.clock.position, stepper.job.plan.micro_batch_size));
+    std::string bucket;
+    for (const auto& [name, tensor] : loaded) bucket += fmt::format("{}", tensor.sizes().vec());
+    const TensorMap& other = by_bucket.try_emplace(bucket, loaded).first->second;
+    if (!other.at("counts").equal(loaded.at("counts"))) pair = {other, loaded};
+  }
+  size_t next = 0;
+  expect_capturable(stepper, [&] { return std::vector(stepper.job.plan.micro_batches(), pair[next++]); });
+}
+
 TEST(Capture, ClassificationStepsMakeTheSameCalls) {
   const std::vector<std::vector<std::string>> variants{
       {"optimizer={name: sgd, dampening: 0.1}", "data.resident=true"},
@@ -46,18 +62,19 @@ TEST(Capture, GraphStepsMakeTheSameCalls) {
   for (const auto& variant : Scratch::graph_variants()) {
     SCOPED_TRACE(variant[0]);
     Stepper stepper(all_tasks(), scratch.tiny_molecules(variant));
-    // Other molecules, with other numbers of atoms, that fall in the same bucket.
-    std::map<std::string, TensorMap> by_bucket;
-    std::vector<TensorMap> pair;
-    for (SampleStream stream(stepper.job.catalog.splits()[Split::kTrain], 0); pair.empty(); ++stepper.clock.position) {
-      const TensorMap loaded = stepper.job.dataset->load(stream.take(stepper.clock.position, 4));
-      std::string bucket;
-      for (const auto& [name, tensor] : loaded) bucket += fmt::format("{}", tensor.sizes().vec());
-      const TensorMap& other = by_bucket.try_emplace(bucket, loaded).first->second;
-      if (!other.at("counts").equal(loaded.at("counts"))) pair = {other, loaded};
-    }
-    size_t next = 0;
-    expect_capturable(stepper, [&] { return std::vector(stepper.job.plan.micro_batches(), pair[next++]); });
+    expect_a_bucket_capturable(stepper);
+  }
+}
+
+TEST(Capture, DetectionStepsMakeTheSameCalls) {
+  const Scratch scratch;
+  auto variants = Scratch::detection_variants();
+  for (const std::string backbone : {"convnext_tiny", "mobilenet_v2", "mobilenet_v3_small", "efficientnet_b0"})
+    variants.push_back({"model.backbone=" + backbone, "augment=[flip]"});
+  for (const auto& variant : variants) {
+    SCOPED_TRACE(variant[0]);
+    Stepper stepper(all_tasks(), scratch.tiny_detection(variant));
+    expect_a_bucket_capturable(stepper);
   }
 }
 

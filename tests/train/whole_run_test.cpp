@@ -27,6 +27,17 @@ class WholeRun : public OnEachDevice {
     return train(all_tasks(), name, scratch.tiny_classification(more), placement);
   }
 
+  void expect_exact(const std::string& name, const std::vector<std::string>& overrides) {
+    SCOPED_TRACE(name);
+    const auto run = [&](const char* suffix, const char* setting) {
+      std::vector<std::string> config = overrides;
+      config.emplace_back(setting);
+      return train(all_tasks(), name + suffix, config);
+    };
+    run("captured", "train.duration=5 steps");
+    expect_same_bits(run("captured", "train.capture=true"), run("plain", "train.capture=false"));
+  }
+
   static std::vector<std::string> toy_config(std::vector<std::string> more) {
     more.insert(more.begin(),
                 {"task=toy", "data={path: /, split: none}", "optimizer={lr: 0.1, momentum: 0, weight_decay: 0}",
@@ -61,16 +72,11 @@ TEST_P(WholeRun, ResumedEqualsUnbroken) {
 }
 
 TEST_P(WholeRun, GraphsCapturedAndResumedEqualUncapturedAndUnbroken) {
-  for (const auto& variant : Scratch::graph_variants()) {
-    SCOPED_TRACE(variant[0]);
-    const auto run = [&](const char* name, const char* setting) {
-      std::vector<std::string> config = scratch.tiny_molecules(variant);
-      config.emplace_back(setting);
-      return train(all_tasks(), variant[0] + name, config);
-    };
-    run("captured", "train.duration=5 steps");
-    expect_same_bits(run("captured", "train.capture=true"), run("plain", "train.capture=false"));
-  }
+  for (const auto& variant : Scratch::graph_variants()) expect_exact(variant[0], scratch.tiny_molecules(variant));
+}
+
+TEST_P(WholeRun, DetectorsCapturedAndResumedEqualUncapturedAndUnbroken) {
+  for (const auto& variant : Scratch::detection_variants()) expect_exact(variant[0], scratch.tiny_detection(variant));
 }
 
 TEST_P(WholeRun, OneRankThroughItsBackEndEqualsNone) {

@@ -119,6 +119,11 @@ Value read_config_file(const fs::path& path) {
   return config;
 }
 
+Value read_yaml(const std::string& text, const std::string& name) {
+  const Locate locate = [&](int64_t line) { return Origin{fmt::format("{}:{}", name, line), {}}; };
+  return YamlReader(locate).read(text);
+}
+
 void apply_overrides(Value& config, const std::vector<std::string>& overrides) {
   const Locate locate = [](int64_t) { return Origin{"command line", fs::current_path()}; };
   std::set<std::string> seen;

@@ -39,6 +39,9 @@ struct Value {
 /// Reads a YAML or, by its extension, a TOML file.
 Value read_config_file(const fs::path& path);
 
+/// Reads YAML that is not a file of its own. `name` stands for it in errors.
+Value read_yaml(const std::string& text, const std::string& name);
+
 /// Applies KEY=VALUE arguments, whose values are YAML.
 void apply_overrides(Value& config, const std::vector<std::string>& overrides);
 

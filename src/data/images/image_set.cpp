@@ -124,20 +124,20 @@ void ImageSet::make_resident(const SampleIds& ids, at::Device device, int64_t th
   sources_ = {};
 }
 
-Tensor ImageSet::load(const SampleIds& ids, std::vector<Crop> crops, int64_t size) const {
+Tensor ImageSet::load(const SampleIds& ids, std::vector<Crop> crops, Canvas canvas) const {
   if (resident_.defined()) {
     for (size_t i = 0; i < ids.size(); ++i) crops[i].offset = offsets_[ids[i]];
     return crop_table(crops);
   }
-  Tensor batch = at::empty({std::ssize(ids), size, size, 3}, at::kByte);
+  Tensor batch = at::empty({std::ssize(ids), canvas.height, canvas.width, 3}, at::kByte);
   for (int64_t i = 0; i < std::ssize(ids); ++i) {
-    crop_image(decode_again(ids[i]).const_data_ptr<uint8_t>(), crops[i], size, batch[i].data_ptr<uint8_t>());
+    crop_image(decode_again(ids[i]).const_data_ptr<uint8_t>(), crops[i], canvas, batch[i].data_ptr<uint8_t>());
   }
   return batch;
 }
 
-Tensor ImageSet::gather(const Tensor& loaded, int64_t size) const {
-  return resident_.defined() ? crop_images(resident_, loaded, size) : loaded;
+Tensor ImageSet::gather(const Tensor& loaded, Canvas canvas) const {
+  return resident_.defined() ? crop_images(resident_, loaded, canvas) : loaded;
 }
 
 }  // namespace lockstep

@@ -48,10 +48,10 @@ class ImageSet {
   void make_resident(const SampleIds& ids, at::Device device, int64_t threads);
 
   /// The host's part of cutting `crops[i]` out of image `ids[i]`: a table if the set is resident, else the pixels.
-  [[nodiscard]] Tensor load(const SampleIds& ids, std::vector<Crop> crops, int64_t size) const;
+  [[nodiscard]] Tensor load(const SampleIds& ids, std::vector<Crop> crops, Canvas canvas) const;
 
-  /// The device's part: bytes [count, size, size, 3].
-  [[nodiscard]] Tensor gather(const Tensor& loaded, int64_t size) const;
+  /// The device's part: bytes [count, height, width, 3].
+  [[nodiscard]] Tensor gather(const Tensor& loaded, Canvas canvas) const;
 
  private:
   /// Refuses an image that is no longer the one surveyed.

@@ -7,13 +7,11 @@ namespace lockstep::classification {
 
 Classifier::Classifier(Config& config)
     : config_(config),
-      backbone_(config.model.backbone->build(*config.data.image_size)),
-      head_(backbone_->register_module(
-          "fc", torch::nn::Linear(backbone_->stages.back().channels, config.data.classes->size()))) {}
+      backbone_(config.model.backbone->build({.small_images = *config.data.image_size <= 64})),
+      head_(backbone_->add_head(std::ssize(*config.data.classes), config.model.dropout)) {}
 
 Tensor Classifier::logits(const Tensor& images) {
-  const Tensor pooled = at::adaptive_avg_pool2d(backbone_->features(images).back(), {1, 1}).flatten(1);
-  return head_(at::dropout(pooled, config_.model.dropout, backbone_->is_training())).to(images.scalar_type());
+  return head_.logits(backbone_->features(images).back()).to(images.scalar_type());
 }
 
 Tensor Classifier::loss(const TensorMap& batch, const Tensor& counts) {
@@ -23,10 +21,7 @@ Tensor Classifier::loss(const TensorMap& batch, const Tensor& counts) {
 }
 
 void Classifier::check_micro_batch(int64_t samples) const {
-  if (samples > 1 || *config_.data.image_size > backbone_->stages.back().stride) return;
-  throw InputError(
-      "a micro-batch would hold one image, whose last feature map is one pixel, and batch norm cannot train on that; "
-      "change train.batch_size, train.micro_batch_size or --ranks");
+  backbone_->check_micro_batch(samples, *config_.data.image_size);
 }
 
 TensorMap Classifier::evaluate(const TensorMap& batch, bool predictions) {

@@ -1,17 +1,18 @@
 #pragma once
 
-#include <torch/nn/modules/linear.h>
-
 #include "tasks/classification/config.h"
 
 namespace lockstep::classification {
 
-/// A backbone, a global mean, dropout and the linear layer `fc`, trained by cross-entropy.
+/// A backbone with its own head, trained by cross-entropy.
 class Classifier : public Task {
  public:
   explicit Classifier(Config& config);
 
   torch::nn::Module& model() override { return *backbone_; }
+  [[nodiscard]] Translation translate(const TensorMap& weights) const override {
+    return {backbone_->translate(weights), head_.name, *config_.data.classes};
+  }
   [[nodiscard]] std::vector<std::string> loss_terms() const override { return {"cross_entropy"}; }
   Tensor loss(const TensorMap& batch, const Tensor& counts) override;
   void check_micro_batch(int64_t samples) const override;
@@ -26,7 +27,7 @@ class Classifier : public Task {
 
   const Config& config_;
   std::shared_ptr<Backbone> backbone_;
-  torch::nn::Linear head_;
+  Backbone::Head head_;
 };
 
 }  // namespace lockstep::classification

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "data/images/augment.h"
+#include "data/images/pixels.h"
 #include "models/backbone.h"
 #include "train/task.h"
 
@@ -21,13 +22,6 @@ struct ImagesConfig : Section {
   Auto<double> crop_fraction =
       automatic<double>("crop_fraction", within(0.01, 1),
                         "Share of the short side in the central crop; 0.875 with random_resized_crop, else 1.");
-  Auto<std::vector<double>> mean =
-      automatic<std::vector<double>>("mean", {}, "Subtracted from R, G and B in 0..1; measured on the training split.");
-  Auto<std::vector<double>> std =
-      automatic<std::vector<double>>("std", above(0), "What they are then divided by; measured likewise.");
-  Auto<bool> resident = automatic<bool>(
-      "resident", {}, "Decode once and keep the images on the device; if they fit in a quarter of its memory.",
-      OnResume::kNotice);
 };
 
 struct ModelConfig : Section {
@@ -51,6 +45,8 @@ struct Config : TaskConfig {
   [[nodiscard]] std::vector<Metric> metrics() const override {
     return {{"accuracy", true}, {"top5_accuracy", true}, {"loss", false}};
   }
+  [[nodiscard]] std::string usual_weights() const override { return model.backbone->usual_weights; }
+  void adopt(const Pretrained& weights) override;
   std::unique_ptr<Dataset> make_dataset(const DataRequest& request) override;
   std::unique_ptr<Task> make_task() override;
 
@@ -58,6 +54,7 @@ struct Config : TaskConfig {
   void settle_augmentation(const Json& steps);
 
   ImagesConfig data{scope()["data"]};
+  PixelsConfig pixels{scope()["data"]};
   ModelConfig model{scope()["model"]};
   Scope augment_list = list("augment", "auto",
                             "Steps applied to training images, in order; [] for none. Images over 64 pixels get "

@@ -8,19 +8,12 @@
 #include "core/error.h"
 #include "core/hash.h"
 #include "core/text.h"
-#include "kernels/crop.h"
 #include "tasks/classification/layouts.h"
 
 namespace lockstep::classification {
 namespace {
 
 constexpr int64_t kLargestAutomaticSize = 224, kLargestSmallImage = 64;
-
-/// Four decimals, so that the stored config reads well.
-std::vector<double> in_unit_range(std::vector<double> values, double least) {
-  for (double& value : values) value = std::max(least, std::round(value / 255 * 1e4) / 1e4);
-  return values;
-}
 
 }  // namespace
 
@@ -53,10 +46,7 @@ void LabelledImages::settle(const Splits& splits, const SampleIds& offered) {
     }
     if (!absent.empty()) warn("no training sample has the class {}", list_some(absent, 8));
   }
-  const Tensor mean = at::tensor(*config_.data.mean, at::kDouble),
-               deviation = at::tensor(*config_.data.std, at::kDouble);
-  scale_ = (1 / (255 * deviation)).to(device_, at::kFloat);
-  shift_ = (-mean / deviation).to(device_, at::kFloat);
+  normalise_ = config_.pixels.normaliser(device_);
 }
 
 void LabelledImages::settle_classes(const SampleIds& offered) {
@@ -108,16 +98,11 @@ void LabelledImages::index_labels(const SampleIds& ids) {
 
 void LabelledImages::settle_images(const SampleIds& train) {
   std::vector<int64_t> sides;
-  int64_t channels = 1, brightest = 0;
+  int64_t channels = 1;
   for (const int64_t id : train) {
     const ImageFacts& image = images_.facts(id);
     sides.push_back(std::min(image.height, image.width));
     channels = std::max(channels, image.channels);
-    brightest = std::max(brightest, image.brightest);
-  }
-  if (brightest <= 16) {
-    warn("the brightest training pixel is {} of 255; if these are 12-bit values in 16-bit files, rescale them",
-         brightest);
   }
   std::ranges::sort(sides);
   const int64_t median = sides[sides.size() / 2];
@@ -131,9 +116,7 @@ void LabelledImages::settle_images(const SampleIds& train) {
   config_.settle_augmentation(Json::parse(
       size > kLargestSmallImage ? R"([{"name": "random_resized_crop", "scale": [0.35, 1]}, "flip"])" : small_steps));
   data.crop_fraction.settle(zooms(config_.augmentation) ? 0.875 : 1);
-  const PixelStatistics pixels = images_.statistics(train);
-  data.mean.settle(in_unit_range(pixels.mean, 0));
-  data.std.settle(in_unit_range(pixels.deviation, 0.004));  // One grey level, for a channel that is constant.
+  config_.pixels.settle(images_, train);
 }
 
 std::vector<int64_t> LabelledImages::class_counts(const SampleIds& ids) const {
@@ -153,10 +136,7 @@ std::string LabelledImages::summary() const {
 }
 
 void LabelledImages::place(const SampleIds& ids, int64_t budget, int64_t threads) {
-  const bool possible = can_crop_on(device_);
-  if (config_.data.resident.settle(possible && images_.decoded_bytes(ids) <= budget) && possible) {
-    images_.make_resident(ids, device_, threads);
-  }
+  config_.pixels.place(images_, ids, device_, budget, threads);
 }
 
 TensorMap LabelledImages::load(const Pick& pick) const {
@@ -169,15 +149,15 @@ TensorMap LabelledImages::load(const Pick& pick) const {
                                   : view);
     labels.push_back(labels_[id].index);
   }
-  TensorMap loaded{{"images", images_.load(pick.ids, std::move(crops), size)}};
+  TensorMap loaded{{"images", images_.load(pick.ids, std::move(crops), {size, size})}};
   if (labelled_) loaded["labels"] = at::tensor(labels, at::kLong);
   return loaded;
 }
 
 TensorMap LabelledImages::prepare(const TensorMap& loaded) const {
-  const Tensor pixels = images_.gather(loaded.at("images"), *config_.data.image_size);
+  const int64_t size = *config_.data.image_size;
   TensorMap batch = loaded;
-  batch["images"] = at::addcmul(shift_, pixels, scale_).permute({0, 3, 1, 2});
+  batch["images"] = normalise_(images_.gather(loaded.at("images"), {size, size}));
   return batch;
 }
 

@@ -38,7 +38,7 @@ class LabelledImages : public Dataset {
   bool labelled_;
   ImageSet images_;
   std::vector<Label> labels_;
-  Tensor scale_, shift_;  // What turns bytes into normalised values, by channel.
+  Normaliser normalise_;
 };
 
 }  // namespace lockstep::classification

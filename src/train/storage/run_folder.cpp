@@ -4,6 +4,7 @@
 #include <regex>
 
 #include "core/console.h"
+#include "core/text.h"
 #include "core/version.h"
 #include "train/storage/format.h"
 
@@ -11,21 +12,25 @@ namespace lockstep {
 namespace {
 
 constexpr const char* kRecordName = "run.json";
-constexpr std::array kResultNames{"summary.json", "best.safetensors", "last.safetensors", "splits.csv", "config.yaml"};
+constexpr std::array kResultNames{"summary.json", "best.safetensors", "last.safetensors",
+                                  "splits.csv",   "config.yaml",      "pretrained.json"};
 constexpr std::array kLogNames{kMetricsLog, kSkippedLog};
 
-/// Removes the entries of checkpoints/ whose names match `pattern`.
-void remove_from_checkpoints(const fs::path& run_folder, const char* pattern) {
-  if (!fs::is_directory(run_folder / "checkpoints")) return;
+/// Removes the entries of `folder` whose names match `pattern`. If that captures a step, only those past `last_step`.
+void remove_matching(const fs::path& folder, const char* pattern, int64_t last_step = -1) {
+  if (!fs::is_directory(folder)) return;
   const std::regex wanted(pattern);
-  const std::vector<fs::path> entries{fs::directory_iterator(run_folder / "checkpoints"), fs::directory_iterator()};
+  const std::vector<fs::path> entries{fs::directory_iterator(folder), fs::directory_iterator()};
   for (const fs::path& entry : entries) {
-    if (std::regex_match(entry.filename().string(), wanted)) fs::remove_all(entry);
+    const std::string name = entry.filename().string();
+    if (std::smatch match;
+        std::regex_match(name, match, wanted) && parse_number<int64_t>(match.str(1)).value_or(INT64_MAX) > last_step)
+      fs::remove_all(entry);
   }
 }
 
 void refuse_foreign_files(const fs::path& folder) {
-  std::vector<const char*> names{"checkpoints"};
+  std::vector<const char*> names{"checkpoints", "validation"};
   names.insert(names.end(), kResultNames.begin(), kResultNames.end());
   names.insert(names.end(), kLogNames.begin(), kLogNames.end());
   for (const char* name : names) {
@@ -67,7 +72,7 @@ Json RunFolder::summary() const {
 void RunFolder::erase_run() const {
   fs::remove(path_ / "summary.json");  // First, so that a half-erased run does not pass for finished.
   for (const int64_t step : checkpoint_steps(path_)) remove_checkpoint(step);
-  remove_from_checkpoints(path_, R"(step-\d+\.damaged)");
+  remove_matching(path_ / "checkpoints", R"(step-\d+\.damaged)");
   for (const char* name : kResultNames) fs::remove(path_ / name);
 }
 
@@ -92,7 +97,9 @@ void RunFolder::begin(const RunRecord& record, const std::string& splits_table, 
   if (!splits_table.empty()) write("splits.csv", splits_table);
 
   const Progress progress = resumed != nullptr ? resumed->progress : Progress{};
-  remove_from_checkpoints(path_, R"(\.step-\d+\.partial)");
+  remove_matching(path_ / "checkpoints", R"(\.step-\d+\.partial)");
+  remove_matching(path_ / "validation", R"(best|step-(\d+)(?:-ema)?|\.(?:best|step-.*)\.partial)",
+                  resumed != nullptr ? progress.step : -1);
   for (const int64_t step : checkpoint_steps(path_)) {
     if (step <= progress.step) continue;
     const fs::path damaged = checkpoint_path(path_, step), aside = damaged.string() + ".damaged";
@@ -148,6 +155,15 @@ void RunFolder::remove_checkpoint(int64_t step) const {
 
 void RunFolder::write(const char* name, const std::string& bytes) const {
   if (owner_) publish_file(path_ / name, bytes);
+}
+
+void RunFolder::write_validation(const std::string& name, const std::function<void(const fs::path&)>& fill) const {
+  if (!owner_) return;
+  publish(path_ / "validation" / name, [&](const fs::path& partial) {
+    fs::create_directories(partial);
+    fill(partial);
+    fs::remove_all(path_ / "validation" / name);
+  });
 }
 
 void RunFolder::write_summary(const Json& summary) const { write("summary.json", to_text(summary, 2) + "\n"); }

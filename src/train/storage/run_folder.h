@@ -50,6 +50,9 @@ class RunFolder {
   void collect_save(bool wait);
 
   void write(const char* name, const std::string& bytes) const;
+  /// Has `fill` write into a new folder, which then replaces validation/`name`.
+  void write_validation(const std::string& name, const std::function<void(const fs::path&)>& fill) const;
+
   void write_summary(const Json& summary) const;
 
  private:

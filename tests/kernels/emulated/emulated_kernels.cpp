@@ -1,4 +1,5 @@
 // The .cu files, compiled as plain C++ against the emulation. They take the place of the real ones when linking.
+#include "kernels/assignment.cu"
 #include "kernels/crop.cu"
 #include "kernels/norm_act.cu"
 #include "kernels/row_sums.cu"

@@ -32,7 +32,7 @@ struct Fiber {
   ucontext_t context{};
   std::vector<char> stack = std::vector<char>(size_t{1} << 16);
   bool done = false;
-  float shuffled = 0;
+  double shuffled = 0;  ///< Holds any float or int exactly.
 };
 
 inline ucontext_t scheduler;
@@ -63,10 +63,11 @@ inline void run_block() {
 
 inline void __syncthreads() { swapcontext(&emulation::fibers[threadIdx.x].context, &emulation::scheduler); }
 
-inline float __shfl_xor_sync(unsigned, float value, unsigned mask) {
+template <class Number>
+Number __shfl_xor_sync(unsigned, Number value, unsigned mask) {
   emulation::fibers[threadIdx.x].shuffled = value;
   __syncthreads();
-  const float other = emulation::fibers[threadIdx.x ^ mask].shuffled;
+  const auto other = static_cast<Number>(emulation::fibers[threadIdx.x ^ mask].shuffled);
   __syncthreads();
   return other;
 }

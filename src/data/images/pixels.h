@@ -1,0 +1,37 @@
+// The `data` keys of every task that reads images: how pixels are normalised, and where they are kept.
+#pragma once
+
+#include "core/config/section.h"
+#include "data/images/image_set.h"
+
+namespace lockstep {
+
+struct Normaliser {
+  /// Bytes [N, H, W, 3] to floats [N, 3, H, W].
+  Tensor operator()(const Tensor& bytes) const { return at::addcmul(shift, bytes, scale).permute({0, 3, 1, 2}); }
+
+  Tensor scale, shift;
+};
+
+struct PixelsConfig : Section {
+  explicit PixelsConfig(const Scope& scope);
+
+  /// Measures whatever is still open on these images.
+  void settle(const ImageSet& images, const SampleIds& train);
+
+  [[nodiscard]] Normaliser normaliser(at::Device device) const;
+
+  /// See `Dataset::place`.
+  void place(ImageSet& images, const SampleIds& ids, at::Device device, int64_t budget, int64_t threads);
+
+  Auto<std::vector<double>> mean = automatic<std::vector<double>>(
+      "mean", {},
+      "Subtracted from R, G and B in 0..1; that of the pretrained weights, or measured on the training split.");
+  Auto<std::vector<double>> std =
+      automatic<std::vector<double>>("std", above(0), "What they are then divided by; found likewise.");
+  Auto<bool> resident = automatic<bool>(
+      "resident", {}, "Decode once and keep the images on the device; if they fit in a quarter of its memory.",
+      OnResume::kNotice);
+};
+
+}  // namespace lockstep

@@ -1,0 +1,47 @@
+#include "kernels/assignment.h"
+
+#include "device/cuda.h"
+#include "kernels/kernels.h"
+
+namespace lockstep {
+namespace {
+
+struct OneThread {
+  static constexpr int kSize = 1;
+
+  static int member() { return 0; }
+  static void wait() {}
+  static kernels::Candidate best(kernels::Candidate mine) { return mine; }
+};
+
+Tensor assign_with(const Tensor& costs, const Tensor& counts,
+                   const std::function<void(const kernels::Assignments&)>& solve) {
+  const Tensor floats = costs.to(at::kFloat).contiguous(), used = counts.contiguous();
+  const int64_t targets = costs.size(-2), queries = costs.size(-1), side = std::max(targets, queries);
+  const int64_t problems = costs.numel() / (targets * queries);
+  const Tensor reals = costs.new_empty({problems, 3, side}, at::kDouble),
+               indices = costs.new_empty({problems, 4, side}, at::kInt);
+  Tensor match = costs.new_empty(costs.select(-2, 0).sizes(), at::kLong);
+  solve({floats.const_data_ptr<float>(), used.const_data_ptr<int64_t>(), problems, counts.numel(),
+         static_cast<int>(targets), static_cast<int>(queries), reals.data_ptr<double>(), indices.data_ptr<int32_t>(),
+         match.data_ptr<int64_t>()});
+  return match;
+}
+
+}  // namespace
+
+Tensor fused_assign(const Tensor& costs, const Tensor& counts) {
+  return assign_with(costs, counts,
+                     [&](const auto& all) { kernels::assign(all, cuda::current_stream(costs.device())); });
+}
+
+Tensor assign(const Tensor& costs, const Tensor& counts) {
+  if (costs.is_cuda() && kernels::built()) return fused_assign(costs, counts);
+  const auto solve = [](const kernels::Assignments& all) {
+    for (int64_t problem = 0; problem < all.problems; ++problem)
+      kernels::AssignmentSolver<OneThread>(all, problem).solve();
+  };
+  return assign_with(costs.cpu(), counts.cpu(), solve).to(costs.device());
+}
+
+}  // namespace lockstep

@@ -1,0 +1,45 @@
+#include "models/layers.h"
+
+#include <cmath>
+
+#include "core/text.h"
+
+namespace lockstep {
+
+std::shared_ptr<torch::nn::Module> add_container(torch::nn::Module& owner, const std::string& path) {
+  std::shared_ptr<torch::nn::Module> module;
+  for (const std::string& name : split_words(path, ".")) {
+    torch::nn::Module& parent = module ? *module : owner;
+    const auto children = parent.named_children();
+    module =
+        children.contains(name) ? children[name] : parent.register_module(name, std::make_shared<torch::nn::Module>());
+  }
+  return module;
+}
+
+Affine::Affine(torch::nn::Module& owner, const std::string& path, at::IntArrayRef shape) {
+  const auto module = add_container(owner, path);
+  const double bound = 1 / std::sqrt(c10::multiply_integers(shape.slice(1)));
+  weight = module->register_parameter("weight", at::empty(shape).uniform_(-bound, bound));
+  bias = module->register_parameter("bias", at::empty(shape[0]).uniform_(-bound, bound));
+}
+
+Affine& Affine::normal(double deviation) {
+  weight.detach().normal_(0, deviation);
+  bias.detach().zero_();
+  return *this;
+}
+
+Layer layer_norm(torch::nn::Module& owner, const std::string& path, int64_t width, double epsilon) {
+  const auto module = add_container(owner, path);
+  const Tensor weight = module->register_parameter("weight", at::ones(width));
+  const Tensor bias = module->register_parameter("bias", at::zeros(width));
+  return [=](const Tensor& x) { return at::layer_norm(x, width, weight, bias, epsilon); };
+}
+
+Tensor add_branch(const Tensor& x, const Tensor& branch, double drop, bool training) {
+  if (!training || drop == 0) return x + branch;
+  return at::addcmul(x, branch, branch.new_empty({x.size(0), 1, 1, 1}).bernoulli_(1 - drop), 1 / (1 - drop));
+}
+
+}  // namespace lockstep

@@ -1,0 +1,95 @@
+#include "tasks/detection/boxes/annotations.h"
+
+#include "core/error.h"
+#include "core/text.h"
+#include "formats/image/image.h"
+
+namespace lockstep::detection {
+namespace {
+
+std::vector<std::string> folders_of(const std::string& path) {
+  return split_words(fs::path(path).parent_path().string(), "/");
+}
+
+std::string read_text(const File& file) {
+  std::string text = file.read();
+  if (text.find('\0') != std::string::npos) throw InputError("{} is not UTF-8 text", file.name);
+  return text.starts_with("\xEF\xBB\xBF") ? text.substr(3) : text;
+}
+
+}  // namespace
+
+ImageIndex::ImageIndex(const std::vector<File>& files) {
+  for (const File& file : files) {
+    if (has_image_extension(file.name)) by_stem_.emplace(lowercase(fs::path(file.name).stem().string()), file);
+  }
+}
+
+AnnotatedImage ImageIndex::find(std::string wanted, const std::string& near, bool any_ending) const {
+  std::ranges::replace(wanted, '\\', '/');
+  const fs::path path = fs::path(wanted).lexically_normal();
+  const auto [first, last] = by_stem_.equal_range(lowercase((any_ending ? path : path.stem()).string()));
+  std::multimap<std::tuple<bool, bool, int64_t, bool>, const File*, std::greater<>> by_fit;
+  for (const auto& [stem, file] : std::ranges::subrange(first, last)) {
+    if (!any_ending && !has_ending(file, lowercase(path.extension().string()))) continue;
+    const auto folders = folders_of(file.name);
+    const std::string folder = lowercase(fs::path(file.name).parent_path().string());
+    const auto shared = std::ranges::count_if(folders_of(near),
+                                              [&](const auto& name) { return std::ranges::count(folders, name) > 0; });
+    by_fit.emplace(std::tuple(("/" + file.name).ends_with("/" + path.string()), split_in(folder) == split_in(near),
+                              shared, folder.find("images") != std::string::npos),
+                   &file);
+  }
+  if (by_fit.empty())
+    return {.file = {wanted}, .problem = fmt::format("{} names this image, but it is not there", near)};
+  if (by_fit.count(by_fit.begin()->first) == 1) return {*by_fit.begin()->second};
+  return {.file = {wanted},
+          .problem = fmt::format("{} could mean {} or {}", near, by_fit.begin()->second->name,
+                                 std::next(by_fit.begin())->second->name)};
+}
+
+bool has_ending(const File& file, std::string_view ending) { return lowercase(file.name).ends_with(ending); }
+
+Split split_in(const std::string& path) {
+  Split split = Split::kTrain;
+  for (const std::string& word : split_words(path, "/_-. 0123456789")) split = split_named(word).value_or(split);
+  return split;
+}
+
+std::vector<std::vector<std::string>> read_words(const File& file, std::string_view separators) {
+  std::vector<std::vector<std::string>> lines;
+  for (const std::string& line : read_lines(file)) lines.push_back(split_words(line, separators));
+  return lines;
+}
+
+std::vector<std::string> read_lines(const File& file) {
+  std::vector<std::string> lines;
+  for (const std::string& line : split_words(read_text(file), "\r\n")) {
+    const size_t first = line.find_first_not_of(" \t");
+    if (first != std::string::npos) lines.push_back(line.substr(first, line.find_last_not_of(" \t") + 1 - first));
+  }
+  return lines;
+}
+
+Annotations read_annotations(const fs::path& root, const BoxReading& reading) {
+  const std::vector<File> files = list_files(root);
+  if (!reading.labelled && !(files.size() == 1 && has_ending(files[0], ".json"))) {
+    Annotations bare;
+    for (const File& file : files) {
+      if (has_image_extension(file.name)) bare.images.push_back({file});
+    }
+    if (bare.images.empty()) throw InputError("{} has no images", root.string());
+    return bare;
+  }
+  for (const auto& [name, read] :
+       {std::pair("coco", &read_coco), std::pair("voc", &read_voc), std::pair("yolo", &read_yolo)}) {
+    if (reading.format != "auto" && reading.format != name) continue;
+    if (Annotations found = read(root, files, reading); !found.images.empty()) return found;
+  }
+  throw InputError(
+      "{} has no {}annotations. Boxes come as COCO JSON, as Pascal VOC XML, or as YOLO text files in labels/ beside "
+      "images/; borehole logs come with a wells.csv",
+      root.string(), reading.format == "auto" ? "" : reading.format + " ");
+}
+
+}  // namespace lockstep::detection

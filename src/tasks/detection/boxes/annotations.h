@@ -1,0 +1,76 @@
+// Boxes as files describe them, before any image has been opened.
+#pragma once
+
+#include <array>
+#include <map>
+
+#include "data/dataset.h"
+#include "formats/file_tree.h"
+
+namespace lockstep::detection {
+
+/// Left, top, width and height.
+using Rectangle = std::array<double, 4>;
+
+struct LabelledBox {
+  std::string name;  ///< Of its class.
+  Rectangle box{};
+  std::optional<double> area;  ///< If the file gives one.
+  bool crowd = false, difficult = false;
+  int64_t label = 0;  ///< The number of its class: first in its file, and then in the model.
+};
+
+struct AnnotatedImage {
+  File file;  ///< Has only a name if there is a `problem`.
+  Split split = Split::kTrain;
+  std::vector<LabelledBox> boxes;
+  bool in_shares = false;  ///< The boxes are in shares of the image's sides, not in pixels.
+  std::optional<int64_t> id;
+  std::array<int64_t, 2> stated_size{};  ///< Width and height, if the file's coordinates depend on them.
+  std::string problem;
+};
+
+struct Annotations {
+  std::vector<AnnotatedImage> images;
+  std::map<int64_t, std::string> categories;  ///< By number, if the files number them.
+};
+
+/// Finds the images that annotations name.
+class ImageIndex {
+ public:
+  explicit ImageIndex(const std::vector<File>& files);
+
+  /// The image that the annotation file `near` means by `wanted`: a path or, with `any_ending`, a stem.
+  [[nodiscard]] AnnotatedImage find(std::string wanted, const std::string& near, bool any_ending) const;
+
+ private:
+  std::multimap<std::string, File> by_stem_;
+};
+
+bool has_ending(const File& file, std::string_view ending);
+
+/// The split that the last fitting word of `path` names, as in `train2017`; else the training split.
+Split split_in(const std::string& path);
+
+/// The words of each line of a text file.
+std::vector<std::vector<std::string>> read_words(const File& file, std::string_view separators = " \t");
+
+/// Each line that is not blank, without the spaces around it.
+std::vector<std::string> read_lines(const File& file);
+
+struct BoxReading {
+  std::string format;
+  std::optional<fs::path> images;
+  int64_t voc_origin;
+  bool labelled;
+};
+
+/// Recognises the layout at `root` and reads it. Unlabelled, that is any images, or those that a COCO file lists.
+Annotations read_annotations(const fs::path& root, const BoxReading& reading);
+
+// The layouts. Each gives no images if `files` are not in its format.
+Annotations read_coco(const fs::path& root, const std::vector<File>& files, const BoxReading& reading);
+Annotations read_voc(const fs::path& root, const std::vector<File>& files, const BoxReading& reading);
+Annotations read_yolo(const fs::path& root, const std::vector<File>& files, const BoxReading& reading);
+
+}  // namespace lockstep::detection

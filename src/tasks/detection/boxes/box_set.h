@@ -1,0 +1,52 @@
+#pragma once
+
+#include "tasks/detection/boxes/coco_metrics.h"
+#include "tasks/detection/config.h"
+
+namespace lockstep::detection {
+
+/// Images of any sizes with their boxes. box_results.cpp has what is done with predictions.
+class BoxSet : public ObjectSet {
+ public:
+  using ObjectSet::ObjectSet;
+
+  std::vector<Sample> list(const fs::path& root) override;
+  std::vector<Inspection> inspect(const SampleIds& ids, int64_t threads) override;
+  void settle(const Splits& splits, const SampleIds& offered) override;
+  [[nodiscard]] Json describe() const override { return {{"classes", *config.data.classes}}; }
+  [[nodiscard]] Json totals(const SampleIds& ids) const override;
+  [[nodiscard]] std::string summary() const override;
+  void place(const SampleIds& ids, int64_t budget, int64_t threads) override {
+    config.pixels.place(pixels_, ids, device, budget, threads);
+  }
+  [[nodiscard]] TensorMap load(const Pick& pick) const override;
+  [[nodiscard]] TensorMap prepare(const TensorMap& loaded) const override;
+
+  [[nodiscard]] Geometry geometry() const override { return {}; }
+  [[nodiscard]] Canvas largest_canvas() const override { return largest_; }
+  [[nodiscard]] bool coincide(const Place& a, const Place& b) const override;
+  [[nodiscard]] Json score(const Findings& findings) const override;
+  [[nodiscard]] fs::path write(const fs::path& folder, const Findings& findings) const override;
+  [[nodiscard]] std::vector<std::string> result_files() const override {
+    return {"detections.json", "predictions.json", "truth.json"};
+  }
+  void draw(const fs::path& folder, const Findings& findings) const override;
+
+ private:
+  [[nodiscard]] int64_t most_objects(int64_t id) const override;
+  [[nodiscard]] std::string name(int64_t id) const override { return images_[id].file.name; }
+
+  void settle_classes(const SampleIds& offered);
+  void settle_sizes(const Splits& splits);
+  [[nodiscard]] std::vector<int64_t> class_counts(const SampleIds& ids) const;
+  [[nodiscard]] BoxView whole_view(int64_t id) const;
+  [[nodiscard]] std::vector<ScoredImage> in_pixels(const Findings& findings) const;
+
+  std::vector<AnnotatedImage> images_;
+  std::vector<std::pair<int64_t, std::string>> categories_;  // Of all roots, in order.
+  ImageSet pixels_;
+  Normaliser normalise_;
+  Canvas largest_{}, largest_in_training_{};
+};
+
+}  // namespace lockstep::detection

@@ -1,0 +1,28 @@
+// COCO's twelve figures of average precision and recall, as pycocotools computes them.
+#pragma once
+
+#include "tasks/detection/boxes/annotations.h"
+#include "train/task.h"
+
+namespace lockstep::detection {
+
+struct ScoredBox {
+  int64_t label;
+  Rectangle box;
+  double score;
+};
+
+struct ScoredImage {
+  int64_t id;  ///< Orders detections of equal score.
+  std::vector<LabelledBox> truth;
+  std::vector<ScoredBox> detections;
+};
+
+double intersection_over_union(const Rectangle& a, const Rectangle& b);
+
+std::vector<Metric> coco_metrics();
+
+/// The metrics, each -1 if there is no truth that it counts; and under "by_class" each class's AP and AP50.
+Json score_boxes(std::vector<ScoredImage> images, const std::map<int64_t, std::string>& classes);
+
+}  // namespace lockstep::detection

@@ -1,0 +1,109 @@
+// Pascal VOC: an XML file an image. Its `filename`, `path` and `size` are often stale, so they are not read.
+#include <pugixml.hpp>
+
+#include "core/console.h"
+#include "core/error.h"
+#include "core/text.h"
+#include "formats/image/image.h"
+#include "tasks/detection/boxes/annotations.h"
+
+namespace lockstep::detection {
+namespace {
+
+std::vector<LabelledBox> read_voc_objects(const pugi::xml_node& annotation, double origin) {
+  std::vector<LabelledBox> boxes;
+  for (const pugi::xml_node& object : annotation.children("object")) {
+    const auto edge = [&](const char* name) {
+      const std::string text = object.child("bndbox").child_value(name);
+      const auto value = parse_number<double>(text);
+      if (value && std::isfinite(*value)) return *value;
+      throw InputError("object {} needs a number as bndbox/{}, but has '{}'", boxes.size() + 1, name, text);
+    };
+    const double left = edge("xmin") - origin, top = edge("ymin") - origin;
+    const std::string name = object.child_value("name");
+    if (name.empty()) throw InputError("object {} has no name", boxes.size() + 1);
+    boxes.push_back({name,
+                     {left, top, edge("xmax") - left, edge("ymax") - top},
+                     {},
+                     false,
+                     object.child("difficult").text().as_bool()});
+  }
+  return boxes;
+}
+
+/// The split of each stem that ImageSets/Main lists, under the folder that holds ImageSets.
+std::map<std::string, std::map<std::string, Split>> read_image_sets(const std::vector<File>& files) {
+  std::map<std::string, std::map<std::string, Split>> sets;
+  for (const bool fallback : {false, true}) {
+    for (const File& file : files) {
+      const size_t at = lowercase(file.name).rfind("imagesets/main/");
+      const std::string list = lowercase(fs::path(file.name).stem().string());
+      if (at == std::string::npos || (fallback ? list != "trainval" : !split_named(list))) continue;
+      for (const std::string& line : read_lines(file)) {
+        const std::string stem = has_image_extension(line) ? fs::path(line).stem().string() : line;
+        const Split split = split_named(list).value_or(Split::kTrain);
+        const Split listed = sets[file.name.substr(0, at)].try_emplace(stem, split).first->second;
+        if (!fallback && listed != split)
+          throw InputError("{} lists {}, which is in the {} split too", file.name, stem, name_of(listed));
+      }
+    }
+  }
+  return sets;
+}
+
+}  // namespace
+
+Annotations read_voc(const fs::path& /*root*/, const std::vector<File>& files, const BoxReading& reading) {
+  const ImageIndex index(files);
+  auto sets = read_image_sets(files);
+  Annotations found;
+  std::vector<std::string> unlisted;
+  std::set<std::string> paired;
+  for (const File& file : files) {
+    if (!has_ending(file, ".xml")) continue;
+    const std::string text = file.read(), stem = fs::path(file.name).stem().string();
+    pugi::xml_document document;
+    const auto parsed = document.load_buffer(text.data(), text.size(), pugi::parse_default | pugi::parse_trim_pcdata);
+    if (parsed && !document.child("annotation")) continue;
+    AnnotatedImage image = index.find(stem, fs::path(file.name).parent_path() / ".xml", true);
+    if (!image.problem.empty()) image.problem = index.find(stem, file.name, true).problem;
+    paired.insert(lowercase(stem));
+    image.split = split_in(fs::path(file.name).parent_path());
+    if (const auto set =
+            std::ranges::find_if(sets, [&](const auto& entry) { return file.name.starts_with(entry.first); });
+        set != sets.end()) {
+      const auto listed = set->second.extract(stem);
+      if (!listed) {
+        unlisted.push_back(file.name);
+        continue;
+      }
+      image.split = listed.mapped();
+    }
+    try {
+      if (!parsed) throw InputError("it is not valid XML at byte {}: {}", parsed.offset, parsed.description());
+      image.boxes = read_voc_objects(document.child("annotation"), static_cast<double>(reading.voc_origin));
+    } catch (const InputError& error) {
+      image.problem = fmt::format("{}: {}", file.name, error.what());
+    }
+    found.images.push_back(std::move(image));
+  }
+  if (paired.empty()) return found;
+  for (const auto& [folder, stems] : sets) {
+    for (const auto& [stem, split] : stems)
+      found.images.push_back(
+          {.file = {folder + stem}, .split = split, .problem = "ImageSets lists it, but it has no XML file"});
+  }
+  std::vector<std::string> bare;
+  for (const File& file : files) {
+    if (has_image_extension(file.name) && !paired.contains(lowercase(fs::path(file.name).stem().string())))
+      bare.push_back(file.name);
+  }
+  if (!unlisted.empty())
+    warn("leaving out {} that ImageSets/Main does not list: {}", counted(std::ssize(unlisted), "annotation"),
+         list_some(unlisted, 3));
+  if (!bare.empty())
+    warn("leaving out {} with no XML file: {}", counted(std::ssize(bare), "image"), list_some(bare, 3));
+  return found;
+}
+
+}  // namespace lockstep::detection

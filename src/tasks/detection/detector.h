@@ -1,0 +1,40 @@
+#pragma once
+
+#include "tasks/detection/config.h"
+
+namespace lockstep::detection {
+
+/// DETR and its loss, on the objects of the config's dataset.
+class Detector : public Task {
+ public:
+  explicit Detector(Config& config);
+
+  torch::nn::Module& model() override { return detr_; }
+  [[nodiscard]] Translation translate(const TensorMap& weights) const override {
+    return {detr_.translate(weights), "class_embed", *config_.data.classes};
+  }
+  [[nodiscard]] double rate_factor(const std::string& parameter) const override {
+    return parameter.starts_with("backbone.0.") ? *config_.backbone_rate.factor : 1;
+  }
+  [[nodiscard]] std::vector<std::string> loss_terms() const override { return loss_.terms(); }
+  [[nodiscard]] int64_t count_size() const override { return 3; }
+  [[nodiscard]] Tensor count(const TensorMap& batch) const override;
+  Tensor loss(const TensorMap& batch, const Tensor& counts) override;
+  void check_micro_batch(int64_t samples) const override;
+  TensorMap evaluate(const TensorMap& batch, bool predictions) override;
+  [[nodiscard]] TensorMap combine(const std::vector<TensorMap>& members) const override;
+  [[nodiscard]] Json score(const TensorMap& rows) const override;
+  [[nodiscard]] fs::path write_predictions(const fs::path& folder, const std::vector<std::string>& names,
+                                           const TensorMap& rows) const override;
+  [[nodiscard]] std::vector<std::string> result_files() const override { return config_.set->result_files(); }
+  void draw_predictions(const fs::path& folder, const TensorMap& rows) const override;
+
+ private:
+  [[nodiscard]] TensorMap evaluate_unpadded(const TensorMap& batch) const;
+
+  const Config& config_;
+  Detr detr_;
+  SetLoss loss_;
+};
+
+}  // namespace lockstep::detection

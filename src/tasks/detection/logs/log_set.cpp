@@ -1,0 +1,285 @@
+#include "tasks/detection/logs/log_set.h"
+
+#include <cmath>
+#include <numbers>
+
+#include "core/console.h"
+#include "core/hash.h"
+#include "core/random.h"
+#include "core/text.h"
+
+namespace lockstep::detection {
+namespace {
+
+constexpr int64_t kLogsForWholeWellSplits = 5, kSectionsToSplit = 10, kLargestLog = int64_t{1} << 31;
+
+double median_of(const std::vector<Well>& wells, double WellRow::* member) {
+  std::vector<double> values(wells.size());
+  std::ranges::transform(wells, values.begin(), member);
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+/// Standard normal values, by Box and Muller's method. A patch's noise is a stretch of them.
+Tensor make_noise(int64_t count, int64_t seed) {
+  Random random(seed, Purpose::kAugment);
+  std::vector<float> values(count);
+  for (float& value : values) {
+    const double radius = std::sqrt(-2 * std::log(1 - random.uniform()));
+    value = static_cast<float>(radius * std::cos(2 * std::numbers::pi * random.uniform()));
+  }
+  return at::tensor(values);
+}
+
+/// The sum of the 3 x 3 around each pixel of [N, rows, columns]. The columns wrap around.
+Tensor sum_around(const Tensor& x) {
+  const Tensor across = at::constant_pad_nd(x + x.roll(1, 2) + x.roll(-1, 2), {0, 0, 1, 1});
+  return across.slice(1, 0, -2) + across.slice(1, 1, -1) + across.slice(1, 2);
+}
+
+}  // namespace
+
+std::span<const PlanePick> LogSet::Log::between(double first_row, double end_row) const {
+  const auto from = [&](double row) { return std::ranges::lower_bound(picks, depth_at(row), {}, &PlanePick::depth); };
+  return {from(first_row), from(end_row)};
+}
+
+LogSet::LogSet(Config& config, const DataRequest& request)
+    : ObjectSet(config, request.device, request.seed, request.labelled),
+      options_(config.data.logs),
+      own_data_(request.own) {
+  if (own_data_) settle_grid(request.config);
+  augment(PatchView{}, config.steps, seed, 0);
+}
+
+// How logs are cut depends on all of them, so their tables are read before any is listed.
+void LogSet::settle_grid(const DataConfig& data) {
+  std::vector<Well> wells;
+  for (const fs::path& root : data.path) {
+    if (!fs::exists(root)) data.scope()["path"].refuse(root.string() + " does not exist");
+    std::ranges::copy(found_early_[root] = find_wells(root, true), std::back_inserter(wells));
+  }
+  options_.depth_step.settle(median_of(wells, &WellRow::step));
+  options_.diameter.settle(median_of(wells, &WellRow::diameter));
+  options_.patch_stride.settle(options_.patch_rows / 2);
+  const std::string split = data.split ? *data.split : "given";
+  const bool has_val = data.val || std::ranges::count(wells, Split::kVal, &WellRow::split) > 0;
+  const bool cuts = data.folds || (split == "given" ? !has_val : split != "none");
+  const int64_t count = std::ranges::count_if(wells, [](const Well& well) { return well.split != Split::kTest; });
+  const bool few = count > 0 && count < std::max(kLogsForWholeWellSplits, data.folds.value_or(0));
+  options_.sections.settle(cuts && few ? (std::max(kSectionsToSplit, data.folds.value_or(0)) + count - 1) / count : 1);
+}
+
+std::vector<Sample> LogSet::list(const fs::path& root) {
+  auto early = found_early_.extract(root);
+  const int64_t sections = early ? *options_.sections : 1;
+  std::vector<Sample> samples;
+  for (const Well& well : early ? early.mapped() : find_wells(root, labelled)) {
+    if (std::ranges::count(logs_, well.name, &WellRow::name) > 0)
+      throw InputError("two logs are called {}; rename one, or list it once", well.name);
+    const Tensor stored = decode_log(well.log, options_.gap_values);
+    const double length = well.step * static_cast<double>(stored.size(0));
+    const int64_t rows = std::max<int64_t>(1, std::llround(length / *options_.depth_step));
+    if (!options_.columns && stored.size(1) > 4000)
+      throw InputError("{} has {} columns; a log has a row a depth", well.log.name, stored.size(1));
+    const int64_t columns = options_.columns.settle(std::max<int64_t>(8, stored.size(1)));
+    if (rows > kLargestLog / columns)
+      options_.depth_step.refuse(fmt::format("{} would have over 2 billion pixels", well.name));
+    Log& log = logs_.emplace_back(well, standardise_log(stored, rows, columns));
+    log.step = length / static_cast<double>(rows);
+    if (const auto outside = std::ssize(log.picks) - std::ssize(log.between(0, static_cast<double>(rows)));
+        outside > 0) {
+      const std::string where =
+          fmt::format("{}, which runs from {:.2f} to {:.2f} m", log.name, log.top, log.top + length);
+      if (outside == std::ssize(log.picks))
+        throw InputError("no pick lies within {}; check the depths and their unit", where);
+      warn("leaving out {} outside {}", counted(outside, "pick"), where);
+    }
+    const int64_t parts = log.split == Split::kTest ? 1 : std::clamp<int64_t>(rows / options_.patch_rows, 1, sections);
+    for (int64_t part = 0; part < parts; ++part) {
+      const int64_t first_id = std::ssize(patches_);
+      cut_section(rows * part / parts, rows * (part + 1) / parts);
+      for (int64_t id = first_id; id < std::ssize(patches_); ++id)
+        samples.push_back(
+            {name(id), log.split.value_or(Split::kTrain), "", fmt::format("{} part {}", log.name, part + 1)});
+    }
+  }
+  return samples;
+}
+
+void LogSet::cut_section(int64_t begin, int64_t end) {
+  const int64_t rows = std::min(options_.patch_rows, end - begin), last = end - rows,
+                reach = *options_.patch_stride / 2 + 1;
+  auto own_from = static_cast<double>(begin);
+  for (int64_t first = begin;;) {
+    const int64_t next = std::min(first + *options_.patch_stride, last);
+    const double own_until = first == last ? static_cast<double>(end) : static_cast<double>(first + next + rows) / 2;
+    patches_.push_back({logs_.size() - 1, first, rows, std::max(begin, first - reach), std::min(last, first + reach),
+                        own_from, own_until});
+    if (first == last) return;
+    std::tie(first, own_from) = std::pair(next, own_until);
+  }
+}
+
+std::string LogSet::name(int64_t id) const {
+  const Patch& patch = patches_[id];
+  const Log& log = logs_[patch.log];
+  return fmt::format("{} {:.3f}-{:.3f} m", log.name, log.depth_at(static_cast<double>(patch.first)),
+                     log.depth_at(static_cast<double>(patch.first + patch.rows)));
+}
+
+std::vector<Inspection> LogSet::inspect(const SampleIds& ids, int64_t /*threads*/) {
+  std::vector<Inspection> inspections;
+  for (const int64_t id : ids) {
+    const Patch& patch = patches_[id];
+    const Log& log = logs_[patch.log];
+    const Tensor pixels = log.pixels.narrow(0, patch.first, patch.rows);
+    uint64_t hash = hash_bytes({static_cast<const char*>(pixels.const_data_ptr()), pixels.nbytes()});
+    for (const PlanePick& pick : own_picks({id}))
+      hash = hash_bytes(
+          fmt::format("{} {} {} {} {}", pick.depth - log.top, pick.dip, pick.azimuth, pick.name, log.diameter), hash);
+    inspections.push_back({hash});
+  }
+  return inspections;
+}
+
+void LogSet::settle(const Splits& splits, const SampleIds& offered) {
+  std::set<std::string> classes;
+  for (const PlanePick& pick : own_picks(offered)) classes.insert(pick.name);
+  config.data.classes.settle({classes.begin(), classes.end()});
+  for (const Log& log : logs_) {
+    for (const PlanePick& pick : log.between(0, static_cast<double>(log.pixels.size(0)))) {
+      static_cast<void>(label_of(pick.name, fmt::format("{} at {} m", log.name, pick.depth)));
+      if (own_data_ && convert_dip(pick.dip, log.diameter, *options_.diameter) > options_.max_dip + 1e-9)
+        options_.scope()["max_dip"].refuse(fmt::format("{} has a dip of {} at {} m", log.name, pick.dip, pick.depth));
+    }
+  }
+  check_queries(splits);
+  if (splits[Split::kTrain].empty()) return;
+  check_trained_classes(class_counts(splits[Split::kTrain]));
+  noise_ = make_noise(options_.patch_rows * *options_.columns + (1 << 18), seed).to(device);
+}
+
+int64_t LogSet::most_objects(int64_t id) const {
+  const Patch& patch = patches_[id];
+  const bool moves = shifts(config.steps);
+  size_t most = 0;
+  for (int64_t first = moves ? patch.highest : patch.first; first <= (moves ? patch.lowest : patch.first); ++first)
+    most = std::max(
+        most, logs_[patch.log].between(static_cast<double>(first), static_cast<double>(first + patch.rows)).size());
+  return static_cast<int64_t>(most);
+}
+
+std::vector<PlanePick> LogSet::own_picks(const SampleIds& ids) const {
+  std::vector<PlanePick> picks;
+  for (const int64_t id : ids) {
+    const Log& log = logs_[patches_[id].log];
+    for (const PlanePick& pick : log.between(patches_[id].own_from, patches_[id].own_until))
+      picks.emplace_back(pick).well = log.name;
+  }
+  return picks;
+}
+
+std::vector<int64_t> LogSet::class_counts(const SampleIds& ids) const {
+  std::vector<int64_t> counts(config.data.classes->size());
+  for (const PlanePick& pick : own_picks(ids)) ++counts[label_of(pick.name, pick.well)];
+  return counts;
+}
+
+Json LogSet::describe() const {
+  return {{"classes", *config.data.classes},
+          {"grid",
+           {{"depth_step", *options_.depth_step},
+            {"patch_rows", options_.patch_rows},
+            {"patch_stride", *options_.patch_stride},
+            {"diameter", *options_.diameter},
+            {"max_dip", options_.max_dip}}}};
+}
+
+Json LogSet::totals(const SampleIds& ids) const {
+  std::set<std::string> wells;
+  int64_t most = 0;
+  for (const int64_t id : ids) {
+    wells.insert(logs_[patches_[id].log].name);
+    most = std::max(most, most_objects(id));
+  }
+  return {
+      {"wells", wells}, {"picks", own_picks(ids).size()}, {"most_picks", most}, {"class_counts", class_counts(ids)}};
+}
+
+std::string LogSet::summary() const {
+  const auto& classes = *config.data.classes;
+  return fmt::format("patches of {} x {} px ({:.2f} m) from {}; sinusoids of {} ({})", *options_.columns,
+                     options_.patch_rows, *options_.depth_step * static_cast<double>(options_.patch_rows),
+                     counted(std::ssize(logs_), "log"), counted(std::ssize(classes), "class", "classes"),
+                     list_some(classes, 5));
+}
+
+Geometry LogSet::geometry() const {
+  const SinusoidLossConfig& loss = config.sinusoid;
+  return {{{loss.depth}, {loss.dip}, {loss.azimuth, loss.periodic}}, device};
+}
+
+double LogSet::convert_dip(double dip, double from_diameter, double to_diameter) {
+  constexpr double kDegree = std::numbers::pi / 180;
+  return from_diameter == to_diameter ? dip
+                                      : std::atan(std::tan(dip * kDegree) * from_diameter / to_diameter) / kDegree;
+}
+
+TensorMap LogSet::load(const Pick& pick) const {
+  const auto [height, width] = largest_canvas();
+  const int64_t count = std::ssize(pick.ids);
+  const Tensor pixels = at::full({count, height, width}, NAN, at::kHalf);
+  std::vector<std::vector<Object>> objects(count);
+  std::vector<int64_t> sizes, moves;
+  std::vector<double> tones;
+  for (int64_t i = 0; i < count; ++i) {
+    const Patch& patch = patches_[pick.ids[i]];
+    const Log& log = logs_[patch.log];
+    const PatchView view = pick.position ? augment(PatchView{}, config.steps, seed, *pick.position + i) : PatchView{};
+    const int64_t shift = std::llround(view.shift * static_cast<double>(*options_.patch_stride));
+    const int64_t first = std::clamp(patch.first + shift, patch.highest, patch.lowest);
+    const auto roll = static_cast<int64_t>(view.turn * static_cast<double>(width));
+    std::memcpy(pixels[i].data_ptr(), log.pixels[first].const_data_ptr(), patch.rows * width * pixels.element_size());
+    const auto top = static_cast<double>(first), rows = static_cast<double>(patch.rows);
+    for (const PlanePick& plane : log.between(top, top + rows)) {
+      const double azimuth = (view.mirrored ? -plane.azimuth : plane.azimuth) / 360 +
+                             static_cast<double>(roll) / static_cast<double>(width);
+      objects[i].push_back({label_of(plane.name, log.name),
+                            {(plane.depth - log.depth_at(top)) / (rows * log.step),
+                             convert_dip(plane.dip, log.diameter, *options_.diameter) / options_.max_dip,
+                             azimuth - std::floor(azimuth)}});
+    }
+    sizes.insert(sizes.end(), {patch.rows, width});
+    // Column c of the view is column start + direction * c of the log.
+    moves.insert(moves.end(), {view.mirrored ? roll - 1 : -roll, view.mirrored ? -1 : 1,
+                               static_cast<int64_t>(view.noise_key % (1 << 18))});
+    tones.insert(tones.end(), {view.gain, view.offset, view.blur, view.noise});
+  }
+  TensorMap loaded{{"images", pixels}};
+  if (std::ranges::any_of(pick.ids, [&](int64_t id) { return patches_[id].rows < options_.patch_rows; }))
+    loaded["sizes"] = at::tensor(sizes).view({-1, 2});
+  if (pick.position)
+    loaded.merge(TensorMap{{"moves", at::tensor(moves).view({count, 3, 1, 1})},
+                           {"tones", at::tensor(tones).view({count, 4, 1, 1}).to(at::kFloat)}});
+  add_targets(loaded, pick, objects);
+  return loaded;
+}
+
+TensorMap LogSet::prepare(const TensorMap& loaded) const {
+  TensorMap batch = loaded;
+  Tensor x = loaded.at("images").to(at::kFloat);
+  if (batch.contains("moves")) {
+    const std::vector<Tensor> moves = batch.extract("moves").mapped().unbind(1),
+                              tones = batch.extract("tones").mapped().unbind(1);
+    const auto count_to = [&](int64_t end) { return at::arange(end, moves[0].options()); };
+    x = x.gather(2, (moves[0] + moves[1] * count_to(x.size(2))).remainder(x.size(2)).expand_as(x));
+    const Tensor blurred = sum_around(x.nan_to_num()) / sum_around(x.isfinite().type_as(x));
+    const Tensor noise = noise_.take(moves[2] + count_to(x.size(1) * x.size(2)).view_as(x[0]));
+    x = (x + tones[2] * (blurred - x)) * tones[0] + tones[1] + tones[3] * noise;  // Gaps stay NaN.
+  }
+  batch["images"] = x.nan_to_num().unsqueeze(1).expand({-1, 3, -1, -1});
+  return batch;
+}
+
+}  // namespace lockstep::detection

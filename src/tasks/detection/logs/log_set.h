@@ -1,0 +1,68 @@
+#pragma once
+
+#include "tasks/detection/config.h"
+#include "tasks/detection/logs/wells.h"
+
+namespace lockstep::detection {
+
+/// Borehole logs, as overlapping patches. A sinusoid's place is its depth in the patch, its dip and its azimuth.
+/// log_results.cpp has what is done with predictions.
+class LogSet : public ObjectSet {
+ public:
+  LogSet(Config& config, const DataRequest& request);
+
+  std::vector<Sample> list(const fs::path& root) override;
+  std::vector<Inspection> inspect(const SampleIds& ids, int64_t threads) override;
+  void settle(const Splits& splits, const SampleIds& offered) override;
+  [[nodiscard]] Json describe() const override;
+  [[nodiscard]] Json totals(const SampleIds& ids) const override;
+  [[nodiscard]] std::string summary() const override;
+  void place(const SampleIds& /*ids*/, int64_t /*budget*/, int64_t /*threads*/) override {}  // A patch is one copy.
+  [[nodiscard]] TensorMap load(const Pick& pick) const override;
+  [[nodiscard]] TensorMap prepare(const TensorMap& loaded) const override;
+
+  [[nodiscard]] Geometry geometry() const override;
+  [[nodiscard]] Canvas largest_canvas() const override { return {options_.patch_rows, *options_.columns}; }
+  [[nodiscard]] bool coincide(const Place& a, const Place& b) const override;
+  [[nodiscard]] Json score(const Findings& findings) const override;
+  [[nodiscard]] fs::path write(const fs::path& folder, const Findings& findings) const override;
+  [[nodiscard]] std::vector<std::string> result_files() const override { return {"predictions.csv", "truth.csv"}; }
+  void draw(const fs::path& folder, const Findings& findings) const override;
+
+ private:
+  /// A well whose `step` is that of its resampled `pixels`.
+  struct Log : Well {
+    Tensor pixels;
+
+    [[nodiscard]] double depth_at(double row) const { return top + row * step; }
+    [[nodiscard]] std::span<const PlanePick> between(double first_row, double end_row) const;
+  };
+
+  struct Patch {
+    size_t log;
+    int64_t first, rows;
+    int64_t highest, lowest;     ///< The first rows that it may shift to, within its section.
+    double own_from, own_until;  ///< The rows to which no other patch's centre is nearer.
+  };
+
+  [[nodiscard]] int64_t most_objects(int64_t id) const override;
+  [[nodiscard]] std::string name(int64_t id) const override;
+
+  void settle_grid(const DataConfig& data);
+  void cut_section(int64_t begin, int64_t end);
+  [[nodiscard]] std::vector<PlanePick> own_picks(const SampleIds& ids) const;
+  [[nodiscard]] std::vector<PlanePick> kept_picks(const Findings& findings) const;
+  [[nodiscard]] std::vector<int64_t> class_counts(const SampleIds& ids) const;
+
+  /// The dip that gives the same trace in a hole of another width.
+  static double convert_dip(double dip, double from_diameter, double to_diameter);
+
+  LogsConfig& options_;
+  bool own_data_;
+  std::map<fs::path, std::vector<Well>> found_early_;
+  std::vector<Log> logs_;
+  std::vector<Patch> patches_;
+  Tensor noise_;
+};
+
+}  // namespace lockstep::detection

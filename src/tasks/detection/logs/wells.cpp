@@ -1,0 +1,142 @@
+#include "tasks/detection/logs/wells.h"
+
+#include "core/console.h"
+#include "core/error.h"
+#include "core/text.h"
+#include "formats/archive.h"
+#include "formats/arrays.h"
+#include "formats/image/image.h"
+
+namespace lockstep::detection {
+namespace {
+
+bool is_array(const File& file) { return lowercase(file.name).ends_with(".npy"); }
+bool is_well_table(const File& file) { return lowercase(fs::path(file.name).filename().string()) == "wells.csv"; }
+
+/// The files that lie directly in a folder, by their names in lower case.
+using Siblings = std::map<std::string, File>;
+
+const File& find_log(const Siblings& siblings, const File& table, const std::string& well) {
+  std::vector<const File*> logs;
+  for (const auto& [name, file] : siblings) {
+    const bool fits = name == lowercase(well) || fs::path(name).stem() == lowercase(well);
+    if (fits && (is_array(file) || has_image_extension(name))) logs.push_back(&file);
+  }
+  if (logs.empty())
+    throw InputError("{} lists '{}', but no {}.npy or image of that name lies beside it", table.name, well, well);
+  if (logs.size() > 1)
+    throw InputError("{}: '{}' could be {} or {}; give its ending", table.name, well, logs[0]->name, logs[1]->name);
+  return *logs[0];
+}
+
+void add_picks(std::vector<Well>& wells, const Siblings& siblings) {
+  const bool shared = siblings.contains("picks.csv");
+  for (const PlanePick& pick : shared ? read_picks(siblings.at("picks.csv"), wells.size() == 1 ? wells[0].name : "")
+                                      : std::vector<PlanePick>{}) {
+    const auto well =
+        std::ranges::find(wells, lowercase(pick.well), [](const Well& one) { return lowercase(one.name); });
+    if (pick.well.empty())
+      throw InputError("{} needs a column 'well', since there are several logs", siblings.at("picks.csv").name);
+    if (well == wells.end())
+      throw InputError("{} has picks of '{}', which wells.csv does not list", siblings.at("picks.csv").name, pick.well);
+    well->picks.push_back(pick);
+  }
+  for (Well& well : wells) {
+    const auto own = siblings.find(lowercase(well.name) + ".csv");
+    if (own != siblings.end() && !well.picks.empty())
+      throw InputError("both {} and picks.csv have picks of {}; keep one", own->second.name, well.name);
+    if (own != siblings.end()) well.picks = read_picks(own->second, well.name);
+    if (own == siblings.end() && !shared)
+      throw InputError("{} has no picks: neither {}.csv nor picks.csv lies beside it", well.log.name, well.name);
+    if (well.picks.empty()) warn("there are no picks of {}, so it counts as having no planes", well.name);
+    std::ranges::stable_sort(well.picks, {}, &PlanePick::depth);
+  }
+}
+
+std::vector<Well> read_folder(const File& table, const std::vector<File>& files, bool with_picks) {
+  const fs::path folder = fs::path(table.name).parent_path();
+  Siblings siblings;
+  for (const File& file : files) {
+    if (fs::path(file.name).parent_path() == folder)
+      siblings.emplace(lowercase(fs::path(file.name).filename().string()), file);
+  }
+  std::vector<Well> wells;
+  for (WellRow& row : read_well_rows(table)) {
+    const File& log = find_log(siblings, table, row.name);
+    row.name = fs::path(log.name).stem();
+    if (!row.split) row.split = split_named(folder.filename().string());
+    wells.push_back({row, log});
+  }
+  if (with_picks) add_picks(wells, siblings);
+  for (const auto& [name, file] : siblings) {
+    if (is_array(file) && std::ranges::count(wells, file.name, [](const Well& well) { return well.log.name; }) == 0)
+      warn("leaving out {}, which {} does not list", file.name, table.name);
+  }
+  return wells;
+}
+
+}  // namespace
+
+bool holds_logs(const fs::path& root) {
+  if (!fs::exists(root)) return false;
+  const std::vector<File> files = list_files(root);
+  return std::ranges::any_of(files, is_well_table) ||
+         (std::ranges::any_of(files, is_array) && std::ranges::none_of(files, has_image_extension, &File::name));
+}
+
+std::vector<Well> find_wells(const fs::path& root, bool with_picks) {
+  const bool alone = fs::is_regular_file(root) && !is_archive(root);
+  std::vector<File> files = list_files(alone ? fs::absolute(root).parent_path() : root);
+  if (alone) std::erase_if(files, [](const File& file) { return file.name.find('/') != std::string::npos; });
+  std::vector<Well> wells;
+  for (const File& file : files) {
+    if (is_well_table(file)) std::ranges::move(read_folder(file, files, with_picks), std::back_inserter(wells));
+  }
+  if (alone && !is_well_table({root})) {
+    std::erase_if(wells, [&](const Well& well) { return well.log.name != root.filename(); });
+    for (Well& well : wells) well.split.reset();
+  }
+  if (!wells.empty()) return wells;
+  throw InputError(
+      "{}: a log needs a row in a wells.csv beside it, with its name, and its top depth, row step and diameter in "
+      "metres:\n"
+      "  well,top,step,diameter\n  {},2450.0,0.00254,0.216",
+      root.string(), alone ? root.stem().string() : "NAME");
+}
+
+Tensor decode_log(const File& file, const std::vector<double>& gap_values) {
+  const Tensor stored = naming(file.name, [&] {
+    const Tensor values =
+        is_array(file) ? parse_npy(file.read()).numbers : decode_image(file.read()).to(at::kFloat).mean(2);
+    if (values.defined() && values.dim() == 2 && std::min(values.size(0), values.size(1)) >= 2) return values;
+    throw InputError("a log is an array of numbers, with a row a depth and a column a direction");
+  });
+  const Tensor log = stored.to(at::kFloat).contiguous();
+  log.masked_fill_(log.isinf(), NAN);
+  for (const double value : gap_values) log.masked_fill_(log == static_cast<float>(value), NAN);
+  if (log.isnan().all().item<bool>()) throw InputError("{} has nothing but gaps", file.name);
+  return log;
+}
+
+Tensor standardise_log(const Tensor& log, int64_t rows, int64_t columns) {
+  Tensor values = log;
+  if (rows != log.size(0) || columns != log.size(1)) {
+    const auto resize = [&](const Tensor& map) {
+      return at::_upsample_bilinear2d_aa(map.unsqueeze(0).unsqueeze(0), {rows, columns}, false)[0][0];
+    };
+    const Tensor weights = resize(log.isfinite().to(at::kFloat));
+    values = (resize(log.nan_to_num()) / weights).masked_fill_(weights < 0.5, NAN);
+  }
+  // A plain loop, because the last bits of ATen's sums depend on the number of threads.
+  const std::span all(values.const_data_ptr<float>(), values.numel());
+  double count = 0, sum = 0, squares = 0;
+  for (const double value : all) {
+    if (!std::isnan(value)) std::tie(count, sum) = std::pair(count + 1, sum + value);
+  }
+  const double mean = sum / count;
+  for (const double value : all) squares += std::isnan(value) ? 0 : (value - mean) * (value - mean);
+  constexpr double kFurthest = 8;  // Deviations; spikes are common.
+  return ((values - mean) / (squares > 0 ? std::sqrt(squares / count) : 1)).clamp(-kFurthest, kFurthest).to(at::kHalf);
+}
+
+}  // namespace lockstep::detection

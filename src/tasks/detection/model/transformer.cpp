@@ -1,0 +1,104 @@
+#include "tasks/detection/model/transformer.h"
+
+#include <cmath>
+
+#include "kernels/dropout.h"
+
+namespace lockstep::detection {
+namespace {
+
+constexpr double kLayerNormEpsilon = 1e-5;
+
+}  // namespace
+
+Transformer::Transformer(const TransformerConfig& config) : config_(config) {
+  for (int64_t i = 0; i < config.encoder_layers; ++i)
+    encoder_.push_back(add_block(fmt::format("encoder.layers.{}.", i), {"self_attn"}));
+  if (config.pre_norm) encoder_norm_ = layer_norm(*this, "encoder.norm", config.width, kLayerNormEpsilon);
+  for (int64_t i = 0; i < config.decoder_layers; ++i)
+    decoder_.push_back(add_block(fmt::format("decoder.layers.{}.", i), {"self_attn", "multihead_attn"}));
+  decoder_norm_ = layer_norm(*this, "decoder.norm", config.width, kLayerNormEpsilon);
+  for (const Tensor& matrix : parameters()) {
+    if (matrix.dim() < 2) continue;
+    const double bound = std::sqrt(6.0 / static_cast<double>(matrix.size(0) + matrix.size(1)));  // Xavier's.
+    matrix.detach().uniform_(-bound, bound);
+  }
+}
+
+Transformer::Block Transformer::add_block(const std::string& path, const std::vector<const char*>& attentions) {
+  const int64_t width = config_.width;
+  std::vector<Attention> added;
+  for (const char* name : attentions) {
+    const auto module = add_container(*this, path + name);
+    added.push_back({module->register_parameter("in_proj_weight", at::empty({3 * width, width})),
+                     module->register_parameter("in_proj_bias", at::zeros(3 * width)),
+                     Affine(*module, "out_proj", {width, width})});
+    added.back().out.bias.detach().zero_();
+  }
+  Block block{added, Affine(*this, path + "linear1", {config_.ffn_width, width}),
+              Affine(*this, path + "linear2", {width, config_.ffn_width})};
+  for (size_t i = 0; i <= added.size(); ++i)
+    block.norms.push_back(layer_norm(*this, fmt::format("{}norm{}", path, i + 1), width, kLayerNormEpsilon));
+  return block;
+}
+
+Tensor Transformer::drop(const Tensor& x) const { return is_training() ? dropout_rows(x, config_.dropout) : x; }
+
+Tensor Transformer::residual(const Layer& norm, const Tensor& x, const Layer& sublayer) const {
+  return config_.pre_norm ? x + drop(sublayer(norm(x))) : norm(x + drop(sublayer(x)));
+}
+
+Tensor Transformer::feed_forward(const Block& block, const Tensor& x) const {
+  return residual(block.norms.back(), x, [&](const Tensor& y) { return block.down(drop(block.up(y).relu())); });
+}
+
+Tensor Transformer::attend(const Attention& layer, const Tensor& query, const Tensor& key, const Tensor& value,
+                           const Tensor& seen) const {
+  // Queries and keys that come from the same tensor take one product.
+  const int64_t width = config_.width;
+  const auto rows = query.is_same(key) ? std::vector{2 * width, width} : std::vector{width, width, width};
+  const std::vector<Tensor> weights = layer.weight.split_with_sizes(rows), biases = layer.bias.split_with_sizes(rows);
+  std::vector<Tensor> parts{at::linear(query, weights[0], biases[0])};
+  if (query.is_same(key)) {
+    parts = parts[0].chunk(2, 2);
+  } else {
+    parts.push_back(at::linear(key, weights[1], biases[1]));
+  }
+  parts.push_back(at::linear(value, weights.back(), biases.back()));
+  for (Tensor& part : parts) part = part.unflatten(2, {config_.heads, width / config_.heads}).transpose(1, 2);
+  const Tensor mixed = at::scaled_dot_product_attention(parts[0], parts[1], parts[2],
+                                                        seen.defined() ? std::optional(seen) : std::nullopt,
+                                                        is_training() ? config_.dropout : 0);
+  return layer.out(mixed.transpose(1, 2).flatten(2));
+}
+
+Tensor Transformer::encode(const Image& image) const {
+  Tensor x = image.tokens;
+  for (const Block& block : encoder_) {
+    x = residual(block.norms[0], x, [&](const Tensor& y) {
+      const Tensor placed = y + image.positions;
+      return attend(block.attentions[0], placed, placed, y, image.seen);
+    });
+    x = feed_forward(block, x);
+  }
+  return encoder_norm_ ? encoder_norm_(x) : x;
+}
+
+Tensor Transformer::decode(const Image& memory, const Tensor& queries) const {
+  const Tensor keys = memory.tokens + memory.positions;
+  Tensor x = queries.new_zeros({keys.size(0), queries.size(0), queries.size(1)});
+  std::vector<Tensor> states;
+  for (const Block& block : decoder_) {
+    x = residual(block.norms[0], x, [&](const Tensor& y) {
+      const Tensor placed = y + queries;
+      return attend(block.attentions[0], placed, placed, y, {});
+    });
+    x = residual(block.norms[1], x, [&](const Tensor& y) {
+      return attend(block.attentions[1], y + queries, keys, memory.tokens, memory.seen);
+    });
+    states.push_back(x = feed_forward(block, x));
+  }
+  return decoder_norm_(at::stack(states));
+}
+
+}  // namespace lockstep::detection

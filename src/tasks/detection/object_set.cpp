@@ -1,0 +1,72 @@
+#include "tasks/detection/object_set.h"
+
+#include "core/console.h"
+#include "core/text.h"
+#include "tasks/detection/config.h"
+
+namespace lockstep::detection {
+
+void ObjectSet::check_scorable(const std::string& metric, Split split, const SampleIds& ids) const {
+  if (metric == "loss" || std::ranges::any_of(ids, [&](int64_t id) { return most_objects(id) > 0; })) return;
+  throw InputError("the {} split has no objects, so {} cannot be measured on it", name_of(split), metric);
+}
+
+void ObjectSet::check_queries(const Splits& splits) {
+  const TransformerConfig& model = config.model.transformer;
+  for (const Split split : kSplits) {
+    std::vector<std::string> crowded;
+    int64_t most = 1;
+    for (const int64_t id : splits[split]) {
+      most = std::max(most, most_objects(id));
+      if (most_objects(id) > model.queries) crowded.push_back(fmt::format("{} ({})", name(id), most_objects(id)));
+    }
+    if (split == Split::kTrain) most_in_training_ = most;
+    if (crowded.empty()) continue;
+    const std::string problem = fmt::format("{} more objects than the model's {}: {}",
+                                            counted(std::ssize(crowded), "sample has", "samples have"),
+                                            counted(model.queries, "query", "queries"), list_some(crowded, 5));
+    if (split == Split::kTrain) model.scope()["queries"].refuse(fmt::format("{}; set it to {} or more", problem, most));
+    warn("in the {} split, {}", name_of(split), problem);
+  }
+}
+
+int64_t ObjectSet::label_of(const std::string& name, const std::string& sample) const {
+  const std::vector<std::string>& classes = *config.data.classes;
+  const auto found = std::ranges::find(classes, name);
+  if (found != classes.end()) return found - classes.begin();
+  throw InputError("{} has the class '{}', which the model is not trained on; {}", sample, name,
+                   suggest(name, classes));
+}
+
+void ObjectSet::check_trained_classes(const std::vector<int64_t>& counts) const {
+  std::vector<std::string> absent;
+  std::map<std::string, std::string> by_spelling;
+  for (size_t k = 0; k < counts.size(); ++k) {
+    const std::string& name = config.data.classes->at(k);
+    if (counts[k] == 0) absent.push_back(name);
+    if (const auto [other, is_new] = by_spelling.try_emplace(lowercase(name), name); !is_new)
+      warn("'{}' and '{}' are two classes; rename one if they are the same", other->second, name);
+  }
+  if (absent.size() == counts.size()) throw InputError("the training data has no labelled objects");
+  if (!absent.empty()) warn("no training sample has the class {}", list_some(absent, 8));
+}
+
+void ObjectSet::add_targets(TensorMap& loaded, const Pick& pick,
+                            const std::vector<std::vector<Object>>& objects) const {
+  if (!pick.position) loaded["id"] = at::tensor(pick.ids);
+  if (!labelled) return;
+  int64_t room = pick.position ? most_in_training_ : 1;
+  for (const auto& some : objects) room = std::max(room, std::ssize(some));
+  const int64_t count = std::ssize(objects), size = config.geometry.size();
+  auto labels = (loaded["labels"] = at::zeros({count, room}, at::kLong)).accessor<int64_t, 2>();
+  auto places = (loaded["places"] = at::full({count, room, size}, 0.5, at::kDouble)).accessor<double, 3>();
+  auto counts = (loaded["counts"] = at::zeros(count, at::kLong)).accessor<int64_t, 1>();
+  for (int64_t i = 0; i < count; ++i) {
+    for (const Object& object : objects[i]) {
+      labels[i][counts[i]] = object.label;
+      std::copy_n(object.place.begin(), size, &places[i][counts[i]++][0]);
+    }
+  }
+}
+
+}  // namespace lockstep::detection

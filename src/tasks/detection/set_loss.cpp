@@ -1,0 +1,56 @@
+#include "tasks/detection/set_loss.h"
+
+#include "kernels/assignment.h"
+
+namespace lockstep::detection {
+
+std::vector<std::string> SetLoss::terms() const {
+  std::vector<std::string> names{"class", "distance"};
+  if (geometry_.is_box()) names.emplace_back("giou");
+  return names;
+}
+
+Tensor SetLoss::count(const Targets& targets, int64_t queries) {
+  const Tensor matched = targets.counts.clamp_max(queries);
+  return at::stack({targets.counts, matched, queries - matched}, 1);
+}
+
+Tensor SetLoss::costs(const Guesses& guesses, const Targets& targets) const {
+  const at::NoGradGuard no_grad;
+  const Tensor guessed = guesses.places.unsqueeze(2), wanted = targets.places.unsqueeze(2);
+  const Tensor rows = targets.labels.unsqueeze(2).expand({guessed.size(0), -1, -1, guessed.size(3)});
+  Tensor total = guesses.logits.softmax(3).transpose(2, 3).gather(2, rows) * -config_.costs.label;
+  total.add_(geometry_.distance(guessed, wanted, false), config_.costs.distance);
+  if (geometry_.is_box()) total.sub_(generalised_iou(guessed, wanted), config_.costs.giou);
+  return total;
+}
+
+SetLoss::Sums SetLoss::sum(const Guesses& guesses, const Targets& targets) const {
+  const c10::impl::ExcludeDispatchKeyGuard full_precision(c10::autocast_dispatch_keyset);
+  const Tensor match = assign(costs(guesses, targets), targets.counts);
+  const Tensor spare = match < 0, index = match.clamp_min(0);
+  const int64_t layers = match.size(0), no_object = guesses.logits.size(3) - 1;
+  const Tensor labels = targets.labels.expand({layers, -1, -1}).gather(2, index).masked_fill(spare, no_object);
+  const Tensor places =
+      targets.places.expand({layers, -1, -1, -1}).gather(2, index.unsqueeze(3).expand_as(guesses.places));
+
+  Tensor surprise =
+      at::cross_entropy_loss(guesses.logits.flatten(0, 2), labels.flatten(), {}, at::Reduction::None).view_as(labels);
+  // The floor keeps the gradient finite where p is 1 and gamma is below 1.
+  if (config_.name == "focal") surprise = surprise * (-at::expm1(-surprise)).clamp_min(1e-30).pow(config_.gamma);
+  const Tensor matched = spare.logical_not().type_as(surprise);
+  std::vector<Tensor> terms{surprise * matched.masked_fill(spare, config_.no_object_weight),
+                            geometry_.distance(guesses.places, places, config_.distance == "l2") * matched};
+  if (geometry_.is_box()) terms.push_back((1 - generalised_iou(guesses.places, places)) * matched);
+  return {at::stack(terms, 3).sum(at::IntArrayRef{0, 2}), labels};
+}
+
+Tensor SetLoss::normalise(const Tensor& sums, const Tensor& counts) const {
+  const std::vector<Tensor> totals = counts.type_as(sums).unbind();
+  const Tensor objects = totals[0].clamp_min(1);
+  const Tensor factors = at::stack({config_.weights.label / totals[1].add(totals[2], config_.no_object_weight),
+                                    config_.weights.distance / objects, config_.weights.giou / objects});
+  return sums * factors.narrow(0, 0, sums.size(0));
+}
+
+}  // namespace lockstep::detection

@@ -1,0 +1,69 @@
+// DETR's loss: each object is matched to one query, and all other queries should say "no object".
+#pragma once
+
+#include "tasks/detection/geometry.h"
+#include "tasks/detection/model/detr.h"
+
+namespace lockstep::detection {
+
+struct TermWeights : Section {
+  using Section::Section;
+
+  double label = option("class", 1.0, at_least(0), "Of the class.");
+  double distance = option("distance", 5.0, at_least(0), "Of the distance between the boxes or sinusoids.");
+  double giou = option("giou", 2.0, at_least(0), "Of the overlap of the boxes.");
+};
+
+struct SetLossConfig : Section {
+  using Section::Section;
+
+  std::string name =
+      option<std::string>("name", "cross_entropy", one_of({"cross_entropy", "focal"}), "The loss of the class.");
+  double gamma = option("gamma", 2.0, within(0, 100), "The focal loss multiplies by (1 - p) to this power.");
+  double no_object_weight =
+      option("no_object_weight", 0.1, within(1e-6, 1e6), "Weight in the class loss of a query that has no object.");
+  std::string distance =
+      option<std::string>("distance", "l1", one_of({"l1", "l2"}),
+                          "Absolute or squared differences, in the loss. Matching takes absolute ones.");
+  bool auxiliary = option("auxiliary", true, {}, "Add the losses of all decoder layers, not only the last one's.");
+  TermWeights weights{scope()["weights"]}, costs{scope()["costs"]};
+};
+
+/// The objects of N images, each padded to T.
+struct Targets {
+  explicit Targets(const TensorMap& batch)
+      : labels(batch.at("labels")), places(batch.at("places")), counts(batch.at("counts")) {}
+
+  Tensor labels;  ///< [N, T]
+  Tensor places;  ///< [N, T, K]. The padding must be boxes with an area.
+  Tensor counts;  ///< [N]
+};
+
+class SetLoss {
+ public:
+  SetLoss(const SetLossConfig& config, Geometry geometry) : config_(config), geometry_(std::move(geometry)) {}
+
+  [[nodiscard]] std::vector<std::string> terms() const;
+
+  /// [N, 3]: each image's objects, its matched queries and its other queries.
+  static Tensor count(const Targets& targets, int64_t queries);
+
+  /// [layers, N, T, queries]
+  [[nodiscard]] Tensor costs(const Guesses& guesses, const Targets& targets) const;
+
+  struct Sums {
+    Tensor terms;   ///< [N, terms], over all layers, with no weights or denominators.
+    Tensor labels;  ///< [layers, N, queries]: the class that each query should say.
+  };
+
+  [[nodiscard]] Sums sum(const Guesses& guesses, const Targets& targets) const;
+
+  /// [terms], weighted, from the sums [terms] of some images and the counts [3] of all.
+  [[nodiscard]] Tensor normalise(const Tensor& sums, const Tensor& counts) const;
+
+ private:
+  const SetLossConfig& config_;
+  Geometry geometry_;
+};
+
+}  // namespace lockstep::detection
