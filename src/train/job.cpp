@@ -80,6 +80,11 @@ Job::Job(RunConfig& config, const Device& device, const Placement& placement, St
   if (!other) settle_metrics(config, !catalog.splits()[Split::kVal].empty());
   if (pretrained) loaded = load_pretrained(*pretrained, task->translate(pretrained->tensors), model.weights());
   pretrained.reset();
+  for (const auto& entry : task->model().named_parameters()) {
+    if (!loaded || entry.value().requires_grad() || std::ranges::count(loaded->reset, entry.key()) == 0) continue;
+    config.model.scope()["pretrained"].refuse(fmt::format(
+        "{} has nothing that fits {}, which is frozen and so would stay random", loaded->source, entry.key()));
+  }
 }
 
 void Job::check_trainable() const {

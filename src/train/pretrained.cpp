@@ -23,6 +23,7 @@ bool is_local(const std::string& text, const fs::path& path) {
 
 /// Takes what a stored config says: lockstep's, timm's or that of Hugging Face's transformers.
 void read_description(const Json& config, Pretrained& weights) {
+  weights.description = config;
   for (const char* section : {"data", "pretrained_cfg"}) {
     const Json entries = config.value(section, Json::object());
     if (entries.value("mean", Json()).is_array()) entries.at("mean").get_to(weights.mean);

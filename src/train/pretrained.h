@@ -38,7 +38,8 @@ struct Pretrained {
 
   std::string name;
   TensorMap tensors;
-  std::vector<std::string> classes;  ///< Empty if the source does not name them.
+  Json description = Json::object();  ///< The config that came with them.
+  std::vector<std::string> classes;   ///< Empty if the source does not name them.
   std::vector<double> mean{0.485, 0.456, 0.406}, deviation{0.229, 0.224, 0.225};  ///< ImageNet's, unless it says.
 };
 

@@ -19,14 +19,14 @@ TINY_DETR = {
 }
 
 
-def scenes(count, seed=0, size=None):
+def scenes(count, seed=0, size=None, sides=(6, 20)):
     """(name, pixels, [(class, left, top, width, height)]). Some have no object. Sizes differ unless one is given."""
     random = np.random.default_rng(seed)
     for number in range(count):
         height, width = size or random.integers(40, 72, 2).tolist()
         pixels, objects = random.integers(0, 60, (height, width, 3), dtype=np.uint8), []
         for k in range((number + 1) % 4):
-            w, h = random.integers(6, 20, 2).tolist()
+            w, h = random.integers(*sides, 2).tolist()
             x, y = random.integers(0, [width - w, height - h]).tolist()
             pixels[y : y + h, x : x + w] = COLOURS[k % 2]
             objects.append((k % 2, x, y, w, h))

@@ -54,12 +54,45 @@ def save_yolo_polygons_in_lists(folder, **splits):
     )
 
 
+def save_darknet(folder, **splits):
+    put(folder / "obj.names", "\n".join(CLASSES))
+    for split, some in splits.items():
+        put(folder / f"{split}.txt", "".join(f"data/obj/{name}.png\n" for name, *_ in some))
+        for name, pixels, objects in some:
+            put(folder / f"obj/{name}.txt", yolo_of(pixels, objects))
+            put(folder / f"obj/{name}.png", pixels)
+    return folder
+
+
+def save_yolo_poses(folder, **splits):
+    for labels in save_yolo(folder, **splits).glob("*/labels/*"):
+        put(labels, labels.read_text().replace("\n", " 0.1 0.1 2 0.9 0.9 2\n"))
+    return put(folder / "data.yaml", (folder / "data.yaml").read_text() + "kpt_shape: [2, 3]\n")
+
+
+def save_voc_in_subfolders(folder, **splits):
+    return save_voc(
+        folder, **{split: [(f"cam/{name}", *rest) for name, *rest in some] for split, some in splits.items()}
+    )
+
+
 def save_zipped_coco(folder, **splits):
     return shutil.make_archive(folder, "zip", save_coco(folder / "inner", **splits).parent)
 
 
 @pytest.mark.parametrize(
-    "save", [save_coco, save_zipped_coco, save_voc, save_voc_beside, save_yolo, save_yolo_polygons_in_lists]
+    "save",
+    [
+        save_coco,
+        save_zipped_coco,
+        save_voc,
+        save_voc_beside,
+        save_voc_in_subfolders,
+        save_yolo,
+        save_yolo_polygons_in_lists,
+        save_darknet,
+        save_yolo_poses,
+    ],
 )
 def test_every_layout_gives_the_same_boxes(tmp_path, save):
     config = tiny_detr(save(tmp_path / "data", **SPLITS))
@@ -94,6 +127,15 @@ def test_voc_may_count_from_1_and_its_difficult_boxes_are_not_scored(tmp_path):
     assert list(result("eval", tmp_path / "run")["metrics"]["by_class"]) == ["cell"]
 
 
+def test_results_within_a_set_are_not_read_as_labels_and_lost_labels_are_named(tmp_path):
+    config = tiny_detr(save_yolo(tmp_path, **SPLITS))
+    train(tmp_path / "run", config, WRAP)
+    (tmp_path / "train/images/s0-00.png").rename(tmp_path / "train/images/s0-00.heic")
+    told = result("check", config)
+    assert told["splits"]["train"]["samples"] == 5
+    assert "1 label file with no image that can be read: train/labels/s0-00.txt" in told["warnings"][0]
+
+
 def changed_coco(key, index, **changes):
     whole = coco_of(SPLITS["train"])
     whole[key][index] |= changes
@@ -122,6 +164,10 @@ COCO_FILE, FIRST = "annotations/instances_train2017.json", SPLITS["train"][0]
         (save_voc, "Annotations/s0-00.xml", voc_of(FIRST[2]).replace(".0<", ",5<"), "needs a number as bndbox/xmin"),
         (save_voc, "Annotations/s1-00.xml", voc_of(FIRST[2]).replace("cell", "cel"), "did you mean 'cell'?"),
         (save_voc, "ImageSets/Main/val.txt", "s0-00\n", "in the train split too"),
+        (save_voc_beside, "val/s0-00.xml", voc_of(FIRST[2]), "it is annotated twice"),
+        (save_voc, "train.json", json.dumps(coco_of(SPLITS["train"])), "has both coco and voc annotations"),
+        (save_darknet, "obj/classes.txt", "dust\ncell\n", "another list calls it"),
+        (save_yolo, "data.yaml", "train: train\nval: ../gone/train\nnc: 2\n", "no images at '../gone/train'"),
         (save_yolo, "train/labels/s0-00.txt", "0 20 20 5 5\n", "not pixels"),
         (save_yolo, "train/labels/s0-00.txt", "2 .5 .5 .1 .1\n", "2 is not one of the classes"),
         (save_yolo, "train/labels/s0-00.txt", "0 .5 .5 .1\n", "object 1: it has 4 numbers"),
@@ -156,7 +202,10 @@ def test_a_model_that_cannot_work_is_refused(tmp_path, change, words):
 
 def test_a_schedule_that_dies_early_is_warned_of(tmp_path):
     schedule = {"schedule": {"name": "step", "every": "5 epochs"}, "train.duration": "100 epochs"}
-    assert "only 1e-10 of the rate is left" in run("check", tiny_detr(save_coco(tmp_path, **SPLITS)), schedule).stderr
+    assert (
+        "half-way through the schedule only 1e-09 of the rate is left"
+        in run("check", tiny_detr(save_coco(tmp_path, **SPLITS)), schedule).stderr
+    )
 
 
 @needs_shared

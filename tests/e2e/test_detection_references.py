@@ -63,7 +63,7 @@ def pycocotools_figures(truth, detections):
 def test_score_equals_pycocotools(tmp_path, seed):
     """Coarse coordinates and scores make ties, and areas and overlaps that lie exactly on a limit."""
     random = np.random.default_rng(seed)
-    images, truth, found = random.permutation(40)[:12].tolist(), [], []
+    images, truth, found = random.permutation(40)[:12].astype(str if seed == 3 else int).tolist(), [], []
     for image in images[1:]:
         for _ in range(random.integers(0, 12)):
             box = (16 * random.integers([0, 0, 1, 1], [5, 5, 9 - seed, 9 - seed])).tolist()
@@ -156,7 +156,7 @@ def test_the_focal_and_squared_losses_of_sinusoids_follow_their_formulas(tmp_pat
 
 
 def assert_same_as_transformers(tmp_path, theirs, settings, some):
-    """Wraps the weights under their own classes, and compares every query of each image."""
+    """Wraps the weights under their own classes, and compares every query of each image, in float64."""
     names = [name if name != "N/A" else str(k) for k, name in sorted(theirs.config.id2label.items())]
     whole = coco_of(some) | {"categories": [{"id": k, "name": name} for k, name in enumerate(names)]}
     whole["annotations"] = [entry | {"category_id": 1} for entry in whole["annotations"]]
@@ -165,7 +165,7 @@ def assert_same_as_transformers(tmp_path, theirs, settings, some):
     data = {"data.path": put(tmp_path / "data/set.json", json.dumps(whole)), "data.split": "none"}
     told = run(
         "train",
-        {"task": "detection", "model.name": "detr", "train.duration": "0 steps"},
+        {"task": "detection", "model.name": "detr", "train.duration": "0 steps", "train.precision": "fp64"},
         data,
         settings,
         "--out",
@@ -178,7 +178,7 @@ def assert_same_as_transformers(tmp_path, theirs, settings, some):
     for name, pixels, _ in some:
         image = (torch.tensor(pixels) / 255 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor([0.229, 0.224, 0.225])
         with torch.no_grad():
-            outputs = theirs.eval()(image.permute(2, 0, 1)[None])
+            outputs = theirs.eval().double()(image.permute(2, 0, 1)[None].double())
         scores, labels = outputs.logits[0].softmax(1)[:, :-1].max(1)
         boxes = outputs.pred_boxes[0] * torch.tensor(pixels.shape[1::-1] * 2)
         boxes[:, :2] -= boxes[:, 2:] / 2

@@ -37,7 +37,9 @@ STEPS = {
 @pytest.fixture(scope="module")
 def boxes(tmp_path_factory):
     folder = tmp_path_factory.mktemp("boxes")
-    data = save_coco(folder / "data", train=list(scenes(14)), val=list(scenes(7, 1)), test=list(scenes(3, 2)))
+    counts = {"train": 14, "val": 7, "test": 3}
+    splits = {name: list(scenes(count, seed, sides=(24, 38))) for seed, (name, count) in enumerate(counts.items())}
+    data = save_coco(folder / "data", **splits)  # The boxes are so large that a few steps find some.
     config = tiny_detr(data) | STEPS
     return config, train(folder / "run", config)
 
@@ -93,7 +95,8 @@ def test_saved_predictions_score_as_the_run_did(request, kind, files, metric):
     best = summary(folder)["best"]
     (record,) = (r for r in records(folder, "val") if (r["step"], r["weights"]) == (best["step"], best["weights"]))
     scored = result("score", "detection", *(folder / "validation/best" / name for name in files), "eval.min_score=0")
-    assert scored["metrics"] == {name: record[name] for name in scored["metrics"]}
+    assert scored["metrics"].pop("by_class") == record["by_class"]
+    assert scored["metrics"] == pytest.approx({name: record[name] for name in scored["metrics"]}, abs=1e-12)
     assert record[metric] > 0
 
 
@@ -136,9 +139,7 @@ def test_an_ensemble_of_one_model_twice_is_that_model(tmp_path, boxes):
     assert np.array([[*e["bbox"], e["score"], 0] for e in alone]) == pytest.approx(
         np.array([[*e["bbox"], e["score"], e["score_std"]] for e in twice]), abs=1e-6
     )
-    mixed = detections(
-        boxes[1], images, "--ensemble", boxes[1] / "checkpoints/step-12", boxes[1] / "last.safetensors", out=tmp_path
-    )
+    mixed = detections(boxes[1], images, "--ensemble", train(tmp_path / "other", boxes[0], {"seed": 1}), out=tmp_path)
     assert max(entry["score_std"] for entry in mixed) > 0
 
 
@@ -161,8 +162,7 @@ def test_predict_picks_a_whole_log_and_converts_dips_to_its_hole(tmp_path, logs)
 def test_a_log_shorter_than_a_patch_is_padded(tmp_path, logs):
     told = result(
         "train",
-        logs[0],
-        {"data.logs.patch_rows": 300, "model.queries": 30, "train.duration": "1 step"},
+        logs[0] | {"data.logs.patch_rows": 300, "model.queries": 30, "train.duration": "1 step"},
         "--out",
         tmp_path,
     )
@@ -173,7 +173,7 @@ def test_a_cost_that_is_not_finite_is_divergence(tmp_path, boxes):
     assert (
         "diverged"
         in run(
-            "train", boxes[0], {"optimizer.lr": 1e30, "train.max_skipped_steps": 1}, "--out", tmp_path, status=3
+            "train", boxes[0] | {"optimizer.lr": 1e30, "train.max_skipped_steps": 1}, "--out", tmp_path, status=3
         ).stderr
     )
 

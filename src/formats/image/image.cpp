@@ -84,6 +84,8 @@ Tensor to_bytes(const Tensor& pixels) {
   return pixels.clamp(0, 1).mul_(255).round_().to(at::kByte);
 }
 
+Tensor without_alpha(const Tensor& pixels) { return pixels.narrow(2, 0, pixels.size(2) < 3 ? 1 : 3); }
+
 Tensor upright(Tensor pixels, int orientation) {
   if (orientation >= 5 && orientation <= 8) pixels = pixels.transpose(0, 1);
   if (std::set{2, 3, 6, 7}.contains(orientation)) pixels = pixels.flip(1);
@@ -108,7 +110,12 @@ bool has_image_extension(const std::string& name) {
 
 Tensor decode_image(std::string_view bytes) {
   const auto [pixels, orientation] = decode_stored(bytes);
-  return upright(to_bytes(pixels.narrow(2, 0, pixels.size(2) < 3 ? 1 : 3)), orientation).contiguous();
+  return upright(to_bytes(without_alpha(pixels)), orientation).contiguous();
+}
+
+Tensor decode_values(std::string_view bytes) {
+  const auto [pixels, orientation] = decode_stored(bytes);
+  return upright(without_alpha(pixels).to(at::kFloat), orientation);
 }
 
 }  // namespace lockstep

@@ -14,4 +14,7 @@ bool has_image_extension(const std::string& name);
 /// are divided by 257, and floats are multiplied by 255. A damaged file is an InputError that gives the cause.
 Tensor decode_image(std::string_view bytes);
 
+/// The same as floats, with the values as they are stored.
+Tensor decode_values(std::string_view bytes);
+
 }  // namespace lockstep

@@ -30,6 +30,7 @@ void Config::adopt(const Pretrained& weights) {
   pixels.mean.settle(weights.mean);
   pixels.std.settle(weights.deviation);
   model.backbone->adopt(weights.tensors);
+  model.compare_with(weights.description);
   model.frozen_norms.settle(true);
   model.frozen_stages.settle(1);
   backbone_rate.factor.settle(0.1);

@@ -28,7 +28,7 @@ ImageIndex::ImageIndex(const std::vector<File>& files) {
 AnnotatedImage ImageIndex::find(std::string wanted, const std::string& near, bool any_ending) const {
   std::ranges::replace(wanted, '\\', '/');
   const fs::path path = fs::path(wanted).lexically_normal();
-  const auto [first, last] = by_stem_.equal_range(lowercase((any_ending ? path : path.stem()).string()));
+  const auto [first, last] = by_stem_.equal_range(lowercase((any_ending ? path.filename() : path.stem()).string()));
   std::multimap<std::tuple<bool, bool, int64_t, bool>, const File*, std::greater<>> by_fit;
   for (const auto& [stem, file] : std::ranges::subrange(first, last)) {
     if (!any_ending && !has_ending(file, lowercase(path.extension().string()))) continue;
@@ -36,9 +36,11 @@ AnnotatedImage ImageIndex::find(std::string wanted, const std::string& near, boo
     const std::string folder = lowercase(fs::path(file.name).parent_path().string());
     const auto shared = std::ranges::count_if(folders_of(near),
                                               [&](const auto& name) { return std::ranges::count(folders, name) > 0; });
-    by_fit.emplace(std::tuple(("/" + file.name).ends_with("/" + path.string()), split_in(folder) == split_in(near),
-                              shared, folder.find("images") != std::string::npos),
-                   &file);
+    by_fit.emplace(
+        std::tuple(("/" + file.name)
+                       .ends_with("/" + path.string() + (any_ending ? fs::path(file.name).extension().string() : "")),
+                   split_in(folder) == split_in(near), shared, folder.find("images") != std::string::npos),
+        &file);
   }
   if (by_fit.empty())
     return {.file = {wanted}, .problem = fmt::format("{} names this image, but it is not there", near)};
@@ -46,6 +48,15 @@ AnnotatedImage ImageIndex::find(std::string wanted, const std::string& near, boo
   return {.file = {wanted},
           .problem = fmt::format("{} could mean {} or {}", near, by_fit.begin()->second->name,
                                  std::next(by_fit.begin())->second->name)};
+}
+
+void mark_shared_images(std::vector<AnnotatedImage>& images) {
+  std::map<std::string, int64_t> claims;
+  for (const AnnotatedImage& image : images) ++claims[image.file.name];
+  for (AnnotatedImage& image : images) {
+    if (image.problem.empty() && claims[image.file.name] > 1)
+      image.problem = "it is annotated twice; or another image of this name is missing";
+  }
 }
 
 bool has_ending(const File& file, std::string_view ending) { return lowercase(file.name).ends_with(ending); }
@@ -56,9 +67,9 @@ Split split_in(const std::string& path) {
   return split;
 }
 
-std::vector<std::vector<std::string>> read_words(const File& file, std::string_view separators) {
+std::vector<std::vector<std::string>> read_words(const File& file) {
   std::vector<std::vector<std::string>> lines;
-  for (const std::string& line : read_lines(file)) lines.push_back(split_words(line, separators));
+  for (const std::string& line : read_lines(file)) lines.push_back(split_words(line, " \t"));
   return lines;
 }
 
@@ -81,11 +92,19 @@ Annotations read_annotations(const fs::path& root, const BoxReading& reading) {
     if (bare.images.empty()) throw InputError("{} has no images", root.string());
     return bare;
   }
+  Annotations chosen;
+  const char* format = nullptr;
   for (const auto& [name, read] :
        {std::pair("coco", &read_coco), std::pair("voc", &read_voc), std::pair("yolo", &read_yolo)}) {
     if (reading.format != "auto" && reading.format != name) continue;
-    if (Annotations found = read(root, files, reading); !found.images.empty()) return found;
+    Annotations found = read(root, files, reading);
+    if (found.images.empty()) continue;
+    if (format != nullptr)
+      throw InputError("{} has both {} and {} annotations; set data.format to one", root.string(), format, name);
+    format = name;
+    chosen = std::move(found);
   }
+  if (format != nullptr) return chosen;
   throw InputError(
       "{} has no {}annotations. Boxes come as COCO JSON, as Pascal VOC XML, or as YOLO text files in labels/ beside "
       "images/; borehole logs come with a wells.csv",

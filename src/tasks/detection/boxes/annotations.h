@@ -25,7 +25,7 @@ struct AnnotatedImage {
   Split split = Split::kTrain;
   std::vector<LabelledBox> boxes;
   bool in_shares = false;  ///< The boxes are in shares of the image's sides, not in pixels.
-  std::optional<int64_t> id;
+  std::optional<std::string> id;
   std::array<int64_t, 2> stated_size{};  ///< Width and height, if the file's coordinates depend on them.
   std::string problem;
 };
@@ -33,6 +33,7 @@ struct AnnotatedImage {
 struct Annotations {
   std::vector<AnnotatedImage> images;
   std::map<int64_t, std::string> categories;  ///< By number, if the files number them.
+  bool is_result = false;                     ///< lockstep wrote it.
 };
 
 /// Finds the images that annotations name.
@@ -47,13 +48,16 @@ class ImageIndex {
   std::multimap<std::string, File> by_stem_;
 };
 
+/// Gives a problem to images that several annotations have found.
+void mark_shared_images(std::vector<AnnotatedImage>& images);
+
 bool has_ending(const File& file, std::string_view ending);
 
 /// The split that the last fitting word of `path` names, as in `train2017`; else the training split.
 Split split_in(const std::string& path);
 
 /// The words of each line of a text file.
-std::vector<std::vector<std::string>> read_words(const File& file, std::string_view separators = " \t");
+std::vector<std::vector<std::string>> read_words(const File& file);
 
 /// Each line that is not blank, without the spaces around it.
 std::vector<std::string> read_lines(const File& file);

@@ -1,6 +1,8 @@
 // What is done with predicted boxes: scores, COCO files and pictures.
 #include <cmath>
 
+#include "core/text.h"
+#include "core/version.h"
 #include "report/picture.h"
 #include "tasks/detection/boxes/box_set.h"
 
@@ -22,13 +24,14 @@ bool BoxSet::coincide(const Place& a, const Place& b) const {
 
 std::vector<ScoredImage> BoxSet::in_pixels(const Findings& findings) const {
   std::set<std::optional<int64_t>> own_ids{std::nullopt};
-  for (const int64_t id : findings.ids) own_ids.insert(images_[id].id);
+  const auto own_id = [&](int64_t id) { return parse_number<int64_t>(images_[id].id.value_or("")); };
+  for (const int64_t id : findings.ids) own_ids.insert(own_id(id));
   const bool keep_ids = own_ids.size() > findings.ids.size();
   std::vector<ScoredImage> scored;
   for (int64_t i = 0; const int64_t id : findings.ids) {
     const auto width = static_cast<double>(pixels_.facts(id).width),
                height = static_cast<double>(pixels_.facts(id).height);
-    scored.push_back({keep_ids ? images_[id].id.value_or(0) : i + 1, images_[id].boxes});
+    scored.push_back({keep_ids ? own_id(id).value_or(0) : i + 1, images_[id].boxes});
     for (const Object& object : findings.objects[i++])
       scored.back().detections.push_back({object.label, rectangle_of(object.place, width, height), object.score});
   }
@@ -76,10 +79,9 @@ fs::path BoxSet::write(const fs::path& folder, const Findings& findings) const {
     ++i;
   }
   const auto write_set = [&](const char* file, const std::string& annotations) {
-    publish_file(
-        folder / file,
-        fmt::format("{{\"info\": {{}}, \"categories\": [{}\n], \"images\": [{}\n], \"annotations\": [{}\n]}}\n",
-                    categories, images, annotations));
+    publish_file(folder / file,
+                 fmt::format("{{\"info\": {}, \"categories\": [{}\n], \"images\": [{}\n], \"annotations\": [{}\n]}}\n",
+                             to_text({{"lockstep", version()}}), categories, images, annotations));
   };
   write_set("predictions.json", sure);
   if (labelled) write_set("truth.json", truth);

@@ -108,13 +108,13 @@ class ImageFinder {
       if (!by_name_.contains(name))
         detection.refuse(fmt::format("is of the image {}, which the truth does not have", name));
     }
-    const int64_t id = detection.whole("image_id");
+    const std::string id = detection.text("image_id");
     if (!by_id_.contains(id)) detection.refuse(fmt::format("is of the image {}, which the truth does not have", id));
     return by_id_.at(id);
   }
 
  private:
-  std::map<int64_t, size_t> by_id_;
+  std::map<std::string, size_t> by_id_;
   std::multimap<std::string, size_t> by_name_;
 };
 
@@ -136,7 +136,7 @@ std::vector<File> files_around(const fs::path& file) {
 std::optional<Annotations> parse_coco(const File& file) {
   const PlainJson json = parse_without_outlines(file);
   if (!json.is_object() || !json.contains("images")) return std::nullopt;
-  Annotations found;
+  Annotations found{.is_result = json.value("info", PlainJson()).contains("lockstep")};
   for (const CocoEntry& category : coco_entries(json, file, "categories")) {
     if (!found.categories.emplace(category.whole("id"), category.text(category.has("name") ? "name" : "id")).second)
       category.refuse("has the id of an earlier category");
@@ -148,7 +148,7 @@ std::optional<Annotations> parse_coco(const File& file) {
       return std::llround(std::clamp(image.optional_number(key).value_or(0), 0.0, 1e9));
     };
     found.images.push_back({.file = {image.text(image.has("file_name") ? "file_name" : "id")},
-                            .id = parse_number<int64_t>(image.text("id")),
+                            .id = image.text("id"),
                             .stated_size = {side("width"), side("height")}});
   }
   for (const CocoEntry& entry : coco_entries(json, file, "annotations")) {
@@ -173,7 +173,7 @@ Annotations read_coco(const fs::path& root, const std::vector<File>& files, cons
   for (const File& file : files) {
     if (!has_ending(file, ".json") || (!alone && is_other_coco_task(file))) continue;
     auto found = parse_coco(file);
-    if (!found) continue;
+    if (!found || (found->is_result && !alone)) continue;
     if (!near) near.emplace(alone ? files_around(root) : files);
     for (AnnotatedImage& image : found->images) {
       AnnotatedImage place = near->find(image.file.name, file.name, false);
@@ -193,6 +193,7 @@ Annotations read_coco(const fs::path& root, const std::vector<File>& files, cons
     }
     if (all.categories.empty() || split_in(file.name) == Split::kTrain) all.categories = found->categories;
   }
+  mark_shared_images(all.images);
   return all;
 }
 
@@ -202,7 +203,9 @@ Json score_coco_files(const fs::path& truth_path, const fs::path& detections_pat
   if (!truth)
     throw InputError("{} has no 'images', so it is not a COCO set; the truth comes first", truth_path.string());
   std::vector<ScoredImage> images;
-  for (const AnnotatedImage& image : truth->images) images.push_back({image.id.value_or(0), image.boxes});
+  for (const AnnotatedImage& image : truth->images)
+    images.push_back(
+        {parse_number<int64_t>(image.id.value_or("")).value_or(0), image.boxes, {}, image.id.value_or("")});
 
   const PlainJson json = parse_without_outlines(file);
   if (!json.is_array() && !json.contains("annotations")) throw InputError("{} is not a list of detections", file.name);

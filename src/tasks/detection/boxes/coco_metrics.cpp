@@ -145,7 +145,7 @@ std::vector<Metric> coco_metrics() {
 }
 
 Json score_boxes(std::vector<ScoredImage> images, const std::map<int64_t, std::string>& classes) {
-  std::ranges::stable_sort(images, {}, &ScoredImage::id);
+  std::ranges::stable_sort(images, {}, [](const ScoredImage& image) { return std::tie(image.id, image.id_as_text); });
   std::map<int64_t, std::array<Tally, kAreaRanges.size()>> tallies;
   for (const ScoredImage& image : images) {
     std::map<int64_t, Scene> scenes;

@@ -16,6 +16,7 @@ struct ScoredImage {
   int64_t id;  ///< Orders detections of equal score.
   std::vector<LabelledBox> truth;
   std::vector<ScoredBox> detections;
+  std::string id_as_text;  ///< For ids that are not numbers.
 };
 
 double intersection_over_union(const Rectangle& a, const Rectangle& b);

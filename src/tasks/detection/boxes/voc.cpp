@@ -31,6 +31,14 @@ std::vector<LabelledBox> read_voc_objects(const pugi::xml_node& annotation, doub
   return boxes;
 }
 
+/// What lists call an image: its path below Annotations/, or else its stem.
+std::string voc_name(const File& xml) {
+  constexpr std::string_view kFolder = "/annotations/";
+  const fs::path path = fs::path("/" + xml.name).replace_extension();
+  const size_t at = lowercase(path.string()).rfind(kFolder);
+  return at == std::string::npos ? path.filename().string() : path.string().substr(at + kFolder.size());
+}
+
 /// The split of each stem that ImageSets/Main lists, under the folder that holds ImageSets.
 std::map<std::string, std::map<std::string, Split>> read_image_sets(const std::vector<File>& files) {
   std::map<std::string, std::map<std::string, Split>> sets;
@@ -40,7 +48,7 @@ std::map<std::string, std::map<std::string, Split>> read_image_sets(const std::v
       const std::string list = lowercase(fs::path(file.name).stem().string());
       if (at == std::string::npos || (fallback ? list != "trainval" : !split_named(list))) continue;
       for (const std::string& line : read_lines(file)) {
-        const std::string stem = has_image_extension(line) ? fs::path(line).stem().string() : line;
+        const std::string stem = has_image_extension(line) ? fs::path(line).replace_extension().string() : line;
         const Split split = split_named(list).value_or(Split::kTrain);
         const Split listed = sets[file.name.substr(0, at)].try_emplace(stem, split).first->second;
         if (!fallback && listed != split)
@@ -61,13 +69,13 @@ Annotations read_voc(const fs::path& /*root*/, const std::vector<File>& files, c
   std::set<std::string> paired;
   for (const File& file : files) {
     if (!has_ending(file, ".xml")) continue;
-    const std::string text = file.read(), stem = fs::path(file.name).stem().string();
+    const std::string text = file.read(), stem = voc_name(file);
     pugi::xml_document document;
     const auto parsed = document.load_buffer(text.data(), text.size(), pugi::parse_default | pugi::parse_trim_pcdata);
     if (parsed && !document.child("annotation")) continue;
     AnnotatedImage image = index.find(stem, fs::path(file.name).parent_path() / ".xml", true);
     if (!image.problem.empty()) image.problem = index.find(stem, file.name, true).problem;
-    paired.insert(lowercase(stem));
+    paired.insert(lowercase(fs::path(stem).filename().string()));
     image.split = split_in(fs::path(file.name).parent_path());
     if (const auto set =
             std::ranges::find_if(sets, [&](const auto& entry) { return file.name.starts_with(entry.first); });
@@ -88,6 +96,7 @@ Annotations read_voc(const fs::path& /*root*/, const std::vector<File>& files, c
     found.images.push_back(std::move(image));
   }
   if (paired.empty()) return found;
+  mark_shared_images(found.images);
   for (const auto& [folder, stems] : sets) {
     for (const auto& [stem, split] : stems)
       found.images.push_back(

@@ -2,6 +2,7 @@
 #include "core/config/value.h"
 #include "core/console.h"
 #include "core/error.h"
+#include "core/hash.h"
 #include "core/text.h"
 #include "formats/archive.h"
 #include "formats/image/image.h"
@@ -109,34 +110,83 @@ std::vector<File> listed_images(const YoloTree& tree, const fs::path& base, cons
   return images;
 }
 
-/// What data.yaml says. Empty if no file is one.
-Annotations read_description(const std::vector<File>& candidates, const YoloTree& tree) {
-  Annotations found;
-  std::string source;
+/// The one data.yaml, and its name. Darknet has none; its lists stand for one.
+std::pair<Value, std::string> find_description(const std::vector<File>& candidates) {
+  std::pair<Value, std::string> found, lists;
   for (const File& file : candidates) {
+    if (has_ending(file, ".txt") && split_named(fs::path(file.name).stem().string()) && file.size > 0 &&
+        std::ranges::any_of(read_lines(file), has_image_extension)) {
+      lists.first.set(fs::path(file.name).stem().string(), Value::scalar(file.name, {file.name}));
+    }
     const bool fits = (has_ending(file, ".yaml") || has_ending(file, ".yml")) && file.size < 1 << 22;
     const std::string text = fits ? file.read() : "";
-    const Value yaml = text.find("names") == std::string::npos ? Value() : read_yaml(text, file.name);
-    if (yaml.get("names").items.empty()) continue;
-    if (!source.empty())
-      throw InputError("both {} and {} describe a set; give one of them as data.path", source, file.name);
-    source = file.name;
-    found.categories = read_names(yaml.get("names"));
-    for (size_t i = 0; i < yaml.keys.size(); ++i) {
-      const auto split = split_named(yaml.keys[i]);
-      const Value& value = yaml.items[i];
-      if (!split || value.kind == Value::Kind::kNull) continue;
-      for (const Value& entry : value.kind == Value::Kind::kList ? value.items : std::vector{value}) {
-        const auto images = listed_images(tree, fs::path(file.name).parent_path(), yaml.get("path").text, entry);
-        const std::string problem = fmt::format("{}: there are no images at '{}', in or below this file's folder",
-                                                entry.origin.place, entry.text);
-        if (images.empty() && *split != Split::kTest) throw InputError("{}", problem);
-        if (images.empty()) warn("{}", problem);
-        for (const File& image : images) found.images.push_back({image, *split});
-      }
+    if (text.find("names") == std::string::npos && text.find("nc:") == std::string::npos) continue;
+    const Value yaml = read_yaml(text, file.name);
+    if (yaml.get("names").items.empty() && yaml.get("nc").text.empty()) continue;
+    if (!found.second.empty())
+      throw InputError("both {} and {} describe a set; give one of them as data.path", found.second, file.name);
+    found = {yaml, file.name};
+  }
+  return found.second.empty() ? lists : found;
+}
+
+/// The images of each split that `yaml` names.
+std::vector<AnnotatedImage> described_images(const Value& yaml, const fs::path& base, const YoloTree& tree) {
+  std::vector<AnnotatedImage> found;
+  std::map<std::string, std::string> entry_by_first_image;
+  for (size_t i = 0; i < yaml.keys.size(); ++i) {
+    const auto split = split_named(yaml.keys[i]);
+    const Value& value = yaml.items[i];
+    if (!split || value.kind == Value::Kind::kNull) continue;
+    for (const Value& entry : value.kind == Value::Kind::kList ? value.items : std::vector{value}) {
+      auto images = listed_images(tree, base, yaml.get("path").text, entry);
+      // With enough folders dropped, a path that is not there can turn into another entry's.
+      if (!images.empty() &&
+          entry_by_first_image.try_emplace(images[0].name + to_hex(images.size()), entry.text).first->second !=
+              entry.text)
+        images.clear();
+      const std::string problem = fmt::format("{}: there are no images at '{}', in or below this file's folder",
+                                              entry.origin.place, entry.text);
+      if (images.empty() && *split != Split::kTest) throw InputError("{}", problem);
+      if (images.empty()) warn("{}", problem);
+      for (const File& image : images) found.push_back({image, *split});
     }
   }
   return found;
+}
+
+/// From classes.txt or NAME.names. LabelImg leaves one in each folder.
+std::map<int64_t, std::string> read_class_lists(const std::vector<File>& files) {
+  std::map<int64_t, std::string> names;
+  for (const File& file : files) {
+    if (!has_ending(file, ".names") && lowercase(fs::path(file.name).filename().string()) != "classes.txt") continue;
+    for (int64_t number = 0; const std::string& name : read_lines(file)) {
+      if (const std::string& first = names.try_emplace(number, name).first->second; first != name)
+        throw InputError("{} calls class {} '{}', but another list calls it '{}'", file.name, number, name, first);
+      ++number;
+    }
+  }
+  return names;
+}
+
+void warn_of_orphans(const std::vector<File>& files, const YoloTree& tree) {
+  std::set<std::string> used, folders;
+  for (const File& file : files) {
+    const File* labels = has_image_extension(file.name) ? tree.labels_of(file) : nullptr;
+    if (labels == nullptr) continue;
+    used.insert(labels->name);
+    folders.insert(fs::path(labels->name).parent_path());
+  }
+  std::vector<std::string> orphans;
+  for (const File& file : files) {
+    if (!has_ending(file, ".txt") || used.contains(file.name) || !folders.contains(fs::path(file.name).parent_path()))
+      continue;
+    const auto lines = read_words(file);
+    if (!lines.empty() && lines[0].size() >= 5 && parse_number<double>(lines[0][0])) orphans.push_back(file.name);
+  }
+  if (!orphans.empty())
+    warn("leaving out {} with no image that can be read: {}", counted(std::ssize(orphans), "label file"),
+         list_some(orphans, 3));
 }
 
 }  // namespace
@@ -145,16 +195,16 @@ Annotations read_yolo(const fs::path& root, const std::vector<File>& files, cons
   const bool is_description = files.size() == 1 && !fs::is_directory(root) && !is_archive(root);
   const std::vector<File> all = is_description ? list_files(fs::absolute(root).parent_path()) : files;
   const YoloTree tree(all);
-  Annotations found = read_description(files, tree);
-  const bool described = !found.images.empty();
-  for (const File& file : files) {
-    if (!described && has_image_extension(file.name))
-      found.images.push_back({file, split_in(fs::path(file.name).parent_path())});
-    if (found.categories.empty() &&
-        (has_ending(file, ".names") || lowercase(fs::path(file.name).filename().string()) == "classes.txt")) {
-      for (const std::string& name : read_lines(file)) found.categories.emplace(found.categories.size(), name);
-    }
+  const auto [yaml, source] = find_description(files);
+  Annotations found{described_images(yaml, fs::path(source).parent_path(), tree), read_names(yaml.get("names"))};
+  for (const File& file : found.images.empty() ? files : std::vector<File>{}) {
+    if (has_image_extension(file.name)) found.images.push_back({file, split_in(fs::path(file.name).parent_path())});
   }
+  if (std::ranges::none_of(found.images, [&](const auto& image) { return tree.labels_of(image.file) != nullptr; }))
+    return {};
+  if (found.categories.empty()) found.categories = read_class_lists(all);
+  warn_of_orphans(all, tree);
+  const size_t most_numbers = yaml.get("kpt_shape").items.empty() ? SIZE_MAX : 5;  // Key points follow the box.
   const bool named = !found.categories.empty();
   int64_t without_labels = 0;
   for (AnnotatedImage& image : found.images) {
@@ -164,13 +214,14 @@ Annotations read_yolo(const fs::path& root, const std::vector<File>& files, cons
     without_labels += labels == nullptr ? 1 : 0;
     if (labels == nullptr) continue;
     try {
-      for (const auto& words : read_words(*labels))
+      for (auto& words : read_words(*labels)) {
+        words.resize(std::min(words.size(), most_numbers));
         image.boxes.push_back(read_yolo_line(words, found.categories, named));
+      }
     } catch (const InputError& error) {
       image.problem = fmt::format("{}, object {}: {}", labels->name, image.boxes.size() + 1, error.what());
     }
   }
-  if (without_labels == std::ssize(found.images)) return {};
   if (without_labels > 0)
     warn("{} no label file, and so no objects", counted(without_labels, "image has", "images have"));
   return found;

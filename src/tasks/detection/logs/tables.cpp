@@ -44,7 +44,7 @@ class NamedColumns {
 
   [[nodiscard]] const std::vector<TableRow>& rows() const { return table_.rows; }
 
-  /// The column of the first of `names` that there is.
+  /// The column of the first of `names` that there is. The usual name comes last.
   [[nodiscard]] std::optional<size_t> find(const Names& names) const {
     for (const std::string& name : names) {
       const auto is_it = [&](const std::string& heading) { return name_and_unit(heading).first == name; };
@@ -58,7 +58,7 @@ class NamedColumns {
 
   [[nodiscard]] size_t require(const Names& names) const {
     if (const auto column = find(names)) return *column;
-    throw InputError("{} needs a column '{}', but has {}", table_.name, names[0], list_some(table_.header, 10));
+    throw InputError("{} needs a column '{}', but has {}", table_.name, names.back(), list_some(table_.header, 10));
   }
 
   /// The numbers of these columns, row by row.
@@ -88,12 +88,13 @@ class NamedColumns {
 }  // namespace
 
 std::vector<PlanePick> read_picks(const File& file, const std::string& well) {
-  const Names depth{"depth", "md", "measured depth"};
+  const Names depth{"measured depth", "md", "depth"};
   const NamedColumns table(file, depth);
-  std::vector<size_t> columns{table.require(depth), table.require({"dip", "dip angle", "apparent dip"}),
-                              table.require({"azimuth", "dip azimuth", "dip direction", "apparent azimuth", "azi"})};
+  std::vector<size_t> columns{
+      table.require(depth), table.require({"apparent dip", "dip angle", "dip"}),
+      table.require({"apparent azimuth", "apparent dip azimuth", "dip azimuth", "dip direction", "azi", "azimuth"})};
   if (const auto score = table.find({"score"})) columns.push_back(*score);
-  const auto wells = table.find({"well", "log"}), classes = table.find({"class", "type", "label"});
+  const auto wells = table.find({"log", "well name", "well"}), classes = table.find({"class", "type", "label"});
   std::vector<PlanePick> picks;
   for (const std::vector<double>& numbers : table.numbers(columns)) {
     const TableRow& row = table.rows()[picks.size()];
@@ -124,13 +125,13 @@ std::string picks_table(const std::vector<PlanePick>& picks, int scores) {
 }
 
 std::vector<WellRow> read_well_rows(const File& file) {
-  const Names diameter{"diameter", "bit size"};
+  const Names diameter{"hole diameter", "diameter"};
   const NamedColumns table(file, diameter);
-  const size_t names = table.require({"well", "log", "name", "file"});
+  const size_t names = table.require({"file", "log", "well name", "well"});
   const auto splits = table.find({"split"});
   std::vector<WellRow> wells;
   for (const auto& numbers : table.numbers(
-           {table.require({"top", "top depth"}), table.require({"step", "depth step"}), table.require(diameter)})) {
+           {table.require({"top depth", "top"}), table.require({"depth step", "step"}), table.require(diameter)})) {
     const TableRow& row = table.rows()[wells.size()];
     const WellRow well{row.cells[names], numbers[0], numbers[1], numbers[2],
                        splits ? split_named(row.cells[*splits]) : std::nullopt};

@@ -106,8 +106,7 @@ std::vector<Well> find_wells(const fs::path& root, bool with_picks) {
 
 Tensor decode_log(const File& file, const std::vector<double>& gap_values) {
   const Tensor stored = naming(file.name, [&] {
-    const Tensor values =
-        is_array(file) ? parse_npy(file.read()).numbers : decode_image(file.read()).to(at::kFloat).mean(2);
+    const Tensor values = is_array(file) ? parse_npy(file.read()).numbers : decode_values(file.read()).mean(2);
     if (values.defined() && values.dim() == 2 && std::min(values.size(0), values.size(1)) >= 2) return values;
     throw InputError("a log is an array of numbers, with a row a depth and a column a direction");
   });

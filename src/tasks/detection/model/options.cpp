@@ -1,5 +1,8 @@
 #include "tasks/detection/model/options.h"
 
+#include "core/console.h"
+#include "core/text.h"
+
 namespace lockstep::detection {
 
 TransformerConfig::TransformerConfig(const Scope& scope) : Section(scope) {
@@ -10,6 +13,17 @@ TransformerConfig::TransformerConfig(const Scope& scope) : Section(scope) {
   }
   if (const int64_t parts = positions == "sine" ? 4 : 2; width % parts != 0)
     scope["width"].complain(fmt::format("{} positions need a multiple of {}", positions, parts));
+}
+
+void DetrConfig::compare_with(const Json& source) const {
+  const Json ours = scope().ledger().resolved.flatten(), theirs = source.flatten();
+  for (const auto& [key, in_transformers] :
+       {std::pair("/model/heads", "/decoder_attention_heads"), std::pair("/model/backbone/dilation/2", "/dilation")}) {
+    const Json before = theirs.value(key, theirs.value(in_transformers, Json())), now = ours.value(key, before);
+    if (!before.is_null() && before != now)
+      warn("the pretrained weights had {} for {}, and this model has {}", to_text(before),
+           split_words(key, "/2").back(), to_text(now));
+  }
 }
 
 std::string DetrConfig::usual_weights() const {
