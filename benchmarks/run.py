@@ -13,12 +13,13 @@ from pathlib import Path
 
 import detr
 import graphs
+import nuclei
 import resnets
 import torch
 from safetensors.torch import load_file
 from workload import Config, Workload
 
-WORKLOADS = resnets.WORKLOADS | detr.WORKLOADS | graphs.WORKLOADS
+WORKLOADS = resnets.WORKLOADS | detr.WORKLOADS | nuclei.WORKLOADS | graphs.WORKLOADS
 PEERS = {"eager": None, "compiled": "default", "graphs": "reduce-overhead"}  # The modes of torch.compile.
 TIMINGS = 5
 BATCHES_OF_DATA = 4
@@ -55,7 +56,7 @@ class Bench:
         ours = self.train(self.batch_size, self.workload.plain | still)[-1]["loss"]
         model = self.workload.model()
         for module in model.modules():
-            if isinstance(module, torch.nn.Dropout | torch.nn.MultiheadAttention):
+            if type(module).__name__ in ("Dropout", "MultiheadAttention", "DropPath"):
                 module.eval()
         model.get_submodule("net").load_state_dict(load_file(self.folder / "run/last.safetensors"))
         batch = next(self.workload.batches(self.folder / "data", self.batch_size, self.device))

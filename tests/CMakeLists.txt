@@ -7,7 +7,7 @@ target_include_directories(kernel_tests PUBLIC .)
 target_link_libraries(kernel_tests PUBLIC kernels GTest::gmock_main)
 build_as_one_unit(kernel_tests)
 
-foreach(task detection graph)
+foreach(task detection graph nuclei)
   file(GLOB sources CONFIGURE_DEPENDS ${task}/*.cpp)
   add_library(${task}_tests OBJECT ${sources})
   target_include_directories(${task}_tests PUBLIC .)
@@ -17,7 +17,7 @@ endforeach()
 
 file(GLOB sources CONFIGURE_DEPENDS core/*.cpp formats/*.cpp data/*.cpp train/*.cpp support/*.cpp)
 add_executable(unit_tests ${sources})
-target_link_libraries(unit_tests PUBLIC kernel_tests detection_tests graph_tests)
+target_link_libraries(unit_tests PUBLIC kernel_tests detection_tests graph_tests nuclei_tests)
 build_as_one_unit(unit_tests)
 
 add_executable(emulated_kernel_tests kernels/emulated/emulated_kernels.cpp)

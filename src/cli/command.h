@@ -43,6 +43,7 @@ void add_check(CLI::App& app, Invocation& invocation);
 void add_eval(CLI::App& app, Invocation& invocation);
 void add_predict(CLI::App& app, Invocation& invocation);
 void add_score(CLI::App& app, Invocation& invocation);
+void add_convert(CLI::App& app, Invocation& invocation);
 void add_options(CLI::App& app, Invocation& invocation);
 
 }  // namespace lockstep::cli

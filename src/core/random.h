@@ -10,7 +10,16 @@
 namespace lockstep {
 
 /// What a draw is for. The numbers are part of the checkpoint format.
-enum class Purpose : uint8_t { kWeights = 1, kOrder = 2, kAugment = 3, kDropout = 4, kSplit = 5 };
+enum class Purpose : uint8_t {
+  kWeights = 1,
+  kOrder = 2,
+  kAugment = 3,
+  kDropout = 4,
+  kSplit = 5,
+  kSet = 6,
+  kDraw = 7,
+  kView = 8
+};
 
 /// SplitMix64 (Steele, Lea and Flood, 2014), started from a hash of the key.
 class Random {

@@ -19,6 +19,11 @@ TensorMap map_tensors(TensorMap tensors, const Function& function) {
   return tensors;
 }
 
+/// The memory of a contiguous tensor on the host.
+inline std::string_view bytes_of(const Tensor& tensor) {
+  return {static_cast<const char*>(tensor.const_data_ptr()), tensor.nbytes()};
+}
+
 /// A copy on the host that later steps leave alone.
 inline TensorMap snapshot(const TensorMap& tensors) {
   return map_tensors(tensors, [](const Tensor& tensor) { return tensor.detach().to(at::kCPU, false, true); });

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <numeric>
 #include <unordered_map>
 
 #include "core/console.h"
@@ -42,6 +43,30 @@ Catalog::Catalog(Dataset& dataset, DataConfig& config, int64_t threads) {
   warn_of_leaks();
   append(offered, splits_[Split::kTrain]);
   dataset.settle(splits_, offered);
+  weigh(dataset, config);
+}
+
+void Catalog::weigh(const Dataset& dataset, DataConfig& config) {
+  const bool balanced = config.sampling.settle(dataset.usual_sampling()) == "balanced";
+  std::map<size_t, SampleIds> sets;
+  for (const int64_t id : splits_[Split::kTrain]) sets[config.mix == "join" ? 0 : root_of_[id]].push_back(id);
+  if (!balanced && sets.size() == 1) return;
+  std::map<std::string, int64_t> strata;
+  for (const auto& [root, ids] : sets) {
+    std::vector<std::map<int64_t, double>> amounts(ids.size(), {{0, 1}});
+    for (size_t i = 0; balanced && i < ids.size(); ++i) {
+      amounts[i] = dataset.class_amounts(ids[i]);
+      if (amounts[i].empty()) amounts[i][strata.try_emplace(samples_[ids[i]].stratum, strata.size()).first->second] = 1;
+    }
+    std::vector<double> weights = balancing_weights(amounts);
+    std::partial_sum(weights.begin(), weights.end(), weights.begin());
+    weighted_.push_back({ids, weights});
+  }
+  if (strata.size() == 1) config.sampling.refuse("these samples have no classes to balance");
+}
+
+SampleStream Catalog::stream(int64_t batch_size, int64_t seed) const {
+  return weighted_.empty() ? SampleStream(splits_[Split::kTrain], seed) : SampleStream(weighted_, batch_size, seed);
 }
 
 Catalog::Catalog(Dataset& dataset, const DataConfig& config, const std::vector<fs::path>& roots, int64_t threads) {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "data/data_config.h"
-#include "data/dataset.h"
+#include "data/sample_stream.h"
 
 namespace lockstep {
 
@@ -18,6 +18,9 @@ class Catalog {
   Catalog(Dataset& dataset, const DataConfig& config, const std::vector<fs::path>& roots, int64_t threads);
 
   [[nodiscard]] const Splits& splits() const { return splits_; }
+
+  /// The order in which the training samples are taken.
+  [[nodiscard]] SampleStream stream(int64_t batch_size, int64_t seed) const;
 
   /// The sample's root and name.
   [[nodiscard]] std::string location(int64_t id) const;
@@ -40,6 +43,7 @@ class Catalog {
   Splits add_root(Dataset& dataset, const fs::path& root);
   void inspect(Dataset& dataset, const DataConfig& config, int64_t threads);
   void warn_of_leaks() const;
+  void weigh(const Dataset& dataset, DataConfig& config);
 
   std::vector<fs::path> roots_;
   std::vector<Sample> samples_;
@@ -47,6 +51,7 @@ class Catalog {
   std::vector<uint64_t> hashes_;
   std::vector<std::string> skipped_;
   Splits splits_;
+  std::vector<WeightedSet> weighted_;  // Empty if the samples are shuffled.
   bool splits_are_ours_ = false;
 };
 

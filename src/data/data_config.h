@@ -30,6 +30,12 @@ struct DataConfig : Section {
   std::optional<std::string> group = optional<std::string>(
       "group", {},
       "What is never cut in two, such as a patient: a regular expression for a sample's path, or a table's column.");
+  Auto<std::string> sampling = automatic<std::string>(
+      "sampling", one_of({"shuffle", "balanced"}),
+      "Take each sample once an epoch, or draw them so that all classes weigh the same; balanced for nuclei.");
+  std::string mix = option<std::string>(
+      "mix", "join", one_of({"join", "alternate"}),
+      "With several paths: treat them as one set, or draw each batch from one of them, by equal chance.");
   std::optional<int64_t> limit =
       optional<int64_t>("limit", at_least(1), "Use only the first samples of each split, for a trial run.");
   bool skip_unreadable =

@@ -74,6 +74,11 @@ class Dataset {
   /// The share to cut for testing by default, when the data has no splits at all.
   [[nodiscard]] virtual double usual_test_fraction() const { return 0; }
 
+  [[nodiscard]] virtual const char* usual_sampling() const { return "shuffle"; }
+
+  /// How much of each class a sample has, once the set is settled. If empty, it has one of its stratum.
+  [[nodiscard]] virtual std::map<int64_t, double> class_amounts(int64_t /*id*/) const { return {}; }
+
   /// Refuses a split on which `metric` would be undefined.
   virtual void check_scorable(const std::string& /*metric*/, Split /*split*/, const SampleIds& /*ids*/) const {}
 

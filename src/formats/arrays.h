@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/tensor_map.h"
+#include "formats/file_tree.h"
 
 namespace lockstep {
 
@@ -19,5 +20,27 @@ struct Array {
 
 Array parse_npy(std::string_view bytes);
 Array parse_idx(std::string_view bytes);
+
+/// What comes before the data in a .npy file of int32.
+std::string npy_header_for_int32(at::IntArrayRef shape);
+
+/// A .npy file of numbers that is read a row at a time, so that it need not fit in memory.
+class NpyRows {
+ public:
+  explicit NpyRows(File file);
+
+  [[nodiscard]] const std::vector<int64_t>& shape() const { return shape_; }
+  [[nodiscard]] const File& file() const { return file_; }
+
+  /// Threads may call this at once.
+  [[nodiscard]] Tensor operator[](int64_t row) const;
+
+ private:
+  File file_;
+  std::vector<int64_t> shape_;
+  at::ScalarType type_;
+  bool big_endian_;
+  int64_t first_byte_, row_bytes_ = 0;
+};
 
 }  // namespace lockstep

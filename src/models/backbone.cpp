@@ -34,8 +34,14 @@ void Backbone::check_micro_batch(int64_t samples, int64_t side) const {
       "change train.batch_size, train.micro_batch_size or --ranks");
 }
 
+void Backbone::end_stem(FeatureInfo info) {
+  if (!plan_.as_encoder) return;
+  stages_.push_back(info);
+  stage_ends_.push_back(layers_.size());
+}
+
 void Backbone::end_stage(FeatureInfo info) {
-  if (std::ssize(stages_) < plan_.frozen_stages) {
+  if (stages_ended_++ < plan_.frozen_stages) {
     for (const Tensor& parameter : parameters()) parameter.set_requires_grad(false);
   }
   stages_.push_back(info);
@@ -74,8 +80,16 @@ const std::vector<Kind<BackboneConfig>>& backbones() {
       resnet("resnet34", "timm/resnet34.a1_in1k", ResNetBlock::kBasic, {3, 4, 6, 3}),
       resnet("resnet50", "timm/resnet50.a1_in1k", ResNetBlock::kBottleneck, {3, 4, 6, 3}),
       resnet("resnet101", "timm/resnet101.a1_in1k", ResNetBlock::kBottleneck, {3, 4, 23, 3}),
-      fixed_backbone("convnext_tiny", "timm/convnext_tiny.fb_in1k", convnext_tiny),
-      fixed_backbone("convnext_small", "timm/convnext_small.fb_in1k", convnext_small),
+      convnext("convnext_tiny", "timm/convnext_tiny.fb_in1k", {false, 96, {3, 3, 9, 3}, 0.1}),
+      convnext("convnext_small", "timm/convnext_small.fb_in1k", {false, 96, {3, 3, 27, 3}, 0.4}),
+      convnext("convnextv2_atto", "timm/convnextv2_atto.fcmae_ft_in1k", {true, 40, {2, 2, 6, 2}}),
+      convnext("convnextv2_femto", "timm/convnextv2_femto.fcmae_ft_in1k", {true, 48, {2, 2, 6, 2}}),
+      convnext("convnextv2_pico", "timm/convnextv2_pico.fcmae_ft_in1k", {true, 64, {2, 2, 6, 2}}),
+      convnext("convnextv2_nano", "timm/convnextv2_nano.fcmae_ft_in22k_in1k", {true, 80, {2, 2, 8, 2}}),
+      convnext("convnextv2_tiny", "timm/convnextv2_tiny.fcmae_ft_in22k_in1k", {true, 96, {3, 3, 9, 3}}),
+      convnext("convnextv2_base", "timm/convnextv2_base.fcmae_ft_in22k_in1k", {true, 128, {3, 3, 27, 3}}),
+      convnext("convnextv2_large", "timm/convnextv2_large.fcmae_ft_in22k_in1k", {true, 192, {3, 3, 27, 3}}),
+      convnext("convnextv2_huge", "timm/convnextv2_huge.fcmae_ft_in1k", {true, 352, {3, 3, 27, 3}}),
       fixed_backbone("mobilenet_v2", "timm/mobilenetv2_100.ra_in1k", mobilenet_v2),
       fixed_backbone("mobilenet_v3_small", "timm/mobilenetv3_small_100.lamb_in1k", mobilenet_v3_small),
       fixed_backbone("mobilenet_v3_large", "timm/mobilenetv3_large_100.ra_in1k", mobilenet_v3_large),

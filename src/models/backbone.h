@@ -17,7 +17,9 @@ struct FeatureInfo {
 struct BackbonePlan {
   bool small_images = false;  ///< Keep more of their resolution, where the network has a way to.
   bool frozen_norms = false;
-  int64_t frozen_stages = 0;  ///< The stem counts as part of the first.
+  int64_t frozen_stages = 0;        ///< The stem counts as part of the first.
+  bool as_encoder = false;          ///< Of a U-Net: `features` begins with the map at stride 2, if there is one.
+  std::optional<double> last_drop;  ///< For networks that drop branches, in place of their own chance.
 };
 
 /// A chain of layers in four stages, under torchvision's weight names. A subclass builds the chain in its constructor.
@@ -47,9 +49,8 @@ class Backbone : public torch::nn::Module {
 
   void add(Layer layer) { layers_.push_back(std::move(layer)); }
   void end_stage(FeatureInfo info);
-  [[nodiscard]] bool norms_are_frozen() const {
-    return plan_.frozen_norms || std::ssize(stages_) < plan_.frozen_stages;
-  }
+  void end_stem(FeatureInfo info);
+  [[nodiscard]] bool norms_are_frozen() const { return plan_.frozen_norms || stages_ended_ < plan_.frozen_stages; }
 
   /// Notes that another library calls the module or tensor `ours` by the name `theirs`.
   void alias(const std::string& ours, const std::string& theirs) { aliases_[theirs] = ours; }
@@ -57,6 +58,7 @@ class Backbone : public torch::nn::Module {
  private:
   BackbonePlan plan_;
   std::vector<Layer> layers_;
+  int64_t stages_ended_ = 0;
   std::vector<size_t> stage_ends_;
   std::vector<FeatureInfo> stages_;
   std::map<std::string, std::string> aliases_;

@@ -1,11 +1,18 @@
-// ConvNeXt (Liu et al., 2022) in torchvision's form and under its weight names.
+// ConvNeXt (Liu et al., 2022) under torchvision's weight names, and ConvNeXt V2 (Woo et al., 2023) under timm's.
 #pragma once
 
 #include "models/backbone.h"
 
 namespace lockstep {
 
-std::shared_ptr<Backbone> convnext_tiny(const BackbonePlan& plan);
-std::shared_ptr<Backbone> convnext_small(const BackbonePlan& plan);
+struct ConvNeXtLayout {
+  bool v2;
+  int64_t width;
+  std::array<int, 4> depths;
+  double last_drop = 0;  ///< The chance of dropping a block's branch rises evenly from 0 to this.
+};
+
+/// The registry's row for one size.
+Kind<BackboneConfig> convnext(std::string name, const std::string& usual_weights, const ConvNeXtLayout& layout);
 
 }  // namespace lockstep

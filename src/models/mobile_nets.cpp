@@ -33,10 +33,12 @@ class MobileNet : public Backbone {
     for (size_t g = 0; g < layout_.groups.size(); ++g) {
       for (size_t i = 0; i < layout_.groups[g].size(); ++i, ++block) {
         const InvertedBlock& shape = layout_.groups[g][i];
-        if (shape.stride > 1 && info.stride >= 4) end_stage(info);
+        if (shape.stride > 1 && info.stride == 2) end_stem(info);
+        if (shape.stride > 1 && info.stride > 2) end_stage(info);
         const std::string ours =
             efficient ? fmt::format("features.{}.{}", g + 1, i) : fmt::format("features.{}", block + 1);
-        const double drop = efficient ? 0.2 * static_cast<double>(block) / static_cast<double>(blocks) : 0;
+        const double drop =
+            efficient ? plan.last_drop.value_or(0.2) * static_cast<double>(block) / static_cast<double>(blocks) : 0;
         add_block(ours, fmt::format("blocks.{}.{}.", g, i), info.channels, shape, drop);
         info = {shape.out, info.stride * shape.stride};
       }

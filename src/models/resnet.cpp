@@ -19,7 +19,10 @@ class ResNet : public Backbone {
     const bool small = layout.small_stem;
     const ConvNorm stem = conv("conv1", "bn1", "embedder.embedder", {3, layout.width, small ? 3 : 7, small ? 1 : 2});
     add([stem](const Tensor& x) { return stem(x, Activation::kRelu); });
-    if (!small) add([](const Tensor& x) { return at::max_pool2d(x, 3, 2, 1); });
+    if (!small) {
+      end_stem({layout.width, 2});
+      add([](const Tensor& x) { return at::max_pool2d(x, 3, 2, 1); });
+    }
     FeatureInfo info{layout.width, small ? 1 : 4};
     for (int64_t stage = 0, width = layout.width, dilation = 1; stage < 4; ++stage, width *= 2) {
       for (int i = 0; i < layout.depths.at(stage); ++i) {

@@ -66,8 +66,8 @@ OptimizerConfig::OptimizerConfig(const Scope& scope, double default_lr, double d
   }
 }
 
-std::vector<ParameterGroup> OptimizerConfig::group(const std::vector<std::string>& names,
-                                                   const std::function<double(const std::string&)>& factor) const {
+std::vector<ParameterGroup> OptimizerConfig::group(
+    const std::vector<std::string>& names, const std::function<Treatment(const std::string&)>& treatment) const {
   std::vector<ParameterGroup> result{{names, lr, weight_decay}};
   for (const GroupConfig& entry : groups) {
     ParameterGroup taken{{}, entry.lr.value_or(lr), entry.weight_decay.value_or(weight_decay)};
@@ -84,13 +84,13 @@ std::vector<ParameterGroup> OptimizerConfig::group(const std::vector<std::string
   }
   std::vector<ParameterGroup> scaled;
   for (size_t i = 0; i < result.size(); ++i) {
-    std::map<std::pair<bool, double>, std::vector<std::string>> by_factor;
+    std::map<std::tuple<bool, double, bool>, std::vector<std::string>> alike;
     for (const std::string& name : result[i].names) {
-      const double own = i > 0 && groups[i - 1].lr ? 1 : factor(name);
-      by_factor[{own != 1, own}].push_back(name);
+      const double factor = i > 0 && groups[i - 1].lr ? 1 : treatment(name).rate_factor;
+      alike[{factor != 1, factor, treatment(name).thaws}].push_back(name);
     }
-    for (const auto& [key, members] : by_factor)
-      scaled.push_back({members, result[i].lr * key.second, result[i].weight_decay});
+    for (const auto& [key, members] : alike)
+      scaled.push_back({members, result[i].lr * std::get<1>(key), result[i].weight_decay, std::get<2>(key)});
   }
   return scaled;
 }

@@ -10,10 +10,17 @@
 
 namespace lockstep {
 
+/// What a task says of one of its parameters.
+struct Treatment {
+  double rate_factor = 1;  ///< Of `optimizer.lr`.
+  bool thaws = false;      ///< It is frozen for the first steps.
+};
+
 /// Parameters that share a rate and a decay.
 struct ParameterGroup {
   std::vector<std::string> names;
   double lr = 0, weight_decay = 0;
+  bool thaws = false;
 };
 
 /// What an update rule works on. All but the scalars are flat and equally long.
@@ -41,9 +48,9 @@ class OptimizerConfig : public KindSection {
   OptimizerConfig(const Scope& scope, double default_lr, double default_decay);
 
   /// Sorts parameters into groups: first those that no entry of `groups` matches, then each entry's. Where an entry
-  /// sets no rate of its own, a parameter has `lr` times its `factor`, and those with a factor of 1 come first.
+  /// sets no rate of its own, a parameter has `lr` times its factor, and those with a factor of 1 come first.
   [[nodiscard]] std::vector<ParameterGroup> group(const std::vector<std::string>& names,
-                                                  const std::function<double(const std::string&)>& factor) const;
+                                                  const std::function<Treatment(const std::string&)>& treatment) const;
 
   /// The tensors that the rule keeps for each parameter, under PyTorch's names. They start as zeros.
   [[nodiscard]] virtual std::vector<std::string> state_names() const = 0;

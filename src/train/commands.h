@@ -51,4 +51,7 @@ Json predict_with_model(const Context& context, const InferenceRequest& request)
 /// A task's metrics, from a file of the truth and one of predictions.
 Json score_files(const Context& context, const ScoreRequest& request);
 
+/// The "config", and "notes" on the foreign keys.
+Json convert_config(const Context& context, const fs::path& path);
+
 }  // namespace lockstep

@@ -6,8 +6,9 @@
 namespace lockstep {
 namespace {
 
-/// This rank's rows, each under "<batch number>/<name>", which sorts in batch order.
-std::optional<TensorMap> evaluate_share(Job& job, const BatchPlan& plan, const SampleIds& ids, bool predictions) {
+/// This rank's rows, by the number of their batch.
+std::optional<std::map<int64_t, TensorMap>> evaluate_share(Job& job, const BatchPlan& plan, const SampleIds& ids,
+                                                           bool predictions) {
   Loader loader(*job.dataset, job.device, job.workers, [&, round = 0]() mutable -> std::optional<Pick> {
     const auto number = plan.number_in(round++);
     if (!number) return std::nullopt;
@@ -15,15 +16,14 @@ std::optional<TensorMap> evaluate_share(Job& job, const BatchPlan& plan, const S
     return Pick{{first, first + plan.size_of(*number)}};
   });
   const at::NoGradGuard no_grad;
-  TensorMap rows;
+  std::map<int64_t, TensorMap> rows;
   for (int64_t round = 0; const auto number = plan.number_in(round); ++round) {
     if (stop_requested()) return std::nullopt;
     const TensorMap batch = job.model.conform(job.dataset->prepare(loader.next()));
     const Autocast autocast(job.model.precision(), job.device.get().type());
-    for (const auto& [name, tensor] : job.task->evaluate(batch, predictions))
-      rows[fmt::format("{:012}/{}", *number, name)] = tensor;
+    rows[*number] = job.task->evaluate(batch, predictions);
   }
-  return snapshot(rows);
+  return rows;
 }
 
 }  // namespace
@@ -35,8 +35,16 @@ std::optional<TensorMap> evaluate(Job& job, Group& group, const SampleIds& ids, 
   const auto mine = evaluate_share(job, plan, ids, predictions);
   job.task->model().train();
 
-  TensorMap by_batch;
-  for (const std::string& bytes : group.gather_bytes(mine ? encode_safetensors({*mine}) : "")) {
+  return gather_rows(group, mine);
+}
+
+std::optional<TensorMap> gather_rows(Group& group, const std::optional<std::map<int64_t, TensorMap>>& mine) {
+  TensorMap own, by_batch;
+  for (const auto& [number, rows] : mine.value_or(std::map<int64_t, TensorMap>{})) {
+    for (const auto& [name, tensor] : rows)
+      own[fmt::format("{:012}/{}", number, name)] = tensor;  // This sorts in order.
+  }
+  for (const std::string& bytes : group.gather_bytes(mine ? encode_safetensors({snapshot(own)}) : "")) {
     if (bytes.empty()) return std::nullopt;
     by_batch.merge(decode_safetensors(bytes).tensors);
   }

@@ -47,6 +47,7 @@ struct LoadedModel {
         job(config, device, context.placement, Start::kStored,
             request.inputs.empty() ? std::nullopt : std::optional<OtherData>({request.inputs, labelled})) {
     copy_tensors(file.tensors, job.model.weights(), path.string());
+    job.task->begin_final_scoring();
   }
 
   TensorMap rows(Group& group, Split split, bool predictions) {
@@ -81,6 +82,32 @@ void refuse_to_replace_inputs(const std::vector<fs::path>& inputs, const fs::pat
   }
 }
 
+using LoadMember = std::function<std::unique_ptr<LoadedModel>(const fs::path&)>;
+
+/// An ensemble's members run one after another.
+TensorMap combined_rows(LoadedModel& model, Group& group, Split split, const InferenceRequest& request,
+                        const LoadMember& load) {
+  std::vector<TensorMap> members{model.rows(group, split, request.out.has_value())};
+  for (const fs::path& path : request.ensemble) members.push_back(load(path)->rows(group, split, true));
+  return members.size() > 1 ? model.job.task->combine(members) : members[0];
+}
+
+/// Here they run together, and the samples are dealt to the ranks.
+TensorMap streamed_rows(LoadedModel& model, Group& group, const InferenceRequest& request, const LoadMember& load) {
+  std::vector<std::unique_ptr<LoadedModel>> others;
+  std::vector<Task*> ensemble{model.job.task.get()};
+  for (const fs::path& path : request.ensemble) ensemble.push_back(others.emplace_back(load(path))->job.task.get());
+  for (Task* member : ensemble) member->model().eval();
+  group.barrier();  // The first rank has made the folder.
+  const at::NoGradGuard no_grad;
+  const Autocast autocast(model.job.model.precision(), model.job.device.get().type());
+  const SampleIds& ids = model.job.catalog.splits()[Split::kTest];
+  std::map<int64_t, TensorMap> mine;
+  for (int64_t i = group.rank(); i < std::ssize(ids); i += group.size())
+    mine[i] = dynamic_cast<StreamingTask&>(*ensemble[0]).predict(ids[i], ensemble, request.out.value_or("."));
+  return gather_rows(group, mine).value_or(TensorMap{});
+}
+
 Json infer(const Context& context, const InferenceRequest& request, bool labelled) {
   const Device device(context.device, context.placement.local_rank);
   Group group(context.placement, device.get());
@@ -101,17 +128,18 @@ Json infer(const Context& context, const InferenceRequest& request, bool labelle
     throw InputError("cannot make the folder {}: {}", request.out->string(), error.message());
   }
 
-  std::vector<TensorMap> members{model.rows(group, split, request.out.has_value())};
-  for (const fs::path& member : request.ensemble) {
-    LoadedModel other(member, context, device, request, labelled);
-    require_same_outputs(model, other);
-    members.push_back(other.rows(group, split, true));
-  }
-  const TensorMap rows = members.size() > 1 ? job.task->combine(members) : members[0];
+  const auto load_member = [&](const fs::path& path) {
+    auto member = std::make_unique<LoadedModel>(path, context, device, request, labelled);
+    require_same_outputs(model, *member);
+    return member;
+  };
+  const bool streams = !labelled && dynamic_cast<const StreamingTask*>(job.task.get()) != nullptr;
+  const TensorMap rows = streams ? streamed_rows(model, group, request, load_member)
+                                 : combined_rows(model, group, split, request, load_member);
   const SampleIds& ids = job.catalog.splits()[split];
   Json result = {
       {"model", model.path.string()}, {"weights", model.file.kind}, {"step", model.file.step}, {"samples", ids.size()}};
-  if (members.size() > 1) result["models"] = members.size();
+  if (!request.ensemble.empty()) result["models"] = 1 + request.ensemble.size();
   if (own_data) result["split"] = name_of(split);
   if (labelled) result["metrics"] = job.task->score(rows);
   if (request.out && group.is_first()) {

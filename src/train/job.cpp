@@ -73,7 +73,8 @@ Job::Job(RunConfig& config, const Device& device, const Placement& placement, St
       plan(settle_machine(config, device, placement)),
       workers(config.data.workers.value_or(std::min(kMostDefaultWorkers, cores_each(placement.local_ranks)))),
       pretrained(start == Start::kFresh ? adopt_pretrained(config) : std::nullopt),
-      dataset(config.task->make_dataset({config.data, device.get(), config.seed, !other, !other || other->labelled})),
+      dataset(config.task->make_dataset(
+          {config.data, device.get(), config.seed, workers, !other, !other || other->labelled})),
       catalog(other ? Catalog(*dataset, config.data, other->roots, workers) : Catalog(*dataset, config.data, workers)),
       task(make_seeded_task(config)),
       model(*task, config, device.get()) {

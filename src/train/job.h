@@ -32,6 +32,8 @@ struct Job {
   /// The start of a run.
   [[nodiscard]] Clock clock() const { return {0, 0, plan.batch_size, std::ssize(catalog.splits()[Split::kTrain])}; }
 
+  [[nodiscard]] SampleStream stream() const { return catalog.stream(plan.batch_size, config.seed); }
+
   [[nodiscard]] int64_t parameter_count() const;
 
   /// The opening summary.

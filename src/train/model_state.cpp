@@ -48,8 +48,8 @@ ModelState::ModelState(Task& task, const RunConfig& config, at::Device device)
   const TensorMap conformed = conform(model_);
   for (const auto& [name, tensor] : model_) tensor.set_data(conformed.at(name).to(device));
 
-  const auto factor = [&](const std::string& name) { return task.rate_factor(name); };
-  for (ParameterGroup& group : config.optimizer->group(trained_names, factor)) {
+  const auto treatment = [&](const std::string& name) { return task.treatment(name); };
+  for (ParameterGroup& group : config.optimizer->group(trained_names, treatment)) {
     const int64_t begin = layout_.size();
     for (const std::string& name : group.names) layout_.add(name, trained_.at(name));
     layout_.pad_to(kFlatRow);

@@ -30,12 +30,8 @@ Step::Step(Job& job, Group& group, cuda::Recorder recorder)
       updater_(job.config, job.model, job.device),
       sum_(group, sum_options(job, terms_)),
       counts_(at::full(std::max<int64_t>(1, job.task->count_size()), plan_.batch_size, model_.counters().options())),
+      slots_(model_.layout().views(sum_.contribution())),
       replayer_(std::move(recorder)) {
-  const TensorMap slots = model_.layout().views(sum_.contribution());
-  for (const auto& [name, parameter] : model_.trained()) {
-    parameters_.push_back(parameter);
-    gradient_slots_.push_back(slots.at(name));
-  }
   if (job.config.sharpness.enabled()) {
     const Tensor parameters = model_.parameters();
     first_sweep_ = {parameters.clone(), sum_.contribution().slice(0, parameters.numel()).clone(),
@@ -43,7 +39,19 @@ Step::Step(Job& job, Group& group, cuda::Recorder recorder)
   }
 }
 
+void Step::set_frozen(bool frozen) {
+  if (std::exchange(frozen_, frozen) == frozen) return;
+  parameters_.clear();
+  gradient_slots_.clear();
+  for (const auto& [name, parameter] : model_.trained()) {
+    if (!parameter.set_requires_grad(!frozen || !job_.task->treatment(name).thaws).requires_grad()) continue;
+    parameters_.push_back(parameter);
+    gradient_slots_.push_back(slots_.at(name));
+  }
+}
+
 QueuedStep Step::run(Clock clock, const NextBatch& next_batch, Votes votes) {
+  set_frozen(clock.step < clock.steps_until(job_.task->thaw()));
   const double rate = updater_.set_rates(clock);
   std::vector<TensorMap> batches;
   if (job_.task->count_size() > 0) batches = prepare_and_count(next_batch);
@@ -56,10 +64,11 @@ QueuedStep Step::run(Clock clock, const NextBatch& next_batch, Votes votes) {
     replayer_.run("ascent", {}, [this](const TensorMap&) { return ascend(); });
     run_passes(clock.step, 1, {}, [&](int64_t round) { return batches[round]; });
   }
-  const TensorMap result = replayer_.run("update", {}, [this, twice](const TensorMap&) {
-    if (twice) descend();
-    return commit();
-  });
+  const TensorMap result =
+      replayer_.run(frozen_ == true ? "frozen update" : "update", {}, [this, twice](const TensorMap&) {
+        if (twice) descend();
+        return commit();
+      });
   clock.advance();
   return {clock, rate, Download(result.at("report"))};
 }
@@ -70,9 +79,9 @@ void Step::run_passes(int64_t step, int64_t sweep, Votes votes, const std::funct
     if (const auto number = plan_.number_in(round)) {
       job_.device.seed(Random(job_.config.seed, Purpose::kDropout, {step, *number, sweep}).bits());
       // With constant counts nothing comes between preparing and the pass, so they are one graph.
-      const TensorMap result = replayer_.run("pass", batch_of(round), [this](const TensorMap& batch) {
-        return pass(job_.task->count_size() > 0 ? batch : prepare(batch));
-      });
+      const TensorMap result = replayer_.run(
+          frozen_ == true ? "frozen pass" : "pass", batch_of(round),
+          [this](const TensorMap& batch) { return pass(job_.task->count_size() > 0 ? batch : prepare(batch)); });
       losses_in(contribution)[*number].copy_(result.at("terms"));
     } else {
       contribution.zero_();
@@ -144,7 +153,8 @@ TensorMap Step::pass(const TensorMap& batch) {
 TensorMap Step::commit() {
   const Tensor total = sum_.total();
   const int64_t weights = model_.flat().numel();
-  const Tensor outcome = updater_.apply(total.slice(0, 0, weights), losses_in(total), plan_.micro_batches());
+  const Tensor outcome =
+      updater_.apply(total.slice(0, 0, weights), losses_in(total), plan_.micro_batches(), frozen_ == true);
   return {{"report", at::cat({total.slice(0, weights), outcome})}};
 }
 

@@ -53,6 +53,7 @@ class Step {
   [[nodiscard]] Updater& updater() { return updater_; }
 
  private:
+  void set_frozen(bool frozen);
   std::vector<TensorMap> prepare_and_count(const NextBatch& next_batch);
   [[nodiscard]] TensorMap prepare(const TensorMap& loaded) const;
   void run_passes(int64_t step, int64_t sweep, Votes votes, const std::function<TensorMap(int64_t)>& batch_of);
@@ -70,7 +71,9 @@ class Step {
   Updater updater_;
   GradientSum sum_;
   Tensor counts_;
-  std::vector<Tensor> parameters_, gradient_slots_;
+  TensorMap slots_;  // Where each parameter's gradient goes.
+  std::optional<bool> frozen_;
+  std::vector<Tensor> parameters_, gradient_slots_;  // Those that are not frozen.
   struct {
     Tensor parameters, rest, norm;
   } first_sweep_;

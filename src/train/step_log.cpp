@@ -58,7 +58,7 @@ void StepLog::add(const StepResult& result) {
 void StepLog::report_skipped(const StepResult& result) {
   const auto failed = [](const std::vector<double>& terms) { return !std::isfinite(sum_of(terms)); };
   const bool loss_failed = std::ranges::any_of(result.losses, failed);
-  SampleStream stream(job_.catalog.splits()[Split::kTrain], job_.config.seed);
+  SampleStream stream = job_.stream();
   std::vector<std::string> names;
   for (int64_t number = 0; number < std::ssize(result.losses); ++number) {
     if (loss_failed && !failed(result.losses[number])) continue;

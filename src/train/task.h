@@ -11,6 +11,7 @@
 #include "core/error.h"
 #include "data/data_config.h"
 #include "data/dataset.h"
+#include "optim/optimizer.h"
 #include "train/pretrained.h"
 
 namespace lockstep {
@@ -34,8 +35,10 @@ class Task {
   /// Pretrained tensors under the names of this model.
   [[nodiscard]] virtual Translation translate(const TensorMap& weights) const { return {weights}; }
 
-  /// What `optimizer.lr` is multiplied by for this parameter.
-  [[nodiscard]] virtual double rate_factor(const std::string& /*parameter*/) const { return 1; }
+  [[nodiscard]] virtual Treatment treatment(const std::string& /*parameter*/) const { return {}; }
+
+  /// When the parameters that thaw start to train. Until then they take no gradient, decay or optimizer step.
+  [[nodiscard]] virtual Span thaw() const { return Span::steps(0); }
 
   [[nodiscard]] virtual std::vector<std::string> loss_terms() const = 0;
 
@@ -55,6 +58,13 @@ class Task {
   /// Rows for `score`, and with `predictions` those for `write_predictions` too. The engine joins each tensor along its
   /// first axis, over all batches in order; that axis need not count samples.
   virtual TensorMap evaluate(const TensorMap& batch, bool predictions) = 0;
+
+  /// From now on scores are results, not progress, and may take their time.
+  virtual void begin_final_scoring() {}
+
+  /// Chooses what is best chosen on validation data, such as thresholds, which `evaluate_validation` runs over. Returns
+  /// the choices as a part of the config, which is stored with the best weights.
+  virtual Json tune(const std::function<TensorMap()>& /*evaluate_validation*/) { return Json::object(); }
 
   /// The rows of an ensemble, from its members'. Here "output" becomes their mean, and "spread" is their deviation.
   [[nodiscard]] virtual TensorMap combine(const std::vector<TensorMap>& members) const {
@@ -79,6 +89,20 @@ class Task {
   virtual void draw_predictions(const fs::path& /*folder*/, const TensorMap& /*rows*/) const {}
 };
 
+/// A task whose inputs to `predict` may not fit in memory. It reads and writes each of them itself.
+class StreamingTask : public Task {
+ public:
+  /// Writes the result files of one sample, with `ensemble` (which includes this task) as one model. Returns rows
+  /// for `write_predictions`.
+  virtual TensorMap predict(int64_t id, const std::vector<Task*>& ensemble, const fs::path& folder) = 0;
+};
+
+/// Another trainer's config in lockstep's terms.
+struct Conversion {
+  Json config = Json::object();
+  Json notes = Json::object();  ///< By foreign key: why it has no effect, or how its meaning changed.
+};
+
 struct Metric {
   std::string name;
   bool higher_is_better;
@@ -87,7 +111,7 @@ struct Metric {
 struct DataRequest {
   const DataConfig& config;
   at::Device device;
-  int64_t seed;
+  int64_t seed, workers;
   bool own;       ///< Whether it is the data of the config, not other data for a trained model.
   bool labelled;  ///< If not, the dataset lists bare inputs, for `predict`.
 };
@@ -117,6 +141,9 @@ struct TaskConfig : KindSection {
                                          const fs::path& /*predictions*/) const {
     throw InputError("this task cannot be scored from files; use `lockstep eval MODEL --data PATH`");
   }
+
+  /// For `lockstep convert`. Empty if `foreign` is not in a format that this task knows.
+  [[nodiscard]] virtual std::optional<Conversion> convert(const Value& /*foreign*/) const { return std::nullopt; }
 
   /// Once the dataset is settled. Weights are drawn from the CPU generator, which the engine has seeded.
   virtual std::unique_ptr<Task> make_task() = 0;

@@ -83,8 +83,7 @@ Trainer::Outcome Trainer::train() {
   const auto run_ahead = config_.train.run_ahead.value_or(job_.device.is_cuda() ? kGpuRunAhead : 0);
   const Span& save_every = config_.checkpoint.every;
   log_.emplace(job_, progress_, folder_, last_step);
-  Loader loader(*job_.dataset, job_.device, job_.workers,
-                job_.plan.from({job_.catalog.splits()[Split::kTrain], config_.seed}, clock_.position));
+  Loader loader(*job_.dataset, job_.device, job_.workers, job_.plan.from(job_.stream(), clock_.position));
   for (Stopwatch since_timed_save;;) {
     if (clock_.completes(config_.eval.every) && !agreed_.stop && !validate()) agreed_.stop = true;
     const bool done = clock_.step >= last_step || reason_to_stop_early() != nullptr;
@@ -145,7 +144,18 @@ bool Trainer::close() {
   log_->flush(clock_);
   if (!validate()) return false;
   const Checkpoint last{identity_, progress_, snapshot(job_.model.weights()), {}, best_};
-  const WeightsFile best = last.best_file();
+  WeightsFile best = last.best_file();
+  job_.task->begin_final_scoring();
+  const auto tuned = validator_.tune(best.tensors);
+  if (!tuned) return false;
+  best.run.config.merge_patch(*tuned);
+  if (!tuned->empty()) {
+    const auto figures = validator_.score(Split::kVal, best.tensors);
+    if (!figures) return false;
+    tuned_ = {{"config", *tuned}, {"val", *figures}};
+    say("tuned   {}\n        val {} {:.4g}", to_text(*tuned), *config_.eval.metric,
+        figures->at(*config_.eval.metric).get<double>());
+  }
   const bool saving = config_.eval.save_predictions != "none" && !job_.catalog.splits()[Split::kVal].empty();
   if (saving && !validator_.score(Split::kVal, best.tensors, "best")) return false;
   if (!job_.catalog.splits()[Split::kTest].empty()) {
@@ -179,6 +189,7 @@ Json Trainer::summary(const char* status) const {
           {"stopped_early", reason != nullptr},
           {"stopped_by", reason != nullptr ? Json(reason) : Json()},
           {"best", best},
+          {"tuned", tuned_},
           {"test", test_},
           {"skipped_steps", progress_.skipped_steps},
           {"samples", progress_.samples},

@@ -45,7 +45,7 @@ class Trainer {
   std::deque<QueuedStep> queued_;
   Votes agreed_;
   TensorMap best_;
-  Json test_;
+  Json tuned_, test_;
   int64_t saved_step_ = -1;
   double earlier_seconds_ = 0;
   Stopwatch running_;

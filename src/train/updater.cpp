@@ -24,7 +24,7 @@ double Updater::set_rates(const Clock& clock) {
   return rates[0];
 }
 
-Tensor Updater::apply(const Tensor& changes, const Tensor& losses, int64_t micro_batches) {
+Tensor Updater::apply(const Tensor& changes, const Tensor& losses, int64_t micro_batches, bool frozen) {
   const int64_t parameters = model_.groups().back().end;
   const Tensor gradients = changes.slice(0, 0, parameters), buffer_changes = changes.slice(0, parameters);
 
@@ -38,9 +38,10 @@ Tensor Updater::apply(const Tensor& changes, const Tensor& losses, int64_t micro
     const Tensor divisor = limit ? scale * ((norm + 1e-6) / *limit).clamp_min(1) : scale;
     gradients.div_(at::where(finite, divisor, 1));  // A NaN must not reach the padding, which nothing rewrites.
   }
-  updates_ += finite;
   for (int64_t i = 0; i < std::ssize(model_.groups()); ++i) {
     const auto& group = model_.groups()[i];
+    if (frozen && group.thaws) continue;
+    updates_[i] += finite;
     const auto part = [&](const Tensor& flat) { return flat.slice(0, group.begin, group.end); };
     std::vector<Tensor> state(moments_.size());
     std::ranges::transform(moments_, state.begin(), part);

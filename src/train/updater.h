@@ -21,8 +21,9 @@ class Updater {
   [[nodiscard]] const Tensor& loss_scale() const { return loss_scale_; }
 
   /// `changes` holds the summed gradients, then the summed changes of the buffers, in the model's layout.
+  /// While `frozen`, the groups that thaw are left alone.
   /// Returns [3]: the gradient's norm, 1 if the step was skipped, and the loss scale that it used.
-  Tensor apply(const Tensor& changes, const Tensor& losses, int64_t micro_batches);
+  Tensor apply(const Tensor& changes, const Tensor& losses, int64_t micro_batches, bool frozen);
 
   /// The moving average, in the model's layout; undefined if it is off.
   [[nodiscard]] const Tensor& average() const { return average_; }

@@ -7,6 +7,12 @@
 
 namespace lockstep {
 
+namespace {
+
+struct Stopped : std::exception {};
+
+}  // namespace
+
 bool Validator::validate(const Clock& clock, Progress& progress, StepLog& log, TensorMap& best_weights) {
   const EvalConfig& config = job_.config.eval;
   std::vector<Score> scores;
@@ -36,16 +42,31 @@ bool Validator::validate(const Clock& clock, Progress& progress, StepLog& log, T
   return true;
 }
 
-std::optional<Json> Validator::score(Split split, const TensorMap& weights, const std::string& save_as) {
+std::optional<TensorMap> Validator::rows_of(Split split, const TensorMap& weights, bool predictions) {
   const Tensor in_training = job_.model.flat().clone(), counters = job_.model.counters().clone();
   copy_tensors(weights, job_.model.weights(), "the checkpoint");
-  const SampleIds& ids = job_.catalog.splits()[split];
-  const auto rows = evaluate(job_, group_, ids, !save_as.empty());
+  auto rows = evaluate(job_, group_, job_.catalog.splits()[split], predictions);
   job_.model.flat().copy_(in_training);
   job_.model.counters().copy_(counters);
+  return rows;
+}
+
+std::optional<Json> Validator::tune(const TensorMap& weights) try {
+  if (job_.catalog.splits()[Split::kVal].empty()) return Json::object();
+  return job_.task->tune([&] {
+    auto rows = rows_of(Split::kVal, weights, false);
+    if (!rows) throw Stopped();
+    return *rows;
+  });
+} catch (const Stopped&) {
+  return std::nullopt;
+}
+
+std::optional<Json> Validator::score(Split split, const TensorMap& weights, const std::string& save_as) {
+  const auto rows = rows_of(split, weights, !save_as.empty());
   if (rows && !save_as.empty()) {
     folder_.write_validation(save_as, [&](const fs::path& folder) {
-      static_cast<void>(job_.task->write_predictions(folder, job_.catalog.names(ids), *rows));
+      static_cast<void>(job_.task->write_predictions(folder, job_.catalog.names(job_.catalog.splits()[split]), *rows));
     });
   }
   return rows ? std::optional(job_.task->score(*rows)) : std::nullopt;

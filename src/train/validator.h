@@ -17,6 +17,9 @@ class Validator {
   /// Leaves the model as it was. Empty if a stop cut it short. With a name, the predictions are saved under it.
   std::optional<Json> score(Split split, const TensorMap& weights, const std::string& save_as = {});
 
+  /// See `Task::tune`. Empty if a stop cut it short.
+  std::optional<Json> tune(const TensorMap& weights);
+
  private:
   struct Score {
     Split split;
@@ -24,6 +27,7 @@ class Validator {
     Json figures;
   };
 
+  std::optional<TensorMap> rows_of(Split split, const TensorMap& weights, bool predictions);
   [[nodiscard]] TensorMap weights_of(const std::string& kind) const;
   bool add_score(std::vector<Score>& scores, Split split, const std::string& kind, const std::string& save_as = {});
   void watch_for_plateau(const std::vector<Score>& scores, Progress& progress) const;

@@ -1,7 +1,6 @@
 // Against values from DETR's own code, timm and torchvision.
 #include "support/reference.h"
 
-#include "formats/safetensors.h"
 #include "kernels/assignment.h"
 #include "support/scratch.h"
 #include "tasks/detection/set_loss.h"
@@ -13,15 +12,6 @@ namespace {
 class DetectionReference : public Reference {
  protected:
   DetectionReference() : Reference("detection") {}
-
-  /// The tensors of a file whose names begin with `prefix`, without it.
-  [[nodiscard]] TensorMap load(const std::string& name, const std::string& prefix = "") const {
-    TensorMap found;
-    for (const auto& [key, tensor] : read_safetensors(folder / (name + ".safetensors")).tensors) {
-      if (key.starts_with(prefix)) found[key.substr(prefix.size())] = tensor;
-    }
-    return found;
-  }
 };
 
 void expect_close(const Tensor& actual, const Tensor& expected, const std::string& what, double absolute = 1e-6) {

@@ -26,6 +26,7 @@ WRAP = {"train.duration": "0 steps"}
 TIMM = {
     "resnet18": "resnet18",
     "convnext_tiny": "convnext_tiny",
+    "convnextv2_atto": "convnextv2_atto",
     "mobilenet_v2": "mobilenetv2_100",
     "mobilenet_v3_small": "mobilenetv3_small_100",
     "mobilenet_v3_large": "mobilenetv3_large_100",
@@ -54,7 +55,8 @@ def test_timms_weights_give_timms_outputs_here_and_in_torchvision(tmp_path, name
     found = [[float(row[f"p_{k}"]) for k in range(3)] for row in table(tmp_path / "out/predictions.csv")]
     assert np.array(found) == pytest.approx(expected, abs=1e-4)
     assert np.ptp(expected, axis=0).max() > 1e-3
-    again = torchvision.models.get_model(name, num_classes=3).eval()
+    make = timm.create_model if "convnextv2" in name else torchvision.models.get_model
+    again = make(name, num_classes=3).eval()
     again.load_state_dict(load_file(tmp_path / "run/best.safetensors"))
     assert again(images).softmax(1).detach().numpy() == pytest.approx(expected, abs=1e-4)
 

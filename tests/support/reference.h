@@ -5,7 +5,7 @@
 
 #include "core/files.h"
 #include "core/json.h"
-#include "core/tensor_map.h"
+#include "formats/safetensors.h"
 
 namespace lockstep {
 
@@ -17,6 +17,15 @@ class Reference : public ::testing::Test {
   }
 
   [[nodiscard]] Json read(const char* name) const { return Json::parse(read_file(folder / name)); }
+
+  /// The tensors of a file whose names begin with `prefix`, without it.
+  [[nodiscard]] TensorMap load(const std::string& name, const std::string& prefix = "") const {
+    TensorMap found;
+    for (const auto& [key, tensor] : read_safetensors(folder / (name + ".safetensors")).tensors) {
+      if (key.starts_with(prefix)) found[key.substr(prefix.size())] = tensor;
+    }
+    return found;
+  }
 
   fs::path folder;
 };

@@ -6,6 +6,7 @@
 #include "core/threads.h"
 #include "device/cuda.h"
 #include "distributed/launcher.h"
+#include "formats/arrays.h"
 #include "report/picture.h"
 
 namespace lockstep {
@@ -95,6 +96,29 @@ std::vector<std::vector<std::string>> Scratch::detection_variants() {
            "model.positions=learned"},
           {"loss.auxiliary=false", resnet, "model.frozen_norms=true", "model.frozen_stages=1", "data.resident=false",
            "train.precision=bf16"}};
+}
+
+std::vector<std::string> Scratch::tiny_nuclei(std::vector<std::string> more) const {
+  const Tensor tile = at::arange(10).view({-1, 1, 1}), y = at::arange(64).view({-1, 1}) + tile,
+               x = at::arange(64) + 3 * tile;
+  const Tensor ids = (y.floor_divide(16) * 9 + x.floor_divide(16) + 1) * (y % 16 < 6 + tile) * (x % 16 < 9);
+  const Tensor images = (ids.unsqueeze(3) * at::tensor({50, 31, 7}) + at::arange(3 * 64).view({64, 3})) % 256;
+  fs::create_directory(path_ / "nuclei");
+  for (const auto& [name, array] : TensorMap{{"images", images}, {"labels", at::stack({ids, ids % 2 + 1}, 3)}})
+    write_file(path_ / "nuclei" / (name + ".npy"),
+               npy_header_for_int32(array.sizes()).append(bytes_of(array.to(at::kInt))));
+  more.insert(more.begin(), {"task=nuclei", "data={split: none, path: " + (path_ / "nuclei").string() + "}",
+                             "model={name: hover_next, decoder_widths: [4, 4, 4, 4, 4]}",
+                             "schedule={warmup: 4 steps, duration: 8 steps}",
+                             "train={duration: 8 steps, batch_size: 3, micro_batch_size: 2, deterministic: true}"});
+  return more;
+}
+
+std::vector<std::vector<std::string>> Scratch::nuclei_variants() {
+  const std::string resnet = "model.backbone={name: resnet10, width: 8}";
+  return {{"loss=ema", resnet, "model.frozen_for=3 steps"},
+          {"loss.vectors=l2", resnet, "model.frozen_for=6 steps", "train.precision=bf16"},
+          {"loss=focal", "model.backbone=convnextv2_atto", "augment=[{random_crop: {size: 32}}, rotate]"}};
 }
 
 Value config_from(const std::vector<std::string>& overrides) {

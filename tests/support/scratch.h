@@ -37,6 +37,12 @@ class Scratch {
   /// Likewise for `tiny_detection`.
   static std::vector<std::vector<std::string>> detection_variants();
 
+  /// Writes 10 tiles of square nuclei, and returns the overrides that train a tiny HoVer-NeXt on them.
+  [[nodiscard]] std::vector<std::string> tiny_nuclei(std::vector<std::string> more) const;
+
+  /// Likewise for `tiny_nuclei`.
+  static std::vector<std::vector<std::string>> nuclei_variants();
+
  private:
   fs::path path_;
 };

@@ -13,7 +13,7 @@ struct Stepper {
   }
 
   [[nodiscard]] std::vector<TensorMap> load() const {
-    SampleStream stream(job.catalog.splits()[Split::kTrain], config.seed);
+    SampleStream stream = job.stream();
     std::vector<TensorMap> loaded(job.plan.micro_batches());
     for (int64_t i = 0; i < std::ssize(loaded); ++i)
       loaded[i] = job.dataset->load(job.plan.pick(stream, clock.position, i));

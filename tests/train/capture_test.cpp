@@ -78,6 +78,18 @@ TEST(Capture, DetectionStepsMakeTheSameCalls) {
   }
 }
 
+TEST(Capture, NucleiStepsMakeTheSameCallsOnEachSideOfTheThaw) {
+  const Scratch scratch;
+  for (const auto& variant : Scratch::nuclei_variants()) {
+    SCOPED_TRACE(variant[0]);
+    Stepper stepper(all_tasks(), scratch.tiny_nuclei(variant));
+    for (const int64_t first : {0, 6}) {
+      stepper.clock.advance(first - stepper.clock.step);
+      expect_capturable(stepper, [&] { return stepper.load(); });
+    }
+  }
+}
+
 TEST(Capture, StepsWithVaryingCountsMakeTheSameCalls) {
   Stepper stepper(toy::tasks(), {"task=toy", "data={path: /, split: none}", "train.batch_size=2"});
   int64_t first = 0;  // Two known targets and then none, in one bucket.

@@ -79,6 +79,10 @@ TEST_P(WholeRun, DetectorsCapturedAndResumedEqualUncapturedAndUnbroken) {
   for (const auto& variant : Scratch::detection_variants()) expect_exact(variant[0], scratch.tiny_detection(variant));
 }
 
+TEST_P(WholeRun, SegmentersCapturedAndResumedEqualUncapturedAndUnbroken) {  // They resume on each side of the thaw.
+  for (const auto& variant : Scratch::nuclei_variants()) expect_exact(variant[0], scratch.tiny_nuclei(variant));
+}
+
 TEST_P(WholeRun, OneRankThroughItsBackEndEqualsNone) {
   for (const std::string mode : {"train.deterministic=true", "train.deterministic=false"}) {
     Checkpoint through;

@@ -13,9 +13,7 @@
 namespace lockstep {
 namespace {
 
-uint64_t hash_pixels(const Tensor& pixels) {
-  return hash_bytes({static_cast<const char*>(pixels.const_data_ptr()), pixels.nbytes()}, pixels.size(1));
-}
+uint64_t hash_pixels(const Tensor& pixels) { return hash_bytes(bytes_of(pixels), pixels.size(1)); }
 
 ImageFacts measure(const Tensor& pixels) {
   ImageFacts facts{

@@ -16,7 +16,8 @@ struct StoredImage {
 Tensor allocate_pixels(int64_t height, int64_t width, int64_t channels, at::ScalarType type = at::kByte);
 
 StoredImage decode_jpeg(std::string_view bytes);
-StoredImage decode_png(std::string_view bytes);
-StoredImage decode_tiff(std::string_view bytes);
+/// With `indices`, a palette image gives its indices, and one of few bits its values.
+StoredImage decode_png(std::string_view bytes, bool indices = false);
+StoredImage decode_tiff(std::string_view bytes, bool indices = false);
 
 }  // namespace lockstep

@@ -108,6 +108,14 @@ bool has_image_extension(const std::string& name) {
   return kExtensions.contains(lowercase(fs::path(name).extension().string()));
 }
 
+Tensor decode_labels(std::string_view bytes) {
+  const bool png = bytes.starts_with("\x89PNG");
+  if (!png && !bytes.starts_with("II") && !bytes.starts_with("MM"))
+    throw InputError("labels must be a PNG, a TIFF or a .npy, which keep them exact");
+  const auto [pixels, orientation] = png ? decode_png(bytes, true) : decode_tiff(bytes, true);
+  return upright(without_alpha(pixels).to(at::kDouble), orientation);
+}
+
 Tensor decode_image(std::string_view bytes) {
   const auto [pixels, orientation] = decode_stored(bytes);
   return upright(to_bytes(without_alpha(pixels)), orientation).contiguous();

@@ -17,4 +17,7 @@ Tensor decode_image(std::string_view bytes);
 /// The same as floats, with the values as they are stored.
 Tensor decode_values(std::string_view bytes);
 
+/// Decodes a PNG or TIFF whose values are labels, to doubles [height, width, 1 or 3]. Nothing is scaled.
+Tensor decode_labels(std::string_view bytes);
+
 }  // namespace lockstep

@@ -23,7 +23,7 @@ struct PngDecoder {
 
 }  // namespace
 
-StoredImage decode_png(std::string_view bytes) {
+StoredImage decode_png(std::string_view bytes, bool indices) {
   const PngDecoder decoder;
   png_struct* png = decoder.png;
   png_info* info = decoder.info;
@@ -32,7 +32,7 @@ StoredImage decode_png(std::string_view bytes) {
     std::ranges::copy(static_cast<ByteReader*>(png_get_io_ptr(self))->take(count), out);
   });
   png_read_info(png, info);
-  png_set_expand(png);  // Palettes to RGB, and fewer than 8 bits to 8.
+  (indices ? png_set_packing : png_set_expand)(png);  // Either gives at least 8 bits a value.
   png_set_swap(png);
   png_set_interlace_handling(png);
   png_read_update_info(png, info);

@@ -28,10 +28,14 @@ class TiffDecoder {
     check(tiff_ != nullptr);
   }
 
-  StoredImage decode() {
+  StoredImage decode(bool indices) {
     const int photometric = field<uint16_t>(TIFFTAG_PHOTOMETRIC), bits = field<uint16_t>(TIFFTAG_BITSPERSAMPLE);
     const int format = field<uint16_t>(TIFFTAG_SAMPLEFORMAT), orientation = field<uint16_t>(TIFFTAG_ORIENTATION);
     const bool direct = photometric == PHOTOMETRIC_MINISBLACK || photometric == PHOTOMETRIC_RGB;
+    const std::map<int, at::ScalarType> whole_numbers{
+        {8, at::kByte}, {16, at::kUInt16}, {32, at::kInt}, {64, at::kLong}};
+    if (indices && format != SAMPLEFORMAT_IEEEFP && whole_numbers.contains(bits))
+      return {read_samples(whole_numbers.at(bits)), orientation};
     if (format == SAMPLEFORMAT_UINT && (bits < 8 || !direct)) return {read_as_rgba(orientation), orientation};
     if (format == SAMPLEFORMAT_UINT && bits == 8) return {read_samples(at::kByte), orientation};
     if (format == SAMPLEFORMAT_UINT && bits == 16) return {read_samples(at::kUInt16), orientation};
@@ -117,6 +121,6 @@ class TiffDecoder {
 
 }  // namespace
 
-StoredImage decode_tiff(std::string_view bytes) { return TiffDecoder(bytes).decode(); }
+StoredImage decode_tiff(std::string_view bytes, bool indices) { return TiffDecoder(bytes).decode(indices); }
 
 }  // namespace lockstep

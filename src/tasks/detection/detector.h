@@ -13,8 +13,8 @@ class Detector : public Task {
   [[nodiscard]] Translation translate(const TensorMap& weights) const override {
     return {detr_.translate(weights), "class_embed", *config_.data.classes};
   }
-  [[nodiscard]] double rate_factor(const std::string& parameter) const override {
-    return parameter.starts_with("backbone.0.") ? *config_.backbone_rate.factor : 1;
+  [[nodiscard]] Treatment treatment(const std::string& parameter) const override {
+    return {parameter.starts_with("backbone.0.") ? *config_.backbone_rate.factor : 1};
   }
   [[nodiscard]] std::vector<std::string> loss_terms() const override { return loss_.terms(); }
   [[nodiscard]] int64_t count_size() const override { return 3; }

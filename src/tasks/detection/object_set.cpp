@@ -6,6 +6,16 @@
 
 namespace lockstep::detection {
 
+std::map<int64_t, double> ObjectSet::class_amounts(int64_t id) const {
+  std::map<int64_t, double> amounts;
+  for (int64_t label = 0; const int64_t count : class_counts({id})) {
+    if (count > 0) amounts[label] = static_cast<double>(count);
+    ++label;
+  }
+  if (amounts.empty()) amounts[-1] = 1;  // Having no object is a class too.
+  return amounts;
+}
+
 void ObjectSet::check_scorable(const std::string& metric, Split split, const SampleIds& ids) const {
   if (metric == "loss" || std::ranges::any_of(ids, [&](int64_t id) { return most_objects(id) > 0; })) return;
   throw InputError("the {} split has no objects, so {} cannot be measured on it", name_of(split), metric);

@@ -49,12 +49,14 @@ class ObjectSet : public Dataset {
   [[nodiscard]] virtual std::vector<std::string> result_files() const = 0;
   virtual void draw(const fs::path& folder, const Findings& findings) const = 0;
 
+  [[nodiscard]] std::map<int64_t, double> class_amounts(int64_t id) const override;
   void check_scorable(const std::string& metric, Split split, const SampleIds& ids) const override;
 
  protected:
   /// The most objects that the sample can show at once.
   [[nodiscard]] virtual int64_t most_objects(int64_t id) const = 0;
   [[nodiscard]] virtual std::string name(int64_t id) const = 0;
+  [[nodiscard]] virtual std::vector<int64_t> class_counts(const SampleIds& ids) const = 0;
 
   /// Refuses training samples with more objects than there are queries.
   void check_queries(const Splits& splits);

@@ -38,7 +38,7 @@ class BoxSet : public ObjectSet {
 
   void settle_classes(const SampleIds& offered);
   void settle_sizes(const Splits& splits);
-  [[nodiscard]] std::vector<int64_t> class_counts(const SampleIds& ids) const;
+  [[nodiscard]] std::vector<int64_t> class_counts(const SampleIds& ids) const override;
   [[nodiscard]] BoxView whole_view(int64_t id) const;
   [[nodiscard]] std::vector<ScoredImage> in_pixels(const Findings& findings) const;
 

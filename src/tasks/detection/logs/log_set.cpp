@@ -134,7 +134,7 @@ std::vector<Inspection> LogSet::inspect(const SampleIds& ids, int64_t /*threads*
     const Patch& patch = patches_[id];
     const Log& log = logs_[patch.log];
     const Tensor pixels = log.pixels.narrow(0, patch.first, patch.rows);
-    uint64_t hash = hash_bytes({static_cast<const char*>(pixels.const_data_ptr()), pixels.nbytes()});
+    uint64_t hash = hash_bytes(bytes_of(pixels));
     for (const PlanePick& pick : own_picks({id}))
       hash = hash_bytes(
           fmt::format("{} {} {} {} {}", pick.depth - log.top, pick.dip, pick.azimuth, pick.name, log.diameter), hash);

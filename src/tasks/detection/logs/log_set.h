@@ -52,7 +52,7 @@ class LogSet : public ObjectSet {
   void cut_section(int64_t begin, int64_t end);
   [[nodiscard]] std::vector<PlanePick> own_picks(const SampleIds& ids) const;
   [[nodiscard]] std::vector<PlanePick> kept_picks(const Findings& findings) const;
-  [[nodiscard]] std::vector<int64_t> class_counts(const SampleIds& ids) const;
+  [[nodiscard]] std::vector<int64_t> class_counts(const SampleIds& ids) const override;
 
   /// The dip that gives the same trace in a hole of another width.
   static double convert_dip(double dip, double from_diameter, double to_diameter);

@@ -1,0 +1,64 @@
+#include "formats/slide.h"
+
+#include <openslide.h>
+
+#include <cmath>
+
+#include "core/error.h"
+#include "core/text.h"
+
+namespace lockstep {
+
+bool Slide::recognises(const fs::path& path) { return openslide_detect_vendor(path.c_str()) != nullptr; }
+
+Slide::Slide(const fs::path& path) : path_(path) {
+  openslide_t* slide = openslide_open(path.c_str());
+  if (slide == nullptr) throw InputError("{} is not a slide that OpenSlide can read", path.string());
+  slide_.reset(slide, openslide_close);
+  check();
+  openslide_get_level0_dimensions(slide, &width_, &height_);
+  width_ = std::llround(property(OPENSLIDE_PROPERTY_NAME_BOUNDS_WIDTH).value_or(width_));
+  height_ = std::llround(property(OPENSLIDE_PROPERTY_NAME_BOUNDS_HEIGHT).value_or(height_));
+}
+
+void Slide::check() const {
+  if (const char* cause = openslide_get_error(slide_.get()))
+    throw InputError("cannot read {}: {}", path_.string(), cause);
+}
+
+std::optional<double> Slide::property(const char* name) const {
+  const char* text = openslide_get_property_value(slide_.get(), name);
+  return text == nullptr ? std::nullopt : parse_number<double>(text);
+}
+
+std::optional<double> Slide::microns_per_pixel() const {
+  if (const auto stated = property(OPENSLIDE_PROPERTY_NAME_MPP_X); stated > 0) return stated;
+  const char* unit = openslide_get_property_value(slide_.get(), "tiff.ResolutionUnit");
+  const double microns = (unit != nullptr && std::string_view(unit) == "centimeter" ? 1e4 : 25400) /
+                         property("tiff.XResolution").value_or(1);
+  constexpr double kCoarsestScan = 10;  // Past that it is a printer's setting, such as 72 dots an inch.
+  return microns > 0 && microns < kCoarsestScan ? std::optional(microns) : std::nullopt;
+}
+
+Tensor Slide::read(double left, double top, double shrink, int64_t height, int64_t width) const {
+  constexpr double kSlack = 1.01;  // Levels are rarely an exact power of two smaller.
+  const int level = openslide_get_best_level_for_downsample(slide_.get(), shrink * kSlack);
+  const double ratio = shrink / openslide_get_level_downsample(slide_.get(), level);
+  const auto stored = [&](int64_t side) {
+    return std::max<int64_t>(1, std::llround(static_cast<double>(side) * ratio));
+  };
+  const Tensor bgra = at::empty({stored(height), stored(width), 4}, at::kByte);
+  openslide_read_region(slide_.get(), static_cast<uint32_t*>(bgra.data_ptr()),
+                        std::llround(left + property(OPENSLIDE_PROPERTY_NAME_BOUNDS_X).value_or(0)),
+                        std::llround(top + property(OPENSLIDE_PROPERTY_NAME_BOUNDS_Y).value_or(0)), level, bgra.size(1),
+                        bgra.size(0));
+  check();
+  // The colours come multiplied by their alpha, so white is what is missing from it.
+  Tensor rgb = bgra.narrow(2, 0, 3).flip(2) + (255 - bgra.narrow(2, 3, 1));
+  if (rgb.size(0) == height && rgb.size(1) == width) return rgb;
+  return at::_upsample_bilinear2d_aa(rgb.permute({2, 0, 1}).unsqueeze(0), {height, width}, false)[0]
+      .permute({1, 2, 0})
+      .contiguous();
+}
+
+}  // namespace lockstep

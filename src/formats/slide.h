@@ -1,0 +1,41 @@
+// Images that are too large to hold: whole slides, through OpenSlide.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "core/files.h"
+#include "core/tensor_map.h"
+
+struct _openslide;  // NOLINT(bugprone-reserved-identifier, readability-identifier-naming): OpenSlide's name.
+
+namespace lockstep {
+
+/// Positions are full-resolution pixels from the corner of the scanned area, as QuPath counts them.
+class Slide {
+ public:
+  /// Whether OpenSlide knows the file's format.
+  static bool recognises(const fs::path& path);
+
+  explicit Slide(const fs::path& path);
+
+  [[nodiscard]] int64_t width() const { return width_; }
+  [[nodiscard]] int64_t height() const { return height_; }
+
+  /// If the file says.
+  [[nodiscard]] std::optional<double> microns_per_pixel() const;
+
+  /// Bytes [height, width, 3], each pixel `shrink` of the slide's a side, from the coarsest level that is fine enough.
+  /// What was not scanned is white. Threads may call this at once.
+  [[nodiscard]] Tensor read(double left, double top, double shrink, int64_t height, int64_t width) const;
+
+ private:
+  [[nodiscard]] std::optional<double> property(const char* name) const;
+  void check() const;
+
+  fs::path path_;
+  std::shared_ptr<_openslide> slide_;
+  int64_t width_ = 0, height_ = 0;
+};
+
+}  // namespace lockstep

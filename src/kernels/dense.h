@@ -1,0 +1,29 @@
+// The memory-bound parts of a segmentation network, each as one operation that a fused kernel can replace.
+// For now all are written in ATen, and these would be the kernels' twins.
+#pragma once
+
+#include "core/tensor_map.h"
+
+namespace lockstep {
+
+/// Layer norm over the channels of each pixel of [N, C, H, W].
+Tensor channel_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double epsilon);
+
+/// GELU, then global response normalisation (Woo et al., 2023), on [N, H, W, C].
+Tensor gelu_grn(const Tensor& x, const Tensor& weight, const Tensor& bias);
+
+/// `x` at twice its size, by the nearest pixel, with the channels of `skip` after its own. `skip` may be undefined.
+Tensor upsample_concat(const Tensor& x, const Tensor& skip);
+
+// Each loss takes [N, C, H, W] and returns each sample's sum, as [N]. Labels are [N, H, W].
+
+/// Of e * e; or with `smooth`, of e * e / 2 below 1 and |e| - 1 / 2 from there.
+Tensor pixel_regression(const Tensor& values, const Tensor& targets, bool smooth);
+
+/// Of -sum over c of weights[c] * q[c] * log p[c], where q is the label with `smoothing` spread over all channels.
+Tensor pixel_cross_entropy(const Tensor& logits, const Tensor& labels, const Tensor& weights, double smoothing);
+
+/// Of -sum over c of (one-hot + 1e-6) * (1 - p[c]) ^ gamma * log p[c].
+Tensor pixel_focal(const Tensor& logits, const Tensor& labels, double gamma);
+
+}  // namespace lockstep

@@ -1,0 +1,219 @@
+#include "tasks/nuclei/data/sources.h"
+
+#include "core/console.h"
+#include "core/error.h"
+#include "core/text.h"
+#include "core/threads.h"
+#include "formats/image/image.h"
+
+namespace lockstep::nuclei {
+namespace {
+
+constexpr int64_t kPanNukeChannels = 6, kMostClasses = 255;
+
+enum class Role : uint8_t { kImages, kIds, kClasses, kMasks, kTissues };
+
+/// What a file holds, and the rest of its path, by which it finds its partners.
+struct Naming {
+  explicit Naming(const File& file) {
+    static const std::map<std::string, Role> kRoles{
+        {"images", Role::kImages}, {"image", Role::kImages}, {"img", Role::kImages},      {"imgs", Role::kImages},
+        {"instances", Role::kIds}, {"inst", Role::kIds},     {"labels", Role::kIds},      {"lab", Role::kIds},
+        {"masks", Role::kMasks},   {"mask", Role::kMasks},   {"classes", Role::kClasses}, {"types", Role::kTissues}};
+    const fs::path path = fs::path(file.name).replace_extension();
+    const auto words = split_words(lowercase(path.string()), "/_-. ");
+    const size_t in_folders = split_words(path.parent_path().string(), "/_-. ").size();
+    for (size_t i = 0; i < words.size(); ++i) {
+      const auto found = kRoles.find(words[i]);
+      const bool is_array = lowercase(file.name).ends_with(".npy");
+      // An image's own name is its own, whatever words it has.
+      if (found != kRoles.end() && (i < in_folders || is_array || !role)) {
+        role = found->second;
+      } else {
+        key += words[i] + " ";
+      }
+      if (i < in_folders || is_array) note(words, i);
+    }
+  }
+
+  void note(const std::vector<std::string>& words, size_t i) {
+    if (const auto named = split_named(words[i])) split = named;
+    if (words[i].starts_with("fold"))
+      fold = parse_number<int64_t>(words[i].size() == 4 && i + 1 < words.size() ? words[i + 1] : words[i].substr(4));
+  }
+
+  std::optional<Role> role;
+  std::string key;
+  std::optional<Split> split;
+  std::optional<int64_t> fold;
+};
+
+using Partners = std::map<Role, File>;
+
+bool is_npy(const File& file) { return lowercase(file.name).ends_with(".npy"); }
+
+LabelMap whole_numbers(const Tensor& given, const char* what, int64_t most) {
+  const Tensor values = given.to(at::kDouble);
+  if (!((values >= 0) & (values <= most) & (values == values.floor())).all().item<bool>())
+    throw InputError("its {} must be whole numbers from 0 to {}, but run from {} to {}", what, most,
+                     values.min().item<double>(), values.max().item<double>());
+  return LabelMap(values);
+}
+
+/// In a colour image each colour is a nucleus.
+LabelMap read_map(const File& file, bool of_ids) {
+  return naming(file.name, [&] {
+    Tensor values = is_npy(file) ? parse_npy(file.read()).numbers : decode_labels(file.read());
+    if (values.defined() && values.dim() == 3 && values.size(2) == 1) values = values.squeeze(2);
+    if (values.defined() && values.dim() == 3 && values.size(2) == 3) {
+      const bool grey = (values == values.narrow(2, 0, 1)).all().item<bool>();
+      if (!grey && !of_ids) throw InputError("it is in colour; a class map has the values 0, 1, 2 and so on");
+      values =
+          grey ? values.select(2, 0) : values.to(at::kDouble).matmul(at::tensor({65536.0, 256.0, 1.0}, at::kDouble));
+    }
+    if (!values.defined() || values.dim() != 2) throw InputError("a map has one number a pixel");
+    return whole_numbers(values, of_ids ? "ids" : "classes", of_ids ? INT32_MAX : kMostClasses);
+  });
+}
+
+Source from_images(const Partners& files, const File* ids) {
+  const File& image = files.at(Role::kImages);
+  Source source{image.name, Naming(image).split.value_or(Split::kTrain)};
+  if (ids == nullptr) source.problem = "it has no map of the same name in instances/";
+  source.image = [image] {
+    return as_rgb_bytes(is_npy(image) ? parse_npy(image.read()).numbers : decode_image(image.read()));
+  };
+  source.labels = [files, ids = ids == nullptr ? File{} : *ids] {
+    Labelling maps{read_map(ids, true)};
+    maps.classes =
+        files.contains(Role::kClasses) ? read_map(files.at(Role::kClasses), false) : LabelMap(maps.ids.tensor() > 0);
+    return maps;
+  };
+  return source;
+}
+
+/// PanNuke's three splits, by the fold that is trained on; and Lizard-Mitosis's, which has a folder a fold.
+std::optional<Split> split_of(const Naming& naming, bool pannuke, std::optional<int64_t> fold) {
+  if (!naming.fold) return naming.split.value_or(Split::kTrain);
+  if (naming.split) return naming.fold == fold.value_or(0) ? naming.split : std::nullopt;
+  if (!pannuke || naming.fold < 1 || naming.fold > 3) return Split::kTrain;
+  if (fold.value_or(1) < 1 || fold > 3) throw InputError("data.published_fold: PanNuke has the folds 1, 2 and 3");
+  constexpr std::array<std::array<int64_t, 3>, 3> kOrders{{{1, 2, 3}, {2, 1, 3}, {3, 2, 1}}};
+  const auto& order = kOrders.at(fold.value_or(1) - 1);
+  return kSplits.at(std::ranges::find(order, naming.fold) - order.begin());
+}
+
+void add_arrays(const Partners& files, const NpyRows& images, const File* ids, std::optional<int64_t> fold,
+                Sources& found) {
+  const std::string& name = images.file().name;
+  if (ids == nullptr) throw InputError("{} has no array of labels beside it, such as labels.npy", name);
+  const auto labels = std::make_shared<NpyRows>(naming(ids->name, [&] { return NpyRows(*ids); }));
+  const std::vector<int64_t>&shape = images.shape(), &theirs = labels->shape();
+  if (theirs.size() != 4 || !std::equal(shape.begin(), shape.begin() + 3, theirs.begin()) ||
+      (theirs[3] != 2 && theirs[3] != kPanNukeChannels))
+    throw InputError("{} is {}, so {} should be [{}, {}, {}, 2]: ids and classes. It is {}", name, shape, ids->name,
+                     shape[0], shape[1], shape[2], theirs);
+  const auto tissues = files.contains(Role::kTissues)
+                           ? naming(name, [&] { return parse_npy(files.at(Role::kTissues).read()).texts; })
+                           : std::vector<std::string>(shape[0]);
+  if (std::ssize(tissues) != shape[0])
+    throw InputError("{} should name the tissue of each of {} tiles", files.at(Role::kTissues).name, shape[0]);
+  const bool pannuke = theirs[3] == kPanNukeChannels || (files.contains(Role::kTissues) && Naming(images.file()).fold);
+  found.is_pannuke = found.is_pannuke || pannuke;
+  const auto split = split_of(Naming(images.file()), pannuke, fold);
+  const auto shared = std::make_shared<NpyRows>(images);
+  for (int64_t row = 0; split && row < shape[0]; ++row) {
+    found.all.push_back({fmt::format("{}[{}]", name, row), *split, tissues[row], shape[1], shape[2], "",
+                         [shared, row] { return as_rgb_bytes((*shared)[row]); },
+                         [labels, row] { return labelling_of((*labels)[row]); }});
+  }
+}
+
+std::map<std::string, Partners> find_partners(const std::vector<File>& files) {
+  std::map<std::string, Partners> groups;
+  for (const File& file : files) {
+    const Naming name(file);
+    if (!name.role || (!is_npy(file) && !has_image_extension(file.name))) continue;
+    if (const auto [other, is_new] = groups[name.key].emplace(*name.role, file); !is_new)
+      throw InputError("{} and {} could stand for the same thing; remove or rename one", other->second.name, file.name);
+  }
+  return groups;
+}
+
+}  // namespace
+
+Tensor as_rgb_bytes(const Tensor& values) {
+  if (!values.defined() || values.dim() < 2 || values.dim() > 3 ||
+      (values.dim() == 3 && (values.size(2) == 2 || values.size(2) > 4)) || values.numel() == 0)
+    throw InputError("an image is [height, width, 3]");
+  Tensor rgb = values.dim() == 2 ? values.unsqueeze(2) : values.slice(2, 0, 3);
+  if (rgb.scalar_type() != at::kByte) {
+    rgb = rgb.to(at::kFloat);
+    const double low = rgb.min().item<double>(), high = rgb.max().item<double>();
+    if (std::isnan(low) || low < 0 || high > 255 || (high <= 1 && !rgb.equal(rgb.round())))
+      throw InputError("its values should run from 0 to 255, but run from {:.4g} to {:.4g}", low, high);
+    rgb = rgb.round().to(at::kByte);
+  }
+  return rgb.expand({-1, -1, 3}).contiguous();
+}
+
+Labelling labelling_of(const Tensor& labels) {
+  if (labels.size(2) == 2)
+    return {whole_numbers(labels.select(2, 0), "ids", INT32_MAX),
+            whole_numbers(labels.select(2, 1), "classes", kMostClasses)};
+  // Each class has its own ids. Where nuclei overlap, the later class wins.
+  Labelling maps{{static_cast<int32_t>(labels.size(0)), static_cast<int32_t>(labels.size(1))}};
+  maps.classes = maps.ids;
+  for (int32_t label = 1, id = 0; label < kPanNukeChannels; ++label) {
+    for (const Region& region : regions_of(whole_numbers(labels.select(2, label - 1), "ids", INT32_MAX))) {
+      ++id;
+      for (const int32_t pixel : region) std::tie(maps.ids[pixel], maps.classes[pixel]) = std::pair(id, label);
+    }
+  }
+  return maps;
+}
+
+Sources find_sources(const fs::path& root, std::optional<int64_t> fold) {
+  const auto groups = find_partners(list_files(root));
+  const bool classified =
+      std::ranges::any_of(groups, [](const auto& group) { return group.second.contains(Role::kClasses); });
+  Sources found;
+  std::vector<std::string> orphans;
+  for (const auto& [key, files] : groups) {
+    const auto ids = files.contains(Role::kMasks) ? files.find(Role::kMasks) : files.find(Role::kIds);
+    if (!files.contains(Role::kImages)) {
+      orphans.push_back(files.begin()->second.name);
+      continue;
+    }
+    const File &image = files.at(Role::kImages), *labels = ids == files.end() ? nullptr : &ids->second;
+    if (const auto rows =
+            is_npy(image) ? std::optional(naming(image.name, [&] { return NpyRows(image); })) : std::nullopt;
+        rows && rows->shape().size() == 4) {
+      add_arrays(files, *rows, labels, fold, found);
+      continue;
+    }
+    Source& source = found.all.emplace_back(from_images(files, labels));
+    if (classified && !files.contains(Role::kClasses)) source.problem = "it has no map of the same name in classes/";
+  }
+  if (found.all.empty()) {
+    throw InputError(
+        "{} has no labelled nuclei. They come as images.npy and labels.npy, or in the folders images/, instances/ and "
+        "perhaps classes/",
+        root.string());
+  }
+  if (!orphans.empty())
+    warn("leaving out {} with no image: {}", counted(std::ssize(orphans), "map"), list_some(orphans, 3));
+  parallel_each(std::ssize(found.all), usable_cores(), [&](int64_t i) {
+    Source& source = found.all[i];
+    try {
+      if (source.height > 0 || !source.problem.empty()) return;
+      const Tensor pixels = source.image();
+      std::tie(source.height, source.width) = std::pair(pixels.size(0), pixels.size(1));
+    } catch (const InputError& error) {
+      source.problem = error.what();
+    }
+  });
+  return found;
+}
+
+}  // namespace lockstep::nuclei

@@ -1,0 +1,36 @@
+// Labelled images on disk: pairs of arrays, or folders of images with maps of their nuclei.
+#pragma once
+
+#include "data/dataset.h"
+#include "formats/arrays.h"
+#include "tasks/nuclei/label_map.h"
+
+namespace lockstep::nuclei {
+
+/// Bytes [H, W, 3] from grey, RGB or RGBA values in 0..255, of any type.
+Tensor as_rgb_bytes(const Tensor& values);
+
+/// From [H, W, 2] of ids and classes, or from PanNuke's [H, W, 6] of ids by class.
+Labelling labelling_of(const Tensor& labels);
+
+struct Source {
+  std::string name;
+  Split split = Split::kTrain;
+  std::string tissue;
+  int64_t height = 0, width = 0;
+  std::string problem;
+
+  /// Both throw an InputError that gives the cause.
+  std::function<Tensor()> image;
+  std::function<Labelling()> labels;
+};
+
+struct Sources {
+  std::vector<Source> all;
+  bool is_pannuke = false;
+};
+
+/// `fold` chooses among the published splits of PanNuke and Lizard-Mitosis.
+Sources find_sources(const fs::path& root, std::optional<int64_t> fold);
+
+}  // namespace lockstep::nuclei

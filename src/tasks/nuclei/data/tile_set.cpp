@@ -1,0 +1,226 @@
+#include "tasks/nuclei/data/tile_set.h"
+
+#include "core/console.h"
+#include "core/hash.h"
+#include "core/text.h"
+#include "core/threads.h"
+
+namespace lockstep::nuclei {
+namespace {
+
+constexpr int64_t kLargestAutomaticTile = 256;
+
+/// The fewest tiles that cover a side, evenly spread.
+std::vector<int64_t> tile_starts(int64_t side, int64_t tile) {
+  const int64_t count = std::max<int64_t>(1, (side + tile - 1) / tile);
+  std::vector<int64_t> starts(count);
+  for (int64_t i = 1; i < count; ++i) starts[i] = (side - tile) * i / (count - 1);
+  return starts;
+}
+
+/// What lies past the image is 0.
+Tensor cut_square(const Tensor& map, int64_t top, int64_t left, int64_t side) {
+  const Tensor part = map.slice(0, top, top + side).slice(1, left, left + side);
+  std::vector<int64_t> padding(2 * (map.dim() - 2));
+  padding.insert(padding.end(), {0, side - part.size(1), 0, side - part.size(0)});
+  return at::constant_pad_nd(part, padding).contiguous();
+}
+
+std::pair<Tensor, Labelling> read_source(const Source& source) {
+  if (!source.problem.empty()) throw InputError("{}", source.problem);
+  std::pair whole(source.image(), source.labels());
+  Labelling& maps = whole.second;
+  for (const LabelMap* map : {&maps.ids, &maps.classes}) {
+    if (map->height != source.height || map->width != source.width)
+      throw InputError("it has {} x {} pixels, but its map has {} x {}", source.width, source.height, map->width,
+                       map->height);
+  }
+  for (int32_t pixel = 0; pixel < maps.ids.size(); ++pixel) maps.classes[pixel] *= maps.ids[pixel] == 0 ? 0 : 1;
+  return whole;
+}
+
+}  // namespace
+
+std::vector<Sample> TileSet::list(const fs::path& root) {
+  Sources found = find_sources(root, config_.data.published_fold);
+  is_pannuke_ = is_pannuke_ || found.is_pannuke;
+  std::vector<int64_t> sides;
+  for (const Source& source : found.all)
+    sides.push_back(source.problem.empty() ? std::max(source.height, source.width) : kLargestAutomaticTile);
+  std::ranges::sort(sides);
+  const int64_t tile =
+      config_.data.tile_size.settle(std::min(kLargestAutomaticTile, (sides[sides.size() / 2] + 31) / 32 * 32));
+  std::vector<Sample> samples;
+  for (Source& source : found.all) {
+    const bool is_cut = std::max(source.height, source.width) > tile;
+    tissues_.try_emplace(source.tissue, tissues_.size());
+    for (const int64_t top : tile_starts(source.height, tile)) {
+      for (const int64_t left : tile_starts(source.width, tile)) {
+        tiles_.push_back({sources_.size(), top, left});
+        samples.push_back(
+            {is_cut ? fmt::format("{} at {},{}", source.name, left, top) : source.name, source.split, source.tissue});
+        if (!config_.grouped) samples.back().group = (root / source.name).string();  // An image's tiles may overlap.
+      }
+    }
+    sources_.push_back(std::move(source));
+  }
+  return samples;
+}
+
+void TileSet::each_tile(const SampleIds& ids, int64_t threads,
+                        const std::function<void(size_t, const Pixels&, const std::string&)>& use) const {
+  std::map<size_t, std::vector<size_t>> by_source;
+  for (size_t i = 0; i < ids.size(); ++i) by_source[tiles_[ids[i]].source].push_back(i);
+  const std::vector<std::pair<size_t, std::vector<size_t>>> work(by_source.begin(), by_source.end());
+  const int64_t side = *config_.data.tile_size;
+  parallel_each(std::ssize(work), threads, [&](int64_t next) {
+    std::pair<Tensor, Labelling> whole;
+    try {
+      whole = read_source(sources_[work[next].first]);
+    } catch (const InputError& error) {
+      for (const size_t i : work[next].second) use(i, {}, error.what());
+      return;
+    }
+    for (const size_t i : work[next].second) {
+      const Tile& tile = tiles_[ids[i]];
+      const LabelMap given(cut_square(whole.second.ids.tensor(), tile.top, tile.left, side));
+      const std::vector<Region> nuclei = regions_of(given);
+      const Tensor labels = at::stack(
+          {paint(nuclei, given).tensor(), cut_square(whole.second.classes.tensor(), tile.top, tile.left, side)});
+      use(i, {cut_square(whole.first, tile.top, tile.left, side), labels.to(at::kShort)},
+          nuclei.size() > INT16_MAX ? "it has over 32,767 nuclei" : "");
+    }
+  });
+}
+
+std::vector<Inspection> TileSet::inspect(const SampleIds& ids, int64_t threads) {
+  std::vector<Inspection> inspections(ids.size());
+  each_tile(ids, threads, [&](size_t i, const Pixels& pixels, const std::string& problem) {
+    inspections[i].problem = problem;
+    if (!problem.empty()) return;
+    for (const Tensor& part : {pixels.first, pixels.second})
+      inspections[i].hash = hash_bytes(bytes_of(part), inspections[i].hash);
+    Tile& tile = tiles_[ids[i]];
+    const LabelMap classes(pixels.second[1]);
+    const Tensor counts = pixels.second[1].flatten().bincount();
+    for (int64_t label = 0; label < counts.size(0); ++label) tile.pixels_by_class[label] = counts[label].item<double>();
+    for (const Region& region : regions_of(LabelMap(pixels.second[0]))) {
+      ++tile.nuclei;
+      ++tile.nuclei_by_class[majority(region, classes)];
+    }
+  });
+  return inspections;
+}
+
+void TileSet::check_scorable(const std::string& metric, Split split, const SampleIds& ids) const {
+  if (metric != "loss" && totals(ids).at("instances") == 0)
+    throw InputError("the {} split has no nuclei, so {} cannot be measured on it", name_of(split), metric);
+}
+
+void TileSet::settle_classes(const SampleIds& offered) {
+  std::vector<std::string> classes;
+  if (is_pannuke_) classes = {"neoplastic", "inflammatory", "connective", "dead", "epithelial"};
+  for (const int64_t id : offered) {
+    while (classes.size() + 1 < tiles_[id].pixels_by_class.size())
+      classes.push_back(std::to_string(classes.size() + 1));
+  }
+  if (classes.size() <= 1) classes = {"nucleus"};
+  config_.data.classes.settle(classes);
+}
+
+void TileSet::settle(const Splits& splits, const SampleIds& offered) {
+  settle_classes(offered);
+  config_.data.microns_per_pixel.settle(is_pannuke_ ? 0.25 : 0);
+  const std::vector<std::string>& classes = *config_.data.classes;
+  int64_t unclassified = 0;
+  for (const int64_t id : splits.all()) {
+    Tile& tile = tiles_[id];
+    most_ids_ = std::max(most_ids_, tile.nuclei);
+    unclassified += tile.nuclei_by_class[0];
+    if (tile.pixels_by_class.size() > classes.size() + 1) {
+      throw InputError("{} has the class {}, but the model has only 1 to {}; see data.classes",
+                       sources_[tile.source].name, tile.pixels_by_class.size() - 1, classes.size());
+    }
+  }
+  if (unclassified > 0)
+    warn("{} the class 0, which is background", counted(unclassified, "nucleus has", "nuclei have"));
+  if (splits[Split::kTrain].empty()) return;
+  side_in_training_ = config_.augmentation.settle(*config_.data.tile_size, config_.seed, config_.device);
+  if (most_ids_ == 0) throw InputError("the data has no labelled nuclei");
+  if (most_ids_ == 1) warn("no tile has more than one id; in a map of instances, each nucleus has its own value");
+  std::vector<std::string> absent;
+  const Json counts = totals(splits[Split::kTrain]).at("class_counts");
+  for (size_t k = 0; k < classes.size(); ++k) {
+    if (counts[k] == 0) absent.push_back(classes[k]);
+  }
+  if (!absent.empty()) warn("no training sample has the class {}", list_some(absent, 8));
+}
+
+Json TileSet::totals(const SampleIds& ids) const {
+  int64_t nuclei = 0;
+  std::vector<int64_t> counts(1 + config_.data.classes->size());
+  for (const int64_t id : ids) {
+    nuclei += tiles_[id].nuclei;
+    for (const auto& [label, count] : tiles_[id].nuclei_by_class) counts[label] += count;
+  }
+  return {{"instances", nuclei}, {"class_counts", std::vector(counts.begin() + 1, counts.end())}};
+}
+
+std::string TileSet::summary() const {
+  const auto& classes = *config_.data.classes;
+  return fmt::format("tiles of {} px; nuclei of {} ({})", *config_.data.tile_size,
+                     counted(std::ssize(classes), "class", "classes"), list_some(classes, 5));
+}
+
+void TileSet::place(const SampleIds& ids, int64_t budget, int64_t threads) {
+  constexpr int64_t kBytesAPixel = 7;
+  if (std::ssize(ids) * *config_.data.tile_size * *config_.data.tile_size * kBytesAPixel > budget) return;
+  each_tile(ids, threads, [&](size_t i, const Pixels& pixels, const std::string&) { tiles_[ids[i]].held = pixels; });
+}
+
+TensorMap TileSet::load(const Pick& pick) const {
+  std::vector<Tensor> images(pick.ids.size()), labels(pick.ids.size());
+  std::vector<int64_t> tissues;
+  for (size_t i = 0; const int64_t id : pick.ids) {
+    std::tie(images[i], labels[i]) = tiles_[id].held;
+    tissues.push_back(tissues_.at(sources_[tiles_[id].source].tissue));
+    ++i;
+  }
+  if (std::ranges::any_of(images, [](const Tensor& image) { return !image.defined(); })) {
+    each_tile(pick.ids, 1, [&](size_t i, const Pixels& pixels, const std::string& problem) {
+      if (!problem.empty() || pixels.second[0].max().item<int64_t>() != tiles_[pick.ids[i]].nuclei)
+        throw InputError("{} changed while lockstep was running", sources_[tiles_[pick.ids[i]].source].name);
+      std::tie(images[i], labels[i]) = pixels;
+    });
+  }
+  if (!pick.position)
+    return {{"images", at::stack(images)}, {"labels", at::stack(labels)}, {"tissue", at::tensor(tissues)}};
+  const Tensor table = at::empty({std::ssize(images), sizeof(Draws) / sizeof(float)});
+  const int64_t side = side_in_training_, room = *config_.data.tile_size - side;
+  for (int64_t i = 0; i < std::ssize(images); ++i) {
+    const Draws draws = config_.augmentation.draw(*pick.position + i);
+    std::memcpy(table[i].data_ptr(), &draws, sizeof(draws));
+    const int64_t top = std::llround(draws.window[0] * static_cast<float>(room)),
+                  left = std::llround(draws.window[1] * static_cast<float>(room));
+    images[i] = images[i].narrow(0, top, side).narrow(1, left, side);
+    labels[i] = labels[i].narrow(1, top, side).narrow(2, left, side);
+  }
+  return {{"images", at::stack(images)}, {"labels", at::stack(labels)}, {"draws", table}};
+}
+
+TensorMap TileSet::prepare(const TensorMap& loaded) const {
+  TensorMap batch = loaded;
+  const Tensor given = batch.extract("labels").mapped();
+  Tensor images = loaded.at("images").permute({0, 3, 1, 2}) / 255.0;
+  Tensor labels = at::cat({given, three_class_map(given.select(1, 0)).unsqueeze(1)}, 1).to(at::kFloat);
+  if (const auto draws = batch.extract("draws")) config_.augmentation.apply(images, labels, draws.mapped());
+  const std::vector<Tensor> maps = labels.to(at::kLong).unbind(1);
+  batch["images"] = images;
+  batch.merge(TensorMap{{"ids", maps[0]},
+                        {"classes", maps[1]},
+                        {"three_class", maps[2]},
+                        {"vectors", centre_vectors(maps[0], most_ids_)}});
+  return batch;
+}
+
+}  // namespace lockstep::nuclei

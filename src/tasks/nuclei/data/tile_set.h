@@ -1,0 +1,56 @@
+#pragma once
+
+#include "tasks/nuclei/config.h"
+#include "tasks/nuclei/data/sources.h"
+
+namespace lockstep::nuclei {
+
+/// Labelled square tiles. Batches are "images" [N, 3, S, S] in 0..1; "ids", "classes" and "three_class" [N, S, S];
+/// "vectors" [N, 2, S, S]; and in evaluation "tissue" [N].
+class TileSet : public Dataset {
+ public:
+  explicit TileSet(Config& config) : config_(config) {}
+
+  std::vector<Sample> list(const fs::path& root) override;
+  std::vector<Inspection> inspect(const SampleIds& ids, int64_t threads) override;
+  [[nodiscard]] const char* usual_sampling() const override { return "balanced"; }
+  [[nodiscard]] std::map<int64_t, double> class_amounts(int64_t id) const override {
+    return tiles_[id].pixels_by_class;
+  }
+  void check_scorable(const std::string& metric, Split split, const SampleIds& ids) const override;
+  void settle(const Splits& splits, const SampleIds& offered) override;
+  [[nodiscard]] Json describe() const override { return {{"classes", *config_.data.classes}}; }
+  [[nodiscard]] Json totals(const SampleIds& ids) const override;
+  [[nodiscard]] std::string summary() const override;
+  void place(const SampleIds& ids, int64_t budget, int64_t threads) override;
+  [[nodiscard]] TensorMap load(const Pick& pick) const override;
+  [[nodiscard]] TensorMap prepare(const TensorMap& loaded) const override;
+
+ private:
+  /// Bytes [S, S, 3]; and int16 [2, S, S] of ids, numbered from 1, and classes.
+  using Pixels = std::pair<Tensor, Tensor>;
+
+  struct Tile {
+    size_t source;
+    int64_t top, left;
+    std::map<int64_t, double> pixels_by_class;
+    std::map<int64_t, int64_t> nuclei_by_class;
+    int64_t nuclei = 0;
+    Pixels held;  ///< Undefined unless the set is in memory.
+  };
+
+  /// Decodes each source of these tiles once, and calls `use` with each tile's place in `ids` and its pixels, or why
+  /// there are none.
+  void each_tile(const SampleIds& ids, int64_t threads,
+                 const std::function<void(size_t, const Pixels&, const std::string&)>& use) const;
+  void settle_classes(const SampleIds& offered);
+
+  Config& config_;
+  std::vector<Source> sources_;
+  std::vector<Tile> tiles_;
+  std::map<std::string, int64_t> tissues_;
+  bool is_pannuke_ = false;
+  int64_t side_in_training_ = 0, most_ids_ = 0;
+};
+
+}  // namespace lockstep::nuclei

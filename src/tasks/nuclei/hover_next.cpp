@@ -1,0 +1,72 @@
+#include "tasks/nuclei/hover_next.h"
+
+#include <cmath>
+
+#include "kernels/dense.h"
+
+namespace lockstep::nuclei {
+namespace {
+
+constexpr std::string_view kEncoder = "encoder.model.";
+
+/// Uniform weights of variance 2 / `fan`, and no bias yet.
+Affine add_conv(torch::nn::Module& owner, const std::string& path, at::IntArrayRef shape, int64_t fan) {
+  Affine conv(owner, path, shape);
+  const double bound = std::sqrt(6.0 / static_cast<double>(fan));
+  conv.weight.detach().uniform_(-bound, bound);
+  conv.bias.detach().zero_();
+  return conv;
+}
+
+}  // namespace
+
+HoverNextConfig::HoverNextConfig(const Scope& scope) : Section(scope) {
+  if (decoder_widths.size() != 5) scope["decoder_widths"].complain("give five numbers");
+}
+
+HoverNext::HoverNext(HoverNextConfig& config, int64_t classes)
+    : encoder_(
+          add_container(*this, "encoder")
+              ->register_module("model", config.backbone->build({.as_encoder = true, .last_drop = config.drop_path}))) {
+  const std::vector<FeatureInfo> maps(encoder_->stages().rbegin(), encoder_->stages().rend());
+  if (maps[0].stride != kStride)
+    config.scope()["backbone"].refuse("the decoders need the standard stem and no dilation");
+  for (size_t d = 0; d < decoders_.size(); ++d) {
+    int64_t in = maps[0].channels;
+    for (size_t i = 0; const int64_t width : config.decoder_widths) {
+      const std::string path = fmt::format("decoders.{}.blocks.{}.conv", d, i);
+      in += ++i < maps.size() ? maps[i].channels : 0;
+      decoders_.at(d).push_back({add_conv(*this, path + "1.0", {width, in, 3, 3}, 9 * in),
+                                 add_conv(*this, path + "2.0", {width, width, 3, 3}, 9 * width)});
+      in = width;
+    }
+  }
+  for (const int64_t in = config.decoder_widths.back(); const int64_t out : {kInstanceChannels, 1 + classes})
+    heads_.push_back(add_conv(*this, fmt::format("heads.{}.0", heads_.size()), {out, in, 1, 1}, in + out));
+}
+
+Tensor HoverNext::forward(const Tensor& images) const {
+  std::vector<Tensor> maps = encoder_->features(images), outputs;
+  std::ranges::reverse(maps);
+  maps.resize(1 + decoders_[0].size());
+  for (const auto& blocks : decoders_) {
+    Tensor x = maps[0];
+    for (size_t i = 0; i < blocks.size(); ++i) {
+      x = upsample_concat(x, maps[i + 1]);
+      for (const Affine& conv : blocks[i]) x = at::conv2d(x, conv.weight, conv.bias, 1, 1).relu_();
+    }
+    outputs.push_back(heads_[outputs.size()](x.permute({0, 2, 3, 1})));
+  }
+  return at::cat(outputs, 3).permute({0, 3, 1, 2}).type_as(images);
+}
+
+TensorMap HoverNext::translate(const TensorMap& weights) const {
+  TensorMap renamed, own;
+  for (const auto& [name, tensor] : weights)
+    (name.starts_with(kEncoder) ? own[name.substr(kEncoder.size())] : renamed[name]) = tensor;
+  if (own.empty()) std::swap(own, renamed);
+  for (const auto& [name, tensor] : encoder_->translate(own)) renamed[std::string(kEncoder) + name] = tensor;
+  return renamed;
+}
+
+}  // namespace lockstep::nuclei

@@ -1,0 +1,137 @@
+#include "tasks/nuclei/predict/input_set.h"
+
+#include "core/console.h"
+#include "core/text.h"
+#include "core/threads.h"
+#include "formats/image/image.h"
+#include "formats/slide.h"
+#include "tasks/nuclei/data/sources.h"
+#include "tasks/nuclei/predict/results.h"
+
+namespace lockstep::nuclei {
+namespace {
+
+constexpr double kGreatestShrink = 16;
+
+bool is_slide(const File& file) {
+  return file.offset == 0 && file.holder.filename() == fs::path(file.name).filename() && Slide::recognises(file.holder);
+}
+
+int64_t shrunk(int64_t side, double shrink) {
+  return std::max<int64_t>(1, std::llround(static_cast<double>(side) / shrink));
+}
+
+Canvas in_memory(Tensor pixels, double shrink) {
+  if (shrink != 1) {
+    pixels = at::_upsample_bilinear2d_aa(pixels.permute({2, 0, 1}).unsqueeze(0),
+                                         {shrunk(pixels.size(0), shrink), shrunk(pixels.size(1), shrink)}, false)[0]
+                 .permute({1, 2, 0});
+  }
+  const auto read = [pixels](int64_t top, int64_t left, int64_t side, int64_t coarser) {
+    const Tensor part =
+        pixels.slice(0, std::max<int64_t>(0, top), top + side).slice(1, std::max<int64_t>(0, left), left + side);
+    const Tensor square = at::full({side, side, 3}, 255, at::kByte);
+    square.narrow(0, std::max<int64_t>(0, -top), part.size(0))
+        .narrow(1, std::max<int64_t>(0, -left), part.size(1))
+        .copy_(part);
+    return square.slice(0, 0, side, coarser).slice(1, 0, side, coarser);
+  };
+  return {pixels.size(0), pixels.size(1), shrink, read};
+}
+
+}  // namespace
+
+std::vector<Sample> InputSet::list(const fs::path& root) {
+  std::vector<Sample> samples;
+  for (const File& file : list_files(root)) {
+    const bool named = !fs::is_directory(root) && file.holder == root && file.offset == 0;
+    if (!named && !has_image_extension(file.name) && !lowercase(file.name).ends_with(".npy") && !is_slide(file))
+      continue;
+    const std::string stem =
+        fmt::format("{}", fmt::join(split_words(fs::path(file.name).replace_extension().string(), "/"), "-"));
+    std::string name = stem;
+    for (int copy = 2; !names_.insert(lowercase(name)).second; ++copy) name = fmt::format("{}-{}", stem, copy);
+    inputs_.push_back({file, name});
+    samples.push_back({file.name});
+  }
+  if (samples.empty()) throw InputError("{} has no images, slides or .npy stacks", root.string());
+  return samples;
+}
+
+double InputSet::shrink_for(std::optional<double> stated, bool is_slide) const {
+  const double ours = *config_.data.microns_per_pixel;
+  if (config_.predict.microns_per_pixel) stated = config_.predict.microns_per_pixel;
+  if (!stated && is_slide && ours > 0)
+    throw InputError("it does not state its resolution; set predict.microns_per_pixel");
+  if (!stated) return 1;
+  if (ours == 0)
+    throw InputError(
+        "it has {:.4g} microns a pixel, but the model does not say what it was trained on; set data.microns_per_pixel",
+        *stated);
+  if (std::max(ours / *stated, *stated / ours) > kGreatestShrink)
+    throw InputError(
+        "it has {:.4g} microns a pixel, too far from the model's {:.4g}; if that is wrong, set "
+        "predict.microns_per_pixel",
+        *stated, ours);
+  return ours / *stated;
+}
+
+InputSet::Contents InputSet::contents_of(const File& file) const {
+  if (is_slide(file)) {
+    const Slide slide(file.holder);
+    const double shrink = shrink_for(slide.microns_per_pixel(), true);
+    const auto read = [slide, shrink](int64_t top, int64_t left, int64_t side, int64_t coarser) {
+      return slide.read(static_cast<double>(left) * shrink, static_cast<double>(top) * shrink,
+                        shrink * static_cast<double>(coarser), side / coarser, side / coarser);
+    };
+    return {1, false, [=](int64_t) {
+              return Canvas{shrunk(slide.height(), shrink), shrunk(slide.width(), shrink), shrink, read};
+            }};
+  }
+  const double shrink = shrink_for({}, false);
+  if (!lowercase(file.name).ends_with(".npy"))
+    return {1, false, [=](int64_t) { return in_memory(as_rgb_bytes(decode_image(file.read())), shrink); }};
+  const NpyRows rows(file);
+  if (rows.shape().size() < 4)
+    return {1, false, [=](int64_t) { return in_memory(as_rgb_bytes(parse_npy(file.read()).numbers), shrink); }};
+  return {rows.shape()[0], true, [=](int64_t row) { return in_memory(as_rgb_bytes(rows[row]), shrink); }};
+}
+
+std::vector<Inspection> InputSet::inspect(const SampleIds& ids, int64_t threads) {
+  std::vector<Inspection> inspections(ids.size());
+  parallel_each(std::ssize(ids), threads, [&](int64_t i) {
+    try {
+      const Contents contents = contents_of(inputs_[ids[i]].file);
+      for (int64_t row = 0; row < contents.count; ++row) contents.open(row);
+    } catch (const InputError& error) {
+      inspections[i].problem = error.what();
+    }
+  });
+  return inspections;
+}
+
+std::vector<int64_t> InputSet::predict(int64_t id, const Network& network, const Recipe& recipe,
+                                       const fs::path& folder) const {
+  const Contents contents = contents_of(inputs_[id].file);
+  std::vector<int64_t> counts;
+  publish(folder / (inputs_[id].name + ".nuclei"), [&](const fs::path& partial) {
+    Results results(partial, config_, contents.is_stack ? std::optional(contents.count) : std::nullopt);
+    for (int64_t row = 0; row < contents.count; ++row) {
+      const Canvas canvas = contents.open(row);
+      results.begin(canvas);
+      find_nuclei(canvas, network, recipe, config_.predict, config_.workers, [&](const RegionResult& region) {
+        results.add(canvas, region);
+        console::show_status(fmt::format("{}: {}, {}%", inputs_[id].name,
+                                         counted(results.counts()[0], "nucleus", "nuclei"),
+                                         100 * (row * canvas.height + region.top) / (contents.count * canvas.height)));
+      });
+      results.end();
+    }
+    results.finish();
+    counts = results.counts();
+    fs::remove_all(folder / (inputs_[id].name + ".nuclei"));
+  });
+  return counts;
+}
+
+}  // namespace lockstep::nuclei

@@ -1,0 +1,18 @@
+// `convert`: another trainer's config, by the task that knows its format.
+#include "train/commands.h"
+#include "train/run_config.h"
+
+namespace lockstep {
+
+Json convert_config(const Context& context, const fs::path& path) {
+  const Value foreign = read_config_file(path);
+  for (const auto& [name, read] : context.tasks) {
+    const auto converted = read(Scope::describe())->convert(foreign);
+    if (!converted) continue;
+    const RunConfig checked(Scope(to_value(converted->config, "converting " + path.string())), context.tasks);
+    return {{"config", converted->config}, {"notes", converted->notes}};
+  }
+  throw InputError("{} is not a config of HoVer-NeXt, which has the keys 'dataset' and 'encoder'", path.string());
+}
+
+}  // namespace lockstep
