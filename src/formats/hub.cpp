@@ -150,7 +150,7 @@ std::optional<fs::path> HubModel::fetch(const std::string& file) const try {
   const HubReply download = http_request(url, false);
   if (download.status != 200) throw InputError("cannot download {}: HTTP {}; try again", url, download.status);
   publish_with_folders(folder_ / "blobs" / reply.etag, download.body);
-  const fs::path path = folder_ / "snapshots" / reply.commit / file;
+  fs::path path = folder_ / "snapshots" / reply.commit / file;
   fs::create_directories(path.parent_path());
   fs::remove(path);
   fs::create_symlink("../../blobs/" + reply.etag, path);

@@ -40,8 +40,7 @@ class PickleMachine {
       case 'U': case 'C': case '\x8c': push_bytes(in_.take(number(1))); break;  // SHORT_BIN{STRING,BYTES,UNICODE}
       case 'T': case 'B': case 'X': push_bytes(in_.take(number(4))); break;  // BIN{STRING,BYTES,UNICODE}
       case '\x8e': case '\x96': push_bytes(in_.take(number(8))); break;      // BINBYTES8, BYTEARRAY8
-      case ']': case ')': gather(Kind::kSequence, 0); break;                 // EMPTY_LIST, EMPTY_TUPLE
-      case '\x8f': gather(Kind::kSequence, 0); break;                        // EMPTY_SET
+      case ']': case ')': case '\x8f': gather(Kind::kSequence, 0); break;    // EMPTY_{LIST,TUPLE,SET}
       case '}': gather(Kind::kDict, 0); break;                               // EMPTY_DICT
       case '\x85': gather(Kind::kSequence, 1); break;                        // TUPLE1
       case '\x86': gather(Kind::kSequence, 2); break;                        // TUPLE2

@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "formats/image/image.h"
 
 namespace lockstep {
 
@@ -26,18 +27,17 @@ void Slide::check() const {
     throw InputError("cannot read {}: {}", path_.string(), cause);
 }
 
-std::optional<double> Slide::property(const char* name) const {
-  const char* text = openslide_get_property_value(slide_.get(), name);
-  return text == nullptr ? std::nullopt : parse_number<double>(text);
+std::string Slide::text(const char* name) const {
+  const char* value = openslide_get_property_value(slide_.get(), name);
+  return value == nullptr ? "" : value;
 }
+
+std::optional<double> Slide::property(const char* name) const { return parse_number<double>(text(name)); }
 
 std::optional<double> Slide::microns_per_pixel() const {
   if (const auto stated = property(OPENSLIDE_PROPERTY_NAME_MPP_X); stated > 0) return stated;
-  const char* unit = openslide_get_property_value(slide_.get(), "tiff.ResolutionUnit");
-  const double microns = (unit != nullptr && std::string_view(unit) == "centimeter" ? 1e4 : 25400) /
-                         property("tiff.XResolution").value_or(1);
-  constexpr double kCoarsestScan = 10;  // Past that it is a printer's setting, such as 72 dots an inch.
-  return microns > 0 && microns < kCoarsestScan ? std::optional(microns) : std::nullopt;
+  return microns_in_tags(property("tiff.XResolution").value_or(0), text("tiff.ResolutionUnit") == "centimeter",
+                         text("tiff.ImageDescription"));
 }
 
 Tensor Slide::read(double left, double top, double shrink, int64_t height, int64_t width) const {

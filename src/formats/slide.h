@@ -30,6 +30,7 @@ class Slide {
   [[nodiscard]] Tensor read(double left, double top, double shrink, int64_t height, int64_t width) const;
 
  private:
+  [[nodiscard]] std::string text(const char* name) const;
   [[nodiscard]] std::optional<double> property(const char* name) const;
   void check() const;
 

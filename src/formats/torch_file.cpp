@@ -46,13 +46,14 @@ bool holds_tensors(const PickleNode& node) {
   return std::ranges::any_of(entries_of(node), [](const auto& entry) { return tensor_arguments(*entry.second); });
 }
 
-const PickleNode& find_state_dict(const PickleNode& root) {
-  const auto entries = entries_of(root);
+std::map<std::string_view, const PickleNode*> find_state_dict(const PickleNode& root) {
+  auto entries = entries_of(root);
   for (const char* key : {"model", "state_dict", "model_state_dict", "model_state", "net", "weights"}) {
-    if (entries.contains(key) && holds_tensors(*entries.at(key))) return *entries.at(key);
+    if (entries.contains(key) && holds_tensors(*entries.at(key))) return entries_of(*entries.at(key));
   }
-  if (holds_tensors(root)) return root;
+  if (holds_tensors(root)) return entries;
   std::vector<std::string> keys;
+  keys.reserve(entries.size());
   for (const auto& [key, value] : entries) keys.emplace_back(key.substr(0, 40));
   throw InputError(
       "it has no state dict, at the top or under 'model' or 'state_dict'{}; use torch.save(model.state_dict(), ...)",
@@ -101,7 +102,7 @@ Tensor view_of(const Tensor& storage, const PickleNode& arguments) {
 TensorMap build_tensors(const PickleNode& root, const StorageRecords& records) {
   std::map<std::string_view, Tensor> storages;  // Each is copied once, so the result is no larger than the records.
   TensorMap tensors;
-  for (const auto& [name, value] : entries_of(find_state_dict(root))) {
+  for (const auto& [name, value] : find_state_dict(root)) {
     const PickleNode* arguments = tensor_arguments(*value);
     if (arguments == nullptr) continue;
     const PickleNode& id = arguments->at(0).at(0);

@@ -1,5 +1,5 @@
 // The memory-bound parts of a segmentation network, each as one operation that a fused kernel can replace.
-// For now all are written in ATen, and these would be the kernels' twins.
+// They are written in ATen, and so are also the twins that such kernels would be tested against.
 #pragma once
 
 #include "core/tensor_map.h"

@@ -4,6 +4,8 @@
 #include <ATen/Dispatch.h>
 #include <ATen/Parallel.h>
 
+#include <span>
+
 #include "core/random.h"
 
 namespace lockstep {
@@ -19,13 +21,13 @@ Tensor dropout_rows(const Tensor& x, double share) {
   AT_DISPATCH_FLOATING_TYPES_AND2(at::kHalf, at::kBFloat16, x.scalar_type(), "dropout_rows", [&] {
     const std::array<scalar_t, 2> factor{scalar_t(0), static_cast<scalar_t>(kLevels / (kLevels - dropped))};
     at::parallel_for(0, x.numel() / channels, kLeastRowsAThread, [&](int64_t first, int64_t last) {
-      scalar_t* out = factors.data_ptr<scalar_t>() + first * channels;
+      const std::span out(factors.data_ptr<scalar_t>(), factors.numel());
       for (int64_t row = first; row < last; ++row) {
         Random random(key, Purpose::kDropout, {row});
         uint64_t bits = 0;
         for (int64_t c = 0; c < channels; ++c, bits >>= 16) {
           if (c % 4 == 0) bits = random.bits();
-          *out++ = factor[static_cast<uint16_t>(bits) >= dropped ? 1 : 0];
+          out[row * channels + c] = factor[static_cast<uint16_t>(bits) >= dropped ? 1 : 0];
         }
       }
     });

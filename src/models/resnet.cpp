@@ -80,7 +80,7 @@ struct ResNetConfig : BackboneConfig {
   ResNetConfig(const Scope& scope, const std::string& usual_weights, const ResNetLayout& depths)
       : BackboneConfig(scope, usual_weights), layout(depths) {
     if (dilation.size() == 1 || dilation.size() == 3) {
-      std::copy_backward(dilation.begin(), dilation.end(), layout.dilated.end());
+      std::ranges::copy_backward(dilation, layout.dilated.end());
     } else {
       scope["dilation"].complain("give three flags, for stages 2 to 4, or one for stage 4");
     }

@@ -29,7 +29,8 @@ void Picture::fill(double left, double top, double right, double bottom, Colour 
   };
   auto rows = pixels_.accessor<uint8_t, 3>();
   for (int64_t y = edge(top, 0), y_end = edge(bottom, 0); y < y_end; ++y) {
-    for (int64_t x = edge(left, 1), x_end = edge(right, 1); x < x_end; ++x) std::ranges::copy(colour, &rows[y][x][0]);
+    for (int64_t x = edge(left, 1), x_end = edge(right, 1); x < x_end; ++x)
+      std::ranges::copy(colour, rows[y][x].data());
   }
 }
 

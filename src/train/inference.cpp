@@ -93,7 +93,8 @@ TensorMap combined_rows(LoadedModel& model, Group& group, Split split, const Inf
 }
 
 /// Here they run together, and the samples are dealt to the ranks.
-TensorMap streamed_rows(LoadedModel& model, Group& group, const InferenceRequest& request, const LoadMember& load) {
+TensorMap streamed_rows(const LoadedModel& model, Group& group, const InferenceRequest& request,
+                        const LoadMember& load) {
   std::vector<std::unique_ptr<LoadedModel>> others;
   std::vector<Task*> ensemble{model.job.task.get()};
   for (const fs::path& path : request.ensemble) ensemble.push_back(others.emplace_back(load(path))->job.task.get());

@@ -77,6 +77,24 @@ void require_same_classes_and_more_steps(const Job& job, const Checkpoint& origi
   }
 }
 
+/// The whole path of `--from`; empty without it.
+std::string full_origin(const TrainRequest& request, const fs::path& out) {
+  if (!request.from) return {};
+  std::string from = fs::weakly_canonical(fs::absolute(*request.from)).string();
+  if ((from + "/").starts_with((fs::weakly_canonical(fs::absolute(out)) / "").string()))
+    throw InputError("--from continues in a new folder; give an --out other than {}", out.string());
+  return from;
+}
+
+std::optional<RunRecord> run_to_continue(const TrainRequest& request, const fs::path& out, const std::string& from) {
+  auto record = RunRecord::read(out);
+  if (request.overwrite) record.reset();
+  if (record && request.from && record->from != from)
+    throw InputError("{} holds a run that did not start from {}; choose another --out, or pass --overwrite",
+                     out.string(), from);
+  return record;
+}
+
 /// Whether `summary` is that of a run with nothing left to do.
 bool is_finished(const Json& summary, const RunConfig& config, const RunRecord& record) {
   return summary.is_object() && summary.value("status", "") == "finished" &&
@@ -101,21 +119,13 @@ Json train_run(const Context& context, const TrainRequest& request) {
   const Value given = assemble_config(request, origin);
   const RunConfig asked(Scope(given), context.tasks);
   const fs::path out = request.out.value_or(default_folder(request, asked));
-  const std::string from = request.from ? fs::weakly_canonical(fs::absolute(*request.from)).string() : "";
-  if (request.from && (from + "/").starts_with((fs::weakly_canonical(fs::absolute(out)) / "").string())) {
-    throw InputError("--from continues in a new folder; give an --out other than {}", out.string());
-  }
+  const std::string from = full_origin(request, out);
 
   const Device device(context.device, context.placement.local_rank);
   Group group(context.placement, device.get());
   RunFolder folder(out, group.is_first());
   group.barrier();  // From here to the next barrier the folder is locked, and all ranks only read it.
-  auto record = RunRecord::read(out);
-  if (request.overwrite) record.reset();
-  if (record && request.from && record->from != from) {
-    throw InputError("{} holds a run that did not start from {}; choose another --out, or pass --overwrite",
-                     out.string(), from);
-  }
+  const auto record = run_to_continue(request, out, from);
   Json stored = origin ? inherited_config(*origin, asked) : Json();
   if (record) stored = record->run.config;
   RunConfig config(Scope(given, to_value(stored, "the stored config")), context.tasks);

@@ -82,7 +82,7 @@ Trainer::Outcome Trainer::train() {
   const int64_t last_step = clock_.steps_until(config_.train.duration);
   const auto run_ahead = config_.train.run_ahead.value_or(job_.device.is_cuda() ? kGpuRunAhead : 0);
   const Span& save_every = config_.checkpoint.every;
-  log_.emplace(job_, progress_, folder_, last_step);
+  log_ = std::make_unique<StepLog>(job_, progress_, folder_, last_step);
   Loader loader(*job_.dataset, job_.device, job_.workers, job_.plan.from(job_.stream(), clock_.position));
   for (Stopwatch since_timed_save;;) {
     if (clock_.completes(config_.eval.every) && !agreed_.stop && !validate()) agreed_.stop = true;

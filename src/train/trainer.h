@@ -41,7 +41,7 @@ class Trainer {
   Validator validator_;
   Clock clock_;  // Of the steps queued; `progress_` follows as their results are read.
   Progress progress_;
-  std::optional<StepLog> log_;
+  std::unique_ptr<StepLog> log_;
   std::deque<QueuedStep> queued_;
   Votes agreed_;
   TensorMap best_;

@@ -35,7 +35,7 @@ bool Validator::validate(const Clock& clock, Progress& progress, StepLog& log, T
 
   for (const auto& [split, kind, figures] : scores) log.add_score(clock, split, kind, figures);
   if (is_new) best_weights = snapshot(weights_of(best->weights));
-  progress.best = best;
+  progress.best = std::move(best);
   progress.evaluated_step = clock.step;
   progress.evaluations_since_best = is_new ? 0 : progress.evaluations_since_best + 1;
   watch_for_plateau(scores, progress);

@@ -166,7 +166,9 @@ def test_a_log_shorter_than_a_patch_is_padded(tmp_path, logs):
         "--out",
         tmp_path,
     )
-    assert (told["skipped_steps"], told["test"]["recall_9cm"] > 0) == (0, True)
+    assert (told["step"], told["skipped_steps"]) == (1, 0)
+    picks = [row for row in table(logs[0]["data.path"] / "picks.csv") if row["well"] == "synthetic-2"]
+    assert len(table(tmp_path / "validation/best/truth.csv")) == len(picks)
 
 
 def test_a_cost_that_is_not_finite_is_divergence(tmp_path, boxes):

@@ -118,10 +118,21 @@ def test_a_bad_array_is_named(tmp_path, name, array, words):
 def test_missing_and_misfitting_maps_are_all_listed(tmp_path):
     save_maps(tmp_path, ".png", write_png)
     (tmp_path / "classes/test image 0.png").unlink()
+    assert "test image 0.png has no map of the same name in classes/" in refusal("check", tiny_hover(tmp_path))
+    (tmp_path / "instances/test image 2.png").unlink()
     write_png(tmp_path / "instances/test image 1.png", LABELS[1, :32, :, 0])
     message = refusal("check", tiny_hover(tmp_path))
-    assert "test image 0.png: it has no map of the same name in classes/" in message
+    assert "test image 2.png: it has no map of the same name in instances/" in message
     assert "test image 1.png: it has 64 x 64 pixels, but its map has 64 x 32" in message
+
+
+def test_maps_that_may_not_be_of_instances_are_questioned(tmp_path):
+    for number in range(3):
+        put(tmp_path / f"images/{number}.png", IMAGES[number])
+        put(tmp_path / f"masks/{number}.png", LABELS[number, ..., 1])
+    assert "not that of its class" in result("check", tiny_hover(tmp_path), WRAP)["warnings"][0]
+    put(tmp_path / "instances/0.png", LABELS[0, ..., 0])
+    assert "has two maps" in refusal("check", tiny_hover(tmp_path))
 
 
 @needs_shared
@@ -259,6 +270,7 @@ def test_convert_maps_each_key_or_says_why_not(tmp_path):
     )
     told = result("check", converted, {"model.pretrained": False})
     assert [split["samples"] for split in told["splits"].values()] == [2 + 1, 3 + 2, 3]
+    assert "has the folds 0, 1" in refusal("check", converted, {"model.pretrained": False, "data.published_fold": 2})
     assert "is not a config of HoVer-NeXt" in refusal("convert", converted)
 
 

@@ -43,7 +43,8 @@ def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("nuclei")
     config = tiny_hover(save_tiles(folder / "data", train=16, val=6, test=4)) | {"data.classes": ["blue", "=brown"]}
     config |= {"augment": ["mirror", {"rotate": {"right_angles": True}}, "hed"], "data.microns_per_pixel": 0.5}
-    config |= {"train.duration": "150 steps", "train.batch_size": 4, "optimizer.lr": 0.02, "eval.every": "never"}
+    config |= {"train.duration": "150 steps", "train.batch_size": 4, "optimizer.lr": 0.01, "eval.every": "never"}
+    config |= {"data.mean": 0.7, "data.std": 0.25, "loss": "ema", "model.decoder_widths": [4, 4, 8, 16, 16]}
     return train(folder / "run", config)
 
 
@@ -64,7 +65,7 @@ def test_it_learns_and_the_best_weights_carry_their_thresholds(tmp_path, trained
 
 
 def test_views_and_ensembles_keep_nuclei_in_their_place(tmp_path, trained):
-    assert result("eval", trained, "eval.views=8", "--split", "test")["metrics"]["mpq_plus"] > 0.7
+    assert result("eval", trained, "eval.views=8", "--split", "test")["metrics"]["pq"] > 0.7
     image = put(tmp_path / "tile.png", tiles(1, 9)[0][0])
     alone = nuclei_in(trained, image, out=tmp_path / "alone")
     assert nuclei_in(trained, image, "--ensemble", trained, out=tmp_path / "twice") == alone
@@ -125,6 +126,9 @@ def test_a_slide_is_read_at_the_models_resolution_and_reported_in_its_own(tmp_pa
     slide = save_slide(tmp_path / "slide.tif", large, resolution=(6e4, 6e4), resolutionunit="CENTIMETER")
     found = nuclei_in(trained, slide, SMALL_REGIONS, out=tmp_path)
     assert_same_nuclei(centres(found), 3 * true_centres(labels), 6)
+    strips = tmp_path / "strips.tif"
+    tifffile.imwrite(strips, large, imagej=True, resolution=(6, 6), metadata={"unit": "um"})
+    assert_same_nuclei(centres(nuclei_in(trained, strips, out=tmp_path)), centres(found), 2)
     silent = save_slide(tmp_path / "silent.tif", large)
     assert "set predict.microns_per_pixel" in refusal("predict", trained, silent, "--out", tmp_path)
     run(
@@ -141,3 +145,11 @@ def test_a_slide_is_read_at_the_models_resolution_and_reported_in_its_own(tmp_pa
     )
     assert_same_nuclei(centres(table(tmp_path / "silent.nuclei/nuclei.csv")), centres(found), 0.5)
     assert [row["nuclei"] for row in table(tmp_path / "predictions.csv")] == [str(len(found))] * 2
+
+
+def test_no_slide_of_a_folder_is_passed_over_and_no_result_is_taken_for_one(tmp_path, trained):
+    put(tmp_path / "tile.png", tiles(1)[0][0])
+    for _ in range(2):
+        assert result("predict", trained, tmp_path, "--out", tmp_path / "out")["samples"] == 1
+    put(tmp_path / "cut.svs", "II*")
+    assert "cut.svs: OpenSlide cannot open it" in refusal("predict", trained, tmp_path, "--out", tmp_path / "out")

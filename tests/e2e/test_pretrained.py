@@ -44,6 +44,8 @@ def test_timms_weights_give_timms_outputs_here_and_in_torchvision(tmp_path, name
         for parameter in theirs.parameters():
             if parameter.dim() == 1:
                 parameter.uniform_(0.1, 0.5)
+        if "convnextv2" in name:
+            theirs.get_classifier().weight.mul_(20)  # Or all images would get nearly the same answer.
         for module in theirs.modules():
             module.momentum = 1.0
         theirs(torch.randn(16, 3, 32, 32) + images[0])

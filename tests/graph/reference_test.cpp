@@ -136,7 +136,7 @@ void expect_metrics(const Json& test, const char* type, const std::map<std::stri
                     const std::map<std::string, std::string>& losses) {
   SCOPED_TRACE(test.at("name"));
   const Tensor y = tensor_of(test.at("y_true")), predictions = tensor_of(test.at("y_pred"));
-  DataOptions options(Scope(config_from({std::string("target_type=") + type, "targets=[a, b, c, d, e]"})));
+  const DataOptions options(Scope(config_from({std::string("target_type=") + type, "targets=[a, b, c, d, e]"})));
   const Json scores = score_targets(options, y, predictions);
   for (const auto& [ours, theirs] : metrics)
     EXPECT_THAT(scores.at(ours).get<double>(),

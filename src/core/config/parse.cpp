@@ -74,9 +74,12 @@ Value from_toml(const toml::node& node, const Locate& locate) {
   const Origin origin = locate(node.source().begin.line);
   if (const auto* table = node.as_table()) {
     Value value{Value::Kind::kMap, origin};
-    for (const auto& [key, item] : *table) {
-      value.keys.emplace_back(key.str());
-      value.items.push_back(from_toml(item, locate));
+    std::vector<const toml::key*> keys;  // As they were written; the table has them sorted.
+    for (const auto& [key, item] : *table) keys.push_back(&key);
+    std::ranges::stable_sort(keys, [](const auto* a, const auto* b) { return a->source().begin < b->source().begin; });
+    for (const toml::key* key : keys) {
+      value.keys.emplace_back(key->str());
+      value.items.push_back(from_toml(*table->get(key->str()), locate));
     }
     return value;
   }

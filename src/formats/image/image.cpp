@@ -113,7 +113,8 @@ Tensor decode_labels(std::string_view bytes) {
   if (!png && !bytes.starts_with("II") && !bytes.starts_with("MM"))
     throw InputError("labels must be a PNG, a TIFF or a .npy, which keep them exact");
   const auto [pixels, orientation] = png ? decode_png(bytes, true) : decode_tiff(bytes, true);
-  return upright(without_alpha(pixels).to(at::kDouble), orientation);
+  if (tiff_facts(bytes).has_more_pages) throw InputError("it has several pages; save each map as its own file");
+  return upright((png ? without_alpha(pixels) : pixels).to(at::kDouble), orientation);
 }
 
 Tensor decode_image(std::string_view bytes) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -17,7 +18,18 @@ Tensor decode_image(std::string_view bytes);
 /// The same as floats, with the values as they are stored.
 Tensor decode_values(std::string_view bytes);
 
-/// Decodes a PNG or TIFF whose values are labels, to doubles [height, width, 1 or 3]. Nothing is scaled.
+struct TiffFacts {
+  bool has_more_pages = false;
+  std::optional<double> microns_per_pixel;
+};
+
+/// The defaults, for any other kind of file.
+TiffFacts tiff_facts(std::string_view bytes);
+
+/// From a TIFF's tags, as plain ones, OME and ImageJ write them. Empty unless it is the size of a scanner's pixel.
+std::optional<double> microns_in_tags(double pixels_a_unit, bool in_centimetres, const std::string& description);
+
+/// Decodes a PNG or TIFF whose values are labels, to doubles [height, width, channels]. Nothing is scaled.
 Tensor decode_labels(std::string_view bytes);
 
 }  // namespace lockstep

@@ -7,7 +7,9 @@
 #include <string>
 
 #include "core/error.h"
+#include "core/text.h"
 #include "formats/image/decoders.h"
+#include "formats/image/image.h"
 
 namespace lockstep {
 namespace {
@@ -43,6 +45,14 @@ class TiffDecoder {
     if (format == SAMPLEFORMAT_IEEEFP && bits == 64) return {read_samples(at::kDouble), orientation};
     throw InputError("a TIFF with {}-bit {}samples is not supported; save it as 8-bit, 16-bit or float", bits,
                      format == SAMPLEFORMAT_INT ? "signed " : "");
+  }
+
+  [[nodiscard]] TiffFacts facts() const {
+    const char* description = field<const char*>(TIFFTAG_IMAGEDESCRIPTION);
+    return {TIFFLastDirectory(tiff_.get()) == 0,
+            microns_in_tags(field<float>(TIFFTAG_XRESOLUTION),
+                            field<uint16_t>(TIFFTAG_RESOLUTIONUNIT) == RESUNIT_CENTIMETER,
+                            description == nullptr ? "" : description)};
   }
 
  private:
@@ -120,6 +130,26 @@ class TiffDecoder {
 };
 
 }  // namespace
+
+TiffFacts tiff_facts(std::string_view bytes) {
+  return bytes.starts_with("II") || bytes.starts_with("MM") ? TiffDecoder(bytes).facts() : TiffFacts{};
+}
+
+std::optional<double> microns_in_tags(double pixels_a_unit, bool in_centimetres, const std::string& description) {
+  const auto after = [&](const std::string& key) {
+    const size_t at = description.find(key), start = at + key.size();
+    return at == std::string::npos ? "" : description.substr(start, description.find_first_of("\"\n", start) - start);
+  };
+  const auto is_micron = [](const std::string& unit) {
+    return std::set<std::string>{"micron", "um", "\\u00B5m", "\xC2\xB5m", "\xB5m"}.contains(unit);
+  };
+  double microns = (in_centimetres ? 1e4 : 25400) / pixels_a_unit;
+  if (is_micron(after("\nunit="))) microns = 1 / pixels_a_unit;
+  if (const std::string unit = after(" PhysicalSizeXUnit=\""); unit.empty() || is_micron(unit))
+    microns = parse_number<double>(after(" PhysicalSizeX=\"")).value_or(microns);
+  constexpr double kCoarsestScan = 10;  // Past that it is a printer's setting, such as 72 dots an inch.
+  return microns > 0 && microns < kCoarsestScan ? std::optional(microns) : std::nullopt;
+}
 
 StoredImage decode_tiff(std::string_view bytes, bool indices) { return TiffDecoder(bytes).decode(indices); }
 

@@ -74,7 +74,7 @@ void ObjectSet::add_targets(TensorMap& loaded, const Pick& pick,
   for (int64_t i = 0; i < count; ++i) {
     for (const Object& object : objects[i]) {
       labels[i][counts[i]] = object.label;
-      std::copy_n(object.place.begin(), size, &places[i][counts[i]++][0]);
+      std::copy_n(object.place.begin(), size, places[i][counts[i]++].data());
     }
   }
 }

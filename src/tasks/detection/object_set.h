@@ -53,11 +53,6 @@ class ObjectSet : public Dataset {
   void check_scorable(const std::string& metric, Split split, const SampleIds& ids) const override;
 
  protected:
-  /// The most objects that the sample can show at once.
-  [[nodiscard]] virtual int64_t most_objects(int64_t id) const = 0;
-  [[nodiscard]] virtual std::string name(int64_t id) const = 0;
-  [[nodiscard]] virtual std::vector<int64_t> class_counts(const SampleIds& ids) const = 0;
-
   /// Refuses training samples with more objects than there are queries.
   void check_queries(const Splits& splits);
 
@@ -76,6 +71,11 @@ class ObjectSet : public Dataset {
   bool labelled;
 
  private:
+  /// The most objects that the sample can show at once.
+  [[nodiscard]] virtual int64_t most_objects(int64_t id) const = 0;
+  [[nodiscard]] virtual std::string name(int64_t id) const = 0;
+  [[nodiscard]] virtual std::vector<int64_t> class_counts(const SampleIds& ids) const = 0;
+
   int64_t most_in_training_ = 1;
 };
 

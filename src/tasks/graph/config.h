@@ -24,8 +24,7 @@ struct Config : TaskConfig {
   std::unique_ptr<Dataset> make_dataset(const DataRequest& request) override;
   std::unique_ptr<Task> make_task() override;
   [[nodiscard]] std::vector<Metric> metrics() const override;
-  [[nodiscard]] Json score_files(const Scope& options, const fs::path& truth,
-                                 const fs::path& predictions) const override;
+  [[nodiscard]] Json score_files(const Scope& root, const fs::path& truth, const fs::path& predictions) const override;
 
   DataOptions data{scope()["data"]};
   std::unique_ptr<NetworkConfig> network;

@@ -9,6 +9,26 @@
 
 namespace lockstep::nuclei {
 
+namespace {
+
+/// From a types.npy in the same folder or, as in PanNuke, in the same one under images/. Otherwise there is one tissue.
+Tensor tissues_beside(const fs::path& truth, int64_t tiles) {
+  const fs::path folder = fs::absolute(truth).parent_path();
+  for (const fs::path& path : {folder / "types.npy", folder / "../../images" / folder.filename() / "types.npy"}) {
+    if (!fs::exists(path)) continue;
+    const auto names = naming(path.string(), [&] { return parse_npy(read_file(path)).texts; });
+    if (std::ssize(names) != tiles)
+      throw InputError("{} should name the tissue of each of {} tiles", path.string(), tiles);
+    std::vector<int64_t> numbers(tiles);
+    std::ranges::transform(names, numbers.begin(),
+                           [&](const std::string& name) { return std::ranges::find(names, name) - names.begin(); });
+    return at::tensor(numbers);
+  }
+  return at::zeros(tiles);
+}
+
+}  // namespace
+
 TilesConfig::TilesConfig(const Scope& scope) : Section(scope) {
   if (tile_size && *tile_size % HoverNext::kStride != 0) scope["tile_size"].complain("it must be a multiple of 32");
   if (classes && std::set(classes->begin(), classes->end()).size() < std::max<size_t>(1, classes->size()))
@@ -94,7 +114,7 @@ Json Config::score_files(const Scope& root, const fs::path& truth_path, const fs
     tallies[i] = tally(read(truth, i), read(found, i), static_cast<int32_t>(classes.size()), matcher);
   });
   return {{"samples", tallies.size()},
-          {"metrics", score_tallies(at::stack(tallies), at::zeros(std::ssize(tallies)), classes)}};
+          {"metrics", score_tallies(at::stack(tallies), tissues_beside(truth_path, std::ssize(tallies)), classes)}};
 }
 
 std::unique_ptr<Task> Config::make_task() {

@@ -11,8 +11,6 @@ constexpr double kPriorKept = 0.99, kEmaSmoothing = 0.05;
 /// 1, 1, 2: a border pixel counts twice.
 Tensor three_class_weights(const Tensor& like) { return at::arange(3, like.options()).clamp_min(1); }
 
-Tensor weights_from(const Tensor& prior) { return (1 - prior).pow(3); }
-
 }  // namespace
 
 Tensor three_class_map(const Tensor& ids) {
@@ -37,6 +35,12 @@ Tensor centre_vectors(const Tensor& ids, int64_t most_ids) {
 PixelLoss::PixelLoss(const PixelLossConfig& config, int64_t classes)
     : config_(config), prior_(at::full(1 + classes, 1 / static_cast<double>(1 + classes))) {}
 
+PixelLoss PixelLoss::unweighted() const {
+  PixelLoss copy = *this;
+  copy.prior_ = at::zeros_like(prior_);
+  return copy;
+}
+
 Tensor PixelLoss::count(const TensorMap& targets) const {
   const auto tally = [&](const char* name, int64_t labels) {
     const Tensor& map = targets.at(name);
@@ -56,16 +60,15 @@ Tensor PixelLoss::sum(const Tensor& output, const TensorMap& targets) const {
   return at::stack(
       {pixel_regression(parts[0], targets.at("vectors"), config_.vectors == "smooth_l1"),
        pixel_cross_entropy(parts[1], targets.at("three_class"), three_class_weights(output), config_.label_smoothing),
-       config_.name == "focal"
-           ? pixel_focal(parts[2], targets.at("classes"), config_.gamma)
-           : pixel_cross_entropy(parts[2], targets.at("classes"), weights_from(prior_), kEmaSmoothing)},
+       config_.name == "focal" ? pixel_focal(parts[2], targets.at("classes"), config_.gamma)
+                               : pixel_cross_entropy(parts[2], targets.at("classes"), class_weights(), kEmaSmoothing)},
       1);
 }
 
 Tensor PixelLoss::normalise(const Tensor& sums, const Tensor& counts) const {
   const Tensor three = counts.slice(0, 0, 3).type_as(sums), classes = counts.slice(0, 3).type_as(sums);
   const Tensor of_classes =
-      config_.name == "focal" ? classes.sum() * prior_.size(0) : (classes * weights_from(prior_.type_as(sums))).sum();
+      config_.name == "focal" ? classes.sum() * prior_.size(0) : (classes * class_weights().type_as(sums)).sum();
   const double weight = config_.instance_weight;
   return sums * at::stack({weight / (kVectorChannels * three.sum()), weight / (three * three_class_weights(sums)).sum(),
                            (1 - weight) / of_classes});

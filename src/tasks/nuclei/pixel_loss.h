@@ -35,6 +35,9 @@ class PixelLoss {
   /// The share of each class, background included, that the `ema` loss weighs by.
   [[nodiscard]] const Tensor& prior() const { return prior_; }
 
+  /// With all classes weighing the same, so that a score does not depend on where training has got to.
+  [[nodiscard]] PixelLoss unweighted() const;
+
   /// [N, 3 + 1 + classes]: each sample's pixels of each label, in the two maps.
   [[nodiscard]] Tensor count(const TensorMap& targets) const;
 
@@ -48,6 +51,8 @@ class PixelLoss {
   [[nodiscard]] Tensor normalise(const Tensor& sums, const Tensor& counts) const;
 
  private:
+  [[nodiscard]] Tensor class_weights() const { return (1 - prior_).pow(3); }
+
   const PixelLossConfig& config_;
   Tensor prior_;
 };

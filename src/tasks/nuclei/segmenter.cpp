@@ -82,14 +82,15 @@ TensorMap Segmenter::evaluate(const TensorMap& batch, bool predictions) {
   return {{"tallies", tallies},
           {"maps", maps},
           {"tissue", batch.at("tissue")},
-          {"terms", loss_.sum(output, batch)},
+          {"terms", loss_.unweighted().sum(output, batch)},
           {"counts", loss_.count(batch)}};
 }
 
 Json Segmenter::score(const TensorMap& rows) const {
-  Json figures = {
-      {"loss",
-       loss_.normalise(rows.at("terms").to(at::kDouble).sum(0), rows.at("counts").sum(0)).sum().item<double>()}};
+  Json figures = {{"loss", loss_.unweighted()
+                               .normalise(rows.at("terms").to(at::kDouble).sum(0), rows.at("counts").sum(0))
+                               .sum()
+                               .item<double>()}};
   figures.update(score_tallies(rows.at("tallies").select(1, 0), rows.at("tissue"), *config_.data.classes));
   return figures;
 }

@@ -3,12 +3,14 @@
 namespace lockstep {
 
 // A field that a stored run lacks takes its default.
+// NOLINTBEGIN(misc-const-correctness): the variables are the macros'.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(BestScore, step, epoch, value, weights, tested)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PlateauState, started, best, bad, cooldown, plateaus)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LogWindow, applied, skipped, losses, gradient_norm, rate, loss_scale)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Progress, step, position, evaluated_step, evaluations_since_best,
                                                 skipped_steps, window, loss_since_evaluation, steps_since_evaluation,
                                                 plateau, samples, seconds, log_lengths)
+// NOLINTEND(misc-const-correctness)
 
 Progress Progress::from_json(const Json& json) {
   const nlohmann::json fields = json;

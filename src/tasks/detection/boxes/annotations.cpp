@@ -12,9 +12,9 @@ std::vector<std::string> folders_of(const std::string& path) {
 }
 
 std::string read_text(const File& file) {
-  std::string text = file.read();
+  const std::string text = file.read();
   if (text.find('\0') != std::string::npos) throw InputError("{} is not UTF-8 text", file.name);
-  return text.starts_with("\xEF\xBB\xBF") ? text.substr(3) : text;
+  return text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
 }
 
 }  // namespace
@@ -84,7 +84,7 @@ std::vector<std::string> read_lines(const File& file) {
 
 Annotations read_annotations(const fs::path& root, const BoxReading& reading) {
   const std::vector<File> files = list_files(root);
-  if (!reading.labelled && !(files.size() == 1 && has_ending(files[0], ".json"))) {
+  if (!reading.labelled && (files.size() != 1 || !has_ending(files[0], ".json"))) {
     Annotations bare;
     for (const File& file : files) {
       if (has_image_extension(file.name)) bare.images.push_back({file});

@@ -34,6 +34,7 @@ struct Annotations {
   std::vector<AnnotatedImage> images;
   std::map<int64_t, std::string> categories;  ///< By number, if the files number them.
   bool is_result = false;                     ///< lockstep wrote it.
+  bool has_text_ids = false;
 };
 
 /// Finds the images that annotations name.

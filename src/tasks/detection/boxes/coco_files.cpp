@@ -131,6 +131,35 @@ std::vector<File> files_around(const fs::path& file) {
   return list_files(lowercase(folder.filename().string()) == "annotations" ? folder.parent_path() : folder);
 }
 
+/// Finds the images that COCO files name: near them, or else in `data.images`.
+class CocoImages {
+ public:
+  CocoImages(const std::vector<File>& near, std::optional<fs::path> elsewhere)
+      : near_(near), other_root_(std::move(elsewhere)) {}
+
+  void locate(AnnotatedImage& image, const File& json) {
+    AnnotatedImage place = near_.find(image.file.name, json.name, false);
+    if (!place.problem.empty() && other_root_) {
+      if (!elsewhere_) elsewhere_.emplace(list_files(*other_root_));
+      place = elsewhere_->find(image.file.name, json.name, false);
+    }
+    image.file = place.file;
+    if (!place.problem.empty()) {
+      image.problem = place.problem + (other_root_ ? "" : "; data.images says where else to look");
+    } else if (const auto& first = described_by_.try_emplace(image.file.name, json.name).first->second;
+               first != json.name) {
+      throw InputError("both {} and {} describe {}; give one file each as data.path and data.val", first, json.name,
+                       image.file.name);
+    }
+  }
+
+ private:
+  ImageIndex near_;
+  std::optional<fs::path> other_root_;
+  std::optional<ImageIndex> elsewhere_;
+  std::map<std::string, std::string> described_by_;
+};
+
 }  // namespace
 
 std::optional<Annotations> parse_coco(const File& file) {
@@ -162,36 +191,25 @@ std::optional<Annotations> parse_coco(const File& file) {
                                                  entry.optional_number("iscrowd") > 0,
                                                  entry.optional_number("voc_difficult") > 0, category->first});
   }
+  found.has_text_ids = !found.images.empty() && json["images"][0]["id"].is_string();
   return found;
 }
 
 Annotations read_coco(const fs::path& root, const std::vector<File>& files, const BoxReading& reading) {
   const bool alone = files.size() == 1 && !fs::is_directory(root) && !is_archive(root);
-  std::optional<ImageIndex> near, elsewhere;
-  std::map<std::string, std::string> described_by;
+  std::optional<CocoImages> images;
   Annotations all;
   for (const File& file : files) {
     if (!has_ending(file, ".json") || (!alone && is_other_coco_task(file))) continue;
     auto found = parse_coco(file);
     if (!found || (found->is_result && !alone)) continue;
-    if (!near) near.emplace(alone ? files_around(root) : files);
+    if (!images) images.emplace(alone ? files_around(root) : files, reading.images);
+    const Split split = alone ? Split::kTrain : split_in(file.name);
     for (AnnotatedImage& image : found->images) {
-      AnnotatedImage place = near->find(image.file.name, file.name, false);
-      if (!place.problem.empty() && reading.images) {
-        if (!elsewhere) elsewhere.emplace(list_files(*reading.images));
-        place = elsewhere->find(image.file.name, file.name, false);
-      }
-      image.file = place.file;
-      image.problem = place.problem.empty() || reading.images ? place.problem
-                                                              : place.problem + "; data.images says where else to look";
-      image.split = alone ? Split::kTrain : split_in(file.name);
-      if (const auto& first = described_by.try_emplace(image.file.name, file.name).first->second;
-          first != file.name && place.problem.empty())
-        throw InputError("both {} and {} describe {}; give one file each as data.path and data.val", first, file.name,
-                         image.file.name);
-      all.images.push_back(std::move(image));
+      image.split = split;
+      images->locate(all.images.emplace_back(std::move(image)), file);
     }
-    if (all.categories.empty() || split_in(file.name) == Split::kTrain) all.categories = found->categories;
+    if (all.categories.empty() || split == Split::kTrain) all.categories = found->categories;
   }
   mark_shared_images(all.images);
   return all;
@@ -204,8 +222,10 @@ Json score_coco_files(const fs::path& truth_path, const fs::path& detections_pat
     throw InputError("{} has no 'images', so it is not a COCO set; the truth comes first", truth_path.string());
   std::vector<ScoredImage> images;
   for (const AnnotatedImage& image : truth->images)
-    images.push_back(
-        {parse_number<int64_t>(image.id.value_or("")).value_or(0), image.boxes, {}, image.id.value_or("")});
+    images.push_back({truth->has_text_ids ? 0 : parse_number<int64_t>(image.id.value_or("")).value_or(0),
+                      image.boxes,
+                      {},
+                      image.id.value_or("")});
 
   const PlainJson json = parse_without_outlines(file);
   if (!json.is_array() && !json.contains("annotations")) throw InputError("{} is not a list of detections", file.name);

@@ -59,6 +59,16 @@ std::map<std::string, std::map<std::string, Split>> read_image_sets(const std::v
   return sets;
 }
 
+void warn_of_bare_images(const std::vector<File>& files, const std::set<std::string>& paired_stems) {
+  std::vector<std::string> bare;
+  for (const File& file : files) {
+    if (has_image_extension(file.name) && !paired_stems.contains(lowercase(fs::path(file.name).stem().string())))
+      bare.push_back(file.name);
+  }
+  if (!bare.empty())
+    warn("leaving out {} with no XML file: {}", counted(std::ssize(bare), "image"), list_some(bare, 3));
+}
+
 }  // namespace
 
 Annotations read_voc(const fs::path& /*root*/, const std::vector<File>& files, const BoxReading& reading) {
@@ -102,16 +112,10 @@ Annotations read_voc(const fs::path& /*root*/, const std::vector<File>& files, c
       found.images.push_back(
           {.file = {folder + stem}, .split = split, .problem = "ImageSets lists it, but it has no XML file"});
   }
-  std::vector<std::string> bare;
-  for (const File& file : files) {
-    if (has_image_extension(file.name) && !paired.contains(lowercase(fs::path(file.name).stem().string())))
-      bare.push_back(file.name);
-  }
   if (!unlisted.empty())
     warn("leaving out {} that ImageSets/Main does not list: {}", counted(std::ssize(unlisted), "annotation"),
          list_some(unlisted, 3));
-  if (!bare.empty())
-    warn("leaving out {} with no XML file: {}", counted(std::ssize(bare), "image"), list_some(bare, 3));
+  warn_of_bare_images(files, paired);
   return found;
 }
 

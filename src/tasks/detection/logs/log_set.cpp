@@ -71,7 +71,7 @@ void LogSet::settle_grid(const DataConfig& data) {
 }
 
 std::vector<Sample> LogSet::list(const fs::path& root) {
-  auto early = found_early_.extract(root);
+  const auto early = found_early_.extract(root);
   const int64_t sections = early ? *options_.sections : 1;
   std::vector<Sample> samples;
   for (const Well& well : early ? early.mapped() : find_wells(root, labelled)) {

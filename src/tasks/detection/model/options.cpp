@@ -16,7 +16,13 @@ TransformerConfig::TransformerConfig(const Scope& scope) : Section(scope) {
 }
 
 void DetrConfig::compare_with(const Json& source) const {
-  const Json ours = scope().ledger().resolved.flatten(), theirs = source.flatten();
+  const auto flattened = [](const Json& config) {
+    Json flat = config.flatten();
+    if (const std::string key = "/model/backbone/dilation/"; flat.contains(key + "0"))
+      flat.emplace(key + "2", Json(flat[key + "0"]));  // One flag is for the last stage.
+    return flat;
+  };
+  const Json ours = flattened(scope().ledger().resolved), theirs = flattened(source);
   for (const auto& [key, in_transformers] :
        {std::pair("/model/heads", "/decoder_attention_heads"), std::pair("/model/backbone/dilation/2", "/dilation")}) {
     const Json before = theirs.value(key, theirs.value(in_transformers, Json())), now = ours.value(key, before);

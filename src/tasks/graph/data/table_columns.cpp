@@ -53,24 +53,30 @@ bool counts_rows(const Table& table, size_t column) {
   return true;
 }
 
+/// How many cells are filled, how many of those are values, and how many different texts the rest have.
+std::array<size_t, 3> survey_column(const Table& table, size_t column) {
+  size_t filled = 0, values = 0;
+  std::set<std::string_view> texts;
+  for (const TableRow& row : table.rows) {
+    const std::string& cell = row.cells[column];
+    if (is_missing(cell)) continue;
+    ++filled;
+    if (NumberReader::looks_numeric(cell) || truth_of(cell) || is_dressed_number(cell)) {
+      ++values;
+    } else {
+      texts.insert(cell);
+    }
+  }
+  return {filled, values, texts.size()};
+}
+
 /// Columns that are mostly numbers or yes and no, so that a stray word is a mistake in a target and does not hide it.
 /// Failing those, the one column of text that repeats.
 std::vector<size_t> guess_targets(const Table& table, const std::vector<size_t>& candidates) {
   std::vector<size_t> valued, repeating;
   std::vector<std::string> left_out;
   for (const size_t column : candidates) {
-    size_t filled = 0, values = 0;
-    std::set<std::string_view> texts;
-    for (const TableRow& row : table.rows) {
-      const std::string& cell = row.cells[column];
-      if (is_missing(cell)) continue;
-      ++filled;
-      if (NumberReader::looks_numeric(cell) || truth_of(cell) || is_dressed_number(cell)) {
-        ++values;
-      } else {
-        texts.insert(cell);
-      }
-    }
+    const auto [filled, values, texts] = survey_column(table, column);
     const auto has_decimals = [&](const TableRow& row) {
       return row.cells[column].find_first_of(".,") != std::string::npos;
     };
@@ -83,7 +89,7 @@ std::vector<size_t> guess_targets(const Table& table, const std::vector<size_t>&
       valued.push_back(column);
       continue;
     }
-    const bool repeats = filled > 0 && 2 * texts.size() <= filled;
+    const bool repeats = filled > 0 && 2 * texts <= filled;
     if (repeats) repeating.push_back(column);
     if (repeats || values > 0 || filled == 0) left_out.push_back(table.header[column]);
   }

@@ -10,7 +10,7 @@
 
 namespace lockstep::graph {
 
-using Module = torch::nn::Module;
+using torch::nn::Module;
 
 /// Under autocast too, the result has the type of the input, as the sparse operations need.
 class Linear {

@@ -22,6 +22,16 @@ struct Part {
   const std::vector<int32_t>& shared;  ///< The places of the shared nodes.
 };
 
+/// The row of the reduced tensor that the indices `first` and `second` go to.
+int64_t reduced_row(const std::string& letters, int64_t shared, int64_t first, int64_t second) {
+  int64_t row = 0;
+  for (const char kept : {'0', '1'}) {
+    if (const size_t index = letters.find(kept); index != std::string::npos)
+      row = row * shared + (index == 0 ? first : second);
+  }
+  return row;
+}
+
 /// Links the part's rows to those of the reduced tensor, which begin at `first_reduced`.
 void link_reduction(LinkList& list, const std::string& letters, const Part& part, int64_t first_reduced) {
   const int64_t shared = std::ssize(part.shared);
@@ -33,13 +43,9 @@ void link_reduction(LinkList& list, const std::string& letters, const Part& part
   const auto place = [&](size_t index, int64_t at) -> int64_t { return letters[index] == 'A' ? at : part.shared[at]; };
   for (int64_t first = 0; first < range(0); ++first) {
     for (int64_t second = 0; second < range(1); ++second) {
-      int64_t row = letters.empty() ? 0 : place(0, first), reduced = 0;
+      int64_t row = letters.empty() ? 0 : place(0, first);
       if (letters.size() == 2) row = row * part.size + (tied ? row : place(1, second));
-      for (const char kept : {'0', '1'}) {
-        if (const size_t index = letters.find(kept); index != std::string::npos)
-          reduced = reduced * shared + (index == 0 ? first : second);
-      }
-      list.add(first_reduced + reduced, part.first_row + row);
+      list.add(first_reduced + reduced_row(letters, shared, first, second), part.first_row + row);
     }
   }
 }

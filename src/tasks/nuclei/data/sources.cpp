@@ -11,28 +11,31 @@ namespace {
 
 constexpr int64_t kPanNukeChannels = 6, kMostClasses = 255;
 
-enum class Role : uint8_t { kImages, kIds, kClasses, kMasks, kTissues };
+enum class Role : uint8_t { kImages, kInstances, kMasks, kLabels, kClasses, kTypes };
+
+bool is_npy(const File& file) { return lowercase(file.name).ends_with(".npy"); }
 
 /// What a file holds, and the rest of its path, by which it finds its partners.
 struct Naming {
   explicit Naming(const File& file) {
     static const std::map<std::string, Role> kRoles{
-        {"images", Role::kImages}, {"image", Role::kImages}, {"img", Role::kImages},      {"imgs", Role::kImages},
-        {"instances", Role::kIds}, {"inst", Role::kIds},     {"labels", Role::kIds},      {"lab", Role::kIds},
-        {"masks", Role::kMasks},   {"mask", Role::kMasks},   {"classes", Role::kClasses}, {"types", Role::kTissues}};
+        {"images", Role::kImages}, {"image", Role::kImages},        {"img", Role::kImages},
+        {"imgs", Role::kImages},   {"instances", Role::kInstances}, {"inst", Role::kInstances},
+        {"labels", Role::kLabels}, {"lab", Role::kLabels},          {"masks", Role::kMasks},
+        {"mask", Role::kMasks},    {"classes", Role::kClasses},     {"types", Role::kTypes}};
     const fs::path path = fs::path(file.name).replace_extension();
     const auto words = split_words(lowercase(path.string()), "/_-. ");
     const size_t in_folders = split_words(path.parent_path().string(), "/_-. ").size();
+    // Within a folder that says what it holds, a file's name is only a name; but PanNuke has images/fold1/types.npy.
+    bool telling = true;
     for (size_t i = 0; i < words.size(); ++i) {
-      const auto found = kRoles.find(words[i]);
-      const bool is_array = lowercase(file.name).ends_with(".npy");
-      // An image's own name is its own, whatever words it has.
-      if (found != kRoles.end() && (i < in_folders || is_array || !role)) {
+      if (i == in_folders) telling = !role || (is_npy(file) && i + 1 == words.size() && kRoles.contains(words[i]));
+      if (const auto found = kRoles.find(words[i]); telling && found != kRoles.end()) {
         role = found->second;
       } else {
         key += words[i] + " ";
       }
-      if (i < in_folders || is_array) note(words, i);
+      if (i < in_folders || (telling && is_npy(file))) note(words, i);
     }
   }
 
@@ -50,8 +53,6 @@ struct Naming {
 
 using Partners = std::map<Role, File>;
 
-bool is_npy(const File& file) { return lowercase(file.name).ends_with(".npy"); }
-
 LabelMap whole_numbers(const Tensor& given, const char* what, int64_t most) {
   const Tensor values = given.to(at::kDouble);
   if (!((values >= 0) & (values <= most) & (values == values.floor())).all().item<bool>())
@@ -60,33 +61,44 @@ LabelMap whole_numbers(const Tensor& given, const char* what, int64_t most) {
   return LabelMap(values);
 }
 
-/// In a colour image each colour is a nucleus.
-LabelMap read_map(const File& file, bool of_ids) {
-  return naming(file.name, [&] {
-    Tensor values = is_npy(file) ? parse_npy(file.read()).numbers : decode_labels(file.read());
-    if (values.defined() && values.dim() == 3 && values.size(2) == 1) values = values.squeeze(2);
-    if (values.defined() && values.dim() == 3 && values.size(2) == 3) {
-      const bool grey = (values == values.narrow(2, 0, 1)).all().item<bool>();
-      if (!grey && !of_ids) throw InputError("it is in colour; a class map has the values 0, 1, 2 and so on");
-      values =
-          grey ? values.select(2, 0) : values.to(at::kDouble).matmul(at::tensor({65536.0, 256.0, 1.0}, at::kDouble));
-    }
-    if (!values.defined() || values.dim() != 2) throw InputError("a map has one number a pixel");
-    return whole_numbers(values, of_ids ? "ids" : "classes", of_ids ? INT32_MAX : kMostClasses);
-  });
+/// [H, W, channels]
+Tensor read_values(const File& file) {
+  const Tensor values = is_npy(file) ? parse_npy(file.read()).numbers : decode_labels(file.read());
+  if (!values.defined() || values.dim() < 2 || values.dim() > 3) throw InputError("a map has one number a pixel");
+  return (values.dim() == 2 ? values.unsqueeze(2) : values).to(at::kDouble);
 }
 
-Source from_images(const Partners& files, const File* ids) {
-  const File& image = files.at(Role::kImages);
-  Source source{image.name, Naming(image).split.value_or(Split::kTrain)};
+/// In a colour image each colour is a nucleus.
+LabelMap as_map(const Tensor& values, bool of_ids) {
+  const Tensor rgb = values.slice(2, 0, 3);
+  const bool grey = (rgb == rgb.narrow(2, 0, 1)).all().item<bool>();
+  if (!grey && (!of_ids || rgb.size(2) != 3))
+    throw InputError("it has several channels, where a map has the values 0, 1, 2 and so on");
+  return whole_numbers(grey ? rgb.select(2, 0) : rgb.matmul(at::tensor({65536.0, 256.0, 1.0}, at::kDouble)),
+                       of_ids ? "ids" : "classes", of_ids ? INT32_MAX : kMostClasses);
+}
+
+const File* first_of(const Partners& files, std::initializer_list<Role> roles) {
+  const auto* role = std::ranges::find_if(roles, [&](Role wanted) { return files.contains(wanted); });
+  return role == roles.end() ? nullptr : &files.at(*role);
+}
+
+Source from_images(const Partners& files, Split split) {
+  const File &image = files.at(Role::kImages), *ids = first_of(files, {Role::kInstances, Role::kMasks, Role::kLabels});
+  const File* classes = first_of(files, {Role::kClasses, Role::kTypes});
+  if (classes == nullptr && files.size() > 2) {
+    throw InputError("{} has two maps, {} and {}; keep the ids in instances/, and the classes in classes/", image.name,
+                     std::next(files.begin())->second.name, files.rbegin()->second.name);
+  }
+  Source source{image.name, split};
   if (ids == nullptr) source.problem = "it has no map of the same name in instances/";
-  source.image = [image] {
-    return as_rgb_bytes(is_npy(image) ? parse_npy(image.read()).numbers : decode_image(image.read()));
-  };
-  source.labels = [files, ids = ids == nullptr ? File{} : *ids] {
-    Labelling maps{read_map(ids, true)};
-    maps.classes =
-        files.contains(Role::kClasses) ? read_map(files.at(Role::kClasses), false) : LabelMap(maps.ids.tensor() > 0);
+  source.image = [image] { return read_image(image); };
+  source.labels = [ids = ids == nullptr ? File{} : *ids, classes = classes == nullptr ? File{} : *classes] {
+    Labelling maps = naming(ids.name, [&] {
+      const Tensor values = read_values(ids);
+      return values.size(2) == 2 && classes.name.empty() ? labelling_of(values) : Labelling{as_map(values, true)};
+    });
+    if (!classes.name.empty()) maps.classes = naming(classes.name, [&] { return as_map(read_values(classes), false); });
     return maps;
   };
   return source;
@@ -103,8 +115,8 @@ std::optional<Split> split_of(const Naming& naming, bool pannuke, std::optional<
   return kSplits.at(std::ranges::find(order, naming.fold) - order.begin());
 }
 
-void add_arrays(const Partners& files, const NpyRows& images, const File* ids, std::optional<int64_t> fold,
-                Sources& found) {
+void add_arrays(const Partners& files, const NpyRows& images, std::optional<int64_t> fold, Sources& found) {
+  const File* ids = first_of(files, {Role::kMasks, Role::kLabels, Role::kInstances});
   const std::string& name = images.file().name;
   if (ids == nullptr) throw InputError("{} has no array of labels beside it, such as labels.npy", name);
   const auto labels = std::make_shared<NpyRows>(naming(ids->name, [&] { return NpyRows(*ids); }));
@@ -113,12 +125,12 @@ void add_arrays(const Partners& files, const NpyRows& images, const File* ids, s
       (theirs[3] != 2 && theirs[3] != kPanNukeChannels))
     throw InputError("{} is {}, so {} should be [{}, {}, {}, 2]: ids and classes. It is {}", name, shape, ids->name,
                      shape[0], shape[1], shape[2], theirs);
-  const auto tissues = files.contains(Role::kTissues)
-                           ? naming(name, [&] { return parse_npy(files.at(Role::kTissues).read()).texts; })
+  const auto tissues = files.contains(Role::kTypes)
+                           ? naming(name, [&] { return parse_npy(files.at(Role::kTypes).read()).texts; })
                            : std::vector<std::string>(shape[0]);
   if (std::ssize(tissues) != shape[0])
-    throw InputError("{} should name the tissue of each of {} tiles", files.at(Role::kTissues).name, shape[0]);
-  const bool pannuke = theirs[3] == kPanNukeChannels || (files.contains(Role::kTissues) && Naming(images.file()).fold);
+    throw InputError("{} should name the tissue of each of {} tiles", files.at(Role::kTypes).name, shape[0]);
+  const bool pannuke = theirs[3] == kPanNukeChannels || (files.contains(Role::kTypes) && Naming(images.file()).fold);
   found.is_pannuke = found.is_pannuke || pannuke;
   const auto split = split_of(Naming(images.file()), pannuke, fold);
   const auto shared = std::make_shared<NpyRows>(images);
@@ -157,6 +169,18 @@ Tensor as_rgb_bytes(const Tensor& values) {
   return rgb.expand({-1, -1, 3}).contiguous();
 }
 
+Tensor read_image(const File& file) {
+  const std::string bytes = file.read();
+  if (is_npy(file)) return as_rgb_bytes(parse_npy(bytes).numbers);
+  const Tensor pixels = decode_image(bytes);
+  if (pixels.size(2) == 1 && tiff_facts(bytes).has_more_pages)
+    throw InputError("its channels are on separate pages; save it as RGB");
+  constexpr int kBrightestOf12Bits = 16;
+  if (const int brightest = pixels.max().item<int>(); brightest > 0 && brightest <= kBrightestOf12Bits)
+    throw InputError("it is almost black; if it has 12-bit values in a 16-bit file, save it as 8-bit");
+  return as_rgb_bytes(pixels);
+}
+
 Labelling labelling_of(const Tensor& labels) {
   if (labels.size(2) == 2)
     return {whole_numbers(labels.select(2, 0), "ids", INT32_MAX),
@@ -175,26 +199,28 @@ Labelling labelling_of(const Tensor& labels) {
 
 Sources find_sources(const fs::path& root, std::optional<int64_t> fold) {
   const auto groups = find_partners(list_files(root));
-  const bool classified =
-      std::ranges::any_of(groups, [](const auto& group) { return group.second.contains(Role::kClasses); });
   Sources found;
+  std::set<int64_t> folds;  // That come with their own splits.
   std::vector<std::string> orphans;
   for (const auto& [key, files] : groups) {
-    const auto ids = files.contains(Role::kMasks) ? files.find(Role::kMasks) : files.find(Role::kIds);
     if (!files.contains(Role::kImages)) {
       orphans.push_back(files.begin()->second.name);
       continue;
     }
-    const File &image = files.at(Role::kImages), *labels = ids == files.end() ? nullptr : &ids->second;
+    const File& image = files.at(Role::kImages);
+    const Naming name(image);
+    if (name.fold && name.split) folds.insert(*name.fold);
     if (const auto rows =
             is_npy(image) ? std::optional(naming(image.name, [&] { return NpyRows(image); })) : std::nullopt;
         rows && rows->shape().size() == 4) {
-      add_arrays(files, *rows, labels, fold, found);
-      continue;
+      add_arrays(files, *rows, fold, found);
+    } else if (const auto split = split_of(name, false, fold)) {
+      found.all.push_back(from_images(files, *split));
     }
-    Source& source = found.all.emplace_back(from_images(files, labels));
-    if (classified && !files.contains(Role::kClasses)) source.problem = "it has no map of the same name in classes/";
   }
+  if (!folds.empty() && !folds.contains(fold.value_or(0)))
+    throw InputError("{} has the folds {}; set data.published_fold to one of them", root.string(),
+                     fmt::join(folds, ", "));
   if (found.all.empty()) {
     throw InputError(
         "{} has no labelled nuclei. They come as images.npy and labels.npy, or in the folders images/, instances/ and "

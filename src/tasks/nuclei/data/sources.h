@@ -10,6 +10,9 @@ namespace lockstep::nuclei {
 /// Bytes [H, W, 3] from grey, RGB or RGBA values in 0..255, of any type.
 Tensor as_rgb_bytes(const Tensor& values);
 
+/// The same from an image file, or a .npy of one image.
+Tensor read_image(const File& file);
+
 /// From [H, W, 2] of ids and classes, or from PanNuke's [H, W, 6] of ids by class.
 Labelling labelling_of(const Tensor& labels);
 
@@ -22,7 +25,7 @@ struct Source {
 
   /// Both throw an InputError that gives the cause.
   std::function<Tensor()> image;
-  std::function<Labelling()> labels;
+  std::function<Labelling()> labels;  ///< Its classes are empty if there is no map of them.
 };
 
 struct Sources {

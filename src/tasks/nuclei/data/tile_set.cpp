@@ -26,10 +26,13 @@ Tensor cut_square(const Tensor& map, int64_t top, int64_t left, int64_t side) {
   return at::constant_pad_nd(part, padding).contiguous();
 }
 
-std::pair<Tensor, Labelling> read_source(const Source& source) {
+/// Without a map of classes, each nucleus has the class 1.
+std::pair<Tensor, Labelling> read_source(const Source& source, bool& classified) {
   if (!source.problem.empty()) throw InputError("{}", source.problem);
   std::pair whole(source.image(), source.labels());
   Labelling& maps = whole.second;
+  classified = maps.classes.size() > 0;
+  if (!classified) maps.classes = LabelMap(maps.ids.tensor() > 0);
   for (const LabelMap* map : {&maps.ids, &maps.classes}) {
     if (map->height != source.height || map->width != source.width)
       throw InputError("it has {} x {} pixels, but its map has {} x {}", source.width, source.height, map->width,
@@ -75,8 +78,9 @@ void TileSet::each_tile(const SampleIds& ids, int64_t threads,
   const int64_t side = *config_.data.tile_size;
   parallel_each(std::ssize(work), threads, [&](int64_t next) {
     std::pair<Tensor, Labelling> whole;
+    bool classified = false;
     try {
-      whole = read_source(sources_[work[next].first]);
+      whole = read_source(sources_[work[next].first], classified);
     } catch (const InputError& error) {
       for (const size_t i : work[next].second) use(i, {}, error.what());
       return;
@@ -87,7 +91,7 @@ void TileSet::each_tile(const SampleIds& ids, int64_t threads,
       const std::vector<Region> nuclei = regions_of(given);
       const Tensor labels = at::stack(
           {paint(nuclei, given).tensor(), cut_square(whole.second.classes.tensor(), tile.top, tile.left, side)});
-      use(i, {cut_square(whole.first, tile.top, tile.left, side), labels.to(at::kShort)},
+      use(i, {cut_square(whole.first, tile.top, tile.left, side), labels.to(at::kShort), classified},
           nuclei.size() > INT16_MAX ? "it has over 32,767 nuclei" : "");
     }
   });
@@ -98,13 +102,15 @@ std::vector<Inspection> TileSet::inspect(const SampleIds& ids, int64_t threads) 
   each_tile(ids, threads, [&](size_t i, const Pixels& pixels, const std::string& problem) {
     inspections[i].problem = problem;
     if (!problem.empty()) return;
-    for (const Tensor& part : {pixels.first, pixels.second})
+    for (const Tensor& part : {pixels.image, pixels.labels})
       inspections[i].hash = hash_bytes(bytes_of(part), inspections[i].hash);
     Tile& tile = tiles_[ids[i]];
-    const LabelMap classes(pixels.second[1]);
-    const Tensor counts = pixels.second[1].flatten().bincount();
+    const LabelMap nuclei(pixels.labels[0]), classes(pixels.labels[1]);
+    tile.classified = pixels.classified;
+    tile.parts = std::ssize(connected_parts(nuclei));
+    const Tensor counts = pixels.labels[1].flatten().bincount();
     for (int64_t label = 0; label < counts.size(0); ++label) tile.pixels_by_class[label] = counts[label].item<double>();
-    for (const Region& region : regions_of(LabelMap(pixels.second[0]))) {
+    for (const Region& region : regions_of(nuclei)) {
       ++tile.nuclei;
       ++tile.nuclei_by_class[majority(region, classes)];
     }
@@ -132,11 +138,16 @@ void TileSet::settle(const Splits& splits, const SampleIds& offered) {
   settle_classes(offered);
   config_.data.microns_per_pixel.settle(is_pannuke_ ? 0.25 : 0);
   const std::vector<std::string>& classes = *config_.data.classes;
-  int64_t unclassified = 0;
+  int64_t unclassified = 0, nuclei = 0, parts = 0;
   for (const int64_t id : splits.all()) {
     Tile& tile = tiles_[id];
     most_ids_ = std::max(most_ids_, tile.nuclei);
     unclassified += tile.nuclei_by_class[0];
+    nuclei += tile.nuclei;
+    parts += tile.parts;
+    if (!tile.classified && tile.nuclei > 0 && classes.size() > 1)
+      throw InputError("{} has no map of the same name in classes/, but the model has {} classes",
+                       sources_[tile.source].name, classes.size());
     if (tile.pixels_by_class.size() > classes.size() + 1) {
       throw InputError("{} has the class {}, but the model has only 1 to {}; see data.classes",
                        sources_[tile.source].name, tile.pixels_by_class.size() - 1, classes.size());
@@ -144,10 +155,12 @@ void TileSet::settle(const Splits& splits, const SampleIds& offered) {
   }
   if (unclassified > 0)
     warn("{} the class 0, which is background", counted(unclassified, "nucleus has", "nuclei have"));
+  if (2 * parts > 3 * nuclei)
+    warn("{} ids are in {} separate parts; in a map of instances each nucleus has its own value, not that of its class",
+         nuclei, parts);
   if (splits[Split::kTrain].empty()) return;
   side_in_training_ = config_.augmentation.settle(*config_.data.tile_size, config_.seed, config_.device);
   if (most_ids_ == 0) throw InputError("the data has no labelled nuclei");
-  if (most_ids_ == 1) warn("no tile has more than one id; in a map of instances, each nucleus has its own value");
   std::vector<std::string> absent;
   const Json counts = totals(splits[Split::kTrain]).at("class_counts");
   for (size_t k = 0; k < classes.size(); ++k) {
@@ -182,15 +195,17 @@ TensorMap TileSet::load(const Pick& pick) const {
   std::vector<Tensor> images(pick.ids.size()), labels(pick.ids.size());
   std::vector<int64_t> tissues;
   for (size_t i = 0; const int64_t id : pick.ids) {
-    std::tie(images[i], labels[i]) = tiles_[id].held;
+    images[i] = tiles_[id].held.image;
+    labels[i] = tiles_[id].held.labels;
     tissues.push_back(tissues_.at(sources_[tiles_[id].source].tissue));
     ++i;
   }
   if (std::ranges::any_of(images, [](const Tensor& image) { return !image.defined(); })) {
     each_tile(pick.ids, 1, [&](size_t i, const Pixels& pixels, const std::string& problem) {
-      if (!problem.empty() || pixels.second[0].max().item<int64_t>() != tiles_[pick.ids[i]].nuclei)
+      if (!problem.empty() || pixels.labels[0].max().item<int64_t>() != tiles_[pick.ids[i]].nuclei)
         throw InputError("{} changed while lockstep was running", sources_[tiles_[pick.ids[i]].source].name);
-      std::tie(images[i], labels[i]) = pixels;
+      images[i] = pixels.image;
+      labels[i] = pixels.labels;
     });
   }
   if (!pick.position)

@@ -27,15 +27,19 @@ class TileSet : public Dataset {
   [[nodiscard]] TensorMap prepare(const TensorMap& loaded) const override;
 
  private:
-  /// Bytes [S, S, 3]; and int16 [2, S, S] of ids, numbered from 1, and classes.
-  using Pixels = std::pair<Tensor, Tensor>;
+  struct Pixels {
+    Tensor image;   ///< Bytes [S, S, 3].
+    Tensor labels;  ///< int16 [2, S, S] of ids, numbered from 1, and classes.
+    bool classified = false;
+  };
 
   struct Tile {
     size_t source;
     int64_t top, left;
     std::map<int64_t, double> pixels_by_class;
     std::map<int64_t, int64_t> nuclei_by_class;
-    int64_t nuclei = 0;
+    int64_t nuclei = 0, parts = 0;
+    bool classified = false;
     Pixels held;  ///< Undefined unless the set is in memory.
   };
 

@@ -17,6 +17,12 @@ bool is_slide(const File& file) {
   return file.offset == 0 && file.holder.filename() == fs::path(file.name).filename() && Slide::recognises(file.holder);
 }
 
+bool has_slide_ending(const File& file) {
+  static const std::set<std::string> kEndings{".svs", ".ndpi",    ".mrxs", ".scn", ".vms",    ".vmu",
+                                              ".bif", ".svslide", ".czi",  ".vsi", ".isyntax"};
+  return kEndings.contains(lowercase(fs::path(file.name).extension().string()));
+}
+
 int64_t shrunk(int64_t side, double shrink) {
   return std::max<int64_t>(1, std::llround(static_cast<double>(side) / shrink));
 }
@@ -45,8 +51,9 @@ std::vector<Sample> InputSet::list(const fs::path& root) {
   std::vector<Sample> samples;
   for (const File& file : list_files(root)) {
     const bool named = !fs::is_directory(root) && file.holder == root && file.offset == 0;
-    if (!named && !has_image_extension(file.name) && !lowercase(file.name).ends_with(".npy") && !is_slide(file))
-      continue;
+    const bool fits =
+        has_image_extension(file.name) || lowercase(file.name).ends_with(".npy") || has_slide_ending(file);
+    if (!named && (!fits || file.name.find(".nuclei/") != std::string::npos)) continue;  // Those are earlier results.
     const std::string stem =
         fmt::format("{}", fmt::join(split_words(fs::path(file.name).replace_extension().string(), "/"), "-"));
     std::string name = stem;
@@ -63,7 +70,7 @@ double InputSet::shrink_for(std::optional<double> stated, bool is_slide) const {
   if (config_.predict.microns_per_pixel) stated = config_.predict.microns_per_pixel;
   if (!stated && is_slide && ours > 0)
     throw InputError("it does not state its resolution; set predict.microns_per_pixel");
-  if (!stated) return 1;
+  if (!stated || (ours == 0 && !is_slide && !config_.predict.microns_per_pixel)) return 1;
   if (ours == 0)
     throw InputError(
         "it has {:.4g} microns a pixel, but the model does not say what it was trained on; set data.microns_per_pixel",
@@ -88,13 +95,14 @@ InputSet::Contents InputSet::contents_of(const File& file) const {
               return Canvas{shrunk(slide.height(), shrink), shrunk(slide.width(), shrink), shrink, read};
             }};
   }
-  const double shrink = shrink_for({}, false);
-  if (!lowercase(file.name).ends_with(".npy"))
-    return {1, false, [=](int64_t) { return in_memory(as_rgb_bytes(decode_image(file.read())), shrink); }};
-  const NpyRows rows(file);
-  if (rows.shape().size() < 4)
-    return {1, false, [=](int64_t) { return in_memory(as_rgb_bytes(parse_npy(file.read()).numbers), shrink); }};
-  return {rows.shape()[0], true, [=](int64_t row) { return in_memory(as_rgb_bytes(rows[row]), shrink); }};
+  if (has_slide_ending(file))
+    throw InputError(
+        "OpenSlide cannot open it: it is damaged, within an archive, or of a format that this OpenSlide lacks");
+  const auto rows = lowercase(file.name).ends_with(".npy") ? std::optional(NpyRows(file)) : std::nullopt;
+  const double shrink = shrink_for(rows ? std::nullopt : tiff_facts(file.read()).microns_per_pixel, false);
+  if (!rows || rows->shape().size() < 4)
+    return {1, false, [=](int64_t) { return in_memory(read_image(file), shrink); }};
+  return {rows->shape()[0], true, [=](int64_t row) { return in_memory(as_rgb_bytes((*rows)[row]), shrink); }};
 }
 
 std::vector<Inspection> InputSet::inspect(const SampleIds& ids, int64_t threads) {

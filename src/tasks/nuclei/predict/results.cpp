@@ -9,7 +9,7 @@
 namespace lockstep::nuclei {
 namespace {
 
-const fs::path& made(const fs::path& folder) {
+fs::path made(fs::path folder) {
   fs::create_directory(folder);
   return folder;
 }

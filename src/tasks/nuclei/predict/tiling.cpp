@@ -7,7 +7,7 @@
 namespace lockstep::nuclei {
 namespace {
 
-constexpr int64_t kThumbnailShrink = 8;
+constexpr int64_t kThumbnailShrink = 4;
 constexpr double kPalestTissue = 240;
 
 /// Part of the canvas.
@@ -18,8 +18,7 @@ struct Window {
 };
 
 bool has_tissue(const Tensor& thumbnail) {
-  const Tensor grey = thumbnail.to(at::kFloat).mean(2).unsqueeze(0);
-  return at::avg_pool2d(grey, 5, 1, 2, false, /*count_include_pad=*/false).min().item<double>() < kPalestTissue;
+  return thumbnail.to(at::kFloat).mean(2).min().item<double>() < kPalestTissue;
 }
 
 /// Through the middles of the sides between the nucleus and the rest, so it never touches itself.
