@@ -96,7 +96,7 @@ class ImageFinder {
  public:
   explicit ImageFinder(const Annotations& truth) {
     for (size_t i = 0; i < truth.images.size(); ++i) {
-      if (truth.images[i].id) by_id_[*truth.images[i].id] = i;
+      by_id_[truth.images[i].id.value_or("")] = i;
       by_name_.emplace(fs::path(truth.images[i].file.name).filename(), i);
     }
   }

@@ -240,7 +240,7 @@ void Augmentation::apply(Tensor& images, Tensor& labels, const Tensor& draws) co
   images = warp(images, sources, false);
   labels = warp(labels, sources, true);
 
-  if (find<Hed>() != nullptr) {
+  if (stains_ && find<Hed>() != nullptr) {
     const auto numbers = field(offsetof(Draws, stains), sizeof(Draws::stains)).split(3, 1);
     images = at::where(numbers[2].reshape({-1, 1, 1, 1}) > 0, (*stains_)(images, numbers[0], numbers[1]), images);
   }

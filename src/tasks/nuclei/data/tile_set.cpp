@@ -48,6 +48,7 @@ std::vector<Sample> TileSet::list(const fs::path& root) {
   Sources found = find_sources(root, config_.data.published_fold);
   is_pannuke_ = is_pannuke_ || found.is_pannuke;
   std::vector<int64_t> sides;
+  sides.reserve(found.all.size());
   for (const Source& source : found.all)
     sides.push_back(source.problem.empty() ? std::max(source.height, source.width) : kLargestAutomaticTile);
   std::ranges::sort(sides);
