@@ -95,6 +95,10 @@ std::optional<RunRecord> run_to_continue(const TrainRequest& request, const fs::
   return record;
 }
 
+Start start_of(const std::optional<RunRecord>& record, const fs::path& out) {
+  return record && (!record->from.empty() || !checkpoint_steps(out).empty()) ? Start::kStored : Start::kFresh;
+}
+
 /// Whether `summary` is that of a run with nothing left to do.
 bool is_finished(const Json& summary, const RunConfig& config, const RunRecord& record) {
   return summary.is_object() && summary.value("status", "") == "finished" &&
@@ -131,8 +135,7 @@ Json train_run(const Context& context, const TrainRequest& request) {
   RunConfig config(Scope(given, to_value(stored, "the stored config")), context.tasks);
   if (record) require_same_config(config, record->run, context.tasks, device, out);
 
-  const bool continues = origin || (record && (!record->from.empty() || !checkpoint_steps(out).empty()));
-  Job job(config, device, context.placement, continues ? Start::kStored : Start::kFresh);
+  Job job(config, device, context.placement, origin ? Start::kStored : start_of(record, out));
   job.check_trainable();
   const Json summary = record ? folder.summary() : Json();
   std::optional<Checkpoint> resumed;

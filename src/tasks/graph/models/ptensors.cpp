@@ -63,6 +63,7 @@ class EdgeCycle {
     if (schur_) {
       std::vector<Tensor> filtered;
       for (const auto& [size, frequency] : filters_)
+        // NOLINTNEXTLINE(performance-inefficient-vector-operation): the list is short.
         filtered.push_back(batch[PTensorConfig::schur_name(size, frequency)](lifted));
       ring_input = at::cat({ring_input, (*schur_)(at::cat(filtered, 1))}, 1);
     }
