@@ -49,7 +49,7 @@ fs::path Predictor::write_predictions(const fs::path& folder, const std::vector<
                                       const TensorMap& rows) const {
   std::vector<const Record*> records;
   const auto places = rows.at("place").accessor<int32_t, 1>();
-  // NOLINTNEXTLINE(performance-inefficient-vector-operation): the list is short.
+  records.reserve(places.size(0));
   for (int64_t i = 0; i < places.size(0); ++i) records.push_back(&graphs_.record(places[i]));
   fs::path path = folder / "predictions.csv";
   publish_file(path, prediction_table(config_.data, names, records, rows));
