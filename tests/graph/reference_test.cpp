@@ -21,7 +21,7 @@ void expect_molecule(const std::string& smiles, const Json& expected) {
   for (const auto& [found, name] :
        {std::pair(molecule.atoms, "atom_features"), {molecule.bonds, "bond_features"}, {molecule.ends, "bonds"}})
     EXPECT_TRUE(at::tensor(found).to(at::kDouble).equal(tensor_of(expected.at(name)).flatten())) << name;
-  EXPECT_EQ(molecule.scaffold, expected.at("scaffold"));
+  EXPECT_EQ(Json(molecule.scaffold), expected.at("scaffold"));
   const Graph graph{static_cast<int32_t>(expected.at("atom_features").size()), molecule.ends};
   EXPECT_EQ(Json(chordless_cycles(graph, {})), expected.at("cycles"));
 }
