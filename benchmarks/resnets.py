@@ -28,14 +28,19 @@ def batches(folder: Path, size: int, device: torch.device) -> Iterator[Batch]:
     return itertools.repeat((images.to(device).permute(0, 3, 1, 2) / 127.5 - 1, labels.to(device)))
 
 
+def save_noise(folder: Path, count: int, side: int, classes: int) -> Config:
+    """Returns the `data` section for it."""
+    np.save(folder / "images.npy", np.random.default_rng(0).integers(0, 256, (count, side, side, 3), np.uint8))
+    np.save(folder / "labels.npy", np.arange(count) % classes)
+    names = [str(number) for number in range(classes)]
+    return {"path": str(folder), "classes": names, "image_size": side, "mean": 0.5, "std": 0.5}
+
+
 def resnet(name: str, batch_size: int, side: int, classes: int, crop: str) -> Workload:
     def config(folder: Path, count: int) -> Config:
-        np.save(folder / "images.npy", np.random.default_rng(0).integers(0, 256, (count, side, side, 3), np.uint8))
-        np.save(folder / "labels.npy", np.arange(count) % classes)
-        names = [str(number) for number in range(classes)]
         return {
             "task": "classification",
-            "data": {"path": str(folder), "classes": names, "mean": 0.5, "std": 0.5},
+            "data": save_noise(folder, count, side, classes),
             "model": name,
             "augment": [crop, "flip"],
             "optimizer": {"name": "sgd", "lr": 0.01},

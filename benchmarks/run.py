@@ -11,6 +11,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import affnet
 import detr
 import graphs
 import nuclei
@@ -19,7 +20,7 @@ import torch
 from safetensors.torch import load_file
 from workload import Config, Workload
 
-WORKLOADS = resnets.WORKLOADS | detr.WORKLOADS | nuclei.WORKLOADS | graphs.WORKLOADS
+WORKLOADS = resnets.WORKLOADS | affnet.WORKLOADS | detr.WORKLOADS | nuclei.WORKLOADS | graphs.WORKLOADS
 PEERS = {"eager": None, "compiled": "default", "graphs": "reduce-overhead"}  # The modes of torch.compile.
 TIMINGS = 5
 BATCHES_OF_DATA = 4
@@ -78,6 +79,8 @@ class Bench:
         loss_of = torch.compile(model, mode=mode) if mode else model
         batches = self.workload.batches(self.folder / "data", self.batch_size, self.device)
         on_gpu = self.device.type == "cuda"
+        floats = [tensor for tensor in model.state_dict().values() if tensor.is_floating_point()]
+        average = [tensor.clone() for tensor in floats]
         seconds = []
         for _ in range(1 + TIMINGS):
             began = time.perf_counter()
@@ -89,6 +92,8 @@ class Bench:
                 if self.workload.clip_norm:
                     torch.nn.utils.clip_grad_norm_(model.parameters(), self.workload.clip_norm)
                 optimizer.step()
+                if self.workload.ema_decay:
+                    torch._foreach_lerp_(average, floats, 1 - self.workload.ema_decay)
             if on_gpu:
                 torch.cuda.synchronize()
             seconds.append((time.perf_counter() - began) / self.steps)

@@ -22,3 +22,4 @@ class Workload:
     batches: Callable[[Path, int, torch.device], Iterator[Batch]]  # From that folder, of this size, without end.
     mixed_precision: bool  # On a GPU.
     clip_norm: float | None = None
+    ema_decay: float | None = None

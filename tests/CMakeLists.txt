@@ -2,12 +2,13 @@ find_package(GTest REQUIRED)
 
 # Built once and linked twice: to the real kernels, which need a GPU, and to their emulation on the CPU.
 add_library(kernel_tests OBJECT
-  kernels/assignment_test.cpp kernels/crop_test.cpp kernels/graph_rows_test.cpp kernels/norm_act_test.cpp)
+  kernels/assignment_test.cpp kernels/crop_test.cpp kernels/graph_rows_test.cpp kernels/norm_act_test.cpp
+  kernels/retouch_test.cpp)
 target_include_directories(kernel_tests PUBLIC .)
 target_link_libraries(kernel_tests PUBLIC kernels GTest::gmock_main)
 build_as_one_unit(kernel_tests)
 
-foreach(task detection graph nuclei)
+foreach(task classification detection graph nuclei)
   file(GLOB sources CONFIGURE_DEPENDS ${task}/*.cpp)
   add_library(${task}_tests OBJECT ${sources})
   target_include_directories(${task}_tests PUBLIC .)
@@ -17,7 +18,7 @@ endforeach()
 
 file(GLOB sources CONFIGURE_DEPENDS core/*.cpp formats/*.cpp data/*.cpp train/*.cpp support/*.cpp)
 add_executable(unit_tests ${sources})
-target_link_libraries(unit_tests PUBLIC kernel_tests detection_tests graph_tests nuclei_tests)
+target_link_libraries(unit_tests PUBLIC kernel_tests classification_tests detection_tests graph_tests nuclei_tests)
 build_as_one_unit(unit_tests)
 
 add_executable(emulated_kernel_tests kernels/emulated/emulated_kernels.cpp)
@@ -29,6 +30,10 @@ target_precompile_headers(emulated_kernel_tests REUSE_FROM precompiled)
 add_executable(assign_file kernels/assign_file.cpp)
 target_link_libraries(assign_file PUBLIC formats kernels)
 build_as_one_unit(assign_file)
+
+add_executable(first_batches data/tools/first_batches.cpp)
+target_link_libraries(first_batches PUBLIC tasks)
+build_as_one_unit(first_batches)
 
 # A build with CUDA links none of the stand-ins, so this keeps them compiling.
 add_library(stand_ins OBJECT ../src/device/no_cuda.cpp ../src/distributed/no_nccl.cpp ../src/kernels/no_kernels.cpp)

@@ -67,7 +67,7 @@ void add_model_arguments(CLI::App& command, InferenceRequest& request) {
       ->type_name("MODEL");
   command
       .add_option("--weights", request.weights, "Which of a run's weights; best by default, and last in a checkpoint")
-      ->check(CLI::IsMember({"best", "last", "ema"}));
+      ->check(CLI::IsMember({"best", "last", "ema", "average", "ema-average"}));
 }
 
 }  // namespace lockstep::cli

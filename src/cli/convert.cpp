@@ -8,10 +8,11 @@ namespace lockstep::cli {
 
 void add_convert(CLI::App& app, Invocation& invocation) {
   const auto path = std::make_shared<fs::path>();
+  const auto gpus = std::make_shared<int64_t>(1);
   CLI::App* command = invocation.add_command(
       app, "convert", "Print a lockstep config for one of another trainer", false,
-      [path, &invocation](const Context& context) {
-        const Json result = convert_config(context, *path);
+      [path, gpus, &invocation](const Context& context) {
+        const Json result = convert_config(context, *path, *gpus);
         invocation.report(context, result, [&] {
           for (const auto& [key, note] : result.at("notes").items()) {
             std::cout << "# "
@@ -25,7 +26,11 @@ void add_convert(CLI::App& app, Invocation& invocation) {
         });
         return kDone;
       });
-  command->add_option("config", *path, "The TOML file of a HoVer-NeXt run")->required()->type_name("FOREIGN_CONFIG");
+  command->add_option("config", *path, "A config of HoVer-NeXt, CVNets or the Horovod BiT trainer")
+      ->required()
+      ->type_name("FOREIGN_CONFIG");
+  command->add_option("--gpus", *gpus, "The GPUs that it ran on, since its batch size is for each")
+      ->check(CLI::Range(1, 100'000));
 }
 
 }  // namespace lockstep::cli

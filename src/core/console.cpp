@@ -49,7 +49,9 @@ void print_error(std::string_view message) {
   print(fmt::format("error: {}", message));
 }
 
-void show_status(std::string_view line) { write(std::string(line), true); }
+void show_status(std::string_view line) {
+  if (width() > 0) write(std::string(line), true);
+}
 
 void warn(std::string message) {
   if (std::ranges::count(warnings(), message) > 0) return;  // The models of an ensemble each read the data.

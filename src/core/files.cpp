@@ -111,6 +111,13 @@ void publish_file(const fs::path& path, std::string_view bytes) {
   publish(path, [&](const fs::path& partial) { OpenFile(partial, OpenFile::Mode::kReplace).write(bytes); });
 }
 
+void link_file(const fs::path& from, const fs::path& to) {
+  fs::create_directories(to.parent_path());
+  std::error_code no_link;
+  fs::create_hard_link(from, to, no_link);
+  if (no_link) publish_file(to, read_file(from));
+}
+
 fs::path cached(const std::string& name, const std::function<void(const fs::path&)>& write) {
   const fs::path folder = cache_folder();
   fs::path path = folder / name;

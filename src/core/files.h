@@ -51,6 +51,9 @@ fs::path partial_path(const fs::path& path);
 void publish(const fs::path& path, const std::function<void(const fs::path&)>& write);
 void publish_file(const fs::path& path, std::string_view bytes);
 
+/// Gives a file that never changes a second name; or, where the file system has no hard links, a copy.
+void link_file(const fs::path& from, const fs::path& to);
+
 /// The path of cache entry `name`, made by `write` if it is missing. Of several processes, one makes it.
 fs::path cached(const std::string& name, const std::function<void(const fs::path&)>& write);
 

@@ -18,7 +18,9 @@ enum class Purpose : uint8_t {
   kSplit = 5,
   kSet = 6,
   kDraw = 7,
-  kView = 8
+  kView = 8,
+  kSize = 9,
+  kMix = 10
 };
 
 /// SplitMix64 (Steele, Lea and Flood, 2014), started from a hash of the key.

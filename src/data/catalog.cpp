@@ -11,6 +11,7 @@
 #include "core/hash.h"
 #include "core/text.h"
 #include "data/splits.h"
+#include "formats/archive.h"
 #include "formats/csv.h"
 
 namespace lockstep {
@@ -129,8 +130,10 @@ void Catalog::warn_of_leaks() const {
 std::string Catalog::location(int64_t id) const {
   const fs::path& root = roots_[root_of_[id]];
   const std::string& name = samples_[id].name;
-  const bool root_is_the_file = name.starts_with(root.filename().string()) && !fs::is_directory(root);
-  return ((root_is_the_file ? root.parent_path() : root) / name).string();
+  const std::string file = root.filename().string();
+  // A table or a list names files that lie beside it.
+  const bool beside_the_root = !fs::is_directory(root) && (name.starts_with(file) || !is_archive(root));
+  return ((beside_the_root ? root.parent_path() : root) / name).string();
 }
 
 std::vector<std::string> Catalog::names(const SampleIds& ids, bool with_roots) const {

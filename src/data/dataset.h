@@ -55,6 +55,7 @@ struct Inspection {
 struct Pick {
   SampleIds ids;
   std::optional<int64_t> position;  ///< Of the first in the training stream; keys the augmentation. None to evaluate.
+  int64_t variant = 0;              ///< In training: which of `Dataset::batch_variants`.
 };
 
 /// A task's data. The engine calls `list` for each root, then `inspect`, `settle` and `place`, and then makes batches.
@@ -95,6 +96,9 @@ class Dataset {
 
   /// For training: keeps these samples on the device if they fit in `budget` bytes, or as the config says.
   virtual void place(const SampleIds& ids, int64_t budget, int64_t threads) = 0;
+
+  /// For training at several input sizes: how many samples a micro-batch of `samples` has at each. Steps take turns.
+  [[nodiscard]] virtual std::vector<int64_t> batch_variants(int64_t samples) const { return {samples}; }
 
   /// The host's part of a batch; runs on loader threads. Each distinct set of shapes is captured as its own graph, so
   /// pad what varies to a few sizes that depend only on the samples.

@@ -10,8 +10,8 @@
 namespace lockstep {
 
 struct File {
-  std::string name;  ///< Below the root, with '/' between folders.
-  fs::path holder;   ///< The file on disk that holds the bytes.
+  std::string name;    ///< Below the root, with '/' between folders.
+  std::string holder;  ///< The file on disk that holds the bytes. Not a path, which takes several times the memory.
   int64_t offset = 0;
   int64_t size = 0;
   uint64_t stamp = 0;  ///< Changes when the file does; a key for caches.

@@ -22,13 +22,17 @@ bool can_crop_on(at::Device device) { return device.is_cpu() || kernels::built()
 void crop_image(const uint8_t* pixels, const Crop& crop, Canvas canvas,
                 uint8_t* out) {  // NOLINT(misc-const-correctness): it is written.
   const int height = static_cast<int>(canvas.height), width = static_cast<int>(canvas.width);
-  std::vector<Taps> columns;
-  columns.reserve(width);
-  for (int x = 0; x < width; ++x) columns.emplace_back(crop.x, x, width);
+  const int64_t channels = crop.channels, count = crop.x.length * channels;
+  std::vector<std::pair<int64_t, int>> columns(width);  // Where in the line each one's taps start, and their number.
+  std::vector<float> weights;
+  for (int x = 0; x < width; ++x) {
+    const Taps taps(crop.x, x, width);
+    columns[x] = {(taps.first - crop.x.start) * channels, taps.count};
+    for (int j = 0; j < taps.count; ++j) weights.push_back(taps.weight(j));
+  }
 
   // The filter is separable: source rows are blended into one line, which is then filtered along its length.
-  const int64_t channels = crop.channels, next_colour = channels == 3 ? 1 : 0, count = crop.x.length * channels;
-  std::vector<float> line(count);
+  std::vector<float> line(count + 3);  // The last pixel is loaded as four floats too.
   for (int y = 0; y < height; ++y) {
     const Taps rows(crop.y, y, height);
     std::ranges::fill(line, 0.0F);
@@ -38,14 +42,15 @@ void crop_image(const uint8_t* pixels, const Crop& crop, Canvas canvas,
 #pragma omp simd
       for (int64_t k = 0; k < count; ++k) line[k] += weight * static_cast<float>(source[k]);
     }
-    for (const Taps& taps : columns) {
-      std::array<float, 3> sum{0.5F, 0.5F, 0.5F};  // So that the cast rounds.
-      for (int j = 0; j < taps.count; ++j) {
-        const float* source = &line[(taps.first - crop.x.start + j) * channels];
-        const float weight = taps.weight(j);
-        for (int c = 0; c < 3; ++c) sum[c] += weight * source[c * next_colour];
+    const float* weight = weights.data();
+    for (const auto& [first, taps] : columns) {
+      using Lanes [[gnu::vector_size(16)]] = float;
+      Lanes sum{0.5F, 0.5F, 0.5F, 0.5F}, source{};  // The halves make the cast round.
+      for (int j = 0; j < taps; ++j) {
+        std::memcpy(&source, &line[first + j * channels], sizeof source);
+        sum += *weight++ * source;
       }
-      for (const float value : sum) *out++ = static_cast<uint8_t>(value);
+      for (int c = 0; c < 3; ++c) *out++ = static_cast<uint8_t>(channels == 3 ? sum[c] : sum[0]);
     }
   }
 }

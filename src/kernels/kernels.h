@@ -6,6 +6,7 @@
 
 #include "kernels/assignment_solver.h"
 #include "kernels/crop_geometry.h"
+#include "kernels/retouch_program.h"
 #include "kernels/row_sums.h"
 
 namespace lockstep::kernels {
@@ -15,6 +16,8 @@ bool built();
 
 /// Crops `count` images; see `crop_images`.
 void crop(const uint8_t* pixels, const int64_t* crops, int64_t count, Canvas canvas, uint8_t* out, void* stream);
+
+void retouch(const RetouchBatch& batch, void* stream);
 
 enum class Element : uint8_t { kFloat32, kFloat16, kBFloat16 };
 

@@ -4,6 +4,7 @@
 
 #include "device/cuda.h"
 #include "kernels/kernels.h"
+#include "kernels/shared_norm.h"
 
 namespace lockstep {
 namespace {
@@ -92,8 +93,10 @@ struct FusedNormAct : torch::autograd::Function<FusedNormAct> {
 
 Tensor plain_norm_act(const Tensor& x, const Tensor& residual, const BatchNormState& norm, Activation activation,
                       bool training) {
-  Tensor y = at::batch_norm(x, norm.weight, norm.bias, norm.running_mean, norm.running_variance, training,
-                            norm.momentum, norm.epsilon, /*cudnn_enabled=*/true);
+  Tensor y = training && NormSharing::current()
+                 ? shared_batch_norm(x, norm, NormSharing::current())
+                 : at::batch_norm(x, norm.weight, norm.bias, norm.running_mean, norm.running_variance, training,
+                                  norm.momentum, norm.epsilon, /*cudnn_enabled=*/true);
   if (residual.defined()) y += residual;
   return activation == Activation::kRelu ? y.relu_() : y;
 }
@@ -113,7 +116,8 @@ Tensor fused_padded_norm_act(const Tensor& x, const Tensor& used_rows, const Bat
 
 Tensor norm_act(const Tensor& x, const Tensor& residual, const BatchNormState& norm, Activation activation,
                 bool training) {
-  const bool fused = training && x.is_cuda() && x.scalar_type() != at::kDouble && kernels::built();
+  const bool fused =
+      training && x.is_cuda() && x.scalar_type() != at::kDouble && kernels::built() && !NormSharing::current();
   return fused ? fused_norm_act(x, residual, norm, activation)
                : plain_norm_act(x, residual, norm, activation, training);
 }

@@ -1,8 +1,11 @@
 #include "models/backbone.h"
 
 #include "core/error.h"
+#include "models/affnet.h"
+#include "models/bit.h"
 #include "models/convnext.h"
 #include "models/mobile_nets.h"
+#include "models/recompute.h"
 #include "models/resnet.h"
 
 namespace lockstep {
@@ -27,8 +30,19 @@ std::vector<Tensor> Backbone::features(Tensor images) const {
   return maps;
 }
 
+void Backbone::add(Layer layer) {
+  if (plan_.recompute) {
+    std::vector<Tensor> own = parameters();
+    std::erase_if(own, [&](const Tensor& tensor) { return !claimed_.insert(tensor.unsafeGetTensorImpl()).second; });
+    layer = [own, plain = std::move(layer)](const Tensor& x) { return recomputed(plain, x, own); };
+  }
+  layers_.push_back(std::move(layer));
+}
+
 void Backbone::check_micro_batch(int64_t samples, int64_t side) const {
-  if (samples > 1 || plan_.frozen_norms || side > stages_.back().stride) return;
+  if (samples > 1 || !has_batch_norm() || plan_.frozen_norms || plan_.frozen_stages == 4 ||
+      side > stages_.back().stride)
+    return;
   throw InputError(
       "a micro-batch would hold one image, whose last feature map is one pixel, and batch norm cannot train on that; "
       "change train.batch_size, train.micro_batch_size or --ranks");
@@ -94,7 +108,16 @@ const std::vector<Kind<BackboneConfig>>& backbones() {
       fixed_backbone("mobilenet_v3_small", "timm/mobilenetv3_small_100.lamb_in1k", mobilenet_v3_small),
       fixed_backbone("mobilenet_v3_large", "timm/mobilenetv3_large_100.ra_in1k", mobilenet_v3_large),
       fixed_backbone("efficientnet_b0", "timm/efficientnet_b0.ra_in1k", efficientnet_b0),
-      fixed_backbone("efficientnet_b1", "timm/efficientnet_b1.ft_in1k", efficientnet_b1)};
+      fixed_backbone("efficientnet_b1", "timm/efficientnet_b1.ft_in1k", efficientnet_b1),
+      affnet("affnet_et", {2, {32, 48, 64, 104, 144}}),
+      affnet("affnet_t", {4, {32, 48, 96, 160, 192}}),
+      affnet("affnet", {4, {32, 64, 128, 256, 320}}),
+      bit(50, 1),
+      bit(50, 3),
+      bit(101, 1),
+      bit(101, 3),
+      bit(152, 2),
+      bit(152, 4)};
   return kBackbones;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "core/config/section.h"
@@ -20,9 +21,11 @@ struct BackbonePlan {
   int64_t frozen_stages = 0;        ///< The stem counts as part of the first.
   bool as_encoder = false;          ///< Of a U-Net: `features` begins with the map at stride 2, if there is one.
   std::optional<double> last_drop;  ///< For networks that drop branches, in place of their own chance.
+  bool recompute = false;           ///< Keep only each block's input for the backward pass.
 };
 
-/// A chain of layers in four stages, under torchvision's weight names. A subclass builds the chain in its constructor.
+/// A chain of layers in four stages, under its reference's weight names. A subclass builds the chain in its
+/// constructor.
 class Backbone : public torch::nn::Module {
  public:
   /// [N, 3, H, W] to one feature map for each of `stages`.
@@ -32,6 +35,8 @@ class Backbone : public torch::nn::Module {
 
   /// Refuses a micro-batch of images with this longer side, if batch norm cannot train on it.
   void check_micro_batch(int64_t samples, int64_t side) const;
+
+  [[nodiscard]] virtual bool has_batch_norm() const { return true; }
 
   struct Head {
     Layer logits;      ///< From the last feature map.
@@ -47,7 +52,8 @@ class Backbone : public torch::nn::Module {
  protected:
   explicit Backbone(const BackbonePlan& plan) : plan_(plan) {}
 
-  void add(Layer layer) { layers_.push_back(std::move(layer)); }
+  /// Appends a layer, whose parameters are those registered since the last one.
+  void add(Layer layer);
   void end_stage(FeatureInfo info);
   void end_stem(FeatureInfo info);
   [[nodiscard]] bool norms_are_frozen() const { return plan_.frozen_norms || stages_ended_ < plan_.frozen_stages; }
@@ -58,6 +64,7 @@ class Backbone : public torch::nn::Module {
  private:
   BackbonePlan plan_;
   std::vector<Layer> layers_;
+  std::set<const void*> claimed_;  // The parameters of those layers.
   int64_t stages_ended_ = 0;
   std::vector<size_t> stage_ends_;
   std::vector<FeatureInfo> stages_;

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "models/recompute.h"
+
 namespace lockstep {
 
 BatchNormState add_batch_norm(torch::nn::Module& module, int64_t channels, const NormOptions& options) {
@@ -29,6 +31,12 @@ ConvNorm::ConvNorm(torch::nn::Module& owner, const std::string& conv_path, const
   norm_ = add_batch_norm(*norm_module_, shape.out, norm);
 }
 
+ConvNorm& ConvNorm::uniform() {
+  const double bound = 1 / std::sqrt(weight_[0].numel());
+  weight_.detach().uniform_(-bound, bound);
+  return *this;
+}
+
 Tensor ConvNorm::convolve(const Tensor& x, const Tensor& weight, const Tensor& bias) const {
   // For a strided 1 x 1 convolution of fewer channels than a vector holds, oneDNN's weight gradient writes past its
   // workspace (github.com/uxlfoundation/oneDNN/issues/6035). Taking the pixels first is the same sum.
@@ -41,7 +49,11 @@ Tensor ConvNorm::convolve(const Tensor& x, const Tensor& weight, const Tensor& b
 }
 
 Tensor ConvNorm::operator()(const Tensor& x, Activation activation, const Tensor& residual) const {
-  if (!frozen_) return norm_act(convolve(x, weight_), residual, norm_, activation, norm_module_->is_training());
+  if (!frozen_) {
+    BatchNormState norm = norm_;
+    if (is_recomputing()) norm.momentum = 0;
+    return norm_act(convolve(x, weight_), residual, norm, activation, norm_module_->is_training());
+  }
   // A constant norm folds into the weights, which are far smaller than the activations.
   const Tensor scale = norm_.weight * (norm_.running_variance + norm_.epsilon).rsqrt();
   Tensor y = convolve(x, weight_ * scale.view({-1, 1, 1, 1}), at::addcmul(norm_.bias, norm_.running_mean, scale, -1));

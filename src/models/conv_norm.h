@@ -21,6 +21,9 @@ class ConvNorm {
   ConvNorm(torch::nn::Module& owner, const std::string& conv_path, const std::string& norm_path, const Shape& shape,
            const NormOptions& norm);
 
+  /// Draws the weights again, as PyTorch draws a convolution's.
+  ConvNorm& uniform();
+
   /// activation(norm(conv(x)) + residual)
   Tensor operator()(const Tensor& x, Activation activation, const Tensor& residual = {}) const;
 

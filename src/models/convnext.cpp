@@ -58,6 +58,8 @@ class ConvNeXt : public Backbone {
             path_of(name)};
   }
 
+  [[nodiscard]] bool has_batch_norm() const override { return false; }
+
  private:
   /// As an encoder, timm's network writes `stem_0` and `stages_0`.
   std::string path_of(const ConvNeXtName& name) {

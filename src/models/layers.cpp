@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/text.h"
+#include "models/recompute.h"
 
 namespace lockstep {
 
@@ -39,7 +40,8 @@ Layer layer_norm(torch::nn::Module& owner, const std::string& path, int64_t widt
 
 Tensor add_branch(const Tensor& x, const Tensor& branch, double drop, bool training) {
   if (!training || drop == 0) return x + branch;
-  return at::addcmul(x, branch, branch.new_empty({x.size(0), 1, 1, 1}).bernoulli_(1 - drop), 1 / (1 - drop));
+  const Tensor kept = drawn_once([&] { return branch.new_empty({x.size(0), 1, 1, 1}).bernoulli_(1 - drop); });
+  return at::addcmul(x, branch, kept, 1 / (1 - drop));
 }
 
 }  // namespace lockstep

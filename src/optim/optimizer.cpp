@@ -66,8 +66,7 @@ OptimizerConfig::OptimizerConfig(const Scope& scope, double default_lr, double d
   }
 }
 
-std::vector<ParameterGroup> OptimizerConfig::group(
-    const std::vector<std::string>& names, const std::function<Treatment(const std::string&)>& treatment) const {
+std::vector<ParameterGroup> OptimizerConfig::match(const std::vector<std::string>& names) const {
   std::vector<ParameterGroup> result{{names, lr, weight_decay}};
   for (const GroupConfig& entry : groups) {
     ParameterGroup taken{{}, entry.lr.value_or(lr), entry.weight_decay.value_or(weight_decay)};
@@ -82,15 +81,26 @@ std::vector<ParameterGroup> OptimizerConfig::group(
     if (taken.names.empty()) entry.scope()["match"].refuse("earlier groups take all that it matches; move it up");
     result.push_back(std::move(taken));
   }
+  return result;
+}
+
+std::vector<ParameterGroup> OptimizerConfig::group(
+    const std::vector<std::string>& names, const std::function<Treatment(const std::string&)>& treatment) const {
+  const std::vector<ParameterGroup> result = match(names);
   std::vector<ParameterGroup> scaled;
   for (size_t i = 0; i < result.size(); ++i) {
-    std::map<std::tuple<bool, double, bool>, std::vector<std::string>> alike;
+    std::map<std::tuple<bool, double, bool, bool>, std::vector<std::string>> alike;
+    const bool own_rate = i > 0 && groups[i - 1].lr, own_decay = i > 0 && groups[i - 1].weight_decay;
     for (const std::string& name : result[i].names) {
-      const double factor = i > 0 && groups[i - 1].lr ? 1 : treatment(name).rate_factor;
-      alike[{factor != 1, factor, treatment(name).thaws}].push_back(name);
+      const Treatment wanted = treatment(name);
+      const double factor = own_rate ? 1 : wanted.rate_factor;
+      alike[{factor != 1, factor, wanted.thaws, wanted.is_vector && !decay_norms_and_biases && !own_decay}].push_back(
+          name);
     }
-    for (const auto& [key, members] : alike)
-      scaled.push_back({members, result[i].lr * std::get<1>(key), result[i].weight_decay, std::get<2>(key)});
+    for (const auto& [key, members] : alike) {
+      const auto [differs, factor, thaws, spared] = key;
+      scaled.push_back({members, result[i].lr * factor, spared ? 0 : result[i].weight_decay, thaws});
+    }
   }
   return scaled;
 }

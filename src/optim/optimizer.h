@@ -12,8 +12,10 @@ namespace lockstep {
 
 /// What a task says of one of its parameters.
 struct Treatment {
-  double rate_factor = 1;  ///< Of `optimizer.lr`.
-  bool thaws = false;      ///< It is frozen for the first steps.
+  double rate_factor = 1;       ///< Of `optimizer.lr`.
+  bool thaws = false;           ///< It is frozen for the first steps.
+  bool is_last_weight = false;  ///< Of the layer that gives the outputs, which adaptive clipping spares.
+  bool is_vector = false;       ///< As norms and biases are. The engine sets this.
 };
 
 /// Parameters that share a rate and a decay.
@@ -58,7 +60,18 @@ class OptimizerConfig : public KindSection {
   virtual void update(const UpdateInputs& inputs) const = 0;
 
   double lr, weight_decay;
+  std::optional<int64_t> lr_batch_size =
+      optional<int64_t>("lr_batch_size", at_least(1),
+                        "The batch size that the rates are meant for; they grow in step with train.batch_size.");
+  bool decay_norms_and_biases =
+      option("decay_norms_and_biases", true, {}, "Whether weight_decay also pulls the parameters that have one axis.");
+  std::optional<double> adaptive_clip = optional<double>(
+      "adaptive_clip", above(0),
+      "Limit each row's or filter's gradient to this share of the norm of its weights; 0.01 is usual.");
   std::vector<GroupConfig> groups;
+
+ private:
+  [[nodiscard]] std::vector<ParameterGroup> match(const std::vector<std::string>& names) const;
 };
 
 std::unique_ptr<OptimizerConfig> read_optimizer(const Scope& scope);

@@ -66,10 +66,21 @@ struct StepSchedule : Schedule {
 }  // namespace
 
 double Schedule::rate(double peak, const Clock& clock) const {
-  const auto step = static_cast<double>(clock.step), ramp = static_cast<double>(clock.steps_until(warmup));
+  const auto ramp = static_cast<double>(clock.steps_until(warmup));
+  const auto step = static_cast<double>(clock.step + (pace == "step_end" ? 1 : 0));
+  if (step < ramp) return decay(peak, 0, clock) * std::lerp(warmup_from.value_or(1 / (ramp + 1)), 1.0, step / ramp);
   const double length = std::max(1.0, static_cast<double>(clock.steps_until(*duration)) - ramp);
-  const double full = decay(peak, std::clamp((step - ramp) / length, 0.0, 1.0), clock);
-  return step < ramp ? full * std::lerp(warmup_from.value_or(1 / (ramp + 1)), 1.0, step / ramp) : full;
+  return decay(peak, std::min(1.0, pace.starts_with("epoch") ? progress_by_epoch(clock) : (step - ramp) / length),
+               clock);
+}
+
+double Schedule::progress_by_epoch(const Clock& clock) const {
+  const auto epochs_at = [&](int64_t step) { return std::floor(clock.at(step).epoch()); };
+  const double now = epochs_at(clock.step), end = epochs_at(clock.steps_until(*duration));
+  if (pace == "epoch") return now / std::max(1.0, end);
+  // The rate peaks in the first whole epoch after the warm-up.
+  const double last_warm = epochs_at(std::max<int64_t>(0, clock.steps_until(warmup) - 1));
+  return std::abs(now - last_warm - 1) / std::max(1.0, end - last_warm);
 }
 
 std::unique_ptr<Schedule> read_schedule(const Scope& scope) {

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "core/clock.h"
 #include "core/config/section.h"
 
 namespace lockstep {
@@ -17,6 +18,11 @@ class Schedule : public KindSection {
   std::optional<double> warmup_from = optional<double>(
       "warmup_from", within(0, 1), "Share of the rate at the first step of the ramp; by default one step's rise.");
 
+  std::string pace = option<std::string>(
+      "pace", "step_start", one_of({"step_start", "step_end", "epoch", "epoch_after_warmup"}),
+      "Where the curve is read: at the start or the end of each step; or once an epoch, counting from the start of "
+      "the run or from the end of the warm-up.");
+
   std::optional<double> stop_below =
       optional<double>("stop_below", above(0), "End the run when the rate has fallen below this.");
 
@@ -30,6 +36,9 @@ class Schedule : public KindSection {
 
   /// The rate without the ramp. `progress` runs from 0 at the end of the ramp to 1 at `duration`, and stays there.
   [[nodiscard]] virtual double decay(double peak, double progress, const Clock& clock) const = 0;
+
+ private:
+  [[nodiscard]] double progress_by_epoch(const Clock& clock) const;
 };
 
 std::unique_ptr<Schedule> read_schedule(const Scope& scope);

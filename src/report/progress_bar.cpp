@@ -17,10 +17,11 @@ void ProgressBar::update(const Clock& clock, double loss, double rate) {
   since_shown_ = {};
 
   const double steps_a_second = static_cast<double>(clock.step - first_->step) / first_->since.seconds();
-  const std::string figures = fmt::format(
-      "step {}/{}  epoch {:.1f}  loss {:.4f}  lr {:.2g}  {:.0f} samples/s  {} left", clock.step, last_step_,
-      clock.epoch(), smooth_loss_.value_or(loss), rate, steps_a_second * static_cast<double>(clock.batch_size),
-      format_seconds(static_cast<double>(last_step_ - clock.step) / steps_a_second));
+  const std::string figures =
+      fmt::format("step {}/{}  epoch {:.1f}  loss {:.4f}  lr {:.2g}  {:.0f} samples/s  {} left", clock.step, last_step_,
+                  clock.epoch(), smooth_loss_.value_or(loss), rate,
+                  static_cast<double>(clock.position - clock.at(first_->step).position) / first_->since.seconds(),
+                  format_seconds(static_cast<double>(last_step_ - clock.step) / steps_a_second));
   if (!kOnTerminal) {
     console::print(figures);
     return;

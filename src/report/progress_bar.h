@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "core/config/span.h"
+#include "core/clock.h"
 #include "core/stopwatch.h"
 
 namespace lockstep {

@@ -1,48 +1,53 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <vector>
 
+#include "core/clock.h"
 #include "data/loader.h"
 #include "data/sample_stream.h"
 
 namespace lockstep {
 
 /// How a step's samples are cut into micro-batches and dealt to the ranks: number m goes to rank m mod R.
-struct BatchPlan {
-  int64_t batch_size, micro_batch_size, rank = 0, ranks = 1;
+class BatchPlan {
+ public:
+  struct Request {
+    int64_t batch_size, micro_batch_size, rank, ranks, seed;
+    bool shared;  ///< Cut each micro-batch again, into a piece for every rank. Those then count as the micro-batches.
+  };
 
-  [[nodiscard]] int64_t micro_batches() const { return (batch_size + micro_batch_size - 1) / micro_batch_size; }
-  [[nodiscard]] int64_t rounds() const { return (micro_batches() + ranks - 1) / ranks; }
+  /// `dataset` says what becomes of a micro-batch at each of its input sizes.
+  BatchPlan(const Request& request, const Dataset& dataset);
+
+  [[nodiscard]] int64_t micro_batches() const { return std::ssize(starts_[0]) - 1; }
+  [[nodiscard]] int64_t rounds() const { return (micro_batches() + request_.ranks - 1) / request_.ranks; }
+  [[nodiscard]] int64_t variants() const { return std::ssize(starts_); }
+  [[nodiscard]] StepSizes step_sizes() const;
 
   /// This rank's micro-batch in `round`, if it has one.
   [[nodiscard]] std::optional<int64_t> number_in(int64_t round) const {
-    const int64_t number = round * ranks + rank;
+    const int64_t number = round * request_.ranks + request_.rank;
     return number < micro_batches() ? std::optional(number) : std::nullopt;
   }
 
-  /// Only the last may be short.
-  [[nodiscard]] int64_t size_of(int64_t number) const {
-    return std::min(micro_batch_size, batch_size - number * micro_batch_size);
+  [[nodiscard]] int64_t size_of(int64_t number, int64_t variant) const {
+    return starts_[variant][number + 1] - starts_[variant][number];
   }
 
-  /// Micro-batch `number` of the step that starts at `position`.
-  [[nodiscard]] Pick pick(SampleStream& stream, int64_t position, int64_t number) const {
-    return stream.take(position + number * micro_batch_size, size_of(number));
-  }
+  /// The fewest samples that any micro-batch has.
+  [[nodiscard]] int64_t smallest() const;
 
-  /// This rank's micro-batches from `position` on, without end.
-  [[nodiscard]] Loader::Plan from(SampleStream stream, int64_t position) const {
-    return [plan = *this, stream = std::move(stream), position, round = int64_t{0}]() mutable -> std::optional<Pick> {
-      if (!plan.number_in(round)) {
-        round = 0;
-        position += plan.batch_size;
-      }
-      const auto number = plan.number_in(round++);
-      return number ? std::optional(plan.pick(stream, position, *number)) : std::nullopt;
-    };
-  }
+  /// Micro-batch `number` of the step that follows `clock`.
+  [[nodiscard]] Pick pick(SampleStream& stream, const Clock& clock, int64_t number) const;
+
+  /// This rank's micro-batches from `clock` on, without end.
+  [[nodiscard]] Loader::Plan from(SampleStream stream, Clock clock) const;
+
+ private:
+  Request request_;
+  std::vector<std::vector<int64_t>> starts_;  // By variant: where each micro-batch starts, and where the last ends.
 };
 
 }  // namespace lockstep

@@ -25,7 +25,7 @@ struct TrainRequest {
 struct InferenceRequest {
   fs::path model;
   std::vector<fs::path> ensemble;      ///< Further models, for `predict`.
-  std::optional<std::string> weights;  ///< best, last or ema.
+  std::optional<std::string> weights;  ///< As `--weights` names them.
   std::vector<std::string> overrides;
   std::vector<fs::path> inputs;  ///< For `eval`, none means a split of the model's own data.
   std::optional<Split> split;
@@ -41,8 +41,8 @@ struct ScoreRequest {
 /// Starts or resumes a run, and returns its summary with the folder under "run".
 Json train_run(const Context& context, const TrainRequest& request);
 
-/// Does all that comes before step 1, and returns what it found.
-Json check_run(const Context& context, const TrainRequest& request);
+/// Does all that comes before step 1, and returns what it found. May also time the loading of some batches.
+Json check_run(const Context& context, const TrainRequest& request, std::optional<int64_t> timed_batches = {});
 
 /// The metrics, and what they were measured on.
 Json evaluate_model(const Context& context, const InferenceRequest& request);
@@ -52,6 +52,6 @@ Json predict_with_model(const Context& context, const InferenceRequest& request)
 Json score_files(const Context& context, const ScoreRequest& request);
 
 /// The "config", and "notes" on the foreign keys.
-Json convert_config(const Context& context, const fs::path& path);
+Json convert_config(const Context& context, const fs::path& path, int64_t gpus);
 
 }  // namespace lockstep

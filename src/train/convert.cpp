@@ -4,15 +4,18 @@
 
 namespace lockstep {
 
-Json convert_config(const Context& context, const fs::path& path) {
+Json convert_config(const Context& context, const fs::path& path, int64_t gpus) {
   const Value foreign = read_config_file(path);
   for (const auto& [name, read] : context.tasks) {
-    const auto converted = read(Scope::describe())->convert(foreign);
+    const auto converted = read(Scope::describe())->convert(foreign, gpus);
     if (!converted) continue;
     const RunConfig checked(Scope(to_value(converted->config, "converting " + path.string())), context.tasks);
     return {{"config", converted->config}, {"notes", converted->notes}};
   }
-  throw InputError("{} is not a config of HoVer-NeXt, which has the keys 'dataset' and 'encoder'", path.string());
+  throw InputError(
+      "{} is not a config of HoVer-NeXt (with the keys 'dataset' and 'encoder'), of CVNets ('dataset' and "
+      "'model.classification') or of the Horovod trainer ('data.type' and 'model.type')",
+      path.string());
 }
 
 }  // namespace lockstep

@@ -7,21 +7,21 @@ namespace lockstep {
 namespace {
 
 /// This rank's rows, by the number of their batch.
-std::optional<std::map<int64_t, TensorMap>> evaluate_share(Job& job, const BatchPlan& plan, const SampleIds& ids,
+std::optional<std::map<int64_t, TensorMap>> evaluate_share(Job& job, const Group& group, const SampleIds& ids,
                                                            bool predictions) {
-  Loader loader(*job.dataset, job.device, job.workers, [&, round = 0]() mutable -> std::optional<Pick> {
-    const auto number = plan.number_in(round++);
-    if (!number) return std::nullopt;
-    const auto first = ids.begin() + *number * plan.micro_batch_size;
-    return Pick{{first, first + plan.size_of(*number)}};
+  const int64_t count = std::ssize(ids), size = std::min(job.config.eval.batch_size, count);
+  Loader loader(*job.dataset, job.device, job.workers, [&, next = group.rank()]() mutable -> std::optional<Pick> {
+    const int64_t first = size * std::exchange(next, next + group.size());
+    if (first >= count) return std::nullopt;
+    return Pick{{ids.begin() + first, ids.begin() + std::min(first + size, count)}};
   });
   const at::NoGradGuard no_grad;
   std::map<int64_t, TensorMap> rows;
-  for (int64_t round = 0; const auto number = plan.number_in(round); ++round) {
+  for (int64_t number = group.rank(); number * size < count; number += group.size()) {
     if (stop_requested()) return std::nullopt;
     const TensorMap batch = job.model.conform(job.dataset->prepare(loader.next()));
     const Autocast autocast(job.model.precision(), job.device.get().type());
-    rows[*number] = job.task->evaluate(batch, predictions);
+    rows[number] = job.task->evaluate(batch, predictions);
   }
   return rows;
 }
@@ -29,10 +29,8 @@ std::optional<std::map<int64_t, TensorMap>> evaluate_share(Job& job, const Batch
 }  // namespace
 
 std::optional<TensorMap> evaluate(Job& job, Group& group, const SampleIds& ids, bool predictions) {
-  const BatchPlan plan{std::ssize(ids), std::min(job.config.eval.batch_size, std::ssize(ids)), group.rank(),
-                       group.size()};
   job.task->model().eval();
-  const auto mine = evaluate_share(job, plan, ids, predictions);
+  const auto mine = evaluate_share(job, group, ids, predictions);
   job.task->model().train();
 
   return gather_rows(group, mine);

@@ -17,11 +17,12 @@ constexpr int64_t kMostDefaultWorkers = 16;
 int64_t cores_each(int64_t sharers) { return std::max<int64_t>(1, usable_cores() / sharers); }
 
 /// Settles the options that depend on the machine, and sets the process up for them.
-BatchPlan settle_machine(RunConfig& config, const Device& device, const Placement& placement) {
+/// Returns the number of loader threads.
+int64_t settle_machine(RunConfig& config, const Device& device, const Placement& placement) {
   TrainConfig& train = config.train;
   config.schedule->duration.settle(train.duration);
-  const int64_t micro = train.micro_batch_size.settle((train.batch_size + placement.ranks - 1) / placement.ranks);
-  const BatchPlan plan{train.batch_size, std::min(micro, train.batch_size), placement.rank, placement.ranks};
+  const int64_t sharers = train.sync_norm ? 1 : placement.ranks;
+  const int64_t micro = train.micro_batch_size.settle((train.batch_size + sharers - 1) / sharers);
   const char* mixed = device.has_fast_bf16() ? "bf16" : "fp16";
   train.precision.settle(device.is_cuda() ? mixed : "fp32");
   const bool deterministic = train.deterministic.settle(!device.is_cuda());
@@ -29,9 +30,16 @@ BatchPlan settle_machine(RunConfig& config, const Device& device, const Placemen
     train.scope()["compression"].refuse("the deterministic sum is never compressed; set train.deterministic=false");
   }
   // The bits of a CPU pass depend on its thread count, so to be deterministic that may not depend on the ranks.
-  const int64_t threads = cores_each(deterministic ? plan.micro_batches() : placement.local_ranks);
+  const int64_t threads =
+      cores_each(deterministic && !train.sync_norm ? (train.batch_size + micro - 1) / micro : placement.local_ranks);
   device.configure(train.threads.settle(device.is_cuda() ? 1 : threads), deterministic);
-  return plan;
+  return config.data.workers.value_or(std::min(kMostDefaultWorkers, cores_each(placement.local_ranks)));
+}
+
+BatchPlan plan_batches(const RunConfig& config, const Placement& placement, const Dataset& dataset) {
+  const TrainConfig& train = config.train;
+  return {{train.batch_size, *train.micro_batch_size, placement.rank, placement.ranks, config.seed, train.sync_norm},
+          dataset};
 }
 
 std::optional<Pretrained> adopt_pretrained(RunConfig& config) {
@@ -70,12 +78,13 @@ Job::Job(RunConfig& config, const Device& device, const Placement& placement, St
     : config(config),
       device(device),
       placement(placement),
-      plan(settle_machine(config, device, placement)),
-      workers(config.data.workers.value_or(std::min(kMostDefaultWorkers, cores_each(placement.local_ranks)))),
+      micro_batch_is_open(!config.train.micro_batch_size),
+      workers(settle_machine(config, device, placement)),
       pretrained(start == Start::kFresh ? adopt_pretrained(config) : std::nullopt),
       dataset(config.task->make_dataset(
           {config.data, device.get(), config.seed, workers, !other, !other || other->labelled})),
       catalog(other ? Catalog(*dataset, config.data, other->roots, workers) : Catalog(*dataset, config.data, workers)),
+      plan(plan_batches(config, placement, *dataset)),
       task(make_seeded_task(config)),
       model(*task, config, device.get()) {
   if (!other) settle_metrics(config, !catalog.splits()[Split::kVal].empty());
@@ -88,8 +97,28 @@ Job::Job(RunConfig& config, const Device& device, const Placement& placement, St
   }
 }
 
+void Job::set_micro_batch(int64_t size) {
+  config.train.micro_batch_size.replace(size);
+  plan = plan_batches(config, placement, *dataset);
+}
+
+void Job::check_batches() const {
+  const bool shared = config.train.sync_norm;
+  if (shared && !task->can_share_norms())
+    config.train.scope()["sync_norm"].refuse("this task's norms cannot be shared");
+  if (plan.smallest() == 0) {
+    config.train.scope()["sync_norm"].refuse(
+        fmt::format("a micro-batch would have fewer samples than the {} ranks that share it", placement.ranks));
+  }
+  if (plan.variants() > 1 && config.data.mix != "join")
+    config.data.scope()["mix"].refuse("batches of several sizes are always drawn from the joined sets");
+  task->check_micro_batch(plan.smallest() * (shared ? placement.ranks : 1));
+}
+
 void Job::check_trainable() const {
-  task->check_micro_batch(plan.size_of(plan.micro_batches() - 1));
+  check_batches();
+  if (config.checkpoint.keep_best > 0 && catalog.splits()[Split::kVal].empty())
+    config.checkpoint.scope()["keep_best"].refuse("ranking the weights needs a validation split");
   if (config.eval.patience && catalog.splits()[Split::kVal].empty()) {
     config.eval.scope()["patience"].refuse("early stopping needs a validation split");
   }
@@ -101,9 +130,8 @@ void Job::check_trainable() const {
   }
   const int64_t steps = clock().steps_until(*config.schedule->duration),
                 ramp = clock().steps_until(config.schedule->warmup);
-  Clock half_way = clock();
-  half_way.advance(steps / 2);
-  if (const double left = config.schedule->rate(1, half_way); left < 1e-3 && ramp < steps / 2)
+
+  if (const double left = config.schedule->rate(1, clock().at(steps / 2)); left < 1e-3 && ramp < steps / 2)
     warn("half-way through the schedule only {:.0e} of the rate is left, so the rest will change little", left);
   if (ramp > steps && steps > 0)
     warn("schedule.warmup lasts {}, longer than the schedule's {}", counted(ramp, "step"), steps);
@@ -127,16 +155,16 @@ void Job::introduce() const {
       dataset->summary());
   say("model   {}, {}", config.resolved()["model"]["name"].get<std::string>(), counted(parameter_count(), "parameter"));
   if (loaded) loaded->say();
-  say("device  {}: {}, {} each, {}, {}{}", device.name(), counted(plan.ranks, "rank"),
+  say("device  {}: {}, {} each, {}, {}{}", device.name(), counted(placement.ranks, "rank"),
       counted(*train.threads, "thread"), *train.precision, *train.deterministic ? "deterministic" : "fast sum",
       device.is_cuda() && !kernels::built() ? ", built without fused kernels" : "");
-  Clock end = clock();
-  end.advance(end.steps_until(train.duration));
-  say("steps   {} ({:.1f} epochs), each of {} in {} of {}", fmt::group_digits(end.step), end.epoch(),
-      counted(plan.batch_size, "sample"), counted(plan.micro_batches(), "micro-batch", "micro-batches"),
-      plan.micro_batch_size);
-  if (plan.micro_batches() < plan.ranks) {
-    say("note    {} will have no micro-batch to train on", counted(plan.ranks - plan.micro_batches(), "rank"));
+  const Clock end = clock().at(clock().steps_until(train.duration));
+  say("steps   {} ({:.1f} epochs), each of {} in {} of {}{}", fmt::group_digits(end.step), end.epoch(),
+      counted(train.batch_size, "sample"), counted(plan.micro_batches(), "micro-batch", "micro-batches"),
+      plan.variants() > 1 ? *train.micro_batch_size : plan.size_of(0, 0),
+      plan.variants() > 1 ? fmt::format(", scaled to {} image sizes in turn", plan.variants()) : "");
+  if (plan.micro_batches() < placement.ranks) {
+    say("note    {} will have no micro-batch to train on", counted(placement.ranks - plan.micro_batches(), "rank"));
   } else if (const int64_t busy = *train.threads * placement.local_ranks;
              !device.is_cuda() && 2 * busy <= usable_cores()) {
     say("note    this uses {} of {} cores; more --ranks or train.threads would use the rest", busy, usable_cores());

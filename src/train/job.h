@@ -25,14 +25,17 @@ struct Job {
 
   /// Refuses what would only fail in training.
   void check_trainable() const;
+  void check_batches() const;
 
   /// Moves the data to the device if it fits.
   void place_data();
 
-  /// The start of a run.
-  [[nodiscard]] Clock clock() const { return {0, 0, plan.batch_size, std::ssize(catalog.splits()[Split::kTrain])}; }
+  void set_micro_batch(int64_t size);
 
-  [[nodiscard]] SampleStream stream() const { return catalog.stream(plan.batch_size, config.seed); }
+  /// The start of a run.
+  [[nodiscard]] Clock clock() const { return {0, 0, plan.step_sizes(), std::ssize(catalog.splits()[Split::kTrain])}; }
+
+  [[nodiscard]] SampleStream stream() const { return catalog.stream(config.train.batch_size, config.seed); }
 
   [[nodiscard]] int64_t parameter_count() const;
 
@@ -42,11 +45,12 @@ struct Job {
   RunConfig& config;
   const Device& device;
   Placement placement;
-  BatchPlan plan;
+  bool micro_batch_is_open;  ///< Whether its size is only a first guess.
   int64_t workers;
   std::optional<Pretrained> pretrained;  ///< Only while the job is being made.
   std::unique_ptr<Dataset> dataset;
   Catalog catalog;
+  BatchPlan plan;
   std::unique_ptr<Task> task;
   ModelState model;
   std::optional<LoadReport> loaded;

@@ -48,8 +48,16 @@ ModelState::ModelState(Task& task, const RunConfig& config, at::Device device)
   const TensorMap conformed = conform(model_);
   for (const auto& [name, tensor] : model_) tensor.set_data(conformed.at(name).to(device));
 
-  const auto treatment = [&](const std::string& name) { return task.treatment(name); };
+  const auto treatment = [&](const std::string& name) {
+    Treatment wanted = task.treatment(name);
+    wanted.is_vector = trained_.at(name).dim() <= 1;
+    return wanted;
+  };
+  const int64_t batch_size = config.train.batch_size;
+  const double rate_factor =
+      static_cast<double>(batch_size) / static_cast<double>(config.optimizer->lr_batch_size.value_or(batch_size));
   for (ParameterGroup& group : config.optimizer->group(trained_names, treatment)) {
+    group.lr *= rate_factor;
     const int64_t begin = layout_.size();
     for (const std::string& name : group.names) layout_.add(name, trained_.at(name));
     layout_.pad_to(kFlatRow);

@@ -22,4 +22,14 @@ Ranking score_ranking(const Tensor& scores, const Tensor& positive) {
   return {pairs_in_order / (positives * negatives), precisions / positives};
 }
 
+double mean_where_defined(const Json& by_name, const std::string& metric) {
+  double sum = 0, count = 0;
+  for (const Json& figures : by_name) {
+    if (std::isnan(figures.at(metric).get<double>())) continue;
+    sum += figures.at(metric).get<double>();
+    ++count;
+  }
+  return sum / count;
+}
+
 }  // namespace lockstep

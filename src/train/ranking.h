@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/json.h"
 #include "core/tensor_map.h"
 
 namespace lockstep {
@@ -11,5 +12,8 @@ struct Ranking {
 
 /// How well `scores` put the `positive` samples first. NaN unless both classes are there and no score is NaN.
 Ranking score_ranking(const Tensor& scores, const Tensor& positive);
+
+/// The mean of one metric over the entries of `by_name` in which it is not NaN.
+double mean_where_defined(const Json& by_name, const std::string& metric);
 
 }  // namespace lockstep

@@ -73,12 +73,10 @@ void require_same_data_and_length(const Job& job, const RunIdentity& stored, con
   const Span& schedule = *job.config.schedule->duration;
   if (steps > steps_before && steps > job.clock().steps_until(schedule) &&
       !std::set<Json>{"constant", "plateau"}.contains(job.config.resolved()["schedule"]["name"])) {
-    Clock end = job.clock();
-    end.advance(steps - 1);
     warn(
         "the schedule still ends at {}, as at the first launch, so the last steps have the rate {:.2g}; to stretch it, "
         "use --from with a new --out",
-        schedule.text(), job.config.schedule->rate(job.model.groups()[0].lr, end));
+        schedule.text(), job.config.schedule->rate(job.model.groups()[0].lr, job.clock().at(steps - 1)));
   }
 }
 

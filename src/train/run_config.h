@@ -17,9 +17,13 @@ struct TrainConfig : Section {
   Span duration =
       option("duration", Span::epochs(20), length(), "How long to train. On resume it may grow.", OnResume::kAllow);
   int64_t batch_size = option<int64_t>("batch_size", 64, within(1, 1 << 24), "Samples in a step, over all ranks.");
-  Auto<int64_t> micro_batch_size =
-      automatic<int64_t>("micro_batch_size", at_least(1),
-                         "Samples in one pass; the batch over the ranks. Lower it to save memory.", OnResume::kNotice);
+  Auto<int64_t> micro_batch_size = automatic<int64_t>("micro_batch_size", at_least(1),
+                                                      "Samples in one pass: the batch over the ranks or, if that does "
+                                                      "not fit a GPU, the largest even part of it that does.",
+                                                      OnResume::kNotice);
+  bool sync_norm =
+      option("sync_norm", false, {},
+             "Spread each micro-batch, by default the whole batch, over all ranks, with batch norm across them.");
   Auto<std::string> precision = automatic<std::string>(
       "precision", one_of({"fp32", "bf16", "fp16", "fp64"}),
       "bf16 on GPUs that have it, fp16 on older ones, fp32 on CPU. fp64 is for checking arithmetic.",
@@ -81,6 +85,9 @@ struct CheckpointConfig : Section {
                       "How often to save; also saved at each new best, at a stop and at the end.", OnResume::kAllow);
   CountOrAll keep =
       option("keep", CountOrAll{3}, {}, "How many of the newest to keep, beside the best.", OnResume::kAllow);
+  int64_t keep_best =
+      option<int64_t>("keep_best", 0, within(0, 1000),
+                      "Keep the weights of this many best evaluations, and at the end score their mean.");
 };
 
 struct LogConfig : Section {

@@ -3,11 +3,14 @@
 #include <torch/csrc/autograd/autograd.h>
 
 #include "core/random.h"
+#include "kernels/shared_norm.h"
 
 namespace lockstep {
 namespace {
 
 constexpr int64_t kVoteSlots = 2;
+
+bool shares_norms(const Job& job) { return job.config.train.sync_norm && job.placement.ranks > 1; }
 
 GradientSum::Options sum_options(const Job& job, int64_t terms) {
   const TrainConfig& train = job.config.train;
@@ -27,11 +30,12 @@ Step::Step(Job& job, Group& group, cuda::Recorder recorder)
       model_(job.model),
       plan_(job.plan),
       terms_(std::ssize(job.task->loss_terms())),
-      updater_(job.config, job.model, job.device),
+      updater_(job.config, *job.task, job.model, job.device),
       sum_(group, sum_options(job, terms_)),
-      counts_(at::full(std::max<int64_t>(1, job.task->count_size()), plan_.batch_size, model_.counters().options())),
+      counts_(model_.counters().new_zeros(std::max<int64_t>(1, job.task->count_size()))),
       slots_(model_.layout().views(sum_.contribution())),
-      replayer_(std::move(recorder)) {
+      // NCCL wants all ranks to capture a collective together, but they meet new shapes at different steps.
+      replayer_(shares_norms(job) ? nullptr : std::move(recorder)) {
   if (job.config.sharpness.enabled()) {
     const Tensor parameters = model_.parameters();
     first_sweep_ = {parameters.clone(), sum_.contribution().slice(0, parameters.numel()).clone(),
@@ -54,7 +58,11 @@ QueuedStep Step::run(Clock clock, const NextBatch& next_batch, Votes votes) {
   set_frozen(clock.step < clock.steps_until(job_.task->thaw()));
   const double rate = updater_.set_rates(clock);
   std::vector<TensorMap> batches;
-  if (job_.task->count_size() > 0) batches = prepare_and_count(next_batch);
+  if (job_.task->count_size() > 0) {
+    batches = prepare_and_count(next_batch);
+  } else {
+    job_.device.send(at::tensor(clock.at(clock.step + 1).position - clock.position), counts_);
+  }
   const bool twice = job_.config.sharpness.enabled();
   run_passes(clock.step, 0, votes, [&](int64_t round) {
     if (round < std::ssize(batches)) return batches[round];
@@ -131,6 +139,8 @@ TensorMap Step::pass(const TensorMap& batch) {
   const Tensor buffers = model_.buffers(), buffers_before = buffers.clone();
   Tensor terms;
   {
+    const NormSharing sharing(shares_norms(job_) ? [this](const Tensor& sums) { group_.all_reduce(sums); }
+                                                 : NormSharing::Sum());
     const Autocast autocast(model_.precision(), job_.device.get().type());
     terms = job_.task->loss(batch, counts_);
   }

@@ -39,9 +39,9 @@ void StepLog::add(const StepResult& result) {
     std::ranges::transform(window.losses, losses, window.losses.begin(), std::plus());
   }
   progress_.step = result.clock.step;
-  progress_.position = result.clock.position;
-  progress_.samples += result.clock.batch_size;
-  timed_samples_ += result.clock.batch_size;
+  const int64_t samples = result.clock.position - std::exchange(progress_.position, result.clock.position);
+  progress_.samples += samples;
+  timed_samples_ += samples;
   bar_.update(result.clock, sum_of(losses), result.rate);
   if (result.clock.completes(job_.config.log.every)) flush(result.clock);
 
@@ -62,7 +62,7 @@ void StepLog::report_skipped(const StepResult& result) {
   std::vector<std::string> names;
   for (int64_t number = 0; number < std::ssize(result.losses); ++number) {
     if (loss_failed && !failed(result.losses[number])) continue;
-    for (const int64_t id : job_.plan.pick(stream, result.clock.position - result.clock.batch_size, number).ids) {
+    for (const int64_t id : job_.plan.pick(stream, result.clock.at(result.clock.step - 1), number).ids) {
       names.push_back(job_.catalog.name(id));
     }
   }

@@ -52,6 +52,9 @@ class Task {
   /// step. So the loss of the step is the plain sum over all terms and micro-batches.
   virtual Tensor loss(const TensorMap& batch, const Tensor& counts) = 0;
 
+  /// Whether its batch norms, if it has any, follow `NormSharing`.
+  [[nodiscard]] virtual bool can_share_norms() const { return true; }
+
   /// Refuses a micro-batch size that the model cannot train on.
   virtual void check_micro_batch(int64_t /*samples*/) const {}
 
@@ -142,8 +145,10 @@ struct TaskConfig : KindSection {
     throw InputError("this task cannot be scored from files; use `lockstep eval MODEL --data PATH`");
   }
 
-  /// For `lockstep convert`. Empty if `foreign` is not in a format that this task knows.
-  [[nodiscard]] virtual std::optional<Conversion> convert(const Value& /*foreign*/) const { return std::nullopt; }
+  /// For `lockstep convert`, of a config that ran on that many GPUs. Empty if this task does not know its format.
+  [[nodiscard]] virtual std::optional<Conversion> convert(const Value& /*foreign*/, int64_t /*gpus*/) const {
+    return std::nullopt;
+  }
 
   /// Once the dataset is settled. Weights are drawn from the CPU generator, which the engine has seeded.
   virtual std::unique_ptr<Task> make_task() = 0;

@@ -3,6 +3,7 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "train/commands.h"
+#include "train/memory_fit.h"
 #include "train/resume_rules.h"
 #include "train/trainer.h"
 
@@ -115,6 +116,22 @@ std::optional<Checkpoint> read_own_checkpoint(const fs::path& out) {
   return checkpoint;
 }
 
+/// The host's part of making the first rank's micro-batches, with no model to wait for.
+Json time_loader(Job& job, int64_t batches) {
+  job.place_data();
+  int64_t samples = 0, left = batches;
+  const Stopwatch loading;
+  Loader loader(*job.dataset, job.device, job.workers, [&, plan = job.plan.from(job.stream(), job.clock())] {
+    auto pick = left-- > 0 ? plan() : std::nullopt;
+    if (pick) samples += std::ssize(pick->ids);
+    return pick;
+  });
+  for (int64_t i = 0; i < batches; ++i) loader.next();
+  const double rate = static_cast<double>(samples) / loading.seconds();
+  say("loader  {:.0f} samples/s on {}", rate, counted(job.workers, "thread"));
+  return {{"samples_per_second", rate}, {"workers", job.workers}};
+}
+
 }  // namespace
 
 Json train_run(const Context& context, const TrainRequest& request) {
@@ -153,6 +170,10 @@ Json train_run(const Context& context, const TrainRequest& request) {
     if (!resumed && !origin && !record->from.empty()) origin = read_origin(record->from);
   }
   job.place_data();
+  if (job.micro_batch_is_open && device.is_cuda() && !config.train.sync_norm) {
+    fit_micro_batch(job, group);
+    job.check_batches();
+  }
   job.introduce();
 
   const RunRecord now{{config.resolved(), job.catalog.fingerprint(), device.kind()}, record ? record->from : from};
@@ -177,10 +198,10 @@ Json train_run(const Context& context, const TrainRequest& request) {
   return result;
 }
 
-Json check_run(const Context& context, const TrainRequest& request) {
+Json check_run(const Context& context, const TrainRequest& request, std::optional<int64_t> timed_batches) {
   RunConfig config(Scope(assemble_config(request, {})), context.tasks);
   const Device device(context.device, 0);
-  const Job job(config, device, context.placement);
+  Job job(config, device, context.placement);
   job.check_trainable();
   job.introduce();
   Json result = job.dataset->describe();
@@ -192,6 +213,7 @@ Json check_run(const Context& context, const TrainRequest& request) {
   }
   result["parameters"] = job.parameter_count();
   if (job.loaded) result["pretrained"] = job.loaded->to_json();
+  if (timed_batches) result["loader"] = time_loader(job, *timed_batches);
   result["unreadable"] = job.catalog.skipped();
   result["warnings"] = console::warnings();
   return result;

@@ -21,7 +21,8 @@ Trainer::Trainer(Job& job, Group& group, RunFolder& folder, RunIdentity identity
       folder_(folder),
       identity_(std::move(identity)),
       step_(job, group, job.device.is_cuda() && job.config.train.capture ? cuda::make_recorder() : nullptr),
-      validator_(job, group, folder, step_.updater().average()),
+      k_best_(job.config, folder, identity_),
+      validator_(job, group, folder, k_best_, step_.updater().average()),
       clock_(job.clock()) {}
 
 TensorMap Trainer::state() {
@@ -83,7 +84,7 @@ Trainer::Outcome Trainer::train() {
   const auto run_ahead = config_.train.run_ahead.value_or(job_.device.is_cuda() ? kGpuRunAhead : 0);
   const Span& save_every = config_.checkpoint.every;
   log_ = std::make_unique<StepLog>(job_, progress_, folder_, last_step);
-  Loader loader(*job_.dataset, job_.device, job_.workers, job_.plan.from(job_.stream(), clock_.position));
+  Loader loader(*job_.dataset, job_.device, job_.workers, job_.plan.from(job_.stream(), clock_));
   for (Stopwatch since_timed_save;;) {
     if (clock_.completes(config_.eval.every) && !agreed_.stop && !validate()) agreed_.stop = true;
     const bool done = clock_.step >= last_step || reason_to_stop_early() != nullptr;
@@ -142,7 +143,7 @@ void Trainer::save() {
 /// equals one that was that long from the start.
 bool Trainer::close() {
   log_->flush(clock_);
-  if (!validate()) return false;
+  if (!validate() || !average_the_best()) return false;
   const Checkpoint last{identity_, progress_, snapshot(job_.model.weights()), {}, best_};
   WeightsFile best = last.best_file();
   job_.task->begin_final_scoring();
@@ -162,13 +163,33 @@ bool Trainer::close() {
     const auto figures = validator_.score(Split::kTest, best.tensors);
     if (!figures) return false;
     test_ = *figures;
-    Clock then = clock_;
-    then.advance(best.step - clock_.step);
-    if (!progress_.best || !progress_.best->tested) log_->add_score(then, Split::kTest, best.kind, test_);
+
+    if (!progress_.best || !progress_.best->tested)
+      log_->add_score(clock_.at(best.step), Split::kTest, best.kind, test_);
   }
   folder_.collect_save(true);
   folder_.write("best.safetensors", best.encode());
   folder_.write("last.safetensors", last.model_file().encode());
+  return true;
+}
+
+bool Trainer::average_the_best() {
+  if (progress_.k_best.empty()) return true;
+  group_.barrier();  // The first rank has written the files.
+  for (const std::string kind : {"raw", "ema"}) {
+    const auto mean = k_best_.average(progress_, kind);
+    if (!mean) continue;
+    const auto figures = validator_.score(Split::kVal, mean->tensors);
+    if (!figures) return false;
+    Json steps;
+    for (const KeptWeights& kept : progress_.k_best) {
+      if (kept.weights == kind) steps.push_back(kept.step);
+    }
+    averages_[mean->kind] = {{"steps", steps}, {"val", *figures}};
+    say("mean    of the {} best{}: val {} {:.4g}", steps.size(), kind == "ema" ? " ema" : "", *config_.eval.metric,
+        figures->at(*config_.eval.metric).get<double>());
+    folder_.write((mean->kind + ".safetensors").c_str(), mean->encode());
+  }
   return true;
 }
 
@@ -190,6 +211,7 @@ Json Trainer::summary(const char* status) const {
           {"stopped_by", reason != nullptr ? Json(reason) : Json()},
           {"best", best},
           {"tuned", tuned_},
+          {"averages", averages_},
           {"test", test_},
           {"skipped_steps", progress_.skipped_steps},
           {"samples", progress_.samples},

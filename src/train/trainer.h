@@ -28,6 +28,7 @@ class Trainer {
   [[nodiscard]] const char* reason_to_stop_early() const;
   bool validate();
   bool close();
+  bool average_the_best();
   [[nodiscard]] TensorMap state();
   void save();
   [[nodiscard]] Json summary(const char* status) const;
@@ -38,6 +39,7 @@ class Trainer {
   RunFolder& folder_;
   RunIdentity identity_;
   Step step_;
+  KBest k_best_;
   Validator validator_;
   Clock clock_;  // Of the steps queued; `progress_` follows as their results are read.
   Progress progress_;
@@ -45,7 +47,7 @@ class Trainer {
   std::deque<QueuedStep> queued_;
   Votes agreed_;
   TensorMap best_;
-  Json tuned_, test_;
+  Json tuned_, test_, averages_;
   int64_t saved_step_ = -1;
   double earlier_seconds_ = 0;
   Stopwatch running_;

@@ -1,9 +1,11 @@
 #include "train/updater.h"
 
+#include "optim/adaptive_clip.h"
+
 namespace lockstep {
 
-Updater::Updater(const RunConfig& config, ModelState& model, const Device& device)
-    : config_(config), model_(model), device_(device) {
+Updater::Updater(const RunConfig& config, const Task& task, ModelState& model, const Device& device)
+    : config_(config), task_(task), model_(model), device_(device) {
   const auto floats = at::device(device.get()).dtype(at::kFloat);
   moments_.resize(config.optimizer->state_names().size());
   for (Tensor& moment : moments_) moment = at::zeros_like(model.parameters());
@@ -24,6 +26,17 @@ double Updater::set_rates(const Clock& clock) {
   return rates[0];
 }
 
+void Updater::clip_units(const Tensor& gradients, double share) const {
+  const TensorMap weights = model_.layout().views(model_.parameters());
+  std::vector<Tensor> clipped_weights, clipped_gradients;
+  for (const auto& [name, gradient] : model_.layout().views(gradients)) {
+    if (task_.treatment(name).is_last_weight) continue;
+    clipped_weights.push_back(weights.at(name));
+    clipped_gradients.push_back(gradient);
+  }
+  clip_adaptively(clipped_weights, clipped_gradients, share);
+}
+
 Tensor Updater::apply(const Tensor& changes, const Tensor& losses, int64_t micro_batches, bool frozen) {
   const int64_t parameters = model_.groups().back().end;
   const Tensor gradients = changes.slice(0, 0, parameters), buffer_changes = changes.slice(0, parameters);
@@ -38,6 +51,7 @@ Tensor Updater::apply(const Tensor& changes, const Tensor& losses, int64_t micro
     const Tensor divisor = limit ? scale * ((norm + 1e-6) / *limit).clamp_min(1) : scale;
     gradients.div_(at::where(finite, divisor, 1));  // A NaN must not reach the padding, which nothing rewrites.
   }
+  if (const auto share = config_.optimizer->adaptive_clip) clip_units(gradients, *share);
   for (int64_t i = 0; i < std::ssize(model_.groups()); ++i) {
     const auto& group = model_.groups()[i];
     if (frozen && group.thaws) continue;

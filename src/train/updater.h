@@ -12,7 +12,7 @@ namespace lockstep {
 /// device, and a skipped step changes nothing but the loss scale.
 class Updater {
  public:
-  Updater(const RunConfig& config, ModelState& model, const Device& device);
+  Updater(const RunConfig& config, const Task& task, ModelState& model, const Device& device);
 
   /// Sends the rates of the step that follows `clock` to the device, and returns the first group's.
   double set_rates(const Clock& clock);
@@ -32,7 +32,10 @@ class Updater {
   [[nodiscard]] TensorMap state() const;
 
  private:
+  void clip_units(const Tensor& gradients, double share) const;
+
   const RunConfig& config_;
+  const Task& task_;
   ModelState& model_;
   const Device& device_;
   std::vector<Tensor> moments_;  // One for each of the optimizer's state names.

@@ -33,7 +33,10 @@ bool Validator::validate(const Clock& clock, Progress& progress, StepLog& log, T
   const bool is_new = best && best->step == clock.step;
   if (is_new && best->tested && !add_score(scores, Split::kTest, best->weights)) return false;
 
-  for (const auto& [split, kind, figures] : scores) log.add_score(clock, split, kind, figures);
+  for (const auto& [split, kind, figures] : scores) {
+    log.add_score(clock, split, kind, figures);
+    if (split == Split::kVal) k_best_.offer({clock.step, figures.at(*config.metric), kind}, weights_of(kind), progress);
+  }
   if (is_new) best_weights = snapshot(weights_of(best->weights));
   progress.best = std::move(best);
   progress.evaluated_step = clock.step;

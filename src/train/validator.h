@@ -1,5 +1,6 @@
 #pragma once
 
+#include "train/k_best.h"
 #include "train/step_log.h"
 
 namespace lockstep {
@@ -8,8 +9,8 @@ namespace lockstep {
 class Validator {
  public:
   /// `average` is the moving average in the model's layout, or undefined.
-  Validator(Job& job, Group& group, const RunFolder& folder, Tensor average)
-      : job_(job), group_(group), folder_(folder), average_(std::move(average)) {}
+  Validator(Job& job, Group& group, const RunFolder& folder, KBest& k_best, Tensor average)
+      : job_(job), group_(group), folder_(folder), k_best_(k_best), average_(std::move(average)) {}
 
   /// Takes all scores that are due, and only then records them. False if a stop cut it short, which leaves no trace.
   bool validate(const Clock& clock, Progress& progress, StepLog& log, TensorMap& best_weights);
@@ -35,6 +36,7 @@ class Validator {
   Job& job_;
   Group& group_;
   const RunFolder& folder_;
+  KBest& k_best_;
   Tensor average_;
 };
 

@@ -2,6 +2,10 @@
 
 #include <gtest/gtest.h>
 
+#include <set>
+
+#include "core/clock.h"
+
 namespace lockstep {
 namespace {
 
@@ -26,7 +30,7 @@ TEST(Span, ReadsBackWhatItWrites) {
 
 TEST(Clock, AnEpochEndsWithTheStepThatTakesItsLastSample) {
   std::vector<int64_t> ends;
-  for (Clock clock{0, 0, 4, 10}; clock.step <= 10; clock.advance()) {
+  for (Clock clock{0, 0, StepSizes({4}), 10}; clock.step <= 10; clock.advance()) {
     if (clock.completes(Span::epochs(1))) ends.push_back(clock.step);
     EXPECT_EQ(clock.steps_until(Span::epochs(1)), 3) << "seen from step " << clock.step;
     EXPECT_EQ(clock.steps_until(Span::epochs(2)), 5) << "seen from step " << clock.step;
@@ -34,8 +38,24 @@ TEST(Clock, AnEpochEndsWithTheStepThatTakesItsLastSample) {
   EXPECT_EQ(ends, (std::vector<int64_t>{3, 5, 8, 10}));
 }
 
+TEST(Clock, StepsOfSeveralSizesAgreeWithCountingThemOneByOne) {
+  const std::vector<int64_t> sizes{7, 2, 11};
+  const Clock start{0, 0, StepSizes(sizes, 5), 9};
+  std::set<std::vector<int64_t>> orders;
+  std::vector<int64_t> order;
+  for (int64_t step = 0, position = 0; step < 120; ++step) {
+    const int64_t before = std::exchange(position, position + sizes[order.emplace_back(start.sizes.variant(step))]);
+    ASSERT_EQ(start.at(step + 1).position, position);
+    ASSERT_EQ(start.at(step + 1).completes(Span::epochs(1)), position / 9 > before / 9);
+    for (int64_t epoch = before / 9 + 1; epoch <= position / 9; ++epoch)
+      ASSERT_EQ(start.at(60).steps_until(Span::epochs(static_cast<double>(epoch))), step + 1);
+    if (order.size() == sizes.size()) orders.insert(std::exchange(order, {}));
+  }
+  EXPECT_EQ(orders.size(), 6);
+}
+
 TEST(Clock, CountsEpochsInSamplesAfterTheBatchSizeChanged) {
-  const Clock clock{.step = 5, .position = 20, .batch_size = 10, .epoch_size = 10};
+  const Clock clock{.step = 5, .position = 20, .sizes = StepSizes({10}), .epoch_size = 10};
   EXPECT_EQ(clock.steps_until(Span::epochs(4)), 7);
 }
 

@@ -16,7 +16,7 @@ std::vector<Crop> draw_crops(const std::string& steps, int64_t height, int64_t w
   root.ledger().check();
   std::vector<Crop> crops(kDraws);
   for (int64_t i = 0; i < kDraws; ++i)
-    crops[i] = augment(centre_crop({height, width, 3}, 32, 1), 32, augmentation, 0, i);
+    crops[i] = augment(centre_view({height, width, 3}, {32, 32}, 1), augmentation, 0, i).crop;
   return crops;
 }
 

@@ -2,11 +2,13 @@ import os
 
 import pytest
 import torch
+from safetensors.torch import load_file
 
-pytest.register_assert_rewrite("program")
+pytest.register_assert_rewrite("program", "twins")
 
 from images import save_arrays  # noqa: E402
 from program import train  # noqa: E402
+from twins import config_for  # noqa: E402
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -36,3 +38,12 @@ def full(tmp_path_factory):
 def unbroken(tmp_path_factory, full):
     """That config's run on one rank. Read only."""
     return train(tmp_path_factory.mktemp("unbroken"), full)
+
+
+@pytest.fixture(scope="session")
+def narrow(tmp_path_factory):
+    """A config of 20 steps, and the weights that it starts from."""
+    folder = tmp_path_factory.mktemp("narrow")
+    config = config_for(folder, 12) | {"model": {"name": "resnet10", "width": 4}, "train.batch_size": 8}
+    first = load_file(train(folder / "run", config, {"train.duration": "0 steps"}) / "best.safetensors")
+    return config | {"train.duration": "20 steps"}, first

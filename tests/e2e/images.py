@@ -31,6 +31,23 @@ def save_folders(folder, count, classes=CLASSES, seed=0, name="{:03}.png".format
     return folder
 
 
+def save_marked(folder, labels=("a", "b", "c"), **counts):
+    """A table a split. Label k is brighter in channel k; a third of the cells are blank or uncertain."""
+    (folder / "images").mkdir(parents=True, exist_ok=True)
+    marks = {}
+    for seed, (split, count) in enumerate(counts.items()):
+        random = np.random.default_rng(seed)
+        truth = random.integers(0, 2, (count, 3))
+        images = (random.integers(0, 180, (count, 12, 12, 3)) + 60 * truth[:, None, None]).astype(np.uint8)
+        marks[split] = np.where(random.random((count, 3)) < 1 / 3, random.choice([np.nan, -1], (count, 3)), truth)
+        lines = [",".join(["path", *labels])]
+        for row, (image, cells) in enumerate(zip(images, marks[split], strict=True)):
+            Image.fromarray(image).save(folder / f"images/{split}{row}.png")
+            lines.append(",".join([f"images/{split}{row}.png", *("" if np.isnan(c) else str(c) for c in cells)]))
+        (folder / f"{split}.csv").write_text("\n".join(lines) + "\n")
+    return marks
+
+
 def tiny(path):
     """The least config for the data at `path`."""
     return {"task": "classification", "data.path": path, "model": {"name": "resnet10", "width": 2}}

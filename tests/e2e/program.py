@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load, load_file
 
 PROGRAM = Path(sys.executable).with_name("lockstep")
 REPOSITORY = Path(__file__).parents[2]
@@ -47,6 +47,15 @@ def refusal(*arguments, **options):
 def train(out, *arguments):
     run("train", *arguments, "--out", out)
     return out
+
+
+def first_batches(config, steps=1):
+    """What the model is given in each step's first micro-batch."""
+    words = [REPOSITORY / "build/cmake/tests/first_batches", str(steps), *command(config)[1:]]
+    done = subprocess.run(words, capture_output=True, timeout=DEADLINE)
+    assert done.returncode == 0, done.stderr.decode()
+    tensors = load(done.stdout).items()
+    return [{k.split("/")[1]: v for k, v in tensors if k.startswith(f"{step}/")} for step in range(steps)]
 
 
 def start(*arguments, **options):
@@ -95,7 +104,7 @@ def table(path):
 def all_tensors(folder):
     """The result files and the whole last checkpoint."""
     last = folder / f"checkpoints/step-{checkpoint_steps(folder)[-1]}"
-    files = [*folder.glob("*.safetensors"), *last.glob("*.safetensors")]
+    files = [*folder.glob("*.safetensors"), *folder.glob("k-best/*"), *last.rglob("*.safetensors")]
     return {f"{file.relative_to(folder)}:{name}": tensor for file in files for name, tensor in load_file(file).items()}
 
 
@@ -105,7 +114,7 @@ def assert_same_run(actual, expected):
     assert wanted and found.keys() == wanted.keys()
     assert [name for name in wanted if found[name].numpy().tobytes() != wanted[name].numpy().tobytes()] == []
     assert records(actual) == records(expected)
-    for key in ("status", "step", "best", "test", "samples"):
+    for key in ("status", "step", "best", "test", "samples", "averages"):
         assert summary(actual)[key] == summary(expected)[key]
 
 

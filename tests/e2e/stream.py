@@ -1,9 +1,9 @@
-"""The order of the training samples, from its description in docs/formats.md."""
+"""The order of the training samples and the random draws, from their description in docs/formats.md."""
 
 import itertools
 
 MASK = 2**64 - 1
-ORDER = 2
+ORDER, AUGMENT, SIZE = 2, 3, 9
 
 
 class SplitMix64:
@@ -18,14 +18,23 @@ class SplitMix64:
         z = (z ^ z >> 27) * 0x94D049BB133111EB & MASK
         return z ^ z >> 31
 
+    def uniform(self, low=0.0, high=1.0):
+        return low + (high - low) * (self.bits() >> 11) / 2**53
+
+    def below(self, count):
+        return self.bits() % count
+
+    def shuffled(self, items):
+        items = list(items)
+        for last in range(len(items) - 1, 0, -1):
+            other = self.below(last + 1)
+            items[last], items[other] = items[other], items[last]
+        return items
+
 
 def samples(count, seed=0):
     for epoch in itertools.count():
-        random, order = SplitMix64(seed, ORDER, epoch), list(range(count))
-        for last in range(count - 1, 0, -1):
-            other = random.bits() % (last + 1)
-            order[last], order[other] = order[other], order[last]
-        yield from order
+        yield from SplitMix64(seed, ORDER, epoch).shuffled(range(count))
 
 
 def batches(count, size, steps):

@@ -9,6 +9,16 @@ def test_the_demo_config_learns(tmp_path):
     assert told["test"]["accuracy"] > 0.65
 
 
+@needs_shared
+@pytest.mark.parametrize(
+    ("name", "data"), [("affnet", "photos/photos.tar"), ("xray", "xray"), ("flowers", "photos/photos.tar")]
+)
+def test_an_image_example_trains_on_its_real_data(tmp_path, name, data):
+    short = {"data.path": SHARED / "data" / data, "data.limit": 20, "train.duration": "2 steps", "train.batch_size": 4}
+    short |= {"model.pretrained": False, "eval.metric": "loss"}
+    assert result("train", REPOSITORY / f"examples/{name}.yaml", short, "--out", tmp_path)["step"] == 2
+
+
 GRAPH_EXAMPLES = {
     "esol": ("esol.csv.gz", 1_885_506),
     "tox21": ("tox21.csv.gz", 3_336_606 + 11 * 301),

@@ -149,6 +149,7 @@ TEST_P(Symmetry, PaddingChangesNoOutputOrGradient) {
 
 TEST_P(Symmetry, AGraphScoresTheSameAloneAndInABatch) {
   std::vector<Tensor> alone;
+  alone.reserve(shapes.size());
   for (const Shape& shape : shapes) alone.push_back(probe.run({shape}, false)[0]);
   expect_same({at::cat(alone)}, probe.run(shapes, false));
 }

@@ -26,13 +26,26 @@ std::vector<std::string> Scratch::tiny_classification(std::vector<std::string> m
   fs::create_directory(path_ / "data");
   write_file(path_ / "data/train-images-idx3-ubyte", images);
   write_file(path_ / "data/train-labels-idx1-ubyte", labels);
+  if (std::ranges::none_of(more, [](const std::string& key) { return key.starts_with("augment="); }))
+    more.emplace_back("augment=[padded_crop, flip]");
   more.insert(more.begin(),
               {"task=classification", "data={path: " + (path_ / "data").string() + ", split: stratified}",
-               "model={name: resnet10, width: 8, dropout: 0.2}", "augment=[padded_crop, flip]",
-               "schedule={warmup: 4 steps, duration: 12 steps}",
+               "model={name: resnet10, width: 8, dropout: 0.2}", "schedule={warmup: 4 steps, duration: 12 steps}",
                "train={duration: 12 steps, batch_size: 10, micro_batch_size: 4, ema_decay: 0.9, deterministic: true}",
                "train.clip_norm=1"});
   return more;
+}
+
+std::vector<std::string> Scratch::tiny_multi_label(std::vector<std::string> more) const {
+  std::string table = "path,a,b,c\n";
+  for (int i = 0; i < 30; ++i) {
+    const Tensor pixels = ((at::arange(12 * 12 * 3) + i).square() % 251).to(at::kByte).view({12, 12, 3});
+    write_file(path_ / fmt::format("{}.jpg", i), Picture(pixels).jpeg());
+    table += fmt::format("{}.jpg,{},{},{}\n", i, i % 2, i % 3 - 1, i % 4 == 0 ? "1" : "");
+  }
+  write_file(path_ / "labels.csv", table);
+  more.insert(more.begin(), {"data.path=" + (path_ / "labels.csv").string(), "eval.metric=loss"});
+  return tiny_classification(more);
 }
 
 std::vector<std::string> Scratch::tiny_molecules(std::vector<std::string> more) const {

@@ -24,6 +24,9 @@ class Scratch {
   /// Writes 40 random 12 x 12 images of 3 classes, and returns the overrides that train a tiny ResNet on them.
   [[nodiscard]] std::vector<std::string> tiny_classification(std::vector<std::string> more = {}) const;
 
+  /// The same with a table of three labels, some of them unknown.
+  [[nodiscard]] std::vector<std::string> tiny_multi_label(std::vector<std::string> more) const;
+
   /// Writes 48 molecules with targets of each type, and returns the overrides that train a tiny network on them.
   [[nodiscard]] std::vector<std::string> tiny_molecules(std::vector<std::string> more) const;
 

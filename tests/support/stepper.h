@@ -15,8 +15,7 @@ struct Stepper {
   [[nodiscard]] std::vector<TensorMap> load() const {
     SampleStream stream = job.stream();
     std::vector<TensorMap> loaded(job.plan.micro_batches());
-    for (int64_t i = 0; i < std::ssize(loaded); ++i)
-      loaded[i] = job.dataset->load(job.plan.pick(stream, clock.position, i));
+    for (int64_t i = 0; i < std::ssize(loaded); ++i) loaded[i] = job.dataset->load(job.plan.pick(stream, clock, i));
     return loaded;
   }
 

@@ -33,7 +33,7 @@ void expect_a_bucket_capturable(Stepper& stepper) {
   std::vector<TensorMap> pair;
   for (SampleStream stream(stepper.job.catalog.splits()[Split::kTrain], 0); pair.empty(); ++stepper.clock.position) {
     const TensorMap loaded =
-        stepper.job.dataset->load(stream.take(stepper.clock.position, stepper.job.plan.micro_batch_size));
+        stepper.job.dataset->load(stream.take(stepper.clock.position, stepper.job.plan.size_of(0, 0)));
     std::string bucket;
     for (const auto& [name, tensor] : loaded) bucket += fmt::format("{}", tensor.sizes().vec());
     const TensorMap& other = by_bucket.try_emplace(bucket, loaded).first->second;
@@ -48,13 +48,23 @@ TEST(Capture, ClassificationStepsMakeTheSameCalls) {
       {"optimizer={name: sgd, dampening: 0.1}", "data.resident=true"},
       {"optimizer={name: adam, amsgrad: true}", "data.resident=false", "train.precision=bf16"},
       {"optimizer={name: adamw, groups: [{match: 'fc.*', lr: 0.1}]}", "train.precision=fp16", "model.name=resnet50",
-       "train.deterministic=false", "loss.label_smoothing=0.1", "model.stem=standard"}};
+       "train.deterministic=false", "loss.label_smoothing=0.1", "model.stem=standard"},
+      {"augment=[flip, rand_augment, color_jitter, random_affine, random_erase, mixup, cutmix]", "loss.balanced=true",
+       "optimizer={adaptive_clip: 0.01, decay_norms_and_biases: false}", "model.recompute=true"},
+      {"model.name=affnet_et", "model.width=null", "data.image_size=40", "train.precision=bf16"},
+      {"model.name=efficientnet_b0", "model.width=null", "model.recompute=true", "data.image_size=40"}};
   const Scratch scratch;
   for (const auto& variant : variants) {
     SCOPED_TRACE(variant[0]);
     Stepper stepper(all_tasks(), scratch.tiny_classification(variant));
     expect_capturable(stepper, [&] { return stepper.load(); });
   }
+}
+
+TEST(Capture, MultiLabelStepsMakeTheSameCalls) {
+  const Scratch scratch;
+  Stepper stepper(all_tasks(), scratch.tiny_multi_label({"augment=[random_affine, mixup]", "loss.balanced=true"}));
+  expect_capturable(stepper, [&] { return stepper.load(); });
 }
 
 TEST(Capture, GraphStepsMakeTheSameCalls) {
@@ -142,6 +152,20 @@ TEST(Replayer, GivesTheSameBitsWithAGraphForEachPhaseAndBucket) {
   }
   EXPECT_TRUE(plain.job.model.flat().equal(replayed.job.model.flat()));
   EXPECT_EQ(graphs, 2 + 2 + 2);  // Prepare and pass in two buckets, the ascent and the update.
+}
+
+TEST(Replayer, HasOneGraphForEachImageSize) {
+  const Scratch scratch;
+  const auto config = scratch.tiny_classification({"data.multi_scale={range: [8, 16], count: 3, multiple: 4}",
+                                                   "train.batch_size=8", "augment=[rand_augment, cutmix]"});
+  int graphs = 0;
+  Stepper plain(all_tasks(), config), replayed(all_tasks(), config, counting_recorder(graphs));
+  for (int i = 0; i < 9; ++i) {
+    EXPECT_EQ(plain.step.read(plain.run(plain.load())).losses,
+              replayed.step.read(replayed.run(replayed.load())).losses);
+  }
+  EXPECT_TRUE(plain.job.model.flat().equal(replayed.job.model.flat()));
+  EXPECT_EQ(graphs, 3 + 1);
 }
 
 TEST(Replayer, SaysWhyItRunsAPhaseUncaptured) {

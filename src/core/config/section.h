@@ -28,6 +28,9 @@ class Auto {
     return *value_;
   }
 
+  /// Takes `value` in place of an earlier guess.
+  void replace(const T& value) { settle(value_.emplace(value)); }
+
   explicit operator bool() const { return value_.has_value(); }
   const T* operator->() const { return &**this; }
   const T& operator*() const {
@@ -59,6 +62,13 @@ class Section {
     T value = place.read<T>(rule).value_or(fallback);
     place.resolve(OptionType<T>::store(value));
     return value;
+  }
+
+  /// The least and the greatest of something.
+  Pair ordered_pair(const char* name, const Pair& fallback, const Rule& rule, const char* doc) const {
+    const Pair pair = option(name, fallback, rule, doc);
+    if (pair[0] > pair[1]) scope_[name].complain("give the least and then the greatest");
+    return pair;
   }
 
   /// An option that may be left out.

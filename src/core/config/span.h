@@ -23,29 +23,4 @@ struct Span {
   bool operator==(const Span&) const = default;
 };
 
-/// A point in a run, which turns spans into step numbers.
-struct Clock {
-  int64_t step = 0;      ///< Steps taken.
-  int64_t position = 0;  ///< Samples taken from the stream.
-  int64_t batch_size = 1;
-  int64_t epoch_size = 1;
-  int64_t plateaus = 0;  ///< How often the watched figure has stalled.
-
-  void advance(int64_t steps = 1) {
-    step += steps;
-    position += steps * batch_size;
-  }
-
-  [[nodiscard]] double epoch() const { return static_cast<double>(position) / static_cast<double>(epoch_size); }
-
-  /// The number of steps taken when `span` has passed. An epoch ends with the step that takes its last sample.
-  [[nodiscard]] int64_t steps_until(const Span& span) const;
-
-  /// How many whole `period`s have passed.
-  [[nodiscard]] int64_t periods(const Span& period) const;
-
-  /// Whether the last step completed a `period`. Never true of time, which ranks would not agree on.
-  [[nodiscard]] bool completes(const Span& period) const;
-};
-
 }  // namespace lockstep

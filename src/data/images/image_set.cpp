@@ -1,6 +1,7 @@
 #include "data/images/image_set.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 
@@ -32,19 +33,27 @@ ImageFacts measure(const Tensor& pixels) {
   return facts;
 }
 
-/// Fills in `facts`, and returns why that was not possible.
-std::string try_to_measure(const ImageSource& source, ImageFacts& facts) {
-  try {
-    facts = measure(source.decode());
-    return {};
-  } catch (const InputError& error) {
-    return error.what();
-  }
+/// The least of 1, 1/2, 1/4 and 1/8 that leaves a source pixel for each one of the output, as a divisor.
+int64_t shrink_for(const Crop& crop) {
+  const auto room = static_cast<uint64_t>(std::min(crop.y.length / crop.y.resized, crop.x.length / crop.x.resized));
+  return static_cast<int64_t>(std::bit_floor(std::clamp<uint64_t>(room, 1, 8)));
 }
 
 }  // namespace
 
-Tensor ImageSource::decode() const { return array.defined() ? array[row] : decode_image(file.read()); }
+Tensor ImageSource::decode(int64_t white_level) const {
+  return array.defined() ? array[row] : decode_image(file.read(), white_level);
+}
+
+std::string ImageSet::try_to_measure(int64_t id, ImageFacts& facts) const try {
+  const ImageSource& source = sources_[id];
+  const std::string bytes = source.array.defined() ? "" : source.file.read();
+  facts = measure(source.array.defined() ? source.decode() : decode_image(bytes, white_level_));
+  facts.file_hash = hash_bytes(bytes);
+  return {};
+} catch (const InputError& error) {
+  return error.what();
+}
 
 void ImageSet::add(ImageSource source) {
   sources_.push_back(std::move(source));
@@ -56,14 +65,13 @@ std::vector<Inspection> ImageSet::survey(const SampleIds& ids, int64_t threads) 
   std::erase_if(files, [&](int64_t id) { return sources_[id].array.defined(); });
   constexpr size_t kWorthCaching = 256;
   if (files.size() >= kWorthCaching) {
-    uint64_t key = 0;
+    uint64_t key = white_level_;
     for (const int64_t id : files) key = hash_bytes(to_hex(sources_[id].file.stamp), key);
     std::vector<ImageFacts> found(files.size());
     const size_t size = std::span(found).size_bytes();
-    const std::string bytes = read_file(cached("images-1-" + to_hex(key), [&](const fs::path& path) {
+    const std::string bytes = read_file(cached("images-2-" + to_hex(key), [&](const fs::path& path) {
       // The other ranks are waiting for this, so their cores are free.
-      parallel_each(std::ssize(files), usable_cores(),
-                    [&](int64_t i) { try_to_measure(sources_[files[i]], found[i]); });
+      parallel_each(std::ssize(files), usable_cores(), [&](int64_t i) { try_to_measure(files[i], found[i]); });
       write_file(path, {reinterpret_cast<const char*>(found.data()), size});
     }));
     bytes.copy(reinterpret_cast<char*>(found.data()), size);
@@ -72,7 +80,7 @@ std::vector<Inspection> ImageSet::survey(const SampleIds& ids, int64_t threads) 
   std::vector<Inspection> inspections(ids.size());
   parallel_each(std::ssize(ids), threads, [&](int64_t i) {
     ImageFacts& facts = facts_[ids[i]];
-    if (facts.height == 0) inspections[i].problem = try_to_measure(sources_[ids[i]], facts);
+    if (facts.height == 0) inspections[i].problem = try_to_measure(ids[i], facts);
     inspections[i].hash = facts.hash;
   });
   return inspections;
@@ -100,12 +108,27 @@ int64_t ImageSet::decoded_bytes(const SampleIds& ids) const {
   return bytes;
 }
 
-Tensor ImageSet::decode_again(int64_t id) const {
+Tensor ImageSet::decode_for(int64_t id, Crop& crop, bool may_shrink) const {
   const ImageSource& source = sources_[id];
+  if (source.array.defined()) return source.decode();
   return naming(source.file.name, [&] {
-    Tensor pixels = source.decode();
-    if (hash_pixels(pixels) != facts_[id].hash) throw InputError("it changed while lockstep was running");
-    return pixels;
+    const std::string bytes = source.file.read();
+    if (hash_bytes(bytes) != facts_[id].file_hash)
+      throw InputError("it changed after lockstep had checked it; `touch` its folder, and start again");
+    const int64_t shrink = may_shrink ? shrink_for(crop) : 1;
+    const auto scaled = [&](CropAxis axis) {
+      const int64_t end = (axis.start + axis.length + shrink / 2) / shrink;
+      axis.start = (axis.start + shrink / 2) / shrink;
+      axis.length = end - axis.start;
+      return axis;
+    };
+    const CropAxis y = scaled(crop.y), x = scaled(crop.x);
+    const auto part = decode_jpeg_part(bytes, {y.start, x.start, y.length, x.length}, shrink);
+    if (!part) return decode_image(bytes, white_level_);
+    crop = {0, part->pixels.size(1), crop.channels, y, x};
+    crop.y.start = 0;
+    crop.x.start -= part->left;
+    return part->pixels;
   });
 }
 
@@ -115,21 +138,24 @@ void ImageSet::make_resident(const SampleIds& ids, at::Device device, int64_t th
   for (const int64_t id : ids) offsets_[id] = std::exchange(size, size + decoded_bytes({id}));
   const Tensor buffer = at::empty(size, at::kByte);
   parallel_each(std::ssize(ids), threads, [&](int64_t i) {
-    const Tensor pixels = decode_again(ids[i]);
+    const ImageFacts& image = facts_[ids[i]];
+    Crop whole{0, image.width, image.channels, {0, image.height}, {0, image.width}};
+    const Tensor pixels = decode_for(ids[i], whole, false);
     std::memcpy(buffer.data_ptr<uint8_t>() + offsets_[ids[i]], pixels.const_data_ptr(), pixels.nbytes());
   });
   resident_ = buffer.to(device);
   sources_ = {};
 }
 
-Tensor ImageSet::load(const SampleIds& ids, std::vector<Crop> crops, Canvas canvas) const {
+Tensor ImageSet::load(const SampleIds& ids, std::vector<Crop> crops, Canvas canvas, bool may_shrink) const {
   if (resident_.defined()) {
     for (size_t i = 0; i < ids.size(); ++i) crops[i].offset = offsets_[ids[i]];
     return crop_table(crops);
   }
   Tensor batch = at::empty({std::ssize(ids), canvas.height, canvas.width, 3}, at::kByte);
   for (int64_t i = 0; i < std::ssize(ids); ++i) {
-    crop_image(decode_again(ids[i]).const_data_ptr<uint8_t>(), crops[i], canvas, batch[i].data_ptr<uint8_t>());
+    const Tensor pixels = decode_for(ids[i], crops[i], may_shrink);
+    crop_image(pixels.const_data_ptr<uint8_t>(), crops[i], canvas, batch[i].data_ptr<uint8_t>());
   }
   return batch;
 }

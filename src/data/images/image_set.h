@@ -19,14 +19,14 @@ struct ImageSource {
   int64_t row = 0;
 
   /// Bytes [height, width, 1 or 3].
-  [[nodiscard]] Tensor decode() const;
+  [[nodiscard]] Tensor decode(int64_t white_level = UINT16_MAX) const;
 };
 
 /// What one decoding of an image found. A height of 0 marks an unreadable one.
 struct ImageFacts {
   int64_t height = 0, width = 0, channels = 0, brightest = 0;
   std::array<int64_t, 3> sums{}, squares{};  ///< Of each RGB channel's values.
-  uint64_t hash = 0;
+  uint64_t hash = 0, file_hash = 0;          ///< Of the pixels, and of the bytes that they were decoded from.
 };
 
 struct PixelStatistics {
@@ -35,6 +35,9 @@ struct PixelStatistics {
 
 class ImageSet {
  public:
+  /// `white_level` is that of 16-bit files.
+  explicit ImageSet(int64_t white_level) : white_level_(white_level) {}
+
   void add(ImageSource source);
 
   /// Decodes each image. What is found in files is cached under their sizes and times.
@@ -48,15 +51,22 @@ class ImageSet {
   void make_resident(const SampleIds& ids, at::Device device, int64_t threads);
 
   /// The host's part of cutting `crops[i]` out of image `ids[i]`: a table if the set is resident, else the pixels.
-  [[nodiscard]] Tensor load(const SampleIds& ids, std::vector<Crop> crops, Canvas canvas) const;
+  /// Only the part of a JPEG that its crop shows is decoded; with `may_shrink`, at as small a scale as will do.
+  [[nodiscard]] Tensor load(const SampleIds& ids, std::vector<Crop> crops, Canvas canvas,
+                            bool may_shrink = false) const;
 
   /// The device's part: bytes [count, height, width, 3].
   [[nodiscard]] Tensor gather(const Tensor& loaded, Canvas canvas) const;
 
  private:
-  /// Refuses an image that is no longer the one surveyed.
-  [[nodiscard]] Tensor decode_again(int64_t id) const;
+  /// Fills in `facts`, and returns why that was not possible.
+  std::string try_to_measure(int64_t id, ImageFacts& facts) const;
 
+  /// The pixels that `crop` needs, which is changed to refer to them. Refuses a file that is no longer the one
+  /// surveyed.
+  [[nodiscard]] Tensor decode_for(int64_t id, Crop& crop, bool may_shrink) const;
+
+  int64_t white_level_;
   std::vector<ImageSource> sources_;
   std::vector<ImageFacts> facts_;
   Tensor resident_;

@@ -16,18 +16,23 @@ std::vector<double> in_unit_range(std::vector<double> values, double least) {
 
 }  // namespace
 
-PixelsConfig::PixelsConfig(const Scope& scope) : Section(scope) {
+void check_channel_counts(const Scope& data, const Auto<std::vector<double>>& mean,
+                          const Auto<std::vector<double>>& std) {
   for (const auto& [name, values] : {std::pair("mean", &mean), std::pair("std", &std)}) {
-    if (*values && (*values)->size() != 1 && (*values)->size() != 3) scope[name].complain("give one number, or three");
+    if (*values && (*values)->size() != 1 && (*values)->size() != 3) data[name].complain("give one number, or three");
   }
 }
+
+PixelsConfig::PixelsConfig(const Scope& scope) : Section(scope) { check_channel_counts(scope, mean, std); }
 
 void PixelsConfig::settle(const ImageSet& images, const SampleIds& train) {
   int64_t brightest = 0;
   for (const int64_t id : train) brightest = std::max(brightest, images.facts(id).brightest);
   if (brightest <= 16)
-    warn("the brightest training pixel is {} of 255; if these are 12-bit values in 16-bit files, rescale them",
-         brightest);
+    warn(
+        "the brightest training pixel is {} of 255; if these are 12-bit values in 16-bit files, set "
+        "data.white_level=4095",
+        brightest);
   const PixelStatistics pixels = images.statistics(train);
   mean.settle(in_unit_range(pixels.mean, 0));
   std.settle(in_unit_range(pixels.deviation, 0.004));  // One grey level, for a channel that is constant.

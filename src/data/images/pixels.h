@@ -13,6 +13,10 @@ struct Normaliser {
   Tensor scale, shift;
 };
 
+/// Complains of a given `mean` or `std` that has neither one number nor three.
+void check_channel_counts(const Scope& data, const Auto<std::vector<double>>& mean,
+                          const Auto<std::vector<double>>& std);
+
 struct PixelsConfig : Section {
   explicit PixelsConfig(const Scope& scope);
 
@@ -29,6 +33,8 @@ struct PixelsConfig : Section {
       "Subtracted from R, G and B in 0..1; that of the pretrained weights, or measured on the training split.");
   Auto<std::vector<double>> std =
       automatic<std::vector<double>>("std", above(0), "What they are then divided by; found likewise.");
+  int64_t white_level = option<int64_t>("white_level", 65535, within(255, 65535),
+                                        "The value that is white in 16-bit files; 4095 if they hold 12 bits.");
   Auto<bool> resident = automatic<bool>(
       "resident", {}, "Decode once and keep the images on the device; if they fit in a quarter of its memory.",
       OnResume::kNotice);

@@ -73,9 +73,10 @@ StoredImage decode_stored(std::string_view bytes) {
   throw InputError("not a JPEG, PNG, TIFF, WebP, BMP or GIF image");
 }
 
-Tensor to_bytes(const Tensor& pixels) {
+Tensor to_bytes(const Tensor& pixels, int64_t white_level) {
   if (pixels.scalar_type() == at::kByte) return pixels;
-  if (pixels.scalar_type() == at::kUInt16) return pixels.to(at::kFloat).div_(257).round_().to(at::kByte);
+  if (pixels.scalar_type() == at::kUInt16)
+    return pixels.to(at::kFloat).div_(static_cast<double>(white_level) / 255).round_().clamp_max_(255).to(at::kByte);
   const double low = pixels.min().item<double>(), high = pixels.max().item<double>();
   constexpr double kOvershoot = 0.05;  // Resampling leaves a little.
   if (std::isnan(low) || low < -kOvershoot || high > 1 + kOvershoot) {
@@ -117,9 +118,9 @@ Tensor decode_labels(std::string_view bytes) {
   return upright((png ? without_alpha(pixels) : pixels).to(at::kDouble), orientation);
 }
 
-Tensor decode_image(std::string_view bytes) {
+Tensor decode_image(std::string_view bytes, int64_t white_level) {
   const auto [pixels, orientation] = decode_stored(bytes);
-  return upright(to_bytes(without_alpha(pixels)), orientation).contiguous();
+  return upright(to_bytes(without_alpha(pixels), white_level), orientation).contiguous();
 }
 
 Tensor decode_values(std::string_view bytes) {

@@ -12,10 +12,23 @@ namespace lockstep {
 bool has_image_extension(const std::string& name);
 
 /// Decodes JPEG, PNG, TIFF, WebP, BMP or GIF to upright bytes [height, width, 1 or 3]. Alpha is dropped, 16-bit values
-/// are divided by 257, and floats are multiplied by 255. A damaged file is an InputError that gives the cause.
-Tensor decode_image(std::string_view bytes);
+/// run up to `white_level`, and floats up to 1. A damaged file is an InputError that gives the cause.
+Tensor decode_image(std::string_view bytes, int64_t white_level = UINT16_MAX);
 
-/// The same as floats, with the values as they are stored.
+struct Region {
+  int64_t top, left, height, width;
+};
+
+struct ImagePart {
+  Tensor pixels;  ///< The rows of the region, and at least its columns.
+  int64_t left;   ///< Where those start.
+};
+
+/// A region of a JPEG that has been made 1, 2, 4 or 8 times smaller. Empty for another format, and for a JPEG that is
+/// turned or CMYK.
+std::optional<ImagePart> decode_jpeg_part(std::string_view bytes, const Region& region, int64_t shrink);
+
+/// Like `decode_image`, as floats and with the values as they are stored.
 Tensor decode_values(std::string_view bytes);
 
 struct TiffFacts {

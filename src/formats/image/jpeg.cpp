@@ -9,6 +9,7 @@
 
 #include "core/error.h"
 #include "formats/image/decoders.h"
+#include "formats/image/image.h"
 
 namespace lockstep {
 namespace {
@@ -37,26 +38,58 @@ int exif_orientation(const jpeg_decompress_struct& jpeg) {
   return 1;
 }
 
-}  // namespace
+/// A JPEG whose header has been read.
+struct JpegDecoder {
+  explicit JpegDecoder(std::string_view bytes) {
+    jpeg.err = jpeg_std_error(&errors);
+    errors.error_exit = throw_jpeg_error;
+    errors.emit_message = on_jpeg_message;
+    jpeg_create_decompress(&jpeg);
+    cleanup.reset(&jpeg);
+    jpeg_mem_src(&jpeg, reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
+    jpeg_save_markers(&jpeg, JPEG_APP0 + 1, 0xffff);
+    jpeg_read_header(&jpeg, TRUE);
+  }
 
-StoredImage decode_jpeg(std::string_view bytes) {
+  void read_rows(const Tensor& pixels) {
+    for (int64_t y = 0; y < pixels.size(0); ++y) {
+      uint8_t* row = pixels.data_ptr<uint8_t>() + y * pixels.stride(0);
+      jpeg_read_scanlines(&jpeg, &row, 1);
+    }
+  }
+
   jpeg_error_mgr errors{};
   jpeg_decompress_struct jpeg{};
-  jpeg.err = jpeg_std_error(&errors);
-  errors.error_exit = throw_jpeg_error;
-  errors.emit_message = on_jpeg_message;
-  jpeg_create_decompress(&jpeg);
-  const std::unique_ptr<jpeg_decompress_struct, void (*)(j_decompress_ptr)> cleanup(&jpeg, jpeg_destroy_decompress);
-  jpeg_mem_src(&jpeg, reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
-  jpeg_save_markers(&jpeg, JPEG_APP0 + 1, 0xffff);
-  jpeg_read_header(&jpeg, TRUE);
+  std::unique_ptr<jpeg_decompress_struct, void (*)(j_decompress_ptr)> cleanup{nullptr, jpeg_destroy_decompress};
+};
 
+}  // namespace
+
+std::optional<ImagePart> decode_jpeg_part(std::string_view bytes, const Region& region, int64_t shrink) {
+  if (!bytes.starts_with("\xff\xd8")) return std::nullopt;
+  JpegDecoder decoder(bytes);
+  jpeg_decompress_struct& jpeg = decoder.jpeg;
+  if (jpeg.out_color_space == JCS_CMYK || exif_orientation(jpeg) != 1) return std::nullopt;
+  jpeg.scale_denom = shrink;
+  jpeg_start_decompress(&jpeg);
+  // Colour is interpolated from neighbouring pixels, so those at the edge of a part differ from the whole image's.
+  constexpr int64_t kMargin = 4;
+  auto left = static_cast<JDIMENSION>(std::max<int64_t>(0, region.left - kMargin));
+  auto width =
+      static_cast<JDIMENSION>(std::min<int64_t>(jpeg.output_width, region.left + region.width + kMargin) - left);
+  jpeg_crop_scanline(&jpeg, &left, &width);
+  if (region.top > 0) jpeg_skip_scanlines(&jpeg, region.top);
+  const Tensor pixels = allocate_pixels(region.height, width, jpeg.output_components);
+  decoder.read_rows(pixels);
+  return ImagePart{pixels, left};
+}
+
+StoredImage decode_jpeg(std::string_view bytes) {
+  JpegDecoder decoder(bytes);
+  jpeg_decompress_struct& jpeg = decoder.jpeg;
   Tensor pixels = allocate_pixels(jpeg.image_height, jpeg.image_width, jpeg.num_components);
   jpeg_start_decompress(&jpeg);
-  while (jpeg.output_scanline < jpeg.output_height) {
-    uint8_t* row = pixels.data_ptr<uint8_t>() + jpeg.output_scanline * pixels.stride(0);
-    jpeg_read_scanlines(&jpeg, &row, 1);
-  }
+  decoder.read_rows(pixels);
   if (jpeg.out_color_space == JCS_CMYK) {  // Stored inverted, as Photoshop does: 255 is no ink.
     const Tensor light = pixels.to(at::kFloat);
     pixels = (light.narrow(2, 0, 3) * light.narrow(2, 3, 1) / 255).round_().to(at::kByte);

@@ -4,30 +4,68 @@
 
 namespace lockstep::classification {
 
-/// A backbone with its own head, trained by cross-entropy.
-class Classifier : public Task {
+/// A backbone with its own head.
+class ImageTask : public Task {
  public:
-  explicit Classifier(Config& config);
+  explicit ImageTask(Config& config);
 
   torch::nn::Module& model() override { return *backbone_; }
   [[nodiscard]] Translation translate(const TensorMap& weights) const override {
-    return {backbone_->translate(weights), head_.name, *config_.data.classes};
+    return {backbone_->translate(weights), head_.name, *config.data.classes};
   }
-  [[nodiscard]] std::vector<std::string> loss_terms() const override { return {"cross_entropy"}; }
+  [[nodiscard]] Treatment treatment(const std::string& parameter) const override;
+  [[nodiscard]] Span thaw() const override { return config.model.frozen_for; }
+  [[nodiscard]] std::vector<std::string> loss_terms() const override { return {*config.loss.name}; }
   Tensor loss(const TensorMap& batch, const Tensor& counts) override;
   void check_micro_batch(int64_t samples) const override;
+
+ protected:
+  /// [N, classes], in the type of `images` even under autocast.
+  Tensor logits(const Tensor& images);
+
+  /// The training loss, summed. `weights` may be undefined.
+  [[nodiscard]] virtual Tensor summed_loss(const Tensor& logits, const Tensor& labels, const Tensor& weights) const = 0;
+
+  /// Writes predictions.csv: the `first` columns, whose cells `describe` gives for a row, and then the probabilities.
+  [[nodiscard]] fs::path write_table(const fs::path& folder, std::vector<std::string> first, const TensorMap& rows,
+                                     const std::function<std::vector<std::string>(int64_t)>& describe) const;
+
+  const Config& config;
+
+ private:
+  std::shared_ptr<Backbone> backbone_;
+  Backbone::Head head_;
+  Tensor class_weights_;
+};
+
+/// One class an image, by cross-entropy.
+class Classifier : public ImageTask {
+ public:
+  using ImageTask::ImageTask;
+
   TensorMap evaluate(const TensorMap& batch, bool predictions) override;
   [[nodiscard]] Json score(const TensorMap& rows) const override;
   [[nodiscard]] fs::path write_predictions(const fs::path& folder, const std::vector<std::string>& names,
                                            const TensorMap& rows) const override;
 
- private:
-  /// [N, classes], in the type of `images` even under autocast.
-  Tensor logits(const Tensor& images);
+ protected:
+  [[nodiscard]] Tensor summed_loss(const Tensor& logits, const Tensor& labels, const Tensor& weights) const override;
+};
 
-  const Config& config_;
-  std::shared_ptr<Backbone> backbone_;
-  Backbone::Head head_;
+/// Several labels an image, by binary cross-entropy over those that are known.
+class Tagger : public ImageTask {
+ public:
+  using ImageTask::ImageTask;
+
+  [[nodiscard]] int64_t count_size() const override { return 1; }
+  [[nodiscard]] Tensor count(const TensorMap& batch) const override { return batch.at("labels").isfinite().sum(); }
+  TensorMap evaluate(const TensorMap& batch, bool predictions) override;
+  [[nodiscard]] Json score(const TensorMap& rows) const override;
+  [[nodiscard]] fs::path write_predictions(const fs::path& folder, const std::vector<std::string>& names,
+                                           const TensorMap& rows) const override;
+
+ protected:
+  [[nodiscard]] Tensor summed_loss(const Tensor& logits, const Tensor& labels, const Tensor& weights) const override;
 };
 
 }  // namespace lockstep::classification

@@ -1,17 +1,46 @@
 #include "tasks/classification/config.h"
 
-#include <set>
+#include <cmath>
+#include <numbers>
 
+#include "data/class_names.h"
 #include "tasks/classification/classifier.h"
+#include "tasks/classification/convert/formats.h"
 #include "tasks/classification/labelled_images.h"
 
 namespace lockstep::classification {
 
-Config::Config(const Scope& root) : TaskConfig(root) {
-  if (data.classes &&
-      std::set(data.classes->begin(), data.classes->end()).size() < std::max<size_t>(2, data.classes->size())) {
-    data.scope()["classes"].complain("give at least two names, each once");
+void ModelConfig::redraw(torch::nn::Module& model) const {
+  for (const auto& entry : model.named_parameters()) {
+    const Tensor weight = entry.value().detach();
+    const std::string& way = weight.dim() == 2 ? linear_init : conv_init;
+    if (way == "usual" || weight.dim() < 2 || !entry.key().ends_with(".weight")) continue;
+    const auto in = static_cast<double>(weight[0].numel()), out = static_cast<double>(weight.select(1, 0).numel());
+    double deviation = init_std;
+    if (way.starts_with("kaiming")) deviation = std::sqrt(2 / out);
+    if (way.starts_with("xavier")) deviation = std::sqrt(2 / (in + out));
+    if (way.ends_with("uniform")) {
+      weight.uniform_(-std::numbers::sqrt3 * deviation, std::numbers::sqrt3 * deviation);
+    } else if (way == "trunc_normal") {  // Cut off at -2 and 2, by the inverse of the distribution function.
+      const double unit = std::numbers::sqrt2 * deviation, reach = std::min(std::erf(2 / unit), 1 - 1e-7);
+      weight.uniform_(-reach, reach).erfinv_().mul_(unit);
+    } else {
+      weight.normal_(0, deviation);
+    }
   }
+}
+
+void LossConfig::settle_weights(const std::vector<double>& balancing) {
+  const std::vector<double>& weights = class_weights.settle(balanced ? balancing : std::vector<double>{});
+  if (!weights.empty() && weights.size() != balancing.size())
+    class_weights.refuse(fmt::format("give a weight for each of the {} classes", balancing.size()));
+}
+
+Config::Config(const Scope& root) : TaskConfig(root) { check_class_names(data.scope()["classes"], data.classes, 1); }
+
+std::vector<Metric> Config::metrics() const {
+  if (*data.multi_label) return {{"roc_auc", true}, {"average_precision", true}, {"accuracy", true}, {"loss", false}};
+  return {{"accuracy", true}, {"top5_accuracy", true}, {"loss", false}};
 }
 
 void Config::settle_augmentation(const Json& steps) {
@@ -27,9 +56,30 @@ void Config::adopt(const Pretrained& weights) {
 }
 
 std::unique_ptr<Dataset> Config::make_dataset(const DataRequest& request) {
+  device = request.device;
+  data.group = request.config.group;
   return std::make_unique<LabelledImages>(*this, request.device, request.seed, request.labelled);
 }
 
-std::unique_ptr<Task> Config::make_task() { return std::make_unique<Classifier>(*this); }
+std::unique_ptr<Task> Config::make_task() {
+  const std::string fitting = *data.multi_label ? "bce" : "cross_entropy";
+  if (loss.name.settle(fitting) != fitting)
+    loss.name.refuse(fmt::format("with data.multi_label {}, it is {}", *data.multi_label, fitting));
+  loss.class_weights.settle({});
+  if (*data.multi_label) return std::make_unique<Tagger>(*this);
+  return std::make_unique<Classifier>(*this);
+}
+
+std::optional<Conversion> Config::convert(const Value& foreign, int64_t gpus) const {
+  Converter file(foreign, gpus);
+  if (!file.keys_under("dataset").empty() && !file.keys_under("model.classification").empty()) {
+    convert_cvnets(file);
+  } else if (!file.keys_under("data.type").empty() && !file.keys_under("model.type").empty()) {
+    convert_horovod(file);
+  } else {
+    return std::nullopt;
+  }
+  return file.finish();
+}
 
 }  // namespace lockstep::classification

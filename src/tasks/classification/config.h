@@ -1,54 +1,68 @@
-// Single-label image classification.
+// Image classification, with one class or several labels an image.
 #pragma once
 
 #include "data/images/augment.h"
 #include "data/images/pixels.h"
 #include "models/backbone.h"
+#include "tasks/classification/images_config.h"
 #include "train/task.h"
 
 namespace lockstep::classification {
-
-struct ImagesConfig : Section {
-  using Section::Section;
-
-  std::string format = option<std::string>("format", "auto", one_of({"auto", "folders", "idx", "cifar", "npy"}),
-                                           "The layout of the data, if it is not to be recognised.", OnResume::kAllow);
-  Auto<std::vector<std::string>> classes = automatic<std::vector<std::string>>(
-      "classes", {},
-      "The class names, in the order of the model's outputs. They also name the labels 0, 1, ... of arrays.");
-  Auto<int64_t> image_size = automatic<int64_t>(
-      "image_size", within(1, 4000),
-      "Side of the square that the model sees; the median short side of the training images, up to 224.");
-  Auto<double> crop_fraction =
-      automatic<double>("crop_fraction", within(0.01, 1),
-                        "Share of the short side in the central crop; 0.875 with random_resized_crop, else 1.");
-};
 
 struct ModelConfig : Section {
   using Section::Section;
 
   std::unique_ptr<BackboneConfig> backbone = read_kind(scope(), backbones(), "", "The network.");
   double dropout = option("dropout", 0.0, share(), "Share of the pooled features dropped in training.");
+  bool frozen_norms = option("frozen_norms", false, {}, "Keep the batch norms constant.");
+  int64_t frozen_stages = option<int64_t>("frozen_stages", 0, within(0, 4),
+                                          "How many of the first stages never train; with 4, only the head does.");
+  Span frozen_for = option("frozen_for", Span::steps(0), length(), "How long only the last layer trains at the start.");
+  bool recompute =
+      option("recompute", false, {},
+             "Activation checkpointing: run each block again in the backward pass, to save memory.", OnResume::kNotice);
+  std::string conv_init = option<std::string>("conv_init", "usual", ways_to_draw(),
+                                              "How the convolutions' first weights are drawn, as in torch.nn.init.");
+  std::string linear_init = option<std::string>("linear_init", "usual", ways_to_draw(), "The same for linear layers.");
+  double init_std = option("init_std", 0.02, above(0), "The deviation for normal and trunc_normal.");
+
+  /// Draws the weights of `model` again, where `conv_init` and `linear_init` say so.
+  void redraw(torch::nn::Module& model) const;
+
+ private:
+  static Rule ways_to_draw() {
+    return one_of(
+        {"usual", "kaiming_normal", "kaiming_uniform", "xavier_normal", "xavier_uniform", "normal", "trunc_normal"});
+  }
 };
 
 struct LossConfig : Section {
   using Section::Section;
 
-  std::string name = option<std::string>("name", "cross_entropy", one_of({"cross_entropy"}), "The loss.");
+  /// Checks `class_weights` against the classes, or with `balanced` takes these.
+  void settle_weights(const std::vector<double>& balancing);
+
+  Auto<std::string> name =
+      automatic<std::string>("name", one_of({"cross_entropy", "bce"}),
+                             "The loss: cross_entropy for one class an image, bce for several labels.");
   double label_smoothing =
       option("label_smoothing", 0.0, share(), "Share of the target spread over all classes, in training only.");
+  bool balanced = option("balanced", false, {}, "Weigh the classes against their counts in the training split.");
+  Auto<std::vector<double>> class_weights =
+      automatic<std::vector<double>>("class_weights", at_least(0),
+                                     "What each class counts for in training, or with several labels each one's "
+                                     "positives; none unless loss.balanced.");
 };
 
 struct Config : TaskConfig {
   explicit Config(const Scope& root);
 
-  [[nodiscard]] std::vector<Metric> metrics() const override {
-    return {{"accuracy", true}, {"top5_accuracy", true}, {"loss", false}};
-  }
+  [[nodiscard]] std::vector<Metric> metrics() const override;
   [[nodiscard]] std::string usual_weights() const override { return model.backbone->usual_weights; }
   void adopt(const Pretrained& weights) override;
   std::unique_ptr<Dataset> make_dataset(const DataRequest& request) override;
   std::unique_ptr<Task> make_task() override;
+  [[nodiscard]] std::optional<Conversion> convert(const Value& foreign, int64_t gpus) const override;
 
   /// Chooses the augmentation, unless the config has.
   void settle_augmentation(const Json& steps);
@@ -63,6 +77,7 @@ struct Config : TaskConfig {
                            .or_automatic();
   Augmentation augmentation = read_augmentation(augment_list);
   LossConfig loss{scope()["loss"]};
+  at::Device device = at::kCPU;
 };
 
 }  // namespace lockstep::classification

@@ -1,43 +1,44 @@
 #pragma once
 
 #include "tasks/classification/config.h"
+#include "tasks/classification/labels.h"
 
 namespace lockstep::classification {
 
-/// Batches are "images" [N, 3, S, S], normalised, and unless the set is unlabelled "labels" [N].
+/// Batches are "images" [N, 3, H, W], normalised, and unless the set is unlabelled "labels". If images are mixed with
+/// the ones before them, "own_share" is how much each one's own label counts.
 class LabelledImages : public Dataset {
  public:
   LabelledImages(Config& config, at::Device device, int64_t seed, bool labelled)
-      : config_(config), device_(device), seed_(seed), labelled_(labelled) {}
+      : config_(config), device_(device), seed_(seed), labelled_(labelled), images_(config.pixels.white_level) {}
 
   std::vector<Sample> list(const fs::path& root) override;
   std::vector<Inspection> inspect(const SampleIds& ids, int64_t threads) override;
+  [[nodiscard]] std::map<int64_t, double> class_amounts(int64_t id) const override {
+    return labels_->class_amounts(id);
+  }
+  void check_scorable(const std::string& metric, Split split, const SampleIds& ids) const override {
+    labels_->check_scorable(metric, split, ids);
+  }
   void settle(const Splits& splits, const SampleIds& offered) override;
-  [[nodiscard]] Json describe() const override { return {{"classes", *config_.data.classes}}; }
+  [[nodiscard]] Json describe() const override;
   [[nodiscard]] Json totals(const SampleIds& ids) const override;
   [[nodiscard]] std::string summary() const override;
   void place(const SampleIds& ids, int64_t budget, int64_t threads) override;
+  [[nodiscard]] std::vector<int64_t> batch_variants(int64_t samples) const override;
   [[nodiscard]] TensorMap load(const Pick& pick) const override;
   [[nodiscard]] TensorMap prepare(const TensorMap& loaded) const override;
 
  private:
-  struct Label {
-    std::string text, sample;
-    std::optional<int64_t> number;
-    int64_t index = 0;  ///< Among the classes, once they are settled.
-  };
-
-  void settle_classes(const SampleIds& offered);
-  void index_labels(const SampleIds& ids);
   void settle_images(const SampleIds& train);
-  [[nodiscard]] std::vector<int64_t> class_counts(const SampleIds& ids) const;
 
   Config& config_;
   at::Device device_;
   int64_t seed_;
   bool labelled_;
   ImageSet images_;
-  std::vector<Label> labels_;
+  std::unique_ptr<Labels> labels_;  // Null if the set is unlabelled.
+  std::vector<Canvas> canvases_;    // Of training.
   Normaliser normalise_;
 };
 

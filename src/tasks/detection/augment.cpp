@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/random.h"
+#include "data/images/flip.h"
 
 namespace lockstep::detection {
 namespace {
@@ -12,33 +13,22 @@ struct Step : KindSection {
   using KindSection::KindSection;
 
   virtual void apply(View& view, Random& random) const = 0;
-
- protected:
-  Pair range(const char* name, const Pair& fallback, const Rule& rule, const char* doc) const {
-    const Pair pair = option(name, fallback, rule, doc);
-    if (pair[0] > pair[1]) scope()[name].complain("give the least and then the greatest");
-    return pair;
-  }
 };
 
 struct FlipBoxes : Step<BoxView> {
   using Step::Step;
 
-  double horizontal = option("horizontal", 0.5, within(0, 1), "Chance of mirroring left and right.");
-  double vertical = option("vertical", 0.0, within(0, 1), "Chance of mirroring top and bottom.");
+  Mirroring chances{scope()};
 
-  void apply(BoxView& view, Random& random) const override {
-    if (random.uniform() < horizontal) view.x.mirrored ^= 1;
-    if (random.uniform() < vertical) view.y.mirrored ^= 1;
-  }
+  void apply(BoxView& view, Random& random) const override { chances.apply(view.y, view.x, random); }
 };
 
 struct RandomCrop : Step<BoxView> {
   using Step::Step;
 
   double chance = option("chance", 0.5, within(0, 1), "Share of the images that are cropped.");
-  Pair sides = range("sides", {0.64, 1.5}, within(0.01, 100),
-                     "Least and greatest side of the crop, as shares of the image's short side.");
+  Pair sides = ordered_pair("sides", {0.64, 1.5}, within(0.01, 100),
+                            "Least and greatest side of the crop, as shares of the image's short side.");
 
   void apply(BoxView& view, Random& random) const override {
     if (random.uniform() >= chance) return;
@@ -58,7 +48,7 @@ struct RandomResize : Step<BoxView> {
   using Step::Step;
 
   Pair scale =
-      range("scale", {0.6, 1}, within(0.01, 1), "Least and greatest short side, as shares of data.image_size.");
+      ordered_pair("scale", {0.6, 1}, within(0.01, 1), "Least and greatest short side, as shares of data.image_size.");
 
   void apply(BoxView& view, Random& random) const override { view.short_side *= random.uniform(scale[0], scale[1]); }
 };

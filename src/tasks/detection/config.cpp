@@ -3,6 +3,7 @@
 #include <set>
 
 #include "core/text.h"
+#include "data/class_names.h"
 #include "tasks/detection/boxes/box_set.h"
 #include "tasks/detection/boxes/coco_files.h"
 #include "tasks/detection/boxes/coco_metrics.h"
@@ -13,9 +14,7 @@
 namespace lockstep::detection {
 
 Config::Config(const Scope& root) : TaskConfig(root) {
-  if (data.classes &&
-      std::set(data.classes->begin(), data.classes->end()).size() < std::max<size_t>(1, data.classes->size()))
-    data.scope()["classes"].complain("give at least one name, and each once");
+  check_class_names(data.scope()["classes"], data.classes, 1);
   if (data.logs.patch_stride && *data.logs.patch_stride > data.logs.patch_rows)
     data.logs.scope()["patch_stride"].complain("over patch_rows, it would leave parts of the log out");
 }

@@ -2,6 +2,7 @@
 
 #include "core/console.h"
 #include "core/text.h"
+#include "data/class_names.h"
 #include "tasks/detection/config.h"
 
 namespace lockstep::detection {
@@ -49,16 +50,9 @@ int64_t ObjectSet::label_of(const std::string& name, const std::string& sample) 
 }
 
 void ObjectSet::check_trained_classes(const std::vector<int64_t>& counts) const {
-  std::vector<std::string> absent;
-  std::map<std::string, std::string> by_spelling;
-  for (size_t k = 0; k < counts.size(); ++k) {
-    const std::string& name = config.data.classes->at(k);
-    if (counts[k] == 0) absent.push_back(name);
-    if (const auto [other, is_new] = by_spelling.try_emplace(lowercase(name), name); !is_new)
-      warn("'{}' and '{}' are two classes; rename one if they are the same", other->second, name);
-  }
-  if (absent.size() == counts.size()) throw InputError("the training data has no labelled objects");
-  if (!absent.empty()) warn("no training sample has the class {}", list_some(absent, 8));
+  if (std::ranges::count(counts, 0) == std::ssize(counts))
+    throw InputError("the training data has no labelled objects");
+  warn_of_odd_classes(*config.data.classes, counts);
 }
 
 void ObjectSet::add_targets(TensorMap& loaded, const Pick& pick,

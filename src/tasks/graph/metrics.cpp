@@ -44,15 +44,7 @@ Json score_targets(const DataOptions& options, const Tensor& values, const Tenso
   }
   Json scores = by_target.front();
   if (by_target.size() == 1) return scores;
-  for (const auto& [metric, mean] : scores.items()) {
-    double sum = 0, count = 0;
-    for (const Json& figures : by_target) {
-      if (std::isnan(figures.at(metric).get<double>())) continue;
-      sum += figures.at(metric).get<double>();
-      ++count;
-    }
-    mean = sum / count;
-  }
+  for (const auto& [metric, mean] : scores.items()) mean = mean_where_defined(by_target, metric);
   scores["by_target"] = by_target;
   return scores;
 }

@@ -9,6 +9,7 @@ class Predictor : public Task {
  public:
   explicit Predictor(const Config& config);
 
+  [[nodiscard]] bool can_share_norms() const override { return false; }
   torch::nn::Module& model() override { return *network_; }
   [[nodiscard]] std::vector<std::string> loss_terms() const override { return {*config_.loss.name}; }
   [[nodiscard]] int64_t count_size() const override { return graphs_.has_gaps() ? 1 : 0; }

@@ -2,6 +2,8 @@
 
 #include "core/text.h"
 #include "core/threads.h"
+#include "data/class_names.h"
+#include "data/images/pixels.h"
 #include "tasks/nuclei/data/tile_set.h"
 #include "tasks/nuclei/predict/input_set.h"
 #include "tasks/nuclei/scoring/metrics.h"
@@ -31,11 +33,8 @@ Tensor tissues_beside(const fs::path& truth, int64_t tiles) {
 
 TilesConfig::TilesConfig(const Scope& scope) : Section(scope) {
   if (tile_size && *tile_size % HoverNext::kStride != 0) scope["tile_size"].complain("it must be a multiple of 32");
-  if (classes && std::set(classes->begin(), classes->end()).size() < std::max<size_t>(1, classes->size()))
-    scope["classes"].complain("give at least one name, and each once");
-  for (const auto& [name, values] : {std::pair("mean", &mean), std::pair("std", &std)}) {
-    if (*values && (*values)->size() != 1 && (*values)->size() != 3) scope[name].complain("give one number, or three");
-  }
+  check_class_names(scope["classes"], classes, 1);
+  check_channel_counts(scope, mean, std);
 }
 
 Tensor TilesConfig::normalise(const Tensor& images) const {

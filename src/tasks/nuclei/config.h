@@ -75,8 +75,10 @@ struct PredictConfig : Section {
       OnResume::kAllow);
   int64_t tile_size = option<int64_t>("tile_size", 256, within(64, 2048),
                                       "Side of what the network sees at once, a multiple of 32.", OnResume::kAllow);
-  int64_t overlap = option<int64_t>("overlap", 8, within(0, 1024),
-                                    "Pixels that neighbouring tiles share, a multiple of 8.", OnResume::kAllow);
+  int64_t overlap = option<int64_t>(
+      "overlap", 64, within(0, 1024),
+      "Pixels that neighbouring tiles share, a multiple of 8. Less is faster, and changes some nuclei on the seams.",
+      OnResume::kAllow);
   int64_t batch_size = option<int64_t>("batch_size", 8, at_least(1), "Tiles in one pass.", OnResume::kAllow);
   int64_t region_tiles =
       option<int64_t>("region_tiles", 8, within(2, 64),
@@ -94,7 +96,7 @@ struct Config : TaskConfig {
   std::unique_ptr<Dataset> make_dataset(const DataRequest& request) override;
   [[nodiscard]] std::vector<Metric> metrics() const override;
   [[nodiscard]] Json score_files(const Scope& root, const fs::path& truth, const fs::path& predictions) const override;
-  [[nodiscard]] std::optional<Conversion> convert(const Value& foreign) const override;
+  [[nodiscard]] std::optional<Conversion> convert(const Value& foreign, int64_t gpus) const override;
   std::unique_ptr<Task> make_task() override;
 
   TilesConfig data{scope()["data"]};

@@ -1,66 +1,10 @@
 // The TOML files of HoVer-NeXt's own trainer.
 #include "core/text.h"
 #include "tasks/nuclei/config.h"
+#include "train/converter.h"
 
 namespace lockstep::nuclei {
 namespace {
-
-/// Reads a foreign config, and knows which of its keys have been dealt with.
-class Converter {
- public:
-  explicit Converter(const Value& foreign) { flatten("", foreign); }
-
-  /// The value of a key, typed by its looks; null if it is absent.
-  Json take(const std::string& key) {
-    const auto found = left_.extract(key);
-    return found ? typed(found.mapped()) : Json();
-  }
-
-  void set(const std::string& pointer, const Json& value) {
-    if (!value.is_null()) result_.config[Json::json_pointer(pointer)] = value;
-  }
-
-  void move(const std::string& key, const std::string& pointer) { set(pointer, take(key)); }
-
-  void move_steps(const std::string& key, const std::string& pointer) {
-    if (const Json count = take(key); !count.is_null()) set(pointer, to_text(count) + " steps");
-  }
-
-  void note(const std::string& key, const std::string& text) { result_.notes[key] = text; }
-
-  void drop(const std::string& key, const std::string& why) {
-    if (!take(key).is_null()) note(key, "no effect; " + why);
-  }
-
-  Conversion finish() {
-    for (const auto& [key, value] : left_) note(key, "no effect; it is not a key that lockstep knows of");
-    return result_;
-  }
-
- private:
-  void flatten(const std::string& prefix, const Value& value) {
-    for (size_t i = 0; i < value.keys.size(); ++i) {
-      if (value.items[i].kind == Value::Kind::kMap) {
-        flatten(prefix + value.keys[i] + ".", value.items[i]);
-      } else {
-        left_[prefix + value.keys[i]] = value.items[i];
-      }
-    }
-  }
-
-  static Json typed(const Value& value) {
-    Json list = Json::array();
-    for (const Value& item : value.items) list.push_back(typed(item));
-    if (value.kind == Value::Kind::kList) return list;
-    const Json parsed = Json::parse(value.text, nullptr, false);
-    return parsed.is_number() || parsed.is_boolean() ? parsed : Json(value.text);
-  }
-
-  std::map<std::string, Value> left_;
-  Conversion result_;
-};
-
-std::string text_of(const Json& value) { return value.is_string() ? value.get<std::string>() : to_text(value); }
 
 void convert_data(Converter& file, bool pannuke) {
   Json paths = Json::array();
@@ -101,7 +45,7 @@ void convert_model(Converter& file, bool pannuke) {
     file.note("pretrained", "the decoders are loaded too, and a head of another size is reset");
   file.set("/data/mean", 0);
   file.set("/data/std", 1);
-  file.move_steps("warmup_steps", "/model/frozen_for");
+  file.move_span("warmup_steps", "/model/frozen_for");
   file.drop("inst_channels", "there are always five");
   file.set("/loss",
            {{"name", file.take("use_ema_loss") == true ? "ema" : "focal"}, {"vectors", pannuke ? "smooth_l1" : "l2"}});
@@ -140,15 +84,10 @@ void convert_training(Converter& file) {
   file.move("learning_rate", "/optimizer/lr");
   file.move("weight_decay", "/optimizer/weight_decay");
   file.move("min_learning_rate", "/schedule/min_lr");
-  file.move_steps("training_steps", "/train/duration");
-  if (const Json size = file.take("batch_size"); !size.is_null()) {
-    file.set("/train/batch_size", size);
-    file.note("batch_size", "it was for each GPU, and is now for all; multiply it by the GPUs that you used");
-  }
-  const Json mixed = file.take("use_amp");
-  if (mixed == false) file.set("/train/precision", "fp32");
-  if (mixed == true) file.note("use_amp", "mixed precision is the default on a GPU: bf16, or fp16 on older ones");
-  file.move_steps("checkpoint_step", "/checkpoint/every");
+  file.move_span("training_steps", "/train/duration");
+  file.move_batch("batch_size");
+  file.move_mixed_precision("use_amp");
+  file.move_span("checkpoint_step", "/checkpoint/every");
   file.drop("experiment", "give the folder with --out");
   file.drop("checkpoint_path",
             "the same command resumes a run, and model.pretrained starts from a HoVer-NeXt checkpoint");
@@ -164,7 +103,7 @@ void convert_scoring(Converter& file) {
       throw InputError("{}: '{}' is not lizard, pannuke or f1", key, text_of(name));
     if (!name.is_null()) file.set(pointer, kMetrics.at(name));
   }
-  file.move_steps("validation_step", "/eval/every");
+  file.move_span("validation_step", "/eval/every");
   file.move("validation_batch_size", "/eval/batch_size");
   file.move("tta", "/eval/views");
   file.move("f1_metric_ccrop", "/eval/f1_crop");
@@ -177,9 +116,9 @@ void convert_scoring(Converter& file) {
 
 }  // namespace
 
-std::optional<Conversion> Config::convert(const Value& foreign) const {
+std::optional<Conversion> Config::convert(const Value& foreign, int64_t gpus) const {
   if (foreign.get("dataset").text.empty() || foreign.get("encoder").text.empty()) return std::nullopt;
-  Converter file(foreign);
+  Converter file(foreign, gpus);
   const std::string dataset = text_of(file.take("dataset"));
   if (dataset != "lizard" && dataset != "pannuke") throw InputError("dataset: '{}' is not lizard or pannuke", dataset);
   file.set("/task", "nuclei");

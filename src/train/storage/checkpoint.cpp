@@ -31,7 +31,8 @@ WeightsFile Checkpoint::best_file() const {
   return progress.best ? WeightsFile{best, progress.best->weights, progress.best->step, run} : model_file();
 }
 
-void Checkpoint::write(const fs::path& folder) const {
+void Checkpoint::write(const fs::path& run_folder) const {
+  const fs::path folder = checkpoint_path(run_folder, progress.step);
   fs::create_directories(folder.parent_path());
   publish(folder, [&](const fs::path& partial) {
     fs::create_directory(partial);
@@ -45,6 +46,7 @@ void Checkpoint::write(const fs::path& folder) const {
     add("state.safetensors", encode_safetensors({state}));
     if (!average.empty()) add("ema.safetensors", WeightsFile{average, "ema", progress.step, run}.encode());
     if (progress.best) add("best.safetensors", best_file().encode());
+    for (const KeptWeights& kept : progress.k_best) link_file(run_folder / kept.file(), partial / kept.file());
     write_file(partial / kManifestName, to_text(manifest, 2));
   });
 }
@@ -62,7 +64,10 @@ Checkpoint Checkpoint::read(const fs::path& folder) try {
     return hashes.contains(name) ? WeightsFile::read(folder / name).tensors : TensorMap{};
   };
   WeightsFile model = WeightsFile::read(folder / "model.safetensors");
-  return {std::move(model.run),        Progress::from_json(Json::parse(read_file(folder / "progress.json"))),
+  Progress progress = Progress::from_json(Json::parse(read_file(folder / "progress.json")));
+  for (const KeptWeights& kept : progress.k_best)
+    WeightsFile::read(folder / kept.file());  // Each has its own checksum.
+  return {std::move(model.run),        std::move(progress),
           std::move(model.tensors),    weights("ema.safetensors"),
           weights("best.safetensors"), read_safetensors(folder / "state.safetensors").tensors};
 } catch (const Json::exception&) {

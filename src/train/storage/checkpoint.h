@@ -22,7 +22,7 @@ struct Checkpoint {
   static Checkpoint read(const fs::path& folder);
 
   /// Writes, syncs and renames.
-  void write(const fs::path& folder) const;
+  void write(const fs::path& run_folder) const;
 
   /// `best` as a file; or, if nothing has been scored, `model`.
   [[nodiscard]] WeightsFile best_file() const;

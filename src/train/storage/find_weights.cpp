@@ -20,10 +20,16 @@ fs::path find_weights(const fs::path& model, const std::optional<std::string>& c
     const bool finished = RunFolder(model, false).summary().value("status", "") == "finished";
     const fs::path result = model / (weights + ".safetensors");
     if (fs::exists(result) && (finished || weights == "best")) return result;
+    if (weights.ends_with("average")) {
+      throw InputError("{} has no {} weights; a run with checkpoint.keep_best writes them at its end", model.string(),
+                       weights);
+    }
     const auto steps = checkpoint_steps(model);
     if (steps.empty()) throw InputError("{} has no {} weights yet", model.string(), weights);
     folder = checkpoint_path(model, steps[0]);
   }
+  if (weights.ends_with("average"))
+    throw InputError("the {} weights are in the run folder, not in a checkpoint", weights);
   fs::path file = folder / ((weights == "last" ? "model" : weights) + ".safetensors");
   if (fs::exists(file)) return file;
   throw InputError("{} has no {} weights, since {}; use --weights last", model.string(), weights,

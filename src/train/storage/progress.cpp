@@ -5,11 +5,12 @@ namespace lockstep {
 // A field that a stored run lacks takes its default.
 // NOLINTBEGIN(misc-const-correctness): the variables are the macros'.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(BestScore, step, epoch, value, weights, tested)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KeptWeights, step, value, weights)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PlateauState, started, best, bad, cooldown, plateaus)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LogWindow, applied, skipped, losses, gradient_norm, rate, loss_scale)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Progress, step, position, evaluated_step, evaluations_since_best,
                                                 skipped_steps, window, loss_since_evaluation, steps_since_evaluation,
-                                                plateau, samples, seconds, log_lengths)
+                                                plateau, samples, seconds, log_lengths, k_best)
 // NOLINTEND(misc-const-correctness)
 
 Progress Progress::from_json(const Json& json) {

@@ -18,6 +18,18 @@ struct BestScore {
   bool tested = false;  ///< Whether the log has their test score.
 };
 
+/// One of the best few evaluations.
+struct KeptWeights {
+  int64_t step = 0;
+  double value = 0;
+  std::string weights;  ///< "raw" or "ema".
+
+  /// Within the run folder, and within each checkpoint that knows it.
+  [[nodiscard]] std::string file() const {
+    return "k-best/step-" + std::to_string(step) + (weights == "ema" ? "-ema" : "") + ".safetensors";
+  }
+};
+
 /// Sums over the steps since the last training record.
 struct LogWindow {
   int64_t applied = 0, skipped = 0;
@@ -32,7 +44,8 @@ struct Progress {
   int64_t evaluated_step = -1;  ///< An evaluation that is due at a later step than this is pending.
   int64_t evaluations_since_best = 0;
   std::optional<BestScore> best;
-  int64_t skipped_steps = 0;  ///< Those that count towards the limit.
+  std::vector<KeptWeights> k_best;  ///< The best first.
+  int64_t skipped_steps = 0;        ///< Those that count towards the limit.
   LogWindow window;
   double loss_since_evaluation = 0;  ///< Summed over that many applied steps:
   int64_t steps_since_evaluation = 0;

@@ -12,8 +12,8 @@ namespace lockstep {
 namespace {
 
 constexpr const char* kRecordName = "run.json";
-constexpr std::array kResultNames{"summary.json", "best.safetensors", "last.safetensors",
-                                  "splits.csv",   "config.yaml",      "pretrained.json"};
+constexpr std::array kResultNames{"summary.json", "best.safetensors", "last.safetensors",    "splits.csv",
+                                  "config.yaml",  "pretrained.json",  "average.safetensors", "ema-average.safetensors"};
 constexpr std::array kLogNames{kMetricsLog, kSkippedLog};
 
 /// Removes the entries of `folder` whose names match `pattern`. If that captures a step, only those past `last_step`.
@@ -30,7 +30,7 @@ void remove_matching(const fs::path& folder, const char* pattern, int64_t last_s
 }
 
 void refuse_foreign_files(const fs::path& folder) {
-  std::vector<const char*> names{"checkpoints", "validation"};
+  std::vector<const char*> names{"checkpoints", "validation", "k-best"};
   names.insert(names.end(), kResultNames.begin(), kResultNames.end());
   names.insert(names.end(), kLogNames.begin(), kLogNames.end());
   for (const char* name : names) {
@@ -106,6 +106,9 @@ void RunFolder::begin(const RunRecord& record, const std::string& splits_table, 
     fs::remove_all(aside);
     fs::rename(damaged, aside);
   }
+  remove_matching(path_ / "k-best", R"(\.?step-\d+(?:-ema)?\.safetensors(?:\.partial)?)");
+  for (const KeptWeights& kept : progress.k_best)
+    link_file(checkpoint_path(path_, progress.step) / kept.file(), path_ / kept.file());
   for (const char* name : kLogNames) {
     const OpenFile& log = logs_.try_emplace(name, path_ / name, OpenFile::Mode::kAppend).first->second;
     const int64_t length = progress.log_lengths.contains(name) ? progress.log_lengths.at(name) : 0;
@@ -131,7 +134,7 @@ void RunFolder::save(Checkpoint checkpoint, CountOrAll keep) {
   collect_save(true);
   saving_ = std::async(std::launch::async, [this, checkpoint = std::move(checkpoint), keep] {
     for (const auto& [name, log] : logs_) log.sync();
-    checkpoint.write(checkpoint_path(path_, checkpoint.progress.step));
+    checkpoint.write(path_);
     const auto best = checkpoint.progress.best ? std::optional(checkpoint.progress.best->step) : std::nullopt;
     if (std::exchange(best_written_, best) != best) write("best.safetensors", checkpoint.best_file().encode());
     const std::vector<int64_t> steps = checkpoint_steps(path_);
@@ -155,6 +158,17 @@ void RunFolder::remove_checkpoint(int64_t step) const {
 
 void RunFolder::write(const char* name, const std::string& bytes) const {
   if (owner_) publish_file(path_ / name, bytes);
+}
+
+void RunFolder::keep(const KeptWeights& entry, const std::function<std::string()>& bytes) const {
+  if (!owner_) return;
+  fs::create_directory(path_ / "k-best");
+  publish_file(path_ / entry.file(), bytes());
+}
+
+void RunFolder::drop(const KeptWeights& entry) {
+  collect_save(true);  // It may be linking to the file.
+  if (owner_) fs::remove(path_ / entry.file());
 }
 
 void RunFolder::write_validation(const std::string& name, const std::function<void(const fs::path&)>& fill) const {

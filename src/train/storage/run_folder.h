@@ -50,6 +50,10 @@ class RunFolder {
   void collect_save(bool wait);
 
   void write(const char* name, const std::string& bytes) const;
+  /// Adds weights to the best few, or takes them out.
+  void keep(const KeptWeights& entry, const std::function<std::string()>& bytes) const;
+  void drop(const KeptWeights& entry);
+
   /// Has `fill` write into a new folder, which then replaces validation/`name`.
   void write_validation(const std::string& name, const std::function<void(const fs::path&)>& fill) const;
 

@@ -18,7 +18,7 @@ struct RunIdentity {
 /// A whole model in one safetensors file: tensors under the reference names, and the rest in the metadata.
 struct WeightsFile {
   TensorMap tensors;
-  std::string kind;  ///< "raw" or "ema".
+  std::string kind;  ///< "raw", "ema", "average" or "ema-average".
   int64_t step = 0;
   RunIdentity run;
 

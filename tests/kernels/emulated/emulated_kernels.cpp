@@ -2,6 +2,7 @@
 #include "kernels/assignment.cu"
 #include "kernels/crop.cu"
 #include "kernels/norm_act.cu"
+#include "kernels/retouch.cu"
 #include "kernels/row_sums.cu"
 #include "kernels/with_kernels.cpp"
 #include "support/devices.h"

@@ -44,7 +44,7 @@ class BoxSet : public ObjectSet {
 
   std::vector<AnnotatedImage> images_;
   std::vector<std::pair<int64_t, std::string>> categories_;  // Of all roots, in order.
-  ImageSet pixels_;
+  ImageSet pixels_{config.pixels.white_level};
   Normaliser normalise_;
   Canvas largest_{}, largest_in_training_{};
 };

@@ -23,7 +23,7 @@ std::optional<size_t> find_smiles(const Table& table, const Reading& reading) {
   if (options.smiles_column && reading.purpose == Reading::Purpose::kTrain)
     return require_column(table, *options.smiles_column, options.scope()["smiles_column"]);
   std::vector<int> fits;
-  // NOLINTNEXTLINE(performance-inefficient-vector-operation): the list is short.
+  fits.reserve(table.header.size());
   for (const std::string& name : table.header) fits.push_back(smiles_fit(name, options));
   const auto best = std::ranges::max_element(fits);
   if (*best == 0 && reading.purpose == Reading::Purpose::kScore) return std::nullopt;

@@ -52,7 +52,7 @@ struct TargetSurvey {
   /// Numbers in their order, then words in theirs; but of only two words, the rarer comes second, as the positive one.
   [[nodiscard]] std::vector<std::string> classes(bool with_words) const {
     std::vector<std::string> names;
-    // NOLINTNEXTLINE(performance-inefficient-vector-operation): the list is short.
+    names.reserve(numbers.size() + words.size());
     for (const double number : numbers) names.push_back(fmt::to_string(number + 0.0));
     for (const auto& [word, count] : words) {
       if (with_words) names.push_back(word);
@@ -165,7 +165,7 @@ void stratify(Source& source) {
 
 void settle_targets(DataOptions& options, const std::vector<Record>& records, bool class_numbers) {
   std::vector<TargetSurvey> surveys;
-  // NOLINTNEXTLINE(performance-inefficient-vector-operation): the list is short.
+  surveys.reserve(options.targets->size());
   for (size_t target = 0; target < options.targets->size(); ++target) surveys.emplace_back(records, target);
   if (surveys.empty()) options.targets.refuse("name at least one column");
   if (!options.target_type) options.target_type.settle(guess_type(options, surveys, class_numbers));

@@ -62,8 +62,8 @@ class EdgeCycle {
     Tensor ring_input = blend(at::cat({in.rings, to_rings(batch, mean(in.rings))}, 1), ring_epsilon_, lifted);
     if (schur_) {
       std::vector<Tensor> filtered;
+      filtered.reserve(filters_.size());
       for (const auto& [size, frequency] : filters_)
-        // NOLINTNEXTLINE(performance-inefficient-vector-operation): the list is short.
         filtered.push_back(batch[PTensorConfig::schur_name(size, frequency)](lifted));
       ring_input = at::cat({ring_input, (*schur_)(at::cat(filtered, 1))}, 1);
     }

@@ -4,6 +4,7 @@
 #include "core/hash.h"
 #include "core/text.h"
 #include "core/threads.h"
+#include "data/class_names.h"
 
 namespace lockstep::nuclei {
 namespace {
@@ -162,12 +163,7 @@ void TileSet::settle(const Splits& splits, const SampleIds& offered) {
   if (splits[Split::kTrain].empty()) return;
   side_in_training_ = config_.augmentation.settle(*config_.data.tile_size, config_.seed, config_.device);
   if (most_ids_ == 0) throw InputError("the data has no labelled nuclei");
-  std::vector<std::string> absent;
-  const Json counts = totals(splits[Split::kTrain]).at("class_counts");
-  for (size_t k = 0; k < classes.size(); ++k) {
-    if (counts[k] == 0) absent.push_back(classes[k]);
-  }
-  if (!absent.empty()) warn("no training sample has the class {}", list_some(absent, 8));
+  warn_of_odd_classes(classes, totals(splits[Split::kTrain]).at("class_counts"));
 }
 
 Json TileSet::totals(const SampleIds& ids) const {

@@ -14,13 +14,30 @@ namespace {
 constexpr double kGreatestShrink = 16;
 
 bool is_slide(const File& file) {
-  return file.offset == 0 && file.holder.filename() == fs::path(file.name).filename() && Slide::recognises(file.holder);
+  return file.offset == 0 && fs::path(file.holder).filename() == fs::path(file.name).filename() &&
+         Slide::recognises(file.holder);
 }
 
 bool has_slide_ending(const File& file) {
   static const std::set<std::string> kEndings{".svs", ".ndpi",    ".mrxs", ".scn", ".vms",    ".vmu",
                                               ".bif", ".svslide", ".czi",  ".vsi", ".isyntax"};
   return kEndings.contains(lowercase(fs::path(file.name).extension().string()));
+}
+
+/// A path a line, relative to the list.
+std::vector<File> files_listed_in(const fs::path& list) {
+  const std::string text = read_file(list);
+  std::vector<File> files;
+  for (const std::string& line : split_words(text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0), "\r\n")) {
+    const size_t first = line.find_first_not_of(" \t\""), last = line.find_last_not_of(" \t\"");
+    if (first == std::string::npos) continue;
+    const std::string name = line.substr(first, last + 1 - first);
+    const fs::path path = list.parent_path() / name;
+    if (std::error_code absent; !fs::is_regular_file(path, absent))
+      throw InputError("{} lists '{}', which is not a file", list.string(), name);
+    files.push_back(File::on_disk(path, path.filename()));
+  }
+  return files;
 }
 
 int64_t shrunk(int64_t side, double shrink) {
@@ -49,8 +66,9 @@ Canvas in_memory(Tensor pixels, double shrink) {
 
 std::vector<Sample> InputSet::list(const fs::path& root) {
   std::vector<Sample> samples;
-  for (const File& file : list_files(root)) {
-    const bool named = !fs::is_directory(root) && file.holder == root && file.offset == 0;
+  const bool listed = lowercase(root.extension().string()) == ".txt" && fs::is_regular_file(root);
+  for (const File& file : listed ? files_listed_in(root) : list_files(root)) {
+    const bool named = listed || (!fs::is_directory(root) && file.holder == root && file.offset == 0);
     const bool fits =
         has_image_extension(file.name) || lowercase(file.name).ends_with(".npy") || has_slide_ending(file);
     if (!named && (!fits || file.name.find(".nuclei/") != std::string::npos)) continue;  // Those are earlier results.

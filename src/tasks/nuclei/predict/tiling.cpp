@@ -1,5 +1,7 @@
 #include "tasks/nuclei/predict/tiling.h"
 
+#include <malloc.h>
+
 #include <future>
 
 #include "core/threads.h"
@@ -190,6 +192,7 @@ void find_nuclei(const Canvas& canvas, const Network& network, const Recipe& rec
       if (finishing.valid()) finishing.get();
       finishing = std::async(std::launch::async, [&, region, seen, values = std::move(values)]() mutable {
         take(stitcher.add(region, seen, std::exchange(values, {}), recipe));
+        ::malloc_trim(0);  // Regions differ in size, and the gaps that they leave would add up.
       });
     }
   }

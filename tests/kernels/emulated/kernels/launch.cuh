@@ -63,6 +63,8 @@ inline void run_block() {
 
 inline void __syncthreads() { swapcontext(&emulation::fibers[threadIdx.x].context, &emulation::scheduler); }
 
+inline void atomicAdd(int* counter, int amount) { *counter += amount; }
+
 template <class Number>
 Number __shfl_xor_sync(unsigned, Number value, unsigned mask) {
   emulation::fibers[threadIdx.x].shuffled = value;

@@ -4,7 +4,7 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "formats/image/image.h"
-#include "tasks/classification/layouts.h"
+#include "tasks/classification/layouts/layouts.h"
 
 namespace lockstep::classification {
 namespace {

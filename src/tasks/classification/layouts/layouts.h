@@ -5,14 +5,21 @@
 #include <string>
 #include <vector>
 
+#include "core/error.h"
 #include "data/images/image_set.h"
+#include "tasks/classification/images_config.h"
 
 namespace lockstep::classification {
+
+/// What a table says of one of an image's labels.
+enum class Mark : uint8_t { kNo, kYes, kUncertain, kUnknown };
 
 struct Entry {
   Sample sample;  ///< Its stratum is the label, as text.
   ImageSource image;
-  std::optional<int64_t> number;  ///< The label, where the file gives it as a number.
+  std::optional<int64_t> number;                                ///< The label, where the file gives it as a number.
+  std::shared_ptr<const std::vector<std::string>> label_names;  ///< Null unless it has several labels:
+  std::vector<Mark> marks;
 };
 
 /// What is being read.
@@ -20,10 +27,19 @@ struct Root {
   fs::path path;
   std::vector<File> files;
   bool labelled;
+  const ImagesConfig& options;
 };
 
 /// [split/]class/**/image; without labels, images anywhere.
 std::vector<Entry> read_class_folders(const Root& root);
+
+/// train.csv, valid.csv and the like, or one table.
+std::vector<Entry> read_tables(const Root& root);
+
+/// Many images in each of a few files.
+std::vector<Entry> read_tar_shards(const Root& root);
+std::vector<Entry> read_lmdb_shards(const Root& root);
+std::vector<Entry> read_tfrecord_shards(const Root& root);
 
 /// Pairs of image and label arrays.
 std::vector<Entry> read_idx_pairs(const Root& root);
@@ -36,7 +52,7 @@ std::vector<Entry> read_cifar(const Root& root);
 std::vector<Entry> array_entries(const File& file, Split split, const Tensor& images,
                                  const std::vector<int64_t>& labels);
 
-/// The entries under `path`, in the layout called `format` or else the first that fits. Never empty.
-std::vector<Entry> read_entries(const fs::path& path, const std::string& format, bool labelled);
+/// The entries under `path`, in the layout that the options name or else the first that fits. Never empty.
+std::vector<Entry> read_entries(const fs::path& path, const ImagesConfig& options, bool labelled);
 
 }  // namespace lockstep::classification

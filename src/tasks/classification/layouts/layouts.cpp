@@ -1,4 +1,4 @@
-#include "tasks/classification/layouts.h"
+#include "tasks/classification/layouts/layouts.h"
 
 #include <array>
 
@@ -19,23 +19,27 @@ std::vector<Entry> array_entries(const File& file, Split split, const Tensor& im
   return entries;
 }
 
-std::vector<Entry> read_entries(const fs::path& path, const std::string& format, bool labelled) {
+std::vector<Entry> read_entries(const fs::path& path, const ImagesConfig& options, bool labelled) {
   struct Layout {
     const char* name;
     std::vector<Entry> (*read)(const Root&);
     const char* looks;
   };
-  constexpr std::array<Layout, 4> kLayouts{{
+  constexpr std::array<Layout, 8> kLayouts{{
       {"cifar", read_cifar, "data_batch_1 and test_batch, or train, test and meta; with or without .bin"},
       {"idx", read_idx_pairs, "train-images-idx3-ubyte and train-labels-idx1-ubyte, perhaps gzipped"},
       {"npy", read_npy_pairs, "images.npy and labels.npy, or x_train.npy and y_train.npy, or an .npz of them"},
+      {"table", read_tables, "train.csv and valid.csv, or labels.csv, with a column 'path' and the labels"},
+      {"lmdb", read_lmdb_shards, "data.mdb, or train/data.mdb and val/data.mdb"},
+      {"tfrecords", read_tfrecord_shards, "train-00000-of-01024, or train.tfrecord"},
+      {"tar", read_tar_shards, "train-000.tar and so on, with 1.jpg and 1.cls or a folder a class in each"},
       {"folders", read_class_folders,
        "a folder a class, such as cats/1.jpg or train/cats/1.jpg (JPEG, PNG, TIFF, WebP, BMP, GIF)"},
   }};
-  const Root root{path, list_files(path), labelled};
+  const Root root{path, list_files(path), labelled, options};
   std::string expected;
   for (const auto& [name, read, looks] : kLayouts) {
-    if (format != "auto" && format != name) continue;
+    if (options.format != "auto" && options.format != name) continue;
     if (auto entries = read(root); !entries.empty()) return entries;
     expected += fmt::format("\n  {}: {}", name, looks);
   }

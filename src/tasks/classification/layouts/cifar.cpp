@@ -5,7 +5,7 @@
 #include "core/text.h"
 #include "formats/arrays.h"
 #include "formats/pickle.h"
-#include "tasks/classification/layouts.h"
+#include "tasks/classification/layouts/layouts.h"
 
 namespace lockstep::classification {
 namespace {

@@ -10,7 +10,7 @@
 #include "core/text.h"
 #include "formats/archive.h"
 #include "formats/arrays.h"
-#include "tasks/classification/layouts.h"
+#include "tasks/classification/layouts/layouts.h"
 
 namespace lockstep::classification {
 namespace {

@@ -1,0 +1,54 @@
+#include "kernels/retouch.h"
+
+#include <ATen/Parallel.h>
+
+#include <cstring>
+
+#include "device/cuda.h"
+#include "kernels/kernels.h"
+
+namespace lockstep {
+namespace {
+
+struct LoneRetoucher {
+  static constexpr int kSize = 1;
+
+  static int member() { return 0; }
+  static void wait() {}
+  static void count(int& counter) { ++counter; }
+};
+
+Tensor retouch_with(const Tensor& images, const Tensor& table, const std::function<void(const RetouchBatch&)>& run) {
+  Tensor out = at::empty_like(images);
+  const Tensor spare = at::empty_like(images);
+  const auto size = [](const Tensor& tensor, int axis) { return static_cast<int>(tensor.size(axis)); };
+  run({images.const_data_ptr<uint8_t>(), static_cast<const Retouch*>(table.const_data_ptr()), out.data_ptr<uint8_t>(),
+       spare.data_ptr<uint8_t>(), size(images, 0), size(table, 1), size(images, 1), size(images, 2)});
+  return out;
+}
+
+}  // namespace
+
+Tensor retouch_table(std::span<const Retouch> programs, int64_t images) {
+  Tensor table = at::empty({images, std::ssize(programs) / images, kRetouchFields}, at::kFloat);
+  std::memcpy(table.data_ptr(), programs.data(), programs.size_bytes());
+  return table;
+}
+
+Tensor fused_retouch_images(const Tensor& images, const Tensor& table) {
+  return retouch_with(images, table, [&](const RetouchBatch& batch) {
+    kernels::retouch(batch, cuda::current_stream(images.device()));
+  });
+}
+
+Tensor retouch_images(const Tensor& images, const Tensor& table) {
+  if (images.is_cuda()) return fused_retouch_images(images, table);
+  return retouch_with(images, table, [](const RetouchBatch& batch) {
+    at::parallel_for(0, batch.count, 1, [&](int64_t first, int64_t last) {
+      RetouchTables tables{};
+      for (int64_t image = first; image < last; ++image) Retoucher<LoneRetoucher>(batch, tables).run(image);
+    });
+  });
+}
+
+}  // namespace lockstep

@@ -1,0 +1,27 @@
+#include "kernels/kernels.h"
+#include "kernels/launch.cuh"
+
+namespace lockstep::kernels {
+namespace {
+
+struct WholeBlock {
+  static constexpr int kSize = 512;
+
+  __device__ static int member() { return static_cast<int>(threadIdx.x); }
+  __device__ static void wait() { __syncthreads(); }
+  __device__ static void count(int& counter) { atomicAdd(&counter, 1); }
+};
+
+/// A block an image, since an operation may need statistics of all that the one before it wrote.
+__global__ void retouch_each_image(RetouchBatch batch) {
+  __shared__ RetouchTables tables;
+  Retoucher<WholeBlock>(batch, tables).run(blockIdx.x);
+}
+
+}  // namespace
+
+void retouch(const RetouchBatch& batch, void* stream) {
+  launch(retouch_each_image, dim3(batch.count), WholeBlock::kSize, stream, batch);
+}
+
+}  // namespace lockstep::kernels

@@ -1,0 +1,30 @@
+// Batch norm over the samples of all ranks.
+#pragma once
+
+#include <functional>
+
+#include "kernels/norm_act.h"
+
+namespace lockstep {
+
+/// While one lives, batch norms that train on this thread take their statistics over all ranks.
+class NormSharing {
+ public:
+  /// Adds a tensor up over the ranks, in place. An empty one turns sharing off.
+  using Sum = std::function<void(const Tensor&)>;
+
+  explicit NormSharing(Sum sum);
+  NormSharing(const NormSharing&) = delete;
+  NormSharing& operator=(const NormSharing&) = delete;
+  ~NormSharing();
+
+  static const Sum& current();
+
+ private:
+  Sum before_;
+};
+
+/// In training, on [N, C, H, W]. The forward and the backward pass each call `sum` once.
+Tensor shared_batch_norm(const Tensor& x, const BatchNormState& norm, const NormSharing::Sum& sum);
+
+}  // namespace lockstep

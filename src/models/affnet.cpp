@@ -1,0 +1,169 @@
+#include "models/affnet.h"
+
+#include <cmath>
+
+#include "core/error.h"
+
+namespace lockstep {
+namespace {
+
+using torch::nn::Module;
+
+constexpr int64_t kFilterGroups = 8;
+
+Tensor activate(const Tensor& x, const AffOptions& options) { return options.swish ? at::silu(x) : x.relu(); }
+
+ConvNorm aff_conv(Module& owner, const std::string& path, const ConvNorm::Shape& shape, const AffOptions& options) {
+  return ConvNorm(owner, path + ".block.conv", path + ".block.norm", shape, options.batch_norm).uniform();
+}
+
+Layer activated(const ConvNorm& conv, const AffOptions& options) {
+  return [=](const Tensor& x) {
+    return options.swish ? at::silu(conv(x, Activation::kNone)) : conv(x, Activation::kRelu);
+  };
+}
+
+Layer inverted_residual(Module& owner, const std::string& path, const ConvNorm::Shape& shape, int64_t expansion,
+                        const AffOptions& options) {
+  const int64_t hidden = shape.in * expansion;
+  const Layer expand = activated(aff_conv(owner, path + ".block.exp_1x1", {shape.in, hidden, 1}, options), options);
+  const Layer filter = activated(
+      aff_conv(owner, path + ".block.conv_3x3", {hidden, hidden, shape.kernel, shape.stride, 1, hidden}, options),
+      options);
+  const ConvNorm reduce = aff_conv(owner, path + ".block.red_1x1", {hidden, shape.out, 1}, options);
+  return [=, residual = shape.stride == 1 && shape.in == shape.out](const Tensor& x) {
+    return reduce(filter(expand(x)), Activation::kNone, residual ? x : Tensor());
+  };
+}
+
+Layer aff_norm(Module& owner, const std::string& path, int64_t channels, const AffOptions& options) {
+  constexpr double kEpsilon = 1e-5;
+  const auto module = add_container(owner, path);
+  const Tensor weight = module->register_parameter("weight", at::ones(channels));
+  const Tensor bias = module->register_parameter("bias", at::zeros(channels));
+  if (!options.norm_each_pixel) return [=](const Tensor& x) { return at::group_norm(x, 1, weight, bias, kEpsilon); };
+  return [=](const Tensor& x) {
+    const auto [deviation, mean] = at::std_mean(x.type_as(weight), 1, /*unbiased=*/false, /*keepdim=*/true);
+    return at::addcmul(bias.view({-1, 1, 1}), (x - mean) / (deviation + kEpsilon), weight.view({-1, 1, 1}));
+  };
+}
+
+/// A complex linear layer for each group, as one real product. Rows are [groups, count, 2d], with each real part
+/// followed by its imaginary one.
+Layer complex_linear(Module& module, const char* weight_name, const char* bias_name, int64_t d) {
+  const Tensor weight = module.register_parameter(weight_name, at::empty({2, kFilterGroups, d, d}).normal_(0, 0.02));
+  const Tensor bias = module.register_parameter(bias_name, at::empty({2, kFilterGroups, d}).normal_(0, 0.02));
+  return [=](const Tensor& rows) {
+    const std::vector<Tensor> parts = weight.unbind();
+    const Tensor matrix = at::stack({at::stack(parts, 3), at::stack({-parts[1], parts[0]}, 3)}, 2);
+    return at::baddbmm(bias.permute({1, 2, 0}).reshape({kFilterGroups, 1, 2 * d}), rows,
+                       matrix.reshape({kFilterGroups, 2 * d, 2 * d}));
+  };
+}
+
+class AffNet : public Backbone {
+ public:
+  AffNet(const BackbonePlan& plan, const AffNetLayout& layout, AffOptions options) : Backbone(plan) {
+    constexpr std::array kUnits{0, 0, 2, 4, 3};
+    constexpr int64_t kStemWidth = 16, kWidestEnd = 960;
+    options.batch_norm.frozen = norms_are_frozen();
+    add(activated(aff_conv(*this, "conv_1", {3, kStemWidth, 3, 2}, options), options));
+    FeatureInfo info{kStemWidth, 2};
+    for (size_t layer = 0; layer < layout.widths.size(); ++layer) {
+      const int64_t width = layout.widths.at(layer);
+      options.batch_norm.frozen = norms_are_frozen();
+      for (int i = 0; i < (layer == 1 ? 3 : 1); ++i) {
+        const int64_t stride = layer > 0 && i == 0 ? 2 : 1;
+        add(inverted_residual(*this, fmt::format("layer_{}.{}", layer + 1, i), {info.channels, width, 3, stride},
+                              layout.expansion, options));
+        info = {width, info.stride * stride};
+      }
+      if (const int units = kUnits.at(layer); units > 0)
+        add(aff_block(*add_container(*this, fmt::format("layer_{}.1", layer + 1)), width, units, options));
+      if (layer + 1 == layout.widths.size()) {
+        info.channels = std::min(4 * width, kWidestEnd);
+        add(activated(aff_conv(*this, "conv_1x1_exp", {width, info.channels, 1}, options), options));
+      }
+      layer == 0 ? end_stem(info) : end_stage(info);
+    }
+  }
+
+  Head add_head(int64_t classes, double dropout) override {
+    const int64_t channels = stages().back().channels;
+    const Affine fc(*this, "classifier.fc", {classes, channels});
+    const double bound = std::sqrt(6 / static_cast<double>(classes + channels));  // Xavier's.
+    fc.weight.detach().uniform_(-bound, bound);
+    fc.bias.detach().zero_();
+    return {[=, this](const Tensor& x) { return fc(at::dropout(global_mean(x), dropout, is_training())); },
+            "classifier.fc"};
+  }
+};
+
+struct AffNetConfig : BackboneConfig {
+  AffNetConfig(const Scope& scope, const AffNetLayout& layout) : BackboneConfig(scope, ""), layout(layout) {}
+
+  std::string activation = option<std::string>("activation", "swish", one_of({"swish", "relu"}), "The nonlinearity.");
+  std::string filter_norm =
+      option<std::string>("filter_norm", "image", one_of({"image", "pixel"}),
+                          "The norms around the filters take their statistics over each image, or each pixel.");
+  double threshold = option("threshold", 0.01, at_least(0), "How far the filters' masks are shrunk towards 0.");
+  double norm_momentum =
+      option("norm_momentum", 0.1, within(0, 1), "Share of a batch's statistics in the batch norms' running ones.");
+
+  std::shared_ptr<Backbone> build(const BackbonePlan& plan) override {
+    return std::make_shared<AffNet>(
+        plan, layout,
+        AffOptions{activation == "swish", filter_norm == "pixel", threshold, {.momentum = norm_momentum}});
+  }
+
+  AffNetLayout layout;
+};
+
+}  // namespace
+
+Layer frequency_filter(Module& owner, const std::string& path, int64_t channels, const AffOptions& options) {
+  const auto module = add_container(owner, path);
+  const int64_t d = channels / kFilterGroups;
+  const Layer first = complex_linear(*module, "w1", "b1", d), second = complex_linear(*module, "w2", "b2", d);
+  return [=](const Tensor& given) {
+    const c10::impl::ExcludeDispatchKeyGuard full_precision(c10::autocast_dispatch_keyset);
+    const Tensor x = given.to(at::promote_types(given.scalar_type(), at::kFloat)).permute({0, 2, 3, 1});
+    const Tensor spectrum = at::fft_rfft2(x, {}, {1, 2}, "ortho").contiguous();
+    const Tensor rows = at::view_as_real(spectrum).view({-1, kFilterGroups, 2 * d}).transpose(0, 1);
+    const Tensor mask = at::softshrink(second(activate(first(rows), options)), options.threshold).transpose(0, 1);
+    const Tensor product = spectrum * at::view_as_complex(mask.reshape({-1, 2})).view_as(spectrum);
+    // The product is not Hermitian, and cuFFT's answer to that is undefined. So the two axes are inverted in turn, with
+    // the imaginary parts that a real signal cannot have dropped in between.
+    const int64_t width = x.size(2);
+    const Tensor columns = at::arange(spectrum.size(2), x.options()).view({-1, 1, 1});
+    const Tensor kept = ((2 * columns).remainder(width) != 0) | (at::arange(2, x.options()) == 0);
+    const Tensor by_rows = at::view_as_real(at::fft_ifft(product, {}, 1, "ortho")) * kept;
+    return (x + at::fft_irfft(at::view_as_complex(by_rows.contiguous()), width, 2, "ortho")).permute({0, 3, 1, 2});
+  };
+}
+
+Layer aff_block(Module& owner, int64_t channels, int units, const AffOptions& options) {
+  std::vector<Layer> path;
+  for (int i = 0; i < units; ++i) {
+    const std::string unit = fmt::format("global_rep.{}.", i);
+    const Layer norm1 = aff_norm(owner, unit + "norm1", channels, options);
+    const Layer filter = frequency_filter(owner, unit + "filter", channels, options);
+    const Layer norm2 = aff_norm(owner, unit + "norm2", channels, options);
+    const Layer mix = inverted_residual(owner, unit + "mlp", {channels, channels, 3}, 2, options);
+    path.emplace_back([=](const Tensor& x) { return x + filter(norm2(mix(norm1(x)))); });
+  }
+  path.push_back(aff_norm(owner, fmt::format("global_rep.{}", units), channels, options));
+  const ConvNorm project = aff_conv(owner, "conv_proj", {channels, channels, 1}, options);
+  const Layer fuse = activated(aff_conv(owner, "fusion", {2 * channels, channels, 1}, options), options);
+  return [=](const Tensor& input) {
+    Tensor x = input;
+    for (const Layer& layer : path) x = layer(x);
+    return fuse(at::cat({input, project(x, Activation::kNone)}, 1));
+  };
+}
+
+Kind<BackboneConfig> affnet(std::string name, const AffNetLayout& layout) {
+  return {std::move(name), [=](const Scope& scope) { return std::make_unique<AffNetConfig>(scope, layout); }};
+}
+
+}  // namespace lockstep

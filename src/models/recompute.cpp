@@ -1,0 +1,88 @@
+#include "models/recompute.h"
+
+#include <ATen/ThreadLocalState.h>
+#include <ATen/autocast_mode.h>
+#include <c10/util/ScopeExit.h>
+#include <torch/csrc/autograd/autograd.h>
+#include <torch/csrc/autograd/functions/utils.h>
+
+#include <deque>
+
+#include "kernels/shared_norm.h"
+
+namespace lockstep {
+namespace {
+
+/// The random draws of one layer. Keeping them spares rewinding a generator, which a CUDA graph cannot record.
+struct Tape {
+  std::deque<Tensor> draws;
+  bool replaying = false;
+};
+
+thread_local Tape* active_tape = nullptr;
+
+Tensor run_with(Tape& tape, const Layer& layer, const Tensor& x) {
+  const auto restore = c10::make_scope_exit([before = std::exchange(active_tape, &tape)] { active_tape = before; });
+  return layer(x);
+}
+
+struct RecomputeBackward : torch::autograd::Node {
+  torch::autograd::variable_list apply(torch::autograd::variable_list&& gradients) override {
+    inputs[0] = inputs[0].detach().requires_grad_(inputs[0].requires_grad());
+    Tensor y;
+    {
+      const at::ThreadLocalStateGuard as_in_the_first_run(state);
+      const NormSharing sharing(sum);
+      tape.replaying = true;
+      y = run_with(tape, layer, inputs[0]);
+      at::autocast::clear_cache();
+    }
+    std::vector<Tensor> wanted;
+    std::ranges::copy_if(inputs, std::back_inserter(wanted), [](const Tensor& input) { return input.requires_grad(); });
+    const auto found = torch::autograd::grad({y}, wanted, gradients, {}, false, /*allow_unused=*/true);
+    torch::autograd::variable_list result(inputs.size());
+    for (size_t i = 0, next = 0; i < inputs.size(); ++i) {
+      if (inputs[i].requires_grad()) result[i] = found[next++];
+    }
+    inputs.clear();
+    return result;
+  }
+
+  Layer layer;
+  std::vector<Tensor> inputs;  ///< The layer's, and then its parameters.
+  Tape tape;
+  at::ThreadLocalState state;
+  NormSharing::Sum sum = NormSharing::current();
+};
+
+}  // namespace
+
+Tensor recomputed(const Layer& layer, const Tensor& x, const std::vector<Tensor>& parameters) {
+  std::vector inputs{x};
+  inputs.insert(inputs.end(), parameters.begin(), parameters.end());
+  if (parameters.empty() || !torch::autograd::compute_requires_grad(inputs)) return layer(x);
+  const auto node = std::make_shared<RecomputeBackward>();
+  node->set_next_edges(torch::autograd::collect_next_edges(inputs));
+  node->layer = layer;
+  node->inputs = std::move(inputs);
+  Tensor y;
+  {
+    const at::NoGradGuard no_grad;
+    y = run_with(node->tape, layer, x).detach();
+    at::autocast::clear_cache();
+  }
+  torch::autograd::set_history(y, node);
+  return y;
+}
+
+bool is_recomputing() { return active_tape != nullptr && active_tape->replaying; }
+
+Tensor drawn_once(const std::function<Tensor()>& draw) {
+  if (active_tape == nullptr) return draw();
+  if (!active_tape->replaying) return active_tape->draws.emplace_back(draw());
+  Tensor first = std::move(active_tape->draws.front());
+  active_tape->draws.pop_front();
+  return first;
+}
+
+}  // namespace lockstep

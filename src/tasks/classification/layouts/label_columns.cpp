@@ -1,0 +1,153 @@
+#include "tasks/classification/layouts/label_columns.h"
+
+#include "core/console.h"
+#include "core/text.h"
+#include "data/class_names.h"
+
+namespace lockstep::classification {
+namespace {
+
+constexpr const char* kNoFinding = "nofinding";
+
+std::optional<Mark> mark_in(const std::string& cell) {
+  static const std::map<std::string, Mark> kWords{{"yes", Mark::kYes}, {"y", Mark::kYes}, {"true", Mark::kYes},
+                                                  {"no", Mark::kNo},   {"n", Mark::kNo},  {"false", Mark::kNo}};
+  if (is_missing(cell)) return Mark::kUnknown;
+  if (const auto word = kWords.find(lowercase(cell)); word != kWords.end()) return word->second;
+  std::string text = cell.starts_with("\xE2\x88\x92") ? "-" + cell.substr(3) : cell;  // A typeset minus.
+  std::ranges::replace(text, ',', '.');
+  const auto number = parse_number<double>(text);
+  if (number == 1) return Mark::kYes;
+  if (number == 0) return Mark::kNo;
+  return number == -1 ? std::optional(Mark::kUncertain) : std::nullopt;
+}
+
+std::vector<std::string> names_in(const std::string& cell) {
+  std::vector<std::string> names = split_words(cell, "|");
+  for (std::string& name : names) name = fmt::format("{}", fmt::join(split_words(name, " "), " "));
+  std::erase_if(names, [](const std::string& name) { return is_missing(name) || plain_spelling(name) == kNoFinding; });
+  return names;
+}
+
+bool is_among(const std::string& name, const std::set<std::string>& plain_names) {
+  return plain_names.contains(plain_spelling(name));
+}
+
+}  // namespace
+
+LabelColumns::LabelColumns(const Table& table, const std::set<size_t>& taken, const ImagesConfig& options)
+    : table_(table), options_(options) {
+  choose(taken);
+  const size_t first = columns_[0];
+  const bool has_gaps = holds_marks(first) && std::ranges::any_of(table.rows, [&](const TableRow& row) {
+                          return mark_in(row.cells[first]) == Mark::kUnknown;
+                        });
+  if (!(options.multi_label ? *options.multi_label : columns_.size() > 1 || has_gaps || holds_lists(first))) {
+    if (columns_.size() == 1) return;
+    throw InputError("{} has {} label columns, but each image is to have one class; name one in data.label_columns",
+                     table.name, columns_.size());
+  }
+  names_ = std::make_shared<std::vector<std::string>>();
+  lists_ = columns_.size() == 1 && !holds_marks(first);
+  if (lists_) {
+    std::set<std::string> names;
+    for (const TableRow& row : table.rows)
+      std::ranges::copy(names_in(row.cells[first]), std::inserter(names, names.end()));
+    names_->assign(names.begin(), names.end());
+    return;
+  }
+  for (const size_t column : columns_) {
+    if (std::ranges::count(*names_, plain_spelling(table.header[column]), plain_spelling) > 0)
+      throw InputError("{} has two columns called '{}'", table.name, table.header[column]);
+    names_->push_back(table.header[column]);
+  }
+}
+
+void LabelColumns::choose(const std::set<size_t>& taken) {
+  std::vector<size_t> others, named;
+  for (size_t column = 0; column < table_.header.size(); ++column) {
+    const std::string& name = table_.header[column];
+    if (plain_spelling(name) == kNoFinding) {
+      no_finding_ = column;
+    } else if (is_among(name, {"label", "labels", "class", "category", "target", "diagnosis", "findinglabels"})) {
+      named.push_back(column);
+    } else if (!taken.contains(column) &&
+               !is_among(name, {"", "sex", "gender", "age", "id", "index", "patientid", "fold"})) {
+      others.push_back(column);
+    }
+  }
+  for (const std::string& name : options_.label_columns) {
+    const auto column = table_.find(name);
+    if (!column) {
+      options_.scope()["label_columns"].refuse(
+          fmt::format("{} has no column '{}'; {}", table_.name, name, suggest(name, table_.header)));
+    }
+    columns_.push_back(*column);
+  }
+  if (!columns_.empty()) return;
+  if (named.size() + others.size() == 1 || named.size() == 1) {
+    columns_ = named.empty() ? others : named;
+  } else if (named.empty()) {
+    std::ranges::copy_if(others, std::back_inserter(columns_), [&](size_t column) { return holds_marks(column); });
+  }
+  if (columns_.empty()) {
+    throw InputError("{}: cannot tell which columns are the labels; set data.label_columns to some of {}", table_.name,
+                     list_some(table_.header, 12));
+  }
+  std::vector<std::string> ignored;
+  for (const size_t column : others) {
+    if (std::ranges::count(columns_, column) == 0) ignored.push_back(table_.header[column]);
+  }
+  if (!ignored.empty())
+    warn("{}: ignoring the columns {}; data.label_columns chooses", table_.name, list_some(ignored, 8));
+}
+
+/// Most of its filled cells, that is, so that a slip of the pen is reported and does not lose the column.
+bool LabelColumns::holds_marks(size_t column) const {
+  int64_t marks = 0, others = 0;
+  for (const TableRow& row : table_.rows) {
+    if (!is_missing(row.cells[column])) ++(mark_in(row.cells[column]) ? marks : others);
+  }
+  return marks >= 3 * others;
+}
+
+bool LabelColumns::holds_lists(size_t column) const {
+  return std::ranges::any_of(table_.rows,
+                             [&](const TableRow& row) { return row.cells[column].find('|') != std::string::npos; });
+}
+
+void LabelColumns::read(const TableRow& row, Entry& entry) const {
+  const std::string& cell = row.cells[columns_[0]];
+  entry.label_names = names_;
+  if (lists_) {
+    entry.marks.resize(names_->size(), is_missing(cell) ? Mark::kUnknown : Mark::kNo);
+    for (const std::string& name : names_in(cell))
+      entry.marks[std::ranges::lower_bound(*names_, name) - names_->begin()] = Mark::kYes;
+  } else if (names_) {
+    read_marks(row, entry);
+  } else if (is_missing(cell)) {
+    throw InputError("{}:{}: '{}' is empty; give the image a class, or remove the row", table_.name, row.line,
+                     table_.header[columns_[0]]);
+  } else {
+    std::string text = cell;
+    std::ranges::replace(text, ',', '.');
+    const auto number = parse_number<double>(text);  // A spreadsheet may have made 1 into 1.0.
+    if (number && std::abs(*number) < 1e15 && *number == std::floor(*number)) entry.number = std::llround(*number);
+    entry.sample.stratum = entry.number ? std::to_string(*entry.number) : cell;
+  }
+}
+
+void LabelColumns::read_marks(const TableRow& row, Entry& entry) const {
+  const auto read_cell = [&](size_t column) {
+    const auto mark = mark_in(row.cells[column]);
+    if (mark) return *mark;
+    throw InputError(
+        "{}:{}: '{}' under '{}' is not 1, 0, -1 or blank; if that column is no label, set data.label_columns",
+        table_.name, row.line, row.cells[column], table_.header[column]);
+  };
+  const bool healthy = no_finding_ && read_cell(*no_finding_) == Mark::kYes;
+  entry.marks.resize(columns_.size(), Mark::kNo);
+  if (!healthy) std::ranges::transform(columns_, entry.marks.begin(), read_cell);
+}
+
+}  // namespace lockstep::classification

@@ -1,0 +1,143 @@
+// Sets that are packed into a few large files. Each file is indexed once, and its images are then read in place.
+#include "core/hash.h"
+#include "core/text.h"
+#include "core/threads.h"
+#include "formats/archive.h"
+#include "formats/image/image.h"
+#include "formats/protobuf.h"
+#include "formats/records.h"
+#include "tasks/classification/layouts/layouts.h"
+
+namespace lockstep::classification {
+namespace {
+
+/// An image within a shard.
+struct Member {
+  std::string name, label;  ///< The label is empty if there is none.
+  int64_t offset = 0, size = 0;
+};
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Member, name, label, offset, size)  // NOLINT(misc-const-correctness)
+
+using Indexer = std::vector<Member> (*)(const File&);
+
+struct Example {
+  std::string_view image;
+  std::vector<int64_t> labels;
+};
+
+Example tensorflow_example(std::string_view bytes) {
+  Example example;
+  for (const std::string_view pair : ProtoMessage(ProtoMessage(bytes).string(1)).strings(1)) {
+    const ProtoMessage entry(pair), feature(entry.string(2));
+    const std::string_view name = entry.string(1);
+    if (name == "image/encoded" || name == "image") example.image = ProtoMessage(feature.string(1)).string(1);
+    if (name == "image/class/label" || name == "label") example.labels = ProtoMessage(feature.string(3)).numbers(1);
+  }
+  if (example.image.empty()) throw InputError("a record has no feature 'image/encoded'");
+  return example;
+}
+
+Example caffe2_example(std::string_view bytes) {
+  const auto tensors = ProtoMessage(bytes).strings(1);
+  if (tensors.size() != 2 || ProtoMessage(tensors[0]).string(6).empty())
+    throw InputError("a value is not a Caffe2 TensorProtos of an image file and a label");
+  return {ProtoMessage(tensors[0]).string(6), ProtoMessage(tensors[1]).numbers(4)};
+}
+
+template <auto kRead, auto kParse>
+std::vector<Member> index_records(const File& file) {
+  std::vector<Member> members;
+  kRead(file, [&](std::string_view key, std::string_view bytes, int64_t offset) {
+    const auto [image, labels] = kParse(bytes);
+    if (labels.size() > 1) throw InputError("record {} has {} labels; several need a table", key, labels.size());
+    members.push_back({std::string(key), labels.empty() ? "" : std::to_string(labels[0]),
+                       offset + (image.data() - bytes.data()), std::ssize(image)});
+  });
+  std::ranges::stable_sort(members, {}, [](const Member& member) { return member.name.size(); });  // 9 before 10.
+  return members;
+}
+
+/// The label of `cat/1.jpg` is the contents of `cat/1.cls`, as in WebDataset; or else its folder.
+std::vector<Member> index_tar(const File& shard) {
+  const std::vector<File> files = list_files(shard.holder);
+  if (!files.empty() && files[0].holder != shard.holder) throw InputError("a shard may not be compressed");
+  std::vector<Member> members;
+  for (const File& file : files) {
+    if (!has_image_extension(file.name)) continue;
+    const std::string wanted = fs::path(file.name).replace_extension(".cls").string();
+    const auto beside = std::ranges::lower_bound(files, wanted, {}, &File::name);
+    std::string label = fs::path(file.name).parent_path().filename().string();
+    if (beside != files.end() && beside->name == wanted)
+      label = fmt::format("{}", fmt::join(split_words(beside->read(), " \t\r\n"), " "));
+    members.push_back({file.name, label, file.offset, file.size});
+  }
+  return members;
+}
+
+/// That of the last word of the path which names one: `val/0.tar`, `train-00001-of-01024`, `imagenet_val_lmdb`.
+Split split_of_shard(const std::string& name) {
+  Split split = Split::kTrain;
+  for (const std::string& word : split_words(name, "/_-. 0123456789")) split = split_named(word).value_or(split);
+  return split;
+}
+
+std::vector<Entry> read_shards(const Root& root, const std::function<bool(const File&)>& is_shard, Indexer index) {
+  std::vector<File> shards;
+  std::ranges::copy_if(root.files, std::back_inserter(shards), is_shard);
+  std::vector<std::vector<Member>> indexes(shards.size());
+  parallel_each(std::ssize(shards), usable_cores(), [&](int64_t i) {
+    const fs::path path = cached("shard-1-" + to_hex(shards[i].stamp), [&](const fs::path& to) {
+      std::string bytes;
+      nlohmann::json::to_cbor(naming(shards[i].name, [&] { return index(shards[i]); }), bytes);
+      write_file(to, bytes);
+    });
+    nlohmann::json::from_cbor(read_file(path)).get_to(indexes[i]);
+  });
+  std::vector<Entry> entries;
+  for (size_t i = 0; i < shards.size(); ++i) {
+    const File& shard = shards[i];
+    const Split split = split_of_shard(shard.name);
+    for (const auto& [within, label, offset, size] : indexes[i]) {
+      const std::string name = shard.name + "/" + within;
+      if (root.labelled && label.empty()) throw InputError("{} in {} has no label", name, root.path.string());
+      const File file{name, shard.holder, shard.offset + offset, size, hash_bytes(within, shard.stamp)};
+      entries.push_back({{name, split, label}, {file}, parse_number<int64_t>(label)});
+    }
+  }
+  return entries;
+}
+
+std::string lowercase_filename(const File& file) { return lowercase(fs::path(file.name).filename().string()); }
+
+}  // namespace
+
+std::vector<Entry> read_tar_shards(const Root& root) {
+  const auto is_tar = [](const File& file) { return file.offset == 0 && lowercase(file.name).ends_with(".tar"); };
+  const auto is_label = [](const File& file) { return file.name.ends_with(".cls"); };
+  if (!fs::is_directory(root.path) && std::ranges::any_of(root.files, is_label))
+    return read_shards({root.path, {File::on_disk(root.path, root.path.filename())}, root.labelled, root.options},
+                       is_tar, index_tar);
+  // An archive that lies beside its own unpacked images is no shard.
+  const bool unpacked =
+      std::ranges::any_of(root.files, [](const File& file) { return has_image_extension(file.name); });
+  return unpacked && root.options.format != "tar" ? std::vector<Entry>{} : read_shards(root, is_tar, index_tar);
+}
+
+std::vector<Entry> read_lmdb_shards(const Root& root) {
+  const auto is_database = [](const File& file) {
+    const std::string name = lowercase_filename(file);
+    return name != "lock.mdb" && (name.ends_with(".mdb") || name.ends_with(".lmdb"));
+  };
+  return read_shards(root, is_database, index_records<read_lmdb, caffe2_example>);
+}
+
+std::vector<Entry> read_tfrecord_shards(const Root& root) {
+  const auto has_records = [](const File& file) {
+    const std::string name = lowercase_filename(file);
+    const bool numbered = name.find("-of-") != std::string::npos && std::isdigit(name.back()) != 0;
+    return numbered || name.ends_with(".tfrec") || name.ends_with(".tfrecord") || name.ends_with(".tfrecords");
+  };
+  return read_shards(root, has_records, index_records<read_tfrecords, tensorflow_example>);
+}
+
+}  // namespace lockstep::classification

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "train/task.h"
+
+namespace lockstep {
+
+/// Builds a lockstep config from a foreign one, and knows which of that one's dotted keys have been dealt with.
+/// A `pointer` is a place in the new config, such as "/optimizer/lr". Whatever is null or absent is left out.
+class Converter {
+ public:
+  Converter(const Value& foreign, int64_t gpus);
+
+  [[nodiscard]] int64_t gpus() const { return gpus_; }
+
+  /// The value of a key, typed by its looks.
+  Json take(const std::string& key);
+
+  /// These refuse a value of another type.
+  double number(const std::string& key, double fallback);
+  int64_t whole_number(const std::string& key, int64_t fallback);
+  bool flag(const std::string& key, bool fallback = false);
+
+  std::string text(const std::string& key, const std::string& fallback = {});
+
+  /// The keys that are left under `prefix`.
+  [[nodiscard]] std::vector<std::string> keys_under(const std::string& prefix) const;
+
+  void set(const std::string& pointer, const Json& value);
+  void move(const std::string& key, const std::string& pointer) { set(pointer, take(key)); }
+
+  /// A count, as a span of this unit.
+  void move_span(const std::string& key, const std::string& pointer, const char* unit = "steps");
+
+  /// The samples of one pass on one GPU, of which a step has `accumulation`.
+  void move_batch(const std::string& key, int64_t accumulation = 1);
+
+  void move_mixed_precision(const std::string& key);
+
+  void note(const std::string& key, const std::string& text) { result_.notes[key] = text; }
+
+  /// Notes that the key, or each one under it, has no effect.
+  void drop(const std::string& key, const std::string& why);
+
+  Conversion finish();
+
+ private:
+  void flatten(const std::string& prefix, const Value& value);
+
+  int64_t gpus_;
+  std::map<std::string, Value> left_;
+  Conversion result_;
+};
+
+/// A string as it is, and anything else as JSON.
+std::string text_of(const Json& value);
+
+}  // namespace lockstep
