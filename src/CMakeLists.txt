@@ -29,7 +29,8 @@ endif()
 target_link_libraries(kernels PUBLIC kernel_code)
 
 add_layer(distributed
-  SOURCES distributed/gradient_sum.cpp distributed/group.cpp distributed/launcher.cpp ${nccl} USES device)
+  SOURCES distributed/gradient_sum.cpp distributed/group.cpp distributed/launcher.cpp distributed/placement.cpp
+  distributed/rendezvous.cpp distributed/slurm.cpp distributed/socket.cpp distributed/watchdog.cpp ${nccl} USES device)
 add_layer(data USES formats kernels)
 add_layer(optim USES core)
 add_layer(models USES kernels)

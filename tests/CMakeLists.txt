@@ -16,7 +16,7 @@ foreach(task classification detection graph nuclei)
   build_as_one_unit(${task}_tests)
 endforeach()
 
-file(GLOB sources CONFIGURE_DEPENDS core/*.cpp formats/*.cpp data/*.cpp train/*.cpp support/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS core/*.cpp distributed/*.cpp formats/*.cpp data/*.cpp train/*.cpp support/*.cpp)
 add_executable(unit_tests ${sources})
 target_link_libraries(unit_tests PUBLIC kernel_tests classification_tests detection_tests graph_tests nuclei_tests)
 build_as_one_unit(unit_tests)
@@ -34,6 +34,12 @@ build_as_one_unit(assign_file)
 add_executable(first_batches data/tools/first_batches.cpp)
 target_link_libraries(first_batches PUBLIC tasks)
 build_as_one_unit(first_batches)
+
+# scripts/fuzz links this one, with Clang. Here it is only kept compiling.
+add_library(fuzz_entry OBJECT fuzz/fuzz.cpp)
+target_include_directories(fuzz_entry PUBLIC .)
+target_link_libraries(fuzz_entry PUBLIC formats)
+build_as_one_unit(fuzz_entry)
 
 # A build with CUDA links none of the stand-ins, so this keeps them compiling.
 add_library(stand_ins OBJECT ../src/device/no_cuda.cpp ../src/distributed/no_nccl.cpp ../src/kernels/no_kernels.cpp)

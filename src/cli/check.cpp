@@ -10,7 +10,8 @@ void add_check(CLI::App& app, Invocation& invocation) {
   CLI::App* command =
       invocation.add_command(app, "check", "Read the config and all data, and train nothing", false,
                              [request, timed, &invocation](Context context) {
-                               context.placement.ranks = context.placement.local_ranks = invocation.ranks.value_or(1);
+                               context.placement.ranks = context.placement.local_ranks =
+                                   context.placement.core_sharers = invocation.ranks.value_or(1);
                                const Json found = check_run(context, *request, *timed);
                                invocation.report(context, found, [&] {
                                  say("ready to train, with {}", counted(std::ssize(found.at("warnings")), "warning"));

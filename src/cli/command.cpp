@@ -11,6 +11,9 @@ CLI::App* Invocation::add_command(CLI::App& app, const char* name, const char* a
   if (with_ranks) {
     command->add_option("--ranks", ranks, "Processes to start; by default one for each visible GPU, else 1")
         ->check(CLI::Range(1, kMostLocalRanks));
+    command->add_option("--timeout", timeout, "Seconds that a rank may be silent before the job ends")
+        ->capture_default_str()
+        ->check(CLI::Range(1.0, 1e5));
   }
   command->add_option("--device", device, "Where to compute")->check(CLI::IsMember({"auto", "cpu", "cuda"}));
   command->add_flag("--json", json, "Print the result as one JSON object");

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/error.h"
+#include "distributed/watchdog.h"
 #include "train/commands.h"
 
 namespace lockstep::cli {
@@ -16,6 +17,8 @@ namespace lockstep::cli {
 /// The flags that several commands have, and the action of the one that was chosen.
 struct Invocation {
   std::optional<int64_t> ranks;
+  int64_t restarts = 0;
+  double timeout = watchdog::kUsualTimeout;
   bool takes_ranks = false;
   std::string device = "auto";
   bool json = false;

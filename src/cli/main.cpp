@@ -20,6 +20,10 @@
 namespace lockstep::cli {
 namespace {
 
+constexpr const char* kNoMemory =
+    "the machine is out of memory; lower train.micro_batch_size, eval.batch_size or data.workers, or for images set "
+    "data.resident=false";
+
 void set_up_process() {
   exit_on_stop_signals();
   std::signal(SIGXFSZ, SIG_IGN);        // A file size limit then fails the write, which is reported.
@@ -27,6 +31,32 @@ void set_up_process() {
   // Keep freed activations in the process: taking them back from the kernel costs page faults in every step.
   ::mallopt(M_MMAP_MAX, 0);
   ::mallopt(M_TRIM_THRESHOLD, INT_MAX);
+}
+
+void report(const Invocation& invocation, const Ending& ending) {
+  if (ending.error.empty() || tell_launcher(ending)) return;
+  tell_torchrun(ending);
+  if (ending.is_echo) return;
+  console::print_error(ending.error);
+  if (invocation.json)
+    std::cout << to_text({{"error", ending.error}, {"exit_code", ending.code}}) << '\n' << std::flush;
+}
+
+/// The ranks that this process must start, if it is not one itself.
+std::optional<Launch> launch_needed(const Invocation& invocation, const Context& context) {
+  if (!invocation.takes_ranks || has_launcher()) return std::nullopt;
+  if (const Placement& place = context.placement; place.launched) {
+    if (invocation.ranks.value_or(place.ranks) != place.ranks)
+      throw InputError("--ranks differs from the {} that the launcher started; leave it out", place.ranks);
+    if (invocation.restarts > 0)
+      throw InputError("--restarts is for --ranks; under a launcher, use that one's own option");
+    return std::nullopt;
+  }
+  const auto pod = Pod::from_environment();
+  const int64_t usual = Device::means_cuda(context.device) ? std::max<int64_t>(1, cuda::count()) : 1;
+  const int64_t ranks = invocation.ranks.value_or(pod ? pod->ranks.value_or(usual) : usual);
+  return ranks > 1 || pod || invocation.restarts > 0 ? std::optional(Launch{ranks, invocation.restarts, pod})
+                                                     : std::nullopt;
 }
 
 Ending dispatch(Invocation& invocation, const std::vector<std::string>& arguments) {
@@ -47,15 +77,11 @@ Ending dispatch(Invocation& invocation, const std::vector<std::string>& argument
   }
   if (!invocation.action) throw InputError("name a command\n\n{}", app.help());
 
-  const Context context{all_tasks(), invocation.takes_ranks ? Placement::from_environment() : Placement{},
-                        invocation.device};
-  if (context.placement.launched && invocation.ranks.value_or(context.placement.ranks) != context.placement.ranks) {
-    throw InputError("--ranks differs from WORLD_SIZE, which the launcher set; leave it out");
-  }
-  if (invocation.takes_ranks && !context.placement.launched) {
-    const int64_t ranks = invocation.ranks.value_or(Device::means_cuda(context.device) ? cuda::count() : 1);
-    if (ranks > 1) return launch_ranks(ranks, arguments);
-  }
+  watchdog::set_timeout(invocation.timeout);
+  Context context{all_tasks(), invocation.takes_ranks ? Placement::from_environment() : Placement{}, invocation.device};
+  if (const auto launch = launch_needed(invocation, context)) return launch_ranks(*launch, arguments);
+  // A launcher may show each rank only its own GPU.
+  context.gpu = cuda::count() == 1 && !has_launcher() ? 0 : context.placement.local_rank;
   if (context.placement.rank != 0) console::mute();
   return {invocation.action(context)};
 }
@@ -74,7 +100,10 @@ Ending run(Invocation& invocation, const std::vector<std::string>& arguments) {
             "the GPU is out of memory; lower train.micro_batch_size or eval.batch_size, or set train.capture=false or, "
             "for images, data.resident=false"};
   } catch (const c10::Error& error) {
-    return {kCrashed, error.what_without_backtrace()};
+    const std::string message = error.what_without_backtrace();
+    return {kCrashed, message.find("can't allocate memory") == std::string::npos ? message : kNoMemory};
+  } catch (const std::bad_alloc&) {
+    return {kCrashed, kNoMemory};
   } catch (const std::exception& error) {
     return {kCrashed, error.what()};
   }
@@ -87,9 +116,8 @@ int main(int count, char** arguments) {  // NOLINT(bugprone-exception-escape): o
   using namespace lockstep;
   cli::set_up_process();
   cli::Invocation invocation;
+  watchdog::arm([&invocation](const Ending& ending) { cli::report(invocation, ending); });
   const Ending ending = cli::run(invocation, {arguments, arguments + count});
-  if (ending.error.empty() || tell_launcher(ending)) return ending.code;
-  console::print_error(ending.error);
-  if (invocation.json) std::cout << to_text({{"error", ending.error}, {"exit_code", ending.code}}) << '\n';
+  watchdog::leave(ending);
   return ending.code;
 }

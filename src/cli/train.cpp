@@ -9,7 +9,8 @@ void tell_summary(const Json& summary) {
   const std::string folder = summary.at("run");
   const int64_t step = summary.at("step");
   if (summary.at("status") == "stopped") {
-    say("stopped at step {} and saved in {}; the same command continues", step, folder);
+    say("stopped at step {} ({}) and saved in {}; the same command continues", step,
+        summary.at("stopped_by").get<std::string>(), folder);
     return;
   }
   say("done    {} in {}{}", counted(step, "step"), format_seconds(summary.at("seconds")),
@@ -26,17 +27,24 @@ void tell_summary(const Json& summary) {
 
 void add_train(CLI::App& app, Invocation& invocation) {
   const auto request = std::make_shared<TrainRequest>();
-  CLI::App* command = invocation.add_command(app, "train", "Train a model, or resume its run", true,
-                                             [request, &invocation](const Context& context) {
-                                               const Json summary = train_run(context, *request);
-                                               invocation.report(context, summary, [&] { tell_summary(summary); });
-                                               return summary.at("status") == "stopped" ? kStopped : kDone;
-                                             });
+  CLI::App* command = invocation.add_command(
+      app, "train", "Train a model, or resume its run", true, [request, &invocation](const Context& context) {
+        if (request->overwrite && std::getenv("PET_NNODES") != nullptr)
+          throw InputError(
+              "under Kubeflow a pod that restarts would erase the run again; use a new --out in place of --overwrite");
+        const Json summary = train_run(context, *request);
+        invocation.report(context, summary, [&] { tell_summary(summary); });
+        return summary.at("status") == "stopped" ? kStopped : kDone;
+      });
   add_config_arguments(*command, *request);
   command->add_option("--out", request->out, "The run folder; runs/<config name> by default")->type_name("RUN");
   command->add_option("--from", request->from, "Continue this checkpoint in a new folder, with changed settings")
       ->type_name("CHECKPOINT");
   command->add_flag("--overwrite", request->overwrite, "Replace the run that is in the folder");
+  command->add_option("--restarts", invocation.restarts, "Resume this often after a crash")
+      ->check(CLI::NonNegativeNumber);
+  command->add_flag("--requeue", request->requeue,
+                    "Under Slurm, queue the job again after SIGUSR1 or at its time limit");
 }
 
 }  // namespace lockstep::cli

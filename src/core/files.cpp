@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <system_error>
 
+#include "core/console.h"
 #include "core/error.h"
 
 namespace lockstep {
@@ -72,6 +73,10 @@ void OpenFile::sync() const { check(::fsync(descriptor_) == 0); }
 
 bool OpenFile::try_lock() const {
   const bool locked = ::flock(descriptor_, LOCK_EX | LOCK_NB) == 0;
+  if (!locked && (errno == ENOSYS || errno == ENOLCK)) {
+    warn("cannot lock {}, since its file system has no locks; take care that only one job uses it", path_.string());
+    return true;
+  }
   check(locked || errno == EWOULDBLOCK);
   return locked;
 }
@@ -108,7 +113,7 @@ void publish(const fs::path& path, const std::function<void(const fs::path&)>& w
 }
 
 void publish_file(const fs::path& path, std::string_view bytes) {
-  publish(path, [&](const fs::path& partial) { OpenFile(partial, OpenFile::Mode::kReplace).write(bytes); });
+  publish(path, [&](const fs::path& partial) { write_file(partial, bytes); });
 }
 
 void link_file(const fs::path& from, const fs::path& to) {

@@ -3,18 +3,23 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cmath>
 #include <csignal>
+#include <cstring>
 
 #include "core/error.h"
+#include "core/stopwatch.h"
 
 namespace lockstep {
 namespace {
 
-std::atomic<bool> asked_to_stop = false;
+const Stopwatch kSinceStart;
+std::atomic<double> time_limit = INFINITY;
+std::atomic<int> first_signal = 0;
 std::atomic<bool> interrupted = false;
 
 void on_stop_signal(int signal) {
-  asked_to_stop = true;
+  if (first_signal == 0) first_signal = signal;
   if (signal == SIGINT && interrupted.exchange(true)) ::_exit(kStopped);
 }
 
@@ -23,6 +28,9 @@ void handle_stop_signals(void (*handler)(int)) {
   action.sa_handler = handler;
   action.sa_flags = SA_RESTART;
   for (const int signal : {SIGINT, SIGTERM, SIGUSR1}) ::sigaction(signal, &action, nullptr);
+  struct sigaction before{};
+  ::sigaction(SIGHUP, nullptr, &before);
+  if (before.sa_handler != SIG_IGN) ::sigaction(SIGHUP, &action, nullptr);  // Unless this is under nohup.
 }
 
 }  // namespace
@@ -31,8 +39,20 @@ void exit_on_stop_signals() {
   handle_stop_signals([](int) { ::_exit(kStopped); });
 }
 
-void catch_stop_signals() { handle_stop_signals(on_stop_signal); }
+void catch_stop_signals() {
+  handle_stop_signals(on_stop_signal);
+  std::signal(SIGPIPE, SIG_IGN);  // Ctrl-C also ends a `tee` that takes the messages.
+}
 
-bool stop_requested() { return asked_to_stop; }
+void stop_after(double seconds) { time_limit = std::min(time_limit.load(), seconds); }
+
+bool stop_requested() { return first_signal != 0 || kSinceStart.seconds() >= time_limit; }
+
+int stop_signal() { return first_signal; }
+
+std::string stop_cause() {
+  if (first_signal != 0) return std::string("SIG") + ::sigabbrev_np(first_signal);
+  return stop_requested() ? kTimeLimit : "";
+}
 
 }  // namespace lockstep

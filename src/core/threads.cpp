@@ -1,6 +1,7 @@
 #include "core/threads.h"
 
 #include <sched.h>
+#include <sys/utsname.h>
 
 #include <algorithm>
 #include <atomic>
@@ -13,6 +14,14 @@ int64_t usable_cores() {
   cpu_set_t cores{};
   ::sched_getaffinity(0, sizeof cores, &cores);
   return std::max(1, CPU_COUNT(&cores));
+}
+
+std::string describe_cores() {
+  cpu_set_t cores{};
+  ::sched_getaffinity(0, sizeof cores, &cores);
+  utsname machine{};
+  ::uname(&machine);
+  return machine.nodename + std::string(reinterpret_cast<const char*>(&cores), sizeof cores);
 }
 
 void parallel_each(int64_t count, int64_t threads, const std::function<void(int64_t)>& work) {

@@ -2,40 +2,26 @@
 
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/ProcessGroupGloo.hpp>
-#include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
 #include <algorithm>
+#include <cstring>
 
 #include "core/error.h"
 #include "core/text.h"
-#include "distributed/launcher.h"
+#include "core/threads.h"
 #include "distributed/nccl.h"
+#include "distributed/rendezvous.h"
 
 namespace lockstep {
 namespace {
 
-constexpr std::chrono::minutes kCollectiveTimeout{30};
+constexpr std::chrono::minutes kStepWait{30};
+constexpr std::chrono::days kLongestWait{7};
 
-std::string variable(const char* name, const char* fallback = nullptr) {
-  const char* value = std::getenv(name);
-  if (value == nullptr && fallback == nullptr) throw InputError("RANK and WORLD_SIZE are set, but {} is not", name);
-  return value == nullptr ? fallback : value;
-}
-
-int number_variable(const char* name, const char* fallback = nullptr) {
-  const std::string text = variable(name, fallback);
-  const auto number = parse_number<int>(text);
-  if (!number || *number < 0) throw InputError("the variable {} should be a whole number, but is '{}'", name, text);
-  return *number;
-}
-
-c10::intrusive_ptr<c10d::Store> connect_to_store(const Placement& placement) {
-  c10d::TCPStoreOptions options;
-  options.port = number_variable("MASTER_PORT");
-  options.isServer = placement.rank == 0 && variable("TORCHELASTIC_USE_AGENT_STORE", "") != "True";
-  options.timeout = kCollectiveTimeout;
-  if (std::getenv(kStoreSocketVariable) != nullptr) options.masterListenFd = number_variable(kStoreSocketVariable);
-  return c10::make_intrusive<c10d::TCPStore>(variable("MASTER_ADDR"), options);
+auto gloo_device(const Placement& placement, const std::string& address) {
+  if (const char* interface = std::getenv("GLOO_SOCKET_IFNAME"); interface != nullptr && !placement.on_one_machine())
+    return c10d::ProcessGroupGloo::createDeviceForInterface(std::string(interface, std::strcspn(interface, ",")));
+  return c10d::ProcessGroupGloo::createDeviceForHostname(address);
 }
 
 /// On CUDA, waiting only orders this thread's stream after the collective.
@@ -50,14 +36,6 @@ void run_collective(const Start& start) {
 
 }  // namespace
 
-Placement Placement::from_environment() {
-  if (std::getenv("RANK") == nullptr || std::getenv("WORLD_SIZE") == nullptr) return {};
-  const Placement placement{number_variable("RANK"), number_variable("WORLD_SIZE"), number_variable("LOCAL_RANK", "0"),
-                            std::max(1, number_variable("LOCAL_WORLD_SIZE", "1")), true};
-  if (placement.rank >= placement.ranks) throw InputError("RANK must be below WORLD_SIZE");
-  return placement;
-}
-
 struct Group::Backends {
   c10::intrusive_ptr<c10d::Backend> gloo, nccl;
 
@@ -66,16 +44,17 @@ struct Group::Backends {
 
 Group::Group(const Placement& placement, at::Device device) : placement_(placement) {
   if (!placement.launched) return;
-  const auto store = connect_to_store(placement);
-  const auto section = [&](const char* name) { return c10::make_intrusive<c10d::PrefixStore>(name, store); };
+  const Rendezvous met = meet(placement);
+  const auto section = [&](const char* name) { return c10::make_intrusive<c10d::PrefixStore>(name, met.store); };
   const int rank = static_cast<int>(placement.rank), ranks = static_cast<int>(placement.ranks);
-  const auto options = c10d::ProcessGroupGloo::Options::create(kCollectiveTimeout);
-  options->devices = {placement.local_ranks == placement.ranks
-                          ? c10d::ProcessGroupGloo::createDeviceForHostname(kLoopback)
-                          : c10d::ProcessGroupGloo::createDefaultDevice()};
+  const auto options = c10d::ProcessGroupGloo::Options::create(kLongestWait);
+  options->devices = {gloo_device(placement, met.address)};
   backends_ = std::make_unique<Backends>();
   backends_->gloo = c10::make_intrusive<c10d::ProcessGroupGloo>(section("gloo"), rank, ranks, options);
-  if (device.is_cuda()) backends_->nccl = make_nccl(section("nccl"), rank, ranks, kCollectiveTimeout);
+  if (placement.on_one_machine()) ::setenv("NCCL_SOCKET_IFNAME", "lo", 0);
+  if (device.is_cuda()) backends_->nccl = make_nccl(section("nccl"), rank, ranks, kStepWait);
+  const std::string cores = describe_cores();
+  placement_.core_sharers = std::ranges::count(gather_bytes(cores), cores);
 }
 
 Group::~Group() {
@@ -90,12 +69,12 @@ Group::~Group() {
 void Group::all_reduce(const Tensor& tensor) {
   if (alone()) return;
   std::vector tensors{tensor};
-  run_collective([&] { return backends_->of(tensor).allreduce(tensors); });
+  run_collective([&] { return backends_->of(tensor).allreduce(tensors, {.timeout = kStepWait}); });
 }
 
 void Group::all_to_all(Tensor received, Tensor sent) {
   std::vector<int64_t> even;
-  run_collective([&] { return backends_->of(sent).alltoall_base(received, sent, even, even); });
+  run_collective([&] { return backends_->of(sent).alltoall_base(received, sent, even, even, {.timeout = kStepWait}); });
 }
 
 void Group::all_gather(Tensor whole, Tensor part) {

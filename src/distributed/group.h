@@ -6,16 +6,9 @@
 #include <vector>
 
 #include "core/tensor_map.h"
+#include "distributed/placement.h"
 
 namespace lockstep {
-
-/// This process's place in its job.
-struct Placement {
-  int64_t rank = 0, ranks = 1, local_rank = 0, local_ranks = 1;
-  bool launched = false;  ///< By `--ranks`, or by anything else that sets RANK and WORLD_SIZE.
-
-  static Placement from_environment();
-};
 
 /// Collectives over Gloo for host data and NCCL for CUDA tensors. Every rank must make the same calls in the same
 /// order.
@@ -26,6 +19,7 @@ class Group {
   Group& operator=(const Group&) = delete;
   ~Group();
 
+  [[nodiscard]] const Placement& placement() const { return placement_; }
   [[nodiscard]] int64_t rank() const { return placement_.rank; }
   [[nodiscard]] int64_t size() const { return placement_.ranks; }
   [[nodiscard]] bool is_first() const { return rank() == 0; }
@@ -42,8 +36,12 @@ class Group {
   /// `whole` becomes every rank's `part`, end to end. Not for a group that is alone.
   void all_gather(Tensor whole, Tensor part);
 
-  /// Every rank's bytes, by rank.
+  /// Every rank's bytes, by rank. It waits for as long as the others are alive, since one may be indexing a set or
+  /// working through a slide. The collectives of a step give up after half an hour.
   std::vector<std::string> gather_bytes(const std::string& bytes);
+
+  /// Whether any rank passes true.
+  bool any(bool mine) { return std::ranges::count(gather_bytes(mine ? "y" : ""), "y") > 0; }
 
   void barrier() { gather_bytes(""); }
 

@@ -1,23 +1,25 @@
 #include "distributed/launcher.h"
 
-#include <arpa/inet.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstring>
+#include <fstream>
 #include <list>
 #include <optional>
 #include <system_error>
 #include <thread>
 
+#include "core/console.h"
 #include "core/error.h"
 #include "core/files.h"
+#include "core/json.h"
 #include "core/signals.h"
 #include "core/stopwatch.h"
+#include "distributed/socket.h"
 
 namespace lockstep {
 namespace {
@@ -39,11 +41,12 @@ void export_variable(const char* name, const auto& value) { ::setenv(name, fmt::
 /// A rank's process, killed on destruction if it still runs.
 class RankProcess {
  public:
-  RankProcess(int64_t rank, std::vector<std::string> arguments)
+  RankProcess(int64_t rank, int64_t local_rank, std::vector<std::string> arguments)
       : rank_(rank),
-        error_file_(fmt::format("/proc/self/fd/{}", checked(::memfd_create("error", 0), "cannot start a rank"))) {
+        descriptor_(checked(::memfd_create("error", 0), "cannot start a rank")),
+        error_file_(fmt::format("/proc/self/fd/{}", descriptor_)) {
     export_variable("RANK", rank);
-    export_variable("LOCAL_RANK", rank);
+    export_variable("LOCAL_RANK", local_rank);
     export_variable(kErrorFileVariable, error_file_);
     std::vector<char*> pointers(arguments.size() + 1);
     std::ranges::transform(arguments, pointers.begin(), [](std::string& argument) { return argument.data(); });
@@ -60,6 +63,7 @@ class RankProcess {
   ~RankProcess() {
     signal(SIGKILL);
     if (pid_ != 0) ::waitpid(pid_, nullptr, 0);
+    ::close(descriptor_);
   }
 
   void signal(int number) const {
@@ -73,20 +77,26 @@ class RankProcess {
     pid_ = 0;
     if (WIFSIGNALED(status)) {
       const int number = WTERMSIG(status);
-      if (number == SIGINT || number == SIGTERM) return Ending{kStopped};  // Too early for it to have a handler.
-      return Ending{kCrashed, fmt::format("rank {} was ended by signal {} ({}){}", rank_, number, ::strsignal(number),
-                                          number == SIGKILL ? "; the machine may have run out of memory" : "")};
+      if (number == SIGINT || number == SIGTERM || number == SIGUSR1)
+        return Ending{kStopped};  // Too early for it to have a handler.
+      return Ending{kCrashed,
+                    fmt::format("rank {} was ended by signal {} ({}){}", rank_, number, ::strsignal(number),
+                                number == SIGKILL ? "; if the machine ran out of memory, lower train.micro_batch_size "
+                                                    "or eval.batch_size, or set data.resident=false"
+                                                  : "")};
     }
     const int code = WEXITSTATUS(status);
     const std::string note = read_file(error_file_);
     if (code == kDone || code == kStopped) return Ending{code};
     if (note.empty()) return Ending{kCrashed, fmt::format("rank {} exited with status {}", rank_, code)};
-    const std::string who = code == kCrashed ? fmt::format("rank {}: ", rank_) : "";
+    const std::string who =
+        code == kCrashed && !note.substr(1).starts_with("rank ") ? fmt::format("rank {}: ", rank_) : "";
     return Ending{code, who + note.substr(1), note[0] == kConsequenceLetter};
   }
 
  private:
   int64_t rank_;
+  int descriptor_;
   std::string error_file_;
   pid_t pid_ = 0;
 };
@@ -109,7 +119,8 @@ Ending watch(std::list<RankProcess>& running) {
   while (!running.empty() && (!grace || grace->seconds() < kGraceSeconds)) {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
     if (stop_requested() && !std::exchange(told_to_stop, true)) {
-      for (const RankProcess& process : running) process.signal(SIGTERM);
+      // A terminal sends Ctrl-C to the ranks too, and a second would end them at once.
+      for (const RankProcess& process : running) process.signal(stop_signal() == SIGINT ? SIGTERM : stop_signal());
     }
     for (const Ending& ending : reap(running)) {
       if (ending.code != kStopped && !ending.is_consequence) return ending;
@@ -120,34 +131,53 @@ Ending watch(std::list<RankProcess>& running) {
   return job;
 }
 
+Ending launch_once(const Launch& launch, const std::vector<std::string>& arguments) {
+  const Pod pod = launch.pod.value_or(Pod{0, 1});
+  const int listener = pod.pods == 1 ? bind_store_socket() : -1;
+  if (pod.pods > 1) {
+    export_variable("MASTER_ADDR", pod.first_host);
+    export_variable("MASTER_PORT", pod.port);
+  }
+  export_variable("WORLD_SIZE", pod.pods * launch.ranks);
+  export_variable("LOCAL_WORLD_SIZE", launch.ranks);
+  std::list<RankProcess> running;
+  for (int64_t rank = 0; rank < launch.ranks; ++rank)
+    running.emplace_back(pod.number * launch.ranks + rank, rank, arguments);
+  ::unsetenv(kErrorFileVariable);  // This process prints its own.
+  if (listener >= 0) ::close(listener);
+  return watch(running);
+}
+
 }  // namespace
 
 int bind_store_socket() {
-  const int listener = checked(::socket(AF_INET, SOCK_STREAM, 0), "cannot open a socket");
-  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-  socklen_t length = sizeof address;
-  checked(::bind(listener, reinterpret_cast<sockaddr*>(&address), length), "cannot bind a loopback port");
-  checked(::listen(listener, SOMAXCONN), "cannot listen on loopback");
-  checked(::getsockname(listener, reinterpret_cast<sockaddr*>(&address), &length), "cannot read the port");
-  export_variable("MASTER_ADDR", kLoopback);
-  export_variable("MASTER_PORT", ntohs(address.sin_port));
-  export_variable(kStoreSocketVariable, listener);
-  ::setenv("NCCL_SOCKET_IFNAME", "lo", 0);
-  return listener;
+  Socket listener = Socket::listen(/*on_loopback=*/true, 0);
+  export_variable("MASTER_PORT", listener.port());
+  export_variable(kStoreSocketVariable, listener.descriptor());
+  return listener.release();
 }
 
-Ending launch_ranks(int64_t ranks, const std::vector<std::string>& arguments) {
+Ending launch_ranks(const Launch& launch, const std::vector<std::string>& arguments) {
   catch_stop_signals();
-  const int listener = bind_store_socket();
-  export_variable("WORLD_SIZE", ranks);
-  export_variable("LOCAL_WORLD_SIZE", ranks);
   ::setenv("TORCH_CPP_LOG_LEVEL", "ERROR", 0);  // c10d's warnings about a lost peer would bury the cause.
-  std::list<RankProcess> running;
-  for (int64_t rank = 0; rank < ranks; ++rank) running.emplace_back(rank, arguments);
-  ::unsetenv(kErrorFileVariable);  // This process prints its own.
-  ::close(listener);
-  return watch(running);
+  export_variable(kLaunchVariable, fresh_token());
+  for (int64_t restart = 1;; ++restart) {
+    Ending ending = launch_once(launch, arguments);
+    if (ending.code != kCrashed || restart > launch.restarts || stop_requested()) return ending;
+    warn("{}\nstarting again, restart {} of {}", ending.error, restart, launch.restarts);
+  }
 }
+
+void tell_torchrun(const Ending& ending) {
+  const char* path = std::getenv("TORCHELASTIC_ERROR_FILE");
+  if (path == nullptr || *path == 0) return;
+  // torchrun takes the earliest for the cause, by whole seconds.
+  const std::string time = std::to_string(std::time(nullptr) + (ending.is_consequence ? 2 : 0));
+  const Json details = {{"py_callstack", ending.error}, {"timestamp", time}};
+  std::ofstream(path) << to_text({{"message", {{"message", ending.error}, {"extraInfo", details}}}});
+}
+
+bool has_launcher() { return std::getenv(kErrorFileVariable) != nullptr; }
 
 bool tell_launcher(const Ending& ending) {
   const char* path = std::getenv(kErrorFileVariable);

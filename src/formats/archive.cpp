@@ -18,10 +18,13 @@ namespace {
 
 constexpr size_t kArchiveBlock = 1 << 16;
 
+/// How much an archive of this size may unpack to.
+uint64_t room_for(uint64_t packed_bytes) { return (uint64_t{1} << 30) + 100 * packed_bytes; }
+
 /// Walks over the regular files of an archive.
 class ArchiveReader {
  public:
-  explicit ArchiveReader(const fs::path& path) : name_(path.string()) {
+  explicit ArchiveReader(const fs::path& path) : name_(path.string()), room_(room_for(fs::file_size(path))) {
     archive_read_support_filter_all(get());
     archive_read_support_format_tar(get());
     archive_read_support_format_zip(get());
@@ -29,7 +32,8 @@ class ArchiveReader {
   }
 
   /// A zip in memory; or one compressed stream, as an archive of one file.
-  ArchiveReader(std::string name, std::string_view bytes, bool zip) : name_(std::move(name)) {
+  ArchiveReader(std::string name, std::string_view bytes, bool zip)
+      : name_(std::move(name)), room_(room_for(bytes.size())) {
     if (zip) {
       archive_read_support_format_zip_seekable(get());
     } else {
@@ -41,6 +45,8 @@ class ArchiveReader {
 
   bool next() {
     while (check(archive_read_next_header(get(), &entry_)) != ARCHIVE_EOF) {
+      constexpr uint64_t kTarHeader = 512;
+      use_room(kTarHeader + std::max<int64_t>(0, size()));  // What it claims counts, so that the refusal is quick.
       if (archive_entry_filetype(entry_) == AE_IFREG || archive_entry_hardlink(entry_) != nullptr) return true;
     }
     return false;
@@ -62,7 +68,11 @@ class ArchiveReader {
   [[nodiscard]] int64_t size() const { return archive_entry_size(entry_); }
 
   void read(const std::function<void(std::string_view)>& take) {
-    while (const size_t got = check(archive_read_data(get(), block_.data(), block_.size()))) take({block_.data(), got});
+    room_ += std::max<int64_t>(0, size());
+    while (const size_t got = check(archive_read_data(get(), block_.data(), block_.size()))) {
+      use_room(got);
+      take({block_.data(), got});
+    }
   }
 
  private:
@@ -75,6 +85,13 @@ class ArchiveReader {
     return fs::path(text).lexically_normal().relative_path().string();
   }
 
+  void use_room(uint64_t bytes) {
+    if (bytes > room_)
+      throw InputError("{} unpacks to more than 1 GiB plus 100 times its size; if that is right, unpack it first",
+                       name_);
+    room_ -= bytes;
+  }
+
   int64_t check(int64_t status) {
     const bool mild = status == ARCHIVE_WARN && archive_errno(get()) == EILSEQ;
     if (status >= 0 || mild) return status;
@@ -83,6 +100,7 @@ class ArchiveReader {
   }
 
   std::string name_;
+  uint64_t room_;
   std::unique_ptr<archive, int (*)(archive*)> archive_{archive_read_new(), archive_read_free};
   archive_entry* entry_ = nullptr;
   std::vector<char> block_ = std::vector<char>(kArchiveBlock);

@@ -14,12 +14,14 @@ struct Context {
   const TaskKinds& tasks;
   Placement placement;
   std::string device = "auto";
+  int64_t gpu = 0;  ///< Which of those that are visible.
 };
 
 struct TrainRequest {
   std::optional<fs::path> config, out, from;
   std::vector<std::string> overrides;
   bool overwrite = false;
+  bool requeue = false;  ///< Under Slurm, after SIGUSR1 or the time limit.
 };
 
 struct InferenceRequest {
@@ -39,7 +41,7 @@ struct ScoreRequest {
 };
 
 /// Starts or resumes a run, and returns its summary with the folder under "run".
-Json train_run(const Context& context, const TrainRequest& request);
+Json train_run(const Context& context, TrainRequest request);
 
 /// Does all that comes before step 1, and returns what it found. May also time the loading of some batches.
 Json check_run(const Context& context, const TrainRequest& request, std::optional<int64_t> timed_batches = {});

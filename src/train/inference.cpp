@@ -2,6 +2,7 @@
 #include "core/console.h"
 #include "core/error.h"
 #include "core/text.h"
+#include "train/agreement.h"
 #include "train/commands.h"
 #include "train/evaluation.h"
 #include "train/resume_rules.h"
@@ -99,7 +100,6 @@ TensorMap streamed_rows(const LoadedModel& model, Group& group, const InferenceR
   std::vector<Task*> ensemble{model.job.task.get()};
   for (const fs::path& path : request.ensemble) ensemble.push_back(others.emplace_back(load(path))->job.task.get());
   for (Task* member : ensemble) member->model().eval();
-  group.barrier();  // The first rank has made the folder.
   const at::NoGradGuard no_grad;
   const Autocast autocast(model.job.model.precision(), model.job.device.get().type());
   const SampleIds& ids = model.job.catalog.splits()[Split::kTest];
@@ -109,10 +109,13 @@ TensorMap streamed_rows(const LoadedModel& model, Group& group, const InferenceR
   return gather_rows(group, mine).value_or(TensorMap{});
 }
 
-Json infer(const Context& context, const InferenceRequest& request, bool labelled) {
-  const Device device(context.device, context.placement.local_rank);
+Json infer(Context context, const InferenceRequest& request, bool labelled) {
+  const Device device(context.device, context.gpu);
   Group group(context.placement, device.get());
+  context.placement = group.placement();
   LoadedModel model(request.model, context, device, request, labelled);
+  require_agreement(group, {{"the model's step", model.file.step}, {"the data", model.job.catalog.fingerprint()}});
+  require_agreement(group, shared_facts(model.config.resolved()));
   if (request.out)
     refuse_to_replace_inputs(request.inputs.empty() ? model.config.data.path : request.inputs, *request.out,
                              *model.job.task);
@@ -125,7 +128,7 @@ Json infer(const Context& context, const InferenceRequest& request, bool labelle
   const Job& job = model.job;
   const bool own_data = request.inputs.empty();
   const Split split = own_data ? choose_split(job, model.file, request.split) : Split::kTest;
-  if (std::error_code error; request.out && group.is_first() && !fs::create_directories(*request.out, error) && error) {
+  if (std::error_code error; request.out && !fs::create_directories(*request.out, error) && error) {
     throw InputError("cannot make the folder {}: {}", request.out->string(), error.message());
   }
 

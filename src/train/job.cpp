@@ -31,9 +31,9 @@ int64_t settle_machine(RunConfig& config, const Device& device, const Placement&
   }
   // The bits of a CPU pass depend on its thread count, so to be deterministic that may not depend on the ranks.
   const int64_t threads =
-      cores_each(deterministic && !train.sync_norm ? (train.batch_size + micro - 1) / micro : placement.local_ranks);
+      cores_each(deterministic && !train.sync_norm ? (train.batch_size + micro - 1) / micro : placement.core_sharers);
   device.configure(train.threads.settle(device.is_cuda() ? 1 : threads), deterministic);
-  return config.data.workers.value_or(std::min(kMostDefaultWorkers, cores_each(placement.local_ranks)));
+  return config.data.workers.value_or(std::min(kMostDefaultWorkers, cores_each(placement.core_sharers)));
 }
 
 BatchPlan plan_batches(const RunConfig& config, const Placement& placement, const Dataset& dataset) {
@@ -165,7 +165,7 @@ void Job::introduce() const {
       plan.variants() > 1 ? fmt::format(", scaled to {} image sizes in turn", plan.variants()) : "");
   if (plan.micro_batches() < placement.ranks) {
     say("note    {} will have no micro-batch to train on", counted(placement.ranks - plan.micro_batches(), "rank"));
-  } else if (const int64_t busy = *train.threads * placement.local_ranks;
+  } else if (const int64_t busy = *train.threads * placement.core_sharers;
              !device.is_cuda() && 2 * busy <= usable_cores()) {
     say("note    this uses {} of {} cores; more --ranks or train.threads would use the rest", busy, usable_cores());
   }

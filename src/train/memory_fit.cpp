@@ -25,7 +25,8 @@ Tensor trial_loss(const Job& job, int64_t variant) {
 bool pass_fits(const Job& job) try {
   const Tensor reserve = reserve_for_the_step(job);
   // A new shape first runs uncaptured, beside the memory that the graphs of the earlier shapes keep.
-  const Tensor graphs = job.config.train.capture && job.plan.variants() > 1 ? trial_loss(job, 0) : Tensor();
+  const bool several_shapes = job.plan.variants() > 1 || job.plan.smallest() < job.plan.size_of(0, 0);
+  const Tensor graphs = job.config.train.capture && several_shapes ? trial_loss(job, 0) : Tensor();
   std::vector<Tensor> parameters(job.model.trained().size());
   std::ranges::copy(job.model.trained() | std::views::values, parameters.begin());
   for (int64_t variant = 0; variant < job.plan.variants(); ++variant)
@@ -41,8 +42,7 @@ void fit_micro_batch(Job& job, Group& group) {
   const Tensor buffers = job.model.buffers().clone();
   const int64_t whole = *job.config.train.micro_batch_size;
   for (int64_t cuts = 1, size = whole; size > 1;) {
-    const std::vector<std::string> verdicts = group.gather_bytes(pass_fits(job) ? "fits" : "");
-    if (std::ranges::none_of(verdicts, &std::string::empty)) break;
+    if (!group.any(!pass_fits(job))) break;
     while ((whole + cuts - 1) / cuts >= size) ++cuts;
     size = (whole + cuts - 1) / cuts;
     job.set_micro_batch(size);

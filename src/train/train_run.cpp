@@ -1,7 +1,10 @@
 // Works out what `train` is asked for (a new run, a resumed one or a branch), and refuses before anything is written.
 #include "core/console.h"
 #include "core/error.h"
+#include "core/signals.h"
 #include "core/text.h"
+#include "distributed/slurm.h"
+#include "train/agreement.h"
 #include "train/commands.h"
 #include "train/memory_fit.h"
 #include "train/resume_rules.h"
@@ -87,6 +90,28 @@ std::string full_origin(const TrainRequest& request, const fs::path& out) {
   return from;
 }
 
+bool has_mark(const fs::path& out, const std::vector<std::string>& marks) {
+  const auto record = marks.empty() ? std::nullopt : RunRecord::read(out);
+  return record && std::ranges::find_first_of(record->launch, marks) != record->launch.end();
+}
+
+std::vector<std::string> marks_of_all(Group& group, const std::vector<std::string>& mine) {
+  std::set<std::string> all;
+  for (const std::string& marks : group.gather_bytes(fmt::format("{}", fmt::join(mine, "\n"))))
+    std::ranges::copy(split_words(marks, "\n"), std::inserter(all, all.end()));
+  return {all.begin(), all.end()};
+}
+
+void requeue_if_due(Group& group, const Json& summary, int64_t first_step) {
+  if (summary.at("stopped_by") != "SIGUSR1" && summary.at("stopped_by") != kTimeLimit) return;
+  if (summary.at("step") == first_step) {
+    warn("not requeueing, since this launch took no step; the job needs more time for one evaluation");
+  } else if (group.is_first()) {
+    slurm::requeue();
+  }
+  group.barrier();  // With `srun -K`, the first rank to leave would end the others.
+}
+
 std::optional<RunRecord> run_to_continue(const TrainRequest& request, const fs::path& out, const std::string& from) {
   auto record = RunRecord::read(out);
   if (request.overwrite) record.reset();
@@ -134,7 +159,8 @@ Json time_loader(Job& job, int64_t batches) {
 
 }  // namespace
 
-Json train_run(const Context& context, const TrainRequest& request) {
+Json train_run(const Context& context, TrainRequest request) {
+  if (request.requeue) slurm::prepare_to_requeue();
   std::optional<Checkpoint> origin;
   if (request.from) origin = read_origin(*request.from);
   const Value given = assemble_config(request, origin);
@@ -142,9 +168,15 @@ Json train_run(const Context& context, const TrainRequest& request) {
   const fs::path out = request.out.value_or(default_folder(request, asked));
   const std::string from = full_origin(request, out);
 
-  const Device device(context.device, context.placement.local_rank);
+  const Device device(context.device, context.gpu);
   Group group(context.placement, device.get());
-  RunFolder folder(out, group.is_first());
+  require_agreement(group, shared_facts(asked.resolved()));
+  const LaunchMarks marks = LaunchMarks::from_environment();
+  const bool restarted = group.any(has_mark(out, marks.to_look_for));
+  request.overwrite = request.overwrite && !restarted;
+  // A network file system keeps the lock of a machine that has crashed for a minute or two.
+  RunFolder folder(out, group.is_first(),
+                   std::chrono::seconds(restarted || std::getenv("PET_NNODES") != nullptr ? 180 : 0));
   group.barrier();  // From here to the next barrier the folder is locked, and all ranks only read it.
   const auto record = run_to_continue(request, out, from);
   Json stored = origin ? inherited_config(*origin, asked) : Json();
@@ -152,7 +184,15 @@ Json train_run(const Context& context, const TrainRequest& request) {
   RunConfig config(Scope(given, to_value(stored, "the stored config")), context.tasks);
   if (record) require_same_config(config, record->run, context.tasks, device, out);
 
-  Job job(config, device, context.placement, origin ? Start::kStored : start_of(record, out));
+  require_agreement(group,
+                    {{"the run folder", {{"holds a run", record.has_value()}, {"checkpoints", checkpoint_steps(out)}}},
+                     {"--overwrite", request.overwrite},
+                     {"--from", origin ? Json(origin->progress.step) : Json()},
+                     {"--device", device.kind()}});
+
+  Job job(config, device, group.placement(), origin ? Start::kStored : start_of(record, out));
+  require_agreement(group, {{"the data", job.catalog.fingerprint()}});
+  require_agreement(group, shared_facts(config.resolved()));
   job.check_trainable();
   const Json summary = record ? folder.summary() : Json();
   std::optional<Checkpoint> resumed;
@@ -169,6 +209,8 @@ Json train_run(const Context& context, const TrainRequest& request) {
     resumed = read_own_checkpoint(out);
     if (!resumed && !origin && !record->from.empty()) origin = read_origin(record->from);
   }
+  const int64_t first_step = resumed ? resumed->progress.step : 0;
+  require_agreement(group, {{"the newest step that can be read", first_step}});
   job.place_data();
   if (job.micro_batch_is_open && device.is_cuda() && !config.train.sync_norm) {
     fit_micro_batch(job, group);
@@ -176,7 +218,9 @@ Json train_run(const Context& context, const TrainRequest& request) {
   }
   job.introduce();
 
-  const RunRecord now{{config.resolved(), job.catalog.fingerprint(), device.kind()}, record ? record->from : from};
+  const RunRecord now{{config.resolved(), job.catalog.fingerprint(), device.kind()},
+                      record ? record->from : from,
+                      marks_of_all(group, marks.to_leave)};
   Trainer trainer(job, group, folder, now.run);
   if (resumed) {
     say("run     {}, resumed at step {}", out.string(), resumed->progress.step);
@@ -193,7 +237,9 @@ Json train_run(const Context& context, const TrainRequest& request) {
   if (job.loaded) folder.write("pretrained.json", to_text(job.loaded->to_json(), 2) + "\n");
   resumed.reset();
   origin.reset();
+
   Json result = trainer.run();
+  if (request.requeue) requeue_if_due(group, result, first_step);
   result["run"] = out.string();
   return result;
 }

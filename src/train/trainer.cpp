@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "core/signals.h"
 #include "core/version.h"
+#include "distributed/watchdog.h"
 
 namespace lockstep {
 namespace {
@@ -63,10 +64,14 @@ void Trainer::resume(const Checkpoint& checkpoint) {
 
 Json Trainer::run() {
   catch_stop_signals();
+  if (config_.train.time_limit != Span{}) stop_after(config_.train.time_limit.amount);
   running_ = {};
   Json result;
   try {
     result = summary(train() == Outcome::kFinished && close() ? "finished" : "stopped");
+    for (const std::string& cause : group_.gather_bytes(stop_cause())) {
+      if (result["status"] == "stopped" && !cause.empty()) result["stopped_by"] = cause;
+    }
   } catch (const DivergedError&) {
     folder_.collect_save(true);
     folder_.write_summary(summary("diverged"));
@@ -107,6 +112,7 @@ void Trainer::read_results(size_t leave) {
   for (; queued_.size() > leave; queued_.pop_front()) {
     const StepResult result = step_.read(queued_.front());
     agreed_ = {agreed_.stop || result.votes.stop, agreed_.save || result.votes.save};
+    watchdog::note_step(result.clock.step);
     log_->add(result);
   }
 }

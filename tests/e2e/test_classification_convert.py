@@ -65,7 +65,7 @@ horovod: {fp16_allreduce: true}
 """
 XRAY = """
 model: {type: BiT-S-R50x1}
-data: {type: merge, types: 'chexpert,nih', train_dir: {chexpert: one, nih: two}, val_dir: null, views: [PA],
+data: {type: merge, types: 'chexpert,nih', train_dir: {chexpert: one, mimic: no, nih: two}, val_dir: null, views: [PA],
   mean: [0.5, 0.5, 0.5], std: [0.5, 0.5, 0.5], augmentation: {type: chexpert, aug: cohen_chexpert_aug}}
 optim: {lr_scheduler: {type: cosine}}
 """
@@ -100,7 +100,7 @@ def test_cvnets(tmp_path):
         "model.name": "affnet_et",
         "model.activation": "swish",
         "model.threshold": 0,
-        "model.init_std": 0.03,
+        "model.linear_init_std": 0.03,
         "optimizer.decay_norms_and_biases": False,
         "checkpoint": {"every": "1 epoch", "keep_best": 3, "keep": "all"},
         "eval.metric": "accuracy",

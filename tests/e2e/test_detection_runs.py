@@ -183,3 +183,13 @@ def test_a_cost_that_is_not_finite_is_divergence(tmp_path, boxes):
 def test_the_borehole_example_trains(tmp_path, logs):
     short = {"data.path": logs[0]["data.path"], "train.duration": "1 step"}
     assert result("train", REPOSITORY / "examples/borehole.yaml", short, "--out", tmp_path)["step"] == 1
+
+
+def test_ranks_whose_images_have_no_boxes_keep_in_step(tmp_path):
+    sparse = [(name, pixels, objects * (i % 10 == 1)) for i, (name, pixels, objects) in enumerate(scenes(30))]
+    config = tiny_detr(save_coco(tmp_path / "data", train=sparse)) | {"data.split": "none", "log.every": "1 step"}
+    config["train"] = {"duration": "8 steps", "batch_size": 4, "micro_batch_size": 2}
+    both = train(tmp_path / "both", config, "--ranks", 2)
+    assert_same_run(both, train(tmp_path / "one", config))
+    assert summary(both)["skipped_steps"] == 0
+    assert {record["loss_giou"] == 0 for record in records(both, "train")} == {False, True}

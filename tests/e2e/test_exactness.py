@@ -6,13 +6,17 @@ import random
 import signal
 import time
 
+import numpy as np
 import pytest
+import torch
+from images import make_images, tiny
 from program import (
     DEADLINE,
     all_tensors,
     assert_same_run,
     checkpoint_steps,
     children_of,
+    first_batches,
     records,
     relative_error,
     run,
@@ -55,6 +59,24 @@ def test_killed_again_and_again_on_changing_ranks(tmp_path, full, unbroken):
     assert_same_run(tmp_path, unbroken)
 
 
+def test_killed_twenty_times_while_saving_every_step(tmp_path, full, unbroken):
+    pauses = random.Random(1)
+    for step in range(1, 21):
+        job = start("train", full, EVERY_STEP, "--out", tmp_path)
+        wait_for_checkpoint(job, tmp_path, step)
+        time.sleep(pauses.uniform(0, 0.005))
+        job.kill()
+        assert "damaged" not in job.communicate()[1]
+    assert_same_run(train(tmp_path, full), unbroken)
+
+
+def test_crops_differ_by_sample_and_by_epoch(tmp_path):
+    np.save(tmp_path / "images.npy", make_images(1, 40)[0].repeat(16, 0))
+    np.save(tmp_path / "labels.npy", np.arange(16) % 2)
+    config = tiny(tmp_path) | {"augment": ["random_resized_crop"], "data.split": "none", "train.batch_size": 16}
+    assert len(torch.cat([batch["images"] for batch in first_batches(config, 2)]).unique(dim=0)) == 32
+
+
 @pytest.mark.parametrize(("number", "target"), [(signal.SIGTERM, "launcher"), (signal.SIGUSR1, "rank 1")])
 def test_a_signal_saves_and_the_same_command_continues(tmp_path, full, unbroken, number, target):
     arguments = ("train", full, EVERY_STEP, {"train.run_ahead": 2}, "--out", tmp_path, "--ranks", 2)
@@ -70,7 +92,7 @@ def test_a_signal_saves_and_the_same_command_continues(tmp_path, full, unbroken,
 
 def test_a_run_made_longer_equals_one_that_long_from_the_start(tmp_path, full, unbroken):
     for steps in (0, 1, 10, 13, 29, 30):
-        train(tmp_path, full | {"train.duration": f"{steps} steps"})
+        train(tmp_path, full | {"train.duration": f"{steps} steps"}, "--ranks", 2)
     assert_same_run(tmp_path, unbroken)
 
 

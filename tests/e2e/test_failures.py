@@ -4,9 +4,10 @@ import os
 import resource
 import shutil
 import signal
-from pathlib import Path
+import time
 
 import pytest
+from launchers import LONG, finish, is_gone, start_ranks
 from program import (
     DEADLINE,
     assert_same_run,
@@ -45,13 +46,6 @@ def job(tmp_path, full):
     process.communicate(timeout=DEADLINE)
 
 
-def is_gone(pid):
-    try:
-        return ") Z " in Path(f"/proc/{pid}/stat").read_text()
-    except OSError:
-        return True
-
-
 def test_damaged_checkpoints_are_passed_over(full, folder, unbroken):
     cut, flipped = folder / "checkpoints/step-13/model.safetensors", folder / "checkpoints/step-12/state.safetensors"
     os.truncate(cut, cut.stat().st_size // 2)
@@ -88,9 +82,76 @@ def test_a_full_disk_keeps_the_last_checkpoint(full, folder, unbroken):
 def test_a_dead_rank_ends_the_job_and_is_named(job, rank):
     ranks = children_of(job)
     os.kill(ranks[rank], signal.SIGKILL)
-    assert f"rank {rank} was ended by signal 9" in job.communicate(timeout=DEADLINE)[1].splitlines()[-1]
+    assert f"rank {rank} was ended by signal 9" in job.communicate(timeout=10)[1].splitlines()[-1]
     assert job.returncode == 1
     assert all(map(is_gone, ranks))
+
+
+@pytest.mark.parametrize("victim", [0, 1])
+def test_with_no_launcher_of_ours_the_other_ranks_end_and_name_it(tmp_path, full, victim):
+    ranks = start_ranks("slurm", *[("train", full | LONG, "--out", tmp_path)] * 3)
+    wait_for_checkpoint(ranks[0], tmp_path, 10)
+    ranks[victim].kill()
+    statuses, printed = finish(ranks, 10)
+    assert sorted(statuses) == [-9, 1, 1]
+    [error] = [line for text in printed for line in text.splitlines() if line.startswith("error")]
+    assert error.startswith(f"error: rank {victim} died ")
+
+
+def test_the_cause_on_one_rank_is_all_that_is_printed(full, folder):
+    arguments = ("train", full, "checkpoint.every=1 step", "--out", folder)
+    ranks = start_ranks("slurm", arguments, arguments, arguments)
+    resource.prlimit(ranks[0].pid, resource.RLIMIT_FSIZE, (16384, 16384))
+    statuses, printed = finish(ranks)
+    errors = [line for text in printed for line in text.splitlines() if line.startswith("error")]
+    assert statuses == [1, 1, 1]
+    assert errors and all("File too large" in error for error in errors)
+
+
+@pytest.mark.parametrize("rank", [0, 1])
+def test_a_frozen_rank_ends_the_job_and_is_named_with_its_last_step(tmp_path, full, rank):
+    job = start("train", full | LONG, "--out", tmp_path, "--ranks", 2, "--timeout", 2)
+    wait_for_checkpoint(job, tmp_path, 40)
+    ranks = children_of(job)
+    os.kill(ranks[rank], signal.SIGSTOP)
+    [status], [printed] = finish([job])
+    assert status == 1 and f"error: rank {rank} has been silent for 2 seconds, after step" in printed.splitlines()[-1]
+    assert all(map(is_gone, ranks))
+
+
+def test_a_job_that_is_suspended_as_a_whole_goes_on(tmp_path, full, unbroken):
+    job = start(
+        "train",
+        full,
+        "checkpoint.every=1 step",
+        "--out",
+        tmp_path,
+        "--ranks",
+        2,
+        "--timeout",
+        2,
+        start_new_session=True,
+    )
+    wait_for_checkpoint(job, tmp_path, 2)
+    os.killpg(job.pid, signal.SIGSTOP)
+    time.sleep(3)
+    os.killpg(job.pid, signal.SIGCONT)
+    assert finish([job])[0] == [0]
+    assert_same_run(tmp_path, unbroken)
+
+
+@pytest.mark.parametrize(("restarts", "status"), [(2, 0), (1, 1)])
+def test_restarts_resume_a_crashed_job_that_often(tmp_path, full, unbroken, restarts, status):
+    job = start(
+        "train", full, "checkpoint.every=1 step", "--out", tmp_path, "--overwrite", "--ranks", 2, "--restarts", restarts
+    )
+    for rank, step in enumerate([3, 12]):
+        wait_for_checkpoint(job, tmp_path, step)
+        os.kill(children_of(job)[rank], signal.SIGKILL)
+    statuses, [printed] = finish([job])
+    assert statuses == [status] and printed.count("resumed at step") == restarts
+    if status == 0:
+        assert_same_run(tmp_path, unbroken)
 
 
 def test_no_rank_outlives_the_launcher(job):

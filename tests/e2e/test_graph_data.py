@@ -11,6 +11,7 @@ import pytest
 from chemistry import molecules, save_table, tiny
 from molecules import read_molecules, write_molecules
 from program import SHARED, needs_shared, refusal, result, run, table, train
+from safetensors.torch import load_file
 
 UNTRAINED = {"train.duration": "0 steps"}
 
@@ -262,3 +263,14 @@ def test_esol_gives_ogbs_features_and_scaffold_split(tmp_path):
     rows = [row | {"y": label} for row, label in zip(rows, labels, strict=True)]  # OGB's differ in the last bit.
     ours = fingerprint(tmp_path / "ours", save_table(tmp_path / "esol.csv", "y", rows=rows))
     assert ours[0] == fingerprint(tmp_path / "ogb", folder / "ogbg_molesol")[0]
+
+
+def test_one_value_that_overflows_has_its_steps_skipped_on_all_ranks(tmp_path, ogb):
+    graphs = read_molecules(ogb)
+    signal = np.repeat(np.where(np.arange(20) == 7, 3e38, 1.0), [len(graph.x) for graph in graphs])
+    config = tiny(save_tu(tmp_path / "tu", graphs, node_attributes=signal)) | {"data.split": "none"}
+    out = train(tmp_path / "run", config, {"train.duration": "3 epochs", "train.batch_size": 4}, "--ranks", 2)
+    skipped = table(out / "skipped.csv")
+    assert len({row["step"] for row in skipped}) == 3
+    assert len(set.intersection(*({r["sample"] for r in skipped if r["step"] == row["step"]} for row in skipped))) == 1
+    assert all(tensor.isfinite().all() for tensor in load_file(out / "last.safetensors").values())

@@ -2,6 +2,7 @@
 
 import io
 import os
+import shutil
 import tarfile
 
 import lmdb
@@ -95,6 +96,13 @@ def test_a_damaged_shard_is_named(tmp_path, save, name, change, told):
     (tmp_path / name).write_bytes(change((tmp_path / name).read_bytes()))
     message = refusal("check", config)
     assert name in message and told in message
+
+
+def test_a_lone_shard_keeps_the_splits_within_it(tmp_path):
+    saved(tmp_path / "folders", save_as_folders)
+    shutil.make_archive(tmp_path / "shards/all", "tar", tmp_path / "folders")
+    splits = result("check", tiny(tmp_path / "shards"))["splits"]
+    assert {name: split["samples"] for name, split in splits.items()} == COUNTS
 
 
 def test_a_long_listing_is_cached_until_its_folders_change(tmp_path):

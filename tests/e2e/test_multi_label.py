@@ -15,6 +15,7 @@ from program import (
     first_batches,
     records,
     refusal,
+    relative_error,
     result,
     run,
     start,
@@ -95,6 +96,21 @@ def test_the_loss_is_over_the_known_labels_of_the_whole_step(tmp_path, marked, u
     assert records(out, "train")[0]["loss"] == pytest.approx(losses[truth >= 0].mean().item(), rel=1e-10)
 
 
+def test_the_batch_may_be_cut_in_any_way(tmp_path, marked):
+    config = marked[0] | {"augment": [], "optimizer": {"lr": 0.01}, "model.frozen_norms": True}
+    runs = [
+        train(
+            tmp_path / str(size),
+            config | {"train": {"batch_size": 16, "micro_batch_size": size, "duration": "10 steps"}},
+            "--ranks",
+            ranks,
+        )
+        for size, ranks in [(16, 1), (4, 1), (8, 2)]
+    ]
+    whole, *cut = (load_file(out / "last.safetensors") for out in runs)
+    assert [relative_error(weights, whole) < 1e-5 for weights in cut] == [True, True]
+
+
 def with_table(folder, text, name="labels.csv"):
     """Images 0.png to 5.png beside this table."""
     folder.mkdir(exist_ok=True, parents=True)
@@ -152,6 +168,24 @@ def test_sets_merge_by_label_name(tmp_path):
 )
 def test_a_table_as_people_save_it(tmp_path, text):
     assert counts(with_table(tmp_path, text)) == {"a": 2, "b": 1}
+
+
+@pytest.mark.parametrize(
+    ("train_cells", "val_cells", "classes", "negatives"),
+    [
+        (["1", "", "0"], ["1", "0"], ["label"], [1]),
+        (["1", "0"], ["1", "", "0"], ["label"], [1]),
+        (["a|b", "c"], ["a", "b"], ["a", "b", "c"], [1, 1, 2]),
+        (["a", "b c"], ['"a, b c"', "a"], ["a", "b c"], [0, 1]),
+    ],
+)
+def test_the_tables_of_a_set_are_read_alike(tmp_path, train_cells, val_cells, classes, negatives):
+    for name, cells in {"train": train_cells, "valid": val_cells}.items():
+        with_table(tmp_path, "path,label\n" + "".join(f"{i}.png,{c}\n" for i, c in enumerate(cells)), f"{name}.csv")
+    (tmp_path / "test.csv").write_text("path\n5.png\n")
+    told = result("check", tiny(tmp_path))
+    assert (told["classes"], told["splits"]["val"]["negative_counts"]) == (classes, negatives)
+    assert "test.csv has no labels" in told["warnings"][0]
 
 
 def test_one_label_column_equals_class_folders(tmp_path):

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 import timm
 import torch
-import yaml
 from images import save_arrays
 from program import (
     assert_same_run,
@@ -146,13 +145,17 @@ def test_what_is_frozen_stays_as_it_was(tmp_path, narrow, options, still):
 def test_balanced_weights_are_scikit_learns(tmp_path):
     config, labels = config_for(tmp_path, 12), np.minimum(np.arange(COUNT) // 3, 2)
     np.save(tmp_path / "data/train_labels.npy", labels)
-    out = train(tmp_path / "run", config, GRADIENTS, {"model": {"name": "resnet10", "width": 2}, "loss.balanced": True})
-    expected = compute_class_weight("balanced", classes=np.arange(3), y=labels)
-    assert yaml.safe_load((out / "config.yaml").read_text())["loss"]["class_weights"] == pytest.approx(expected)
+    config |= GRADIENTS | {"model": {"name": "resnet10", "width": 2}}
+    expected = compute_class_weight("balanced", classes=np.arange(3), y=labels).tolist()
+    losses = [
+        records(train(tmp_path / str(number), config, {"loss": loss}))[0]["loss"]
+        for number, loss in enumerate([{"balanced": True}, {"class_weights": expected}, {}])
+    ]
+    assert losses[0] == pytest.approx(losses[1], rel=1e-12) != losses[2]
 
 
 def test_other_first_weights_are_those_of_torch_nn_init(tmp_path):
-    model = {"name": "affnet_et", "conv_init": "kaiming_normal", "linear_init": "trunc_normal", "init_std": 0.05}
+    model = {"name": "affnet_et", "conv_init": "kaiming_normal", "linear_init": "trunc_normal", "linear_init_std": 0.05}
     config = config_for(tmp_path, 40) | {"model": model, "train.duration": "0 steps"}
     weights = load_file(train(tmp_path / "run", config) / "best.safetensors")
     conv = weights["conv_1x1_exp.block.conv.weight"]

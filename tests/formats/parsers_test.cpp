@@ -1,4 +1,6 @@
 // The parsers that we wrote, on cut and scrambled input: they give a result or an InputError, and nothing else.
+#include "fuzz/parsers.h"
+
 #include <gtest/gtest.h>
 
 #include "core/error.h"
@@ -13,22 +15,31 @@ namespace {
 
 using namespace std::string_literals;
 
-void expect_robust(const std::string& valid, const std::function<void(std::string_view)>& parse) {
-  parse(valid);
+void expect_cuts_refused(const std::string& valid, const std::function<void(std::string_view)>& parse) {
   for (size_t length = 0; length < valid.size(); ++length)
     EXPECT_THROW(parse(valid.substr(0, length)), InputError) << length;
-  Random random(0, Purpose::kOrder);
-  int refused = 0;
-  for (int i = 0; i < 3000; ++i) {
-    std::string scrambled = valid;
-    for (int j = 0; j <= i % 3; ++j) scrambled[random.below(std::ssize(valid))] = static_cast<char>(random.below(256));
-    try {
-      parse(scrambled);
-    } catch (const InputError&) {
-      ++refused;
+}
+
+TEST(Parsers, AnyDamageGivesAResultOrAnInputError) {
+  for (const auto& [name, valid, parse] : fuzz::parsers()) {
+    SCOPED_TRACE(name);
+    parse(valid);
+    Random random(0, Purpose::kOrder);
+    int refused = 0;
+    for (int i = 0; i < 3000; ++i) {
+      std::string bytes = valid;
+      for (int edits = 0; edits <= i % 3; ++edits) {
+        const auto byte = static_cast<char>(i % 2 == 0 ? random.bits() : valid[random.below(std::ssize(valid))]);
+        bytes.replace(random.below(std::ssize(bytes)), random.below(8) == 0 ? random.below(9) : 1, 1, byte);
+      }
+      try {
+        parse(bytes);
+      } catch (const InputError&) {
+        ++refused;
+      }
     }
+    EXPECT_GT(refused, 0);
   }
-  EXPECT_GT(refused, 0);
 }
 
 TEST(Parsers, Npy) {
@@ -36,13 +47,13 @@ TEST(Parsers, Npy) {
   const std::string file =
       "\x93NUMPY\x01\0"s + static_cast<char>(header.size()) + '\0' + header + "\0\1\0\2\0\3\0\4\0\5\1\0"s;
   EXPECT_TRUE(parse_npy(file).numbers.equal(at::tensor({1, 3, 5, 2, 4, 256}).to(at::kShort).view({2, 3})));
-  expect_robust(file, parse_npy);
+  expect_cuts_refused(file, parse_npy);
 }
 
 TEST(Parsers, Idx) {
   const std::string file = "\0\0\x0b\2\0\0\0\1\0\0\0\2\1\0\0\7"s;
   EXPECT_TRUE(parse_idx(file).numbers.equal(at::tensor({256, 7}).to(at::kShort).view({1, 2})));
-  expect_robust(file, parse_idx);
+  expect_cuts_refused(file, parse_idx);
 }
 
 TEST(Parsers, Pickle) {
@@ -52,7 +63,7 @@ TEST(Parsers, Pickle) {
   const Pickle pickle(file);
   EXPECT_EQ(pickle.root().find("a")->at(1).integer, -1);
   EXPECT_EQ(pickle.root().find("b")->at(0).at(1).bytes, "system");  // Named, and never called.
-  expect_robust(file, [](std::string_view bytes) { const Pickle parsed(bytes); });
+  expect_cuts_refused(file, [](std::string_view bytes) { const Pickle parsed(bytes); });
 }
 
 TEST(Parsers, Safetensors) {
@@ -62,7 +73,7 @@ TEST(Parsers, Safetensors) {
   const Safetensors read = decode_safetensors(file);
   EXPECT_EQ(read.metadata, contents.metadata);
   for (const auto& [name, tensor] : contents.tensors) EXPECT_TRUE(read.tensors.at(name).equal(tensor)) << name;
-  expect_robust(file, decode_safetensors);
+  expect_cuts_refused(file, decode_safetensors);
 }
 
 TEST(Csv, TextStaysText) {

@@ -1,10 +1,13 @@
 // YAML, TOML and KEY=VALUE text to values.
 #include <toml++/toml.h>
+#include <yaml-cpp/depthguard.h>
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
 #include <functional>
 #include <set>
+#include <sstream>
 
 #include "core/config/value.h"
 #include "core/error.h"
@@ -20,12 +23,35 @@ constexpr int kDeepestConfig = 32;
 /// Gives the origin of what stands on a line.
 using Locate = std::function<Origin(int64_t line)>;
 
+/// At a comma that starts a document, yaml-cpp finds empty documents without end.
+void refuse_endless_documents(const std::string& text) {
+  struct Skipper : YAML::EventHandler {
+    void OnDocumentStart(const YAML::Mark& mark) override {
+      if (std::exchange(start, mark.pos) == mark.pos) throw YAML::ParserException(mark, "a ',' is out of place");
+    }
+    void OnDocumentEnd() override {}
+    void OnNull(const YAML::Mark&, YAML::anchor_t) override {}
+    void OnAlias(const YAML::Mark&, YAML::anchor_t) override {}
+    void OnScalar(const YAML::Mark&, const std::string&, YAML::anchor_t, const std::string&) override {}
+    void OnSequenceStart(const YAML::Mark&, const std::string&, YAML::anchor_t, YAML::EmitterStyle::value) override {}
+    void OnSequenceEnd() override {}
+    void OnMapStart(const YAML::Mark&, const std::string&, YAML::anchor_t, YAML::EmitterStyle::value) override {}
+    void OnMapEnd() override {}
+
+    int start = -1;
+  } skipper;
+  std::istringstream stream(text);
+  for (YAML::Parser parser(stream); parser.HandleNextDocument(skipper);) {
+  }
+}
+
 class YamlReader {
  public:
   explicit YamlReader(Locate locate) : locate_(std::move(locate)) {}
 
   Value read(const std::string& text) {
     try {
+      refuse_endless_documents(text);
       const auto documents = YAML::LoadAll(text);
       const auto filled = [](const YAML::Node& node) { return !node.IsNull(); };
       if (std::ranges::count_if(documents, filled) > 1) {
@@ -33,6 +59,8 @@ class YamlReader {
       }
       const auto document = std::ranges::find_if(documents, filled);
       return document == documents.end() ? Value{Value::Kind::kNull, locate_(1)} : convert(*document, 0);
+    } catch (const YAML::DeepRecursion& error) {
+      throw InputError("{}: a config may be {} levels deep", locate_(error.mark.line + 1).place, kDeepestConfig);
     } catch (const YAML::Exception& error) {
       const bool tabs = text.find("\n\t") != std::string::npos;
       throw InputError("{}: this is not valid YAML: {}{}", locate_(error.mark.line + 1).place, error.msg,

@@ -81,6 +81,11 @@ std::vector<Inspection> ImageSet::survey(const SampleIds& ids, int64_t threads) 
   parallel_each(std::ssize(ids), threads, [&](int64_t i) {
     ImageFacts& facts = facts_[ids[i]];
     if (facts.height == 0) inspections[i].problem = try_to_measure(ids[i], facts);
+    if (File& file = sources_[ids[i]].file;
+        !inspections[i].problem.empty() && file.offset == 0 && file.holder.ends_with(file.name)) {
+      file = File::on_disk(file.holder, file.name);  // It may have been mended since a cached listing.
+      inspections[i].problem = try_to_measure(ids[i], facts);
+    }
     inspections[i].hash = facts.hash;
   });
   return inspections;

@@ -16,7 +16,7 @@ void ModelConfig::redraw(torch::nn::Module& model) const {
     const std::string& way = weight.dim() == 2 ? linear_init : conv_init;
     if (way == "usual" || weight.dim() < 2 || !entry.key().ends_with(".weight")) continue;
     const auto in = static_cast<double>(weight[0].numel()), out = static_cast<double>(weight.select(1, 0).numel());
-    double deviation = init_std;
+    double deviation = weight.dim() == 2 ? linear_init_std : conv_init_std;
     if (way.starts_with("kaiming")) deviation = std::sqrt(2 / out);
     if (way.starts_with("xavier")) deviation = std::sqrt(2 / (in + out));
     if (way.ends_with("uniform")) {
@@ -31,9 +31,10 @@ void ModelConfig::redraw(torch::nn::Module& model) const {
 }
 
 void LossConfig::settle_weights(const std::vector<double>& balancing) {
-  const std::vector<double>& weights = class_weights.settle(balanced ? balancing : std::vector<double>{});
-  if (!weights.empty() && weights.size() != balancing.size())
-    class_weights.refuse(fmt::format("give a weight for each of the {} classes", balancing.size()));
+  if (!class_weights.empty() && class_weights.size() != balancing.size())
+    scope()["class_weights"].refuse(fmt::format("give a weight for each of the {} classes", balancing.size()));
+  weights = balanced ? balancing : class_weights;
+  for (size_t k = 0; balanced && k < class_weights.size(); ++k) weights[k] *= class_weights[k];
 }
 
 Config::Config(const Scope& root) : TaskConfig(root) { check_class_names(data.scope()["classes"], data.classes, 1); }
@@ -65,7 +66,6 @@ std::unique_ptr<Task> Config::make_task() {
   const std::string fitting = *data.multi_label ? "bce" : "cross_entropy";
   if (loss.name.settle(fitting) != fitting)
     loss.name.refuse(fmt::format("with data.multi_label {}, it is {}", *data.multi_label, fitting));
-  loss.class_weights.settle({});
   if (*data.multi_label) return std::make_unique<Tagger>(*this);
   return std::make_unique<Classifier>(*this);
 }

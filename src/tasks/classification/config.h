@@ -24,7 +24,8 @@ struct ModelConfig : Section {
   std::string conv_init = option<std::string>("conv_init", "usual", ways_to_draw(),
                                               "How the convolutions' first weights are drawn, as in torch.nn.init.");
   std::string linear_init = option<std::string>("linear_init", "usual", ways_to_draw(), "The same for linear layers.");
-  double init_std = option("init_std", 0.02, above(0), "The deviation for normal and trunc_normal.");
+  double conv_init_std = option("conv_init_std", 0.02, above(0), "The deviation for normal and trunc_normal.");
+  double linear_init_std = option("linear_init_std", 0.02, above(0), "The same for linear layers.");
 
   /// Draws the weights of `model` again, where `conv_init` and `linear_init` say so.
   void redraw(torch::nn::Module& model) const;
@@ -39,7 +40,7 @@ struct ModelConfig : Section {
 struct LossConfig : Section {
   using Section::Section;
 
-  /// Checks `class_weights` against the classes, or with `balanced` takes these.
+  /// Fills in `weights`: `class_weights`, or with `balanced` these, or their product.
   void settle_weights(const std::vector<double>& balancing);
 
   Auto<std::string> name =
@@ -48,10 +49,11 @@ struct LossConfig : Section {
   double label_smoothing =
       option("label_smoothing", 0.0, share(), "Share of the target spread over all classes, in training only.");
   bool balanced = option("balanced", false, {}, "Weigh the classes against their counts in the training split.");
-  Auto<std::vector<double>> class_weights =
-      automatic<std::vector<double>>("class_weights", at_least(0),
-                                     "What each class counts for in training, or with several labels each one's "
-                                     "positives; none unless loss.balanced.");
+  std::vector<double> class_weights = option<std::vector<double>>(
+      "class_weights", {}, at_least(0),
+      "What each class counts for in training, or with several labels each one's positives.");
+
+  std::vector<double> weights;  ///< Empty if all are 1.
 };
 
 struct Config : TaskConfig {

@@ -11,8 +11,7 @@ ImageTask::ImageTask(Config& config)
                                               .recompute = config.model.recompute})),
       head_(backbone_->add_head(std::ssize(*config.data.classes), config.model.dropout)) {
   config.model.redraw(*backbone_);
-  if (!config.loss.class_weights->empty())
-    class_weights_ = at::tensor(*config.loss.class_weights, at::kDouble).to(config.device);
+  if (!config.loss.weights.empty()) class_weights_ = at::tensor(config.loss.weights, at::kDouble).to(config.device);
 }
 
 Treatment ImageTask::treatment(const std::string& parameter) const {

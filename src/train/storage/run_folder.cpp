@@ -2,6 +2,7 @@
 
 #include <array>
 #include <regex>
+#include <thread>
 
 #include "core/console.h"
 #include "core/text.h"
@@ -46,21 +47,28 @@ std::optional<RunRecord> RunRecord::read(const fs::path& folder) try {
   if (!fs::exists(folder / kRecordName)) return std::nullopt;
   const Json json = Json::parse(read_file(folder / kRecordName));
   require_known_format(json.at("format"), folder.string());
-  return RunRecord{{json.at("config"), json.at("data"), json.at("device")}, json.at("from")};
+  return RunRecord{{json.at("config"), json.at("data"), json.at("device")},
+                   json.at("from"),
+                   json.value("launch", std::vector<std::string>{})};
 } catch (const Json::exception&) {
   throw InputError("{} is damaged or not lockstep's; choose another --out, with --from to go on from a checkpoint",
                    (folder / kRecordName).string());
 }
 
-RunFolder::RunFolder(fs::path path, bool owner) : path_(std::move(path)), owner_(owner) {
+RunFolder::RunFolder(fs::path path, bool owner, std::chrono::seconds wait_for_lock)
+    : path_(std::move(path)), owner_(owner) {
   if (!owner_ || !fs::exists(path_)) return;
   if (!fs::is_directory(path_)) throw InputError("{} is a file; --out names a folder", path_.string());
   if (!fs::exists(path_ / kRecordName)) refuse_foreign_files(path_);
-  lock();
+  lock(wait_for_lock);
 }
 
-void RunFolder::lock() {
-  if (!lock_.emplace(path_ / ".lock", OpenFile::Mode::kAppend).try_lock()) {
+void RunFolder::lock(std::chrono::seconds patience) {
+  for (const OpenFile& file = lock_.emplace(path_ / ".lock", OpenFile::Mode::kAppend); !file.try_lock();) {
+    if (patience-- > std::chrono::seconds(0)) {
+      std::this_thread::sleep_for(std::chrono::seconds(1));
+      continue;
+    }
     throw InputError("another lockstep is training in {}; wait for it, or choose another --out", path_.string());
   }
 }
@@ -90,7 +98,8 @@ void RunFolder::begin(const RunRecord& record, const std::string& splits_table, 
   if (overwrite) erase_run();
   const auto& [config, data, device] = record.run;
   const Json json = {{"format", kStorageFormat}, {"lockstep", version()}, {"device", device},
-                     {"from", record.from},      {"data", data},          {"config", config}};
+                     {"from", record.from},      {"data", data},          {"launch", record.launch},
+                     {"config", config}};
   write(kRecordName, to_text(json, 2) + "\n");
   write_summary({{"status", "running"}});
   write("config.yaml", to_yaml(config));

@@ -16,7 +16,8 @@ inline constexpr const char* kSkippedLog = "skipped.csv";
 /// The contents of run.json, which marks a folder as a run.
 struct RunRecord {
   RunIdentity run;
-  std::string from;  ///< The checkpoint that it started from, if any.
+  std::string from;                 ///< The checkpoint that it started from, if any.
+  std::vector<std::string> launch;  ///< The `LaunchMarks` of its last launch.
 
   /// Empty if `folder` holds no run.
   static std::optional<RunRecord> read(const fs::path& folder);
@@ -26,7 +27,7 @@ struct RunRecord {
 class RunFolder {
  public:
   /// Locks the folder if it exists. Nothing is changed or made until `begin`.
-  RunFolder(fs::path path, bool owner);
+  RunFolder(fs::path path, bool owner, std::chrono::seconds wait_for_lock = {});
   RunFolder(const RunFolder&) = delete;
   RunFolder& operator=(const RunFolder&) = delete;
   ~RunFolder() = default;
@@ -60,7 +61,7 @@ class RunFolder {
   void write_summary(const Json& summary) const;
 
  private:
-  void lock();
+  void lock(std::chrono::seconds patience = {});
   void erase_run() const;
   void remove_checkpoint(int64_t step) const;
 

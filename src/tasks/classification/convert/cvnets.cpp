@@ -133,7 +133,7 @@ void convert_cvnets_model(Converter& file) {
     if (way.empty()) continue;
     file.set("/model/" + kind + "_init", way);
     file.note(key, "it now takes effect; AFFNet's own code ignored it, which is what 'usual' gives");
-    if (way == "normal" || way == "trunc_normal") file.move(key + "_std_dev", "/model/init_std");
+    if (way == "normal" || way == "trunc_normal") file.move(key + "_std_dev", "/model/" + kind + "_init_std");
     file.drop(key + "_std_dev", "it is for normal and trunc_normal");
   }
   file.set("/loss/name", translated(file, "loss.classification.name", "cross_entropy",
@@ -175,6 +175,7 @@ void convert_cvnets_schedule(Converter& file) {
   file.set("/schedule/name", ours);
   file.move(own + end_key, "/schedule/min_lr");
   for (const std::string key : {"power", "gamma"}) file.move(own + key, "/schedule/" + key);
+  if (name == "multi_step" && file.keys_under(own + "milestones").empty()) file.set("/schedule/gamma", 1);
   for (const Json& epoch : file.take(own + "milestones"))
     file.set("/schedule/milestones/-", text_of(epoch) + " epochs");
   for (const auto& [other, keys] : kCurves) file.drop("scheduler." + other, "it is not used by this schedule");

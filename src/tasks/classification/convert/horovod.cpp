@@ -6,9 +6,12 @@ namespace lockstep::classification {
 namespace {
 
 /// A key that is one path, or a path for each set.
-Json folders_under(Converter& file, const std::string& key) {
+Json folders_under(Converter& file, const std::string& key, const std::vector<std::string>& sets) {
   Json folders = Json::array();
-  for (const std::string& found : file.keys_under(key)) folders.push_back(file.text(found));
+  for (const std::string& found : file.keys_under(key)) {
+    if (found == key || std::ranges::count(sets, found.substr(key.size() + 1)) > 0) folders.push_back(file.text(found));
+  }
+  file.drop(key, "that set is not among those that data.type and data.types name");
   return folders;
 }
 
@@ -18,22 +21,27 @@ bool convert_horovod_data(Converter& file) {
       {"lmdb", "lmdb"}, {"tfrecords", "tfrecords"}, {"image_folder", "folders"}};
   const std::string type = file.text("data.type");
   const bool xray = !kFormats.contains(type) && !type.starts_with("cifar");
-  const Json train = folders_under(file, "data.train_dir");
+  const std::vector<std::string> sets =
+      xray ? split_words(type == "merge" ? file.text("data.types") : type, ", _") : std::vector{type};
+  for (const std::string& set : sets) {
+    if (xray && !std::set<std::string>{"chexpert", "mimic", "nih", "padchest"}.contains(set))
+      throw InputError("data.type: '{}' is not a format or an X-ray set of that trainer", set);
+  }
+  file.drop("data.types", "it is for the type merge");
+  const Json train = folders_under(file, "data.train_dir", sets);
   if (train.empty()) throw InputError("data.train_dir is missing");
   file.set("/data/path", train);
   if (xray) {
     file.drop("data.val_dir", "each folder's own valid.csv is its validation split");
-    const std::string sets = type + file.text("data.types");
-    if (sets.find("mimic") != std::string::npos || sets.find("padchest") != std::string::npos ||
-        sets.find("nih") != std::string::npos)
+    if (sets != std::vector<std::string>{"chexpert"})
       file.note("data.type", "only CheXpert is read as it comes; give each other set a train.csv and a valid.csv");
     file.move("data.views", "/data/views");
     file.set("/data/crop_fraction", 1);
   } else {
     if (kFormats.contains(type)) file.set("/data/format", kFormats.at(type));
-    if (const Json val = folders_under(file, "data.val_dir"); !val.empty() && val[0] != train[0])
+    if (const Json val = folders_under(file, "data.val_dir", sets); !val.empty() && val[0] != train[0])
       file.set("/data/val", val[0]);
-    for (const char* key : {"data.types", "data.views"}) file.drop(key, "it is for X-ray sets");
+    file.drop("data.views", "it is for X-ray sets");
     file.set("/data/mean", {0.485, 0.456, 0.406});
     file.set("/data/std", {0.229, 0.224, 0.225});
   }

@@ -22,9 +22,10 @@ std::optional<Mark> mark_in(const std::string& cell) {
   return number == -1 ? std::optional(Mark::kUncertain) : std::nullopt;
 }
 
-std::vector<std::string> names_in(const std::string& cell) {
-  std::vector<std::string> names = split_words(cell, "|");
+std::vector<std::string> names_in(const std::string& cell, const std::string& separator) {
+  std::vector<std::string> names = split_words(cell, separator);
   for (std::string& name : names) name = fmt::format("{}", fmt::join(split_words(name, " "), " "));
+  if (plain_spelling(cell) == kNoFinding) return {};
   std::erase_if(names, [](const std::string& name) { return is_missing(name) || plain_spelling(name) == kNoFinding; });
   return names;
 }
@@ -33,37 +34,24 @@ bool is_among(const std::string& name, const std::set<std::string>& plain_names)
   return plain_names.contains(plain_spelling(name));
 }
 
+/// What separates the names in these cells, if they are lists: a bar, or a mark between names that also occur alone.
+std::string list_separator(const std::set<std::string>& cells) {
+  for (const std::string mark : {"|", ";", ","}) {
+    const auto is_list = [&](const std::string& cell) {
+      if (cell.find(mark) == std::string::npos) return false;
+      const auto occurs_alone = [&](const std::string& name) { return cells.contains(name); };
+      return mark == "|" ||
+             (!NumberReader::looks_numeric(cell) && std::ranges::any_of(names_in(cell, mark), occurs_alone));
+    };
+    if (std::ranges::any_of(cells, is_list)) return mark;
+  }
+  return {};
+}
+
 }  // namespace
 
 LabelColumns::LabelColumns(const Table& table, const std::set<size_t>& taken, const ImagesConfig& options)
-    : table_(table), options_(options) {
-  choose(taken);
-  const size_t first = columns_[0];
-  const bool has_gaps = holds_marks(first) && std::ranges::any_of(table.rows, [&](const TableRow& row) {
-                          return mark_in(row.cells[first]) == Mark::kUnknown;
-                        });
-  if (!(options.multi_label ? *options.multi_label : columns_.size() > 1 || has_gaps || holds_lists(first))) {
-    if (columns_.size() == 1) return;
-    throw InputError("{} has {} label columns, but each image is to have one class; name one in data.label_columns",
-                     table.name, columns_.size());
-  }
-  names_ = std::make_shared<std::vector<std::string>>();
-  lists_ = columns_.size() == 1 && !holds_marks(first);
-  if (lists_) {
-    std::set<std::string> names;
-    for (const TableRow& row : table.rows)
-      std::ranges::copy(names_in(row.cells[first]), std::inserter(names, names.end()));
-    names_->assign(names.begin(), names.end());
-    return;
-  }
-  for (const size_t column : columns_) {
-    if (std::ranges::count(*names_, plain_spelling(table.header[column]), plain_spelling) > 0)
-      throw InputError("{} has two columns called '{}'", table.name, table.header[column]);
-    names_->push_back(table.header[column]);
-  }
-}
-
-void LabelColumns::choose(const std::set<size_t>& taken) {
+    : table_(table) {
   std::vector<size_t> others, named;
   for (size_t column = 0; column < table_.header.size(); ++column) {
     const std::string& name = table_.header[column];
@@ -72,14 +60,16 @@ void LabelColumns::choose(const std::set<size_t>& taken) {
     } else if (is_among(name, {"label", "labels", "class", "category", "target", "diagnosis", "findinglabels"})) {
       named.push_back(column);
     } else if (!taken.contains(column) &&
-               !is_among(name, {"", "sex", "gender", "age", "id", "index", "patientid", "fold"})) {
+               !is_among(name, {"", "sex", "gender", "age", "id", "index", "patientid", "fold", "isvalid", "note",
+                                "notes", "comment", "comments"})) {
       others.push_back(column);
     }
   }
-  for (const std::string& name : options_.label_columns) {
+  for (const std::string& name : options.label_columns) {
     const auto column = table_.find(name);
+    if (!column && named.empty() && others.empty()) return;  // It only lists images.
     if (!column) {
-      options_.scope()["label_columns"].refuse(
+      options.scope()["label_columns"].refuse(
           fmt::format("{} has no column '{}'; {}", table_.name, name, suggest(name, table_.header)));
     }
     columns_.push_back(*column);
@@ -90,16 +80,53 @@ void LabelColumns::choose(const std::set<size_t>& taken) {
   } else if (named.empty()) {
     std::ranges::copy_if(others, std::back_inserter(columns_), [&](size_t column) { return holds_marks(column); });
   }
-  if (columns_.empty()) {
-    throw InputError("{}: cannot tell which columns are the labels; set data.label_columns to some of {}", table_.name,
-                     list_some(table_.header, 12));
-  }
   std::vector<std::string> ignored;
   for (const size_t column : others) {
     if (std::ranges::count(columns_, column) == 0) ignored.push_back(table_.header[column]);
   }
-  if (!ignored.empty())
+  if (found() && !ignored.empty())
     warn("{}: ignoring the columns {}; data.label_columns chooses", table_.name, list_some(ignored, 8));
+}
+
+void LabelColumns::settle(const std::vector<LabelColumns*>& tables, const ImagesConfig& options) {
+  std::set<std::string> cells;
+  for (const LabelColumns* labels : tables | std::views::filter(&LabelColumns::holds_names)) {
+    for (const TableRow& row : labels->table_.rows) cells.insert(row.cells[labels->columns_[0]]);
+  }
+  std::string separator = list_separator(cells);
+  const auto wide =
+      std::ranges::find_if(tables, [](const LabelColumns* labels) { return labels->columns_.size() > 1; });
+  const bool gaps = std::ranges::any_of(tables, &LabelColumns::has_gaps), many = wide != tables.end();
+  if (!(options.multi_label ? *options.multi_label : many || gaps || !separator.empty())) {
+    if (!many) return;
+    throw InputError("{} has {} label columns, but each image is to have one class; name one in data.label_columns",
+                     (*wide)->table_.name, (*wide)->columns_.size());
+  }
+  if (gaps && !many && !options.multi_label)
+    warn("{}: the one column of labels has blanks, so it is a label that may be unknown, and not two classes",
+         tables[0]->table_.name);
+  const auto has_space = [](const std::string& name) { return name.find(' ') != std::string::npos; };
+  if (separator.empty()) separator = options.classes && std::ranges::any_of(*options.classes, has_space) ? "|" : " ";
+  std::set<std::string> listed;  // Over all tables, since a name that one never uses is absent there, and not unknown.
+  for (const std::string& cell : cells)
+    std::ranges::copy(names_in(cell, separator), std::inserter(listed, listed.end()));
+  for (LabelColumns* labels : tables) {
+    labels->names_ = std::make_shared<std::vector<std::string>>();
+    if (labels->holds_names()) {
+      labels->separator_ = separator;
+      labels->names_->assign(listed.begin(), listed.end());
+    } else {
+      labels->name_columns();
+    }
+  }
+}
+
+void LabelColumns::name_columns() {
+  for (const size_t column : columns_) {
+    if (std::ranges::count(*names_, plain_spelling(table_.header[column]), plain_spelling) > 0)
+      throw InputError("{} has two columns called '{}'", table_.name, table_.header[column]);
+    names_->push_back(table_.header[column]);
+  }
 }
 
 /// Most of its filled cells, that is, so that a slip of the pen is reported and does not lose the column.
@@ -111,17 +138,17 @@ bool LabelColumns::holds_marks(size_t column) const {
   return marks >= 3 * others;
 }
 
-bool LabelColumns::holds_lists(size_t column) const {
-  return std::ranges::any_of(table_.rows,
-                             [&](const TableRow& row) { return row.cells[column].find('|') != std::string::npos; });
+bool LabelColumns::has_gaps() const {
+  const auto is_blank = [&](const TableRow& row) { return is_missing(row.cells[columns_[0]]); };
+  return !holds_names() && std::ranges::any_of(table_.rows, is_blank);
 }
 
 void LabelColumns::read(const TableRow& row, Entry& entry) const {
   const std::string& cell = row.cells[columns_[0]];
   entry.label_names = names_;
-  if (lists_) {
+  if (!separator_.empty()) {
     entry.marks.resize(names_->size(), is_missing(cell) ? Mark::kUnknown : Mark::kNo);
-    for (const std::string& name : names_in(cell))
+    for (const std::string& name : names_in(cell, separator_))
       entry.marks[std::ranges::lower_bound(*names_, name) - names_->begin()] = Mark::kYes;
   } else if (names_) {
     read_marks(row, entry);

@@ -11,20 +11,25 @@ class LabelColumns {
   /// `taken` are the columns that have another job.
   LabelColumns(const Table& table, const std::set<size_t>& taken, const ImagesConfig& options);
 
+  [[nodiscard]] bool found() const { return !columns_.empty(); }
+
+  /// Decides for all the tables of one set together whether an image has one class or several labels.
+  static void settle(const std::vector<LabelColumns*>& tables, const ImagesConfig& options);
+
   /// Gives `entry` the row's class, or its marks.
   void read(const TableRow& row, Entry& entry) const;
 
  private:
-  void choose(const std::set<size_t>& taken);
+  void name_columns();
   void read_marks(const TableRow& row, Entry& entry) const;
   [[nodiscard]] bool holds_marks(size_t column) const;
-  [[nodiscard]] bool holds_lists(size_t column) const;
+  [[nodiscard]] bool holds_names() const { return columns_.size() == 1 && !holds_marks(columns_[0]); }
+  [[nodiscard]] bool has_gaps() const;
 
   const Table& table_;
-  const ImagesConfig& options_;
   std::vector<size_t> columns_;
   std::optional<size_t> no_finding_;
-  bool lists_ = false;
+  std::string separator_;                            // Of a column of lists; empty for any other.
   std::shared_ptr<std::vector<std::string>> names_;  // Null if each row has one class.
 };
 

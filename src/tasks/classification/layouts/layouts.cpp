@@ -7,6 +7,13 @@
 
 namespace lockstep::classification {
 
+std::optional<Split> split_in_name(const fs::path& name) {
+  for (const std::string& word : split_words(name.filename().string(), "_-. 0123456789")) {
+    if (const auto split = split_named(word)) return split;
+  }
+  return name.has_relative_path() ? split_in_name(name.parent_path()) : std::nullopt;
+}
+
 std::vector<Entry> array_entries(const File& file, Split split, const Tensor& images,
                                  const std::vector<int64_t>& labels) {
   std::vector<Entry> entries(images.size(0));

@@ -48,6 +48,10 @@ std::vector<Entry> read_npy_pairs(const Root& root);
 /// CIFAR-10 and CIFAR-100, in their binary or their Python version.
 std::vector<Entry> read_cifar(const Root& root);
 
+/// The split that a path names, as in `val/0.tar`, `train-00001-of-01024` or `train_val.csv`: the first in its last
+/// part that has one.
+std::optional<Split> split_in_name(const fs::path& name);
+
 /// An entry for each row of `images`, named after `file`. `labels` is empty, or has an integer for each.
 std::vector<Entry> array_entries(const File& file, Split split, const Tensor& images,
                                  const std::vector<int64_t>& labels);

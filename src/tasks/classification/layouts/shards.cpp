@@ -57,28 +57,28 @@ std::vector<Member> index_records(const File& file) {
   return members;
 }
 
-/// The label of `cat/1.jpg` is the contents of `cat/1.cls`, as in WebDataset; or else its folder.
+/// The label of `cat/1.jpg` is the contents of `cat/1.cls`, as in WebDataset; or else its folder. That of `cat_1.jpg`
+/// in `cat.tar`, as ImageNet comes, is `cat`.
 std::vector<Member> index_tar(const File& shard) {
   const std::vector<File> files = list_files(shard.holder);
   if (!files.empty() && files[0].holder != shard.holder) throw InputError("a shard may not be compressed");
   std::vector<Member> members;
   for (const File& file : files) {
     if (!has_image_extension(file.name)) continue;
-    const std::string wanted = fs::path(file.name).replace_extension(".cls").string();
-    const auto beside = std::ranges::lower_bound(files, wanted, {}, &File::name);
+    const auto beside = [&](const char* ending) {
+      const std::string wanted = fs::path(file.name).replace_extension(ending).string();
+      const auto found = std::ranges::lower_bound(files, wanted, {}, &File::name);
+      return found != files.end() && found->name == wanted ? &*found : nullptr;
+    };
     std::string label = fs::path(file.name).parent_path().filename().string();
-    if (beside != files.end() && beside->name == wanted)
-      label = fmt::format("{}", fmt::join(split_words(beside->read(), " \t\r\n"), " "));
+    if (const std::string stem = fs::path(shard.name).stem(); label.empty() && file.name.starts_with(stem + "_"))
+      label = stem;
+    if (beside(".json") != nullptr || beside(".txt") != nullptr) label.clear();  // Its folder is then no class.
+    if (const File* given = beside(".cls"))
+      label = fmt::format("{}", fmt::join(split_words(given->read(), " \t\r\n"), " "));
     members.push_back({file.name, label, file.offset, file.size});
   }
   return members;
-}
-
-/// That of the last word of the path which names one: `val/0.tar`, `train-00001-of-01024`, `imagenet_val_lmdb`.
-Split split_of_shard(const std::string& name) {
-  Split split = Split::kTrain;
-  for (const std::string& word : split_words(name, "/_-. 0123456789")) split = split_named(word).value_or(split);
-  return split;
 }
 
 std::vector<Entry> read_shards(const Root& root, const std::function<bool(const File&)>& is_shard, Indexer index) {
@@ -96,12 +96,13 @@ std::vector<Entry> read_shards(const Root& root, const std::function<bool(const 
   std::vector<Entry> entries;
   for (size_t i = 0; i < shards.size(); ++i) {
     const File& shard = shards[i];
-    const Split split = split_of_shard(shard.name);
+    const auto named = split_in_name(shard.name);
     for (const auto& [within, label, offset, size] : indexes[i]) {
       const std::string name = shard.name + "/" + within;
       if (root.labelled && label.empty()) throw InputError("{} in {} has no label", name, root.path.string());
       const File file{name, shard.holder, shard.offset + offset, size, hash_bytes(within, shard.stamp)};
-      entries.push_back({{name, split, label}, {file}, parse_number<int64_t>(label)});
+      const auto split = named ? named : split_in_name(fs::path(within).parent_path().parent_path());
+      entries.push_back({{name, split.value_or(Split::kTrain), label}, {file}, parse_number<int64_t>(label)});
     }
   }
   return entries;

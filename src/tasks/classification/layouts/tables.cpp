@@ -1,4 +1,6 @@
 // Tables with a row an image: its path and its labels.
+#include <list>
+
 #include "core/console.h"
 #include "core/text.h"
 #include "data/class_names.h"
@@ -106,20 +108,49 @@ Split split_in(const Table& table, const TableRow& row, size_t column) {
   throw InputError("{}:{}: the split '{}' is not train, val or test", table.name, row.line, cell);
 }
 
-void add_rows(const Root& root, const File& file, const Table& table, std::vector<Entry>& entries) {
-  const size_t path = std::ranges::max_element(table.header, {}, path_fit) - table.header.begin();
-  const ImageFinder finder(root, file, table, path);
-  const ViewColumns views(table);
-  const auto split_column = first_column(table, {"split"});
-  const auto group = root.options.group ? table.find(*root.options.group) : std::nullopt;
-  std::set<size_t> taken;
-  for (const auto& column : {std::optional(path), views.side, views.view, split_column, group})
-    taken.insert(column.value_or(path));
-  std::optional<LabelColumns> labels;
-  if (root.labelled) labels.emplace(table, taken, root.options);
-  Split split = Split::kTrain;
-  for (const std::string& word : table_words(file)) split = split_named(word).value_or(split);
+/// One table, and the job of each of its columns.
+struct Sheet {
+  Sheet(const Root& root, const File& file, Table read)
+      : file(file),
+        table(std::move(read)),
+        path(std::ranges::max_element(table.header, {}, path_fit) - table.header.begin()),
+        group(root.options.group ? table.find(*root.options.group) : std::nullopt) {
+    std::set<size_t> taken;
+    for (const auto& column : {std::optional(path), views.side, views.view, split_column, group})
+      taken.insert(column.value_or(path));
+    if (root.labelled) labels.emplace(table, taken, root.options);
+  }
 
+  const File& file;
+  Table table;
+  size_t path;
+  ViewColumns views{table};
+  std::optional<size_t> split_column = first_column(table, {"split"}), group;
+  std::optional<LabelColumns> labels;
+};
+
+/// Drops a test table that has no labels, as competitions give them.
+void settle_labels(const Root& root, std::list<Sheet>& sheets) {
+  std::vector<LabelColumns*> labels;
+  sheets.remove_if([&](Sheet& sheet) {
+    if (sheet.labels && sheet.labels->found()) {
+      labels.push_back(&*sheet.labels);
+      return false;
+    }
+    if (sheets.size() == 1 || split_in_name(sheet.file.name) != Split::kTest) {
+      throw InputError("{}: cannot tell which columns are the labels; set data.label_columns to some of {}",
+                       sheet.table.name, list_some(sheet.table.header, 12));
+    }
+    warn("{} has no labels, so it is no test split; `lockstep predict` takes it", sheet.table.name);
+    return true;
+  });
+  LabelColumns::settle(labels, root.options);
+}
+
+void add_rows(const Root& root, const Sheet& sheet, std::vector<Entry>& entries) {
+  const auto& [file, table, path, views, split_column, group, labels] = sheet;
+  const ImageFinder finder(root, file, table, path);
+  const Split split = split_in_name(fs::path(file.name).filename()).value_or(Split::kTrain);
   int64_t other_views = 0;
   for (const TableRow& row : table.rows) {
     if (row.cells.size() > table.header.size())
@@ -148,7 +179,7 @@ std::vector<Entry> read_tables(const Root& root) {
   if (!root.labelled && !alone && !insisted) return {};  // In a folder, `predict` takes the images themselves.
   int64_t top = INT64_MAX;
   for (const File& file : root.files) top = std::min<int64_t>(top, std::ranges::count(file.name, '/'));
-  std::vector<Entry> entries;
+  std::list<Sheet> sheets;
   for (const File& file : root.files) {
     if (std::ranges::count(file.name, '/') > top) continue;
     const std::vector<std::string> words = table_words(file);
@@ -156,13 +187,16 @@ std::vector<Entry> read_tables(const Root& root) {
     const bool telling =
         std::ranges::any_of(words, [](const std::string& word) { return word == "labels" || split_named(word); });
     if (words.empty() || !(telling || alone || insisted)) continue;
-    const Table table = read_table(file, path_fit);
+    Table table = read_table(file, path_fit);
     if (std::ranges::any_of(table.header, [](const std::string& name) { return path_fit(name) > 0; })) {
-      add_rows(root, file, table, entries);
-    } else if (alone || insisted || !entries.empty()) {
+      sheets.emplace_back(root, file, std::move(table));
+    } else if (alone || insisted || !sheets.empty()) {
       throw InputError("{} has no column of images; call it 'path'. It has {}", table.name, list_some(table.header, 8));
     }
   }
+  if (root.labelled && !sheets.empty()) settle_labels(root, sheets);
+  std::vector<Entry> entries;
+  for (const Sheet& sheet : sheets) add_rows(root, sheet, entries);
   return entries;
 }
 

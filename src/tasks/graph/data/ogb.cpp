@@ -15,6 +15,8 @@ NumberRows read_raw(const std::vector<File>& files, const std::string& name, boo
   return file != nullptr ? read_number_rows(*file, known_rows) : NumberRows{};
 }
 
+constexpr int64_t kMostNodes = 4'000'000;
+
 int64_t total_of(const NumberRows& counts) {
   int64_t total = 0;
   for (int64_t row = 0; row < counts.rows; ++row) total += counts.whole(row, 0, 0, INT32_MAX);
@@ -77,6 +79,13 @@ std::optional<Source> read_ogb(const std::vector<File>& files, const Reading& re
   const NumberRows ends = read_raw(files, "edge", true);
   const NumberRows nodes = read_raw(files, "node-feat", false), edges = read_raw(files, "edge-feat", false);
   edge_counts.require_shape(node_counts.rows, 1, "graphs");
+  for (int64_t row = 0; row < node_counts.rows; ++row) {
+    if (node_counts[row][0] > kMostNodes)
+      throw InputError("{}:{}: a graph may have {} nodes, but this has {}", node_counts.name, row + 1, kMostNodes,
+                       node_counts[row][0]);
+  }
+  if (nodes.name.empty() && total_of(node_counts) > kMostNodes + 100 * ends.rows)
+    throw InputError("{} counts far more nodes than there are edges or features for", node_counts.name);
   ends.require_shape(total_of(edge_counts), 2, "edges");
   if (!nodes.name.empty()) nodes.require_shape(total_of(node_counts), 0, "nodes");
   if (!edges.name.empty()) edges.require_shape(ends.rows, 0, "edges");

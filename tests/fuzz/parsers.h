@@ -1,0 +1,95 @@
+// Every parser that we wrote, with a valid input for each. Whatever bytes one is given, it may only return or throw an
+// InputError. `unit_tests` tries seeded damage on them, and scripts/fuzz runs libFuzzer under sanitizers.
+#pragma once
+
+#include <sys/mman.h>
+
+#include "core/config/span.h"
+#include "core/config/value.h"
+#include "core/error.h"
+#include "distributed/slurm.h"
+#include "formats/archive.h"
+#include "formats/arrays.h"
+#include "formats/number_rows.h"
+#include "formats/pickle.h"
+#include "formats/protobuf.h"
+#include "formats/records.h"
+#include "formats/safetensors.h"
+#include "formats/table.h"
+#include "formats/torch_file.h"
+
+namespace lockstep::fuzz {
+
+struct Parser {
+  std::string name, valid;
+  std::function<void(std::string_view)> parse;
+};
+
+inline File in_memory(std::string_view bytes) {
+  static const fs::path kPath = fmt::format("/proc/self/fd/{}", ::memfd_create("input", 0));
+  OpenFile(kPath, OpenFile::Mode::kReplace).write(bytes);
+  return File::on_disk(kPath, "input");
+}
+
+/// Reads every element, so that a sanitizer sees a view that reaches too far.
+inline void touch(const TensorMap& tensors) {
+  for (const auto& [name, tensor] : tensors) {
+    if (tensor.numel() < 4096) static_cast<void>(tensor.clone());
+  }
+}
+
+inline void parse_example(std::string_view, std::string_view bytes, int64_t) {
+  for (const std::string_view inner : ProtoMessage(bytes).strings(1)) static_cast<void>(ProtoMessage(inner).numbers(4));
+}
+
+inline void parse_table(std::string_view bytes) {
+  const Table table = read_table(in_memory(bytes), [](const std::string& cell) { return cell == "a" ? 1 : 0; });
+  const NumberReader numbers(table, {0});
+  for (const TableRow& row : table.rows) numbers(row.cells[0]);
+}
+
+inline std::vector<Parser> parsers() {
+  using namespace std::string_literals;
+  const auto saved = [](const char* name) { return read_file(fs::path("tests/formats/saved") / name); };
+  const std::string npy_header = "{'descr': '>i2', 'fortran_order': True, 'shape': (2, 3), }\n";
+  const auto torch_file = [](std::string_view bytes) { touch(decode_torch_file(bytes)); };
+  return {{"npy", "\x93NUMPY\x01\0"s + static_cast<char>(npy_header.size()) + '\0' + npy_header + std::string(12, '\1'),
+           parse_npy},
+          {"npy_rows", npy_header_for_int32({2, 1}) + std::string(8, '\1'),
+           [](std::string_view bytes) {
+             if (const NpyRows rows(in_memory(bytes)); rows.shape()[0] > 0)
+               static_cast<void>(rows[rows.shape()[0] - 1]);
+           }},
+          {"idx", "\0\0\x0b\2\0\0\0\1\0\0\0\2\1\0\0\7"s, parse_idx},
+          {"pickle", "\x80\x02}q\0(U\1a]q\1(K\7K\2eU\1bcos\nsystem\nh\1\x85Ru."s,
+           [](std::string_view bytes) { const Pickle parsed(bytes); }},
+          {"torch_zip", saved("zip.pt"), torch_file},
+          {"torch_old", saved("old.pt"), torch_file},
+          {"safetensors", encode_safetensors({{{"a", at::ones({2, 3})}, {"b", at::ones({}, at::kHalf)}}, {{"k", "v"}}}),
+           [](std::string_view bytes) { touch(decode_safetensors(bytes).tensors); }},
+          {"protobuf", "\x0a\x07\x10\x02\x22\x03\x01\x81\x01\x15\0\0\0\0"s,
+           [](std::string_view bytes) { parse_example({}, bytes, 0); }},
+          {"tfrecord", saved("two.tfrecord"),
+           [](std::string_view bytes) { read_tfrecords(in_memory(bytes), parse_example); }},
+          {"lmdb", read_uncompressed(in_memory(saved("data.mdb.gz"))),
+           [](std::string_view bytes) { read_lmdb(in_memory(bytes), [](auto...) {}); }},
+          {"table", "title\n\na;b\n1,5;\"x;\"\"y\"\n2;z\n", parse_table},
+          {"number_rows", "1,2.5\n3,\n", [](std::string_view bytes) { read_number_rows(in_memory(bytes)); }},
+          {"config", "a: &x {b: [1, 'c'], d.e: ~}\nf: *x\n",
+           [](std::string_view bytes) { read_yaml(std::string(bytes), "input"); }},
+          {"override", "a.b={c: [1, 2]}",
+           [](std::string_view bytes) {
+             Value config;
+             apply_overrides(config, {std::string(bytes)});
+           }},
+          {"span", "1.5 epochs",
+           [](std::string_view bytes) {
+             if (!Span::parse(bytes)) throw InputError("it is no span");
+           }},
+          {"slurm", "2(x3),1", [](std::string_view bytes) {
+             slurm::first_host(bytes);
+             slurm::tasks_on_node(bytes, 3);
+           }}};
+}
+
+}  // namespace lockstep::fuzz
