@@ -35,6 +35,10 @@ add_executable(first_batches data/tools/first_batches.cpp)
 target_link_libraries(first_batches PUBLIC tasks)
 build_as_one_unit(first_batches)
 
+add_executable(ask_sweep sweep/ask_sweep.cpp)
+target_link_libraries(ask_sweep PUBLIC sweep)
+build_as_one_unit(ask_sweep)
+
 # scripts/fuzz links this one, with Clang. Here it is only kept compiling.
 add_library(fuzz_entry OBJECT fuzz/fuzz.cpp)
 target_include_directories(fuzz_entry PUBLIC .)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 def main() -> None:
     program = Path(__file__).parent / "bin" / "lockstep"
+    os.environ["LOCKSTEP_PYTHON"] = sys.executable  # For the parts that are written in Python.
     os.execv(program, ["lockstep", *sys.argv[1:]])
 
 

@@ -26,7 +26,7 @@ void add_convert(CLI::App& app, Invocation& invocation) {
         });
         return kDone;
       });
-  command->add_option("config", *path, "A config of HoVer-NeXt, CVNets or the Horovod BiT trainer")
+  command->add_option("config", *path, "A config of HoVer-NeXt, CVNets, the Horovod BiT trainer or the Ray DETR script")
       ->required()
       ->type_name("FOREIGN_CONFIG");
   command->add_option("--gpus", *gpus, "The GPUs that it ran on, since its batch size is for each")

@@ -65,7 +65,8 @@ Ending dispatch(Invocation& invocation, const std::vector<std::string>& argument
   app.set_version_flag("--version", fmt::format("lockstep {} (torch {}, {} fused CUDA kernels)", version(),
                                                 TORCH_VERSION, kernels::built() ? "with" : "without"));
   app.require_subcommand(0, 1);
-  for (const auto add : {add_train, add_check, add_eval, add_predict, add_score, add_convert, add_options})
+  for (const auto add :
+       {add_train, add_check, add_eval, add_predict, add_score, add_sweep, add_report, add_convert, add_options})
     add(app, invocation);
   try {
     app.parse(std::vector(arguments.rbegin(), arguments.rend() - 1));

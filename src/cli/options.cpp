@@ -3,6 +3,7 @@
 #include "cli/command.h"
 #include "core/config/reference.h"
 #include "core/text.h"
+#include "sweep/config.h"
 #include "train/run_config.h"
 
 namespace lockstep::cli {
@@ -10,7 +11,8 @@ namespace {
 
 /// The options whose keys are `section` or lie under it; all if it is empty.
 std::vector<Declaration> options_under(const std::string& section, const TaskKinds& tasks) {
-  std::vector<Declaration> options = RunConfig(Scope::describe(), tasks).scope().ledger().declarations;
+  const Scope root = RunConfig(Scope::describe(), tasks).scope();
+  std::vector<Declaration> options = sweep::SweepConfig(root["sweep"]).scope().ledger().declarations;
   std::vector<std::string> known;
   for (const Declaration& option : options) {
     const std::string top = split_words(option.key, ".[")[0];

@@ -1,5 +1,6 @@
 #include "cli/command.h"
 #include "core/console.h"
+#include "core/signals.h"
 #include "core/text.h"
 
 namespace lockstep::cli {
@@ -32,6 +33,7 @@ void add_train(CLI::App& app, Invocation& invocation) {
         if (request->overwrite && std::getenv("PET_NNODES") != nullptr)
           throw InputError(
               "under Kubeflow a pod that restarts would erase the run again; use a new --out in place of --overwrite");
+        if (request->supervised) stop_at_end_of_input();
         const Json summary = train_run(context, *request);
         invocation.report(context, summary, [&] { tell_summary(summary); });
         return summary.at("status") == "stopped" ? kStopped : kDone;
@@ -43,6 +45,10 @@ void add_train(CLI::App& app, Invocation& invocation) {
   command->add_flag("--overwrite", request->overwrite, "Replace the run that is in the folder");
   command->add_option("--restarts", invocation.restarts, "Resume this often after a crash")
       ->check(CLI::NonNegativeNumber);
+  command->add_flag("--profile", request->profile,
+                    "Trace a few steps to profile.json, and print the costliest operations");
+  command->add_flag("--supervised", request->supervised,
+                    "Save and stop when standard input ends, as the trials of a sweep do");
   command->add_flag("--requeue", request->requeue,
                     "Under Slurm, queue the job again after SIGUSR1 or at its time limit");
 }

@@ -15,7 +15,7 @@ constexpr std::string_view kEraseLine = "\r\x1b[K";
 struct Screen {
   std::mutex mutex;
   bool muted = false;
-  bool status_shown = false;
+  std::string erase;  ///< What takes the status off the screen.
   std::vector<std::string> warnings;
 };
 
@@ -28,7 +28,9 @@ void write(std::string text, bool is_status) {
   std::ranges::replace_if(text, [](unsigned char letter) { return letter < ' ' && letter != '\n'; }, '?');
   const std::scoped_lock lock(screen().mutex);
   if (screen().muted) return;
-  if (std::exchange(screen().status_shown, is_status)) text.insert(0, kEraseLine);
+  std::string erase(is_status ? kEraseLine : "");
+  for (int64_t above = is_status ? std::ranges::count(text, '\n') : 0; above > 0; --above) erase += "\x1b[A\x1b[K";
+  text.insert(0, std::exchange(screen().erase, erase));
   std::cerr << text;
 }
 

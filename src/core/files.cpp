@@ -6,10 +6,12 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <fstream>
 #include <system_error>
 
 #include "core/console.h"
 #include "core/error.h"
+#include "core/text.h"
 
 namespace lockstep {
 namespace {
@@ -86,6 +88,13 @@ void OpenFile::lock() const { check(::flock(descriptor_, LOCK_EX) == 0); }
 std::string read_file(const fs::path& path) {
   const OpenFile file(path, OpenFile::Mode::kRead);
   return file.read(0, file.size());
+}
+
+std::vector<std::string> read_new_lines(const fs::path& path, int64_t& offset) {
+  std::string text(std::istreambuf_iterator<char>(std::ifstream(path).seekg(offset).rdbuf()), {});
+  text.erase(text.rfind('\n') + 1);
+  offset += std::ssize(text);
+  return split_words(text, "\n");
 }
 
 void write_file(const fs::path& path, std::string_view bytes) {

@@ -6,6 +6,7 @@
 #include <functional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace lockstep {
 
@@ -40,6 +41,9 @@ class OpenFile {
 };
 
 std::string read_file(const fs::path& path);
+
+/// The whole lines of a growing file from `offset` on, which is moved past them. None if the file is not there.
+std::vector<std::string> read_new_lines(const fs::path& path, int64_t& offset);
 
 /// Writes and syncs `bytes`. Use it inside a folder that is later published.
 void write_file(const fs::path& path, std::string_view bytes);

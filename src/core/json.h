@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include <cmath>
 #include <string>
 
 namespace lockstep {
@@ -15,5 +16,8 @@ inline std::string to_text(const Json& json, int indent = -1) {
 
 /// Whether `to_text` keeps it as it is.
 inline bool is_utf8(const std::string& text) { return Json::parse(to_text(text)) == text; }
+
+/// JSON has null for a number that is not finite.
+inline double number_or_nan(const Json& json) { return json.is_number() ? json.get<double>() : NAN; }
 
 }  // namespace lockstep

@@ -20,7 +20,8 @@ enum class Purpose : uint8_t {
   kDraw = 7,
   kView = 8,
   kSize = 9,
-  kMix = 10
+  kMix = 10,
+  kSweep = 11
 };
 
 /// SplitMix64 (Steele, Lea and Flood, 2014), started from a hash of the key.

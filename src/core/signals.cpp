@@ -6,6 +6,7 @@
 #include <cmath>
 #include <csignal>
 #include <cstring>
+#include <thread>
 
 #include "core/error.h"
 #include "core/stopwatch.h"
@@ -42,6 +43,14 @@ void exit_on_stop_signals() {
 void catch_stop_signals() {
   handle_stop_signals(on_stop_signal);
   std::signal(SIGPIPE, SIG_IGN);  // Ctrl-C also ends a `tee` that takes the messages.
+}
+
+void stop_at_end_of_input() {
+  std::thread([] {
+    for (char byte = 0; ::read(STDIN_FILENO, &byte, 1) > 0;) {
+    }
+    ::kill(::getpid(), SIGTERM);
+  }).detach();
 }
 
 void stop_after(double seconds) { time_limit = std::min(time_limit.load(), seconds); }

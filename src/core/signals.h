@@ -13,6 +13,9 @@ void exit_on_stop_signals();
 /// From now on a signal only sets `stop_requested`. A second SIGINT still exits at once.
 void catch_stop_signals();
 
+/// Treats the end of standard input as SIGTERM, so that this process does not outlive the one that holds it open.
+void stop_at_end_of_input();
+
 /// Asks for a stop once this process has run for so long, unless an earlier one is set.
 void stop_after(double seconds);
 

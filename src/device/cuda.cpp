@@ -5,6 +5,7 @@
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAFunctions.h>
 #include <c10/cuda/CUDAStream.h>
+#include <nvtx3/nvToolsExt.h>
 
 #include <cstdlib>
 #include <memory>
@@ -30,6 +31,11 @@ Streams start(c10::Device device) {
 
 void* current_stream(c10::Device device) {
   return device.is_cuda() ? c10::cuda::getCurrentCUDAStream(device.index()).stream() : nullptr;
+}
+
+std::shared_ptr<void> nvtx_range(const std::string& name) {
+  nvtxRangePushA(name.c_str());
+  return {nullptr, [](void*) { nvtxRangePop(); }};
 }
 
 Recorder make_recorder() {

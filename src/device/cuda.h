@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string>
 
 namespace lockstep {
@@ -32,6 +33,9 @@ Streams start(c10::Device device);
 
 /// The current stream of `device` as a cudaStream_t, for our own kernels; null for the CPU.
 void* current_stream(c10::Device device);
+
+/// Names a stretch of this thread's time for Nsight, until the result is dropped.
+std::shared_ptr<void> nvtx_range(const std::string& name);
 
 /// Records the kernels that a function launches, without running them, and returns a function that replays them.
 using Recorder = std::function<std::function<void()>(const std::function<void()>&)>;

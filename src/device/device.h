@@ -36,6 +36,11 @@ class Device {
   /// Copies a few host values into `target` without waiting for the device.
   void send(const Tensor& values, const Tensor& target) const;
 
+  /// Waits for all that has been queued.
+  void synchronize() const {
+    if (streams_) streams_->compute.synchronize();
+  }
+
   /// Keys the draws of dropout and its like. A captured graph takes the seed at each replay.
   void seed(uint64_t key) const;
 

@@ -12,6 +12,7 @@ int64_t count() { return 0; }
 DeviceInfo describe(c10::Device) { missing(); }
 Streams start(c10::Device) { missing(); }
 void* current_stream(c10::Device) { return nullptr; }
+std::shared_ptr<void> nvtx_range(const std::string&) { return nullptr; }
 Recorder make_recorder() { missing(); }
 
 }  // namespace lockstep::cuda

@@ -15,7 +15,17 @@ uint64_t take_varint(ByteReader& reader) {
   throw InputError("a record is not a protocol buffer");
 }
 
+std::string varint(uint64_t value) {
+  return value < 0x80 ? std::string(1, static_cast<char>(value)) : static_cast<char>(value | 0x80) + varint(value >> 7);
+}
+
 }  // namespace
+
+std::string proto_number(uint64_t field, uint64_t value) { return varint(field << 3 | kVarint) + varint(value); }
+
+std::string proto_bytes(uint64_t field, const std::string& bytes) {
+  return varint(field << 3 | kCounted) + varint(bytes.size()) + bytes;
+}
 
 ProtoMessage::ProtoMessage(std::string_view bytes) {
   for (ByteReader reader(bytes); !reader.rest().empty();) {

@@ -7,6 +7,10 @@
 
 namespace lockstep {
 
+/// One field, encoded.
+std::string proto_number(uint64_t field, uint64_t value);
+std::string proto_bytes(uint64_t field, const std::string& bytes);
+
 /// The fields of one message. It refers to the bytes that it was made from.
 class ProtoMessage {
  public:

@@ -4,6 +4,7 @@
 #include <stb_image_write.h>
 
 #include <cmath>
+#include <numbers>
 
 namespace lockstep {
 
@@ -64,6 +65,27 @@ std::string Picture::jpeg() const {
   stbi_write_jpg_to_func(append, &bytes, static_cast<int>(pixels_.size(1)), static_cast<int>(pixels_.size(0)), 3,
                          pixels_.const_data_ptr(), 92);
   return bytes;
+}
+
+Picture Picture::of_input(const Tensor& image, int64_t height) {
+  const int64_t width = std::clamp<int64_t>(image.size(2) * height / image.size(1), 1, 8 * height);
+  const Tensor resized = at::_upsample_bilinear2d_aa(image.to(at::kFloat).unsqueeze(0), {height, width}, false)[0];
+  return Picture((resized.nan_to_num().clamp(0, 1) * 255).round().to(at::kByte).permute({1, 2, 0}));
+}
+
+Picture Picture::beside(const Picture& other) const {
+  return Picture(at::cat({pixels_, pixels_.new_full({height(), 4, 3}, 255), other.pixels_}, 1));
+}
+
+void Picture::sinusoid(double middle, double swing, double phase, double thickness, Colour colour) {
+  const auto row_at = [&](double x) {
+    return middle + swing * std::cos(2 * std::numbers::pi * (x / static_cast<double>(width()) - phase));
+  };
+  for (int64_t column = 0; column < width(); ++column) {
+    const auto x = static_cast<double>(column);
+    const auto [upper, lower] = std::minmax({row_at(x), row_at(x + 1)});
+    fill(x, upper - thickness / 2, x + 1, lower + thickness / 2, colour);
+  }
 }
 
 }  // namespace lockstep

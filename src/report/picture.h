@@ -18,6 +18,18 @@ class Picture {
   /// From bytes [height, width, 1 or 3].
   explicit Picture(const Tensor& pixels);
 
+  /// From [3, height, width] in 0..1, resized to this height.
+  static Picture of_input(const Tensor& image, int64_t height);
+
+  [[nodiscard]] int64_t height() const { return pixels_.size(0); }
+  [[nodiscard]] int64_t width() const { return pixels_.size(1); }
+
+  /// This one and then another of the same height.
+  [[nodiscard]] Picture beside(const Picture& other) const;
+
+  /// One period across the width, which is lowest at the share `phase` of it.
+  void sinusoid(double middle, double swing, double phase, double thickness, Colour colour);
+
   void fill(double left, double top, double right, double bottom, Colour colour);
   void outline(double left, double top, double right, double bottom, double thickness, Colour colour);
 

@@ -34,8 +34,7 @@ void require_agreement(Group& group, const Json& facts) {
   std::string message;
   for (const auto& [text, ranks] : ranks_with) {
     if (text == usual) continue;
-    std::vector<std::string> differences;
-    list_differences("", Json::parse(text), Json::parse(usual), differences);
+    const std::vector<std::string> differences = differences_between(Json::parse(text), Json::parse(usual));
     message += fmt::format("\n  rank {} differs from rank {}: {}", list_some(ranks, 8), ranks_with[usual][0],
                            list_some(differences, 4));
   }
@@ -48,6 +47,12 @@ Json shared_facts(Json config) {
   config["lockstep"] = version();
   config["torch"] = TORCH_VERSION;
   return config;
+}
+
+std::vector<std::string> differences_between(const Json& odd, const Json& usual) {
+  std::vector<std::string> found;
+  list_differences("", odd, usual, found);
+  return found;
 }
 
 }  // namespace lockstep

@@ -20,8 +20,9 @@ struct Context {
 struct TrainRequest {
   std::optional<fs::path> config, out, from;
   std::vector<std::string> overrides;
-  bool overwrite = false;
-  bool requeue = false;  ///< Under Slurm, after SIGUSR1 or the time limit.
+  bool overwrite = false, profile = false;
+  bool supervised = false;  ///< By a sweep, whose last launch may have left this trial still saving.
+  bool requeue = false;     ///< Under Slurm, after SIGUSR1 or the time limit.
 };
 
 struct InferenceRequest {

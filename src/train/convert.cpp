@@ -14,7 +14,8 @@ Json convert_config(const Context& context, const fs::path& path, int64_t gpus) 
   }
   throw InputError(
       "{} is not a config of HoVer-NeXt (with the keys 'dataset' and 'encoder'), of CVNets ('dataset' and "
-      "'model.classification') or of the Horovod trainer ('data.type' and 'model.type')",
+      "'model.classification') or of the Horovod trainer ('data.type' and 'model.type'), or the JSON of the DETR "
+      "script ('num_queries' and 'hidden_dim')",
       path.string());
 }
 

@@ -1,5 +1,6 @@
 #include "train/replayer.h"
 
+#include <ATen/record_function.h>
 #include <fmt/ranges.h>
 
 #include "core/console.h"
@@ -15,6 +16,8 @@ TensorMap clone_all(const TensorMap& tensors) {
 }  // namespace
 
 TensorMap Replayer::run(const std::string& name, const TensorMap& inputs, const Phase& phase) {
+  RECORD_USER_SCOPE("lockstep " + name);
+  const auto range = cuda::nvtx_range(name);
   if (!recorder_) return phase(inputs);
   std::string key = name;
   for (const auto& [field, tensor] : inputs) key += fmt::format(" {}:{}", field, fmt::join(tensor.sizes(), "x"));

@@ -7,6 +7,7 @@
 #include "optim/optimizer.h"
 #include "optim/schedule.h"
 #include "optim/sharpness.h"
+#include "train/reporter.h"
 #include "train/task.h"
 
 namespace lockstep {
@@ -51,14 +52,8 @@ struct TrainConfig : Section {
   int64_t max_skipped_steps =
       option<int64_t>("max_skipped_steps", 10, at_least(0),
                       "Non-finite steps that may be skipped; with one more the run has diverged.", OnResume::kAllow);
-  Span time_limit =
-      option("time_limit", Span{},
-             {"a time, or never",
-              [](const Json& given) {
-                const Span span = Span::parse(given.get<std::string>()).value_or(Span{});
-                return span.unit == Span::Unit::kNever || (span.unit == Span::Unit::kSeconds && span.amount > 0);
-              }},
-             "Save and stop this long after each launch, as in '4 hours'.", OnResume::kAllow);
+  Span time_limit = option("time_limit", Span{}, time_or_never(),
+                           "Save and stop this long after each launch, as in '4 hours'.", OnResume::kAllow);
   bool capture = option("capture", true, {}, "On a GPU, replay the step as CUDA graphs.", OnResume::kAllow);
   std::optional<int64_t> run_ahead = optional<int64_t>(
       "run_ahead", within(0, 64),
@@ -131,6 +126,7 @@ struct RunConfig : Section {
   EvalConfig eval{engine["eval"]};
   CheckpointConfig checkpoint{engine["checkpoint"]};
   LogConfig log{engine["log"]};
+  TrackConfig track{engine["track"]};
 };
 
 }  // namespace lockstep

@@ -83,8 +83,9 @@ void StepLog::flush(const Clock& clock) {
   figures["gradient_norm"] = mean(window.gradient_norm);
   if (job_.model.precision().autocast == at::kHalf) figures["loss_scale"] = window.loss_scale;
   figures["skipped"] = window.skipped;
-  figures["samples_per_second"] =
-      static_cast<double>(std::exchange(timed_samples_, 0)) / (timing_.seconds() - std::exchange(left_out_, 0));
+  const double seconds = timing_.seconds() - std::exchange(left_out_, 0);
+  figures["samples_per_second"] = static_cast<double>(std::exchange(timed_samples_, 0)) / seconds;
+  figures["data_wait"] = std::exchange(data_wait_, 0) / seconds;
   timing_ = {};
   write(clock, name_of(Split::kTrain), "raw", figures);
 }

@@ -25,6 +25,8 @@ class StepLog {
   /// Leaves time that was not spent on steps out of the next record's throughput.
   void leave_out(double seconds) { left_out_ += seconds; }
 
+  void add_data_wait(double seconds) { data_wait_ += seconds; }
+
  private:
   void report_skipped(const StepResult& result);
   void write(const Clock& clock, const char* split, const std::string& weights, const Json& figures);
@@ -35,7 +37,7 @@ class StepLog {
   std::vector<std::string> terms_;
   ProgressBar bar_;
   Stopwatch timing_;
-  double left_out_ = 0;
+  double left_out_ = 0, data_wait_ = 0;
   int64_t timed_samples_ = 0;
 };
 

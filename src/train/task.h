@@ -12,9 +12,17 @@
 #include "data/data_config.h"
 #include "data/dataset.h"
 #include "optim/optimizer.h"
+#include "report/exhibits.h"
 #include "train/pretrained.h"
 
 namespace lockstep {
+
+/// Some validation samples, for the report.
+struct Evaluated {
+  const TensorMap& rows;  ///< With predictions.
+  std::vector<std::string> names;
+  std::function<TensorMap(int64_t)> batch_of;  ///< One of them by its row, prepared and on the host.
+};
 
 /// A model and what it is trained and judged by. `count` and `loss` are captured: for batches of the same shapes they
 /// must make the same calls, and they may not read a value back.
@@ -88,7 +96,16 @@ class Task {
   /// The names of those files.
   [[nodiscard]] virtual std::vector<std::string> result_files() const { return {"predictions.csv"}; }
 
-  /// Adds pictures to them. Only for data that has not been placed.
+  /// For the report: one sample of a prepared batch that has "images", with its targets drawn in.
+  [[nodiscard]] virtual Picture picture_of(const TensorMap& batch, int64_t row) const {
+    return Picture::of_input(batch.at("images")[row], 160);
+  }
+
+  /// And figures of the results, on up to that many samples.
+  [[nodiscard]] virtual int64_t samples_to_illustrate() const { return 0; }
+  virtual void illustrate(const Evaluated& /*evaluated*/, Exhibits& /*exhibits*/) const {}
+
+  /// Adds pictures to the result files. Only for data that has not been placed.
   virtual void draw_predictions(const fs::path& /*folder*/, const TensorMap& /*rows*/) const {}
 };
 

@@ -175,8 +175,9 @@ Json train_run(const Context& context, TrainRequest request) {
   const bool restarted = group.any(has_mark(out, marks.to_look_for));
   request.overwrite = request.overwrite && !restarted;
   // A network file system keeps the lock of a machine that has crashed for a minute or two.
-  RunFolder folder(out, group.is_first(),
-                   std::chrono::seconds(restarted || std::getenv("PET_NNODES") != nullptr ? 180 : 0));
+  RunFolder folder(
+      out, group.is_first(),
+      std::chrono::seconds(restarted || request.supervised || std::getenv("PET_NNODES") != nullptr ? 180 : 0));
   group.barrier();  // From here to the next barrier the folder is locked, and all ranks only read it.
   const auto record = run_to_continue(request, out, from);
   Json stored = origin ? inherited_config(*origin, asked) : Json();
@@ -238,7 +239,7 @@ Json train_run(const Context& context, TrainRequest request) {
   resumed.reset();
   origin.reset();
 
-  Json result = trainer.run();
+  Json result = trainer.run(request.profile);
   if (request.requeue) requeue_if_due(group, result, first_step);
   result["run"] = out.string();
   return result;
@@ -257,6 +258,8 @@ Json check_run(const Context& context, const TrainRequest& request, std::optiona
     Json& totals = result["splits"][name_of(split)] = {{"samples", ids.size()}};
     totals.update(job.dataset->totals(ids));
   }
+  result["metric"] = {{"name", *config.eval.metric},
+                      {"higher_is_better", config.metric(*config.eval.metric).higher_is_better}};
   result["parameters"] = job.parameter_count();
   if (job.loaded) result["pretrained"] = job.loaded->to_json();
   if (timed_batches) result["loader"] = time_loader(job, *timed_batches);

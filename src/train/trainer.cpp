@@ -7,6 +7,8 @@
 #include "core/signals.h"
 #include "core/version.h"
 #include "distributed/watchdog.h"
+#include "report/or_warn.h"
+#include "train/illustration.h"
 
 namespace lockstep {
 namespace {
@@ -62,10 +64,16 @@ void Trainer::resume(const Checkpoint& checkpoint) {
   earlier_seconds_ = progress_.seconds;
 }
 
-Json Trainer::run() {
+Json Trainer::run(bool profile) {
+  if (profile && group_.is_first()) profiler_.emplace(folder_.path() / "profile.json", job_.device.is_cuda());
   catch_stop_signals();
   if (config_.train.time_limit != Span{}) stop_after(config_.train.time_limit.amount);
   running_ = {};
+  if (group_.is_first()) {
+    reporter_.emplace(folder_.path(), config_.track.wanted() ? config_.resolved().at("track") : Json());
+    or_warn("the report has no samples",
+            [&] { illustrate_samples(job_).write(folder_.path() / "figures", "samples"); });
+  }
   Json result;
   try {
     result = summary(train() == Outcome::kFinished && close() ? "finished" : "stopped");
@@ -73,15 +81,19 @@ Json Trainer::run() {
       if (result["status"] == "stopped" && !cause.empty()) result["stopped_by"] = cause;
     }
   } catch (const DivergedError&) {
-    folder_.collect_save(true);
-    folder_.write_summary(summary("diverged"));
-    group_.barrier();
+    conclude(summary("diverged"));
     throw;
   }
-  folder_.collect_save(true);
-  folder_.write_summary(result);
-  group_.barrier();
+  conclude(result);
   return result;
+}
+
+/// No rank leaves before the first has written all, since a launcher then ends the others.
+void Trainer::conclude(const Json& summary) {
+  folder_.collect_save(true);
+  folder_.write_summary(summary);
+  reporter_.reset();
+  group_.barrier();
 }
 
 Trainer::Outcome Trainer::train() {
@@ -95,13 +107,24 @@ Trainer::Outcome Trainer::train() {
     const bool done = clock_.step >= last_step || reason_to_stop_early() != nullptr;
     const bool new_best = progress_.best && progress_.best->step == clock_.step;
     if (done || new_best || agreed_.stop || agreed_.save || clock_.completes(save_every)) save();
+    if (profiler_ && (done || agreed_.stop)) profiler_->finish();
     if (agreed_.stop) return Outcome::kStopped;
     if (done) return Outcome::kFinished;
 
     const bool save_due =
         group_.is_first() && save_every.unit == Span::Unit::kSeconds && since_timed_save.seconds() >= save_every.amount;
     if (save_due) since_timed_save = {};
-    queued_.push_back(step_.run(clock_, [&] { return loader.next(); }, {.stop = stop_requested(), .save = save_due}));
+    if (profiler_) {
+      if (profiler_->is_at_an_edge()) job_.device.synchronize();
+      profiler_->next_step();
+    }
+    const auto next_batch = [&] {
+      const Stopwatch waiting;
+      TensorMap batch = loader.next();
+      log_->add_data_wait(waiting.seconds());
+      return batch;
+    };
+    queued_.push_back(step_.run(clock_, next_batch, {.stop = stop_requested(), .save = save_due}));
     clock_.advance();
     read_results(run_ahead);
     folder_.collect_save(false);
@@ -176,6 +199,10 @@ bool Trainer::close() {
   folder_.collect_save(true);
   folder_.write("best.safetensors", best.encode());
   folder_.write("last.safetensors", last.model_file().encode());
+  if (!group_.is_first()) return true;
+  copy_tensors(best.tensors, job_.model.weights(), "the best weights");
+  or_warn("the report has no figures of the results",
+          [&] { illustrate_results(job_).write(folder_.path() / "figures", "results"); });
   return true;
 }
 

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "train/profiler.h"
 #include "train/validator.h"
 
 namespace lockstep {
@@ -18,7 +19,7 @@ class Trainer {
   void branch(const Checkpoint& checkpoint);
 
   /// Trains until the run is finished or stopped, and returns its summary.
-  Json run();
+  Json run(bool profile);
 
  private:
   enum class Outcome : uint8_t { kFinished, kStopped };
@@ -31,6 +32,7 @@ class Trainer {
   bool average_the_best();
   [[nodiscard]] TensorMap state();
   void save();
+  void conclude(const Json& summary);
   [[nodiscard]] Json summary(const char* status) const;
 
   Job& job_;
@@ -51,6 +53,8 @@ class Trainer {
   int64_t saved_step_ = -1;
   double earlier_seconds_ = 0;
   Stopwatch running_;
+  std::optional<Profiler> profiler_;
+  std::optional<Reporter> reporter_;
 };
 
 }  // namespace lockstep

@@ -8,7 +8,9 @@ from contextlib import contextmanager, suppress
 
 class Machine:
     def __init__(self):
-        words = ["unshare", "--net", "sh", "-c", "ip link set lo up && echo up && exec cat"]
+        # With no address but 127.0.0.1, the resolver that Slurm uses finds no IPv4 at all.
+        script = "ip link set lo up && ip address add 127.0.0.2/8 dev lo && echo up && exec cat"
+        words = ["unshare", "--net", "sh", "-c", script]
         self.holder = subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         assert self.holder.stdout.readline() == b"up\n"
         self.started = []

@@ -48,7 +48,8 @@ def test_torchrun_on_two_machines_of_which_one_is_killed_and_started_again(tmp_p
         options = ["--nnodes", 2, "--nproc-per-node", 1, "--max-restarts", 3, "--local-addr", f"192.0.2.{number}"]
         options += ["--rdzv-backend", "c10d", "--rdzv-endpoint", "192.0.2.1:29400", "--rdzv-id", "job"]
         options += ["--rdzv-conf", f"is_host={number == 1},keep_alive_interval=1"]
-        return machine.start(*torchrun(options, "train", full | LONGER, "--out", tmp_path))
+        words = torchrun(options, "train", full | LONGER, "--out", tmp_path)
+        return machine.start("env", "TORCH_DISABLE_SHARE_RDZV_TCP_STORE=1", *words)
 
     with machines(2) as (one, two):
         first, second = agent(one, 1), agent(two, 2)
@@ -105,7 +106,7 @@ def slurm(machine):
             wait_until((folder / "munge.socket").exists)
             for daemon in ("slurmctld", "slurmd"):
                 machine.start(daemon, "-D", env=environment, stdout=log)
-            wait_until(lambda: "idle" in machine.start("sinfo", env=environment).communicate()[0])
+            wait_until(lambda: "idle" in machine.run("sinfo", env=environment))
             yield lambda *words: machine.run(*words, env=environment)
             machine.run("scontrol", "shutdown", env=environment)
 

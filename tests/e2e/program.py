@@ -86,7 +86,7 @@ def records(folder, split=None):
     """metrics.jsonl, without timings."""
     lines = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
     return [
-        {key: value for key, value in line.items() if key != "samples_per_second"}
+        {key: value for key, value in line.items() if key not in ("samples_per_second", "data_wait")}
         for line in lines
         if split in (None, line["split"])
     ]

@@ -171,4 +171,11 @@ Rule period_or_time() {
                    [](const Span& span) { return span.unit == Span::Unit::kNever || span.amount > 0; });
 }
 
+Rule time_or_never() {
+  return {"a time, or never", [](const Json& given) {
+            const Span span = Span::parse(given.get<std::string>()).value_or(Span{});
+            return span.unit == Span::Unit::kNever || (span.unit == Span::Unit::kSeconds && span.amount > 0);
+          }};
+}
+
 }  // namespace lockstep

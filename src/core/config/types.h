@@ -80,8 +80,9 @@ Rule at_least(double low);
 Rule within(double low, double high);  ///< Both ends included.
 Rule share();                          ///< At least 0 and below 1.
 Rule one_of(std::vector<std::string> choices);
-Rule length();          ///< A span in steps or epochs.
-Rule period();          ///< A span in steps or epochs above 0, or never.
+Rule length();  ///< A span in steps or epochs.
+Rule period();  ///< A span in steps or epochs above 0, or never.
+Rule time_or_never();
 Rule period_or_time();  ///< Any span above 0, or never.
 
 }  // namespace lockstep

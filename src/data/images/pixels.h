@@ -25,6 +25,11 @@ struct PixelsConfig : Section {
 
   [[nodiscard]] Normaliser normaliser(at::Device device) const;
 
+  /// A normalised image [3, H, W] on the host, back in 0..1.
+  [[nodiscard]] Tensor undo(const Tensor& image) const {
+    return image * at::tensor(*std).view({-1, 1, 1}) + at::tensor(*mean).view({-1, 1, 1});
+  }
+
   /// See `Dataset::place`.
   void place(ImageSet& images, const SampleIds& ids, at::Device device, int64_t budget, int64_t threads);
 

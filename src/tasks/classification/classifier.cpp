@@ -41,4 +41,22 @@ fs::path Classifier::write_predictions(const fs::path& folder, const std::vector
   });
 }
 
+void Classifier::illustrate(const Evaluated& evaluated, Exhibits& exhibits) const {
+  constexpr int64_t kMostMistakes = 16;
+  const std::vector<std::string>& classes = *config.data.classes;
+  const Tensor &truth = evaluated.rows.at("label"), &predicted = evaluated.rows.at("prediction"),
+               &output = evaluated.rows.at("output");
+  exhibits.add_confusion(truth, predicted, classes);
+  exhibits.add_roc(truth.unsqueeze(1) == at::arange(output.size(1)), output, classes);
+  const Tensor wrong = truth != predicted,
+               order = at::where(wrong, evaluated.rows.at("loss").nan_to_num(), -1).argsort(0, /*descending=*/true);
+  for (int64_t i = 0; i < std::min(kMostMistakes, wrong.sum().item<int64_t>()); ++i) {
+    if (i == 0) exhibits.add_gallery("The worst mistakes");
+    const auto row = order[i].item<int64_t>(), said = predicted[row].item<int64_t>();
+    exhibits.add_picture(picture_of(evaluated.batch_of(row), 0),
+                         fmt::format("{} taken for {} ({:.0f}%)\n{}", classes[truth[row].item<int64_t>()],
+                                     classes[said], 100 * output[row][said].item<double>(), evaluated.names[row]));
+  }
+}
+
 }  // namespace lockstep::classification

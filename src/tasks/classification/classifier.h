@@ -18,6 +18,10 @@ class ImageTask : public Task {
   [[nodiscard]] std::vector<std::string> loss_terms() const override { return {*config.loss.name}; }
   Tensor loss(const TensorMap& batch, const Tensor& counts) override;
   void check_micro_batch(int64_t samples) const override;
+  [[nodiscard]] Picture picture_of(const TensorMap& batch, int64_t row) const override {
+    return Picture::of_input(config.pixels.undo(batch.at("images")[row]), 160);
+  }
+  [[nodiscard]] int64_t samples_to_illustrate() const override { return 2000; }
 
  protected:
   /// [N, classes], in the type of `images` even under autocast.
@@ -44,6 +48,7 @@ class Classifier : public ImageTask {
   using ImageTask::ImageTask;
 
   TensorMap evaluate(const TensorMap& batch, bool predictions) override;
+  void illustrate(const Evaluated& evaluated, Exhibits& exhibits) const override;
   [[nodiscard]] Json score(const TensorMap& rows) const override;
   [[nodiscard]] fs::path write_predictions(const fs::path& folder, const std::vector<std::string>& names,
                                            const TensorMap& rows) const override;
@@ -60,6 +65,7 @@ class Tagger : public ImageTask {
   [[nodiscard]] int64_t count_size() const override { return 1; }
   [[nodiscard]] Tensor count(const TensorMap& batch) const override { return batch.at("labels").isfinite().sum(); }
   TensorMap evaluate(const TensorMap& batch, bool predictions) override;
+  void illustrate(const Evaluated& evaluated, Exhibits& exhibits) const override;
   [[nodiscard]] Json score(const TensorMap& rows) const override;
   [[nodiscard]] fs::path write_predictions(const fs::path& folder, const std::vector<std::string>& names,
                                            const TensorMap& rows) const override;

@@ -61,4 +61,8 @@ fs::path Tagger::write_predictions(const fs::path& folder, const std::vector<std
   });
 }
 
+void Tagger::illustrate(const Evaluated& evaluated, Exhibits& exhibits) const {
+  exhibits.add_roc(evaluated.rows.at("label"), evaluated.rows.at("logits"), *config.data.classes);
+}
+
 }  // namespace lockstep::classification

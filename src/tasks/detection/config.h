@@ -90,6 +90,7 @@ struct Config : TaskConfig {
   [[nodiscard]] std::vector<Metric> metrics() const override;
   [[nodiscard]] Json score_files(const Scope& root, const fs::path& truth, const fs::path& predictions) const override;
   std::unique_ptr<Task> make_task() override;
+  [[nodiscard]] std::optional<Conversion> convert(const Value& foreign, int64_t gpus) const override;
 
   ObjectsConfig data{scope()["data"]};
   PixelsConfig pixels{scope()["data"]};

@@ -28,8 +28,12 @@ class Detector : public Task {
                                            const TensorMap& rows) const override;
   [[nodiscard]] std::vector<std::string> result_files() const override { return config_.set->result_files(); }
   void draw_predictions(const fs::path& folder, const TensorMap& rows) const override;
+  [[nodiscard]] Picture picture_of(const TensorMap& batch, int64_t row) const override;
+  [[nodiscard]] int64_t samples_to_illustrate() const override { return 6; }
+  void illustrate(const Evaluated& evaluated, Exhibits& exhibits) const override;
 
  private:
+  [[nodiscard]] Picture bare_picture(const TensorMap& batch, int64_t row) const;
   [[nodiscard]] TensorMap evaluate_unpadded(const TensorMap& batch) const;
 
   const Config& config_;

@@ -56,4 +56,16 @@ fs::path Predictor::write_predictions(const fs::path& folder, const std::vector<
   return path;
 }
 
+void Predictor::illustrate(const Evaluated& evaluated, Exhibits& exhibits) const {
+  const Tensor values = graphs_.values().index_select(0, evaluated.rows.at("place")),
+               logits = evaluated.rows.at("logits");
+  const DataOptions& data = config_.data;
+  if (type_of(data) == TargetType::kRegression) exhibits.add_parity(values, in_own_units(logits), *data.targets);
+  if (type_of(data) == TargetType::kBinary) exhibits.add_roc(values, logits, *data.targets);
+  if (type_of(data) != TargetType::kMulticlass) return;
+  const Tensor known = values.select(1, 0).isfinite();
+  exhibits.add_confusion(values.select(1, 0).masked_select(known), logits.argmax(1).masked_select(known),
+                         *data.classes);
+}
+
 }  // namespace lockstep::graph

@@ -19,6 +19,8 @@ class Predictor : public Task {
   [[nodiscard]] Json score(const TensorMap& rows) const override;
   [[nodiscard]] fs::path write_predictions(const fs::path& folder, const std::vector<std::string>& names,
                                            const TensorMap& rows) const override;
+  [[nodiscard]] int64_t samples_to_illustrate() const override { return 2000; }
+  void illustrate(const Evaluated& evaluated, Exhibits& exhibits) const override;
 
  private:
   /// Undoes the standardisation, in the type and on the device of `outputs`.

@@ -31,6 +31,9 @@ class Segmenter : public StreamingTask {
   [[nodiscard]] std::vector<std::string> result_files() const override {
     return {"predictions.csv", "predictions.npy"};
   }
+  [[nodiscard]] Picture picture_of(const TensorMap& batch, int64_t row) const override;
+  [[nodiscard]] int64_t samples_to_illustrate() const override { return 6; }
+  void illustrate(const Evaluated& evaluated, Exhibits& exhibits) const override;
 
  private:
   [[nodiscard]] Tensor forward(const Tensor& images) const;

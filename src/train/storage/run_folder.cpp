@@ -14,7 +14,8 @@ namespace {
 
 constexpr const char* kRecordName = "run.json";
 constexpr std::array kResultNames{"summary.json", "best.safetensors", "last.safetensors",    "splits.csv",
-                                  "config.yaml",  "pretrained.json",  "average.safetensors", "ema-average.safetensors"};
+                                  "config.yaml",  "pretrained.json",  "average.safetensors", "ema-average.safetensors",
+                                  "report.html",  "trackers.json",    "trackers.log",        "profile.json"};
 constexpr std::array kLogNames{kMetricsLog, kSkippedLog};
 
 /// Removes the entries of `folder` whose names match `pattern`. If that captures a step, only those past `last_step`.
@@ -31,7 +32,7 @@ void remove_matching(const fs::path& folder, const char* pattern, int64_t last_s
 }
 
 void refuse_foreign_files(const fs::path& folder) {
-  std::vector<const char*> names{"checkpoints", "validation", "k-best"};
+  std::vector<const char*> names{"checkpoints", "validation", "k-best", "figures"};
   names.insert(names.end(), kResultNames.begin(), kResultNames.end());
   names.insert(names.end(), kLogNames.begin(), kLogNames.end());
   for (const char* name : names) {
@@ -115,6 +116,7 @@ void RunFolder::begin(const RunRecord& record, const std::string& splits_table, 
     fs::remove_all(aside);
     fs::rename(damaged, aside);
   }
+  remove_matching(path_ / "figures", R"((?:samples|results)(?:-\d+\.jpg|\.json))");
   remove_matching(path_ / "k-best", R"(\.?step-\d+(?:-ema)?\.safetensors(?:\.partial)?)");
   for (const KeptWeights& kept : progress.k_best)
     link_file(checkpoint_path(path_, progress.step) / kept.file(), path_ / kept.file());

@@ -15,19 +15,10 @@ constexpr int64_t kPageRows = 1500, kLeastPageColumns = 360;
 struct Page {
   Picture picture;
   double top, step, radius;  ///< Metres.
-  int64_t columns;
 
   void trace(const PlanePick& pick, double thickness, Colour colour) {
     const double height = radius * std::tan(pick.dip * std::numbers::pi / 180);
-    const auto row_at = [&](double column) {
-      const double angle = 2 * std::numbers::pi * (column / static_cast<double>(columns) - pick.azimuth / 360);
-      return (pick.depth + height * std::cos(angle) - top) / step;
-    };
-    for (int64_t column = 0; column < columns; ++column) {
-      const auto x = static_cast<double>(column);
-      const auto [upper, lower] = std::minmax({row_at(x), row_at(x + 1)});
-      picture.fill(x, upper - thickness / 2, x + 1, lower + thickness / 2, colour);
-    }
+    picture.sinusoid((pick.depth - top) / step, height / step, pick.azimuth / 360, thickness, colour);
   }
 };
 
@@ -87,7 +78,7 @@ void LogSet::draw(const fs::path& folder, const Findings& findings) const {
     const Log& log = logs_[index];
     Page page{Picture(shade(log.pixels.slice(0, number * page_rows, (number + 1) * page_rows), zoom)),
               log.depth_at(static_cast<double>(number * page_rows)), log.step / static_cast<double>(zoom),
-              log.diameter / 2, *options_.columns * zoom};
+              log.diameter / 2};
     for (const PlanePick& pick : truth) {
       if (pick.well == log.name) page.trace(pick, 1, {255, 255, 255});
     }

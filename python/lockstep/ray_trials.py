@@ -1,0 +1,171 @@
+"""A sweep's trials as Ray Tune sees them. Every node needs lockstep, the data and the sweep at the same paths."""
+
+import json
+import os
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import ray
+from ray import tune
+from ray.tune.schedulers import FIFOScheduler
+from ray.tune.search import Searcher
+
+Fields = dict[str, Any]
+DONE, CRASHED, BAD_INPUT, DIVERGED, STOPPED = 0, 1, 2, 3, 75
+SECONDS_TO_STOP = 120
+
+
+class Rank:
+    """One lockstep process. It saves and stops when its input ends, so also if this actor dies."""
+
+    def place(self) -> tuple[str, str, int]:
+        """Its node, its address and a free port."""
+        address = ray.util.get_node_ip_address()
+        with socket.create_server((address, 0)) as probe:
+            return ray.get_runtime_context().get_node_id(), address, probe.getsockname()[1]
+
+    def start(self, trial: Fields, variables: Fields) -> None:
+        environment = os.environ | {name: str(value) for name, value in variables.items()}
+        self.printed = tempfile.TemporaryFile("w+")  # noqa: SIM115
+        with Path(trial["log"]).open("a") as log:
+            self.process = subprocess.Popen(
+                trial["words"],
+                stdin=subprocess.PIPE,
+                stdout=self.printed,
+                stderr=log,
+                text=True,
+                env=environment,
+                cwd=trial["directory"],
+            )
+
+    def ending(self, stop: bool) -> tuple[int, str] | None:
+        """Its exit code and what it printed, once it has ended."""
+        if not stop and self.process.poll() is None:
+            return None
+        try:
+            self.process.communicate(timeout=SECONDS_TO_STOP)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            return STOPPED, ""
+        self.printed.seek(0)
+        code = self.process.returncode
+        return code if code >= 0 else 128 - code, self.printed.read()
+
+
+class Trial(tune.Trainable):
+    """A step ends with each evaluation, or after a second. The checkpoints are the run's own, in its folder."""
+
+    def setup(self, config: Fields) -> None:
+        group, each = ray.util.get_current_placement_group(), config["resources"]
+        self.ranks = [
+            ray.remote(Rank)
+            .options(
+                num_cpus=each["CPU"],
+                num_gpus=each["GPU"],
+                scheduling_strategy=ray.util.scheduling_strategies.PlacementGroupSchedulingStrategy(group, bundle),
+            )
+            .remote()
+            for bundle in range(group.bundle_count)
+        ]
+        places = ray.get([rank.place.remote() for rank in self.ranks])
+        nodes = [node for node, _, _ in places]
+        meeting = {"WORLD_SIZE": len(nodes), "MASTER_ADDR": places[0][1], "MASTER_PORT": places[0][2]}
+        starts = []
+        for number, (rank, node) in enumerate(zip(self.ranks, nodes, strict=True)):
+            own = {"RANK": number, "LOCAL_RANK": nodes[:number].count(node), "LOCAL_WORLD_SIZE": nodes.count(node)}
+            starts.append(rank.start.remote(config, meeting | own | {"LOCKSTEP_PYTHON": config["python"]}))
+        ray.get(starts)
+        self.scores: Fields = {}
+        self.offset = 0
+
+    def evaluated(self) -> bool:
+        log = Path(self.config["folder"], "metrics.jsonl")
+        if not log.exists():
+            return False
+        with log.open("rb") as file:
+            file.seek(self.offset)
+            lines = [line for line in file if line.endswith(b"\n")]
+        self.offset += sum(map(len, lines))
+        found = [json.loads(line) for line in lines if line.startswith(b'{"step"') and b'"split":"val"' in line]
+        self.scores = {key: value for record in found for key, value in record.items()} or self.scores
+        return bool(found)
+
+    def step(self) -> Fields:
+        for _ in range(20):
+            if any(ray.get([rank.ending.remote(False) for rank in self.ranks])):
+                return self.scores | self.result()
+            if self.evaluated():
+                break
+            time.sleep(0.05)
+        return dict(self.scores)
+
+    def result(self) -> Fields:
+        endings = ray.get([rank.ending.remote(True) for rank in self.ranks])
+        self.ranks = []
+        code = max((code for code, _ in endings), key=lambda code: (code not in (DONE, STOPPED), code))
+        printed = next((printed for _, printed in endings if printed), "")
+        if code not in (DONE, BAD_INPUT, DIVERGED, STOPPED):  # Tune retries what raises.
+            raise RuntimeError(json.loads(printed).get("error") if printed else f"a rank exited with {code}")
+        return {"done": True, "exit_code": code, "printed": printed}
+
+    def cleanup(self) -> None:
+        ray.get([rank.ending.remote(True) for rank in self.ranks])
+
+
+def run(plan: Fields, ask: Callable[..., Any]) -> None:
+    """Joins the cluster that RAY_ADDRESS names or that runs here, or else starts one."""
+    ray.init(include_dashboard=False)
+    offered = ray.cluster_resources()
+    gpus = plan["gpus"] if plan["gpus"] is not None else min(1, offered.get("GPU", 0))
+    each = {"CPU": plan["threads"], "GPU": gpus}
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    room = sum(min(node.get(kind, 0) // amount for kind, amount in each.items() if amount) for node in nodes)
+    if room < plan["ranks"]:
+        ask(refusal=f"a trial needs {plan['ranks']} times {each}, and the cluster has room for {room:.0f}")
+    shared = {"resources": each, "directory": str(Path.cwd()), "python": os.environ.get("LOCKSTEP_PYTHON", "python3")}
+
+    class FromLockstep(Searcher):
+        def suggest(self, trial_id: str) -> Fields | str:
+            trial = ask(next=True)
+            if trial is None:
+                return str(Searcher.FINISHED)
+            return dict(trial | shared | {"words": [*trial["words"], "--device", "cuda" if gpus else "cpu"]})
+
+        def on_trial_complete(self, trial_id: str, result: Fields | None = None, error: bool = False) -> None:
+            """`Ends` tells lockstep."""
+
+        def __reduce__(self) -> tuple[type, tuple[()]]:
+            return dict, ()  # Tune saves its searcher, but here the journal is the state.
+
+    class Pruner(FIFOScheduler):
+        def on_trial_result(self, tune_controller: object, trial: tune.experiment.Trial, result: Fields) -> str:
+            return str(self.CONTINUE if ask(collect=trial.config["trial"]) else self.STOP)
+
+    class Ends(tune.Callback):
+        def on_trial_complete(self, trial: tune.experiment.Trial, **_: object) -> None:
+            last = trial.last_result
+            ask(end=trial.config["trial"], code=last.get("exit_code", STOPPED), printed=last.get("printed", ""))
+
+        def on_trial_error(self, trial: tune.experiment.Trial, **_: object) -> None:
+            cause = str(trial.get_error()).strip().splitlines()[-1]
+            ask(end=trial.config["trial"], code=CRASHED, printed=json.dumps({"error": cause}))
+
+    tune.run(
+        Trial,
+        resources_per_trial=tune.PlacementGroupFactory([{}] + [each] * plan["ranks"], strategy="PACK"),
+        search_alg=FromLockstep(),
+        scheduler=Pruner(),
+        callbacks=[Ends()],
+        num_samples=-1,
+        max_concurrent_trials=plan["parallel"] or int(room // plan["ranks"]),
+        max_failures=plan["retries"],
+        storage_path=plan["folder"],
+        name="ray",
+        raise_on_failed_trial=False,
+        verbose=0,
+    )

@@ -1,0 +1,38 @@
+#include "cli/command.h"
+#include "core/console.h"
+#include "sweep/results.h"
+#include "train/reporter.h"
+
+namespace lockstep::cli {
+
+void add_report(CLI::App& app, Invocation& invocation) {
+  struct Request {
+    fs::path folder;
+    std::vector<std::string> overrides;
+    bool upload = false;
+  };
+  const auto request = std::make_shared<Request>();
+  CLI::App* command = invocation.add_command(
+      app, "report", "Write the report of a run or a sweep again, or send a run to its trackers", false,
+      [request, &invocation](const Context& context) {
+        const fs::path& folder = request->folder;
+        if (!request->upload && !request->overrides.empty())
+          throw InputError("KEY=VALUE is for the track keys of --upload");
+        if (fs::exists(folder / sweep::kJournalName)) {
+          if (request->upload) throw InputError("--upload takes one run, such as {}", (folder / "trials/0").string());
+          sweep::write_results(folder, false);
+        } else {
+          write_run_report(folder);
+          if (request->upload) upload_run(folder, request->overrides);
+        }
+        const std::string page = folder / "report.html";
+        invocation.report(context, {{"report", page}}, [&] { say("wrote {}", page); });
+        return kDone;
+      });
+  command->add_option("folder", request->folder, "A run or a sweep")->required()->type_name("RUN_OR_SWEEP");
+  command->add_option("overrides", request->overrides, "Keys of the track section")->type_name("KEY=VALUE");
+  command->add_flag("--upload", request->upload,
+                    "Send the run to MLflow or Weights & Biases, as its track section says");
+}
+
+}  // namespace lockstep::cli

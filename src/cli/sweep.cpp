@@ -1,0 +1,46 @@
+#include "sweep/sweep.h"
+
+#include "cli/command.h"
+#include "core/console.h"
+#include "train/converter.h"
+
+namespace lockstep::cli {
+namespace {
+
+void tell_sweep(const Json& summary) {
+  const fs::path folder = text_of(summary.at("sweep"));
+  if (summary.at("status") == "stopped") say("stopped; the same command continues");
+  const Json& best = summary.at("best");
+  if (best.is_null()) return;
+  const double deviation = best.at("deviation");
+  say("best    val {} {:#.4g}{}, in {}", text_of(summary.at("metric")), best.at("value").get<double>(),
+      std::isnan(deviation) ? "" : fmt::format(" with a deviation of {:.2g}", deviation), text_of(best.at("run")));
+  for (const auto& [key, value] : best.at("values").items()) say("        {}={}", key, text_of(value));
+  say("see     {} and {}", (folder / "report.html").string(), (folder / "best.yaml").string());
+}
+
+}  // namespace
+
+void add_sweep(CLI::App& app, Invocation& invocation) {
+  const auto request = std::make_shared<sweep::Request>();
+  CLI::App* command = invocation.add_command(app, "sweep", "Search for the best settings, or continue the search",
+                                             false, [request, &invocation](const Context& context) {
+                                               const Json summary = sweep::run_sweep(context, *request);
+                                               const bool stopped = summary.at("status") == "stopped";
+                                               if (!stopped && !request->only_trial && summary.at("best").is_null())
+                                                 throw Error("no trial gave a result; the causes are in {}/trials.csv",
+                                                             text_of(summary.at("sweep")));
+                                               invocation.report(context, summary, [&] { tell_sweep(summary); });
+                                               return stopped ? kStopped : kDone;
+                                             });
+  add_config_arguments(*command, request->train);
+  command->add_option("--out", request->train.out, "The sweep's folder; sweeps/<config name> by default")
+      ->type_name("DIR");
+  command->add_option("--engine", request->engine, "Run the trials on this machine, or on Ray Tune")
+      ->check(CLI::IsMember({"local", "ray"}));
+  command->add_flag("--retry-failed", request->retry_failed, "Run the trials that were invalid or crashed again");
+  command->add_option("--trial", request->only_trial, "Run only the trial with this number, as in a job array")
+      ->check(CLI::NonNegativeNumber);
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,61 @@
+#include "sweep/distributions.h"
+
+#include <ATen/ATen.h>
+
+#include <cmath>
+
+#include "core/error.h"
+
+namespace lockstep::sweep {
+namespace {
+
+/// So that 3 times 0.1 is 0.3, and a drawn rate is short enough to read.
+double in_digits(double value, int digits) { return std::stod(fmt::format("{:.{}g}", value, digits)); }
+
+std::function<Json(double)> between_bounds(const std::string& name, const std::vector<double>& numbers) {
+  const bool quantised = name.starts_with('q'), log = name.find("log") != std::string::npos,
+             whole = name.ends_with("int");
+  const double step = quantised ? numbers[2] : 1;
+  if (step <= 0) throw InputError("its step must be above 0");
+  constexpr double kSlack = 1e-9;
+  const double low = quantised ? std::ceil(numbers[0] / step - kSlack) * step : numbers[0];
+  const double high = quantised ? std::floor(numbers[1] / step + kSlack) * step : numbers[1];
+  if (low >= high)
+    throw InputError("give the least and then a greater value{}", quantised ? ", at least a step apart" : "");
+  if (log && low <= 0) throw InputError("a logarithmic range must lie above 0");
+  if (whole && std::ranges::any_of(numbers, [](double x) { return x != std::floor(x); }))
+    throw InputError("it takes whole numbers");
+  return [=](double quantile) {
+    double value = log ? low * std::pow(high / low, quantile) : std::lerp(low, high, quantile);
+    if (whole) value = std::min(std::floor(value), high - 1);
+    if (quantised) value = std::rint(value / step) * step;
+    return whole ? Json(std::llround(value)) : Json(std::clamp(in_digits(value, quantised ? 12 : 5), low, high));
+  };
+}
+
+}  // namespace
+
+std::vector<std::string> distribution_names() {
+  return {"uniform", "loguniform", "randint", "lograndint", "quniform", "qloguniform", "qrandint", "normal", "choice"};
+}
+
+std::function<Json(double)> quantile_function(const std::string& name, const Json& arguments) {
+  if (name == "choice")
+    return [=](double quantile) {
+      return arguments.at(static_cast<size_t>(quantile * static_cast<double>(arguments.size())));
+    };
+  const bool quantised = name.starts_with('q');
+  if (arguments.size() != (quantised ? 3 : 2) || !std::ranges::all_of(arguments, &Json::is_number)) {
+    const char* bounds = quantised ? "[least, greatest, step]" : "[least, greatest]";
+    throw InputError("it takes the numbers {}", name == "normal" ? "[mean, deviation]" : bounds);
+  }
+  const auto numbers = arguments.get<std::vector<double>>();
+  if (name != "normal") return between_bounds(name, numbers);
+  if (numbers[1] <= 0) throw InputError("its deviation must be above 0");
+  return [=](double quantile) {
+    const auto standard = at::special_ndtri(at::scalar_tensor(std::max(quantile, 1e-12), at::kDouble)).item<double>();
+    return Json(in_digits(numbers[0] + numbers[1] * standard, 8));
+  };
+}
+
+}  // namespace lockstep::sweep

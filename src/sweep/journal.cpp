@@ -1,0 +1,55 @@
+#include "sweep/journal.h"
+
+#include "core/error.h"
+
+namespace lockstep::sweep {
+
+void Journal::update(const std::function<void()>& change) {
+  const OpenFile turn(path_.parent_path() / ".journal.lock", OpenFile::Mode::kAppend);
+  turn.lock();
+  catch_up();
+  change();
+}
+
+void Journal::add(const Json& event) {
+  const OpenFile file(path_, OpenFile::Mode::kAppend);
+  file.truncate(length_);  // A process that was killed may have left half a line.
+  file.write(to_text(event) + "\n");
+  file.sync();
+  catch_up();
+}
+
+void Journal::catch_up() try {
+  for (const std::string& line : read_new_lines(path_, length_)) apply(Json::parse(line));
+} catch (const Json::exception&) {
+  throw InputError("{} is damaged", path_.string());
+}
+
+void Journal::apply(const Json& event) {
+  if (header_.is_null()) {
+    if (event.at("format") > kJournalFormat)
+      throw InputError("{} has format {}, and this lockstep reads up to {}; upgrade lockstep", path_.string(),
+                       to_text(event["format"]), kJournalFormat);
+    header_ = event;
+    return;
+  }
+  const int64_t number = event.at("trial");
+  Trial& trial = trials_[number];
+  if (event.at("event") == "start") {
+    event.at("point").get_to(trial.point);
+    trial.values = event.at("values");
+    trial.status = "running";
+    trial.cause.clear();
+  } else if (event.at("event") == "score") {
+    trial.scores.push_back(number_or_nan(event.at("value")));
+    trial.best = number_or_nan(event.at("best"));
+    trial.doomed = event.at("stop");
+    evaluations_.emplace_back(number, std::ssize(trial.scores));
+  } else {
+    trial.status = event.at("status");
+    trial.cause = event.at("cause");
+    trial.best = number_or_nan(event.at("best"));
+  }
+}
+
+}  // namespace lockstep::sweep

@@ -1,0 +1,73 @@
+// The hyperparameter JSON of the Ray script for borehole logs.
+#include "tasks/detection/config.h"
+#include "train/converter.h"
+
+namespace lockstep::detection {
+namespace {
+
+void convert_network(Converter& file) {
+  file.set("/model", {{"name", "detr"}, {"backbone", {{"name", file.text("backbone", "resnet18")}}}});
+  file.move("dilation", "/model/backbone/dilation");
+  for (const auto& [theirs, ours] : std::map<std::string, std::string>{{"enc_layers", "encoder_layers"},
+                                                                       {"dec_layers", "decoder_layers"},
+                                                                       {"hidden_dim", "width"},
+                                                                       {"nheads", "heads"},
+                                                                       {"dim_feedforward", "ffn_width"},
+                                                                       {"dropout", "dropout"},
+                                                                       {"num_queries", "queries"},
+                                                                       {"position_embedding", "positions"},
+                                                                       {"pre_norm", "pre_norm"},
+                                                                       {"frozen_weights", "pretrained"}})
+    file.move(theirs, "/model/" + ours);
+  file.drop("num_classes", "the classes are those of the data");
+}
+
+void convert_set_loss(Converter& file) {
+  file.set("/loss/name", file.text("loss_ce_type", "ce") == "focal" ? "focal" : "cross_entropy");
+  for (const auto& [theirs, ours] : std::map<std::string, std::string>{{"loss_bbox_type", "distance"},
+                                                                       {"aux_loss", "auxiliary"},
+                                                                       {"eos_coef", "no_object_weight"},
+                                                                       {"set_cost_class", "costs/class"},
+                                                                       {"set_cost_bbox", "costs/distance"},
+                                                                       {"ce_loss_coef", "weights/class"},
+                                                                       {"bbox_loss_coef", "weights/distance"}})
+    file.move(theirs, "/loss/" + ours);
+}
+
+void convert_rates(Converter& file) {
+  file.move("lr", "/optimizer/lr");
+  file.move("weight_decay", "/optimizer/weight_decay");
+  file.set("/optimizer/backbone_lr_factor", 1);
+  if (const double limit = file.number("clip_max_norm", 0.1); limit > 0) file.set("/train/clip_norm", limit);
+  file.move_span("epochs", "/train/duration", "epochs");
+  file.move_batch("batch_size");
+  const std::string curve = file.text("lr_scheduler_type", "step");
+  file.set("/schedule/name", curve);
+  if (curve == "step") file.move_span("lr_drop", "/schedule/every", "epochs");
+  file.drop("lr_drop", "the cosine spans the whole run, and does not climb back");
+  if (file.flag("lr_warmup")) {
+    file.move_span("lr_warmup_epoch", "/schedule/warmup", "epochs");
+    file.note("lr_warmup", "the rate rises at every step, from above 0");
+  }
+  file.drop("lr_warmup_epoch", "lr_warmup is off");
+}
+
+}  // namespace
+
+std::optional<Conversion> Config::convert(const Value& foreign, int64_t gpus) const {
+  if (foreign.get("num_queries").text.empty() || foreign.get("hidden_dim").text.empty()) return std::nullopt;
+  Converter file(foreign, gpus);
+  file.set("/task", "detection");
+  file.move("seed", "/seed");
+  file.set("/data/path", file.text("root", "logs"));
+  file.note("root", "it must hold logs and a table of picks, as docs/detection.md describes");
+  convert_network(file);
+  convert_set_loss(file);
+  convert_rates(file);
+  if (file.flag("log_wandb")) file.set("/track/wandb", true);
+  file.drop("output_dir", "give the folder with --out");
+  file.drop("eval", "`lockstep eval` scores a model");
+  return file.finish();
+}
+
+}  // namespace lockstep::detection

@@ -1,0 +1,40 @@
+#include "train/illustration.h"
+
+#include "train/evaluation.h"
+
+namespace lockstep {
+namespace {
+
+TensorMap batch_on_host(const Job& job, const Pick& pick) {
+  const at::NoGradGuard no_grad;
+  return snapshot(job.dataset->prepare(job.device.upload(job.dataset->load(pick))));
+}
+
+}  // namespace
+
+Exhibits illustrate_samples(const Job& job) {
+  constexpr int64_t kSamples = 16;
+  const Pick pick = job.stream().take(0, kSamples);
+  const TensorMap batch = batch_on_host(job, pick);
+  Exhibits exhibits;
+  if (!batch.contains("images")) return exhibits;
+  exhibits.add_gallery("Training samples, augmented");
+  for (int64_t i = 0; i < kSamples; ++i)
+    exhibits.add_picture(job.task->picture_of(batch, i), job.catalog.name(pick.ids[i]));
+  return exhibits;
+}
+
+Exhibits illustrate_results(Job& job) {
+  const SampleIds& all = job.catalog.splits()[Split::kVal];
+  const int64_t count = std::min(std::ssize(all), job.task->samples_to_illustrate());
+  SampleIds ids(count);
+  for (int64_t i = 0; i < count; ++i) ids[i] = all[i * all.size() / count];
+  Exhibits exhibits;
+  Group alone({}, job.device.get());
+  if (const auto rows = count > 0 ? evaluate(job, alone, ids, true) : std::nullopt)
+    job.task->illustrate({*rows, job.catalog.names(ids), [&](int64_t row) { return batch_on_host(job, {{ids[row]}}); }},
+                         exhibits);
+  return exhibits;
+}
+
+}  // namespace lockstep

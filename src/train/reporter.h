@@ -1,0 +1,59 @@
+// Turns a run folder into report.html and TensorBoard events, and hands it to the trackers. All of it follows from the
+// folder's files, beside the training and never in its way.
+#pragma once
+
+#include <condition_variable>
+#include <thread>
+
+#include "core/child.h"
+#include "core/config/section.h"
+#include "report/metrics_reader.h"
+#include "report/tensorboard.h"
+
+namespace lockstep {
+
+struct TrackConfig : Section {
+  using Section::Section;
+
+  [[nodiscard]] bool wanted() const { return mlflow || wandb; }
+
+  std::optional<std::string> mlflow =
+      optional<std::string>("mlflow", {}, "The address of an MLflow server to send the run to.", OnResume::kAllow);
+  bool wandb = option("wandb", false, {}, "Send the run to Weights & Biases.", OnResume::kAllow);
+  std::string project =
+      option<std::string>("project", "lockstep", {}, "The project, or MLflow's experiment.", OnResume::kAllow);
+  std::optional<std::string> entity =
+      optional<std::string>("entity", {}, "The team in Weights & Biases.", OnResume::kAllow);
+  std::optional<std::string> name =
+      optional<std::string>("name", {}, "The run's name there; by default its folder's.", OnResume::kAllow);
+  std::vector<std::string> tags = option<std::vector<std::string>>("tags", {}, {}, "Its tags.", OnResume::kAllow);
+  std::string files =
+      option<std::string>("files", "none", one_of({"none", "weights", "checkpoints"}),
+                          "Also send the best weights at the end, or those and the checkpoints.", OnResume::kAllow);
+};
+
+/// Keeps a run's reports up to date while it lives.
+class Reporter {
+ public:
+  Reporter(fs::path folder, const Json& track);
+  Reporter(const Reporter&) = delete;
+  Reporter& operator=(const Reporter&) = delete;
+  ~Reporter();
+
+ private:
+  void refresh(bool live);
+  void finish_tracking();
+
+  fs::path folder_;
+  MetricsReader metrics_;
+  std::optional<TensorBoard> events_;
+  std::set<std::string> pictures_;  // Those that `events_` has.
+  std::optional<Child> trackers_;
+  std::jthread thread_;
+};
+
+/// `lockstep report`.
+void write_run_report(const fs::path& folder);
+void upload_run(const fs::path& folder, const std::vector<std::string>& overrides);
+
+}  // namespace lockstep
