@@ -73,15 +73,20 @@ def compare(program: Path, folder: Path) -> None:
 
 
 def scale(program: Path, folder: Path, files: int) -> None:
+    sets = {count: save_photos(folder / str(count), count) for count in (files, 10 * files)}
+    indexing = {
+        count: [lockstep(program, folder / "cache", "check", sets[count])[0] for _ in range(2)] for count in sets
+    }
+    rates: dict[int, list[float]] = {count: [] for count in sets}
+    for _ in range(TIMINGS):  # In turns, since the machine's speed drifts.
+        for count, photos in sets.items():
+            steps = ["train.duration=20 steps", "log.every=5 steps", "--out", str(folder / "run"), "--overwrite"]
+            lockstep(program, folder / "cache", "train", photos, *steps)
+            lines = (folder / "run/metrics.jsonl").read_text().splitlines()[1:]
+            rates[count] += [json.loads(line)["samples_per_second"] for line in lines]
     print("    files  first index, s  cached, s  step, ms")
-    for count in (files, 10 * files):
-        photos, run = save_photos(folder / str(count), count), folder / f"run-{count}"
-        first, again = (lockstep(program, folder / "cache", "check", photos)[0] for _ in range(2))
-        steps = ["train.duration=30 steps", "log.every=5 steps", "--out", str(run)]
-        lockstep(program, folder / "cache", "train", photos, *steps)
-        records = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()[1:]]
-        step = 1e3 * BATCH / statistics.median(record["samples_per_second"] for record in records)
-        print(f"{count:9,} {first:15.1f} {again:10.1f} {step:9.0f}", flush=True)
+    for count, (first, again) in indexing.items():
+        print(f"{count:9,} {first:15.1f} {again:10.1f} {1e3 * BATCH / statistics.median(rates[count]):9.0f}")
 
 
 def main() -> None:

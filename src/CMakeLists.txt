@@ -58,3 +58,8 @@ build_as_one_unit(lockstep)
 # The program is installed in site-packages/lockstep/bin, beside torch.
 set_target_properties(lockstep PROPERTIES INSTALL_RPATH "$ORIGIN/../../torch/lib;$ORIGIN/../../nvidia/cu13/lib")
 install(TARGETS lockstep DESTINATION lockstep/bin)
+# The `lockstep` command compares this with the torch that is installed.
+file(STRINGS ${torch_root}/version.py torch_build REGEX "^(__version__|cuda)[ :]")
+list(JOIN torch_build "\n" torch_build)
+file(CONFIGURE OUTPUT torch.txt CONTENT "${torch_build}\n")
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/torch.txt DESTINATION lockstep/bin)

@@ -2,13 +2,16 @@
 
 import os
 import sys
-from pathlib import Path
+
+from lockstep.errors import LockstepError
+from lockstep.native import PROGRAM, environment
 
 
 def main() -> None:
-    program = Path(__file__).parent / "bin" / "lockstep"
-    os.environ["LOCKSTEP_PYTHON"] = sys.executable  # For the parts that are written in Python.
-    os.execv(program, ["lockstep", *sys.argv[1:]])
+    try:
+        os.execve(PROGRAM, ["lockstep", *sys.argv[1:]], environment())
+    except LockstepError as error:
+        sys.exit(f"error: {error}")
 
 
 if __name__ == "__main__":

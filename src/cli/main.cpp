@@ -14,6 +14,7 @@
 #include "core/text.h"
 #include "core/version.h"
 #include "distributed/launcher.h"
+#include "distributed/nccl.h"
 #include "kernels/kernels.h"
 #include "tasks/registry.h"
 
@@ -62,11 +63,13 @@ std::optional<Launch> launch_needed(const Invocation& invocation, const Context&
 Ending dispatch(Invocation& invocation, const std::vector<std::string>& arguments) {
   CLI::App app("Trains models from a config file: fast, exact and clear. `lockstep COMMAND --help` says more.",
                "lockstep");
-  app.set_version_flag("--version", fmt::format("lockstep {} (torch {}, {} fused CUDA kernels)", version(),
-                                                TORCH_VERSION, kernels::built() ? "with" : "without"));
+  app.set_version_flag("--version", [] {
+    return fmt::format("lockstep {} (torch {}, CUDA {}, NCCL {}, {} fused CUDA kernels)", version(), TORCH_VERSION,
+                       cuda::release(), nccl_release(), kernels::built() ? "with" : "without");
+  });
   app.require_subcommand(0, 1);
-  for (const auto add :
-       {add_train, add_check, add_eval, add_predict, add_score, add_sweep, add_report, add_convert, add_options})
+  for (const auto add : {add_train, add_check, add_eval, add_predict, add_score, add_sweep, add_report, add_export,
+                         add_convert, add_options})
     add(app, invocation);
   try {
     app.parse(std::vector(arguments.rbegin(), arguments.rend() - 1));

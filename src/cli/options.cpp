@@ -31,16 +31,18 @@ std::vector<Declaration> options_under(const std::string& section, const TaskKin
 void add_options(CLI::App& app, Invocation& invocation) {
   struct Request {
     std::string section;
-    bool schema = false;
+    bool schema = false, markdown = false;
   };
   const auto request = std::make_shared<Request>();
   CLI::App* command = app.add_subcommand("options", "List every config key with its type, default and meaning");
   command->add_option("section", request->section, "Only this section or key")->type_name("SECTION");
   command->add_flag("--schema,--json", request->schema, "Print a JSON Schema, for editors");
+  command->add_flag("--markdown", request->markdown, "Print them as a page of the manual")->excludes("--schema");
   command->callback([request, &invocation] {
     invocation.action = [request](const Context& context) {
       const auto options = options_under(request->section, context.tasks);
-      std::cout << (request->schema ? to_text(options_as_schema(options), 2) + "\n" : options_as_text(options));
+      const auto in_words = request->markdown ? options_as_markdown : options_as_text;
+      std::cout << (request->schema ? to_text(options_as_schema(options), 2) + "\n" : in_words(options));
       return kDone;
     };
   });

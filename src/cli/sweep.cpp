@@ -2,6 +2,7 @@
 
 #include "cli/command.h"
 #include "core/console.h"
+#include "core/signals.h"
 #include "train/converter.h"
 
 namespace lockstep::cli {
@@ -25,6 +26,7 @@ void add_sweep(CLI::App& app, Invocation& invocation) {
   const auto request = std::make_shared<sweep::Request>();
   CLI::App* command = invocation.add_command(app, "sweep", "Search for the best settings, or continue the search",
                                              false, [request, &invocation](const Context& context) {
+                                               if (request->train.supervised) stop_at_end_of_input();
                                                const Json summary = sweep::run_sweep(context, *request);
                                                const bool stopped = summary.at("status") == "stopped";
                                                if (!stopped && !request->only_trial && summary.at("best").is_null())
@@ -38,6 +40,7 @@ void add_sweep(CLI::App& app, Invocation& invocation) {
       ->type_name("DIR");
   command->add_option("--engine", request->engine, "Run the trials on this machine, or on Ray Tune")
       ->check(CLI::IsMember({"local", "ray"}));
+  command->add_flag("--supervised", request->train.supervised, "Save and stop when standard input ends");
   command->add_flag("--retry-failed", request->retry_failed, "Run the trials that were invalid or crashed again");
   command->add_option("--trial", request->only_trial, "Run only the trial with this number, as in a job array")
       ->check(CLI::NonNegativeNumber);

@@ -49,6 +49,7 @@ void add_train(CLI::App& app, Invocation& invocation) {
                     "Trace a few steps to profile.json, and print the costliest operations");
   command->add_flag("--supervised", request->supervised,
                     "Save and stop when standard input ends, as the trials of a sweep do");
+  command->add_flag("--wait", request->wait, "Wait up to three minutes for another lockstep to leave the folder");
   command->add_flag("--requeue", request->requeue,
                     "Under Slurm, queue the job again after SIGUSR1 or at its time limit");
 }

@@ -5,12 +5,15 @@
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAFunctions.h>
 #include <c10/cuda/CUDAStream.h>
+#include <fmt/format.h>
 #include <nvtx3/nvToolsExt.h>
 
 #include <cstdlib>
 #include <memory>
 
 namespace lockstep::cuda {
+
+std::string release() { return fmt::format("{}.{}", CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10); }
 
 int64_t count() { return c10::cuda::device_count(); }
 

@@ -23,6 +23,9 @@ struct Streams {
   c10::Stream compute, copy;
 };
 
+/// Of the runtime, as in "13.0"; or "none".
+std::string release();
+
 /// Visible GPUs.
 int64_t count();
 

@@ -8,6 +8,7 @@ namespace {
 
 }  // namespace
 
+std::string release() { return "none"; }
 int64_t count() { return 0; }
 DeviceInfo describe(c10::Device) { missing(); }
 Streams start(c10::Device) { missing(); }

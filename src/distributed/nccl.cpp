@@ -11,4 +11,6 @@ c10::intrusive_ptr<c10d::Backend> make_nccl(const c10::intrusive_ptr<c10d::Store
   return c10::make_intrusive<c10d::ProcessGroupNCCL>(store, rank, ranks, options);
 }
 
+std::string nccl_release() { return c10d::getNcclVersion(); }
+
 }  // namespace lockstep

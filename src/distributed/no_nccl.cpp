@@ -8,4 +8,6 @@ c10::intrusive_ptr<c10d::Backend> make_nccl(const c10::intrusive_ptr<c10d::Store
   throw InputError("this lockstep was built against a torch without NCCL");
 }
 
+std::string nccl_release() { return "none"; }
+
 }  // namespace lockstep

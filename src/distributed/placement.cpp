@@ -92,9 +92,9 @@ std::optional<Pod> Pod::from_environment() {
   const auto either = [](const std::string& name) {
     return variable(variable("PET_" + name).empty() ? name : "PET_" + name);
   };
-  const Pod pod{number_variable("PET_NODE_RANK").value_or(number_variable("RANK").value_or(0)),
-                number_variable("PET_NNODES").value_or(1), parse_number<int64_t>(variable("PET_NPROC_PER_NODE")),
-                either("MASTER_ADDR"), either("MASTER_PORT")};
+  Pod pod{number_variable("PET_NODE_RANK").value_or(number_variable("RANK").value_or(0)),
+          number_variable("PET_NNODES").value_or(1), parse_number<int64_t>(variable("PET_NPROC_PER_NODE")),
+          either("MASTER_ADDR"), either("MASTER_PORT")};
   if (pod.number >= pod.pods) throw InputError("PET_NODE_RANK must be below PET_NNODES");
   if (pod.ranks.value_or(1) < 1) throw InputError("PET_NPROC_PER_NODE must be at least 1, or auto");
   return pod;

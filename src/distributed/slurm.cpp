@@ -38,7 +38,8 @@ int64_t tasks_on_node(std::string_view counts, int64_t node) {
     const auto tasks = parse_number<int32_t>(parts[0]),
                nodes = parse_number<int32_t>(parts.size() > 1 ? parts[1] : "1");
     if (!tasks || !nodes) break;
-    if ((node -= *nodes) < 0) return *tasks;
+    if (node < *nodes) return *tasks;
+    node -= *nodes;
   }
   throw InputError("SLURM_STEP_TASKS_PER_NODE is '{}', which has no count for this node", counts);
 }

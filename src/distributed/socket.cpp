@@ -20,8 +20,8 @@ namespace {
 std::unique_ptr<addrinfo, void (*)(addrinfo*)> resolve(const char* host, int port) {
   const addrinfo wanted{.ai_flags = AI_PASSIVE, .ai_family = AF_INET, .ai_socktype = SOCK_STREAM};
   addrinfo* found = nullptr;
-  ::getaddrinfo(host, std::to_string(port).c_str(), &wanted, &found);
-  if (found == nullptr) throw Error("cannot find the IPv4 address of {}", host == nullptr ? "this machine" : host);
+  if (::getaddrinfo(host, std::to_string(port).c_str(), &wanted, &found) != 0)
+    throw Error("cannot find the IPv4 address of {}", host == nullptr ? "this machine" : host);
   return {found, ::freeaddrinfo};
 }
 

@@ -59,6 +59,9 @@ HubReply http_request(const std::string& url, bool head) {
   curl_easy_setopt(curl, CURLOPT_MAXFILESIZE_LARGE, kLargestDownload);
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, append);
   curl_easy_setopt(curl, CURLOPT_WRITEDATA, &reply.body);
+  // A bundled libcurl knows only where its own distribution keeps the certificates.
+  if (const std::string bundle = variable_or("SSL_CERT_FILE", ""); !bundle.empty())
+    curl_easy_setopt(curl, CURLOPT_CAINFO, bundle.c_str());
   const fs::path token_file = hub_home() / "token";
   if (const auto token = first_word(variable_or("HF_TOKEN", fs::exists(token_file) ? read_file(token_file) : ""));
       !token.empty()) {

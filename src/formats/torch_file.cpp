@@ -1,6 +1,7 @@
 #include "formats/torch_file.h"
 
 #include <c10/util/safe_numerics.h>
+#include <torch/csrc/jit/serialization/pickle.h>
 
 #include <algorithm>
 
@@ -159,6 +160,13 @@ TensorMap decode_torch_file(std::string_view bytes) {
   if (bytes.starts_with("PK")) return decode_zip_format(bytes);
   if (bytes.substr(0, 32).find(kOldMagic) != std::string_view::npos) return decode_old_format(bytes);
   throw InputError("it is neither a safetensors file nor one that torch.save wrote");
+}
+
+std::string encode_torch_file(const TensorMap& tensors) {
+  c10::Dict<std::string, Tensor> dict;
+  for (const auto& [name, tensor] : tensors) dict.insert(name, tensor.clone());  // A view would bring all its storage.
+  const std::vector<char> bytes = torch::jit::pickle_save(dict);
+  return {bytes.begin(), bytes.end()};
 }
 
 }  // namespace lockstep

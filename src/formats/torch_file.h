@@ -11,4 +11,7 @@ namespace lockstep {
 /// like. The tensors are views, whose elements may overlap. Errors give the cause; the caller adds the file's name.
 TensorMap decode_torch_file(std::string_view bytes);
 
+/// A state dict that `torch.load` reads.
+std::string encode_torch_file(const TensorMap& tensors);
+
 }  // namespace lockstep

@@ -97,7 +97,7 @@ class Retoucher {
   LOCKSTEP_HOST_DEVICE void each_pixel(const Paint& paint) const {
     const int width = batch_.width;
     const uint8_t* in = in_;
-    uint8_t* out = out_;
+    uint8_t* out = out_;  // NOLINT(misc-const-correctness): `paint` writes through it.
     for (int i = Team::member(), y = i / width, x = i % width; i < pixels_; i += Team::kSize, x += Team::kSize) {
       for (; x >= width; x -= width) ++y;
       paint(x, y, in + 3 * int64_t{i}, out + 3 * int64_t{i});

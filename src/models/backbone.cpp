@@ -7,6 +7,7 @@
 #include "models/mobile_nets.h"
 #include "models/recompute.h"
 #include "models/resnet.h"
+#include "models/script/own_backbone.h"
 
 namespace lockstep {
 namespace {
@@ -119,6 +120,16 @@ const std::vector<Kind<BackboneConfig>>& backbones() {
       bit(152, 2),
       bit(152, 4)};
   return kBackbones;
+}
+
+std::unique_ptr<BackboneConfig> read_backbone(const Scope& scope, const std::string& fallback, const char* doc) {
+  std::vector<Kind<BackboneConfig>> kinds = backbones();
+  kinds.insert(kinds.end(), {backbone_from_file(), backbone_from_timm()});
+  const bool from_timm = scope["timm"].given().kind != Value::Kind::kNull;
+  const std::string name = read_kind_name(scope, "name", names_of(kinds), from_timm ? "timm" : fallback, doc);
+  if (from_timm && name != "timm")
+    scope["timm"].complain(fmt::format("give this or a name, not both; {}=null removes the name", scope["name"].key()));
+  return read_as(scope, kinds, name);
 }
 
 }  // namespace lockstep

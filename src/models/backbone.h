@@ -22,6 +22,10 @@ struct BackbonePlan {
   bool as_encoder = false;          ///< Of a U-Net: `features` begins with the map at stride 2, if there is one.
   std::optional<double> last_drop;  ///< For networks that drop branches, in place of their own chance.
   bool recompute = false;           ///< Keep only each block's input for the backward pass.
+  // For networks that come with their head, or take only some sizes:
+  int64_t classes = 0;  ///< 0 if no head will be added.
+  double dropout = 0;
+  std::vector<std::array<int64_t, 2>> sizes;  ///< Heights and widths, if they are few. The first is the usual one.
 };
 
 /// A chain of layers in four stages, under its reference's weight names. A subclass builds the chain in its
@@ -29,7 +33,7 @@ struct BackbonePlan {
 class Backbone : public torch::nn::Module {
  public:
   /// [N, 3, H, W] to one feature map for each of `stages`.
-  [[nodiscard]] std::vector<Tensor> features(Tensor images) const;
+  [[nodiscard]] virtual std::vector<Tensor> features(Tensor images) const;
 
   [[nodiscard]] const std::vector<FeatureInfo>& stages() const { return stages_; }
 
@@ -37,6 +41,10 @@ class Backbone : public torch::nn::Module {
   void check_micro_batch(int64_t samples, int64_t side) const;
 
   [[nodiscard]] virtual bool has_batch_norm() const { return true; }
+
+  // See `Task`.
+  [[nodiscard]] virtual bool can_share_norms() const { return true; }
+  [[nodiscard]] virtual bool takes_channels_last() const { return true; }
 
   struct Head {
     Layer logits;      ///< From the last feature map.
@@ -50,7 +58,7 @@ class Backbone : public torch::nn::Module {
   [[nodiscard]] virtual TensorMap translate(const TensorMap& weights) const;
 
  protected:
-  explicit Backbone(const BackbonePlan& plan) : plan_(plan) {}
+  explicit Backbone(BackbonePlan plan) : plan_(std::move(plan)) {}
 
   /// Appends a layer, whose parameters are those registered since the last one.
   void add(Layer layer);
@@ -73,7 +81,7 @@ class Backbone : public torch::nn::Module {
 
 struct BackboneConfig : KindSection {
   BackboneConfig(const Scope& scope, std::string usual_weights)
-      : KindSection(scope), usual_weights(std::move(usual_weights)) {}
+      : KindSection(scope), usual_weights_(std::move(usual_weights)) {}
 
   /// Settles the options that must suit these pretrained weights.
   virtual void adopt(const TensorMap& /*weights*/) {}
@@ -81,14 +89,21 @@ struct BackboneConfig : KindSection {
   /// Settles the options that depend on the plan, and draws the weights from the CPU generator.
   virtual std::shared_ptr<Backbone> build(const BackbonePlan& plan) = 0;
 
-  std::string usual_weights;  ///< Their name on the Hugging Face Hub; empty if there are none.
+  /// Their name on the Hugging Face Hub; empty if there are none.
+  [[nodiscard]] virtual std::string usual_weights() const { return usual_weights_; }
+
+ private:
+  std::string usual_weights_;
 };
 
 /// The registry's row for a backbone with no options.
 Kind<BackboneConfig> fixed_backbone(std::string name, const std::string& usual_weights,
                                     const std::function<std::shared_ptr<Backbone>(const BackbonePlan&)>& build);
 
-/// Every backbone, by name.
+/// Every built-in backbone, by name.
 const std::vector<Kind<BackboneConfig>>& backbones();
+
+/// Reads a section that names one of those, a user's file or a timm model.
+std::unique_ptr<BackboneConfig> read_backbone(const Scope& scope, const std::string& fallback, const char* doc);
 
 }  // namespace lockstep

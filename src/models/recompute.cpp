@@ -27,6 +27,13 @@ Tensor run_with(Tape& tape, const Layer& layer, const Tensor& x) {
 }
 
 struct RecomputeBackward : torch::autograd::Node {
+  Layer layer;
+  std::vector<Tensor> inputs;  ///< The layer's, and then its parameters.
+  Tape tape;
+  at::ThreadLocalState state;
+  NormSharing::Sum sum = NormSharing::current();
+
+ protected:
   torch::autograd::variable_list apply(torch::autograd::variable_list&& gradients) override {
     inputs[0] = inputs[0].detach().requires_grad_(inputs[0].requires_grad());
     Tensor y;
@@ -47,12 +54,6 @@ struct RecomputeBackward : torch::autograd::Node {
     inputs.clear();
     return result;
   }
-
-  Layer layer;
-  std::vector<Tensor> inputs;  ///< The layer's, and then its parameters.
-  Tape tape;
-  at::ThreadLocalState state;
-  NormSharing::Sum sum = NormSharing::current();
 };
 
 }  // namespace

@@ -63,7 +63,7 @@ void add_charts(Page& page, const Journal& journal, const Space& space, const st
     for (const int64_t number : setting.trials) {
       Line& line = curves.lines.emplace_back(fmt::format("trial {}", number));
       for (const double score : journal.trials().at(number).scores)
-        line.points.push_back({line.points.size() + 1, score});
+        line.points.emplace_back(line.points.size() + 1, score);
     }
   });
   page.section("Curves").push_back(curves.to_json());
@@ -77,8 +77,8 @@ void add_charts(Page& page, const Journal& journal, const Space& space, const st
     for (const auto& [number, trial] : journal.trials()) {
       if (!trial.values.contains(key) || std::isnan(trial.best)) continue;
       const Json& value = trial.values[key];
-      chart.lines[trial.status == "finished" ? 0 : 1].points.push_back(
-          {value.is_number() ? value : Json(text_of(value)), trial.best});
+      chart.lines[trial.status == "finished" ? 0 : 1].points.emplace_back(
+          value.is_number() ? value : Json(text_of(value)), trial.best);
     }
     section.push_back(chart.to_json());
   }

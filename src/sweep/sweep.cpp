@@ -189,7 +189,7 @@ std::optional<Assignment> Sweep::next(int64_t threads) {
     std::vector<std::string> words{fs::read_symlink("/proc/self/exe"), "train"};
     if (request.config) words.push_back(fs::absolute(*request.config));
     words.insert(words.end(), request.overrides.begin(), request.overrides.end());
-    words.insert(words.end(), {"--out", out, "--json", "--supervised"});
+    words.insert(words.end(), {"--out", out, "--json", "--supervised", "--wait"});
     return Assignment{trial, words, out, fs::absolute(folder_ / "logs" / fmt::format("{}.log", trial))};
   }
   return std::nullopt;
@@ -260,9 +260,9 @@ void Sweep::end(int64_t number, int exit_code, const std::string& printed) {
 
 int64_t Sweep::left() const {
   const auto asked = std::views::iota(request_.only_trial.value_or(0), request_.only_trial.value_or(size() - 1) + 1);
-  return std::ranges::count_if(asked, [&](int64_t trial) {
+  return static_cast<int64_t>(std::ranges::count_if(asked, [&](int64_t trial) {
     return !journal_.trials().contains(trial) || !journal_.trials().at(trial).has_ended();
-  });
+  }));
 }
 
 }  // namespace lockstep::sweep

@@ -41,10 +41,10 @@ class Sweep {
   std::optional<Assignment> next(int64_t threads);
 
   /// Takes in a running trial's new scores. False once it is to be stopped.
-  bool collect(int64_t trial);
+  bool collect(int64_t number);
 
   /// `printed` is what the trial's `--json` gave. One that was stopped from outside stays to be continued.
-  void end(int64_t trial, int exit_code, const std::string& printed);
+  void end(int64_t number, int exit_code, const std::string& printed);
 
   /// How many of the trials that this launch was asked for have not ended.
   [[nodiscard]] int64_t left() const;

@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "core/version.h"
+#include "train/storage/own_modules.h"
 
 namespace lockstep {
 namespace {
@@ -46,7 +47,7 @@ Json shared_facts(Json config) {
   for (const char* key : {"threads", "time_limit"}) config["train"].erase(key);
   config["lockstep"] = version();
   config["torch"] = TORCH_VERSION;
-  return config;
+  return without_module_paths(std::move(config));
 }
 
 std::vector<std::string> differences_between(const Json& odd, const Json& usual) {

@@ -21,7 +21,8 @@ struct TrainRequest {
   std::optional<fs::path> config, out, from;
   std::vector<std::string> overrides;
   bool overwrite = false, profile = false;
-  bool supervised = false;  ///< By a sweep, whose last launch may have left this trial still saving.
+  bool supervised = false;  ///< Stop when standard input ends.
+  bool wait = false;        ///< For the folder's lock: a sweep's last launch may have left its trial still saving.
   bool requeue = false;     ///< Under Slurm, after SIGUSR1 or the time limit.
 };
 
@@ -50,6 +51,9 @@ Json check_run(const Context& context, const TrainRequest& request, std::optiona
 /// The metrics, and what they were measured on.
 Json evaluate_model(const Context& context, const InferenceRequest& request);
 Json predict_with_model(const Context& context, const InferenceRequest& request);
+
+/// Writes `request.out`, and a description beside it.
+Json export_model(const Context& context, const InferenceRequest& request, bool backbone);
 
 /// A task's metrics, from a file of the truth and one of predictions.
 Json score_files(const Context& context, const ScoreRequest& request);

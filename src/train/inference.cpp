@@ -7,14 +7,16 @@
 #include "train/evaluation.h"
 #include "train/resume_rules.h"
 #include "train/storage/find_weights.h"
+#include "train/storage/own_modules.h"
 #include "train/storage/weights_file.h"
 
 namespace lockstep {
 namespace {
 
 /// The stored config, less what belonged to the machine or to the training data.
-Value config_for_inference(const WeightsFile& file, const Device& device, const InferenceRequest& request) {
-  Json stored = file.run.config;
+Value config_for_inference(const WeightsFile& file, const fs::path& path, const Device& device,
+                           const InferenceRequest& request) {
+  Json stored = with_kept_modules(file.run.config, path);
   for (const char* key : {"threads", "micro_batch_size", "compression"}) stored["train"].erase(key);
   stored["data"].erase("workers");
   if (file.run.device != device.kind()) stored["train"].erase("precision");
@@ -44,7 +46,7 @@ struct LoadedModel {
               bool labelled)
       : path(find_weights(model, request.weights)),
         file(WeightsFile::read(path)),
-        config(Scope(config_for_inference(file, device, request)), context.tasks),
+        config(Scope(config_for_inference(file, path, device, request)), context.tasks),
         job(config, device, context.placement, Start::kStored,
             request.inputs.empty() ? std::nullopt : std::optional<OtherData>({request.inputs, labelled})) {
     copy_tensors(file.tensors, job.model.weights(), path.string());

@@ -26,7 +26,8 @@ void copy_tensors(const TensorMap& source, const TensorMap& target, const std::s
 
 ModelState::ModelState(Task& task, const RunConfig& config, at::Device device)
     : precision_(*config.train.precision),
-      format_(config.train.channels_last ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous) {
+      format_(config.train.channels_last && task.takes_channels_last() ? at::MemoryFormat::ChannelsLast
+                                                                       : at::MemoryFormat::Contiguous) {
   const at::NoGradGuard no_grad;
   std::vector<std::string> trained_names;
   TensorMap buffers;

@@ -5,6 +5,7 @@
 #include "core/console.h"
 #include "core/error.h"
 #include "core/text.h"
+#include "train/storage/own_modules.h"
 
 namespace lockstep {
 namespace {
@@ -27,12 +28,13 @@ Json entry_at(const Json& config, const std::string& key) {
 void require_same_config(const RunConfig& config, const RunIdentity& stored, const TaskKinds& tasks,
                          const Device& device, const fs::path& folder) {
   const RunConfig earlier(Scope(to_value(stored.config, "the stored config")), tasks);
+  const Json old_keys = without_module_paths(earlier.resolved()), new_keys = without_module_paths(config.resolved());
   std::string refused;
   std::vector<std::string> noticed;
   for (const Declaration& option : config.scope().ledger().declarations) {
     if (option.on_resume == OnResume::kAllow || option.key.find("[]") != std::string::npos)
       continue;  // Lists compare whole.
-    const Json before = entry_at(earlier.resolved(), option.key), now = entry_at(config.resolved(), option.key);
+    const Json before = entry_at(old_keys, option.key), now = entry_at(new_keys, option.key);
     if (to_text(before) == to_text(now)) continue;
     const std::string change = fmt::format("{} was {} and is now {}", option.key, to_text(before), to_text(now));
     if (option.on_resume == OnResume::kNotice) {

@@ -63,6 +63,9 @@ class Task {
   /// Whether its batch norms, if it has any, follow `NormSharing`.
   [[nodiscard]] virtual bool can_share_norms() const { return true; }
 
+  /// Whether its model works on images and weights that are laid out so.
+  [[nodiscard]] virtual bool takes_channels_last() const { return true; }
+
   /// Refuses a micro-batch size that the model cannot train on.
   virtual void check_micro_batch(int64_t /*samples*/) const {}
 
@@ -146,6 +149,9 @@ struct TaskConfig : KindSection {
 
   /// The name on the Hugging Face Hub of the weights that `model.pretrained: true` stands for; empty if there are none.
   [[nodiscard]] virtual std::string usual_weights() const { return {}; }
+
+  /// What the names of its backbone's tensors begin with; empty if that is not a part of a larger model.
+  [[nodiscard]] virtual std::string backbone_prefix() const { return {}; }
 
   /// Settles the options that must suit these weights. It comes before the dataset is made.
   virtual void adopt(const Pretrained& /*weights*/) {}

@@ -1,6 +1,7 @@
 // Works out what `train` is asked for (a new run, a resumed one or a branch), and refuses before anything is written.
 #include "core/console.h"
 #include "core/error.h"
+#include "core/hash.h"
 #include "core/signals.h"
 #include "core/text.h"
 #include "distributed/slurm.h"
@@ -8,6 +9,7 @@
 #include "train/commands.h"
 #include "train/memory_fit.h"
 #include "train/resume_rules.h"
+#include "train/storage/own_modules.h"
 #include "train/trainer.h"
 
 namespace lockstep {
@@ -15,10 +17,10 @@ namespace {
 
 /// `--from`: a checkpoint, or a run's newest.
 Checkpoint read_origin(const fs::path& path) {
-  if (fs::exists(path / kManifestName)) return Checkpoint::read(path);
-  auto newest = read_newest_checkpoint(path);
-  if (!newest) throw InputError("--from {}: this is neither a checkpoint folder nor a run that has one", path.string());
-  return std::move(*newest);
+  auto origin = fs::exists(path / kManifestName) ? Checkpoint::read(path) : read_newest_checkpoint(path);
+  if (!origin) throw InputError("--from {}: this is neither a checkpoint folder nor a run that has one", path.string());
+  origin->run.config = with_kept_modules(origin->run.config, path);
+  return std::move(*origin);
 }
 
 /// The config file; without one, the config of `--from` or of the run in `--out`. Then the overrides.
@@ -31,7 +33,7 @@ Value assemble_config(const TrainRequest& request, const std::optional<Checkpoin
   } else if (changes.get("task").kind == Value::Kind::kNull) {
     const auto record = request.out && !origin ? RunRecord::read(*request.out) : std::nullopt;
     Json base = origin ? origin->run.config : Json();
-    if (record) base = record->run.config;
+    if (record) base = with_kept_modules(record->run.config, *request.out);
     if (base.is_null()) return changes;
     base["schedule"].erase("duration");
     for (const char* section : {"optimizer", "schedule"}) {  // Another kind has other keys and defaults.
@@ -132,6 +134,32 @@ bool is_finished(const Json& summary, const RunConfig& config, const RunRecord& 
           record.run.config["train"]["duration"] == config.train.duration.text());
 }
 
+Json finished_already(Json summary, const fs::path& out) {
+  say("{} is already finished; {} continues it, and --overwrite starts it again", out.string(),
+      summary.value("stopped_early", false) ? "it stopped early, so only --from with other settings"
+                                            : "a longer train.duration");
+  summary["run"] = out.string();
+  return summary;
+}
+
+/// A network file system keeps the lock of a machine that has crashed for a minute or two.
+std::chrono::seconds patience_for_lock(const TrainRequest& request, bool restarted) {
+  return std::chrono::seconds(restarted || request.wait || std::getenv("PET_NNODES") != nullptr ? 180 : 0);
+}
+
+/// Each machine may have its own file of a module or of pretrained weights.
+void require_same_first_weights(const Job& job, Group& group) {
+  if (group.size() > 1)
+    require_agreement(group, {{"the hash of the first weights", to_hex(hash_bytes(bytes_of(job.model.flat().cpu())))}});
+}
+
+void place_on_device(Job& job, Group& group) {
+  job.place_data();
+  if (!job.micro_batch_is_open || !job.device.is_cuda() || job.config.train.sync_norm) return;
+  fit_micro_batch(job, group);
+  job.check_batches();
+}
+
 /// The checkpoint that an unfinished run goes on from; none if it was cut short before its first.
 std::optional<Checkpoint> read_own_checkpoint(const fs::path& out) {
   auto checkpoint = read_newest_checkpoint(out);
@@ -174,14 +202,11 @@ Json train_run(const Context& context, TrainRequest request) {
   const LaunchMarks marks = LaunchMarks::from_environment();
   const bool restarted = group.any(has_mark(out, marks.to_look_for));
   request.overwrite = request.overwrite && !restarted;
-  // A network file system keeps the lock of a machine that has crashed for a minute or two.
-  RunFolder folder(
-      out, group.is_first(),
-      std::chrono::seconds(restarted || request.supervised || std::getenv("PET_NNODES") != nullptr ? 180 : 0));
+  RunFolder folder(out, group.is_first(), patience_for_lock(request, restarted));
   group.barrier();  // From here to the next barrier the folder is locked, and all ranks only read it.
   const auto record = run_to_continue(request, out, from);
   Json stored = origin ? inherited_config(*origin, asked) : Json();
-  if (record) stored = record->run.config;
+  if (record) stored = with_kept_modules(record->run.config, out);
   RunConfig config(Scope(given, to_value(stored, "the stored config")), context.tasks);
   if (record) require_same_config(config, record->run, context.tasks, device, out);
 
@@ -194,29 +219,19 @@ Json train_run(const Context& context, TrainRequest request) {
   Job job(config, device, group.placement(), origin ? Start::kStored : start_of(record, out));
   require_agreement(group, {{"the data", job.catalog.fingerprint()}});
   require_agreement(group, shared_facts(config.resolved()));
+  require_same_first_weights(job, group);
   job.check_trainable();
   const Json summary = record ? folder.summary() : Json();
   std::optional<Checkpoint> resumed;
   if (record) {
     require_same_data_and_length(job, record->run, out);
-    if (is_finished(summary, config, *record)) {
-      say("{} is already finished; {} continues it, and --overwrite starts it again", out.string(),
-          summary.value("stopped_early", false) ? "it stopped early, so only --from with other settings"
-                                                : "a longer train.duration");
-      Json result = summary;
-      result["run"] = out.string();
-      return result;
-    }
+    if (is_finished(summary, config, *record)) return finished_already(summary, out);
     resumed = read_own_checkpoint(out);
     if (!resumed && !origin && !record->from.empty()) origin = read_origin(record->from);
   }
   const int64_t first_step = resumed ? resumed->progress.step : 0;
   require_agreement(group, {{"the newest step that can be read", first_step}});
-  job.place_data();
-  if (job.micro_batch_is_open && device.is_cuda() && !config.train.sync_norm) {
-    fit_micro_batch(job, group);
-    job.check_batches();
-  }
+  place_on_device(job, group);
   job.introduce();
 
   const RunRecord now{{config.resolved(), job.catalog.fingerprint(), device.kind()},

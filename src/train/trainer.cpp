@@ -114,10 +114,7 @@ Trainer::Outcome Trainer::train() {
     const bool save_due =
         group_.is_first() && save_every.unit == Span::Unit::kSeconds && since_timed_save.seconds() >= save_every.amount;
     if (save_due) since_timed_save = {};
-    if (profiler_) {
-      if (profiler_->is_at_an_edge()) job_.device.synchronize();
-      profiler_->next_step();
-    }
+    advance_profiler();
     const auto next_batch = [&] {
       const Stopwatch waiting;
       TensorMap batch = loader.next();
@@ -129,6 +126,12 @@ Trainer::Outcome Trainer::train() {
     read_results(run_ahead);
     folder_.collect_save(false);
   }
+}
+
+void Trainer::advance_profiler() {
+  if (!profiler_) return;
+  if (profiler_->is_at_an_edge()) job_.device.synchronize();
+  profiler_->next_step();
 }
 
 void Trainer::read_results(size_t leave) {

@@ -25,6 +25,7 @@ class Trainer {
   enum class Outcome : uint8_t { kFinished, kStopped };
 
   Outcome train();
+  void advance_profiler();
   void read_results(size_t leave);
   [[nodiscard]] const char* reason_to_stop_early() const;
   bool validate();

@@ -128,7 +128,9 @@ def nearly(value):
     return pytest.approx(value, rel=1e-6) if isinstance(value, float) else value
 
 
-@pytest.mark.parametrize("stored", sorted((REPOSITORY / "tests/stored").glob("*/")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "stored", sorted(run.parent for run in REPOSITORY.glob("tests/stored/*/run")), ids=lambda path: path.name
+)
 def test_a_stored_run_scores_and_continues_as_it_did(tmp_path, stored):
     """In float64, so that other processors agree. See tests/stored/README.md."""
     folder, data = shutil.copytree(stored / "run", tmp_path / "run"), {"data.path": next(stored.glob("data*"))}

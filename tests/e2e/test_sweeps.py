@@ -161,28 +161,18 @@ def test_a_stored_journal_opens(tmp_path):
     ]
 
 
+HYPERPARAMETERS = """{
+"lr": 1e-4, "weight_decay": 1e-3, "backbone": "resnet14", "dilation": [false, false, true], "enc_layers": 2,
+"dec_layers": 3, "hidden_dim": 128, "nheads": 4, "dim_feedforward": 256, "dropout": 0.3, "num_queries": 23,
+"aux_loss": false, "lr_warmup": true, "set_cost_class": 2, "set_cost_bbox": 3, "ce_loss_coef": 4,
+"bbox_loss_coef": 1.5, "eos_coef": 0.2, "loss_ce_type": "focal", "loss_bbox_type": "l2", "seed": 42,
+"lr_scheduler_type": "step", "lr_warmup_epoch": 4, "epochs": 100, "lr_drop": 5, "num_classes": 2,
+"clip_max_norm": 0.1, "position_embedding": "learned", "pre_norm": false, "eval": false, "root": "wells",
+"frozen_weights": null, "log_wandb": true, "output_dir": "out", "batch_size": 128}"""
+
+
 def test_convert_reads_the_scripts_hyperparameters(tmp_path):
-    theirs = {
-        "lr": 1e-4,
-        "weight_decay": 1e-3,
-        "backbone": "resnet14",
-        "dilation": [False, False, True],
-        "enc_layers": 2,
-    }
-    theirs |= {
-        "dec_layers": 3,
-        "hidden_dim": 128,
-        "nheads": 4,
-        "dim_feedforward": 256,
-        "dropout": 0.3,
-        "num_queries": 23,
-    }
-    theirs |= {"aux_loss": False, "lr_warmup": True, "set_cost_class": 2, "set_cost_bbox": 3, "ce_loss_coef": 4}
-    theirs |= {"bbox_loss_coef": 1.5, "eos_coef": 0.2, "loss_ce_type": "focal", "loss_bbox_type": "l2", "seed": 42}
-    theirs |= {"lr_scheduler_type": "step", "lr_warmup_epoch": 4, "epochs": 100, "lr_drop": 5, "num_classes": 2}
-    theirs |= {"clip_max_norm": 0.1, "position_embedding": "learned", "pre_norm": False, "eval": False, "root": "wells"}
-    theirs |= {"frozen_weights": None, "log_wandb": True, "output_dir": "out", "batch_size": 128}
-    (tmp_path / "hyperparmeters.json").write_text(json.dumps(theirs))
+    (tmp_path / "hyperparmeters.json").write_text(HYPERPARAMETERS)
     told = result("convert", tmp_path / "hyperparmeters.json", "--gpus", 2)
     assert "not a key" not in str(told["notes"])
     assert told["config"]["schedule"] == {"name": "step", "every": "5 epochs", "warmup": "4 epochs"}

@@ -12,7 +12,7 @@ const std::vector<lockstep::fuzz::Parser>& all_parsers() {
 
 // NOLINTBEGIN(readability-identifier-naming, misc-use-internal-linkage): the names are libFuzzer's.
 /// Starts the corpus, which is the last argument, from the valid inputs.
-extern "C" int LLVMFuzzerInitialize(const int* count, char*** const arguments) {
+extern "C" int LLVMFuzzerInitialize(const int* count, char** const* arguments) {
   const lockstep::fs::path corpus = (*arguments)[*count - 1];
   for (char number = 0; const auto& parser : all_parsers()) {
     if (is_directory(corpus)) lockstep::write_file(corpus / parser.name, number++ + parser.valid);

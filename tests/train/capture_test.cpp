@@ -61,6 +61,22 @@ TEST(Capture, ClassificationStepsMakeTheSameCalls) {
   }
 }
 
+TEST(Capture, StepsOfStoredModulesMakeTheSameCalls) {
+  const Scratch scratch;
+  const auto named = [](const char* key, const char* file) {
+    return fmt::format("{}={}/../stored/modules-1/{}.pt", key, fs::path(__FILE__).parent_path().string(), file);
+  };
+  Stepper images(all_tasks(),
+                 scratch.tiny_classification({named("model.name", "classifier"), "model.width=null", "model.dropout=0",
+                                              named("loss", "loss"), "train.precision=bf16"}));
+  expect_capturable(images, [&] { return images.load(); });
+  std::vector<std::string> molecules = scratch.tiny_molecules({"data.targets=amount"});
+  std::erase_if(molecules, [](const std::string& key) { return key.starts_with("model."); });
+  molecules.push_back(named("model.name", "graphs"));
+  Stepper graphs(all_tasks(), molecules);
+  expect_a_bucket_capturable(graphs);
+}
+
 TEST(Capture, MultiLabelStepsMakeTheSameCalls) {
   const Scratch scratch;
   Stepper stepper(all_tasks(), scratch.tiny_multi_label({"augment=[random_affine, mixup]", "loss.balanced=true"}));

@@ -27,17 +27,38 @@ Json& schema_at(Json& root, const std::string& key) {
   return *schema;
 }
 
+std::string in_words(const Declaration& option) {
+  std::string kind = option.type;
+  if (!option.rule.text.empty())
+    kind = option.rule.choices.empty() ? fmt::format("{}, {}", kind, option.rule.text) : option.rule.text;
+  return kind + (option.on_resume == OnResume::kRefuse ? "." : ". May change on resume.");
+}
+
 }  // namespace
 
 std::string options_as_text(const std::vector<Declaration>& options) {
   std::string text;
   for (const Declaration& option : options) {
-    std::string kind = option.type;
-    if (!option.rule.text.empty())
-      kind = option.rule.choices.empty() ? fmt::format("{}, {}", kind, option.rule.text) : option.rule.text;
     const std::string only = option.only_for.empty() ? "" : fmt::format("  [{}]", fmt::join(option.only_for, ", "));
-    text += fmt::format("{} = {}{}\n    {}\n    Takes {}.{}\n", option.key, option.fallback, only, option.doc, kind,
-                        option.on_resume == OnResume::kRefuse ? "" : " May change on resume.");
+    text += fmt::format("{} = {}{}\n    {}\n    Takes {}\n", option.key, option.fallback, only, option.doc,
+                        in_words(option));
+  }
+  return text;
+}
+
+std::string options_as_markdown(const std::vector<Declaration>& options) {
+  std::map<std::string, std::string> rows;
+  for (const Declaration& option : options) {
+    const std::string only = option.only_for.empty() ? "" : fmt::format("For {}. ", fmt::join(option.only_for, ", "));
+    rows[option.key.find_first_of(".[") == std::string::npos && option.key != "augment"
+             ? ""
+             : split_words(option.key, ".[")[0]] +=
+        fmt::format("| `{}` | `{}` | {}{} | {} |\n", option.key, option.fallback, only, option.doc, in_words(option));
+  }
+  std::string text = "# Options\n\nThis page is the output of `lockstep options --markdown`.\n";
+  for (const auto& [section, table] : rows) {
+    text += fmt::format("{}\n| Key | Default | Meaning | Takes |\n|---|---|---|---|\n{}",
+                        section.empty() ? "" : fmt::format("\n## {}\n", section), table);
   }
   return text;
 }

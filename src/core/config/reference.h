@@ -10,6 +10,7 @@ namespace lockstep {
 
 /// A paragraph an option, for the terminal.
 std::string options_as_text(const std::vector<Declaration>& options);
+std::string options_as_markdown(const std::vector<Declaration>& options);
 
 /// A JSON Schema of the config.
 Json options_as_schema(const std::vector<Declaration>& options);

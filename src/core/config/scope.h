@@ -1,6 +1,7 @@
 // Reading a config: each option is looked up, checked and recorded at its place in the tree.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <optional>
@@ -93,6 +94,10 @@ class Scope {
     if (given_.kind == Value::Kind::kNull) return std::nullopt;
     auto value = OptionType<T>::read(given_);
     if (!value) complain_of_type(OptionType<T>::name());
+    if constexpr (std::is_same_v<T, std::string>) {
+      if (value && names_a_script(*value) && std::ranges::count(rule.choices, kScriptChoice) > 0)
+        value = OptionType<fs::path>::read(given_).value_or("").string();
+    }
     return value && obeys(OptionType<T>::store(*value), rule) ? value : std::nullopt;
   }
 

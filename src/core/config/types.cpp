@@ -148,10 +148,14 @@ Rule share() {
 }
 
 Rule one_of(std::vector<std::string> choices) {
+  const bool takes_script = std::ranges::count(choices, kScriptChoice) > 0;
+  const Json listed = {{"enum", choices}};
   return {fmt::format("one of {}", fmt::join(choices, ", ")),
-          [=](const Json& value) { return std::ranges::count(choices, value.get<std::string>()) > 0; },
-          {{"enum", choices}},
-          choices};
+          [=](const Json& value) {
+            const std::string text = value;
+            return std::ranges::count(choices, text) > 0 || (takes_script && names_a_script(text));
+          },
+          takes_script ? Json{{"anyOf", Json::array({listed, {{"pattern", "\\.pt$"}}})}} : listed, choices};
 }
 
 Rule length() {

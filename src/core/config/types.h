@@ -75,6 +75,10 @@ struct Rule {
   std::vector<std::string> choices;
 };
 
+/// Among the choices of `one_of`, this stands for the path of any file from `lockstep.save_model`.
+inline constexpr const char* kScriptChoice = "FILE.pt";
+inline bool names_a_script(std::string_view text) { return text.ends_with(".pt"); }
+
 Rule above(double low);
 Rule at_least(double low);
 Rule within(double low, double high);  ///< Both ends included.

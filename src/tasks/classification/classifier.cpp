@@ -3,6 +3,7 @@
 namespace lockstep::classification {
 
 Tensor Classifier::summed_loss(const Tensor& logits, const Tensor& labels, const Tensor& weights) const {
+  if (config.loss.own) return config.loss.own(logits, labels).sum();
   return at::cross_entropy_loss(logits, labels, weights, at::Reduction::Sum, -100, config.loss.label_smoothing);
 }
 
@@ -12,7 +13,8 @@ TensorMap Classifier::evaluate(const TensorMap& batch, bool predictions) {
   if (predictions) rows["output"] = scores.to(at::kDouble).softmax(1);
   if (!batch.contains("labels")) return rows;
   const Tensor& labels = rows["label"] = batch.at("labels");
-  rows["loss"] = at::cross_entropy_loss(scores, labels, {}, at::Reduction::None);
+  rows["loss"] = config.loss.own ? config.loss.own(scores, labels)
+                                 : at::cross_entropy_loss(scores, labels, {}, at::Reduction::None);
   rows["in_top5"] = (std::get<1>(scores.topk(std::min<int64_t>(5, scores.size(1)), 1)) == labels.unsqueeze(1)).any(1);
   return rows;
 }

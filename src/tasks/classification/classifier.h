@@ -17,6 +17,8 @@ class ImageTask : public Task {
   [[nodiscard]] Span thaw() const override { return config.model.frozen_for; }
   [[nodiscard]] std::vector<std::string> loss_terms() const override { return {*config.loss.name}; }
   Tensor loss(const TensorMap& batch, const Tensor& counts) override;
+  [[nodiscard]] bool can_share_norms() const override { return backbone_->can_share_norms(); }
+  [[nodiscard]] bool takes_channels_last() const override { return backbone_->takes_channels_last(); }
   void check_micro_batch(int64_t samples) const override;
   [[nodiscard]] Picture picture_of(const TensorMap& batch, int64_t row) const override {
     return Picture::of_input(config.pixels.undo(batch.at("images")[row]), 160);

@@ -64,7 +64,10 @@ std::unique_ptr<Dataset> Config::make_dataset(const DataRequest& request) {
 
 std::unique_ptr<Task> Config::make_task() {
   const std::string fitting = *data.multi_label ? "bce" : "cross_entropy";
-  if (loss.name.settle(fitting) != fitting)
+  if (loss.own && (loss.label_smoothing > 0 || !loss.weights.empty()))
+    loss.name.refuse("smoothing and class weights would have no effect on your own loss; put them in the module");
+  loss.own.open(std::ssize(*data.classes), !*data.multi_label);
+  if (loss.name.settle(fitting) != fitting && !loss.own)
     loss.name.refuse(fmt::format("with data.multi_label {}, it is {}", *data.multi_label, fitting));
   if (*data.multi_label) return std::make_unique<Tagger>(*this);
   return std::make_unique<Classifier>(*this);

@@ -4,6 +4,7 @@
 #include "data/images/augment.h"
 #include "data/images/pixels.h"
 #include "models/backbone.h"
+#include "models/script/own_loss.h"
 #include "tasks/classification/images_config.h"
 #include "train/task.h"
 
@@ -12,7 +13,7 @@ namespace lockstep::classification {
 struct ModelConfig : Section {
   using Section::Section;
 
-  std::unique_ptr<BackboneConfig> backbone = read_kind(scope(), backbones(), "", "The network.");
+  std::unique_ptr<BackboneConfig> backbone = read_backbone(scope(), "", "The network.");
   double dropout = option("dropout", 0.0, share(), "Share of the pooled features dropped in training.");
   bool frozen_norms = option("frozen_norms", false, {}, "Keep the batch norms constant.");
   int64_t frozen_stages = option<int64_t>("frozen_stages", 0, within(0, 4),
@@ -44,8 +45,9 @@ struct LossConfig : Section {
   void settle_weights(const std::vector<double>& balancing);
 
   Auto<std::string> name =
-      automatic<std::string>("name", one_of({"cross_entropy", "bce"}),
-                             "The loss: cross_entropy for one class an image, bce for several labels.");
+      automatic<std::string>("name", one_of({"cross_entropy", "bce", kScriptChoice}),
+                             "The loss: cross_entropy for one class an image, bce for several labels, or your own.");
+  OwnLoss own{scope()};
   double label_smoothing =
       option("label_smoothing", 0.0, share(), "Share of the target spread over all classes, in training only.");
   bool balanced = option("balanced", false, {}, "Weigh the classes against their counts in the training split.");
@@ -60,7 +62,7 @@ struct Config : TaskConfig {
   explicit Config(const Scope& root);
 
   [[nodiscard]] std::vector<Metric> metrics() const override;
-  [[nodiscard]] std::string usual_weights() const override { return model.backbone->usual_weights; }
+  [[nodiscard]] std::string usual_weights() const override { return model.backbone->usual_weights(); }
   void adopt(const Pretrained& weights) override;
   std::unique_ptr<Dataset> make_dataset(const DataRequest& request) override;
   std::unique_ptr<Task> make_task() override;

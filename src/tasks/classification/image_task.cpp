@@ -2,13 +2,27 @@
 #include "tasks/classification/classifier.h"
 
 namespace lockstep::classification {
+namespace {
+
+BackbonePlan plan_of(const Config& config) {
+  const Canvas usual = config.data.canvas();
+  BackbonePlan plan{.small_images = *config.data.image_size <= 64,
+                    .frozen_norms = config.model.frozen_norms,
+                    .frozen_stages = config.model.frozen_stages,
+                    .recompute = config.model.recompute,
+                    .classes = std::ssize(*config.data.classes),
+                    .dropout = config.model.dropout,
+                    .sizes = {{usual.height, usual.width}}};
+  if (!config.data.multi_scale.range) return plan;
+  for (const auto [height, width] : config.data.multi_scale.canvases(usual)) plan.sizes.push_back({height, width});
+  return plan;
+}
+
+}  // namespace
 
 ImageTask::ImageTask(Config& config)
     : config(config),
-      backbone_(config.model.backbone->build({.small_images = *config.data.image_size <= 64,
-                                              .frozen_norms = config.model.frozen_norms,
-                                              .frozen_stages = config.model.frozen_stages,
-                                              .recompute = config.model.recompute})),
+      backbone_(config.model.backbone->build(plan_of(config))),
       head_(backbone_->add_head(std::ssize(*config.data.classes), config.model.dropout)) {
   config.model.redraw(*backbone_);
   if (!config.loss.weights.empty()) class_weights_ = at::tensor(config.loss.weights, at::kDouble).to(config.device);

@@ -112,9 +112,10 @@ class MultiLabels : public Labels {
     std::array<float, 4> values{0, 1, NAN, NAN};  // By mark.
     if (pick.position && config.uncertain != "mask") values[2] = config.uncertain == "yes" ? 1 : 0;
     Tensor targets = at::empty({std::ssize(pick.ids), std::ssize(*config.classes)}, at::kFloat);
-    for (float* next = targets.data_ptr<float>(); const int64_t id : pick.ids) {
+    auto cells = targets.accessor<float, 2>();
+    for (int64_t row = 0; row < targets.size(0); ++row) {
       for (int64_t label = 0; label < targets.size(1); ++label)
-        *next++ = values.at(static_cast<size_t>(mark(id, label)));
+        cells[row][label] = values.at(static_cast<size_t>(mark(pick.ids[row], label)));
     }
     return targets;
   }

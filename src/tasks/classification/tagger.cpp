@@ -6,6 +6,7 @@
 namespace lockstep::classification {
 
 Tensor Tagger::summed_loss(const Tensor& logits, const Tensor& labels, const Tensor& weights) const {
+  if (config.loss.own) return at::where(labels.isfinite(), config.loss.own(logits, labels.nan_to_num()), 0).sum();
   const double smoothing = config.loss.label_smoothing;
   const Tensor targets = labels.nan_to_num() * (1 - smoothing) + smoothing / 2;
   return (at::binary_cross_entropy_with_logits(logits, targets, {}, weights, at::Reduction::None) * labels.isfinite())
@@ -15,7 +16,13 @@ Tensor Tagger::summed_loss(const Tensor& logits, const Tensor& labels, const Ten
 TensorMap Tagger::evaluate(const TensorMap& batch, bool predictions) {
   TensorMap rows{{"logits", logits(batch.at("images"))}};
   if (predictions) rows["output"] = rows["logits"].to(at::kDouble).sigmoid();
-  if (batch.contains("labels")) rows["label"] = batch.at("labels");
+  if (!batch.contains("labels")) return rows;
+  rows["label"] = batch.at("labels");
+  const Tensor targets = rows["label"].nan_to_num();
+  rows["loss"] = config.loss.own
+                     ? config.loss.own(rows["logits"], targets).to(at::kDouble)
+                     : at::binary_cross_entropy_with_logits(rows["logits"].to(at::kDouble), targets.to(at::kDouble), {},
+                                                            {}, at::Reduction::None);
   return rows;
 }
 
@@ -34,8 +41,7 @@ Json Tagger::score(const TensorMap& rows) const {
                                             {"average_precision", ranking.average_precision},
                                             {"accuracy", mean_of_known(right.select(1, k), mask)}};
   }
-  const Tensor losses = at::binary_cross_entropy_with_logits(scores, labels.nan_to_num(), {}, {}, at::Reduction::None);
-  return {{"loss", mean_of_known(losses, known)},
+  return {{"loss", mean_of_known(rows.at("loss"), known)},
           {"roc_auc", mean_where_defined(by_label, "roc_auc")},
           {"average_precision", mean_where_defined(by_label, "average_precision")},
           {"accuracy", mean_of_known(right, known)},

@@ -74,6 +74,7 @@ Json Config::score_files(const Scope& root, const fs::path& truth, const fs::pat
 
 std::unique_ptr<Task> Config::make_task() {
   backbone_rate.factor.settle(1);
+  loss.own.open(std::ssize(*data.classes) + 1, /*labels=*/true);
   return std::make_unique<Detector>(*this);
 }
 

@@ -84,6 +84,7 @@ struct Config : TaskConfig {
   explicit Config(const Scope& root);
 
   [[nodiscard]] Json defaults() const override;
+  [[nodiscard]] std::string backbone_prefix() const override { return "backbone.0.body."; }
   [[nodiscard]] std::string usual_weights() const override { return model.usual_weights(); }
   void adopt(const Pretrained& weights) override;
   std::unique_ptr<Dataset> make_dataset(const DataRequest& request) override;

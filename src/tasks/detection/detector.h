@@ -20,6 +20,8 @@ class Detector : public Task {
   [[nodiscard]] int64_t count_size() const override { return 3; }
   [[nodiscard]] Tensor count(const TensorMap& batch) const override;
   Tensor loss(const TensorMap& batch, const Tensor& counts) override;
+  [[nodiscard]] bool can_share_norms() const override { return detr_.backbone().can_share_norms(); }
+  [[nodiscard]] bool takes_channels_last() const override { return detr_.backbone().takes_channels_last(); }
   void check_micro_batch(int64_t samples) const override;
   TensorMap evaluate(const TensorMap& batch, bool predictions) override;
   [[nodiscard]] TensorMap combine(const std::vector<TensorMap>& members) const override;

@@ -34,8 +34,10 @@ SetLoss::Sums SetLoss::sum(const Guesses& guesses, const Targets& targets) const
   const Tensor places =
       targets.places.expand({layers, -1, -1, -1}).gather(2, index.unsqueeze(3).expand_as(guesses.places));
 
-  Tensor surprise =
-      at::cross_entropy_loss(guesses.logits.flatten(0, 2), labels.flatten(), {}, at::Reduction::None).view_as(labels);
+  const Tensor logits = guesses.logits.flatten(0, 2);
+  Tensor surprise = (config_.own ? config_.own(logits, labels.flatten())
+                                 : at::cross_entropy_loss(logits, labels.flatten(), {}, at::Reduction::None))
+                        .view_as(labels);
   // The floor keeps the gradient finite where p is 1 and gamma is below 1.
   if (config_.name == "focal") surprise = surprise * (-at::expm1(-surprise)).clamp_min(1e-30).pow(config_.gamma);
   const Tensor matched = spare.logical_not().type_as(surprise);

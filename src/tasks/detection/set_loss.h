@@ -1,6 +1,7 @@
 // DETR's loss: each object is matched to one query, and all other queries should say "no object".
 #pragma once
 
+#include "models/script/own_loss.h"
 #include "tasks/detection/geometry.h"
 #include "tasks/detection/model/detr.h"
 
@@ -17,8 +18,9 @@ struct TermWeights : Section {
 struct SetLossConfig : Section {
   using Section::Section;
 
-  std::string name =
-      option<std::string>("name", "cross_entropy", one_of({"cross_entropy", "focal"}), "The loss of the class.");
+  std::string name = option<std::string>("name", "cross_entropy", one_of({"cross_entropy", "focal", kScriptChoice}),
+                                         "The loss of the class.");
+  OwnLoss own{scope()};
   double gamma = option("gamma", 2.0, within(0, 100), "The focal loss multiplies by (1 - p) to this power.");
   double no_object_weight =
       option("no_object_weight", 0.1, within(1e-6, 1e6), "Weight in the class loss of a query that has no object.");

@@ -7,8 +7,9 @@ namespace lockstep::graph {
 
 Config::Config(const Scope& root)
     : TaskConfig(root),
-      network(read_kind<NetworkConfig>(root["model"], {{"gine", read_gine}, {"ptensors", read_ptensors}}, "",
-                                       "The graph network.")) {}
+      network(read_kind<NetworkConfig>(
+          root["model"], {{"gine", read_gine}, {"ptensors", read_ptensors}, {kScriptChoice, read_own_network}}, "",
+          "The graph network.")) {}
 
 std::unique_ptr<Dataset> Config::make_dataset(const DataRequest& request) {
   auto dataset =
@@ -21,11 +22,16 @@ std::unique_ptr<Task> Config::make_task() {
   static const std::map<std::string, std::vector<std::string>> kLosses{
       {"binary", {"bce"}}, {"multiclass", {"cross_entropy"}}, {"regression", {"mse", "l1"}}};
   const std::vector<std::string>& fitting = kLosses.at(*data.target_type);
-  if (std::ranges::count(fitting, loss.name.settle(fitting[0])) == 0) {
+  loss.own.open(outputs(), /*labels=*/type_of(data) == TargetType::kMulticlass);
+  if (std::ranges::count(fitting, loss.name.settle(fitting[0])) == 0 && !loss.own) {
     loss.name.refuse(fmt::format("the targets are {}, which takes {}; or set data.target_type", *data.target_type,
                                  fmt::join(fitting, " or ")));
   }
   return std::make_unique<Predictor>(*this);
+}
+
+int64_t Config::outputs() const {
+  return std::ssize(type_of(data) == TargetType::kMulticlass ? *data.classes : *data.targets);
 }
 
 std::vector<Metric> Config::metrics() const {

@@ -5,16 +5,19 @@
 
 namespace lockstep::graph {
 
-Predictor::Predictor(const Config& config) : config_(config), graphs_(*config.graphs) {
-  const DataOptions& data = config.data;
-  network_ =
-      config.network->build(data, std::ssize(type_of(data) == TargetType::kMulticlass ? *data.classes : *data.targets));
+Predictor::Predictor(const Config& config)
+    : config_(config), graphs_(*config.graphs), network_(config.network->build(config.data, config.outputs())) {}
+
+Tensor Predictor::loss_sum(const Tensor& outputs, const TensorMap& batch) const {
+  const Tensor &y = batch.at("y"), &known = batch.at("known");
+  if (!config_.loss.own) return summed_loss(*config_.loss.name, outputs, y.type_as(outputs), known);
+  const Tensor targets = type_of(config_.data) == TargetType::kMulticlass ? y.squeeze(1).to(at::kLong) : y;
+  return at::where(known, config_.loss.own(outputs.type_as(y), targets).view_as(known), 0).type_as(outputs).sum();
 }
 
 Tensor Predictor::loss(const TensorMap& batch, const Tensor& counts) {
-  const Tensor& y = batch.at("y");
-  const Tensor labels = graphs_.has_gaps() ? counts.clamp_min(1) : counts * y.size(1);
-  return summed_loss(*config_.loss.name, network_->forward({graphs_.maps(), batch}), y, batch.at("known")) / labels;
+  const Tensor labels = graphs_.has_gaps() ? counts.clamp_min(1) : counts * batch.at("y").size(1);
+  return loss_sum(network_->forward({graphs_.maps(), batch}), batch) / labels;
 }
 
 Tensor Predictor::in_own_units(const Tensor& outputs) const {
@@ -24,8 +27,7 @@ Tensor Predictor::in_own_units(const Tensor& outputs) const {
 TensorMap Predictor::evaluate(const TensorMap& batch, bool predictions) {
   const Tensor logits = network_->forward({graphs_.maps(), batch}).to(at::kDouble);
   TensorMap rows{{"place", graphs_.maps().rows(batch, kGraph).origin}, {"logits", logits}};
-  if (batch.contains("y"))
-    rows["loss"] = summed_loss(*config_.loss.name, logits, batch.at("y").to(at::kDouble), batch.at("known")).view(1);
+  if (batch.contains("y")) rows["loss"] = loss_sum(logits, batch).view(1);
   if (!predictions) return rows;
   const TargetType type = type_of(config_.data);
   if (type == TargetType::kBinary)

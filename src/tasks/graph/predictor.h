@@ -23,6 +23,8 @@ class Predictor : public Task {
   void illustrate(const Evaluated& evaluated, Exhibits& exhibits) const override;
 
  private:
+  [[nodiscard]] Tensor loss_sum(const Tensor& outputs, const TensorMap& batch) const;
+
   /// Undoes the standardisation, in the type and on the device of `outputs`.
   [[nodiscard]] Tensor in_own_units(const Tensor& outputs) const;
 

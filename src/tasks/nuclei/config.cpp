@@ -126,6 +126,7 @@ std::unique_ptr<Task> Config::make_task() {
   check("marker", postprocess.marker ? postprocess.marker->size() : 1);
   check("min_area", postprocess.min_area.size());
   check("max_area", postprocess.max_area.size());
+  loss.own.open(1 + std::ssize(*data.classes), /*labels=*/true, /*pixels=*/true);
   return std::make_unique<Segmenter>(*this);
 }
 

@@ -91,7 +91,8 @@ struct Config : TaskConfig {
   explicit Config(const Scope& root);
 
   [[nodiscard]] Json defaults() const override;
-  [[nodiscard]] std::string usual_weights() const override { return model.backbone->usual_weights; }
+  [[nodiscard]] std::string backbone_prefix() const override { return "encoder.model."; }
+  [[nodiscard]] std::string usual_weights() const override { return model.backbone->usual_weights(); }
   void adopt(const Pretrained& weights) override;
   std::unique_ptr<Dataset> make_dataset(const DataRequest& request) override;
   [[nodiscard]] std::vector<Metric> metrics() const override;

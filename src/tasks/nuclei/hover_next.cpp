@@ -29,8 +29,12 @@ HoverNext::HoverNext(HoverNextConfig& config, int64_t classes)
           add_container(*this, "encoder")
               ->register_module("model", config.backbone->build({.as_encoder = true, .last_drop = config.drop_path}))) {
   const std::vector<FeatureInfo> maps(encoder_->stages().rbegin(), encoder_->stages().rend());
-  if (maps[0].stride != kStride)
-    config.scope()["backbone"].refuse("the decoders need the standard stem and no dilation");
+  for (size_t i = 0; i < maps.size(); ++i) {
+    if (maps[i].stride != kStride >> i) {
+      config.scope()["backbone"].refuse(
+          "the decoders need maps whose strides double up to 32, and so of a ResNet the standard stem and no dilation");
+    }
+  }
   for (size_t d = 0; d < decoders_.size(); ++d) {
     int64_t in = maps[0].channels;
     for (size_t i = 0; const int64_t width : config.decoder_widths) {

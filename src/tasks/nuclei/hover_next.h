@@ -10,7 +10,7 @@ struct HoverNextConfig : Section {
 
   std::string name = required<std::string>("name", one_of({"hover_next"}), "The segmenter.");
   std::unique_ptr<BackboneConfig> backbone =
-      read_kind(scope()["backbone"], backbones(), "convnextv2_tiny", "The image network.");
+      read_backbone(scope()["backbone"], "convnextv2_tiny", "The image network.");
   std::vector<int64_t> decoder_widths = option("decoder_widths", std::vector<int64_t>{256, 128, 64, 32, 16},
                                                within(1, 4096), "Channels of the five blocks of each decoder.");
   double drop_path =

@@ -54,21 +54,26 @@ void PixelLoss::observe(const Tensor& counts) const {
   if (config_.name == "ema") prior_.lerp_(pixels / pixels.sum(), 1 - kPriorKept);
 }
 
+Tensor PixelLoss::class_sums(const Tensor& logits, const Tensor& classes) const {
+  if (config_.own) return config_.own(logits, classes).flatten(1).sum(1);
+  return config_.name == "focal" ? pixel_focal(logits, classes, config_.gamma)
+                                 : pixel_cross_entropy(logits, classes, class_weights(), kEmaSmoothing);
+}
+
 Tensor PixelLoss::sum(const Tensor& output, const TensorMap& targets) const {
   const c10::impl::ExcludeDispatchKeyGuard full_precision(c10::autocast_dispatch_keyset);
   const auto parts = output.split_with_sizes({kVectorChannels, kInstanceChannels - kVectorChannels, prior_.size(0)}, 1);
   return at::stack(
       {pixel_regression(parts[0], targets.at("vectors"), config_.vectors == "smooth_l1"),
        pixel_cross_entropy(parts[1], targets.at("three_class"), three_class_weights(output), config_.label_smoothing),
-       config_.name == "focal" ? pixel_focal(parts[2], targets.at("classes"), config_.gamma)
-                               : pixel_cross_entropy(parts[2], targets.at("classes"), class_weights(), kEmaSmoothing)},
+       class_sums(parts[2], targets.at("classes"))},
       1);
 }
 
 Tensor PixelLoss::normalise(const Tensor& sums, const Tensor& counts) const {
   const Tensor three = counts.slice(0, 0, 3).type_as(sums), classes = counts.slice(0, 3).type_as(sums);
-  const Tensor of_classes =
-      config_.name == "focal" ? classes.sum() * prior_.size(0) : (classes * class_weights().type_as(sums)).sum();
+  const Tensor of_classes = config_.name == "ema" ? (classes * class_weights().type_as(sums)).sum()
+                                                  : classes.sum() * (config_.own ? 1 : prior_.size(0));
   const double weight = config_.instance_weight;
   return sums * at::stack({weight / (kVectorChannels * three.sum()), weight / (three * three_class_weights(sums)).sum(),
                            (1 - weight) / of_classes});

@@ -3,6 +3,7 @@
 
 #include "core/config/section.h"
 #include "core/tensor_map.h"
+#include "models/script/own_loss.h"
 
 namespace lockstep::nuclei {
 
@@ -16,8 +17,9 @@ struct PixelLossConfig : Section {
   using Section::Section;
 
   std::string name = option<std::string>(
-      "name", "focal", one_of({"focal", "ema"}),
-      "The class loss: focal, or cross-entropy weighted by a moving average of the classes' shares.");
+      "name", "focal", one_of({"focal", "ema", kScriptChoice}),
+      "The class loss: focal, cross-entropy weighted by a moving average of the classes' shares, or your own.");
+  OwnLoss own{scope()};
   double gamma = option("gamma", 2.0, within(0, 100), "The focal loss multiplies by (1 - p) to this power.");
   double instance_weight = option("instance_weight", 0.1, within(0, 1),
                                   "Weight of the vector and three-class losses; the class loss has the rest.");
@@ -51,6 +53,7 @@ class PixelLoss {
   [[nodiscard]] Tensor normalise(const Tensor& sums, const Tensor& counts) const;
 
  private:
+  [[nodiscard]] Tensor class_sums(const Tensor& logits, const Tensor& classes) const;
   [[nodiscard]] Tensor class_weights() const { return (1 - prior_).pow(3); }
 
   const PixelLossConfig& config_;

@@ -21,6 +21,8 @@ class Segmenter : public StreamingTask {
   [[nodiscard]] int64_t count_size() const override { return 3 + 1 + std::ssize(*config_.data.classes); }
   [[nodiscard]] Tensor count(const TensorMap& batch) const override { return loss_.count(batch).sum(0); }
   Tensor loss(const TensorMap& batch, const Tensor& counts) override;
+  [[nodiscard]] bool can_share_norms() const override { return network_.encoder().can_share_norms(); }
+  [[nodiscard]] bool takes_channels_last() const override { return network_.encoder().takes_channels_last(); }
   TensorMap evaluate(const TensorMap& batch, bool predictions) override;
   void begin_final_scoring() override { views_ = config_.views.views; }
   Json tune(const std::function<TensorMap()>& evaluate_validation) override;

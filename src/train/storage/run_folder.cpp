@@ -8,6 +8,7 @@
 #include "core/text.h"
 #include "core/version.h"
 #include "train/storage/format.h"
+#include "train/storage/own_modules.h"
 
 namespace lockstep {
 namespace {
@@ -82,6 +83,7 @@ void RunFolder::erase_run() const {
   fs::remove(path_ / "summary.json");  // First, so that a half-erased run does not pass for finished.
   for (const int64_t step : checkpoint_steps(path_)) remove_checkpoint(step);
   remove_matching(path_ / "checkpoints", R"(step-\d+\.damaged)");
+  remove_matching(path_ / kModulesFolder, R"((?:model|backbone|loss)\.pt)");
   for (const char* name : kResultNames) fs::remove(path_ / name);
 }
 
@@ -96,8 +98,13 @@ void RunFolder::begin(const RunRecord& record, const std::string& splits_table, 
     if (fs::exists(path_ / kRecordName))
       throw InputError("another lockstep has just started a run in {}", path_.string());
   }
-  if (overwrite) erase_run();
   const auto& [config, data, device] = record.run;
+  const auto modules = read_modules(config);  // First, since they may be the copies of the run that is erased.
+  if (overwrite) erase_run();
+  for (const auto& [name, bytes] : modules) {
+    fs::create_directories(path_ / kModulesFolder);
+    publish_file(path_ / kModulesFolder / name, bytes);
+  }
   const Json json = {{"format", kStorageFormat}, {"lockstep", version()}, {"device", device},
                      {"from", record.from},      {"data", data},          {"launch", record.launch},
                      {"config", config}};

@@ -59,7 +59,7 @@ class ImageFinder {
       throw InputError("{}:{}: there is no image '{}' beside the table, under images/ or in the folder above",
                        table.name, table.rows[0].line, table.rows[0].cells[column]);
     }
-    rule_ = best;
+    rule_ = std::move(best);
   }
 
   /// One that is missing cannot be read.

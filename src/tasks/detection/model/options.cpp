@@ -41,7 +41,7 @@ std::string DetrConfig::usual_weights() const {
     if (as_published && chosen.at("name") == fmt::format("resnet{}", depth))
       return fmt::format("facebook/detr-resnet-{}{}", depth, chosen.at("dilation").back() == true ? "-dc5" : "");
   }
-  return backbone->usual_weights;
+  return backbone->usual_weights();
 }
 
 }  // namespace lockstep::detection

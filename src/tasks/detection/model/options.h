@@ -33,8 +33,7 @@ struct DetrConfig : Section {
   void compare_with(const Json& source) const;
 
   std::string name = required<std::string>("name", one_of({"detr"}), "The detector.");
-  std::unique_ptr<BackboneConfig> backbone =
-      read_kind(scope()["backbone"], backbones(), "resnet50", "The image network.");
+  std::unique_ptr<BackboneConfig> backbone = read_backbone(scope()["backbone"], "resnet50", "The image network.");
   Auto<bool> frozen_norms =
       automatic<bool>("frozen_norms", {}, "Keep the backbone's batch norms constant; true with pretrained weights.");
   Auto<int64_t> frozen_stages =

@@ -25,6 +25,7 @@ struct NetworkConfig : KindSection {
 
 std::unique_ptr<NetworkConfig> read_gine(const Scope& scope);
 std::unique_ptr<NetworkConfig> read_ptensors(const Scope& scope);
+std::unique_ptr<NetworkConfig> read_own_network(const Scope& scope);
 
 /// The graph, its nodes and its edges, and the map "ends" that gives an edge the sum of its two nodes.
 GraphMaps basic_maps(const Graph& graph);

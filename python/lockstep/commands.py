@@ -1,0 +1,121 @@
+"""The program's commands. An override is `optimizer={"lr": 0.1}`, `optimizer__lr=0.1` or `**{"optimizer.lr": 0.1}`."""
+
+import csv
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from lockstep.calls import Pathlike, as_flags, as_overrides, call
+from lockstep.runs import Run, Weights
+
+Config = Pathlike | Mapping[str, object]
+Device = Literal["auto", "cpu", "cuda"]
+
+
+@dataclass(frozen=True)
+class Sweep:
+    path: Path
+    status: str
+    best: Run | None
+    """The best trial, and below the keys that the sweep chose for it."""
+    best_values: dict[str, Any]
+
+    @property
+    def trials(self) -> list[dict[str, str]]:
+        """The rows of trials.csv."""
+        with (self.path / "trials.csv").open(newline="", encoding="utf-8") as file:
+            return list(csv.DictReader(file))
+
+
+def as_path(path: Pathlike) -> str:
+    """A word that passes for neither a flag nor KEY=VALUE."""
+    text = os.fspath(path)
+    return f"./{text}" if text.startswith("-") or "=" in text.partition("/")[0] else text
+
+
+def config_words(config: Config, overrides: Mapping[str, object]) -> list[str]:
+    return (
+        as_overrides(config, overrides) if isinstance(config, Mapping) else [as_path(config), *as_overrides(overrides)]
+    )
+
+
+def train(
+    config: Config,
+    *,
+    out: Pathlike | None = None,
+    ranks: int | None = None,
+    device: Device = "auto",
+    from_checkpoint: Pathlike | None = None,
+    overwrite: bool = False,
+    **overrides: object,
+) -> Run:
+    """Trains, or resumes the run in `out`. Paths in a dict are relative to the working directory."""
+    origin = {"from": from_checkpoint and as_path(from_checkpoint)}
+    flags = as_flags(out=out and as_path(out), ranks=ranks, device=device, overwrite=overwrite, **origin)
+    return Run(call("train", [*config_words(config, overrides), *flags, "--supervised"])["run"])
+
+
+def check(config: Config, *, device: Device = "auto", **overrides: object) -> dict[str, Any]:
+    """Reads the config and all data, and returns what it found."""
+    return call("check", [*config_words(config, overrides), *as_flags(device=device)])
+
+
+def evaluate(
+    model: Pathlike,
+    *,
+    split: Literal["train", "val", "test"] | None = None,
+    data: Pathlike | None = None,
+    out: Pathlike | None = None,
+    weights: Weights | None = None,
+    ranks: int | None = None,
+    device: Device = "auto",
+    **overrides: object,
+) -> dict[str, Any]:
+    """The metrics on a split of the model's own data, or on all of `data`."""
+    paths = {"data": data and as_path(data), "out": out and as_path(out)}
+    flags = as_flags(split=split, weights=weights, ranks=ranks, device=device, **paths)
+    return dict(call("eval", [as_path(model), *as_overrides(overrides), *flags])["metrics"])
+
+
+def predict(
+    model: Pathlike,
+    inputs: Pathlike | Sequence[Pathlike],
+    *,
+    out: Pathlike,
+    ensemble: Sequence[Pathlike] = (),
+    weights: Weights | None = None,
+    ranks: int | None = None,
+    device: Device = "auto",
+    **overrides: object,
+) -> Path:
+    """Writes the task's result files into `out`, and returns the path of the main one."""
+    paths = [model, *([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    flags = as_flags(out=as_path(out), weights=weights, ranks=ranks, device=device)
+    flags += [f"--ensemble={as_path(member)}" for member in ensemble]
+    return Path(call("predict", [*map(as_path, paths), *as_overrides(overrides), *flags])["predictions"])
+
+
+def export(model: Pathlike, out: Pathlike, *, weights: Weights | None = None, backbone: bool = False) -> Path:
+    """Writes a plain state dict, and returns the path of the description beside it."""
+    flags = as_flags(out=as_path(out), weights=weights, backbone=backbone)
+    return Path(call("export", [as_path(model), *flags])["description"])
+
+
+def sweep(
+    config: Config,
+    *,
+    out: Pathlike | None = None,
+    engine: Literal["local", "ray"] = "local",
+    device: Device = "auto",
+    retry_failed: bool = False,
+    **overrides: object,
+) -> Sweep:
+    """Runs the config's `sweep` section, or continues the sweep in `out`."""
+    flags = as_flags(out=out and as_path(out), engine=engine, device=device, retry_failed=retry_failed)
+    told = call("sweep", [*config_words(config, overrides), *flags, "--supervised"])
+    best = told["best"]
+    return Sweep(
+        Path(told["sweep"]).absolute(), told["status"], best and Run(best["run"]), best["values"] if best else {}
+    )

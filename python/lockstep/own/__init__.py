@@ -1,0 +1,1 @@
+"""Users' own modules: checking them, and storing them as TorchScript for the program."""

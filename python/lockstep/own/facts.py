@@ -1,0 +1,119 @@
+"""What the program must be told of a module. docs/formats.md lists the entries."""
+
+import copy
+import hashlib
+import math
+import re
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lockstep.errors import InputError
+from lockstep.own.graphs import GraphBatch
+from lockstep.own.trials import Inputs, are_close, as_tensors, try_once
+
+FORMAT = 1
+
+
+def role_of(inputs: Inputs, outputs: list[Tensor]) -> str:
+    first, dimensions = inputs[0], [output.dim() for output in outputs]
+    if isinstance(first, GraphBatch):
+        if dimensions != [2] or len(outputs[0]) != first.graphs:
+            raise InputError(f"it returns {list(outputs[0].shape)}, where [batch.graphs, outputs] is needed")
+        return "graph network"
+    if len(inputs) == 2:
+        if [output.shape for output in outputs] != [inputs[1].shape]:
+            raise InputError('a loss must return one value for each target, as with reduction="none"')
+        return "loss"
+    if first.dim() != 4 or first.shape[1] != 3:
+        raise InputError(f"the example is {list(first.shape)}, but images come as [N, 3, H, W], even grey ones")
+    if dimensions != [2] and set(dimensions) != {4}:
+        shapes = [list(output.shape) for output in outputs]
+        raise InputError(f"it returns {shapes}, where [N, classes] or feature maps [N, C, H, W] are needed")
+    return "classifier" if dimensions == [2] else "backbone"
+
+
+def head_of(module: nn.Module, images: Tensor, classes: int) -> str:
+    """The last layer to run that has a row of weights for each class."""
+    ran = [""]
+    probe = copy.deepcopy(module).eval()
+    for name, part in probe.named_modules():
+        if isinstance(part, nn.Linear | nn.Conv2d) and len(part.weight) == classes:
+            part.register_forward_hook(lambda *_, name=name: ran.append(name))
+    try_once(probe, (images,))
+    return ran[-1]
+
+
+def maps_of(module: nn.Module, images: Tensor) -> dict[str, Any]:
+    maps = as_tensors(module.eval()(images))
+    strides = [2 ** round(math.log2(images.shape[2] / each.shape[2])) for each in maps]
+    if strides != sorted(strides):
+        raise InputError(f"its maps have the strides {strides}; return the largest map first")
+    trained = {name: parameter for name, parameter in module.named_parameters() if parameter.requires_grad}
+    first_strides: dict[str, int] = {}
+    for each, stride in zip(maps, strides, strict=True):
+        if each.requires_grad:
+            found = torch.autograd.grad(each.sum(), list(trained.values()), retain_graph=True, allow_unused=True)
+            first_strides = {n: stride for n, g in zip(trained, found, strict=True) if g is not None} | first_strides
+    described = [{"channels": each.shape[1], "stride": stride} for each, stride in zip(maps, strides, strict=True)]
+    return {"maps": described, "first_strides": first_strides}
+
+
+def takes_channels_last(module: nn.Module, images: Tensor) -> bool:
+    """Code such as `x.view(len(x), -1)` does not."""
+    laid_out = copy.deepcopy(module).train()
+    for tensor in (*laid_out.parameters(), *laid_out.buffers(), images := images.clone()):
+        if tensor.dim() == 4:
+            tensor.data = tensor.data.contiguous(memory_format=torch.channels_last)
+    try:
+        try_once(laid_out, (images,), backward=True)
+        return are_close(
+            try_once(laid_out.eval(), (images,)).outputs, try_once(module.eval(), (images.contiguous(),)).outputs
+        )
+    except RuntimeError:
+        return False
+
+
+def fingerprint_of(module: nn.Module, script: torch.jit.ScriptModule, facts: dict[str, Any]) -> str:
+    """Of all that training does not set: the same for a model that is built and saved again."""
+    code = re.sub(r"___torch_mangle_\d+\.| # .*", "", str(script.inlined_graph))
+    digest = hashlib.sha256(f"{code}{facts['stays_in_eval']}".encode())
+    weights = set() if facts["role"] == "loss" else set(module.state_dict())
+    for path, part in module.named_modules():
+        for name, value in sorted({**vars(part), **part._parameters, **part._buffers}.items()):
+            if isinstance(value, Tensor):
+                digest.update(f"{path}.{name}{value.shape}{value.requires_grad}".encode())
+                digest.update(b"" if f"{path}.{name}".lstrip(".") in weights else value.detach().numpy().tobytes())
+            elif isinstance(value, int | float | str) and name != "training":
+                digest.update(f"{path}.{name}={value}".encode())
+    return digest.hexdigest()[:16]
+
+
+def describe(module: nn.Module, script: torch.jit.ScriptModule, inputs: Inputs) -> dict[str, Any]:
+    outputs = try_once(module.eval(), inputs).outputs
+    role, first = role_of(inputs, outputs), inputs[0]
+    if role == "loss" and any(parameter.requires_grad for parameter in module.parameters()):
+        raise InputError("a loss has nothing that trains; keep its constants in buffers")
+    parts = dict(module.train().named_modules(remove_duplicate=False))
+    kept = module.state_dict()
+    facts: dict[str, Any] = {
+        "format": FORMAT,
+        "role": role,
+        "state": [name for name, _ in (*module.named_parameters(), *module.named_buffers()) if name in kept],
+        "stays_in_eval": [name for name, part in parts.items() if not part.training],
+    }
+    if role == "graph network":
+        facts |= {"widths": [first.nodes.shape[1], first.edges.shape[1]], "outputs": outputs[0].shape[1]}
+    elif role != "loss":
+        facts["size"] = list(first.shape[2:])
+        facts["norms"] = [name for name, part in parts.items() if isinstance(part, nn.modules.batchnorm._BatchNorm)]
+        facts["channels_last"] = takes_channels_last(module, first)
+        classes = outputs[0].shape[1]
+        is_backbone = role == "backbone"
+        facts |= (
+            maps_of(module, first)
+            if is_backbone
+            else {"maps": [], "outputs": classes, "head": head_of(module, first, classes)}
+        )
+    return facts | {"fingerprint": fingerprint_of(module, script, facts)}

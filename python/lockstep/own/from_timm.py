@@ -1,0 +1,62 @@
+"""For `timm: NAME`: given a recipe and a path, writes the file, or prints one line on why it cannot."""
+
+import difflib
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lockstep.errors import InputError
+from lockstep.own.save import script_bytes
+
+
+class ChannelsFirst(nn.Module):
+    """Swin and its kin give their maps as [N, H, W, C]."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        return [each.permute(0, 3, 1, 2) for each in self.model(images)]
+
+
+def make(recipe: dict[str, Any]) -> bytes:
+    try:
+        import timm
+    except ImportError:
+        raise InputError("this needs the timm package: pip install timm") from None
+    name = recipe["name"]
+    if not timm.is_model(name):
+        near = difflib.get_close_matches(name, timm.list_models(), 3)
+        raise InputError(f"timm {timm.__version__} has no '{name}'" + (f"; it has {', '.join(near)}" if near else ""))
+    published = timm.get_pretrained_cfg(name)
+    if recipe["role"] == "weights":
+        return str(getattr(published, "hf_hub_id", None) or "").encode()
+    torch.manual_seed(recipe["seed"])
+    if recipe["role"] == "backbone":
+        size = published.input_size[1:] if published else (224, 224)
+        model = timm.create_model(name, scriptable=True, features_only=True)
+        model = ChannelsFirst(model) if getattr(model, "output_fmt", None) == "NHWC" else model
+    else:
+        size = tuple(recipe["size"])
+        options = {"img_size": size} if published and published.fixed_input_size else {}
+        model = timm.create_model(
+            name, scriptable=True, num_classes=recipe["classes"], drop_rate=recipe["dropout"], **options
+        )
+    return script_bytes(model, torch.empty(2, 3, *size), recipe=recipe)
+
+
+def main() -> None:
+    try:
+        Path(sys.argv[2]).write_bytes(make(json.loads(sys.argv[1])))
+    except (InputError, RuntimeError, AssertionError, TypeError, ValueError) as error:
+        print(" ".join(str(error).split())[:600])
+        sys.exit(2)
+
+
+if __name__ == "__main__":
+    main()

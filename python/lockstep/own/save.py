@@ -1,0 +1,94 @@
+"""`save_model`."""
+
+import copy
+import io
+import json
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lockstep.calls import Pathlike
+from lockstep.errors import InputError
+from lockstep.own import checks
+from lockstep.own.facts import describe
+from lockstep.own.graphs import GraphBatch
+from lockstep.own.trials import Inputs, last_line
+
+Example = Tensor | GraphBatch | tuple[Tensor, Tensor]
+
+
+def on_host(value: Any) -> Any:  # noqa: ANN401
+    if not isinstance(value, Tensor):
+        return value
+    return value.detach().to("cpu", torch.float32 if value.is_floating_point() else value.dtype)
+
+
+def inputs_of(example: Example) -> Inputs:
+    if isinstance(example, GraphBatch):
+        return (GraphBatch(*map(on_host, example)),)
+    items = tuple(map(on_host, example if isinstance(example, tuple | list) else (example,)))
+    if len(items) not in (1, 2) or not all(isinstance(item, Tensor) for item in items):
+        raise InputError("the example must be images, (outputs, targets) for a loss, or lockstep.example_graphs()")
+    if len(items) == 2 or items[0].dim() != 4:
+        return items
+    return (torch.randn(2, *items[0].shape[1:]),)  # Zeros would hide faults, and batch norm needs two.
+
+
+def to_bytes(script: torch.jit.ScriptModule, facts: dict[str, Any]) -> bytes:
+    stream = io.BytesIO()
+    torch.jit.save(script, stream, {"lockstep.json": json.dumps(facts)})
+    return stream.getvalue()
+
+
+def checked_script(original: nn.Module, example: Example, more_facts: dict[str, Any]) -> bytes:
+    inputs = inputs_of(example)
+    checks.check_parts(original)
+    module = copy.deepcopy(original).to("cpu", torch.float32)
+    try:
+        script = torch.jit.script(module)
+        reloaded = torch.jit.load(io.BytesIO(to_bytes(script, {})))  # type: ignore[no-untyped-call]
+    except Exception as error:  # The compiler raises many kinds.
+        raise InputError(f"TorchScript cannot compile it:\n{str(error).strip()}") from None
+    checks.check_no_assignments(script)
+    try:
+        checks.check_evaluation(module, reloaded, inputs)
+        checks.check_training(module, reloaded, inputs)
+        facts = describe(module, script, inputs)
+        if facts["role"] == "graph network":
+            checks.check_padding(copy.deepcopy(module), inputs[0])
+        if facts["role"] == "backbone":
+            checks.check_other_size(module, inputs[0])
+    except (RuntimeError, AssertionError, ValueError, TypeError, torch.jit.Error) as error:
+        raise InputError(f"it fails on the example: {last_line(error)}") from error
+    return to_bytes(script, facts | more_facts)
+
+
+def script_bytes(module: nn.Module, example: Example, **more_facts: object) -> bytes:
+    """Leaves the module and the random generator as they were."""
+    with torch.random.fork_rng(devices=[]), warnings.catch_warnings(), torch.enable_grad():  # type: ignore[no-untyped-call]
+        warnings.filterwarnings("ignore", ".*torch.jit.*deprecated")
+        torch.default_generator.manual_seed(0)
+        return checked_script(module, example, more_facts)
+
+
+def save_model(module: nn.Module, example: Example, path: Pathlike) -> Path:
+    """Stores a model or a loss, with its present weights, for `model.name`, `model.backbone` or `loss`.
+
+    The example is a batch of images [N, 3, H, W] for a classifier or a backbone, `example_graphs()` for a graph
+    network, and (outputs, targets) for a loss. Raises InputError, with the reason, if the module would not train as it
+    does in PyTorch.
+    """
+    target = Path(path)
+    if target.suffix != ".pt":
+        raise InputError(f"{path}: the name must end in .pt, which is how a config tells it from a built-in model")
+    try:
+        contents = script_bytes(module, example)
+    except InputError as error:
+        raise InputError(f"cannot save this {type(module).__name__}: {error}") from error.__cause__
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{target.name}.partial")
+    partial.write_bytes(contents)
+    return partial.replace(target)

@@ -1,0 +1,127 @@
+#include "models/script/own_backbone.h"
+
+#include <cmath>
+
+namespace lockstep {
+namespace {
+
+/// timm's feature extractors flatten the names of their layers, or put them under "model".
+std::string loose_name(std::string name) {
+  std::ranges::replace(name, '_', '.');
+  return name.starts_with("model.") ? name.substr(name.find('.') + 1) : name;
+}
+
+/// A ViT's positions [1, other tokens + a square grid, C], for a square grid of another size.
+Tensor resized_positions(const Tensor& given, int64_t tokens) {
+  const auto side = static_cast<int64_t>(std::sqrt(given.size(1))), others = given.size(1) - side * side;
+  const auto wanted = static_cast<int64_t>(std::sqrt(tokens));
+  if (wanted * wanted + others != tokens) return given;
+  const Tensor grid = given.slice(1, others).to(at::kFloat).unflatten(1, {side, side}).permute({0, 3, 1, 2});
+  const Tensor resized = at::_upsample_bicubic2d_aa(grid, {wanted, wanted}, /*align_corners=*/false);
+  return at::cat({given.slice(1, 0, others), resized.flatten(2).transpose(1, 2)}, 1);
+}
+
+class OwnBackbone : public Backbone {
+ public:
+  OwnBackbone(std::shared_ptr<Script> script, const BackbonePlan& plan)
+      : Backbone({.frozen_norms = plan.frozen_norms || plan.frozen_stages == 4}), script_(std::move(script)) {
+    if (plan.recompute) script_->refuse("cannot be recomputed; leave model.recompute out");
+    script_->lend_state(*this);
+    for (const Json& map : script_->facts().at("maps")) end_stage({map.at("channels"), map.at("stride")});
+    freeze(plan);
+    const at::NoGradGuard no_grad;
+    for (const auto& size : plan.sizes) {
+      if (Json(size) == script_->facts().at("size")) continue;
+      const Tensor image = at::zeros({1, 3, size[0], size[1]});
+      script_->run({image}, image, /*training=*/false);
+    }
+  }
+
+  [[nodiscard]] std::vector<Tensor> features(Tensor images) const override {
+    const c10::IValue maps = script_->run({images}, images, is_training());
+    if (maps.isTensor()) return {maps.toTensor()};
+    const at::ArrayRef<c10::IValue> items =
+        maps.isList() ? maps.toListRef() : maps.toTupleRef().elements().asArrayRef();
+    std::vector<Tensor> tensors(items.size());
+    std::ranges::transform(items, tensors.begin(), [](const c10::IValue& item) { return item.toTensor(); });
+    return tensors;
+  }
+
+  [[nodiscard]] bool has_batch_norm() const override { return !stages().empty() && !can_share_norms(); }
+  [[nodiscard]] bool can_share_norms() const override { return script_->facts().at("norms").empty(); }
+  [[nodiscard]] bool takes_channels_last() const override { return script_->facts().at("channels_last"); }
+
+  Head add_head(int64_t classes, double dropout) override {
+    if (script_->is("backbone")) {
+      const Affine linear(*this, "lockstep_head", {classes, stages().back().channels});
+      return {[=, this](const Tensor& map) { return linear(at::dropout(global_mean(map), dropout, is_training())); },
+              "lockstep_head"};
+    }
+    if (const int64_t outputs = script_->facts().at("outputs"); outputs != classes)
+      script_->refuse(fmt::format("has {} outputs, but the data has {} classes", outputs, classes));
+    if (dropout > 0 && !script_->facts().contains("recipe"))
+      script_->refuse("has its own head, so model.dropout would have no effect; put the dropout in the module");
+    return {[](const Tensor& logits) { return logits; }, script_->facts().at("head")};
+  }
+
+  [[nodiscard]] TensorMap translate(const TensorMap& weights) const override {
+    std::map<std::string, std::string> ours;
+    for (const std::string name : script_->facts().at("state")) ours[loose_name(name)] = name;
+    const auto own = named_parameters();
+    TensorMap renamed;
+    for (const auto& [given, tensor] : weights) {
+      const std::string name = ours.contains(loose_name(given)) ? ours[loose_name(given)] : given;
+      const bool resize = name.ends_with("pos_embed") && own.contains(name) && tensor.dim() == 3 &&
+                          own[name].dim() == 3 && own[name].size(1) != tensor.size(1);
+      renamed[name] = resize ? resized_positions(tensor, own[name].size(1)) : tensor;
+    }
+    return renamed;
+  }
+
+ private:
+  /// The first k stages are all that the maps up to a stride of 2^(k + 1) depend on.
+  void freeze(const BackbonePlan& plan) {
+    const Json& facts = script_->facts();
+    if (script_->is("classifier") && plan.frozen_stages % 4 != 0)
+      script_->refuse("shows no stages, so model.frozen_stages must be 0, or 4 for all but its last layer");
+    const std::string head = facts.value("head", "") + ".";
+    const auto is_early = [&](const std::string& name) {
+      if (plan.frozen_stages % 4 == 0) return plan.frozen_stages == 4 && !name.starts_with(head);
+      return facts.at("first_strides").value(name, INT64_MAX) <= int64_t{2} << plan.frozen_stages;
+    };
+    std::set<std::string> norms;
+    for (const std::string norm : facts.at("norms")) {
+      if (!plan.frozen_norms && !is_early(norm + ".weight")) continue;
+      script_->keep_in_eval(norm);
+      norms.insert(norm);
+    }
+    for (const auto& entry : named_parameters()) {
+      if (is_early(entry.key()) || norms.contains(entry.key().substr(0, entry.key().rfind('.'))))
+        entry.value().set_requires_grad(false);
+    }
+  }
+
+  std::shared_ptr<Script> script_;
+};
+
+struct BackboneFileConfig : BackboneConfig {
+  explicit BackboneFileConfig(const Scope& scope) : BackboneConfig(scope, "") {}
+
+  std::shared_ptr<Backbone> build(const BackbonePlan& plan) override {
+    std::vector<std::string> roles{"backbone"};
+    if (plan.classes > 0) roles.emplace_back("classifier");
+    return own_backbone(file.open(roles), plan);
+  }
+
+  ScriptFile file{scope()};
+};
+
+}  // namespace
+
+std::shared_ptr<Backbone> own_backbone(std::shared_ptr<Script> script, const BackbonePlan& plan) {
+  return std::make_shared<OwnBackbone>(std::move(script), plan);
+}
+
+Kind<BackboneConfig> backbone_from_file() { return Kind<BackboneConfig>::of<BackboneFileConfig>(kScriptChoice); }
+
+}  // namespace lockstep

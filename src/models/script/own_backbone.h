@@ -1,0 +1,15 @@
+#pragma once
+
+#include "models/backbone.h"
+#include "models/script/script.h"
+
+namespace lockstep {
+
+/// A user's classifier, or a network that returns feature maps.
+std::shared_ptr<Backbone> own_backbone(std::shared_ptr<Script> script, const BackbonePlan& plan);
+
+/// The registry's rows for a file from `lockstep.save_model`, and for a timm model that is scripted on first use.
+Kind<BackboneConfig> backbone_from_file();
+Kind<BackboneConfig> backbone_from_timm();
+
+}  // namespace lockstep

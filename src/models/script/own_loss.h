@@ -1,0 +1,27 @@
+#pragma once
+
+#include "models/script/script.h"
+
+namespace lockstep {
+
+/// A user's loss, which stands in for one of PyTorch's with `reduction="none"`.
+class OwnLoss {
+ public:
+  /// `section` is the config's `loss`.
+  explicit OwnLoss(const Scope& section) : file_(ScriptFile::named_in(section)) {}
+
+  explicit operator bool() const { return file_.has_value(); }
+
+  /// Opens the file, if there is one, and tries it on `channels` outputs a sample. With `labels`, the targets are the
+  /// numbers of classes, and otherwise like the outputs. With `pixels`, both have two more axes.
+  void open(int64_t channels, bool labels, bool pixels = false);
+
+  /// A loss for each of the `targets`.
+  Tensor operator()(const Tensor& outputs, const Tensor& targets) const;
+
+ private:
+  std::optional<ScriptFile> file_;
+  std::shared_ptr<Script> script_;
+};
+
+}  // namespace lockstep
