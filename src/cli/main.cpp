@@ -76,6 +76,7 @@ Ending dispatch(Invocation& invocation, const std::vector<std::string>& argument
   } catch (const CLI::Success& request) {
     return {app.exit(request)};
   } catch (const CLI::ParseError& error) {
+    invocation.json = std::ranges::count(arguments, "--json") > 0;
     throw InputError("{}; see `lockstep {}--help`", error.what(),
                      app.get_subcommands().empty() ? "" : app.get_subcommands()[0]->get_name() + " ");
   }

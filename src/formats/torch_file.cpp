@@ -1,7 +1,8 @@
 #include "formats/torch_file.h"
 
 #include <c10/util/safe_numerics.h>
-#include <torch/csrc/jit/serialization/pickle.h>
+#include <caffe2/serialize/inline_container.h>
+#include <torch/csrc/jit/serialization/pickler.h>
 
 #include <algorithm>
 
@@ -165,8 +166,22 @@ TensorMap decode_torch_file(std::string_view bytes) {
 std::string encode_torch_file(const TensorMap& tensors) {
   c10::Dict<std::string, Tensor> dict;
   for (const auto& [name, tensor] : tensors) dict.insert(name, tensor.clone());  // A view would bring all its storage.
-  const std::vector<char> bytes = torch::jit::pickle_save(dict);
-  return {bytes.begin(), bytes.end()};
+  // `pickle_save` tags the dict with a call that `torch.load` refuses.
+  std::string pickle, file;
+  torch::jit::Pickler pickler([&](const char* bytes, size_t size) { pickle.append(bytes, size); }, nullptr, nullptr,
+                              nullptr, nullptr, /*tag_aggregates=*/false);
+  pickler.protocol();
+  pickler.pushIValue(dict);
+  pickler.stop();
+  caffe2::serialize::PyTorchStreamWriter zip([&](const void* bytes, size_t size) {
+    file.append(static_cast<const char*>(bytes), size);
+    return size;
+  });
+  zip.writeRecord("data.pkl", pickle.data(), pickle.size());
+  for (int64_t number = 0; const Tensor& tensor : pickler.tensorData())
+    zip.writeRecord(fmt::format("data/{}", number++), tensor.const_data_ptr(), tensor.nbytes());
+  zip.writeEndOfFile();
+  return file;
 }
 
 }  // namespace lockstep

@@ -48,11 +48,11 @@ def assert_same_gradient(out, model, loss):
     assert relative_error({name: state[f"optimizer/momentum_buffer/{name}"] for name in wanted}, wanted) < 1e-9
 
 
-@pytest.mark.parametrize("name", ["test_vit", "regnetx_002", "test_nfnet", "poolformer_s12", "mobilevit_xxs"])
+@pytest.mark.parametrize("name", ["test_vit", "regnetx_002", "test_nfnet", "efficientvit_m0", "mobilevit_xxs"])
 def test_a_timm_model_has_pytorchs_gradients_and_loads_back(tmp_path, name):
     config = config_for(tmp_path, 64) | ONE_GRADIENT | {"model.timm": name, "train.batch_size": 3}
     out = train(tmp_path / "run", config)
-    sized = {"img_size": 64} if name == "test_vit" else {}
+    sized = {"img_size": 64} if name in ("test_vit", "efficientvit_m0") else {}
     model = loaded(timm.create_model(name, num_classes=3, **sized).double(), lockstep.Run(out).state_dict())
     images, labels = tensors(64)
     [rows] = batches(COUNT, 3, 1)
@@ -84,11 +84,11 @@ def test_twenty_steps_of_an_own_model_and_loss_equal_pytorchs(tmp_path, files):
     images, labels = tensors(12)
     for rows in batches(COUNT, 8, 20):
         optimizer.zero_grad()
-        PolyLoss()(model(images[rows]), labels[rows]).mean().backward()
+        PolyLoss()(model(images[rows].contiguous()), labels[rows]).mean().backward()
         optimizer.step()
     assert_close(lockstep.Run(out).state_dict(), model.state_dict())
     scored = lockstep.evaluate(out, split="train")["loss"]
-    assert scored == pytest.approx(PolyLoss()(model.eval()(images), labels).mean().item(), rel=1e-9)
+    assert scored == pytest.approx(PolyLoss()(model.eval()(images.contiguous()), labels).mean().item(), rel=1e-9)
 
 
 class Squares(nn.Module):
@@ -148,7 +148,7 @@ def test_an_own_graph_network_has_the_gradients_of_the_graphs_without_padding(tm
 
 
 def configs(folder, files):
-    boxes = {name: list(scenes(count, size=64)) for name, count in {"train": 8, "val": 3}.items()}
+    boxes = {name: list(scenes(count, size=(64, 64))) for name, count in {"train": 8, "val": 3}.items()}
     backbone = {"model.backbone": {"name": str(files / "backbone.pt"), "width": None}}
     images = {"task": "classification", "data.path": save_arrays(folder / "images", train=20, val=6)}
     graphs = {"task": "graph", "data.path": save_table(folder / "set.csv", "logp"), "model": files / "graphs.pt"}

@@ -26,7 +26,7 @@ def test_a_dict_trains_the_run_of_the_command_line(tmp_path, full, unbroken, cap
     assert "resnet10" in capsys.readouterr().err
     assert (found.status, found.config["optimizer"]["lr"]) == ("finished", 0.05)
     assert found.metrics[-1]["accuracy"] == found.summary["test"]["accuracy"]
-    assert lockstep.evaluate(found, split="test") == found.summary["test"]
+    assert lockstep.evaluate(found, split="test", train={"threads": 1}) == found.summary["test"]
     torch.testing.assert_close(found.state_dict(), load_file(found.best_weights), rtol=0, atol=0)
     assert len(table(lockstep.predict(found, save_folders(tmp_path / "new", 4), out=tmp_path / "out"))) == 4
     with Image.open(found.plot()) as picture:

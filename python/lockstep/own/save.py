@@ -47,10 +47,14 @@ def checked_script(original: nn.Module, example: Example, more_facts: dict[str, 
     inputs = inputs_of(example)
     checks.check_parts(original)
     module = copy.deepcopy(original).to("cpu", torch.float32)
+    for part in module.modules():
+        if isinstance(part, nn.modules.dropout._DropoutNd):
+            part.p = float(part.p)  # TorchScript refuses Dropout(0).
     try:
         script = torch.jit.script(module)
         reloaded = torch.jit.load(io.BytesIO(to_bytes(script, {})))  # type: ignore[no-untyped-call]
     except Exception as error:  # The compiler raises many kinds.
+        torch.jit._recursive.concrete_type_store.type_store.clear()  # Or the next try meets half-compiled classes.
         raise InputError(f"TorchScript cannot compile it:\n{str(error).strip()}") from None
     checks.check_no_assignments(script)
     try:

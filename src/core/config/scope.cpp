@@ -136,7 +136,9 @@ void Scope::declare(Declaration declaration) const {
   if (same == ledger_->declarations.end()) {
     ledger_->declarations.push_back(std::move(declaration));
   } else {
-    same->only_for.insert(same->only_for.end(), only_for_.begin(), only_for_.end());
+    for (const std::string& kind : only_for_) {
+      if (std::ranges::count(same->only_for, kind) == 0) same->only_for.push_back(kind);
+    }
   }
 }
 
