@@ -24,7 +24,6 @@ RUNTIMES = (
     "libresolv.",
     "libstdc++.",
     "libgcc_s.",
-    "libz.",
 )
 
 
