@@ -3,6 +3,7 @@
 import argparse
 import json
 import math
+import shutil
 import statistics
 import subprocess
 import sys
@@ -11,23 +12,18 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-import affnet
-import detr
-import graphs
-import nuclei
-import resnets
 import torch
+from measure import PROFILED_STEPS, TIMINGS, Figures, kernel_seconds, run_to_end
+from peer import MODES, MODULES, load_workload
 from safetensors.torch import load_file
 from workload import Config, Workload
 
-WORKLOADS = resnets.WORKLOADS | affnet.WORKLOADS | detr.WORKLOADS | nuclei.WORKLOADS | graphs.WORKLOADS
-PEERS = {"eager": None, "compiled": "default", "graphs": "reduce-overhead"}  # The modes of torch.compile.
-TIMINGS = 5
 BATCHES_OF_DATA = 4
 
 
 @dataclass(frozen=True)
 class Bench:
+    name: str
     workload: Workload
     program: Path
     device: torch.device
@@ -35,18 +31,23 @@ class Bench:
     steps: int  # In one timing, and in the warm-up.
     folder: Path
 
-    def train(self, samples: int, overrides: Config) -> list[dict[str, float]]:
-        """Runs lockstep on fresh data, and returns its training records."""
+    def write_data(self, samples: int) -> None:
         (self.folder / "data").mkdir(exist_ok=True)
-        config = self.folder / "config.yaml"
-        config.write_text(json.dumps(self.workload.config(self.folder / "data", samples)))
-        fixed = {"data.split": "none", "train.batch_size": self.batch_size, "train.threads": torch.get_num_threads()}
+        (self.folder / "config.yaml").write_text(json.dumps(self.workload.config(self.folder / "data", samples)))
+
+    def command(self, overrides: Config) -> list[str]:
+        shutil.rmtree(self.folder / "run", ignore_errors=True)
+        fixed: Config = {"data.split": "none", "train.batch_size": self.batch_size, "train.deterministic": False}
         keys = [f"{key}={json.dumps(value)}" for key, value in (fixed | overrides).items()]
-        flags = ["--device", self.device.type, "--ranks", "1", "--out", str(self.folder / "run"), "--overwrite"]
-        done = subprocess.run([str(self.program), "train", str(config), *keys, *flags], capture_output=True, text=True)
-        if done.returncode != 0 or "uncaptured" in done.stderr:
-            sys.exit(done.stderr)
-        return [json.loads(line) for line in (self.folder / "run/metrics.jsonl").read_text().splitlines()]
+        flags = ["--device", self.device.type, "--ranks", "1", "--out", str(self.folder / "run")]
+        return [str(self.program), "train", str(self.folder / "config.yaml"), *keys, *flags]
+
+    def train(self, overrides: Config, *flags: str) -> tuple[list[dict[str, float]], int]:
+        """The training records, and the peak of resident bytes."""
+        printed, resident = run_to_end([*self.command(overrides), *flags])
+        if "uncaptured" in printed:
+            sys.exit(printed)
+        return [json.loads(line) for line in (self.folder / "run/metrics.jsonl").read_text().splitlines()], resident
 
     def check_loss(self) -> None:
         """One batch is the whole set, so its order does not matter; at rate 0 the saved weights are those used.
@@ -54,7 +55,8 @@ class Bench:
         The third step is taken, because on a GPU the first is not a replay.
         """
         still = {"train.duration": "3 steps", "log.every": "1 step", "train.precision": "fp32", "optimizer.lr": 0}
-        ours = self.train(self.batch_size, self.workload.plain | still)[-1]["loss"]
+        self.write_data(self.batch_size)
+        ours = self.train(self.workload.plain | still)[0][-1]["loss"]
         model = self.workload.model()
         for module in model.modules():
             if type(module).__name__ in ("Dropout", "MultiheadAttention", "DropPath"):
@@ -66,69 +68,71 @@ class Bench:
         if not math.isclose(ours, theirs, rel_tol=1e-4):
             sys.exit(f"The losses differ: {ours} in lockstep and {theirs} in PyTorch.")
 
-    def time_lockstep(self) -> list[float]:
-        timed: Config = {"train.duration": f"{(1 + TIMINGS) * self.steps} steps", "log.every": f"{self.steps} steps"}
-        records = self.train(
-            BATCHES_OF_DATA * self.batch_size, timed | {"train.deterministic": False, "eval.every": "never"}
-        )
-        return [self.batch_size / record["samples_per_second"] for record in records[1:]]
+    def time_first_step(self) -> float:
+        words = self.command({"train.duration": "1 step", "log.every": "1 step"})
+        log, began = self.folder / "run/metrics.jsonl", time.perf_counter()
+        with subprocess.Popen(words, stderr=subprocess.DEVNULL) as process:
+            while process.poll() is None and not (log.exists() and log.stat().st_size):
+                time.sleep(0.02)
+            return time.perf_counter() - began
 
-    def time_peer(self, mode: str | None) -> list[float]:
-        model = self.workload.model().to(self.device)
-        optimizer = self.workload.optimizer(model)
-        loss_of = torch.compile(model, mode=mode) if mode else model
-        batches = self.workload.batches(self.folder / "data", self.batch_size, self.device)
-        on_gpu = self.device.type == "cuda"
-        floats = [tensor for tensor in model.state_dict().values() if tensor.is_floating_point()]
-        average = [tensor.clone() for tensor in floats]
-        seconds = []
-        for _ in range(1 + TIMINGS):
-            began = time.perf_counter()
-            for _ in range(self.steps):
-                optimizer.zero_grad()
-                with torch.autocast("cuda", torch.bfloat16, enabled=on_gpu and self.workload.mixed_precision):
-                    loss = loss_of(*next(batches))
-                loss.backward()
-                if self.workload.clip_norm:
-                    torch.nn.utils.clip_grad_norm_(model.parameters(), self.workload.clip_norm)
-                optimizer.step()
-                if self.workload.ema_decay:
-                    torch._foreach_lerp_(average, floats, 1 - self.workload.ema_decay)
-            if on_gpu:
-                torch.cuda.synchronize()
-            seconds.append((time.perf_counter() - began) / self.steps)
-        return seconds[1:]
+    def measure_lockstep(self) -> Figures:
+        timed: Config = {"train.duration": f"{(1 + TIMINGS) * self.steps} steps", "log.every": f"{self.steps} steps"}
+        records, resident = self.train(timed | {"eval.every": "never"})
+        peak = json.loads((self.folder / "run/summary.json").read_text())["peak_gpu_bytes"] or resident
+        steps = [self.batch_size / record["samples_per_second"] for record in records[1:]]
+        figures = Figures(steps, self.time_first_step(), None, peak)
+        if self.device.type == "cuda":
+            self.train({"train.duration": f"{3 + PROFILED_STEPS} steps"}, "--profile")
+            figures.kernels = kernel_seconds(self.folder / "run/profile.json")
+        return figures
+
+    def measure_peer(self, peer: str) -> Figures:
+        arguments = [self.name, peer, self.folder, self.batch_size, self.steps, time.time()]
+        _, resident = run_to_end([sys.executable, str(Path(__file__).with_name("peer.py")), *map(str, arguments)])
+        figures = Figures(**json.loads((self.folder / "peer.json").read_text()))
+        figures.peak_bytes = figures.peak_bytes or resident
+        return figures
+
+
+def print_row(title: str, found: Figures, ours: Figures) -> None:
+    def cell(value: float | None, lockstep: float | None, scale: float, digits: int) -> str:
+        return f"{f'{value * scale:.{digits}f} ({value / lockstep:.2f}x)' if value and lockstep else '-':>17}"
+
+    step = cell(statistics.median(found.steps), statistics.median(ours.steps), 1e3, 2)
+    spread = f"{1e3 * min(found.steps):.2f} to {1e3 * max(found.steps):.2f}"
+    rest = cell(found.kernels, ours.kernels, 1e3, 2) + cell(found.first_step, ours.first_step, 1, 1)
+    print(f"{title:23}{step}{spread:>21}{rest}{cell(found.peak_bytes, ours.peak_bytes, 1e-6, 0)}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=list(WORKLOADS), help=f"any of {', '.join(WORKLOADS)}")
-    parser.add_argument("--peers", nargs="+", choices=PEERS, default=["eager"])
+    parser.add_argument("workloads", nargs="*", default=list(MODULES), help=f"any of {', '.join(MODULES)}")
+    parser.add_argument("--peers", nargs="+", choices=MODES, help="by default all, but without a GPU no graphs")
     parser.add_argument("--program", type=Path, default=Path(sys.executable).with_name("lockstep"))
     parser.add_argument("--batch-size", type=int, help="in place of the workload's own")
     parser.add_argument("--steps", type=int, help="in one timing; by default 100 on a GPU and 2 on CPU")
     arguments = parser.parse_args()
-    if unknown := set(arguments.workloads) - set(WORKLOADS):
+    if unknown := set(arguments.workloads) - set(MODULES):
         parser.error(f"there is no workload {', '.join(unknown)}")
 
     on_gpu = torch.cuda.is_available()
     device = torch.device("cuda" if on_gpu else "cpu")
-    torch.backends.cudnn.benchmark = True
     hardware = torch.cuda.get_device_name() if on_gpu else f"CPU, {torch.get_num_threads()} threads"
-    print(f"{hardware}; torch {torch.__version__}. Milliseconds a step: median (least to most) of {TIMINGS} timings.")
+    print(f"{hardware}; torch {torch.__version__}. A step is the median of {TIMINGS} timings. Ratios are to lockstep.")
+    print(f"{'':23}{'step, ms':>17}{'least to most':>21}{'kernels, ms':>17}{'first step, s':>17}{'peak, MB':>17}")
     for name in arguments.workloads:
-        workload = WORKLOADS[name]
+        workload = load_workload(name)
         size, steps = arguments.batch_size or workload.batch_size, arguments.steps or (100 if on_gpu else 2)
         with tempfile.TemporaryDirectory() as folder:
-            bench = Bench(workload, arguments.program, device, size, steps, Path(folder))
+            bench = Bench(name, workload, arguments.program, device, size, steps, Path(folder))
             bench.check_loss()
             torch.cuda.empty_cache()
-            times = {"lockstep": bench.time_lockstep()} | {p: bench.time_peer(PEERS[p]) for p in arguments.peers}
-        for contender, seconds in times.items():
-            median = statistics.median(seconds)
-            spread = f"{1e3 * median:9.2f} ({1e3 * min(seconds):.2f} to {1e3 * max(seconds):.2f})"
-            ratio = median / statistics.median(times["lockstep"])
-            print(f"{name:9} batch {size:<4} {contender:9}{spread:32} {ratio:.2f} x lockstep", flush=True)
+            bench.write_data(BATCHES_OF_DATA * size)
+            ours = bench.measure_lockstep()
+            print_row(f"{name} {size} lockstep", ours, ours)
+            for peer in arguments.peers or [mode for mode in MODES if on_gpu or mode != "graphs"]:
+                print_row(f"{name} {size} {peer}", bench.measure_peer(peer), ours)
 
 
 if __name__ == "__main__":

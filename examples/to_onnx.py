@@ -5,6 +5,7 @@ It needs onnxscript, onnxruntime, and torchvision or timm, whichever has the net
 
 import json
 import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,8 @@ def build(facts: dict[str, Any]) -> nn.Module:
         sized = {"img_size": size} if timm.get_pretrained_cfg(options["timm"]).fixed_input_size else {}
         model: nn.Module = timm.create_model(options["timm"], num_classes=classes, exportable=True, **sized)
         return model
+    if options["name"] not in torchvision.models.list_models() or options.get("width", 64) != 64:
+        sys.exit(f"torchvision lacks this {options['name']}; have `build` return your own module of it")
     model = torchvision.models.get_model(options["name"], num_classes=classes)
     if options.get("stem") == "small":
         model.conv1, model.maxpool = nn.Conv2d(3, 64, 3, 1, 1, bias=False), nn.Identity()
@@ -33,12 +36,21 @@ def build(facts: dict[str, Any]) -> nn.Module:
 
 def to_onnx(run: Path, out: Path) -> dict[str, Any]:
     """Returns the class names and the preprocessing."""
-    weights = out.with_suffix(".pth")
-    facts: dict[str, Any] = json.loads(lockstep.export(run, weights).read_text())
-    model, size = build(facts), facts["preprocessing"]["image_size"]
-    model.load_state_dict(torch.load(weights))
+    with tempfile.TemporaryDirectory() as folder:
+        weights = Path(folder) / "weights.pth"
+        facts: dict[str, Any] = json.loads(lockstep.export(run, weights).read_text())
+        model, size = build(facts), facts["preprocessing"]["image_size"]
+        model.load_state_dict(torch.load(weights))
     example, any_count = torch.zeros(2, 3, size, size), [{0: torch.export.Dim.DYNAMIC}]
-    torch.onnx.export(model.eval(), (example,), out, input_names=["images"], dynamic_shapes=any_count, verbose=False)
+    torch.onnx.export(
+        model.eval(),
+        (example,),
+        out,
+        input_names=["images"],
+        dynamic_shapes=any_count,
+        external_data=False,
+        verbose=False,
+    )
     return facts
 
 

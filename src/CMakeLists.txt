@@ -13,12 +13,13 @@ else()
   add_layer(device SOURCES device/device.cpp device/no_cuda.cpp USES core)
   set(nccl distributed/no_nccl.cpp)
 endif()
-add_layer(kernels SOURCES kernels/assignment.cpp kernels/crop.cpp kernels/dense.cpp kernels/dropout.cpp
-  kernels/norm_act.cpp kernels/padded_norm.cpp kernels/retouch.cpp kernels/shared_norm.cpp kernels/sparse_rows.cpp
-  USES device)
+add_layer(kernels SOURCES kernels/assignment.cpp kernels/columns.cpp kernels/crop.cpp kernels/dense.cpp
+  kernels/dropout.cpp kernels/norm_act.cpp kernels/norm_loop.cpp kernels/padded_norm.cpp kernels/retouch.cpp
+  kernels/shared_norm.cpp kernels/sparse_rows.cpp USES device)
 if(LOCKSTEP_KERNELS)
   add_layer(kernel_code SOURCES kernels/with_kernels.cpp USES core torch::cuda)
   add_kernel(kernel_code kernels/assignment.cu)
+  add_kernel(kernel_code kernels/columns.cu)
   add_kernel(kernel_code kernels/crop.cu)
   add_kernel(kernel_code kernels/norm_act.cu)
   add_kernel(kernel_code kernels/retouch.cu)

@@ -21,7 +21,11 @@ def plain(value: Any) -> Any:  # noqa: ANN401
         return os.fspath(value)
     if isinstance(value, Mapping):
         return dict(value)
-    return value.tolist() if hasattr(value, "tolist") else list(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if hasattr(value, "forward") or not isinstance(value, Iterable):
+        raise InputError(f"a config cannot hold a {type(value).__name__}; for a module, give the path from save_model")
+    return list(value)
 
 
 def as_overrides(*layers: Mapping[str, object]) -> list[str]:

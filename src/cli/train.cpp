@@ -21,7 +21,8 @@ void tell_summary(const Json& summary) {
                                 ? "the last weights"
                                 : fmt::format("val {} {:#.4g} at step {}", best.at("metric").get<std::string>(),
                                               best.at("value").get<double>(), best.at("step").get<int64_t>());
-  say("best    {}: {}", (fs::path(folder) / "best.safetensors").string(), score);
+  say("best    {}: {}{}", (fs::path(folder) / "best.safetensors").string(), score,
+      summary.value("tuned", Json()).is_null() ? "" : ", before tuning");
 }
 
 }  // namespace

@@ -4,6 +4,8 @@
 #include <ATen/cuda/CUDAGraph.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAFunctions.h>
+#include <c10/cuda/CUDAGraphsC10Utils.h>
+#include <c10/cuda/CUDAGuard.h>
 #include <c10/cuda/CUDAStream.h>
 #include <fmt/format.h>
 #include <nvtx3/nvToolsExt.h>
@@ -39,6 +41,27 @@ void* current_stream(c10::Device device) {
 std::shared_ptr<void> nvtx_range(const std::string& name) {
   nvtxRangePushA(name.c_str());
   return {nullptr, [](void*) { nvtxRangePop(); }};
+}
+
+Milestone make_milestone() {
+  cudaEvent_t made = nullptr;
+  C10_CUDA_CHECK(cudaEventCreateWithFlags(&made, cudaEventDisableTiming));
+  const std::shared_ptr<CUevent_st> event(made, cudaEventDestroy);
+  const auto pass = [event] {
+    const bool capturing = c10::cuda::currentStreamCaptureStatusMayInitCtx() != c10::cuda::CaptureStatus::None;
+    C10_CUDA_CHECK(cudaEventRecordWithFlags(event.get(), c10::cuda::getCurrentCUDAStream(),
+                                            capturing ? cudaEventRecordExternal : cudaEventRecordDefault));
+  };
+  const c10::cuda::CUDAStream side = c10::cuda::getStreamFromPool(/*isHighPriority=*/true);
+  return {pass, [event, side](const std::function<void()>& queue) {
+            C10_CUDA_CHECK(cudaStreamWaitEvent(side, event.get()));
+            const c10::cuda::CUDAStreamGuard on_the_side(side);
+            queue();
+          }};
+}
+
+int64_t peak_bytes(c10::Device device) {
+  return c10::cuda::CUDACachingAllocator::getDeviceStats(device.index()).reserved_bytes[0].peak;
 }
 
 Recorder make_recorder() {

@@ -40,6 +40,19 @@ void* current_stream(c10::Device device);
 /// Names a stretch of this thread's time for Nsight, until the result is dropped.
 std::shared_ptr<void> nvtx_range(const std::string& name);
 
+/// A point in the work of a stream, which a captured graph passes again at each replay.
+struct Milestone {
+  std::function<void()> pass;
+
+  /// What the function queues goes on a stream of its own, and waits for the last passing only.
+  std::function<void(const std::function<void()>&)> then;
+};
+
+Milestone make_milestone();
+
+/// The most that LibTorch has held of the GPU's memory.
+int64_t peak_bytes(c10::Device device);
+
 /// Records the kernels that a function launches, without running them, and returns a function that replays them.
 using Recorder = std::function<std::function<void()>(const std::function<void()>&)>;
 

@@ -14,6 +14,8 @@ DeviceInfo describe(c10::Device) { missing(); }
 Streams start(c10::Device) { missing(); }
 void* current_stream(c10::Device) { return nullptr; }
 std::shared_ptr<void> nvtx_range(const std::string&) { return nullptr; }
+Milestone make_milestone() { missing(); }
+int64_t peak_bytes(c10::Device) { missing(); }
 Recorder make_recorder() { missing(); }
 
 }  // namespace lockstep::cuda

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "device/cuda.h"
 #include "distributed/group.h"
 
 namespace lockstep {
@@ -10,6 +11,10 @@ namespace lockstep {
 /// contribution in round (m div R); a rank without one contributes zeros.
 class GradientSum {
  public:
+  struct Slice {
+    int64_t begin, end;
+  };
+
   struct Options {
     int64_t size;
     int64_t rounds;
@@ -18,9 +23,10 @@ class GradientSum {
     /// Add the micro-batches in their order, so that the bits do not depend on the number of ranks.
     bool ordered = false;
 
-    /// Otherwise, the first `compressed` elements may travel as `wire_type`.
+    /// Together, the start of the vector. Unless `ordered`, each sets off in this order as soon as the last round has
+    /// written it, and may travel as `wire_type`.
+    std::vector<Slice> slices;
     std::optional<at::ScalarType> wire_type;
-    int64_t compressed = 0;
   };
 
   GradientSum(Group& group, const Options& options);
@@ -31,17 +37,27 @@ class GradientSum {
   /// The sum, on every rank, once the last round is added.
   [[nodiscard]] Tensor total() const { return total_.narrow(0, 0, options_.size); }
 
-  void add(int64_t round);
+  [[nodiscard]] const std::vector<Slice>& slices() const { return options_.slices; }
+
+  /// A round is `begin`, then `written` for every slice in order, then `add`. Of these, `written` may be captured.
+  void begin(int64_t round) { round_ = round; }
+  void written(size_t slice);
+  void add();
 
  private:
-  void add_ordered(int64_t round);
-  void add_fast(int64_t round);
+  void add_ordered();
+  void add_fast();
+  void send(const Slice& slice, bool compress);
+  [[nodiscard]] bool is_last_round() const { return round_ + 1 == options_.rounds; }
 
   Group& group_;
   Options options_;
   Tensor contribution_, total_;
   Tensor received_, slice_;  // Ordered: this rank's slice of every contribution of a round, and of their sum.
   Tensor wire_;
+  int64_t round_ = 0, sliced_ = 0;
+  std::vector<cuda::Milestone> milestones_;  // On a GPU, of each slice.
+  std::vector<std::function<void()>> waits_;
 };
 
 }  // namespace lockstep

@@ -24,14 +24,19 @@ auto gloo_device(const Placement& placement, const std::string& address) {
   return c10d::ProcessGroupGloo::createDeviceForHostname(address);
 }
 
-/// On CUDA, waiting only orders this thread's stream after the collective.
-template <class Start>
-void run_collective(const Start& start) {
+template <class Call>
+auto with_peers(const Call& call) {
   try {
-    start()->wait();
+    return call();
   } catch (const std::exception& error) {
     throw PeerError("lost contact with another rank: {}", split_words(error.what(), "\n").at(0));
   }
+}
+
+/// On CUDA, waiting only orders this thread's stream after the collective.
+template <class Start>
+void run_collective(const Start& start) {
+  with_peers([&] { start()->wait(); });
 }
 
 }  // namespace
@@ -67,9 +72,13 @@ Group::~Group() {
 }
 
 void Group::all_reduce(const Tensor& tensor) {
-  if (alone()) return;
+  if (!alone()) start_all_reduce(tensor)();
+}
+
+std::function<void()> Group::start_all_reduce(const Tensor& tensor) {
   std::vector tensors{tensor};
-  run_collective([&] { return backends_->of(tensor).allreduce(tensors, {.timeout = kStepWait}); });
+  const auto work = with_peers([&] { return backends_->of(tensor).allreduce(tensors, {.timeout = kStepWait}); });
+  return [work] { with_peers([&] { work->wait(); }); };
 }
 
 void Group::all_to_all(Tensor received, Tensor sent) {

@@ -1,6 +1,7 @@
 // The ranks of a job. A lone process is a group of one and runs the same code.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -29,6 +30,9 @@ class Group {
 
   /// Sums in place, in whatever order is fastest.
   void all_reduce(const Tensor& tensor);
+
+  /// Starts that, and returns a function that waits for it. Not for a group that is alone.
+  std::function<void()> start_all_reduce(const Tensor& tensor);
 
   /// Row r of `received` becomes this rank's row of rank r's `sent`. Not for a group that is alone.
   void all_to_all(Tensor received, Tensor sent);

@@ -13,4 +13,11 @@ inline Backend backend_for(const Tensor& x) {
   return kernels::built() && x.scalar_type() == at::kFloat ? Backend::kKernel : Backend::kTwin;
 }
 
+inline kernels::Element element_of(const Tensor& x) {
+  static const std::map<at::ScalarType, kernels::Element> kElements{{at::kFloat, kernels::Element::kFloat32},
+                                                                    {at::kHalf, kernels::Element::kFloat16},
+                                                                    {at::kBFloat16, kernels::Element::kBFloat16}};
+  return kElements.at(x.scalar_type());
+}
+
 }  // namespace lockstep

@@ -18,17 +18,18 @@ Tensor channel_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, d
   return at::layer_norm(x.permute({0, 2, 3, 1}), x.size(1), weight, bias, epsilon).permute({0, 3, 1, 2});
 }
 
-Tensor gelu_grn(const Tensor& x, const Tensor& weight, const Tensor& bias) {
-  const Tensor y = at::gelu(x);
-  const Tensor norms = at::linalg_vector_norm(y, 2, at::IntArrayRef{1, 2}, /*keepdim=*/true, weight.scalar_type());
-  const Tensor gain = 1 + weight * norms / (norms.mean(3, /*keepdim=*/true) + 1e-6);
-  return y * gain.type_as(y) + bias.type_as(y);
-}
-
-Tensor upsample_concat(const Tensor& x, const Tensor& skip) {
-  const c10::impl::ExcludeDispatchKeyGuard as_it_is(c10::autocast_dispatch_keyset);  // Copies need no more precision.
-  const Tensor larger = at::upsample_nearest2d(x, {2 * x.size(2), 2 * x.size(3)});
-  return skip.defined() ? at::cat({larger, skip.type_as(x)}, 1) : larger;
+// Each input pixel stands for 2 x 2, so along an axis it reaches four outputs, by the taps w2, w1 + w2, w0 + w1 and w0.
+Tensor upsampled_conv(const Tensor& x, const Tensor& weight) {
+  Tensor wide;
+  {
+    const c10::impl::ExcludeDispatchKeyGuard full_precision(c10::autocast_dispatch_keyset);
+    const Tensor places = at::arange(4, weight.options()).unsqueeze(1) + at::arange(3, weight.options());
+    const Tensor taps = ((places - 2.5).abs() < 1).type_as(weight);
+    wide = at::kron(taps, taps)
+               .expand({weight.size(1), 16, 9})
+               .bmm(weight.permute({1, 2, 3, 0}).flatten(1, 2).contiguous());
+  }
+  return at::conv_transpose2d(x, wide.unflatten(1, {4, 4}).permute({0, 3, 1, 2}), {}, /*stride=*/2, /*padding=*/1);
 }
 
 Tensor pixel_regression(const Tensor& values, const Tensor& targets, bool smooth) {

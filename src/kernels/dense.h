@@ -1,5 +1,4 @@
-// The memory-bound parts of a segmentation network, each as one operation that a fused kernel can replace.
-// They are written in ATen, and so are also the twins that such kernels would be tested against.
+// Parts of a segmentation network, written in ATen.
 #pragma once
 
 #include "core/tensor_map.h"
@@ -9,11 +8,9 @@ namespace lockstep {
 /// Layer norm over the channels of each pixel of [N, C, H, W].
 Tensor channel_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, double epsilon);
 
-/// GELU, then global response normalisation (Woo et al., 2023), on [N, H, W, C].
-Tensor gelu_grn(const Tensor& x, const Tensor& weight, const Tensor& bias);
-
-/// `x` at twice its size, by the nearest pixel, with the channels of `skip` after its own. `skip` may be undefined.
-Tensor upsample_concat(const Tensor& x, const Tensor& skip);
+/// The padded 3 x 3 convolution of `x` at twice its size, by the nearest pixel. The larger map is never made: a
+/// transposed 4 x 4 convolution gives the same with 4/9 of the products.
+Tensor upsampled_conv(const Tensor& x, const Tensor& weight);
 
 // Each loss takes [N, C, H, W] and returns each sample's sum, as [N]. Labels are [N, H, W].
 

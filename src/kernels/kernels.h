@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "kernels/assignment_solver.h"
+#include "kernels/column_pass.h"
 #include "kernels/crop_geometry.h"
 #include "kernels/retouch_program.h"
 #include "kernels/row_sums.h"
@@ -64,6 +65,8 @@ struct NormBackward {
 
 void norm_act_forward(const NormShape& shape, const NormForward& arguments, void* stream);
 void norm_act_backward(const NormShape& shape, const NormBackward& arguments, void* stream);
+
+void pass_columns(ColumnStep step, Element element, const ColumnPass<float>& pass, void* stream);
 
 void assign(const Assignments& problems, void* stream);
 

@@ -11,6 +11,7 @@ namespace {
 bool built() { return false; }
 void crop(const uint8_t*, const int64_t*, int64_t, Canvas, uint8_t*, void*) { missing(); }
 void retouch(const RetouchBatch&, void*) { missing(); }
+void pass_columns(ColumnStep, Element, const ColumnPass<float>&, void*) { missing(); }
 void assign(const Assignments&, void*) { missing(); }
 int64_t NormShape::workspace_floats() const { missing(); }  // NOLINT(readability-convert-member-*)
 void norm_act_forward(const NormShape&, const NormForward&, void*) { missing(); }

@@ -3,7 +3,8 @@
 #include <torch/csrc/autograd/custom_function.h>
 
 #include "device/cuda.h"
-#include "kernels/kernels.h"
+#include "kernels/backend.h"
+#include "kernels/norm_loop.h"
 #include "kernels/shared_norm.h"
 
 namespace lockstep {
@@ -20,10 +21,7 @@ Tensor as_rows(const Tensor& tensor) {
 }
 
 kernels::NormShape shape_of(const Tensor& x, const Tensor& used_rows) {
-  static const std::map<at::ScalarType, kernels::Element> kElements{{at::kFloat, kernels::Element::kFloat32},
-                                                                    {at::kHalf, kernels::Element::kFloat16},
-                                                                    {at::kBFloat16, kernels::Element::kBFloat16}};
-  return {kElements.at(x.scalar_type()), x.numel() / x.size(1), static_cast<int>(x.size(1)),
+  return {element_of(x), x.numel() / x.size(1), static_cast<int>(x.size(1)),
           used_rows.defined() ? used_rows.const_data_ptr<int32_t>() : nullptr};
 }
 
@@ -116,10 +114,14 @@ Tensor fused_padded_norm_act(const Tensor& x, const Tensor& used_rows, const Bat
 
 Tensor norm_act(const Tensor& x, const Tensor& residual, const BatchNormState& norm, Activation activation,
                 bool training) {
-  const bool fused =
-      training && x.is_cuda() && x.scalar_type() != at::kDouble && kernels::built() && !NormSharing::current();
-  return fused ? fused_norm_act(x, residual, norm, activation)
-               : plain_norm_act(x, residual, norm, activation, training);
+  if (!training || NormSharing::current()) return plain_norm_act(x, residual, norm, activation, training);
+  if (x.is_cuda() && x.scalar_type() != at::kDouble && kernels::built())
+    return fused_norm_act(x, residual, norm, activation);
+  if (!x.is_cpu() || x.scalar_type() != norm.weight.scalar_type() || !x.is_contiguous(at::MemoryFormat::ChannelsLast))
+    return plain_norm_act(x, residual, norm, activation, training);
+  const auto rows_of = [](const Tensor& map) { return map.defined() ? map.permute({0, 2, 3, 1}).flatten(0, 2) : map; };
+  const Tensor y = looped_norm_act(rows_of(x), rows_of(residual), x.numel() / x.size(1), norm, activation);
+  return y.view({x.size(0), x.size(2), x.size(3), x.size(1)}).permute({0, 3, 1, 2});
 }
 
 }  // namespace lockstep

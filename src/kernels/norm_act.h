@@ -12,7 +12,7 @@ struct BatchNormState {
 
 enum class Activation : uint8_t { kNone, kRelu };
 
-/// On [N, C, H, W]; `residual` may be undefined. Training on a GPU takes the fused kernels, and all else their twin.
+/// On [N, C, H, W]; `residual` may be undefined. Training takes the fused kernels or the CPU loop where it can.
 Tensor norm_act(const Tensor& x, const Tensor& residual, const BatchNormState& norm, Activation activation,
                 bool training);
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "kernels/columns.h"
 #include "models/recompute.h"
 
 namespace lockstep {
@@ -56,9 +57,12 @@ Tensor ConvNorm::operator()(const Tensor& x, Activation activation, const Tensor
   }
   // A constant norm folds into the weights, which are far smaller than the activations.
   const Tensor scale = norm_.weight * (norm_.running_variance + norm_.epsilon).rsqrt();
-  Tensor y = convolve(x, weight_ * scale.view({-1, 1, 1, 1}), at::addcmul(norm_.bias, norm_.running_mean, scale, -1));
-  if (residual.defined()) y += residual;
-  return activation == Activation::kRelu ? y.relu_() : y;
+  const Tensor weight = weight_ * scale.view({-1, 1, 1, 1}),
+               bias = at::addcmul(norm_.bias, norm_.running_mean, scale, -1);
+  if (activation == Activation::kNone)
+    return residual.defined() ? convolve(x, weight, bias) + residual : convolve(x, weight, bias);
+  const Tensor y = convolve(x, weight);
+  return bias_relu(y, residual, bias, column_backend_for(y));
 }
 
 }  // namespace lockstep

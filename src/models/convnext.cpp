@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "core/error.h"
+#include "kernels/columns.h"
 #include "kernels/dense.h"
 
 namespace lockstep {
@@ -110,7 +111,8 @@ class ConvNeXt : public Backbone {
     const Affine down = linear(name(".block.5", ".mlp.fc2"), 4 * channels, channels);
     add([=, this](const Tensor& x) {
       const Tensor wide = up(normalise(at::conv2d(x, conv.weight, conv.bias, 1, 3, 1, channels)).permute({0, 2, 3, 1}));
-      const Tensor branch = down(v2_ ? gelu_grn(wide, grn.first, grn.second) : at::gelu(wide)).permute({0, 3, 1, 2});
+      const Tensor branch = down(v2_ ? gelu_grn(wide, grn.first, grn.second, column_backend_for(wide)) : at::gelu(wide))
+                                .permute({0, 3, 1, 2});
       return add_branch(x, v2_ ? branch : branch * scale, drop, is_training());
     });
   }

@@ -153,7 +153,9 @@ void Job::introduce() const {
   const TrainConfig& train = config.train;
   say("data    {} train, {} val, {} test; {}", size(Split::kTrain), size(Split::kVal), size(Split::kTest),
       dataset->summary());
-  say("model   {}, {}", config.resolved()["model"]["name"].get<std::string>(), counted(parameter_count(), "parameter"));
+  const Json& network = config.resolved().at("model");
+  say("model   {}, {}", network.value("timm", network.at("name")).get<std::string>(),
+      counted(parameter_count(), "parameter"));
   if (loaded) loaded->say();
   say("device  {}: {}, {} each, {}, {}{}", device.name(), counted(placement.ranks, "rank"),
       counted(*train.threads, "thread"), *train.precision, *train.deterministic ? "deterministic" : "fast sum",

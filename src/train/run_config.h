@@ -39,6 +39,10 @@ struct TrainConfig : Section {
   std::string compression =
       option<std::string>("compression", "none", one_of({"none", "fp16", "bf16"}),
                           "The type that gradients travel in between ranks, if not deterministic.", OnResume::kNotice);
+  int64_t slice_size = option<int64_t>("slice_size", 1 << 22, at_least(1),
+                                       "If not deterministic, gradients set off for the other ranks this many at a "
+                                       "time, while the backward pass goes on.",
+                                       OnResume::kNotice);
   bool channels_last = option("channels_last", true, {},
                               "Keep images and convolution weights channels-last, which is faster.", OnResume::kNotice);
   std::optional<double> clip_norm =

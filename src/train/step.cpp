@@ -1,7 +1,5 @@
 #include "train/step.h"
 
-#include <torch/csrc/autograd/autograd.h>
-
 #include "core/random.h"
 #include "kernels/shared_norm.h"
 
@@ -18,8 +16,8 @@ GradientSum::Options sum_options(const Job& job, int64_t terms) {
           .rounds = job.plan.rounds(),
           .tensors = job.model.flat().options(),
           .ordered = *train.deterministic,
-          .wire_type = train.compression == "none" ? std::nullopt : Precision(train.compression).autocast,
-          .compressed = job.model.parameters().numel()};
+          .slices = slice_gradients(job),
+          .wire_type = train.compression == "none" ? std::nullopt : Precision(train.compression).autocast};
 }
 
 }  // namespace
@@ -33,7 +31,7 @@ Step::Step(Job& job, Group& group, cuda::Recorder recorder)
       updater_(job.config, *job.task, job.model, job.device),
       sum_(group, sum_options(job, terms_)),
       counts_(model_.counters().new_zeros(std::max<int64_t>(1, job.task->count_size()))),
-      slots_(model_.layout().views(sum_.contribution())),
+      backward_(job, sum_.contribution(), sum_.slices(), [this](size_t slice) { sum_.written(slice); }),
       // NCCL wants all ranks to capture a collective together, but they meet new shapes at different steps.
       replayer_(shares_norms(job) ? nullptr : std::move(recorder)) {
   if (job.config.sharpness.enabled()) {
@@ -43,19 +41,9 @@ Step::Step(Job& job, Group& group, cuda::Recorder recorder)
   }
 }
 
-void Step::set_frozen(bool frozen) {
-  if (std::exchange(frozen_, frozen) == frozen) return;
-  parameters_.clear();
-  gradient_slots_.clear();
-  for (const auto& [name, parameter] : model_.trained()) {
-    if (!parameter.set_requires_grad(!frozen || !job_.task->treatment(name).thaws).requires_grad()) continue;
-    parameters_.push_back(parameter);
-    gradient_slots_.push_back(slots_.at(name));
-  }
-}
-
 QueuedStep Step::run(Clock clock, const NextBatch& next_batch, Votes votes) {
-  set_frozen(clock.step < clock.steps_until(job_.task->thaw()));
+  frozen_ = clock.step < clock.steps_until(job_.task->thaw());
+  backward_.set_frozen(frozen_);
   const double rate = updater_.set_rates(clock);
   std::vector<TensorMap> batches;
   if (job_.task->count_size() > 0) {
@@ -72,11 +60,10 @@ QueuedStep Step::run(Clock clock, const NextBatch& next_batch, Votes votes) {
     replayer_.run("ascent", {}, [this](const TensorMap&) { return ascend(); });
     run_passes(clock.step, 1, {}, [&](int64_t round) { return batches[round]; });
   }
-  const TensorMap result =
-      replayer_.run(frozen_ == true ? "frozen update" : "update", {}, [this, twice](const TensorMap&) {
-        if (twice) descend();
-        return commit();
-      });
+  const TensorMap result = replayer_.run(frozen_ ? "frozen update" : "update", {}, [this, twice](const TensorMap&) {
+    if (twice) descend();
+    return commit();
+  });
   clock.advance();
   return {clock, rate, Download(result.at("report"))};
 }
@@ -84,19 +71,21 @@ QueuedStep Step::run(Clock clock, const NextBatch& next_batch, Votes votes) {
 void Step::run_passes(int64_t step, int64_t sweep, Votes votes, const std::function<TensorMap(int64_t)>& batch_of) {
   const Tensor contribution = sum_.contribution();
   for (int64_t round = 0; round < plan_.rounds(); ++round) {
+    sum_.begin(round);
     if (const auto number = plan_.number_in(round)) {
       job_.device.seed(Random(job_.config.seed, Purpose::kDropout, {step, *number, sweep}).bits());
       // With constant counts nothing comes between preparing and the pass, so they are one graph.
       const TensorMap result = replayer_.run(
-          frozen_ == true ? "frozen pass" : "pass", batch_of(round),
+          frozen_ ? "frozen pass" : "pass", batch_of(round),
           [this](const TensorMap& batch) { return pass(job_.task->count_size() > 0 ? batch : prepare(batch)); });
       losses_in(contribution)[*number].copy_(result.at("terms"));
     } else {
       contribution.zero_();
+      for (size_t slice = 0; slice < sum_.slices().size(); ++slice) sum_.written(slice);
     }
     if (votes.stop) contribution[-1].fill_(1);
     if (votes.save) contribution[-2].fill_(1);
-    sum_.add(round);
+    sum_.add();
   }
 }
 
@@ -144,12 +133,7 @@ TensorMap Step::pass(const TensorMap& batch) {
     const Autocast autocast(model_.precision(), job_.device.get().type());
     terms = job_.task->loss(batch, counts_);
   }
-  const Tensor loss = updater_.loss_scale().defined() ? terms.sum() * updater_.loss_scale() : terms.sum();
-  std::vector<Tensor> gradients = torch::autograd::grad({loss}, parameters_, {}, {}, false, /*allow_unused=*/true);
-  for (size_t i = 0; i < gradients.size(); ++i) {
-    if (!gradients[i].defined()) gradients[i] = at::zeros_like(gradient_slots_[i]);
-  }
-  at::_foreach_copy_(gradient_slots_, gradients);
+  backward_.run(updater_.loss_scale().defined() ? terms.sum() * updater_.loss_scale() : terms.sum());
 
   // Every micro-batch starts from the same buffers. Their change is what travels, so a constant one stays exact.
   const Tensor contribution = sum_.contribution();
@@ -163,8 +147,7 @@ TensorMap Step::pass(const TensorMap& batch) {
 TensorMap Step::commit() {
   const Tensor total = sum_.total();
   const int64_t weights = model_.flat().numel();
-  const Tensor outcome =
-      updater_.apply(total.slice(0, 0, weights), losses_in(total), plan_.micro_batches(), frozen_ == true);
+  const Tensor outcome = updater_.apply(total.slice(0, 0, weights), losses_in(total), plan_.micro_batches(), frozen_);
   return {{"report", at::cat({total.slice(0, weights), outcome})}};
 }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "distributed/gradient_sum.h"
+#include "train/backward_pass.h"
 #include "train/job.h"
 #include "train/replayer.h"
 #include "train/updater.h"
@@ -53,7 +54,6 @@ class Step {
   [[nodiscard]] Updater& updater() { return updater_; }
 
  private:
-  void set_frozen(bool frozen);
   std::vector<TensorMap> prepare_and_count(const NextBatch& next_batch);
   [[nodiscard]] TensorMap prepare(const TensorMap& loaded) const;
   void run_passes(int64_t step, int64_t sweep, Votes votes, const std::function<TensorMap(int64_t)>& batch_of);
@@ -71,9 +71,8 @@ class Step {
   Updater updater_;
   GradientSum sum_;
   Tensor counts_;
-  TensorMap slots_;  // Where each parameter's gradient goes.
-  std::optional<bool> frozen_;
-  std::vector<Tensor> parameters_, gradient_slots_;  // Those that are not frozen.
+  BackwardPass backward_;
+  bool frozen_ = false;
   struct {
     Tensor parameters, rest, norm;
   } first_sweep_;

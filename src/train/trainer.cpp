@@ -253,6 +253,7 @@ Json Trainer::summary(const char* status) const {
           {"samples", progress_.samples},
           {"seconds", seconds},
           {"samples_per_second", static_cast<double>(progress_.samples) / seconds},
+          {"peak_gpu_bytes", job_.device.is_cuda() ? Json(cuda::peak_bytes(job_.device.get())) : Json()},
           {"parameters", job_.parameter_count()},
           {"versions", {{"lockstep", version()}, {"torch", TORCH_VERSION}}},
           {"hardware", {{"device", job_.device.kind()}, {"name", job_.device.name()}, {"ranks", group_.size()}}}};

@@ -135,7 +135,13 @@ def velocity(folder):
 @pytest.mark.parametrize("ranks", [1, 2, 3, 4])
 def test_one_fast_step_agrees_within_1e_6(tmp_path, one_step, ranks):
     config, exact = one_step
-    train(tmp_path, config, {"train.deterministic": False}, "--ranks", ranks)
+    train(
+        tmp_path,
+        config,
+        {"train": {"deterministic": False, "slice_size": 300}, "model.recompute": ranks == 3},
+        "--ranks",
+        ranks,
+    )
     assert relative_error(load_file(tmp_path / "last.safetensors"), load_file(exact / "last.safetensors")) < 1e-6
     assert relative_error(velocity(tmp_path), velocity(exact)) < 1e-6
 
@@ -143,6 +149,6 @@ def test_one_fast_step_agrees_within_1e_6(tmp_path, one_step, ranks):
 @pytest.mark.parametrize(("wire", "spacing"), [("fp16", 2**-10), ("bf16", 2**-7)])
 def test_compression_rounds_the_gradient_and_nothing_else(tmp_path, one_step, wire, spacing):
     config, exact = one_step
-    train(tmp_path, config, {"train.deterministic": False, "train.compression": wire}, "--ranks", 2)
+    train(tmp_path, config, {"train": {"deterministic": False, "compression": wire, "slice_size": 300}}, "--ranks", 2)
     assert spacing / 30 < relative_error(velocity(tmp_path), velocity(exact)) < spacing
     assert records(tmp_path, "train")[0]["loss"] == records(exact, "train")[0]["loss"]

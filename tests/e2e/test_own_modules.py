@@ -192,12 +192,15 @@ def test_the_early_stages_and_the_norms_of_an_own_backbone_can_be_frozen(tmp_pat
 
 
 def test_a_module_that_is_saved_again_resumes_and_a_changed_one_is_refused(tmp_path):
-    def with_model(**options):
-        return {"model": lockstep.save_model(Classifier(3, 4, **options), torch.zeros(2, 3, 12, 12), tmp_path / "a.pt")}
+    class Moved(Classifier):
+        pass
+
+    def with_model(kind=Classifier, **options):
+        return {"model": lockstep.save_model(kind(3, 4, **options), torch.zeros(2, 3, 12, 12), tmp_path / "a.pt")}
 
     config = {"task": "classification", "data.path": save_arrays(tmp_path / "data", train=9, val=3)}
     out = train(tmp_path / "run", config, with_model(), {"train.duration": "1 step"})
-    assert result("train", config, with_model(), {"train.duration": "2 steps"}, "--out", out)["step"] == 2
+    assert result("train", config, with_model(Moved), {"train.duration": "2 steps"}, "--out", out)["step"] == 2
     assert "not the module that this run began with" in refusal("train", config, with_model(dropout=0.5), "--out", out)
 
 

@@ -84,6 +84,8 @@ REFUSED = {
     "TorchScript cannot compile it": (NotScriptable, IMAGES),
     "was traced": (lambda: torch.jit.trace(Classifier(3).eval(), IMAGES), IMAGES),
     "momentum=None": (lambda: nn.BatchNorm2d(3, momentum=None), IMAGES),
+    "leave out the softmax": (lambda: nn.Sequential(Classifier(3), nn.Softmax(1)), IMAGES),
+    "make it the `forward`": (lambda: nn.functional.l1_loss, IMAGES),
     "fails on the example": (lambda: nn.Conv2d(1, 2, 3), IMAGES),
     "even grey ones": (lambda: nn.Conv2d(1, 2, 3), IMAGES[:, :1]),
     "images of any size": (lambda: nn.Linear(8, 8), IMAGES),

@@ -13,8 +13,9 @@ struct NormCase {
   double mean = 0.5;
 };
 
-/// Outputs, gradients and running statistics: of the kernels on `device`, or of the twin in float64 on the same values.
-TensorMap run_norm(const NormCase& test, std::optional<at::Device> device) {
+/// Outputs, gradients and running statistics: of the kernels or the loop on `device`, or of the twin in float64 on the
+/// same values.
+TensorMap run_norm(const NormCase& test, std::optional<at::Device> device, bool loop = false) {
   at::manual_seed(2);
   const int64_t channels = test.shape[1];
   const auto place = [&](const Tensor& values, at::ScalarType type) {
@@ -30,8 +31,13 @@ TensorMap run_norm(const NormCase& test, std::optional<at::Device> device) {
                             place(at::rand(channels), at::kFloat),
                             0.25,
                             1e-3};
-  const Tensor y = device ? fused_norm_act(x, residual, norm, test.activation)
-                          : plain_norm_act(x, residual, norm, test.activation, true);
+  Tensor y;
+  if (loop) {
+    y = norm_act(x.contiguous(at::MemoryFormat::ChannelsLast), residual, norm, test.activation, true);
+  } else {
+    y = device ? fused_norm_act(x, residual, norm, test.activation)
+               : plain_norm_act(x, residual, norm, test.activation, true);
+  }
   y.backward(dy);
   TensorMap results{{"y", y},
                     {"dx", x.grad()},
@@ -58,6 +64,16 @@ TEST_F(KernelTest, NormActMatchesItsTwin) {
             << name << " of " << at::IntArrayRef(test.shape) << ' ' << type;
       }
     }
+  }
+}
+
+TEST(NormAct, LoopMatchesItsTwin) {
+  for (const NormCase& test : {NormCase{{9, 7, 33, 31}, at::kFloat, true, Activation::kRelu},
+                               NormCase{{5, 130, 7, 9}, at::kFloat, false, Activation::kRelu},
+                               NormCase{{3, 1, 1, 2}, at::kFloat, true, Activation::kNone}}) {
+    const TensorMap expected = run_norm(test, std::nullopt);
+    for (const auto& [name, actual] : run_norm(test, at::kCPU, /*loop=*/true))
+      EXPECT_LT(relative_error(actual, expected.at(name)), 2e-6) << name << " of " << at::IntArrayRef(test.shape);
   }
 }
 

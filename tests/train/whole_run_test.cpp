@@ -93,6 +93,17 @@ TEST_P(WholeRun, OneRankThroughItsBackEndEqualsNone) {
   }
 }
 
+TEST_P(WholeRun, SlicesThatSetOffDuringThePassGiveTheSameSum) {
+  const std::vector<std::string> config{"train.deterministic=false", "model.dropout=0",
+                                        "train.precision=fp64",      "train.duration=4 steps",
+                                        "train.slice_size=500",      "optimizer.decay_norms_and_biases=false",
+                                        "model.frozen_for=1 step"};
+  Checkpoint sliced;
+  run_as_ranks(1, [&](const Placement& placement) { sliced = classify("sliced", config, placement); });
+  for (const auto& [name, tensor] : classify("whole", config).model)
+    EXPECT_LT(relative_error(sliced.model.at(name), tensor), 1e-10) << name;
+}
+
 TEST_P(WholeRun, OneStepAgreesWithFloat64OnTheCpu) {
   const auto config = [&](const char* precision) {
     return scratch.tiny_classification({precision, "model.dropout=0", "train.duration=1 step"});

@@ -1,5 +1,7 @@
 """What a module must do in order to train exactly. Each check raises the reason."""
 
+from typing import Any
+
 import torch
 from torch import nn
 
@@ -11,18 +13,18 @@ from lockstep.own.trials import Inputs, are_close, as_tensors, last_line, try_on
 def check_parts(module: nn.Module) -> None:
     for name, part in module.named_modules():
         where = f"its part {name}" if name else "it"
-        if isinstance(part, torch.jit.TracedModule):
+        if isinstance(part, torch.jit._trace.TracedModule):
             raise InputError(f"{where} was traced, which fixes one mode and one size; pass the module itself")
         if getattr(part, "track_running_stats", False) and part.momentum is None:
             raise InputError(f"{where} has momentum=None, so it depends on how many passes a rank has made")
 
 
 def check_no_assignments(script: torch.jit.ScriptModule) -> None:
-    graph = script.inlined_graph  # Its nodes live only as long as it does.
+    graph: Any = script.inlined_graph  # Its nodes live only as long as it does.
     for node in graph.findAllNodes("prim::SetAttr"):
         raise InputError(
             f"forward assigns to self.{node.s('name')}, which no checkpoint would hold; "
-            "make it a float buffer, and change that in place"
+            "make it a float buffer and change that in place, or if this is in a library, use another layer"
         )
 
 
@@ -65,7 +67,10 @@ def check_padding(module: nn.Module, batch: GraphBatch) -> None:
     [gradient] = torch.autograd.grad((output[:real] * torch.randn_like(output[:real])).sum(), nodes)
     few, many = (try_once(module.eval(), (each,)).outputs[0][:real] for each in (batch, padded(batch, 7)))
     if gradient[~batch.node_mask].any() or not are_close([many], [few]):
-        raise InputError("padding reaches the outputs of real graphs; in place of BatchNorm1d, use lockstep.NodeNorm")
+        raise InputError(
+            "padding reaches the outputs of real graphs. In place of BatchNorm1d, use LayerNorm, "
+            "or after the layer `lockstep.NodeNorm(width)(x, batch.node_mask)`"
+        )
 
 
 def check_other_size(module: nn.Module, images: torch.Tensor) -> None:

@@ -31,6 +31,8 @@ def role_of(inputs: Inputs, outputs: list[Tensor]) -> str:
     if dimensions != [2] and set(dimensions) != {4}:
         shapes = [list(output.shape) for output in outputs]
         raise InputError(f"it returns {shapes}, where [N, classes] or feature maps [N, C, H, W] are needed")
+    if dimensions == [2] and outputs[0].shape[1] > 1 and are_close([outputs[0].sum(1)], [torch.ones(len(first))]):
+        raise InputError("it returns probabilities, where logits are needed; leave out the softmax")
     return "classifier" if dimensions == [2] else "backbone"
 
 
@@ -76,8 +78,8 @@ def takes_channels_last(module: nn.Module, images: Tensor) -> bool:
 
 
 def fingerprint_of(module: nn.Module, script: torch.jit.ScriptModule, facts: dict[str, Any]) -> str:
-    """Of all that training does not set: the same for a model that is built and saved again."""
-    code = re.sub(r"___torch_mangle_\d+\.| # .*", "", str(script.inlined_graph))
+    """Of all that training does not set: the same for a model that is saved again, from any file."""
+    code = re.sub(r"__torch__[\w.]*| # .*", "", str(script.inlined_graph))
     digest = hashlib.sha256(f"{code}{facts['stays_in_eval']}".encode())
     weights = set() if facts["role"] == "loss" else set(module.state_dict())
     for path, part in module.named_modules():

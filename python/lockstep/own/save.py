@@ -18,6 +18,10 @@ from lockstep.own.graphs import GraphBatch
 from lockstep.own.trials import Inputs, last_line
 
 Example = Tensor | GraphBatch | tuple[Tensor, Tensor]
+GRAPH_HINT = (
+    f"\n\nAnnotate `batch: lockstep.GraphBatch`; its fields are {', '.join(GraphBatch._fields)}. "
+    "docs/own-models.md says which layers of PyTorch Geometric work."
+)
 
 
 def on_host(value: Any) -> Any:  # noqa: ANN401
@@ -55,7 +59,8 @@ def checked_script(original: nn.Module, example: Example, more_facts: dict[str, 
         reloaded = torch.jit.load(io.BytesIO(to_bytes(script, {})))  # type: ignore[no-untyped-call]
     except Exception as error:  # The compiler raises many kinds.
         torch.jit._recursive.concrete_type_store.type_store.clear()  # Or the next try meets half-compiled classes.
-        raise InputError(f"TorchScript cannot compile it:\n{str(error).strip()}") from None
+        hint = GRAPH_HINT if isinstance(inputs[0], GraphBatch) else ""
+        raise InputError(f"TorchScript cannot compile it:\n{str(error).strip()[:1500]}{hint}") from None
     checks.check_no_assignments(script)
     try:
         checks.check_evaluation(module, reloaded, inputs)
@@ -72,7 +77,7 @@ def checked_script(original: nn.Module, example: Example, more_facts: dict[str, 
 
 def script_bytes(module: nn.Module, example: Example, **more_facts: object) -> bytes:
     """Leaves the module and the random generator as they were."""
-    with torch.random.fork_rng(devices=[]), warnings.catch_warnings(), torch.enable_grad():  # type: ignore[no-untyped-call]
+    with torch.random.fork_rng(devices=[]), warnings.catch_warnings(), torch.enable_grad():
         warnings.filterwarnings("ignore", ".*torch.jit.*deprecated")
         torch.default_generator.manual_seed(0)
         return checked_script(module, example, more_facts)
@@ -86,6 +91,8 @@ def save_model(module: nn.Module, example: Example, path: Pathlike) -> Path:
     does in PyTorch.
     """
     target = Path(path)
+    if not isinstance(module, nn.Module):
+        raise InputError(f"this is a {type(module).__name__}; make it the `forward` of an nn.Module")
     if target.suffix != ".pt":
         raise InputError(f"{path}: the name must end in .pt, which is how a config tells it from a built-in model")
     try:

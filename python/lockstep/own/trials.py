@@ -13,7 +13,7 @@ Inputs = tuple[Any, ...]
 
 
 def as_tensors(output: object) -> list[Tensor]:
-    items = list(output) if isinstance(output, list | tuple) else [output]
+    items: list[Any] = list(output) if isinstance(output, list | tuple) else [output]
     if not items or not all(isinstance(item, Tensor) for item in items):
         raise InputError(f"it returns a {type(output).__name__}, where a tensor or a list of feature maps is needed")
     return items

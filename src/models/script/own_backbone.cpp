@@ -33,7 +33,12 @@ class OwnBackbone : public Backbone {
     for (const auto& size : plan.sizes) {
       if (Json(size) == script_->facts().at("size")) continue;
       const Tensor image = at::zeros({1, 3, size[0], size[1]});
-      script_->run({image}, image, /*training=*/false);
+      try {
+        script_->run({image}, image, /*training=*/false);
+      } catch (const InputError& error) {
+        throw InputError("{}\nIt was saved for images of {}; set data.image_size to that", error.what(),
+                         to_text(script_->facts().at("size")));
+      }
     }
   }
 

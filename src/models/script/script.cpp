@@ -109,8 +109,9 @@ std::shared_ptr<Script> ScriptFile::open(const std::vector<std::string>& roles) 
     script->refuse(fmt::format("holds a {}, where a {} is needed", role, fmt::join(roles, " or a ")));
   if (fingerprint.settle(found) != found) {
     script->refuse(
-        fmt::format("is not the module that this run began with. To train it, choose another --out or pass "
-                    "--overwrite, and leave {} out of the config",
+        fmt::format("is not the module that this run began with: its code, shapes or constants differ. The run has "
+                    "that one in torchscript/. To "
+                    "train this one, start a new run from a config without {}",
                     scope()["fingerprint"].key()));
   }
   return script;

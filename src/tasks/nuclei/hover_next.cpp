@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "kernels/columns.h"
 #include "kernels/dense.h"
 
 namespace lockstep::nuclei {
@@ -16,6 +17,17 @@ Affine add_conv(torch::nn::Module& owner, const std::string& path, at::IntArrayR
   conv.weight.detach().uniform_(-bound, bound);
   conv.bias.detach().zero_();
   return conv;
+}
+
+/// Two convolutions with ReLU, on the channels of `x` at twice its size and then those of `skip`, if it is defined.
+Tensor decode(const std::array<Affine, 2>& block, const Tensor& x, const Tensor& skip) {
+  const auto& [first, second] = block;
+  const auto weights = first.weight.split_with_sizes({x.size(1), first.weight.size(1) - x.size(1)}, 1);
+  const Tensor from_x = upsampled_conv(x, weights[0]),
+               from_skip = skip.defined() ? at::conv2d(skip, weights[1], {}, 1, 1) : skip;
+  const Backend backend = column_backend_for(from_x);
+  const Tensor joined = bias_relu(from_x, from_skip, first.bias, backend);
+  return bias_relu(at::conv2d(joined, second.weight, {}, 1, 1), {}, second.bias, backend);
 }
 
 }  // namespace
@@ -55,10 +67,7 @@ Tensor HoverNext::forward(const Tensor& images) const {
   maps.resize(1 + decoders_[0].size());
   for (const auto& blocks : decoders_) {
     Tensor x = maps[0];
-    for (size_t i = 0; i < blocks.size(); ++i) {
-      x = upsample_concat(x, maps[i + 1]);
-      for (const Affine& conv : blocks[i]) x = at::conv2d(x, conv.weight, conv.bias, 1, 1).relu_();
-    }
+    for (size_t i = 0; i < blocks.size(); ++i) x = decode(blocks[i], x, maps[i + 1]);
     outputs.push_back(heads_[outputs.size()](x.permute({0, 2, 3, 1})));
   }
   return at::cat(outputs, 3).permute({0, 3, 1, 2}).type_as(images);

@@ -1,5 +1,6 @@
 // The .cu files, compiled as plain C++ against the emulation. They take the place of the real ones when linking.
 #include "kernels/assignment.cu"
+#include "kernels/columns.cu"
 #include "kernels/crop.cu"
 #include "kernels/norm_act.cu"
 #include "kernels/retouch.cu"

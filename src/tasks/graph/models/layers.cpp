@@ -6,6 +6,12 @@
 
 namespace lockstep::graph {
 
+Tensor Linear::operator()(const Tensor& x, const Tensor& shared, const SparseMap& spread) const {
+  const auto parts = layer_->weight.split_with_sizes({shared.size(1), shared.size(1), x.size(1) - shared.size(1)}, 1);
+  return spread(at::linear(shared, parts[1], layer_->bias).type_as(x)) +
+         at::linear(x, at::cat({parts[0], parts[2]}, 1));
+}
+
 Tensor RowNorm::operator()(const Batch& batch, const Tensor& x, Activation activation) const {
   if (!module_->is_training()) return plain_norm_act(x, {}, state_, activation, /*training=*/false);
   return padded_norm_act(x, batch.used_rows(kind_), state_, activation, backend_for(x));
@@ -19,8 +25,9 @@ Mlp::Mlp(Module& sequential, const std::string& kind, const std::vector<int64_t>
   }
 }
 
-Tensor Mlp::operator()(const Batch& batch, Tensor x) const {
-  for (const auto& [linear, norm] : stages_) x = norm(batch, linear(x));
+Tensor Mlp::finish(const Batch& batch, const Tensor& first_product) const {
+  Tensor x = stages_[0].second(batch, first_product);
+  for (const auto& [linear, norm] : std::span(stages_).subspan(1)) x = norm(batch, linear(x));
   return x;
 }
 

@@ -20,6 +20,10 @@ class Linear {
 
   Tensor operator()(const Tensor& x) const { return at::linear(x, layer_->weight, layer_->bias).to(x.scalar_type()); }
 
+  /// On the channels of `x` with those of `spread(shared)` put in after as many as `shared` has. The product comes
+  /// before the spreading, where there are fewer rows.
+  Tensor operator()(const Tensor& x, const Tensor& shared, const SparseMap& spread) const;
+
  private:
   torch::nn::Linear layer_;
 };
@@ -50,9 +54,15 @@ class Mlp {
   Mlp(Module& owner, const std::string& name, const std::string& kind, const std::vector<int64_t>& widths)
       : Mlp(*add_container(owner, name), kind, widths, Options{}) {}
 
-  Tensor operator()(const Batch& batch, Tensor x) const;
+  Tensor operator()(const Batch& batch, const Tensor& x) const { return finish(batch, stages_[0].first(x)); }
+
+  /// See `Linear`.
+  Tensor operator()(const Batch& batch, const Tensor& x, const Tensor& shared, const SparseMap& spread) const {
+    return finish(batch, stages_[0].first(x, shared, spread));
+  }
 
  private:
+  [[nodiscard]] Tensor finish(const Batch& batch, const Tensor& first_product) const;
   std::vector<std::pair<Linear, RowNorm>> stages_;
 };
 

@@ -55,19 +55,22 @@ class EdgeCycle {
     // Half of each of a node's two edges. So a ring's sum has each edge once, and the transpose gives an edge the mean
     // of its two rows.
     const SparseMap halves = batch["ring_edges"], mean = batch["ring_mean"];
-    const Tensor local = halves(in.edges), lifted = at::cat({local, to_rings(batch, batch["ring_sum"](local))}, 1);
-    const Tensor messages = message_(batch, at::cat({lifted, in.rings}, 1));
+    const SparseMap spread = batch["ring_sum"].transposed();
+    const Tensor local = halves(in.edges), whole = batch["ring_sum"](local);
+    const Tensor messages = message_(batch, at::cat({local, in.rings}, 1), whole, spread);
     const Tensor from_cycles =
         blend(batch["edge_rings"](messages), local_epsilon_, halves.transposed()(to_rings(batch, mean(messages))));
-    Tensor ring_input = blend(at::cat({in.rings, to_rings(batch, mean(in.rings))}, 1), ring_epsilon_, lifted);
+    Tensor ring_input = blend(in.rings, ring_epsilon_, local);
     if (schur_) {
+      const Tensor lifted = at::cat({local, spread(whole)}, 1);
       std::vector<Tensor> filtered;
       filtered.reserve(filters_.size());
       for (const auto& [size, frequency] : filters_)
         filtered.push_back(batch[PTensorConfig::schur_name(size, frequency)](lifted));
       ring_input = at::cat({ring_input, (*schur_)(at::cat(filtered, 1))}, 1);
     }
-    return {edge_mlp_(batch, blend(in.edges, edge_epsilon_, from_cycles)), ring_mlp_(batch, ring_input)};
+    return {edge_mlp_(batch, blend(in.edges, edge_epsilon_, from_cycles)),
+            ring_mlp_(batch, ring_input, blend(mean(in.rings), ring_epsilon_, whole), spread)};
   }
 
  private:

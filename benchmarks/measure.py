@@ -1,0 +1,38 @@
+"""What is measured of each contender, and the parts of that which they share."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+TIMINGS = 5
+PROFILED_STEPS = 5
+
+
+@dataclass
+class Figures:
+    steps: list[float]  # Seconds a step, in each timing.
+    first_step: float  # Seconds from the start of the process to the end of its first step.
+    kernels: float | None  # Seconds of GPU kernels in a step.
+    peak_bytes: float | None  # What was reserved on the GPU; without one, the resident memory of the process.
+
+
+def kernel_seconds(trace: Path) -> float:
+    events = json.loads(trace.read_text())["traceEvents"]
+    return (
+        float(sum(e["dur"] for e in events if e.get("cat") in ("kernel", "gpu_memcpy", "gpu_memset")))
+        / 1e6
+        / PROFILED_STEPS
+    )
+
+
+def run_to_end(words: list[str]) -> tuple[str, int]:
+    """All that it printed, and the most bytes that it had resident."""
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+        printed = process.stdout.read() if process.stdout else ""
+        _, status, usage = os.wait4(process.pid, 0)
+    if status != 0:
+        sys.exit(printed)
+    return printed, 1024 * usage.ru_maxrss
