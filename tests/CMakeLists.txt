@@ -1,9 +1,8 @@
 find_package(GTest REQUIRED)
 
 # Built once and linked twice: to the real kernels, which need a GPU, and to their emulation on the CPU.
-add_library(kernel_tests OBJECT
-  kernels/assignment_test.cpp kernels/columns_test.cpp kernels/crop_test.cpp kernels/graph_rows_test.cpp
-  kernels/norm_act_test.cpp kernels/retouch_test.cpp)
+file(GLOB sources CONFIGURE_DEPENDS kernels/*_test.cpp)
+add_library(kernel_tests OBJECT ${sources})
 target_include_directories(kernel_tests PUBLIC .)
 target_link_libraries(kernel_tests PUBLIC kernels GTest::gmock_main)
 build_as_one_unit(kernel_tests)

@@ -1,29 +1,23 @@
 // A thread keeps 16 bytes of channels, and strides down one image's rows. Neighbouring threads take the next channels
 // and then the next row, so a warp reads one stretch of memory. Each writes its own sums, so their order is fixed.
-#include "kernels/kernels.h"
-#include "kernels/launch.cuh"
+#include "kernels/packs.cuh"
 
 namespace lockstep::kernels {
 namespace {
 
-constexpr int kColumnThreads = 256;
-
-template <class T, int kLanes>
-struct alignas(sizeof(T) * kLanes) Channels {
-  T lane[kLanes];
-};
-
 template <ColumnStep kStep, bool kElements, bool kSums, class T, int kLanes>
 __global__ void down_columns(ColumnPass<float> pass) {
-  using Loaded = Channels<T, kLanes>;
+  using Loaded = Pack<T, kLanes>;
   const int packs = pass.channels / kLanes;
-  const int64_t stride = int64_t{pass.slots} * packs, thread = int64_t{blockIdx.x} * kColumnThreads + threadIdx.x;
+  const int64_t stride = int64_t{pass.slots} * packs, thread = thread_number();
   const int64_t image = thread / stride, channel = thread % packs * kLanes;
   if (image >= pass.images) return;
-  float p[kLanes] = {}, q[kLanes] = {}, first[kLanes] = {}, second[kLanes] = {};
+  float first[kLanes] = {}, second[kLanes] = {};
+  ColumnNumbers<float> columns[kLanes];
   for (int k = 0; k < kLanes; ++k) {
-    if (pass.p != nullptr) p[k] = pass.p[image * pass.channels + channel + k];
-    if (pass.q != nullptr) q[k] = pass.q[image * pass.channels + channel + k];
+    const auto own = [&](const float* all) { return all != nullptr ? all[image * pass.channels + channel + k] : 0; };
+    const ColumnNumbers<const float*>& all = pass.numbers;
+    columns[k] = {own(all.p), own(all.q), own(all.r), own(all.s), own(all.t)};
   }
   const int64_t start = image * pass.rows * packs, end = start + pass.rows * packs;
 #pragma unroll 2
@@ -32,7 +26,7 @@ __global__ void down_columns(ColumnPass<float> pass) {
     const Loaded b = pass.b != nullptr ? static_cast<const Loaded*>(pass.b)[i] : Loaded{};
     Loaded out;
     for (int k = 0; k < kLanes; ++k) {
-      const ColumnTerms<float> terms = column_terms<kStep, true, float>(a.lane[k], b.lane[k], p[k], q[k]);
+      const ColumnTerms<float> terms = column_terms<kStep, true, float>(a.lane[k], b.lane[k], columns[k], pass.floor);
       out.lane[k] = terms.out;
       first[k] += terms.first_sum;
       second[k] += terms.second_sum;
@@ -48,26 +42,16 @@ __global__ void down_columns(ColumnPass<float> pass) {
 
 template <class T, int kLanes>
 void start_columns(ColumnStep step, const ColumnPass<float>& pass, void* stream) {
-  const dim3 grid((pass.images * pass.slots * (pass.channels / kLanes) + kColumnThreads - 1) / kColumnThreads);
+  const dim3 grid = blocks_for(pass.images * pass.slots * (pass.channels / kLanes));
   with_step(step, [&]<ColumnStep kStep>() {
-    launch(down_columns<kStep, writes_elements(kStep), writes_sums(kStep), T, kLanes>, grid, kColumnThreads, stream,
-           pass);
+    launch(down_columns<kStep, writes_elements(kStep), writes_sums(kStep), T, kLanes>, grid, kThreads, stream, pass);
   });
-}
-
-template <class T>
-void start_columns_of(ColumnStep step, const ColumnPass<float>& pass, void* stream) {
-  constexpr int kWidest = 16 / sizeof(T);
-  if (pass.channels % kWidest == 0) return start_columns<T, kWidest>(step, pass, stream);
-  start_columns<T, 1>(step, pass, stream);
 }
 
 }  // namespace
 
 void pass_columns(ColumnStep step, Element element, const ColumnPass<float>& pass, void* stream) {
-  if (element == Element::kBFloat16) return start_columns_of<__nv_bfloat16>(step, pass, stream);
-  if (element == Element::kFloat16) return start_columns_of<__half>(step, pass, stream);
-  start_columns_of<float>(step, pass, stream);
+  with_packs(element, pass.channels, [&]<class T, int kLanes>() { start_columns<T, kLanes>(step, pass, stream); });
 }
 
 }  // namespace lockstep::kernels

@@ -1,12 +1,9 @@
 // Activations whose gradients need a sum for each channel, in as few passes over memory as that allows.
 #pragma once
 
-#include "kernels/backend.h"
+#include "kernels/run_columns.h"
 
 namespace lockstep {
-
-/// The kernel takes 16 and 32 bits, and the loop 32 and 64.
-Backend column_backend_for(const Tensor& x);
 
 /// GELU, then global response normalisation (Woo et al., 2023), on [N, H, W, C].
 Tensor gelu_grn(const Tensor& x, const Tensor& weight, const Tensor& bias, Backend backend);

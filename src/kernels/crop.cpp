@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "device/cuda.h"
-#include "kernels/kernels.h"
+#include "kernels/backend.h"
 
 namespace lockstep {
 
@@ -55,23 +55,26 @@ void crop_image(const uint8_t* pixels, const Crop& crop, Canvas canvas,
   }
 }
 
-Tensor fused_crop_images(const Tensor& pixels, const Tensor& table, Canvas canvas) {
-  Tensor out = at::empty({table.size(0), canvas.height, canvas.width, 3}, pixels.options());
+Tensor fused_crop_images(const Tensor& pixels, const Tensor& table, Canvas canvas, const Normaliser* normalise) {
+  const Normaliser given = normalise != nullptr ? *normalise : Normaliser{};
+  const Tensor out =
+      pixels.new_empty({table.size(0), canvas.height, canvas.width, 3}, normalise != nullptr ? at::kFloat : at::kByte);
   kernels::crop(pixels.const_data_ptr<uint8_t>(), table.const_data_ptr<int64_t>(), table.size(0), canvas,
-                out.data_ptr<uint8_t>(), cuda::current_stream(pixels.device()));
-  return out;
+                {out.data_ptr(), pointer_or_null<float>(given.scale), pointer_or_null<float>(given.shift)},
+                cuda::current_stream(pixels.device()));
+  return normalise != nullptr ? out.permute({0, 3, 1, 2}) : out;
 }
 
-Tensor crop_images(const Tensor& pixels, const Tensor& table, Canvas canvas) {
-  if (pixels.is_cuda()) return fused_crop_images(pixels, table, canvas);
-  Tensor out = at::empty({table.size(0), canvas.height, canvas.width, 3}, at::kByte);
+Tensor crop_images(const Tensor& pixels, const Tensor& table, Canvas canvas, const Normaliser* normalise) {
+  if (pixels.is_cuda()) return fused_crop_images(pixels, table, canvas, normalise);
+  const Tensor out = at::empty({table.size(0), canvas.height, canvas.width, 3}, at::kByte);
   const auto* crops = static_cast<const Crop*>(table.const_data_ptr());
   at::parallel_for(0, table.size(0), 1, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
       crop_image(pixels.const_data_ptr<uint8_t>(), crops[i], canvas, out.data_ptr<uint8_t>() + i * out.stride(0));
     }
   });
-  return out;
+  return normalise != nullptr ? (*normalise)(out) : out;
 }
 
 }  // namespace lockstep

@@ -9,7 +9,7 @@ constexpr int kCropThreads = 256;
 
 /// A thread an output pixel; blockIdx.x is the image.
 __global__ void crop_pixels(const uint8_t* __restrict__ pixels, const Crop* __restrict__ crops, int height, int width,
-                            uint8_t* __restrict__ out) {
+                            CropOutput out) {
   const int pixel = blockIdx.y * kCropThreads + threadIdx.x;
   if (pixel >= height * width) return;
   const Crop crop = crops[blockIdx.x];
@@ -23,13 +23,20 @@ __global__ void crop_pixels(const uint8_t* __restrict__ pixels, const Crop* __re
       for (int c = 0; c < 3; ++c) sum[c] += weight * source[c * next_colour];
     }
   }
-  uint8_t* target = out + (int64_t{blockIdx.x} * height * width + pixel) * 3;
-  for (int c = 0; c < 3; ++c) target[c] = static_cast<uint8_t>(floorf(sum[c] + 0.5F));
+  const int64_t first = (int64_t{blockIdx.x} * height * width + pixel) * 3;
+  for (int c = 0; c < 3; ++c) {
+    const float level = floorf(sum[c] + 0.5F);
+    if (out.scale != nullptr) {
+      static_cast<float*>(out.pixels)[first + c] = level * out.scale[c] + out.shift[c];
+    } else {
+      static_cast<uint8_t*>(out.pixels)[first + c] = static_cast<uint8_t>(level);
+    }
+  }
 }
 
 }  // namespace
 
-void crop(const uint8_t* pixels, const int64_t* crops, int64_t count, Canvas canvas, uint8_t* out, void* stream) {
+void crop(const uint8_t* pixels, const int64_t* crops, int64_t count, Canvas canvas, CropOutput out, void* stream) {
   const dim3 grid(count, (canvas.height * canvas.width + kCropThreads - 1) / kCropThreads);
   launch(crop_pixels, grid, kCropThreads, stream, pixels, reinterpret_cast<const Crop*>(crops),
          static_cast<int>(canvas.height), static_cast<int>(canvas.width), out);

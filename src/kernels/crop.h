@@ -1,4 +1,4 @@
-// Gather, crop, resize, pad and flip in one pass over images of any sizes.
+// Gather, crop, resize, pad, flip and normalise in one pass over images of any sizes.
 #pragma once
 
 #include <span>
@@ -8,6 +8,13 @@
 
 namespace lockstep {
 
+struct Normaliser {
+  /// Bytes [N, H, W, 3] to floats [N, 3, H, W].
+  Tensor operator()(const Tensor& bytes) const { return at::addcmul(shift, bytes, scale).permute({0, 3, 1, 2}); }
+
+  Tensor scale, shift;  ///< Floats [3].
+};
+
 /// `crops` as an int64 tensor [count, kCropFields].
 Tensor crop_table(std::span<const Crop> crops);
 
@@ -15,11 +22,12 @@ Tensor crop_table(std::span<const Crop> crops);
 bool can_crop_on(at::Device device);
 
 /// Bytes [count, height, width, 3] cut from the flat byte buffer `pixels` as `table` says. Grey is copied to 3
-/// channels.
-Tensor crop_images(const Tensor& pixels, const Tensor& table, Canvas canvas);
+/// channels. With `normalise`, what that makes of them.
+Tensor crop_images(const Tensor& pixels, const Tensor& table, Canvas canvas, const Normaliser* normalise = nullptr);
 
 /// The CUDA kernel that `crop_images` uses on a GPU.
-Tensor fused_crop_images(const Tensor& pixels, const Tensor& table, Canvas canvas);
+Tensor fused_crop_images(const Tensor& pixels, const Tensor& table, Canvas canvas,
+                         const Normaliser* normalise = nullptr);
 
 /// Its CPU twin, for one image.
 void crop_image(const uint8_t* pixels, const Crop& crop, Canvas canvas, uint8_t* out);

@@ -13,12 +13,7 @@ namespace {
 using torch::autograd::AutogradContext;
 using torch::autograd::variable_list;
 
-/// Channels-last, and aligned for 16-byte loads.
-Tensor as_rows(const Tensor& tensor) {
-  constexpr auto kLast = at::MemoryFormat::ChannelsLast;
-  const bool aligned = reinterpret_cast<uintptr_t>(tensor.const_data_ptr()) % 16 == 0;
-  return aligned ? tensor.contiguous(kLast) : tensor.clone(kLast);
-}
+Tensor as_rows(const Tensor& tensor) { return packed(tensor, at::MemoryFormat::ChannelsLast); }
 
 kernels::NormShape shape_of(const Tensor& x, const Tensor& used_rows) {
   return {element_of(x), x.numel() / x.size(1), static_cast<int>(x.size(1)),
@@ -26,11 +21,6 @@ kernels::NormShape shape_of(const Tensor& x, const Tensor& used_rows) {
 }
 
 Tensor floats_like(const Tensor& x, at::IntArrayRef shape) { return at::empty(shape, x.options().dtype(at::kFloat)); }
-
-template <class T = void>
-T* pointer_or_null(const Tensor& tensor) {
-  return tensor.defined() ? static_cast<T*>(tensor.data_ptr()) : nullptr;
-}
 
 struct Padding {
   Tensor used_rows;  ///< Undefined if there is none.
@@ -43,7 +33,7 @@ struct FusedNormAct : torch::autograd::Function<FusedNormAct> {
                         const Padding& padding) {
     const Tensor x = as_rows(input), skip = residual ? as_rows(*residual) : Tensor();
     const kernels::NormShape shape = shape_of(x, padding.used_rows);
-    const Tensor statistics = floats_like(x, {3, shape.channels}), workspace = floats_like(x, shape.workspace_floats());
+    const Tensor statistics = floats_like(x, {4, shape.channels}), workspace = floats_like(x, shape.workspace_floats());
     const Tensor mask =
         activation == Activation::kRelu ? at::empty(shape.mask_bytes(), x.options().dtype(at::kByte)) : Tensor();
     Tensor y = at::empty_like(x);
@@ -59,10 +49,11 @@ struct FusedNormAct : torch::autograd::Function<FusedNormAct> {
                                .workspace = workspace.data_ptr<float>(),
                                .statistics = statistics.data_ptr<float>(),
                                .y = y.data_ptr(),
-                               .mask = pointer_or_null<uint8_t>(mask)},
+                               .mask = pointer_or_null<uint8_t>(mask),
+                               .silu = activation == Activation::kSilu},
                               cuda::current_stream(x.device()));
     context->save_for_backward({x, mask, statistics, padding.used_rows});
-    context->saved_data["residual"] = residual.has_value();
+    context->saved_data = {{"residual", residual.has_value()}, {"silu", activation == Activation::kSilu}};
     return y;
   }
 
@@ -81,7 +72,8 @@ struct FusedNormAct : torch::autograd::Function<FusedNormAct> {
                                 .workspace = workspace.data_ptr<float>(),
                                 .sums = sums.data_ptr<float>(),
                                 .dx = dx.data_ptr(),
-                                .dresidual = pointer_or_null(dresidual)},
+                                .dresidual = pointer_or_null(dresidual),
+                                .silu = context->saved_data["silu"].toBool()},
                                cuda::current_stream(x.device()));
     return {dx, sums[1], sums[0], dresidual, {}, {}, {}};
   }
@@ -96,10 +88,12 @@ Tensor plain_norm_act(const Tensor& x, const Tensor& residual, const BatchNormSt
                  : at::batch_norm(x, norm.weight, norm.bias, norm.running_mean, norm.running_variance, training,
                                   norm.momentum, norm.epsilon, /*cudnn_enabled=*/true);
   if (residual.defined()) y += residual;
-  return activation == Activation::kRelu ? y.relu_() : y;
+  return activate(y, activation);
 }
 
 Tensor fused_norm_act(const Tensor& x, const Tensor& residual, const BatchNormState& norm, Activation activation) {
+  if (activation == Activation::kSilu && residual.defined())  // Its slope would need the residual again.
+    return at::silu(fused_norm_act(x, residual, norm, Activation::kNone));
   const auto skip = residual.defined() ? std::optional(residual.to(x.scalar_type())) : std::nullopt;
   return FusedNormAct::apply(x, norm.weight, norm.bias, skip, norm, activation, Padding{});
 }
@@ -115,8 +109,7 @@ Tensor fused_padded_norm_act(const Tensor& x, const Tensor& used_rows, const Bat
 Tensor norm_act(const Tensor& x, const Tensor& residual, const BatchNormState& norm, Activation activation,
                 bool training) {
   if (!training || NormSharing::current()) return plain_norm_act(x, residual, norm, activation, training);
-  if (x.is_cuda() && x.scalar_type() != at::kDouble && kernels::built())
-    return fused_norm_act(x, residual, norm, activation);
+  if (kernel_or_twin(x) == Backend::kKernel) return fused_norm_act(x, residual, norm, activation);
   if (!x.is_cpu() || x.scalar_type() != norm.weight.scalar_type() || !x.is_contiguous(at::MemoryFormat::ChannelsLast))
     return plain_norm_act(x, residual, norm, activation, training);
   const auto rows_of = [](const Tensor& map) { return map.defined() ? map.permute({0, 2, 3, 1}).flatten(0, 2) : map; };

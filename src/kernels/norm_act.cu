@@ -1,24 +1,16 @@
-// Batch norm + optional residual + optional ReLU on a channels-last activation, forward and backward.
+// Batch norm + optional residual + optional ReLU or SiLU on a channels-last activation, forward and backward.
 // Each direction is three kernels: partial sums a block, their total a channel, and one pass over the elements.
 // Every sum has a fixed order, so results repeat bit for bit.
 #include <algorithm>
 
-#include "kernels/kernels.h"
-#include "kernels/launch.cuh"
+#include "kernels/packs.cuh"
 
 namespace lockstep::kernels {
 namespace {
 
-constexpr int kThreads = 256;
-constexpr int kWarp = 32;
 constexpr int kReducingBlocks = 528;  // Four for each of an H100's multiprocessors.
 constexpr int kStreamingBlocks = 4 * kReducingBlocks;
 constexpr int kLeastRowsAThread = 4;
-
-template <class T, int kLanes>
-struct alignas(sizeof(T) * kLanes) Pack {
-  T lane[kLanes];
-};
 
 /// A block is `height` rows of `width` packs, and strides down the rows. So a thread keeps its channels throughout.
 struct Tiling {
@@ -70,7 +62,7 @@ struct Moments {
   }
 };
 
-/// The sums of g and of g * (x - mean), where g is the gradient that passes the ReLU.
+/// The sums of g and of g * (x - mean), where g is the gradient that passes the activation.
 struct GradientSums {
   float plain, centred;
 
@@ -107,8 +99,35 @@ __device__ Sum total_of(const Sum* partials, int blocks, int channel) {
   return sum;
 }
 
-__device__ int channel_of_warp() { return (blockIdx.x * kThreads + threadIdx.x) / kWarp; }
-dim3 warp_a_channel(int channels) { return dim3((channels * kWarp + kThreads - 1) / kThreads); }
+__device__ int channel_of_warp() { return static_cast<int>(thread_number() / kWarp); }
+dim3 warp_a_channel(int channels) { return blocks_for(int64_t{channels} * kWarp); }
+
+__device__ float sigmoid(float value) { return 1 / (1 + expf(-value)); }
+
+/// What the norm does to this thread's channels.
+template <int kLanes>
+struct Scaling {
+  float mean[kLanes] = {}, scale[kLanes] = {}, shift[kLanes] = {};
+
+  __device__ Scaling(const Tiling& tiling, const float* statistics) {
+    for (int k = 0; k < kLanes && tiling.active(); ++k) {
+      const int c = tiling.pack() * kLanes + k;
+      mean[k] = statistics[c];
+      scale[k] = statistics[2 * tiling.channels + c];
+      shift[k] = statistics[3 * tiling.channels + c];
+    }
+  }
+
+  __device__ float operator()(float x, int k) const { return (x - mean[k]) * scale[k] + shift[k]; }
+
+  /// The part of `gradient` that passes the activation. A ReLU left its `bits`; SiLU's slope is worked out again.
+  template <bool kSilu>
+  __device__ float passed(float gradient, float x, unsigned bits, int k) const {
+    if (!kSilu) return (bits >> k & 1) != 0 ? gradient : 0.0F;
+    const float value = (*this)(x, k), open = sigmoid(value);
+    return gradient * open * (1 + value * (1 - open));
+  }
+};
 
 template <class T, int kLanes>
 __global__ void partial_moments(Tiling tiling, const Pack<T, kLanes>* __restrict__ x, Moments* partials) {
@@ -148,31 +167,26 @@ __global__ void finish_moments(NormShape shape, int blocks, NormForward a) {
   a.statistics[c] = own ? total.mean : a.running_mean[c];
   a.statistics[shape.channels + c] = inverse;
   a.statistics[2 * shape.channels + c] = a.weight[c] * inverse;
+  a.statistics[3 * shape.channels + c] = a.bias[c];
   if (!own) return;
   a.running_mean[c] += a.momentum * (total.mean - a.running_mean[c]);
   a.running_variance[c] += a.momentum * (deviation / (rows - 1) - a.running_variance[c]);
 }
 
-template <class T, int kLanes>
+template <class T, int kLanes, bool kSilu>
 __global__ void normalize(Tiling tiling, const Pack<T, kLanes>* __restrict__ x,
                           const Pack<T, kLanes>* __restrict__ residual, const float* __restrict__ statistics,
-                          const float* __restrict__ bias, Pack<T, kLanes>* __restrict__ y, uint8_t* __restrict__ mask) {
+                          Pack<T, kLanes>* __restrict__ y, uint8_t* __restrict__ mask) {
   if (!tiling.active()) return;
-  float mean[kLanes], scale[kLanes], shift[kLanes];
-  for (int k = 0; k < kLanes; ++k) {
-    const int c = tiling.pack() * kLanes + k;
-    mean[k] = statistics[c];
-    scale[k] = statistics[2 * tiling.channels + c];
-    shift[k] = bias[c];
-  }
+  const Scaling<kLanes> scaling(tiling, statistics);
 #pragma unroll 4
   for (int64_t i = tiling.begin(), end = tiling.end(); i < end; i += tiling.stride()) {
     const Pack<T, kLanes> in = x[i], skip = residual != nullptr ? residual[i] : Pack<T, kLanes>{};
     Pack<T, kLanes> out;
     unsigned bits = 0;
     for (int k = 0; k < kLanes; ++k) {
-      const float value =
-          (static_cast<float>(in.lane[k]) - mean[k]) * scale[k] + shift[k] + static_cast<float>(skip.lane[k]);
+      float value = scaling(in.lane[k], k) + static_cast<float>(skip.lane[k]);
+      if (kSilu) value *= sigmoid(value);
       bits |= (value > 0 ? 1U : 0U) << k;
       out.lane[k] = mask != nullptr && value < 0 ? 0.0F : value;  // A NaN passes, so that the step is skipped.
     }
@@ -182,25 +196,19 @@ __global__ void normalize(Tiling tiling, const Pack<T, kLanes>* __restrict__ x,
   tiling.clear_padding(y);
 }
 
-template <class T>
-__device__ float gated(T gradient, unsigned bits, int lane) {
-  return (bits >> lane & 1) != 0 ? static_cast<float>(gradient) : 0.0F;
-}
-
-template <class T, int kLanes>
+template <class T, int kLanes, bool kSilu>
 __global__ void partial_gradient_sums(Tiling tiling, const Pack<T, kLanes>* __restrict__ dy,
                                       const Pack<T, kLanes>* __restrict__ x, const uint8_t* __restrict__ mask,
                                       const float* __restrict__ statistics, GradientSums* partials) {
-  float mean[kLanes];
-  for (int k = 0; k < kLanes; ++k) mean[k] = tiling.active() ? statistics[tiling.pack() * kLanes + k] : 0;
+  const Scaling<kLanes> scaling(tiling, statistics);
   GradientSums mine[kLanes] = {};
 #pragma unroll 4
   for (int64_t i = tiling.begin(), end = tiling.end(); i < end; i += tiling.stride()) {
     const Pack<T, kLanes> gradient = dy[i], in = x[i];
     const unsigned bits = mask != nullptr ? mask[i] : ~0U;
     for (int k = 0; k < kLanes; ++k) {
-      const float g = gated(gradient.lane[k], bits, k);
-      mine[k].merge({g, g * (static_cast<float>(in.lane[k]) - mean[k])});
+      const float g = scaling.template passed<kSilu>(gradient.lane[k], in.lane[k], bits, k);
+      mine[k].merge({g, g * (static_cast<float>(in.lane[k]) - scaling.mean[k])});
     }
   }
   store_partials(tiling, mine, partials);
@@ -215,20 +223,19 @@ __global__ void finish_gradient_sums(int channels, int blocks, NormBackward a) {
   a.sums[channels + c] = total.centred * a.statistics[channels + c];
 }
 
-template <class T, int kLanes>
+template <class T, int kLanes, bool kSilu>
 __global__ void input_gradient(Tiling tiling, const Pack<T, kLanes>* __restrict__ dy,
                                const Pack<T, kLanes>* __restrict__ x, const uint8_t* __restrict__ mask,
                                const float* __restrict__ statistics, const float* __restrict__ sums,
                                Pack<T, kLanes>* __restrict__ dx, Pack<T, kLanes>* __restrict__ dresidual) {
   if (!tiling.active()) return;
   const float share = tiling.used() >= 2 ? 1 / static_cast<float>(tiling.used()) : 0;
-  float mean[kLanes], scale[kLanes], slope[kLanes], offset[kLanes];
+  const Scaling<kLanes> scaling(tiling, statistics);
+  float slope[kLanes], offset[kLanes];
   for (int k = 0; k < kLanes; ++k) {
     const int c = tiling.pack() * kLanes + k;
-    mean[k] = statistics[c];
-    scale[k] = statistics[2 * tiling.channels + c];
-    slope[k] = -scale[k] * statistics[tiling.channels + c] * sums[tiling.channels + c] * share;
-    offset[k] = -scale[k] * sums[c] * share;
+    slope[k] = -scaling.scale[k] * statistics[tiling.channels + c] * sums[tiling.channels + c] * share;
+    offset[k] = -scaling.scale[k] * sums[c] * share;
   }
 #pragma unroll 4
   for (int64_t i = tiling.begin(), end = tiling.end(); i < end; i += tiling.stride()) {
@@ -236,9 +243,9 @@ __global__ void input_gradient(Tiling tiling, const Pack<T, kLanes>* __restrict_
     const unsigned bits = mask != nullptr ? mask[i] : ~0U;
     Pack<T, kLanes> out, passed;
     for (int k = 0; k < kLanes; ++k) {
-      const float g = gated(gradient.lane[k], bits, k);
+      const float g = scaling.template passed<kSilu>(gradient.lane[k], in.lane[k], bits, k);
       passed.lane[k] = g;
-      out.lane[k] = scale[k] * g + slope[k] * (static_cast<float>(in.lane[k]) - mean[k]) + offset[k];
+      out.lane[k] = scaling.scale[k] * g + slope[k] * (static_cast<float>(in.lane[k]) - scaling.mean[k]) + offset[k];
     }
     dx[i] = out;
     if (dresidual != nullptr) dresidual[i] = passed;
@@ -246,7 +253,7 @@ __global__ void input_gradient(Tiling tiling, const Pack<T, kLanes>* __restrict_
   tiling.clear_padding(dx);
 }
 
-template <class T, int kLanes>
+template <class T, int kLanes, bool kSilu>
 void run(const NormShape& shape, const NormForward& a, void* stream) {
   using Packs = Pack<T, kLanes>;
   const Tiling tiling(shape);
@@ -254,35 +261,30 @@ void run(const NormShape& shape, const NormForward& a, void* stream) {
   const auto* x = static_cast<const Packs*>(a.x);
   launch(partial_moments<T, kLanes>, grid, kThreads, stream, tiling, x, reinterpret_cast<Moments*>(a.workspace));
   launch(finish_moments, warp_a_channel(shape.channels), kThreads, stream, shape, static_cast<int>(grid.x), a);
-  launch(normalize<T, kLanes>, tiling.grid(kStreamingBlocks), kThreads, stream, tiling, x,
-         static_cast<const Packs*>(a.residual), a.statistics, a.bias, static_cast<Packs*>(a.y), a.mask);
+  launch(normalize<T, kLanes, kSilu>, tiling.grid(kStreamingBlocks), kThreads, stream, tiling, x,
+         static_cast<const Packs*>(a.residual), a.statistics, static_cast<Packs*>(a.y), a.mask);
 }
 
-template <class T, int kLanes>
+template <class T, int kLanes, bool kSilu>
 void run(const NormShape& shape, const NormBackward& a, void* stream) {
   using Packs = Pack<T, kLanes>;
   const Tiling tiling(shape);
   const dim3 grid = tiling.grid(kReducingBlocks);
   const auto *dy = static_cast<const Packs*>(a.dy), *x = static_cast<const Packs*>(a.x);
-  launch(partial_gradient_sums<T, kLanes>, grid, kThreads, stream, tiling, dy, x, a.mask, a.statistics,
+  launch(partial_gradient_sums<T, kLanes, kSilu>, grid, kThreads, stream, tiling, dy, x, a.mask, a.statistics,
          reinterpret_cast<GradientSums*>(a.workspace));
   launch(finish_gradient_sums, warp_a_channel(shape.channels), kThreads, stream, shape.channels,
          static_cast<int>(grid.x), a);
-  launch(input_gradient<T, kLanes>, tiling.grid(kStreamingBlocks), kThreads, stream, tiling, dy, x, a.mask,
+  launch(input_gradient<T, kLanes, kSilu>, tiling.grid(kStreamingBlocks), kThreads, stream, tiling, dy, x, a.mask,
          a.statistics, a.sums, static_cast<Packs*>(a.dx), static_cast<Packs*>(a.dresidual));
-}
-
-template <class T, class Arguments>
-void run_as(const NormShape& shape, const Arguments& arguments, void* stream) {
-  if (shape.lanes() == 1) return run<T, 1>(shape, arguments, stream);
-  run<T, 16 / sizeof(T)>(shape, arguments, stream);
 }
 
 template <class Arguments>
 void dispatch(const NormShape& shape, const Arguments& arguments, void* stream) {
-  if (shape.element == Element::kBFloat16) return run_as<__nv_bfloat16>(shape, arguments, stream);
-  if (shape.element == Element::kFloat16) return run_as<__half>(shape, arguments, stream);
-  run_as<float>(shape, arguments, stream);
+  with_packs(shape.element, shape.channels, [&]<class T, int kLanes>() {
+    if (arguments.silu) return run<T, kLanes, true>(shape, arguments, stream);
+    run<T, kLanes, false>(shape, arguments, stream);
+  });
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Batch norm, then an optional residual, then an optional ReLU.
+// Batch norm, then an optional residual, then an optional activation.
 #pragma once
 
 #include "core/tensor_map.h"
@@ -10,7 +10,13 @@ struct BatchNormState {
   double momentum = 0.1, epsilon = 1e-5;
 };
 
-enum class Activation : uint8_t { kNone, kRelu };
+enum class Activation : uint8_t { kNone, kRelu, kSilu };
+
+/// In ATen. It may overwrite `x`.
+inline Tensor activate(const Tensor& x, Activation activation) {
+  if (activation == Activation::kSilu) return at::silu(x);
+  return activation == Activation::kRelu ? x.relu_() : x;
+}
 
 /// On [N, C, H, W]; `residual` may be undefined. Training takes the fused kernels or the CPU loop where it can.
 Tensor norm_act(const Tensor& x, const Tensor& residual, const BatchNormState& norm, Activation activation,

@@ -188,7 +188,8 @@ struct NormLoop : torch::autograd::Function<NormLoop> {
 Tensor looped_norm_act(const Tensor& x, const Tensor& residual, int64_t used, const BatchNormState& norm,
                        Activation activation) {
   const auto other = residual.defined() ? std::optional(residual.type_as(x).contiguous()) : std::nullopt;
-  return NormLoop::apply(x.contiguous(), norm.weight, norm.bias, other, used, norm, activation);
+  const Tensor y = NormLoop::apply(x.contiguous(), norm.weight, norm.bias, other, used, norm, activation);
+  return activation == Activation::kSilu ? at::silu(y) : y;  // ATen's exponential is vectorised.
 }
 
 }  // namespace lockstep

@@ -24,8 +24,7 @@ Tensor padded_norm_act(const Tensor& x, const Tensor& used_rows, const BatchNorm
                        Backend backend) {
   if (backend == Backend::kKernel) return fused_padded_norm_act(x, used_rows, norm, activation);
   if (backend == Backend::kLoop) return looped_norm_act(x, {}, *used_rows.const_data_ptr<int32_t>(), norm, activation);
-  const Tensor y = plain_padded_norm(x, used_rows, norm);
-  return activation == Activation::kRelu ? y.relu() : y;
+  return activate(plain_padded_norm(x, used_rows, norm), activation);
 }
 
 }  // namespace lockstep

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/error.h"
+#include "kernels/group_norm.h"
 
 namespace lockstep {
 namespace {
@@ -11,16 +12,14 @@ using torch::nn::Module;
 
 constexpr int64_t kFilterGroups = 8;
 
-Tensor activate(const Tensor& x, const AffOptions& options) { return options.swish ? at::silu(x) : x.relu(); }
+Activation activation_of(const AffOptions& options) { return options.swish ? Activation::kSilu : Activation::kRelu; }
 
 ConvNorm aff_conv(Module& owner, const std::string& path, const ConvNorm::Shape& shape, const AffOptions& options) {
   return ConvNorm(owner, path + ".block.conv", path + ".block.norm", shape, options.batch_norm).uniform();
 }
 
 Layer activated(const ConvNorm& conv, const AffOptions& options) {
-  return [=](const Tensor& x) {
-    return options.swish ? at::silu(conv(x, Activation::kNone)) : conv(x, Activation::kRelu);
-  };
+  return [=](const Tensor& x) { return conv(x, activation_of(options)); };
 }
 
 Layer inverted_residual(Module& owner, const std::string& path, const ConvNorm::Shape& shape, int64_t expansion,
@@ -41,7 +40,8 @@ Layer aff_norm(Module& owner, const std::string& path, int64_t channels, const A
   const auto module = add_container(owner, path);
   const Tensor weight = module->register_parameter("weight", at::ones(channels));
   const Tensor bias = module->register_parameter("bias", at::zeros(channels));
-  if (!options.norm_each_pixel) return [=](const Tensor& x) { return at::group_norm(x, 1, weight, bias, kEpsilon); };
+  if (!options.norm_each_pixel)
+    return [=](const Tensor& x) { return group_norm_act(x, {1, weight, bias, kEpsilon}, column_backend_for(x)); };
   return [=](const Tensor& x) {
     const auto [deviation, mean] = at::std_mean(x.type_as(weight), 1, /*unbiased=*/false, /*keepdim=*/true);
     return at::addcmul(bias.view({-1, 1, 1}), (x - mean) / (deviation + kEpsilon), weight.view({-1, 1, 1}));
@@ -130,7 +130,8 @@ Layer frequency_filter(Module& owner, const std::string& path, int64_t channels,
     const Tensor x = given.to(at::promote_types(given.scalar_type(), at::kFloat)).permute({0, 2, 3, 1});
     const Tensor spectrum = at::fft_rfft2(x, {}, {1, 2}, "ortho").contiguous();
     const Tensor rows = at::view_as_real(spectrum).view({-1, kFilterGroups, 2 * d}).transpose(0, 1);
-    const Tensor mask = at::softshrink(second(activate(first(rows), options)), options.threshold).transpose(0, 1);
+    const Tensor mask =
+        at::softshrink(second(activate(first(rows), activation_of(options))), options.threshold).transpose(0, 1);
     const Tensor product = spectrum * at::view_as_complex(mask.reshape({-1, 2})).view_as(spectrum);
     // The product is not Hermitian, and cuFFT's answer to that is undefined. So the two axes are inverted in turn, with
     // the imaginary parts that a real signal cannot have dropped in between.

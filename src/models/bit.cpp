@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "kernels/group_norm.h"
+
 namespace lockstep {
 namespace {
 
@@ -61,7 +63,10 @@ class BitNet : public Backbone {
     const auto module = add_container(*this, name);
     const Tensor weight = module->register_parameter("weight", at::ones(channels));
     const Tensor bias = module->register_parameter("bias", at::zeros(channels));
-    return [=](const Tensor& x) { return at::group_norm(x, kGroups, weight, bias).relu_(); };
+    return [=](const Tensor& x) {
+      return group_norm_act(x, {.groups = kGroups, .weight = weight, .bias = bias, .relu = true},
+                            column_backend_for(x));
+    };
   }
 
   /// `middle` is the 3 x 3 convolution's shape, but with the unit's own input.

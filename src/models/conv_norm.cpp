@@ -53,14 +53,14 @@ Tensor ConvNorm::operator()(const Tensor& x, Activation activation, const Tensor
   if (!frozen_) {
     BatchNormState norm = norm_;
     if (is_recomputing()) norm.momentum = 0;
-    return norm_act(convolve(x, weight_), residual, norm, activation, norm_module_->is_training());
+    return norm_act(convolve(x, for_autocast(weight_)), residual, norm, activation, norm_module_->is_training());
   }
   // A constant norm folds into the weights, which are far smaller than the activations.
   const Tensor scale = norm_.weight * (norm_.running_variance + norm_.epsilon).rsqrt();
   const Tensor weight = weight_ * scale.view({-1, 1, 1, 1}),
                bias = at::addcmul(norm_.bias, norm_.running_mean, scale, -1);
-  if (activation == Activation::kNone)
-    return residual.defined() ? convolve(x, weight, bias) + residual : convolve(x, weight, bias);
+  if (activation != Activation::kRelu)
+    return activate(residual.defined() ? convolve(x, weight, bias) + residual : convolve(x, weight, bias), activation);
   const Tensor y = convolve(x, weight);
   return bias_relu(y, residual, bias, column_backend_for(y));
 }

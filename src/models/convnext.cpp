@@ -4,7 +4,6 @@
 
 #include "core/error.h"
 #include "kernels/columns.h"
-#include "kernels/dense.h"
 
 namespace lockstep {
 namespace {
@@ -76,21 +75,19 @@ class ConvNeXt : public Backbone {
     return Affine(*this, path_of(name), shape).normal(0.02);
   }
 
-  std::pair<Tensor, Tensor> weight_and_bias(const ConvNeXtName& name, int64_t channels, double weight) {
+  std::pair<Tensor, Tensor> add_grn(const ConvNeXtName& name, int64_t channels) {
     const auto module = add_container(*this, path_of(name));
-    return {module->register_parameter("weight", at::full(channels, weight)),
+    return {module->register_parameter("weight", at::zeros(channels)),
             module->register_parameter("bias", at::zeros(channels))};
   }
 
   Layer norm(const ConvNeXtName& name, int64_t channels) {
-    return [tensors = weight_and_bias(name, channels, 1)](const Tensor& x) {
-      return channel_norm(x, tensors.first, tensors.second, kConvNeXtEpsilon);
-    };
+    return std::bind_front(&LayerNorm::over_channels, layer_norm(*this, path_of(name), channels, kConvNeXtEpsilon));
   }
 
   void add_patches(const ConvNeXtName& name, int64_t in, int64_t out, int64_t side) {
     const Affine conv = affine(name, {out, in, side, side});
-    add([=](const Tensor& x) { return at::conv2d(x, conv.weight, conv.bias, side); });
+    add([=](const Tensor& x) { return at::conv2d(x, for_autocast(conv.weight), for_autocast(conv.bias), side); });
   }
 
   /// The smallest networks store their linear layers as 1 x 1 convolutions.
@@ -107,10 +104,11 @@ class ConvNeXt : public Backbone {
     const Affine conv = affine(name(".block.0", ".conv_dw"), {channels, 1, 7, 7});
     const Layer normalise = norm(name(".block.2", ".norm"), channels);
     const Affine up = linear(name(".block.3", ".mlp.fc1"), channels, 4 * channels);
-    const auto grn = v2_ ? weight_and_bias(name("", ".mlp.grn"), 4 * channels, 0) : std::pair<Tensor, Tensor>();
+    const auto grn = v2_ ? add_grn(name("", ".mlp.grn"), 4 * channels) : std::pair<Tensor, Tensor>();
     const Affine down = linear(name(".block.5", ".mlp.fc2"), 4 * channels, channels);
     add([=, this](const Tensor& x) {
-      const Tensor wide = up(normalise(at::conv2d(x, conv.weight, conv.bias, 1, 3, 1, channels)).permute({0, 2, 3, 1}));
+      const Tensor mixed = at::conv2d(x, for_autocast(conv.weight), for_autocast(conv.bias), 1, 3, 1, channels);
+      const Tensor wide = up(normalise(mixed).permute({0, 2, 3, 1}));
       const Tensor branch = down(v2_ ? gelu_grn(wide, grn.first, grn.second, column_backend_for(wide)) : at::gelu(wide))
                                 .permute({0, 3, 1, 2});
       return add_branch(x, v2_ ? branch : branch * scale, drop, is_training());

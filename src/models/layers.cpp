@@ -31,11 +31,10 @@ Affine& Affine::normal(double deviation) {
   return *this;
 }
 
-Layer layer_norm(torch::nn::Module& owner, const std::string& path, int64_t width, double epsilon) {
+LayerNorm layer_norm(torch::nn::Module& owner, const std::string& path, int64_t width, double epsilon) {
   const auto module = add_container(owner, path);
-  const Tensor weight = module->register_parameter("weight", at::ones(width));
-  const Tensor bias = module->register_parameter("bias", at::zeros(width));
-  return [=](const Tensor& x) { return at::layer_norm(x, width, weight, bias, epsilon); };
+  return {module->register_parameter("weight", at::ones(width)), module->register_parameter("bias", at::zeros(width)),
+          epsilon};
 }
 
 Tensor add_branch(const Tensor& x, const Tensor& branch, double drop, bool training) {

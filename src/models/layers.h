@@ -6,7 +6,8 @@
 #include <functional>
 #include <string>
 
-#include "core/tensor_map.h"
+#include "kernels/layer_norm.h"
+#include "kernels/weight_copies.h"
 
 namespace lockstep {
 
@@ -24,13 +25,14 @@ struct Affine {
   Affine& normal(double deviation);
 
   /// As a linear layer, on the last axis.
-  Tensor operator()(const Tensor& x) const { return at::linear(x, weight.flatten(1), bias); }
+  Tensor operator()(const Tensor& x) const {
+    return at::linear(x, for_autocast(weight).flatten(1), for_autocast(bias));
+  }
 
   Tensor weight, bias;
 };
 
-/// Over the last axis.
-Layer layer_norm(torch::nn::Module& owner, const std::string& path, int64_t width, double epsilon);
+LayerNorm layer_norm(torch::nn::Module& owner, const std::string& path, int64_t width, double epsilon);
 
 /// [N, C, H, W] to [N, C].
 inline Tensor global_mean(const Tensor& map) { return at::adaptive_avg_pool2d(map, {1, 1}).flatten(1); }

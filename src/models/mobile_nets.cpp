@@ -88,6 +88,7 @@ class MobileNet : public Backbone {
     const ConvNorm layer(*this, name, norm, shape, norm_options());
     return [=](const Tensor& x) {
       if (activation == at::relu) return layer(x, Activation::kRelu);
+      if (activation == at::silu) return layer(x, Activation::kSilu);
       const Tensor y = layer(x, Activation::kNone);
       return activation == nullptr ? y : activation(y);
     };

@@ -21,14 +21,8 @@ struct Sgd : OptimizerConfig {
     return momentum > 0 ? std::vector<std::string>{"momentum_buffer"} : std::vector<std::string>{};
   }
 
-  void update(const UpdateInputs& in) const override {
-    if (momentum > 0 && dampening > 0) {
-      // PyTorch's first velocity is the undampened gradient. This start gives that with no branch on the host.
-      const Tensor start = in.gradients.add(in.parameters, in.weight_decay) * (dampening / momentum);
-      in.state[0].copy_(at::where((in.updates == 1) & (in.skip == 0), start, in.state[0]));
-    }
-    at::_fused_sgd_(in.parameters, in.gradients, in.state, in.weight_decay, momentum, in.rate, dampening, nesterov,
-                    /*maximize=*/false, /*is_first_step=*/false, /*grad_scale=*/{}, in.skip);
+  [[nodiscard]] kernels::UpdateRule rule() const override {
+    return {kernels::UpdateRule::Kind::kSgd, momentum, dampening, nesterov};
   }
 };
 
@@ -47,10 +41,9 @@ struct Adam : OptimizerConfig {
     return names;
   }
 
-  void update(const UpdateInputs& in) const override {
-    const auto call = kDecoupled ? at::_ops::_fused_adamw__tensor_lr::call : at::_ops::_fused_adam__tensor_lr::call;
-    call(in.parameters, in.gradients, in.state[0], in.state[1], at::TensorList(in.state).slice(2), in.updates, in.rate,
-         betas[0], betas[1], in.weight_decay, eps, amsgrad, /*maximize=*/false, /*grad_scale=*/{}, in.skip);
+  [[nodiscard]] kernels::UpdateRule rule() const override {
+    using enum kernels::UpdateRule::Kind;
+    return {.kind = kDecoupled ? kAdamW : kAdam, .momentum = betas[0], .square_momentum = betas[1], .epsilon = eps};
   }
 };
 

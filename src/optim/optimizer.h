@@ -1,4 +1,4 @@
-// SGD, Adam and AdamW through ATen's fused operators, which take the rate and the skip flag as device tensors.
+// The options of SGD, Adam and AdamW, and the groups of parameters that they apply to.
 #pragma once
 
 #include <memory>
@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/config/section.h"
-#include "core/tensor_map.h"
+#include "kernels/update.h"
 
 namespace lockstep {
 
@@ -23,16 +23,6 @@ struct ParameterGroup {
   std::vector<std::string> names;
   double lr = 0, weight_decay = 0;
   bool thaws = false;
-};
-
-/// What an update rule works on. All but the scalars are flat and equally long.
-struct UpdateInputs {
-  Tensor parameters, gradients;
-  std::vector<Tensor> state;  ///< In the order of `state_names()`.
-  Tensor rate;
-  double weight_decay;
-  Tensor updates;  ///< A float: the updates made so far, this one included.
-  Tensor skip;     ///< A float: 1 leaves everything as it is.
 };
 
 struct GroupConfig : Section {
@@ -57,7 +47,7 @@ class OptimizerConfig : public KindSection {
   /// The tensors that the rule keeps for each parameter, under PyTorch's names. They start as zeros.
   [[nodiscard]] virtual std::vector<std::string> state_names() const = 0;
 
-  virtual void update(const UpdateInputs& inputs) const = 0;
+  [[nodiscard]] virtual kernels::UpdateRule rule() const = 0;
 
   double lr, weight_decay;
   std::optional<int64_t> lr_batch_size =

@@ -72,13 +72,17 @@ void BackwardPass::run(const Tensor& loss) {
 void BackwardPass::write_slices(bool finished) {
   const auto is_due = [](const Entry& entry) { return entry.parameter.requires_grad() && !entry.gradient.defined(); };
   while (next_ < slices_.size() && (finished || std::ranges::none_of(slices_[next_], is_due))) {
-    std::vector<Tensor> slots, gradients;
+    // A list is copied by one kernel only if its gradients have one type, and all lie in memory as their slots do.
+    std::map<std::pair<at::ScalarType, bool>, std::array<std::vector<Tensor>, 2>> lists;
     for (const Entry& entry : slices_[next_]) {
       if (!entry.parameter.requires_grad()) continue;
+      const Tensor gradient = is_due(entry) ? at::zeros_like(entry.slot) : entry.gradient;
+      auto& [slots, gradients] =
+          lists[{gradient.scalar_type(), gradient.is_contiguous(entry.slot.suggest_memory_format())}];
       slots.push_back(entry.slot);
-      gradients.push_back(is_due(entry) ? at::zeros_like(entry.slot) : entry.gradient);
+      gradients.push_back(gradient);
     }
-    if (!slots.empty()) at::_foreach_copy_(slots, gradients);
+    for (const auto& [slots, gradients] : lists | std::views::values) at::_foreach_copy_(slots, gradients);
     written_(next_++);
   }
 }

@@ -2,6 +2,7 @@
 
 #include "core/random.h"
 #include "kernels/shared_norm.h"
+#include "kernels/weight_copies.h"
 
 namespace lockstep {
 namespace {
@@ -131,6 +132,7 @@ TensorMap Step::pass(const TensorMap& batch) {
     const NormSharing sharing(shares_norms(job_) ? [this](const Tensor& sums) { group_.all_reduce(sums); }
                                                  : NormSharing::Sum());
     const Autocast autocast(model_.precision(), job_.device.get().type());
+    const WeightCopies copies(model_.parameters(), model_.precision().autocast);
     terms = job_.task->loss(batch, counts_);
   }
   backward_.run(updater_.loss_scale().defined() ? terms.sum() * updater_.loss_scale() : terms.sum());

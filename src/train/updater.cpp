@@ -47,24 +47,38 @@ Tensor Updater::apply(const Tensor& changes, const Tensor& losses, int64_t micro
   const Tensor finite = (norm + losses.sum() + buffer_changes.sum()).isfinite();
   const Tensor skip = finite.logical_not().to(at::kFloat);
 
+  Tensor divisor;
   if (const auto limit = config_.train.clip_norm; limit || loss_scale_.defined()) {
-    const Tensor divisor = limit ? scale * ((norm + 1e-6) / *limit).clamp_min(1) : scale;
-    gradients.div_(at::where(finite, divisor, 1));  // A NaN must not reach the padding, which nothing rewrites.
+    // A NaN must not reach the padding, which nothing rewrites.
+    divisor = at::where(finite, limit ? scale * ((norm + 1e-6) / *limit).clamp_min(1) : scale, 1);
   }
-  if (const auto share = config_.optimizer->adaptive_clip) clip_units(gradients, *share);
+  if (const auto share = config_.optimizer->adaptive_clip) {
+    if (divisor.defined()) gradients.div_(std::exchange(divisor, Tensor()));
+    clip_units(gradients, *share);
+  }
+  const double average_share = 1 - config_.train.ema_decay.value_or(1);
+  const auto only_average = [&](int64_t begin, int64_t end) {
+    if (average_.defined())
+      move_average(average_.slice(0, begin, end), model_.flat().slice(0, begin, end), average_share, skip);
+  };
   for (int64_t i = 0; i < std::ssize(model_.groups()); ++i) {
     const auto& group = model_.groups()[i];
-    if (frozen && group.thaws) continue;
+    if (frozen && group.thaws) {
+      only_average(group.begin, group.end);
+      continue;
+    }
     updates_[i] += finite;
-    const auto part = [&](const Tensor& flat) { return flat.slice(0, group.begin, group.end); };
+    const auto part = [&](const Tensor& flat) { return flat.defined() ? flat.slice(0, group.begin, group.end) : flat; };
     std::vector<Tensor> state(moments_.size());
     std::ranges::transform(moments_, state.begin(), part);
-    config_.optimizer->update(
-        {part(model_.flat()), part(gradients), state, rates_[i], group.weight_decay, updates_[i], skip});
+    update(config_.optimizer->rule(),
+           {part(model_.flat()), part(gradients), state, divisor, rates_[i], group.weight_decay, updates_[i], skip,
+            part(average_), average_share},
+           kernel_or_twin(gradients));
   }
   model_.buffers().add_(at::where(finite, buffer_changes, 0), 1.0 / static_cast<double>(micro_batches));
   model_.counters().add_(finite);
-  if (const auto decay = config_.train.ema_decay) average_.lerp_(model_.flat(), finite.to(norm.dtype()) * (1 - *decay));
+  only_average(parameters, model_.flat().numel());
   if (loss_scale_.defined())
     at::_amp_update_scale_(loss_scale_, steps_at_scale_, skip, 2, 0.5, config_.train.loss_scale_interval);
   return at::stack({norm, skip.to(norm.dtype()), scale});

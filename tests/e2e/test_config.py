@@ -122,7 +122,7 @@ def test_an_error_is_one_json_object_too():
 def test_options_lists_each_key_with_its_default():
     text = run("options", "optimizer").stdout
     assert all(part in text for part in ("optimizer.momentum", "0.9", "Share of the velocity"))
-    assert "train.batch_size" not in text
+    assert "train.batch_size =" not in text
     assert "did you mean 'optimizer'?" in refusal("options", "optimiser")
 
 

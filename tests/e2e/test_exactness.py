@@ -138,7 +138,7 @@ def test_one_fast_step_agrees_within_1e_6(tmp_path, one_step, ranks):
     train(
         tmp_path,
         config,
-        {"train": {"deterministic": False, "slice_size": 300}, "model.recompute": ranks == 3},
+        {"train.deterministic": False, "train.slice_size": 300, "model.recompute": ranks == 3},
         "--ranks",
         ranks,
     )
@@ -149,6 +149,12 @@ def test_one_fast_step_agrees_within_1e_6(tmp_path, one_step, ranks):
 @pytest.mark.parametrize(("wire", "spacing"), [("fp16", 2**-10), ("bf16", 2**-7)])
 def test_compression_rounds_the_gradient_and_nothing_else(tmp_path, one_step, wire, spacing):
     config, exact = one_step
-    train(tmp_path, config, {"train": {"deterministic": False, "compression": wire, "slice_size": 300}}, "--ranks", 2)
+    train(
+        tmp_path,
+        config,
+        {"train.deterministic": False, "train.compression": wire, "train.slice_size": 300},
+        "--ranks",
+        2,
+    )
     assert spacing / 30 < relative_error(velocity(tmp_path), velocity(exact)) < spacing
     assert records(tmp_path, "train")[0]["loss"] == records(exact, "train")[0]["loss"]

@@ -1,36 +1,13 @@
 #include "kernels/columns.h"
 
-#include <torch/csrc/autograd/autograd.h>
-
-#include "kernels/dense.h"
-#include "support/devices.h"
+#include "kernels/group_norm.h"
+#include "kernels/upsampled_conv.h"
+#include "support/same_function.h"
 
 namespace lockstep {
 namespace {
 
-using Operation = std::function<Tensor(const std::vector<Tensor>&)>;
-
-/// The output and every gradient of `actual` on `inputs`, against those of `expected` in float64 on the same values.
-void expect_same_function(const Operation& actual, const Operation& expected, const std::vector<Tensor>& inputs,
-                          const std::map<at::ScalarType, double>& tolerances) {
-  std::vector<Tensor> given(inputs.size()), wide(inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    given[i] = inputs[i].detach().requires_grad_();
-    wide[i] = inputs[i].to(at::kCPU, at::kDouble).detach().requires_grad_();
-  }
-  const Tensor y = actual(given), wanted_y = expected(wide), dy = at::randn_like(y) + 0.5;
-  std::vector<Tensor> found = torch::autograd::grad({y}, given, {dy});
-  std::vector<Tensor> wanted = torch::autograd::grad({wanted_y}, wide, {dy.to(wanted_y)});
-  found.push_back(y);
-  wanted.push_back(wanted_y);
-  for (size_t i = 0; i < found.size(); ++i)
-    EXPECT_LT(relative_error(found[i], wanted[i]), tolerances.at(found[i].scalar_type())) << i << " of " << y.sizes();
-}
-
 void expect_columns_match_their_twins(Backend backend, at::Device device, at::ScalarType type) {
-  // What is stored in 16 bits may be off by its rounding: half a unit of the last place.
-  const std::map<at::ScalarType, double> rounding{
-      {at::kDouble, 1e-13}, {at::kFloat, 2e-6}, {at::kHalf, 0x1p-11}, {at::kBFloat16, 0x1p-8}};
   const std::vector<std::vector<int64_t>> shapes{{3, 17, 23, 16}, {2, 5, 7, 35}, {1, 1, 1, 264}, {5, 9, 4, 3}};
   for (const auto& shape : shapes) {
     const auto map = [&] { return at::randn(shape).to(device, type); };
@@ -45,19 +22,41 @@ void expect_columns_match_their_twins(Backend backend, at::Device device, at::Sc
     };
     const Tensor x = map();
     x.select(3, 1).zero_();  // A norm of 0 has no gradient.
-    expect_same_function(grn(backend), grn(Backend::kTwin), {x, column(), column()}, rounding);
+    expect_same_function(grn(backend), grn(Backend::kTwin), {x, column(), column()});
     const Tensor images = map().permute({0, 3, 1, 2});
-    expect_same_function(relu(backend), relu(Backend::kTwin), {images, column()}, rounding);
-    expect_same_function(relu(backend), relu(Backend::kTwin), {images.contiguous(), column(), at::randn_like(images)},
-                         rounding);
+    expect_same_function(relu(backend), relu(Backend::kTwin), {images, column()});
+    expect_same_function(relu(backend), relu(Backend::kTwin), {images.contiguous(), column(), at::randn_like(images)});
+  }
+  for (const auto& [shape, groups] :
+       std::map<std::vector<int64_t>, int64_t>{{{3, 64, 17, 23}, 32}, {{2, 35, 5, 7}, 1}, {{4, 24, 1, 1}, 2}}) {
+    const auto column = [&, channels = shape[1]] {
+      return at::randn(channels).to(device, type == at::kDouble ? type : at::kFloat);
+    };
+    for (const bool relu : {false, true}) {
+      const auto norm = [relu, groups = groups](Backend form) {
+        return [=](const std::vector<Tensor>& in) {
+          return group_norm_act(in[0], {groups, in[1], in[2], 1e-3, relu}, form);
+        };
+      };
+      expect_same_function(norm(backend), norm(Backend::kTwin),
+                           {(at::randn(shape) + 2).to(device, type), column(), column()});
+    }
   }
   const Tensor nan = at::full({1, 8, 1, 1}, NAN).to(device, type);
   EXPECT_TRUE(bias_relu(nan, {}, at::zeros(8, device), backend).isnan().all().item<bool>());
+  const Tensor ones = at::ones(8).to(device, type == at::kDouble ? type : at::kFloat);
+  EXPECT_TRUE(group_norm_act(nan, {2, ones, ones, 1e-5, true}, backend).isnan().all().item<bool>());
 }
 
 TEST_F(KernelTest, ColumnKernelsMatchTheirTwins) {
   for (const auto type : {at::kFloat, at::kHalf, at::kBFloat16})
     expect_columns_match_their_twins(Backend::kKernel, device, type);
+}
+
+TEST_F(KernelTest, GroupNormKeepsTheVarianceUnderALargeMean) {
+  // In floats, E[x^2] - E[x]^2 would be off by about 6 here, where the variance is 1.
+  const Tensor ones = at::ones(8, device), x = at::randn({2, 8, 16, 16}, device) + 1e4;
+  EXPECT_NEAR(group_norm_act(x, {1, ones, ones}, Backend::kKernel).std().item<double>(), 1, 1e-3);
 }
 
 TEST(Columns, LoopsMatchTheirTwins) {
@@ -70,7 +69,7 @@ TEST(UpsampledConv, MatchesUpsamplingAndThenConvolving) {
   expect_same_function(
       [](const auto& in) { return upsampled_conv(in[0], in[1]); },
       [](const auto& in) { return at::conv2d(at::upsample_nearest2d(in[0], {6, 10}), in[1], {}, 1, 1); },
-      {at::randn({2, 7, 3, 5}), at::randn({4, 7, 3, 3})}, {{at::kFloat, 2e-6}});
+      {at::randn({2, 7, 3, 5}), at::randn({4, 7, 3, 3})});
 }
 
 }  // namespace

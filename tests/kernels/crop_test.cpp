@@ -52,6 +52,15 @@ TEST(Crop, TwinMatchesAntialiasedResize) {
   cases.check(crop_images(cases.pixels, crop_table(cases.crops), kCanvas));
 }
 
+TEST_F(KernelTest, CropNormalisesTheBytesThatItWouldGive) {
+  const CropCases cases;
+  const Tensor pixels = cases.pixels.to(device), table = crop_table(cases.crops).to(device);
+  const Normaliser normalise{at::rand(3, device) / 50, at::randn(3, device)};
+  EXPECT_LT(relative_error(fused_crop_images(pixels, table, kCanvas, &normalise),
+                           normalise(fused_crop_images(pixels, table, kCanvas))),
+            2e-7);
+}
+
 TEST_F(KernelTest, CropMatchesAntialiasedResize) {
   const CropCases cases;
   cases.check(fused_crop_images(cases.pixels.to(device), crop_table(cases.crops).to(device), kCanvas));

@@ -1,6 +1,6 @@
 #include "kernels/norm_act.h"
 
-#include "support/devices.h"
+#include "support/same_function.h"
 
 namespace lockstep {
 namespace {
@@ -50,18 +50,18 @@ TensorMap run_norm(const NormCase& test, std::optional<at::Device> device, bool 
 }
 
 TEST_F(KernelTest, NormActMatchesItsTwin) {
-  // What is stored in 16 bits may be off by its rounding: half a unit of the last place.
-  const std::map<at::ScalarType, double> rounding{{at::kFloat, 2e-6}, {at::kHalf, 0x1p-11}, {at::kBFloat16, 0x1p-8}};
   const std::vector<std::vector<int64_t>> shapes{{8, 64, 9, 9},  {3, 24, 7, 5},  {2, 7, 11, 13},
                                                  {5, 1, 20, 20}, {4, 264, 3, 1}, {3, 35, 1, 2}};
-  for (const auto& [type, tolerance] : rounding) {
+  for (const auto type : {at::kFloat, at::kHalf, at::kBFloat16}) {
     for (size_t i = 0; i < shapes.size(); ++i) {
-      const NormCase test{shapes[i], type, i % 2 == 0, i % 3 == 2 ? Activation::kNone : Activation::kRelu};
-      const TensorMap expected = run_norm(test, std::nullopt);
-      for (const auto& [name, actual] : run_norm(test, device)) {
-        EXPECT_LT(relative_error(actual, expected.at(name)),
-                  actual.scalar_type() == type ? tolerance : rounding.at(at::kFloat))
-            << name << " of " << at::IntArrayRef(test.shape) << ' ' << type;
+      for (const NormCase& test :
+           {NormCase{shapes[i], type, i % 2 == 0, i % 3 == 2 ? Activation::kNone : Activation::kRelu},
+            NormCase{shapes[i], type, i == 1 && type == at::kFloat, Activation::kSilu}}) {
+        const TensorMap expected = run_norm(test, std::nullopt);
+        for (const auto& [name, actual] : run_norm(test, device)) {
+          EXPECT_LT(relative_error(actual, expected.at(name)), rounding_of(actual.scalar_type()))
+              << name << " of " << at::IntArrayRef(test.shape) << ' ' << type;
+        }
       }
     }
   }
@@ -70,6 +70,7 @@ TEST_F(KernelTest, NormActMatchesItsTwin) {
 TEST(NormAct, LoopMatchesItsTwin) {
   for (const NormCase& test : {NormCase{{9, 7, 33, 31}, at::kFloat, true, Activation::kRelu},
                                NormCase{{5, 130, 7, 9}, at::kFloat, false, Activation::kRelu},
+                               NormCase{{4, 6, 5, 3}, at::kFloat, false, Activation::kSilu},
                                NormCase{{3, 1, 1, 2}, at::kFloat, true, Activation::kNone}}) {
     const TensorMap expected = run_norm(test, std::nullopt);
     for (const auto& [name, actual] : run_norm(test, at::kCPU, /*loop=*/true))

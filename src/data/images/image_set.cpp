@@ -165,8 +165,9 @@ Tensor ImageSet::load(const SampleIds& ids, std::vector<Crop> crops, Canvas canv
   return batch;
 }
 
-Tensor ImageSet::gather(const Tensor& loaded, Canvas canvas) const {
-  return resident_.defined() ? crop_images(resident_, loaded, canvas) : loaded;
+Tensor ImageSet::gather(const Tensor& loaded, Canvas canvas, const Normaliser* normalise) const {
+  if (resident_.defined()) return crop_images(resident_, loaded, canvas, normalise);
+  return normalise != nullptr ? (*normalise)(loaded) : loaded;
 }
 
 }  // namespace lockstep

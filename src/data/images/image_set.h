@@ -8,7 +8,7 @@
 
 #include "data/dataset.h"
 #include "formats/file_tree.h"
-#include "kernels/crop_geometry.h"
+#include "kernels/crop.h"
 
 namespace lockstep {
 
@@ -55,8 +55,8 @@ class ImageSet {
   [[nodiscard]] Tensor load(const SampleIds& ids, std::vector<Crop> crops, Canvas canvas,
                             bool may_shrink = false) const;
 
-  /// The device's part: bytes [count, height, width, 3].
-  [[nodiscard]] Tensor gather(const Tensor& loaded, Canvas canvas) const;
+  /// The device's part: bytes [count, height, width, 3], or what `normalise` makes of them.
+  [[nodiscard]] Tensor gather(const Tensor& loaded, Canvas canvas, const Normaliser* normalise = nullptr) const;
 
  private:
   /// Fills in `facts`, and returns why that was not possible.

@@ -39,7 +39,7 @@ void PixelsConfig::settle(const ImageSet& images, const SampleIds& train) {
 }
 
 Normaliser PixelsConfig::normaliser(at::Device device) const {
-  const Tensor centre = at::tensor(*mean, at::kDouble), deviation = at::tensor(*std, at::kDouble);
+  const Tensor centre = at::tensor(*mean, at::kDouble).expand(3), deviation = at::tensor(*std, at::kDouble).expand(3);
   return {(1 / (255 * deviation)).to(device, at::kFloat), (-centre / deviation).to(device, at::kFloat)};
 }
 

@@ -6,13 +6,6 @@
 
 namespace lockstep {
 
-struct Normaliser {
-  /// Bytes [N, H, W, 3] to floats [N, 3, H, W].
-  Tensor operator()(const Tensor& bytes) const { return at::addcmul(shift, bytes, scale).permute({0, 3, 1, 2}); }
-
-  Tensor scale, shift;
-};
-
 /// Complains of a given `mean` or `std` that has neither one number nor three.
 void check_channel_counts(const Scope& data, const Auto<std::vector<double>>& mean,
                           const Auto<std::vector<double>>& std);

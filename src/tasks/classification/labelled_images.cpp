@@ -136,10 +136,11 @@ TensorMap LabelledImages::load(const Pick& pick) const {
 }
 
 TensorMap LabelledImages::prepare(const TensorMap& loaded) const {
-  const Tensor& canvas = loaded.at("canvas");
-  Tensor bytes = images_.gather(loaded.at("images"), {canvas.size(0), canvas.size(1)});
-  if (loaded.contains("programs")) bytes = retouch_images(bytes, loaded.at("programs"));
-  TensorMap batch{{"images", normalise_(bytes)}};
+  const Canvas canvas{loaded.at("canvas").size(0), loaded.at("canvas").size(1)};
+  const Tensor& images = loaded.at("images");
+  TensorMap batch{{"images", loaded.contains("programs")
+                                 ? normalise_(retouch_images(images_.gather(images, canvas), loaded.at("programs")))
+                                 : images_.gather(images, canvas, &normalise_)}};
   if (labels_) batch["labels"] = loaded.at("labels");
   if (loaded.contains("mix")) {
     batch["images"] = mix_images(batch["images"], loaded.at("mix"));

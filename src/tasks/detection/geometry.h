@@ -31,7 +31,4 @@ class Geometry {
   Tensor weights_, periodic_;
 };
 
-/// The generalised intersection over union (Rezatofighi et al., 2019). One of each pair must have an area.
-Tensor generalised_iou(const Tensor& a, const Tensor& b);
-
 }  // namespace lockstep::detection

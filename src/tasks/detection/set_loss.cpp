@@ -1,6 +1,7 @@
 #include "tasks/detection/set_loss.h"
 
 #include "kernels/assignment.h"
+#include "kernels/box_overlap.h"
 
 namespace lockstep::detection {
 
@@ -21,7 +22,7 @@ Tensor SetLoss::costs(const Guesses& guesses, const Targets& targets) const {
   const Tensor rows = targets.labels.unsqueeze(2).expand({guessed.size(0), -1, -1, guessed.size(3)});
   Tensor total = guesses.logits.softmax(3).transpose(2, 3).gather(2, rows) * -config_.costs.label;
   total.add_(geometry_.distance(guessed, wanted, false), config_.costs.distance);
-  if (geometry_.is_box()) total.sub_(generalised_iou(guessed, wanted), config_.costs.giou);
+  if (geometry_.is_box()) total.sub_(generalised_iou(guessed, wanted, kernel_or_twin(guessed)), config_.costs.giou);
   return total;
 }
 
@@ -43,7 +44,8 @@ SetLoss::Sums SetLoss::sum(const Guesses& guesses, const Targets& targets) const
   const Tensor matched = spare.logical_not().type_as(surprise);
   std::vector<Tensor> terms{surprise * matched.masked_fill(spare, config_.no_object_weight),
                             geometry_.distance(guesses.places, places, config_.distance == "l2") * matched};
-  if (geometry_.is_box()) terms.push_back((1 - generalised_iou(guesses.places, places)) * matched);
+  if (geometry_.is_box())
+    terms.push_back((1 - generalised_iou(guesses.places, places, kernel_or_twin(places))) * matched);
   return {at::stack(terms, 3).sum(at::IntArrayRef{0, 2}), labels};
 }
 

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "kernels/columns.h"
-#include "kernels/dense.h"
+#include "kernels/upsampled_conv.h"
 
 namespace lockstep::nuclei {
 namespace {
@@ -27,7 +27,7 @@ Tensor decode(const std::array<Affine, 2>& block, const Tensor& x, const Tensor&
                from_skip = skip.defined() ? at::conv2d(skip, weights[1], {}, 1, 1) : skip;
   const Backend backend = column_backend_for(from_x);
   const Tensor joined = bias_relu(from_x, from_skip, first.bias, backend);
-  return bias_relu(at::conv2d(joined, second.weight, {}, 1, 1), {}, second.bias, backend);
+  return bias_relu(at::conv2d(joined, for_autocast(second.weight), {}, 1, 1), {}, second.bias, backend);
 }
 
 }  // namespace

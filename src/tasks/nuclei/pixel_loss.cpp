@@ -1,6 +1,6 @@
 #include "tasks/nuclei/pixel_loss.h"
 
-#include "kernels/dense.h"
+#include "kernels/pixel_losses.h"
 #include "tasks/nuclei/hover_next.h"
 
 namespace lockstep::nuclei {
@@ -56,18 +56,20 @@ void PixelLoss::observe(const Tensor& counts) const {
 
 Tensor PixelLoss::class_sums(const Tensor& logits, const Tensor& classes) const {
   if (config_.own) return config_.own(logits, classes).flatten(1).sum(1);
-  return config_.name == "focal" ? pixel_focal(logits, classes, config_.gamma)
-                                 : pixel_cross_entropy(logits, classes, class_weights(), kEmaSmoothing);
+  const ClassLoss loss = config_.name == "focal" ? ClassLoss::focal(config_.gamma)
+                                                 : ClassLoss::cross_entropy(class_weights(), kEmaSmoothing);
+  return pixel_classification(logits, classes, loss, kernel_or_twin(logits));
 }
 
 Tensor PixelLoss::sum(const Tensor& output, const TensorMap& targets) const {
   const c10::impl::ExcludeDispatchKeyGuard full_precision(c10::autocast_dispatch_keyset);
   const auto parts = output.split_with_sizes({kVectorChannels, kInstanceChannels - kVectorChannels, prior_.size(0)}, 1);
-  return at::stack(
-      {pixel_regression(parts[0], targets.at("vectors"), config_.vectors == "smooth_l1"),
-       pixel_cross_entropy(parts[1], targets.at("three_class"), three_class_weights(output), config_.label_smoothing),
-       class_sums(parts[2], targets.at("classes"))},
-      1);
+  return at::stack({pixel_regression(parts[0], targets.at("vectors"), config_.vectors == "smooth_l1"),
+                    pixel_classification(parts[1], targets.at("three_class"),
+                                         ClassLoss::cross_entropy(three_class_weights(output), config_.label_smoothing),
+                                         kernel_or_twin(output)),
+                    class_sums(parts[2], targets.at("classes"))},
+                   1);
 }
 
 Tensor PixelLoss::normalise(const Tensor& sums, const Tensor& counts) const {

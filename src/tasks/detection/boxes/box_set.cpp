@@ -253,7 +253,7 @@ TensorMap BoxSet::load(const Pick& pick) const {
 TensorMap BoxSet::prepare(const TensorMap& loaded) const {
   TensorMap batch = loaded;
   const Tensor rows = batch.extract("rows").mapped(), columns = batch.extract("columns").mapped();
-  batch["images"] = normalise_(pixels_.gather(loaded.at("images"), {rows.size(0), columns.size(0)}));
+  batch["images"] = pixels_.gather(loaded.at("images"), {rows.size(0), columns.size(0)}, &normalise_);
   if (!batch.contains("sizes")) return batch;
   const Tensor sizes = batch["sizes"].view({-1, 2, 1, 1});
   batch["images"].masked_fill_((rows.unsqueeze(1) >= sizes.narrow(1, 0, 1)) | (columns >= sizes.narrow(1, 1, 1)), 0);

@@ -44,8 +44,8 @@ Transformer::Block Transformer::add_block(const std::string& path, const std::ve
 
 Tensor Transformer::drop(const Tensor& x) const { return is_training() ? dropout_rows(x, config_.dropout) : x; }
 
-Tensor Transformer::residual(const Layer& norm, const Tensor& x, const Layer& sublayer) const {
-  return config_.pre_norm ? x + drop(sublayer(norm(x))) : norm(x + drop(sublayer(x)));
+Tensor Transformer::residual(const LayerNorm& norm, const Tensor& x, const Layer& sublayer) const {
+  return config_.pre_norm ? x + drop(sublayer(norm(x))) : norm(x, drop(sublayer(x)));
 }
 
 Tensor Transformer::feed_forward(const Block& block, const Tensor& x) const {
@@ -57,7 +57,8 @@ Tensor Transformer::attend(const Attention& layer, const Tensor& query, const Te
   // Queries and keys that come from the same tensor take one product.
   const int64_t width = config_.width;
   const auto rows = query.is_same(key) ? std::vector{2 * width, width} : std::vector{width, width, width};
-  const std::vector<Tensor> weights = layer.weight.split_with_sizes(rows), biases = layer.bias.split_with_sizes(rows);
+  const std::vector<Tensor> weights = for_autocast(layer.weight).split_with_sizes(rows),
+                            biases = for_autocast(layer.bias).split_with_sizes(rows);
   std::vector<Tensor> parts{at::linear(query, weights[0], biases[0])};
   if (query.is_same(key)) {
     parts = parts[0].chunk(2, 2);
@@ -81,7 +82,7 @@ Tensor Transformer::encode(const Image& image) const {
     });
     x = feed_forward(block, x);
   }
-  return encoder_norm_ ? encoder_norm_(x) : x;
+  return config_.pre_norm ? encoder_norm_(x) : x;
 }
 
 Tensor Transformer::decode(const Image& memory, const Tensor& queries) const {

@@ -28,19 +28,19 @@ class Transformer : public torch::nn::Module {
   struct Block {
     std::vector<Attention> attentions;
     Affine up, down;
-    std::vector<Layer> norms;
+    std::vector<LayerNorm> norms;
   };
 
   Block add_block(const std::string& path, const std::vector<const char*>& attentions);
   [[nodiscard]] Tensor drop(const Tensor& x) const;
-  [[nodiscard]] Tensor residual(const Layer& norm, const Tensor& x, const Layer& sublayer) const;
+  [[nodiscard]] Tensor residual(const LayerNorm& norm, const Tensor& x, const Layer& sublayer) const;
   [[nodiscard]] Tensor feed_forward(const Block& block, const Tensor& x) const;
   [[nodiscard]] Tensor attend(const Attention& layer, const Tensor& query, const Tensor& key, const Tensor& value,
                               const Tensor& seen) const;
 
   const TransformerConfig& config_;
   std::vector<Block> encoder_, decoder_;
-  Layer encoder_norm_, decoder_norm_;
+  LayerNorm encoder_norm_, decoder_norm_;
 };
 
 }  // namespace lockstep::detection

@@ -1,0 +1,72 @@
+#include "kernels/pixel_losses.h"
+
+#include <torch/csrc/autograd/custom_function.h>
+
+#include "device/cuda.h"
+
+namespace lockstep {
+namespace {
+
+Tensor sum_each(const Tensor& values) { return values.sum(at::IntArrayRef{1, 2, 3}); }
+
+/// The kernel works the softmax out again for the gradient, so nothing the size of the logits is kept.
+struct FusedClassLoss : torch::autograd::Function<FusedClassLoss> {
+  /// `logits` is [pixels, C], and `labels` [N, pixels of one].
+  static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& logits, const Tensor& labels,
+                        const ClassLoss& loss) {
+    context->save_for_backward({logits, labels, loss.weights});
+    context->saved_data["numbers"] = std::vector{loss.on, loss.off, loss.gamma};
+    return run(logits, labels, loss, {}).sum(1);
+  }
+
+  static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
+                                                 const torch::autograd::variable_list& gradients) {
+    const auto saved = context->get_saved_variables();
+    const auto numbers = context->saved_data["numbers"].toDoubleVector();
+    return {run(saved[0], saved[1], {saved[2], numbers[0], numbers[1], numbers[2]}, gradients[0].contiguous()), {}, {}};
+  }
+
+  static Tensor run(const Tensor& logits, const Tensor& labels, const ClassLoss& loss, const Tensor& dsums) {
+    Tensor out = logits.new_empty((dsums.defined() ? logits : labels).sizes());
+    kernels::pixel_losses({.images = labels.size(0),
+                           .pixels = labels.size(1),
+                           .channels = static_cast<int>(logits.size(1)),
+                           .logits = logits.const_data_ptr<float>(),
+                           .stride = logits.stride(0),
+                           .labels = labels.const_data_ptr<int64_t>(),
+                           .weights = pointer_or_null<float>(loss.weights),
+                           .on = static_cast<float>(loss.on),
+                           .off = static_cast<float>(loss.off),
+                           .gamma = static_cast<float>(loss.gamma),
+                           .dsums = pointer_or_null<float>(dsums),
+                           .out = out.data_ptr<float>()},
+                          cuda::current_stream(logits.device()));
+    return out;
+  }
+};
+
+}  // namespace
+
+Tensor pixel_regression(const Tensor& values, const Tensor& targets, bool smooth) {
+  return sum_each(smooth ? at::smooth_l1_loss(values, targets, at::Reduction::None) : (values - targets).square());
+}
+
+Tensor pixel_classification(const Tensor& logits, const Tensor& labels, const ClassLoss& loss, Backend backend) {
+  const Tensor pixels = logits.permute({0, 2, 3, 1});  // As they lie in memory.
+  if (backend == Backend::kKernel) {
+    const Tensor rows = pixels.flatten(0, 2).to(at::kFloat),
+                 weights = loss.weights.defined() ? packed(loss.weights.type_as(rows)) : Tensor();
+    return FusedClassLoss::apply(rows.stride(1) == 1 ? rows : rows.contiguous(),
+                                 labels.to(at::kLong).flatten(1).contiguous(),
+                                 ClassLoss{weights, loss.on, loss.off, loss.gamma});
+  }
+  const Tensor log_p = pixels.log_softmax(3);
+  const Tensor one_hot = (labels.unsqueeze(3) == at::arange(logits.size(1), labels.options())).type_as(log_p);
+  Tensor factors = one_hot * (loss.on - loss.off) + loss.off;
+  if (loss.weights.defined()) factors = factors * loss.weights;
+  // The floor keeps the gradient finite where p is 1 and gamma is below 1.
+  if (loss.gamma > 0) factors = factors * (1 - log_p.exp()).clamp_min(1e-12).pow(loss.gamma);
+  return -sum_each(factors * log_p);
+}
+
+}  // namespace lockstep
