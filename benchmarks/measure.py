@@ -4,7 +4,8 @@ import json
 import os
 import subprocess
 import sys
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 TIMINGS = 5
@@ -17,6 +18,12 @@ class Figures:
     first_step: float  # Seconds from the start of the process to the end of its first step.
     kernels: float | None  # Seconds of GPU kernels in a step.
     peak_bytes: float | None  # What was reserved on the GPU; without one, the resident memory of the process.
+
+
+def pooled(turns: Sequence[Figures]) -> Figures:
+    """The timings of all turns, and the rest from the one that started soonest: for torch.compile, from its cache."""
+    soonest = min(turns, key=lambda turn: turn.first_step)
+    return replace(soonest, steps=[seconds for turn in turns for seconds in turn.steps])
 
 
 def kernel_seconds(trace: Path) -> float:

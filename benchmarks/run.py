@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from measure import PROFILED_STEPS, TIMINGS, Figures, kernel_seconds, run_to_end
+from measure import PROFILED_STEPS, TIMINGS, Figures, kernel_seconds, pooled, run_to_end
 from peer import MODES, MODULES, load_workload
 from safetensors.torch import load_file
 from workload import Config, Workload
@@ -112,6 +112,7 @@ def main() -> None:
     parser.add_argument("--program", type=Path, default=Path(sys.executable).with_name("lockstep"))
     parser.add_argument("--batch-size", type=int, help="in place of the workload's own")
     parser.add_argument("--steps", type=int, help="in one timing; by default 100 on a GPU and 2 on CPU")
+    parser.add_argument("--rounds", type=int, default=1, help="turns for each contender, for a machine that drifts")
     arguments = parser.parse_args()
     if unknown := set(arguments.workloads) - set(MODULES):
         parser.error(f"there is no workload {', '.join(unknown)}")
@@ -119,7 +120,8 @@ def main() -> None:
     on_gpu = torch.cuda.is_available()
     device = torch.device("cuda" if on_gpu else "cpu")
     hardware = torch.cuda.get_device_name() if on_gpu else f"CPU, {torch.get_num_threads()} threads"
-    print(f"{hardware}; torch {torch.__version__}. A step is the median of {TIMINGS} timings. Ratios are to lockstep.")
+    timings = TIMINGS * arguments.rounds
+    print(f"{hardware}; torch {torch.__version__}. A step is the median of {timings} timings. Ratios are to lockstep.")
     print(f"{'':23}{'step, ms':>17}{'least to most':>21}{'kernels, ms':>17}{'first step, s':>17}{'peak, MB':>17}")
     for name in arguments.workloads:
         workload = load_workload(name)
@@ -129,10 +131,11 @@ def main() -> None:
             bench.check_loss()
             torch.cuda.empty_cache()
             bench.write_data(BATCHES_OF_DATA * size)
-            ours = bench.measure_lockstep()
-            print_row(f"{name} {size} lockstep", ours, ours)
-            for peer in arguments.peers or [mode for mode in MODES if on_gpu or mode != "graphs"]:
-                print_row(f"{name} {size} {peer}", bench.measure_peer(peer), ours)
+            peers = arguments.peers or [mode for mode in MODES if on_gpu or mode != "graphs"]
+            rounds = [[bench.measure_lockstep(), *map(bench.measure_peer, peers)] for _ in range(arguments.rounds)]
+            figures = [pooled(turns) for turns in zip(*rounds, strict=True)]
+            for contender, found in zip(["lockstep", *peers], figures, strict=True):
+                print_row(f"{name} {size} {contender}", found, figures[0])
 
 
 if __name__ == "__main__":

@@ -164,7 +164,7 @@ TensorMap decode_torch_file(std::string_view bytes) {
 }
 
 std::string encode_torch_file(const TensorMap& tensors) {
-  c10::Dict<std::string, Tensor> dict;
+  const c10::Dict<std::string, Tensor> dict;
   for (const auto& [name, tensor] : tensors) dict.insert(name, tensor.clone());  // A view would bring all its storage.
   // `pickle_save` tags the dict with a call that `torch.load` refuses.
   std::string pickle, file;

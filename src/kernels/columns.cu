@@ -43,7 +43,7 @@ __global__ void down_columns(ColumnPass<float> pass) {
 template <class T, int kLanes>
 void start_columns(ColumnStep step, const ColumnPass<float>& pass, void* stream) {
   const dim3 grid = blocks_for(pass.images * pass.slots * (pass.channels / kLanes));
-  with_step(step, [&]<ColumnStep kStep>() {
+  with_step(step, [&]<ColumnStep kStep> {
     launch(down_columns<kStep, writes_elements(kStep), writes_sums(kStep), T, kLanes>, grid, kThreads, stream, pass);
   });
 }
@@ -51,7 +51,7 @@ void start_columns(ColumnStep step, const ColumnPass<float>& pass, void* stream)
 }  // namespace
 
 void pass_columns(ColumnStep step, Element element, const ColumnPass<float>& pass, void* stream) {
-  with_packs(element, pass.channels, [&]<class T, int kLanes>() { start_columns<T, kLanes>(step, pass, stream); });
+  with_packs(element, pass.channels, [&]<class T, int kLanes> { start_columns<T, kLanes>(step, pass, stream); });
 }
 
 }  // namespace lockstep::kernels

@@ -281,7 +281,7 @@ void run(const NormShape& shape, const NormBackward& a, void* stream) {
 
 template <class Arguments>
 void dispatch(const NormShape& shape, const Arguments& arguments, void* stream) {
-  with_packs(shape.element, shape.channels, [&]<class T, int kLanes>() {
+  with_packs(shape.element, shape.channels, [&]<class T, int kLanes> {
     if (arguments.silu) return run<T, kLanes, true>(shape, arguments, stream);
     run<T, kLanes, false>(shape, arguments, stream);
   });

@@ -20,7 +20,7 @@ __device__ inline int64_t thread_number() { return int64_t{blockIdx.x} * kThread
 /// Calls `run.template operator()<T, kLanes>()`, with 16 bytes of lanes where the channels allow it.
 template <class Run>
 void with_packs(Element element, int channels, const Run& run) {
-  const auto of = [&]<class T>() {
+  const auto of = [&]<class T> {
     constexpr int kWidest = 16 / sizeof(T);
     if (channels % kWidest == 0) return run.template operator()<T, kWidest>();
     run.template operator()<T, 1>();

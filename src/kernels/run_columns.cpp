@@ -11,37 +11,41 @@ namespace {
 using kernels::ColumnPass;
 using kernels::ColumnStep;
 
-/// The slots are stretches of rows here, and do not depend on the thread count.
+/// One slot of one image. Slots are stretches of rows here, and do not depend on the thread count. A row of `zeros`
+/// stands in for whatever is absent.
 template <ColumnStep kStep, class T>
-void loop_down_columns(const ColumnPass<T>& pass) {
+void loop_down_slot(const ColumnPass<T>& pass, int64_t slot, const T* zeros) {
   const int64_t channels = pass.channels;
-  const std::vector<T> zeros(channels);
-  at::parallel_for(0, pass.images * pass.slots, 1, [&](int64_t first, int64_t last) {
-    const auto row_of = [&](const void* rows, int64_t row) {
-      return rows != nullptr ? static_cast<const T*>(rows) + row * channels : zeros.data();
-    };
-    for (int64_t part = first; part < last; ++part) {
-      const auto own = [&](const T* numbers) { return row_of(numbers, part / pass.slots); };
-      const T *p = own(pass.numbers.p), *q = own(pass.numbers.q), *r = own(pass.numbers.r), *s = own(pass.numbers.s),
-              *t = own(pass.numbers.t);
-      const T floor = pass.floor;
-      T* sums = writes_sums(kStep) ? pass.sums + part * 2 * channels : nullptr;
-      if constexpr (writes_sums(kStep)) std::fill_n(sums, 2 * channels, 0);
-      for (int64_t row = part * pass.rows / pass.slots; row < (part + 1) * pass.rows / pass.slots; ++row) {
-        const T *a = row_of(pass.a, row), *b = row_of(pass.b, row);
-        const std::span out(static_cast<T*>(pass.out), writes_elements(kStep) ? (row + 1) * channels : 0);
+  const auto row_of = [&](const void* rows, int64_t row) {
+    return rows != nullptr ? static_cast<const T*>(rows) + row * channels : zeros;
+  };
+  const auto own = [&](const T* numbers) { return row_of(numbers, slot / pass.slots); };
+  const T *p = own(pass.numbers.p), *q = own(pass.numbers.q), *r = own(pass.numbers.r), *s = own(pass.numbers.s),
+          *t = own(pass.numbers.t);
+  const T floor = pass.floor;
+  const auto sums = writes_sums(kStep) ? std::span(pass.sums + slot * 2 * channels, 2 * channels) : std::span<T>();
+  std::ranges::fill(sums, 0);
+  for (int64_t row = slot * pass.rows / pass.slots; row < (slot + 1) * pass.rows / pass.slots; ++row) {
+    const T *a = row_of(pass.a, row), *b = row_of(pass.b, row);
+    const std::span out(static_cast<T*>(pass.out), writes_elements(kStep) ? (row + 1) * channels : 0);
 #pragma omp simd
-        for (int64_t c = 0; c < channels; ++c) {
-          const auto [element, one, two] =
-              kernels::column_terms<kStep, false>(a[c], b[c], {p[c], q[c], r[c], s[c], t[c]}, floor);
-          if constexpr (writes_elements(kStep)) out[row * channels + c] = element;
-          if constexpr (writes_sums(kStep)) {
-            sums[c] += one;
-            sums[channels + c] += two;
-          }
-        }
+    for (int64_t c = 0; c < channels; ++c) {
+      const auto [element, one, two] =
+          kernels::column_terms<kStep, false>(a[c], b[c], {p[c], q[c], r[c], s[c], t[c]}, floor);
+      if constexpr (writes_elements(kStep)) out[row * channels + c] = element;
+      if constexpr (writes_sums(kStep)) {
+        sums[c] += one;
+        sums[channels + c] += two;
       }
     }
+  }
+}
+
+template <ColumnStep kStep, class T>
+void loop_down_columns(const ColumnPass<T>& pass) {
+  const std::vector<T> zeros(pass.channels);
+  at::parallel_for(0, pass.images * pass.slots, 1, [&](int64_t first, int64_t last) {
+    for (int64_t slot = first; slot < last; ++slot) loop_down_slot<kStep>(pass, slot, zeros.data());
   });
 }
 

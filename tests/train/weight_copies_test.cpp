@@ -10,7 +10,7 @@ namespace {
 
 class CopiedWeights : public OnEachDevice {
  protected:
-  void expect_the_bits_of_autocast(const std::vector<std::string>& overrides) {
+  static void expect_the_bits_of_autocast(const std::vector<std::string>& overrides) {
     RunConfig config(Scope(config_from(overrides)), all_tasks());
     const Device device(GetParam(), 0);
     Job job(config, device, {});
