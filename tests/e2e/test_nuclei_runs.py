@@ -43,14 +43,14 @@ def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("nuclei")
     config = tiny_hover(save_tiles(folder / "data", train=16, val=6, test=4)) | {"data.classes": ["blue", "=brown"]}
     config |= {"augment": ["mirror", {"rotate": {"right_angles": True}}, "hed"], "data.microns_per_pixel": 0.5}
-    config |= {"train.duration": "150 steps", "train.batch_size": 4, "optimizer.lr": 0.01, "eval.every": "never"}
+    config |= {"train.duration": "400 steps", "train.batch_size": 4, "optimizer.lr": 0.01, "eval.every": "never"}
     config |= {"data.mean": 0.7, "data.std": 0.25, "loss": "ema", "model.decoder_widths": [4, 4, 8, 16, 16]}
     return train(folder / "run", config)
 
 
 def test_it_learns_and_the_best_weights_carry_their_thresholds(tmp_path, trained):
     told = summary(trained)
-    assert told["test"]["mpq_plus"] > 0.7
+    assert told["test"]["mpq_plus"] > 0.9
     assert [len(values) for values in told["tuned"]["config"]["postprocess"].values()] == [2, 2]
     assert told["tuned"]["val"]["mpq_plus"] >= told["best"]["value"]
     scored = result("eval", trained, "train.threads=1", "--split", "test", "--out", tmp_path)["metrics"]

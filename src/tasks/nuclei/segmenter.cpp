@@ -95,22 +95,40 @@ Json Segmenter::score(const TensorMap& rows) const {
   return figures;
 }
 
+std::vector<Json> Segmenter::score_each(const std::vector<Recipe>& recipes,
+                                        const std::function<TensorMap()>& evaluate_validation) {
+  candidates_ = recipes;
+  const TensorMap rows = evaluate_validation();
+  candidates_.clear();
+  std::vector<Json> figures;
+  for (const Tensor& tallies : rows.at("tallies").unbind(1))
+    figures.push_back(score_tallies(tallies, rows.at("tissue"), *config_.data.classes));
+  return figures;
+}
+
 std::vector<double> Segmenter::search(std::vector<double> Recipe::* threshold,
                                       const std::function<TensorMap()>& evaluate_validation) {
-  for (int tenths = 1; tenths <= 9; ++tenths) candidates_.emplace_back(recipe_).*threshold = {tenths / 10.0};
-  const TensorMap rows = evaluate_validation();
-  const std::vector<Recipe> tried = std::exchange(candidates_, {});
   const std::vector<std::string>& classes = *config_.data.classes;
   const std::string metric = config_.postprocess.search.value_or("mpq_plus");
+  std::vector<Recipe> tried;
+  for (int tenths = 1; tenths <= 9; ++tenths)
+    (tried.emplace_back(recipe_).*threshold).assign(classes.size(), tenths / 10.0);
+  const std::vector<Json> figures = score_each(tried, evaluate_validation);
+
   std::vector<double> chosen(classes.size(), (recipe_.*threshold)[0]), best(classes.size(), 0);
-  for (int64_t i = 0; i < std::ssize(tried); ++i) {
-    const Json figures = score_tallies(rows.at("tallies").select(1, i), rows.at("tissue"), classes);
+  for (size_t i = 0; i < tried.size(); ++i) {
     for (size_t k = 0; k < classes.size(); ++k) {
-      const double value = figures.at("by_class").at(classes[k]).value(metric, figures.at(metric).get<double>());
-      if (value > best[k]) std::tie(best[k], chosen[k]) = std::pair(value, (tried[i].*threshold)[0]);
+      const double value = figures[i].at("by_class").at(classes[k]).value(metric, figures[i].at(metric).get<double>());
+      if (value > best[k]) std::tie(best[k], chosen[k]) = std::pair(value, (tried[i].*threshold)[k]);
     }
   }
-  return recipe_.*threshold = chosen;
+  recipe_.*threshold = chosen;
+
+  // Classes compete for pixels, so what is best for each can be worse together than one value for all.
+  double score = score_each({recipe_}, evaluate_validation)[0].at(metric);
+  for (size_t i = 0; i < tried.size(); ++i)
+    if (const double value = figures[i].at(metric); value > score) std::tie(score, recipe_) = std::tie(value, tried[i]);
+  return recipe_.*threshold;
 }
 
 Json Segmenter::tune(const std::function<TensorMap()>& evaluate_validation) {

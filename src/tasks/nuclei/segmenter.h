@@ -45,7 +45,11 @@ class Segmenter : public StreamingTask {
   [[nodiscard]] Tensor probabilities(const Tensor& images, const std::vector<const Segmenter*>& members,
                                      const Tensor& plain = {}) const;
 
-  /// For each class, the first of nine values of one threshold that scores best.
+  /// The validation figures of each recipe, from one pass of the network.
+  std::vector<Json> score_each(const std::vector<Recipe>& recipes,
+                               const std::function<TensorMap()>& evaluate_validation);
+
+  /// For each class, the first of nine values of one threshold that scores best; or one for all, if that is better.
   std::vector<double> search(std::vector<double> Recipe::* threshold,
                              const std::function<TensorMap()>& evaluate_validation);
 
