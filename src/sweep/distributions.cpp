@@ -25,11 +25,12 @@ std::function<Json(double)> between_bounds(const std::string& name, const std::v
   if (log && low <= 0) throw InputError("a logarithmic range must lie above 0");
   if (whole && std::ranges::any_of(numbers, [](double x) { return x != std::floor(x); }))
     throw InputError("it takes whole numbers");
+  const double end = whole && step > 1 ? high + step : high;  // Then the greatest is as likely as any other multiple.
   return [=](double quantile) {
-    double value = log ? low * std::pow(high / low, quantile) : std::lerp(low, high, quantile);
-    if (whole) value = std::min(std::floor(value), high - 1);
+    double value = log ? low * std::pow(end / low, quantile) : std::lerp(low, end, quantile);
+    if (whole) return Json(std::llround(std::min(std::floor(value / step) * step, end - step)));
     if (quantised) value = std::rint(value / step) * step;
-    return whole ? Json(std::llround(value)) : Json(std::clamp(in_digits(value, quantised ? 12 : 5), low, high));
+    return Json(std::clamp(in_digits(value, quantised ? 12 : 5), low, high));
   };
 }
 
