@@ -61,15 +61,19 @@ def test_memory_and_open_files_stay_flat(tmp_path):
     job = start(
         "train", config, {"train.duration": "9999 epochs", "checkpoint.every": "1 epoch"}, "--out", tmp_path / "run"
     )
+    wait_until(
+        lambda: any(tmp_path.glob("run/tensorboard/*"))
+    )  # Opened with the first report, which goes by the clock.
     held = []
-    for epoch in (20, 200):
-        wait_for_checkpoint(job, tmp_path / "run", 10 * epoch)
+    begun = max(checkpoint_steps(tmp_path / "run"), default=0)
+    for epochs in (20, 200):
+        wait_for_checkpoint(job, tmp_path / "run", begun + 10 * epochs)
         process = Path(f"/proc/{job.pid}")
         files = min(len(list((process / "fd").iterdir())) for _ in range(200))
         held.append((int((process / "statm").read_text().split()[1]), files))
     job.kill()
     job.communicate()
-    print(f"\nResident pages and open files after 20 and after 200 epochs: {held}.")
+    print(f"\nResident pages and open files after 20 and after 200 more epochs: {held}.")
     assert held[1][0] < 1.05 * held[0][0] and held[1][1] == held[0][1]
 
 

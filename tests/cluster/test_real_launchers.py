@@ -39,6 +39,7 @@ def test_torchrun(tmp_path, full, two_ranks, machine):
 
 def test_open_mpi(tmp_path, full, two_ranks, machine):
     options = ["--allow-run-as-root", "--oversubscribe", "--host", "localhost:2", "-n", 2]
+    options += ["--mca", "oob_tcp_if_include", "lo"]  # It passes over loopback unless that is the only address.
     machine.run("mpirun", *options, *command("train", full | LONGER, "--out", tmp_path))
     assert_like(tmp_path, two_ranks)
 
