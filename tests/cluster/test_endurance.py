@@ -61,9 +61,8 @@ def test_memory_and_open_files_stay_flat(tmp_path):
     job = start(
         "train", config, {"train.duration": "9999 epochs", "checkpoint.every": "1 epoch"}, "--out", tmp_path / "run"
     )
-    wait_until(
-        lambda: any(tmp_path.glob("run/tensorboard/*"))
-    )  # Opened with the first report, which goes by the clock.
+    # The first report opens this file for good, and comes by the clock, not at a step.
+    wait_until(lambda: any(tmp_path.glob("run/tensorboard/*")))
     held = []
     begun = max(checkpoint_steps(tmp_path / "run"), default=0)
     for epochs in (20, 200):
