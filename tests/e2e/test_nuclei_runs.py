@@ -153,3 +153,19 @@ def test_no_slide_of_a_folder_is_passed_over_and_no_result_is_taken_for_one(tmp_
         assert result("predict", trained, tmp_path, "--out", tmp_path / "out")["samples"] == 1
     put(tmp_path / "cut.svs", "II*")
     assert "cut.svs: OpenSlide cannot open it" in refusal("predict", trained, tmp_path, "--out", tmp_path / "out")
+
+
+def test_a_list_names_the_inputs_however_it_was_saved(tmp_path, trained):
+    names = ["patient 1/tile.png", "patient 2/tile.png"]
+    images = [put(tmp_path / name, pixels) for name, pixels in zip(names, tiles(2)[0], strict=True)]
+    listing = tmp_path / "INPUTS.TXT"
+    listing.write_text(f'{names[0]} \n\n"{images[1]}"\n', encoding="utf-8-sig", newline="\r\n")
+    run("predict", trained, listing, "--out", tmp_path / "listed")
+    found = [table(tmp_path / f"listed/{name}.nuclei/nuclei.csv") for name in ("tile", "tile-2")]
+    assert [row["sample"] for row in table(tmp_path / "listed/predictions.csv")] == list(map(str, images))
+    assert found[0] != found[1]
+    assert found == [nuclei_in(trained, image, out=tmp_path / "alone") for image in images]
+    put(images[0], "damaged")
+    assert str(images[0]) in refusal("predict", trained, listing, "--out", tmp_path / "out")
+    listing.write_text(f"{names[0]}\nlost.png\n")
+    assert "lists 'lost.png', which is not a file" in refusal("predict", trained, listing, "--out", tmp_path / "out")

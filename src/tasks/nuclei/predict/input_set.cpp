@@ -35,7 +35,7 @@ std::vector<File> files_listed_in(const fs::path& list) {
     const fs::path path = list.parent_path() / name;
     if (std::error_code absent; !fs::is_regular_file(path, absent))
       throw InputError("{} lists '{}', which is not a file", list.string(), name);
-    files.push_back(File::on_disk(path, path.filename()));
+    files.push_back(File::on_disk(path, name));
   }
   return files;
 }
@@ -72,8 +72,8 @@ std::vector<Sample> InputSet::list(const fs::path& root) {
     const bool fits =
         has_image_extension(file.name) || lowercase(file.name).ends_with(".npy") || has_slide_ending(file);
     if (!named && (!fits || file.name.find(".nuclei/") != std::string::npos)) continue;  // Those are earlier results.
-    const std::string stem =
-        fmt::format("{}", fmt::join(split_words(fs::path(file.name).replace_extension().string(), "/"), "-"));
+    const fs::path bare = listed ? fs::path(file.name).stem() : fs::path(file.name).replace_extension();
+    const std::string stem = fmt::format("{}", fmt::join(split_words(bare.string(), "/"), "-"));
     std::string name = stem;
     for (int copy = 2; !names_.insert(lowercase(name)).second; ++copy) name = fmt::format("{}-{}", stem, copy);
     inputs_.push_back({file, name});
