@@ -46,9 +46,10 @@ def test_errors_carry_the_programs_message(tmp_path, full):
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_or_killed_kernel_leaves_a_stopped_run(tmp_path, full, ending):
-    """A notebook sends SIGINT to the kernel's process group."""
+    """A notebook sends SIGINT to the kernel's process group. The kernel heeds it even if its parent ignores it."""
     config = json.dumps(full | {"train.duration": "100000 steps"}, default=str)
-    code = f"import lockstep, json; lockstep.train(json.loads({config!r}), out={str(tmp_path)!r}, ranks=2)"
+    code = "import json, lockstep, signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    code += f"lockstep.train(json.loads({config!r}), out={str(tmp_path)!r}, ranks=2)"
     kernel = subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.PIPE, text=True, start_new_session=True)
     wait_until(lambda: checkpoint_steps(tmp_path))
     os.killpg(kernel.pid, ending)
