@@ -5,6 +5,7 @@ find_package(nlohmann_json REQUIRED)
 pkg_check_modules(core_libraries REQUIRED IMPORTED_TARGET yaml-cpp tomlplusplus libxxhash)
 pkg_check_modules(format_libraries REQUIRED IMPORTED_TARGET
   libjpeg libpng libtiff-4 libwebp libexif stb libarchive libcurl>=7.84 pugixml openslide)
+pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy>=1.0.3)
 pkg_check_modules(cli_libraries REQUIRED IMPORTED_TARGET CLI11)
 
 # Debian's RDKit has no CMake config.

@@ -25,6 +25,20 @@ function(add_layer name)
   build_as_one_unit(${name})
 endfunction()
 
+# add_vector_code(TARGET NAMESPACE HIGHWAY_TARGET): adds a copy of kernels/cpu/vector for one instruction set. Highway
+# turns the instructions on for our functions only. A compiler flag would also reach the standard library's inline
+# functions, of which the linker keeps any one copy.
+function(add_vector_code target namespace highway_target)
+  file(GLOB sources CONFIGURE_DEPENDS kernels/cpu/vector/*.cpp)
+  add_library(${namespace}_code OBJECT ${sources})
+  target_include_directories(${namespace}_code PRIVATE .)
+  target_link_libraries(${namespace}_code PRIVATE torch::headers PkgConfig::highway)
+  target_compile_definitions(${namespace}_code PRIVATE
+    LOCKSTEP_ISA=${namespace} HWY_BASELINE_TARGETS=${highway_target} HWY_COMPILE_ONLY_STATIC HWY_BROKEN_EMU128=0)
+  set_target_properties(${namespace}_code PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  target_sources(${target} PRIVATE $<TARGET_OBJECTS:${namespace}_code>)
+endfunction()
+
 # add_kernel(TARGET FILE): compiles a .cu file with the wheel's nvcc, whose layout CMake's CUDA language rejects.
 function(add_kernel target source)
   cmake_path(GET source STEM stem)

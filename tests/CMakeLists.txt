@@ -15,7 +15,7 @@ foreach(task classification detection graph nuclei)
   build_as_one_unit(${task}_tests)
 endforeach()
 
-file(GLOB sources CONFIGURE_DEPENDS core/*.cpp distributed/*.cpp formats/*.cpp data/*.cpp train/*.cpp support/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS core/*.cpp cpu/*.cpp distributed/*.cpp formats/*.cpp data/*.cpp train/*.cpp support/*.cpp)
 add_executable(unit_tests ${sources})
 target_link_libraries(unit_tests PUBLIC kernel_tests classification_tests detection_tests graph_tests nuclei_tests)
 build_as_one_unit(unit_tests)

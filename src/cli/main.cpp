@@ -13,6 +13,7 @@
 #include "core/signals.h"
 #include "core/text.h"
 #include "core/version.h"
+#include "device/arena.h"
 #include "distributed/launcher.h"
 #include "distributed/nccl.h"
 #include "kernels/kernels.h"
@@ -29,7 +30,8 @@ void set_up_process() {
   exit_on_stop_signals();
   std::signal(SIGXFSZ, SIG_IGN);        // A file size limit then fails the write, which is reported.
   std::setlocale(LC_CTYPE, "C.UTF-8");  // For the names of archive members.
-  // Keep freed activations in the process: taking them back from the kernel costs page faults in every step.
+  use_arena_for_tensors();
+  // The loader's threads use malloc. Taking their freed batches back from the kernel would cost page faults.
   ::mallopt(M_MMAP_MAX, 0);
   ::mallopt(M_TRIM_THRESHOLD, INT_MAX);
 }

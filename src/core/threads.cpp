@@ -5,15 +5,27 @@
 
 #include <algorithm>
 #include <atomic>
+#include <fstream>
 #include <future>
 #include <vector>
 
 namespace lockstep {
 
+std::optional<int64_t> core_quota(const std::filesystem::path& groups) {
+  // Either version of control groups gives the microseconds that may be used in each period, or "max" or -1.
+  int64_t quota = 0, period = 0;
+  if (!(std::ifstream(groups / "cpu.max") >> quota >> period)) {
+    std::ifstream(groups / "cpu/cpu.cfs_quota_us") >> quota;
+    std::ifstream(groups / "cpu/cpu.cfs_period_us") >> period;
+  }
+  return quota > 0 && period > 0 ? std::optional((quota + period - 1) / period) : std::nullopt;
+}
+
 int64_t usable_cores() {
+  static const std::optional<int64_t> kQuota = core_quota("/sys/fs/cgroup");
   cpu_set_t cores{};
   ::sched_getaffinity(0, sizeof cores, &cores);
-  return std::max(1, CPU_COUNT(&cores));
+  return std::clamp<int64_t>(CPU_COUNT(&cores), 1, kQuota.value_or(INT64_MAX));
 }
 
 std::string describe_cores() {

@@ -5,7 +5,7 @@ namespace lockstep {
 GradientSum::GradientSum(Group& group, const Options& options) : group_(group), options_(options) {
   const int64_t ranks = group.size(), slice = (options.size + ranks - 1) / ranks;
   contribution_ = at::zeros(ranks * slice, options.tensors);
-  total_ = options.ordered || options.rounds > 1 ? at::zeros_like(contribution_) : contribution_;
+  total_ = options.rounds > 1 || (options.ordered && !group.alone()) ? at::zeros_like(contribution_) : contribution_;
   for (const Slice& each : options.slices) sliced_ = std::max(sliced_, each.end);
   if (options.ordered) {
     received_ = (group.alone() ? contribution_ : at::empty_like(contribution_)).view({ranks, slice});
@@ -32,8 +32,9 @@ void GradientSum::add() { options_.ordered ? add_ordered() : add_fast(); }
 void GradientSum::add_ordered() {
   if (!group_.alone()) group_.all_to_all(received_, contribution_.view_as(received_));
   // A sum that starts from +0 is never -0, so the zeros of an idle rank change no bit of it.
-  if (round_ == 0) slice_.zero_();
-  for (const Tensor& row : received_.unbind()) slice_ += row;
+  const std::vector<Tensor> rows = received_.unbind();
+  if (round_ == 0) at::add_out(slice_, rows[0], 0.0);
+  for (const Tensor& row : rows | std::views::drop(round_ == 0 ? 1 : 0)) slice_ += row;
   if (is_last_round() && !group_.alone()) group_.all_gather(total_, slice_);
 }
 

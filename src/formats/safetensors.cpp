@@ -45,20 +45,29 @@ std::string encode_safetensors(const Safetensors& contents) {
   std::vector<std::pair<std::string, Tensor>> tensors(contents.tensors.begin(), contents.tensors.end());
   std::ranges::stable_sort(tensors, std::greater(), [](const auto& entry) { return entry.second.element_size(); });
   Json header = {{"__metadata__", contents.metadata}};
-  std::string data;
+  size_t size = 0;
   for (const auto& [name, tensor] : tensors) {
     const auto* type = std::ranges::find(kSafetensorsTypes, tensor.scalar_type(), &NamedType::second);
     TORCH_CHECK(type != kSafetensorsTypes.end() && tensor.is_cpu(), "cannot store ", name, ", a ", tensor.toString());
-    header[name] = {{"dtype", type->first},
-                    {"shape", tensor.sizes().vec()},
-                    {"data_offsets", {data.size(), data.size() + tensor.nbytes()}}};
-    data.append(static_cast<const char*>(tensor.contiguous().const_data_ptr()), tensor.nbytes());
+    header[name] = {
+        {"dtype", type->first}, {"shape", tensor.sizes().vec()}, {"data_offsets", {size, size + tensor.nbytes()}}};
+    size += tensor.nbytes();
   }
-  header["__metadata__"][kChecksumKey] = to_hex(hash_bytes(data));
-  std::string text = to_text(header);
-  text.append(-text.size() % 8, ' ');
-  const auto length = std::bit_cast<std::array<char, 8>>(uint64_t{text.size()});
-  return std::string(length.begin(), length.end()) + text + data;
+  const auto encode_header = [&](uint64_t checksum) {
+    header["__metadata__"][kChecksumKey] = to_hex(checksum);
+    std::string text = to_text(header);
+    text.append(-text.size() % 8, ' ');
+    const auto length = std::bit_cast<std::array<char, 8>>(uint64_t{text.size()});
+    return std::string(length.begin(), length.end()) + text;
+  };
+
+  // The data is copied once. Every checksum is equally long, so the header can be replaced afterwards.
+  std::string bytes = encode_header(0);
+  const size_t start = bytes.size();
+  bytes.reserve(start + size);
+  for (const auto& [name, tensor] : tensors) bytes += bytes_of(tensor.contiguous());
+  bytes.replace(0, start, encode_header(hash_bytes(std::string_view(bytes).substr(start))));
+  return bytes;
 }
 
 Safetensors decode_safetensors(std::string_view bytes) try {

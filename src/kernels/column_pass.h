@@ -1,5 +1,5 @@
 // One pass over channels-last activations [images, rows, channels] that maps each element and may sum down the columns.
-// The formulas are here, for the CUDA kernel and the CPU loop alike.
+// The CUDA kernel's formulas are here, and cpu/vector/columns.cpp has them for vectors.
 #pragma once
 
 #include <cmath>
@@ -61,8 +61,7 @@ LOCKSTEP_HOST_DEVICE ColumnTerms<Real> norm_terms(Real a, Real b, const ColumnNu
   return {g * column.q + centred * column.s + column.t};
 }
 
-/// Without `kGelu`, the caller of a GRN step has applied it to `a`, and multiplies by its slope afterwards.
-template <ColumnStep kStep, bool kGelu, class Real>
+template <ColumnStep kStep, class Real>
 LOCKSTEP_HOST_DEVICE ColumnTerms<Real> column_terms(Real a, Real b, const ColumnNumbers<Real>& column, Real floor) {
   if constexpr (kStep >= ColumnStep::kNormMoments) {
     return norm_terms<kStep>(a, b, column, floor);
@@ -73,16 +72,12 @@ LOCKSTEP_HOST_DEVICE ColumnTerms<Real> column_terms(Real a, Real b, const Column
     const Real passed = a > 0 ? b : 0;
     return {passed, passed};
   } else {
-    Real g = a, slope = 1;
-    if constexpr (kGelu) {
-      constexpr Real kRootHalf = 0.70710678F, kNormalPeak = 0.39894228F;
-      const Real below = (1 + erff(a * kRootHalf)) / 2;
-      g = a * below;
-      slope = below + a * kNormalPeak * expf(-a * a / 2);
-    }
+    constexpr Real kRootHalf = 0.70710678F, kNormalPeak = 0.39894228F;
+    const Real below = (1 + erff(a * kRootHalf)) / 2, g = a * below;
     if constexpr (kStep == ColumnStep::kGrnSquares) return {0, g * g};
     if constexpr (kStep == ColumnStep::kGrnScale) return {g * column.p + column.q};
     if constexpr (kStep == ColumnStep::kGrnSums) return {0, b * g, b};
+    const Real slope = below + a * kNormalPeak * expf(-a * a / 2);
     return {(b * column.p + g * column.q) * slope};
   }
 }

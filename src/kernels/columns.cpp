@@ -9,31 +9,29 @@ using kernels::ColumnStep;
 
 constexpr double kGrnEpsilon = 1e-6;
 
-/// The kernel works out GELU again in each pass, and so keeps only its input. On CPU, ATen's vectorised one is kept.
+/// Each pass works out GELU again, so only its input is kept.
 struct GeluGrn : torch::autograd::Function<GeluGrn> {
   static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& x, const Tensor& weight,
                         const Tensor& bias, Backend backend) {
-    const Tensor a = backend == Backend::kLoop ? at::gelu(x) : x;
-    const Tensor norms = run_columns(ColumnStep::kGrnSquares, backend, {a}).first_sum.sqrt();
+    const Tensor norms = run_columns(ColumnStep::kGrnSquares, backend, {x}).first_sum.sqrt();
     const Tensor mean = norms.mean(1, /*keepdim=*/true) + kGrnEpsilon, shares = norms / mean,
                  gain = 1 + weight * shares;
-    context->save_for_backward({x, a, weight, norms, mean, shares, gain});
+    context->save_for_backward({x, weight, norms, mean, shares, gain});
     context->saved_data["loop"] = backend == Backend::kLoop;
-    return run_columns(ColumnStep::kGrnScale, backend, {a, {}, {gain, bias}}).out;
+    return run_columns(ColumnStep::kGrnScale, backend, {x, {}, {gain, bias}}).out;
   }
 
   static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
                                                  const torch::autograd::variable_list& gradients) {
     const auto saved = context->get_saved_variables();
-    const Tensor &a = saved[1], &norms = saved[3], &shares = saved[5], dy = packed(gradients[0]);
+    const Tensor &x = saved[0], &norms = saved[2], &shares = saved[4], dy = packed(gradients[0]);
     const Backend backend = context->saved_data["loop"].toBool() ? Backend::kLoop : Backend::kKernel;
-    const auto [unused, dgain, dbias] = run_columns(ColumnStep::kGrnSums, backend, {a, dy});
-    const Tensor dshares = dgain * saved[2],
-                 dnorms = (dshares - (dshares * shares).mean(1, /*keepdim=*/true)) / saved[4];
+    const auto [unused, dgain, dbias] = run_columns(ColumnStep::kGrnSums, backend, {x, dy});
+    const Tensor dshares = dgain * saved[1],
+                 dnorms = (dshares - (dshares * shares).mean(1, /*keepdim=*/true)) / saved[3];
     const Tensor slope = at::where(norms > 0, dnorms / norms, 0);
-    const Tensor da = run_columns(ColumnStep::kGrnGradient, backend, {a, dy, {saved[6], slope}}).out;
-    return {
-        backend == Backend::kLoop ? at::gelu_backward(da, saved[0]) : da, (dgain * shares).sum(0), dbias.sum(0), {}};
+    const Tensor dx = run_columns(ColumnStep::kGrnGradient, backend, {x, dy, {saved[5], slope}}).out;
+    return {dx, (dgain * shares).sum(0), dbias.sum(0), {}};
   }
 };
 

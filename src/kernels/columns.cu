@@ -26,7 +26,7 @@ __global__ void down_columns(ColumnPass<float> pass) {
     const Loaded b = pass.b != nullptr ? static_cast<const Loaded*>(pass.b)[i] : Loaded{};
     Loaded out;
     for (int k = 0; k < kLanes; ++k) {
-      const ColumnTerms<float> terms = column_terms<kStep, true, float>(a.lane[k], b.lane[k], columns[k], pass.floor);
+      const ColumnTerms<float> terms = column_terms<kStep, float>(a.lane[k], b.lane[k], columns[k], pass.floor);
       out.lane[k] = terms.out;
       first[k] += terms.first_sum;
       second[k] += terms.second_sum;

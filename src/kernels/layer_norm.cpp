@@ -47,11 +47,45 @@ struct FusedLayerNorm : torch::autograd::Function<FusedLayerNorm> {
   }
 };
 
+struct CpuLayerNorm : torch::autograd::Function<CpuLayerNorm> {
+  /// From x, other, the weight and the statistics.
+  static cpu::LayerNormRows describe(const std::vector<Tensor>& saved) {
+    return {saved[3].size(0),
+            saved[2].numel(),
+            saved[0].const_data_ptr<float>(),
+            pointer_or_null<float>(saved[1]),
+            saved[2].const_data_ptr<float>(),
+            saved[3].data_ptr<float>()};
+  }
+
+  static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& x, const Tensor& weight,
+                        const Tensor& bias, const std::optional<Tensor>& other, double epsilon) {
+    const std::vector saved{packed(x), packed(other.value_or(Tensor())), weight,
+                            weight.new_empty({x.numel() / x.size(-1), 2})};
+    Tensor y = x.new_empty(x.sizes());
+    cpu::table().layer_norm_forward(describe(saved), bias.const_data_ptr<float>(), static_cast<float>(epsilon),
+                                    y.data_ptr<float>());
+    context->save_for_backward(saved);
+    return y;
+  }
+
+  static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
+                                                 const torch::autograd::variable_list& gradients) {
+    const auto saved = context->get_saved_variables();
+    const Tensor dy = packed(gradients[0]), dx = at::empty_like(dy), sums = dy.new_empty({2, dy.size(-1)});
+    cpu::table().layer_norm_backward(describe(saved), dy.const_data_ptr<float>(), dx.data_ptr<float>(),
+                                     sums.data_ptr<float>());
+    return {dx, sums[0], sums[1], saved[1].defined() ? dx : Tensor(), {}};
+  }
+};
+
 }  // namespace
 
 Tensor LayerNorm::apply(const Tensor& x, const Tensor& other, at::ScalarType type, Backend backend) const {
-  if (backend == Backend::kKernel)
-    return FusedLayerNorm::apply(x, weight, bias, other.defined() ? std::optional(other) : std::nullopt, epsilon, type);
+  if (backend == Backend::kKernel) return FusedLayerNorm::apply(x, weight, bias, if_defined(other), epsilon, type);
+  if (backend == Backend::kLoop)
+    return CpuLayerNorm::apply(x, weight, bias, if_defined(other.defined() ? other.type_as(x) : other), epsilon)
+        .to(type);
   return at::layer_norm(other.defined() ? x + other : x, x.size(-1), weight, bias, epsilon).to(type);
 }
 

@@ -4,7 +4,7 @@
 
 #include "device/cuda.h"
 #include "kernels/backend.h"
-#include "kernels/norm_loop.h"
+#include "kernels/cpu_norm.h"
 #include "kernels/shared_norm.h"
 
 namespace lockstep {
@@ -108,13 +108,10 @@ Tensor fused_padded_norm_act(const Tensor& x, const Tensor& used_rows, const Bat
 
 Tensor norm_act(const Tensor& x, const Tensor& residual, const BatchNormState& norm, Activation activation,
                 bool training) {
-  if (!training || NormSharing::current()) return plain_norm_act(x, residual, norm, activation, training);
-  if (kernel_or_twin(x) == Backend::kKernel) return fused_norm_act(x, residual, norm, activation);
-  if (!x.is_cpu() || x.scalar_type() != norm.weight.scalar_type() || !x.is_contiguous(at::MemoryFormat::ChannelsLast))
-    return plain_norm_act(x, residual, norm, activation, training);
-  const auto rows_of = [](const Tensor& map) { return map.defined() ? map.permute({0, 2, 3, 1}).flatten(0, 2) : map; };
-  const Tensor y = looped_norm_act(rows_of(x), rows_of(residual), x.numel() / x.size(1), norm, activation);
-  return y.view({x.size(0), x.size(2), x.size(3), x.size(1)}).permute({0, 3, 1, 2});
+  if (training && NormSharing::current()) return plain_norm_act(x, residual, norm, activation, training);
+  if (has_mixed_cpu_kernel(x)) return cpu_norm_act(x, residual, x.numel() / x.size(1), norm, activation, training);
+  if (training && kernel_or_twin(x) == Backend::kKernel) return fused_norm_act(x, residual, norm, activation);
+  return plain_norm_act(x, residual, norm, activation, training);
 }
 
 }  // namespace lockstep

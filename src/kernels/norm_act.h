@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/tensor_map.h"
+#include "kernels/activation.h"
 
 namespace lockstep {
 
@@ -10,15 +11,14 @@ struct BatchNormState {
   double momentum = 0.1, epsilon = 1e-5;
 };
 
-enum class Activation : uint8_t { kNone, kRelu, kSilu };
-
 /// In ATen. It may overwrite `x`.
 inline Tensor activate(const Tensor& x, Activation activation) {
   if (activation == Activation::kSilu) return at::silu(x);
   return activation == Activation::kRelu ? x.relu_() : x;
 }
 
-/// On [N, C, H, W]; `residual` may be undefined. Training takes the fused kernels or the CPU loop where it can.
+/// On [N, C, H, W]; `residual` may be undefined. It takes the kernels where it can. Nothing else may use `x`: see
+/// `cpu_norm_act`.
 Tensor norm_act(const Tensor& x, const Tensor& residual, const BatchNormState& norm, Activation activation,
                 bool training);
 

@@ -1,6 +1,6 @@
 #include "kernels/padded_norm.h"
 
-#include "kernels/norm_loop.h"
+#include "kernels/cpu_norm.h"
 
 namespace lockstep {
 namespace {
@@ -23,7 +23,8 @@ Tensor plain_padded_norm(const Tensor& x, const Tensor& used_rows, const BatchNo
 Tensor padded_norm_act(const Tensor& x, const Tensor& used_rows, const BatchNormState& norm, Activation activation,
                        Backend backend) {
   if (backend == Backend::kKernel) return fused_padded_norm_act(x, used_rows, norm, activation);
-  if (backend == Backend::kLoop) return looped_norm_act(x, {}, *used_rows.const_data_ptr<int32_t>(), norm, activation);
+  if (backend == Backend::kLoop)
+    return cpu_norm_act(x, {}, *used_rows.const_data_ptr<int32_t>(), norm, activation, /*training=*/true);
   return activate(plain_padded_norm(x, used_rows, norm), activation);
 }
 

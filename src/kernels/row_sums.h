@@ -140,4 +140,14 @@ struct MessageGradients : EdgeStates<T> {
   }
 };
 
+/// For the CPU: all channels of a row, as many as possible at each of these widths in turn. The last width is 1.
+template <int... kWidths, class Operation>
+void sum_whole_row(const Operation& operation, int row) {
+  int channel = 0;
+  const auto take = [&]<int kLanes>() {
+    for (; channel + kLanes <= operation.channels; channel += kLanes) operation.template run<kLanes>(row, channel);
+  };
+  (take.template operator()<kWidths>(), ...);
+}
+
 }  // namespace lockstep::kernels

@@ -1,11 +1,10 @@
-// A step of column_pass.h on tensors, by the kernel or by the CPU loop.
+// A step of column_pass.h on tensors, by the CUDA kernel or the CPU's.
 #pragma once
 
 #include "kernels/backend.h"
 
 namespace lockstep {
 
-/// The kernel takes 16 and 32 bits, and the loop 32 and 64.
 Backend column_backend_for(const Tensor& x);
 
 struct ColumnInputs {
@@ -15,7 +14,7 @@ struct ColumnInputs {
 };
 
 struct ColumnResult {
-  Tensor out, first_sum, second_sum;  ///< The sums are [N, C], of at least 32 bits.
+  Tensor out, first_sum, second_sum;  ///< The sums are [N, C], of 32 bits.
 };
 
 /// Undefined inputs are zeros.

@@ -4,6 +4,7 @@
 #include <torch/csrc/autograd/custom_function.h>
 
 #include "device/cuda.h"
+#include "kernels/saved_value.h"
 
 namespace lockstep {
 namespace {
@@ -36,12 +37,7 @@ template <class Operation>
 void loop_over_rows(const Operation& operation) {
   constexpr int64_t kLeastElementsAThread = 1 << 14;
   at::parallel_for(0, operation.rows(), kLeastElementsAThread / operation.channels, [&](int64_t first, int64_t last) {
-    for (auto row = static_cast<int>(first); row < last; ++row) {
-      int channel = 0;
-      for (; channel + 16 <= operation.channels; channel += 16) operation.template run<16>(row, channel);
-      for (; channel + 4 <= operation.channels; channel += 4) operation.template run<4>(row, channel);
-      for (; channel < operation.channels; ++channel) operation.template run<1>(row, channel);
-    }
+    for (auto row = static_cast<int>(first); row < last; ++row) kernels::sum_whole_row<16, 4, 1>(operation, row);
   });
 }
 
@@ -50,6 +46,8 @@ template <class Make>
 void run_rows(const Tensor& like, Backend backend, const Make& make) {
   if (backend == Backend::kKernel) {
     kernels::sum_rows(make(0.0F), cuda::current_stream(like.device()));
+  } else if (has_cpu_kernel(like)) {
+    cpu::table().sum_rows(make(0.0F));
   } else if (like.scalar_type() == at::kFloat) {
     loop_over_rows(make(0.0F));
   } else {
@@ -57,16 +55,7 @@ void run_rows(const Tensor& like, Backend backend, const Make& make) {
   }
 }
 
-struct SavedMap : torch::CustomClassHolder {
-  SavedMap(SparseMap map, Backend backend) : map(std::move(map)), backend(backend) {}
-
-  static void store(AutogradContext* context, const SparseMap& map, Backend backend) {
-    context->saved_data["map"] = c10::IValue::make_capsule(c10::make_intrusive<SavedMap>(map, backend));
-  }
-  static const SavedMap& of(AutogradContext* context) {
-    return dynamic_cast<const SavedMap&>(*context->saved_data["map"].toCapsule());
-  }
-
+struct SavedMap {
   SparseMap map;
   Backend backend;
 };
@@ -84,12 +73,12 @@ Tensor sparse_product(const SparseMap& map, const Tensor& input, Backend backend
 
 struct SparseProduct : torch::autograd::Function<SparseProduct> {
   static Tensor forward(AutogradContext* context, const Tensor& x, const SparseMap& map, Backend backend) {
-    SavedMap::store(context, map.transposed(), backend);
+    save_value(context, SavedMap{map.transposed(), backend});
     return sparse_product(map, x, backend);
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& gradients) {
-    const SavedMap& saved = SavedMap::of(context);
+    const SavedMap& saved = saved_value<SavedMap>(context);
     return {sparse_product(saved.map, gradients[0], saved.backend), {}, {}};
   }
 };
@@ -97,7 +86,7 @@ struct SparseProduct : torch::autograd::Function<SparseProduct> {
 struct EdgeMessages : torch::autograd::Function<EdgeMessages> {
   static Tensor forward(AutogradContext* context, const Tensor& nodes, const Tensor& edges, const SparseMap& incidence,
                         Backend backend) {
-    SavedMap::store(context, incidence, backend);
+    save_value(context, SavedMap{incidence, backend});
     context->save_for_backward({nodes, edges});
     Tensor y = at::empty_like(nodes);
     run_rows(y, backend, [&]<class T>(T) {
@@ -107,7 +96,7 @@ struct EdgeMessages : torch::autograd::Function<EdgeMessages> {
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& gradients) {
-    const SavedMap& saved = SavedMap::of(context);
+    const SavedMap& saved = saved_value<SavedMap>(context);
     const variable_list states = context->get_saved_variables();
     const Tensor dy = gradients[0].contiguous(), dnodes = at::empty_like(states[0]), dedges = at::empty_like(states[1]);
     run_rows(dy, saved.backend, [&]<class T>(T) {

@@ -16,6 +16,12 @@ struct SetLinks {
   Tensor start, column, weight;
 };
 
+/// The twins read values back, so the CPU always takes a loop: a plain one where its kernels do not apply.
+inline Backend sparse_backend_for(const Tensor& x) {
+  if (x.is_cpu()) return Backend::kLoop;
+  return kernels::built() && x.scalar_type() == at::kFloat ? Backend::kKernel : Backend::kTwin;
+}
+
 /// A linear map between two kinds of rows of a batch.
 struct SparseMap {
   BatchRows target, source;
@@ -24,7 +30,7 @@ struct SparseMap {
   [[nodiscard]] SparseMap transposed() const { return {source, target, by_source, by_target}; }
 
   /// [source rows, C] to [target rows, C]. Padding is not read, and comes out as zeros.
-  Tensor operator()(const Tensor& x) const { return apply(x, backend_for(x)); }
+  Tensor operator()(const Tensor& x) const { return apply(x, sparse_backend_for(x)); }
   [[nodiscard]] Tensor apply(const Tensor& x, Backend backend) const;
 };
 

@@ -26,31 +26,35 @@ void plain_adam(const UpdateRule& rule, const UpdateInputs& in) {
        /*maximize=*/false, /*grad_scale=*/{}, in.skip);
 }
 
-void fused_update(const UpdateRule& rule, const UpdateInputs& in) {
+void fused_update(const UpdateRule& rule, const UpdateInputs& in, Backend backend) {
   const auto state = [&](size_t i) { return i < in.state.size() ? in.state[i].data_ptr<float>() : nullptr; };
-  kernels::update(rule,
-                  {.count = in.parameters.numel(),
-                   .parameters = in.parameters.data_ptr<float>(),
-                   .velocity = state(0),
-                   .squares = state(1),
-                   .greatest_squares = state(2),
-                   .average = pointer_or_null<float>(in.average),
-                   .gradients = in.gradients.const_data_ptr<float>(),
-                   .divisor = pointer_or_null<float>(in.divisor),
-                   .rate = in.rate.const_data_ptr<float>(),
-                   .updates = in.updates.const_data_ptr<float>(),
-                   .skip = in.skip.const_data_ptr<float>(),
-                   .weight_decay = static_cast<float>(in.weight_decay),
-                   .average_share = static_cast<float>(in.average_share)},
-                  cuda::current_stream(in.parameters.device()));
+  const Tensor rate = in.rate.to(at::kFloat);
+  const kernels::FlatUpdate flat{.count = in.parameters.numel(),
+                                 .parameters = in.parameters.data_ptr<float>(),
+                                 .velocity = state(0),
+                                 .squares = state(1),
+                                 .greatest_squares = state(2),
+                                 .average = pointer_or_null<float>(in.average),
+                                 .gradients = in.gradients.const_data_ptr<float>(),
+                                 .divisor = pointer_or_null<float>(in.divisor),
+                                 .rate = rate.const_data_ptr<float>(),
+                                 .updates = in.updates.const_data_ptr<float>(),
+                                 .skip = in.skip.const_data_ptr<float>(),
+                                 .weight_decay = static_cast<float>(in.weight_decay),
+                                 .average_share = static_cast<float>(in.average_share)};
+  if (backend == Backend::kKernel) {
+    kernels::update(rule, flat, cuda::current_stream(in.parameters.device()));
+  } else {
+    cpu::table().update(rule, flat);
+  }
 }
 
 }  // namespace
 
 void update(const UpdateRule& rule, const UpdateInputs& in, Backend backend) {
   if (in.parameters.numel() == 0) return;
-  if (backend == Backend::kKernel) {
-    fused_update(rule, in);
+  if (backend != Backend::kTwin) {
+    fused_update(rule, in, backend);
     return;
   }
   if (in.divisor.defined()) in.gradients.div_(in.divisor);

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "kernels/convolution.h"
 #include "kernels/group_norm.h"
 
 namespace lockstep {
@@ -53,7 +54,7 @@ class BitNet : public Backbone {
     return [=, epsilon = epsilon_](const Tensor& x) {
       const Tensor filters = weight.permute({0, 2, 3, 1});  // As they lie in memory.
       const Tensor standard = at::layer_norm(filters, filters.sizes().slice(1), {}, {}, epsilon);
-      return at::conv2d(x, standard.permute({0, 3, 1, 2}), {}, shape.stride, shape.kernel / 2);
+      return convolve(x, standard.permute({0, 3, 1, 2}), {.stride = shape.stride, .padding = shape.kernel / 2});
     };
   }
 

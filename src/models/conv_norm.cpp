@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "kernels/columns.h"
+#include "kernels/convolution.h"
 #include "models/recompute.h"
 
 namespace lockstep {
@@ -38,31 +38,22 @@ ConvNorm& ConvNorm::uniform() {
   return *this;
 }
 
-Tensor ConvNorm::convolve(const Tensor& x, const Tensor& weight, const Tensor& bias) const {
-  // For a strided 1 x 1 convolution of fewer channels than a vector holds, oneDNN's weight gradient writes past its
-  // workspace (github.com/uxlfoundation/oneDNN/issues/6035). Taking the pixels first is the same sum.
-  constexpr int64_t kWidestVector = 16;
-  if (x.is_cpu() && shape_.kernel == 1 && shape_.stride > 1 && shape_.in < kWidestVector) {
-    return at::conv2d(x.slice(2, 0, {}, shape_.stride).slice(3, 0, {}, shape_.stride), weight, bias);
-  }
-  return at::conv2d(x, weight, bias, shape_.stride, shape_.kernel / 2 * shape_.dilation, shape_.dilation,
-                    shape_.groups);
-}
-
 Tensor ConvNorm::operator()(const Tensor& x, Activation activation, const Tensor& residual) const {
-  if (!frozen_) {
+  const ConvOptions options{shape_.stride, shape_.kernel / 2 * shape_.dilation, shape_.dilation, shape_.groups};
+  const bool training = norm_module_->is_training();
+  if (!frozen_ && (training || !has_cpu_kernel(x))) {
     BatchNormState norm = norm_;
     if (is_recomputing()) norm.momentum = 0;
-    return norm_act(convolve(x, for_autocast(weight_)), residual, norm, activation, norm_module_->is_training());
+    return norm_act(convolve(x, for_autocast(weight_), options), residual, norm, activation, training);
   }
+
   // A constant norm folds into the weights, which are far smaller than the activations.
   const Tensor scale = norm_.weight * (norm_.running_variance + norm_.epsilon).rsqrt();
-  const Tensor weight = weight_ * scale.view({-1, 1, 1, 1}),
-               bias = at::addcmul(norm_.bias, norm_.running_mean, scale, -1);
-  if (activation != Activation::kRelu)
-    return activate(residual.defined() ? convolve(x, weight, bias) + residual : convolve(x, weight, bias), activation);
-  const Tensor y = convolve(x, weight);
-  return bias_relu(y, residual, bias, column_backend_for(y));
+  const ConvFinish finish{.bias = at::addcmul(norm_.bias, norm_.running_mean, scale, -1),
+                          .added = residual,
+                          .relu = activation == Activation::kRelu};
+  const Tensor y = convolve(x, weight_ * scale.view({-1, 1, 1, 1}), options, finish);
+  return finish.relu ? y : activate(y, activation);
 }
 
 }  // namespace lockstep

@@ -28,8 +28,6 @@ class ConvNorm {
   Tensor operator()(const Tensor& x, Activation activation, const Tensor& residual = {}) const;
 
  private:
-  [[nodiscard]] Tensor convolve(const Tensor& x, const Tensor& weight, const Tensor& bias = {}) const;
-
   Shape shape_;
   bool frozen_;
   Tensor weight_;

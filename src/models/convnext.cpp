@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "kernels/columns.h"
+#include "kernels/convolution.h"
 
 namespace lockstep {
 namespace {
@@ -87,7 +88,9 @@ class ConvNeXt : public Backbone {
 
   void add_patches(const ConvNeXtName& name, int64_t in, int64_t out, int64_t side) {
     const Affine conv = affine(name, {out, in, side, side});
-    add([=](const Tensor& x) { return at::conv2d(x, for_autocast(conv.weight), for_autocast(conv.bias), side); });
+    add([=](const Tensor& x) {
+      return convolve(x, for_autocast(conv.weight), {.stride = side}, {for_autocast(conv.bias)});
+    });
   }
 
   /// The smallest networks store their linear layers as 1 x 1 convolutions.
@@ -107,7 +110,8 @@ class ConvNeXt : public Backbone {
     const auto grn = v2_ ? add_grn(name("", ".mlp.grn"), 4 * channels) : std::pair<Tensor, Tensor>();
     const Affine down = linear(name(".block.5", ".mlp.fc2"), 4 * channels, channels);
     add([=, this](const Tensor& x) {
-      const Tensor mixed = at::conv2d(x, for_autocast(conv.weight), for_autocast(conv.bias), 1, 3, 1, channels);
+      const Tensor mixed =
+          convolve(x, for_autocast(conv.weight), {.padding = 3, .groups = channels}, {for_autocast(conv.bias)});
       const Tensor wide = up(normalise(mixed).permute({0, 2, 3, 1}));
       const Tensor branch = down(v2_ ? gelu_grn(wide, grn.first, grn.second, column_backend_for(wide)) : at::gelu(wide))
                                 .permute({0, 3, 1, 2});

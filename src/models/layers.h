@@ -7,6 +7,7 @@
 #include <string>
 
 #include "kernels/layer_norm.h"
+#include "kernels/linear.h"
 #include "kernels/weight_copies.h"
 
 namespace lockstep {
@@ -25,8 +26,8 @@ struct Affine {
   Affine& normal(double deviation);
 
   /// As a linear layer, on the last axis.
-  Tensor operator()(const Tensor& x) const {
-    return at::linear(x, for_autocast(weight).flatten(1), for_autocast(bias));
+  Tensor operator()(const Tensor& x, const LinearOptions& options = {}) const {
+    return linear_layer(x, for_autocast(weight).flatten(1), for_autocast(bias), options);
   }
 
   Tensor weight, bias;

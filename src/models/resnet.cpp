@@ -2,6 +2,8 @@
 
 #include <optional>
 
+#include "kernels/max_pool.h"
+
 namespace lockstep {
 namespace {
 
@@ -21,7 +23,7 @@ class ResNet : public Backbone {
     add([stem](const Tensor& x) { return stem(x, Activation::kRelu); });
     if (!small) {
       end_stem({layout.width, 2});
-      add([](const Tensor& x) { return at::max_pool2d(x, 3, 2, 1); });
+      add(halving_max_pool);
     }
     FeatureInfo info{layout.width, small ? 1 : 4};
     for (int64_t stage = 0, width = layout.width, dilation = 1; stage < 4; ++stage, width *= 2) {

@@ -17,7 +17,7 @@ namespace {
 Value config_for_inference(const WeightsFile& file, const fs::path& path, const Device& device,
                            const InferenceRequest& request) {
   Json stored = with_kept_modules(file.run.config, path);
-  for (const char* key : {"threads", "micro_batch_size", "compression"}) stored["train"].erase(key);
+  for (const char* key : {"threads", "cpu_kernels", "micro_batch_size", "compression"}) stored["train"].erase(key);
   stored["data"].erase("workers");
   if (file.run.device != device.kind()) stored["train"].erase("precision");
   if (!request.inputs.empty()) {

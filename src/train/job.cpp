@@ -6,6 +6,8 @@
 #include "core/random.h"
 #include "core/text.h"
 #include "core/threads.h"
+#include "kernels/cpu/choice.h"
+#include "kernels/cpu/workers.h"
 #include "kernels/kernels.h"
 #include "optim/plateau.h"
 
@@ -33,7 +35,18 @@ int64_t settle_machine(RunConfig& config, const Device& device, const Placement&
   const int64_t threads =
       cores_each(deterministic && !train.sync_norm ? (train.batch_size + micro - 1) / micro : placement.core_sharers);
   device.configure(train.threads.settle(device.is_cuda() ? 1 : threads), deterministic);
+  // The bits of our own kernels do not, so they take all of this rank's cores unless the user has set a number.
+  const bool own_kernels = train.cpu_kernels && !device.is_cuda();
+  cpu::use_instruction_set(own_kernels ? cpu::instruction_sets().data() : nullptr);
+  const Value asked = train.scope()["threads"].given();
+  const bool limited = !own_kernels || (asked.kind != Value::Kind::kNull && asked.text != "auto");
+  cpu::use_workers(limited ? *train.threads : cores_each(placement.core_sharers));
   return config.data.workers.value_or(std::min(kMostDefaultWorkers, cores_each(placement.core_sharers)));
+}
+
+std::string describe_kernels(const Device& device) {
+  if (device.is_cuda()) return kernels::built() ? "" : ", built without fused kernels";
+  return cpu::enabled() ? fmt::format(", {} kernels", cpu::instruction_set()->name) : ", LibTorch's kernels";
 }
 
 BatchPlan plan_batches(const RunConfig& config, const Placement& placement, const Dataset& dataset) {
@@ -158,8 +171,8 @@ void Job::introduce() const {
       counted(parameter_count(), "parameter"));
   if (loaded) loaded->say();
   say("device  {}: {}, {} each, {}, {}{}", device.name(), counted(placement.ranks, "rank"),
-      counted(*train.threads, "thread"), *train.precision, *train.deterministic ? "deterministic" : "fast sum",
-      device.is_cuda() && !kernels::built() ? ", built without fused kernels" : "");
+      counted(cpu::worker_count(), "thread"), *train.precision, *train.deterministic ? "deterministic" : "fast sum",
+      describe_kernels(device));
   const Clock end = clock().at(clock().steps_until(train.duration));
   say("steps   {} ({:.1f} epochs), each of {} in {} of {}{}", fmt::group_digits(end.step), end.epoch(),
       counted(train.batch_size, "sample"), counted(plan.micro_batches(), "micro-batch", "micro-batches"),
@@ -167,7 +180,7 @@ void Job::introduce() const {
       plan.variants() > 1 ? fmt::format(", scaled to {} image sizes in turn", plan.variants()) : "");
   if (plan.micro_batches() < placement.ranks) {
     say("note    {} will have no micro-batch to train on", counted(placement.ranks - plan.micro_batches(), "rank"));
-  } else if (const int64_t busy = *train.threads * placement.core_sharers;
+  } else if (const int64_t busy = cpu::worker_count() * placement.core_sharers;
              !device.is_cuda() && 2 * busy <= usable_cores()) {
     say("note    this uses {} of {} cores; more --ranks or train.threads would use the rest", busy, usable_cores());
   }

@@ -49,6 +49,12 @@ void require_same_config(const RunConfig& config, const RunIdentity& stored, con
   for (const std::string& change : noticed) warn("{}, so the bits will differ from those of an unbroken run", change);
 }
 
+void notice_other_kernels(const RunRecord& before, const RunRecord& now) {
+  if (before.run.device != now.run.device || before.cpu_kernels == now.cpu_kernels) return;
+  warn("the CPU kernels were {} and are now {}, so the last bits will differ from those of an unbroken run",
+       before.cpu_kernels.empty() ? "those of an earlier lockstep" : before.cpu_kernels, now.cpu_kernels);
+}
+
 std::string describe_data_change(const Json& before, const Json& now) {
   std::string text;
   for (const auto& [split, was] : before.items()) {

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "train/job.h"
-#include "train/storage/weights_file.h"
+#include "train/storage/run_folder.h"
 
 namespace lockstep {
 
@@ -15,6 +15,9 @@ void require_same_config(const RunConfig& config, const RunIdentity& stored, con
 
 /// Refuses changed data, and a shorter duration.
 void require_same_data_and_length(const Job& job, const RunIdentity& stored, const fs::path& folder);
+
+/// Warns if the run was trained with other CPU kernels: those of another release, or for another processor.
+void notice_other_kernels(const RunRecord& before, const RunRecord& now);
 
 /// The splits whose fingerprints differ, in words; empty if none does.
 std::string describe_data_change(const Json& before, const Json& now);

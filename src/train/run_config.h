@@ -34,8 +34,13 @@ struct TrainConfig : Section {
       OnResume::kNotice);
   Auto<int64_t> threads = automatic<int64_t>(
       "threads", within(1, 1024),
-      "Compute threads a rank: on CPU the cores over the ranks or, if deterministic, over the micro-batches.",
+      "Compute threads a rank. By default lockstep's CPU kernels use the cores over the ranks, and this is LibTorch's "
+      "share: the same or, if deterministic, the cores over the micro-batches.",
       OnResume::kNotice);
+  bool cpu_kernels =
+      option("cpu_kernels", true, {},
+             "On CPU, use lockstep's own kernels. With false, LibTorch's slower operators do all the work.",
+             OnResume::kNotice);
   std::string compression =
       option<std::string>("compression", "none", one_of({"none", "fp16", "bf16"}),
                           "The type that gradients travel in between ranks, if not deterministic.", OnResume::kNotice);

@@ -5,6 +5,7 @@
 #include "core/signals.h"
 #include "core/text.h"
 #include "distributed/slurm.h"
+#include "kernels/cpu/choice.h"
 #include "train/agreement.h"
 #include "train/commands.h"
 #include "train/memory_fit.h"
@@ -236,9 +237,11 @@ Json train_run(const Context& context, TrainRequest request) {
 
   const RunRecord now{{config.resolved(), job.catalog.fingerprint(), device.kind()},
                       record ? record->from : from,
-                      marks_of_all(group, marks.to_leave)};
+                      marks_of_all(group, marks.to_leave),
+                      device.is_cuda() ? "" : cpu::identity()};
   Trainer trainer(job, group, folder, now.run);
   if (resumed) {
+    notice_other_kernels(*record, now);
     say("run     {}, resumed at step {}", out.string(), resumed->progress.step);
     trainer.resume(*resumed);
   } else if (origin) {

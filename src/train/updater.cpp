@@ -74,7 +74,7 @@ Tensor Updater::apply(const Tensor& changes, const Tensor& losses, int64_t micro
     update(config_.optimizer->rule(),
            {part(model_.flat()), part(gradients), state, divisor, rates_[i], group.weight_decay, updates_[i], skip,
             part(average_), average_share},
-           kernel_or_twin(gradients));
+           backend_for(gradients));
   }
   model_.buffers().add_(at::where(finite, buffer_changes, 0), 1.0 / static_cast<double>(micro_batches));
   model_.counters().add_(finite);

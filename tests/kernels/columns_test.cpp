@@ -11,7 +11,7 @@ void expect_columns_match_their_twins(Backend backend, at::Device device, at::Sc
   const std::vector<std::vector<int64_t>> shapes{{3, 17, 23, 16}, {2, 5, 7, 35}, {1, 1, 1, 264}, {5, 9, 4, 3}};
   for (const auto& shape : shapes) {
     const auto map = [&] { return at::randn(shape).to(device, type); };
-    const auto column = [&] { return at::randn(shape[3]).to(device, type == at::kDouble ? type : at::kFloat); };
+    const auto column = [&] { return at::randn(shape[3]).to(device, at::kFloat); };
     const auto grn = [](Backend form) {
       return [form](const std::vector<Tensor>& in) { return gelu_grn(in[0], in[1], in[2], form); };
     };
@@ -29,9 +29,7 @@ void expect_columns_match_their_twins(Backend backend, at::Device device, at::Sc
   }
   for (const auto& [shape, groups] :
        std::map<std::vector<int64_t>, int64_t>{{{3, 64, 17, 23}, 32}, {{2, 35, 5, 7}, 1}, {{4, 24, 1, 1}, 2}}) {
-    const auto column = [&, channels = shape[1]] {
-      return at::randn(channels).to(device, type == at::kDouble ? type : at::kFloat);
-    };
+    const auto column = [&, channels = shape[1]] { return at::randn(channels).to(device, at::kFloat); };
     for (const bool relu : {false, true}) {
       const auto norm = [relu, groups = groups](Backend form) {
         return [=](const std::vector<Tensor>& in) {
@@ -44,7 +42,7 @@ void expect_columns_match_their_twins(Backend backend, at::Device device, at::Sc
   }
   const Tensor nan = at::full({1, 8, 1, 1}, NAN).to(device, type);
   EXPECT_TRUE(bias_relu(nan, {}, at::zeros(8, device), backend).isnan().all().item<bool>());
-  const Tensor ones = at::ones(8).to(device, type == at::kDouble ? type : at::kFloat);
+  const Tensor ones = at::ones(8).to(device, at::kFloat);
   EXPECT_TRUE(group_norm_act(nan, {2, ones, ones, 1e-5, true}, backend).isnan().all().item<bool>());
 }
 
@@ -61,7 +59,7 @@ TEST_F(KernelTest, GroupNormKeepsTheVarianceUnderALargeMean) {
 
 TEST(Columns, LoopsMatchTheirTwins) {
   at::manual_seed(0);
-  for (const auto type : {at::kFloat, at::kDouble}) expect_columns_match_their_twins(Backend::kLoop, at::kCPU, type);
+  for (const auto type : {at::kFloat, at::kBFloat16}) expect_columns_match_their_twins(Backend::kLoop, at::kCPU, type);
 }
 
 TEST(UpsampledConv, MatchesUpsamplingAndThenConvolving) {

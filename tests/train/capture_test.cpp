@@ -1,5 +1,8 @@
 // Whether a step can be captured, shown without a GPU: two steps make the same calls and read nothing back.
+#include <c10/util/ScopeExit.h>
+
 #include "core/console.h"
+#include "kernels/cpu/choice.h"
 #include "support/stepper.h"
 #include "support/toy_task.h"
 #include "tasks/registry.h"
@@ -12,6 +15,10 @@ using ::testing::Contains;
 using ::testing::HasSubstr;
 
 void expect_capturable(Stepper& stepper, const std::function<std::vector<TensorMap>()>& load) {
+  // The calls that matter are those that a GPU would get, which the CPU's own kernels would hide.
+  const auto restore = c10::make_scope_exit([before = cpu::instruction_set()] { cpu::use_instruction_set(before); });
+  cpu::use_instruction_set(nullptr);
+
   std::vector<std::vector<std::string>> calls;
   std::set<double> rates;
   for (int i = 0; i < 2; ++i) {

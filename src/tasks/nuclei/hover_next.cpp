@@ -2,8 +2,7 @@
 
 #include <cmath>
 
-#include "kernels/columns.h"
-#include "kernels/upsampled_conv.h"
+#include "kernels/convolution.h"
 
 namespace lockstep::nuclei {
 namespace {
@@ -23,11 +22,10 @@ Affine add_conv(torch::nn::Module& owner, const std::string& path, at::IntArrayR
 Tensor decode(const std::array<Affine, 2>& block, const Tensor& x, const Tensor& skip) {
   const auto& [first, second] = block;
   const auto weights = first.weight.split_with_sizes({x.size(1), first.weight.size(1) - x.size(1)}, 1);
-  const Tensor from_x = upsampled_conv(x, weights[0]),
-               from_skip = skip.defined() ? at::conv2d(skip, weights[1], {}, 1, 1) : skip;
-  const Backend backend = column_backend_for(from_x);
-  const Tensor joined = bias_relu(from_x, from_skip, first.bias, backend);
-  return bias_relu(at::conv2d(joined, for_autocast(second.weight), {}, 1, 1), {}, second.bias, backend);
+  const Tensor from_skip = skip.defined() ? convolve(skip, weights[1], {.padding = 1}) : skip;
+  const Tensor joined = convolve(x, weights[0], {.padding = 1, .upsampled = true},
+                                 {.bias = first.bias, .added = from_skip, .relu = true});
+  return convolve(joined, for_autocast(second.weight), {.padding = 1}, {.bias = second.bias, .relu = true});
 }
 
 }  // namespace

@@ -51,7 +51,8 @@ std::optional<RunRecord> RunRecord::read(const fs::path& folder) try {
   require_known_format(json.at("format"), folder.string());
   return RunRecord{{json.at("config"), json.at("data"), json.at("device")},
                    json.at("from"),
-                   json.value("launch", std::vector<std::string>{})};
+                   json.value("launch", std::vector<std::string>{}),
+                   json.value("cpu_kernels", "")};
 } catch (const Json::exception&) {
   throw InputError("{} is damaged or not lockstep's; choose another --out, with --from to go on from a checkpoint",
                    (folder / kRecordName).string());
@@ -105,8 +106,13 @@ void RunFolder::begin(const RunRecord& record, const std::string& splits_table, 
     fs::create_directories(path_ / kModulesFolder);
     publish_file(path_ / kModulesFolder / name, bytes);
   }
-  const Json json = {{"format", kStorageFormat}, {"lockstep", version()}, {"device", device},
-                     {"from", record.from},      {"data", data},          {"launch", record.launch},
+  const Json json = {{"format", kStorageFormat},
+                     {"lockstep", version()},
+                     {"device", device},
+                     {"from", record.from},
+                     {"data", data},
+                     {"launch", record.launch},
+                     {"cpu_kernels", record.cpu_kernels},
                      {"config", config}};
   write(kRecordName, to_text(json, 2) + "\n");
   write_summary({{"status", "running"}});

@@ -18,6 +18,7 @@ struct RunRecord {
   RunIdentity run;
   std::string from;                 ///< The checkpoint that it started from, if any.
   std::vector<std::string> launch;  ///< The `LaunchMarks` of its last launch.
+  std::string cpu_kernels;          ///< What `cpu::identity` gave at that launch. Empty on a GPU, and in older runs.
 
   /// Empty if `folder` holds no run.
   static std::optional<RunRecord> read(const fs::path& folder);

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "kernels/attention.h"
 #include "kernels/dropout.h"
 
 namespace lockstep::detection {
@@ -49,7 +50,8 @@ Tensor Transformer::residual(const LayerNorm& norm, const Tensor& x, const Layer
 }
 
 Tensor Transformer::feed_forward(const Block& block, const Tensor& x) const {
-  return residual(block.norms.back(), x, [&](const Tensor& y) { return block.down(drop(block.up(y).relu())); });
+  return residual(block.norms.back(), x,
+                  [&](const Tensor& y) { return block.down(drop(block.up(y, {.relu = true}))); });
 }
 
 Tensor Transformer::attend(const Attention& layer, const Tensor& query, const Tensor& key, const Tensor& value,
@@ -59,18 +61,14 @@ Tensor Transformer::attend(const Attention& layer, const Tensor& query, const Te
   const auto rows = query.is_same(key) ? std::vector{2 * width, width} : std::vector{width, width, width};
   const std::vector<Tensor> weights = for_autocast(layer.weight).split_with_sizes(rows),
                             biases = for_autocast(layer.bias).split_with_sizes(rows);
-  std::vector<Tensor> parts{at::linear(query, weights[0], biases[0])};
+  std::vector<Tensor> parts{linear_layer(query, weights[0], biases[0])};
   if (query.is_same(key)) {
     parts = parts[0].chunk(2, 2);
   } else {
-    parts.push_back(at::linear(key, weights[1], biases[1]));
+    parts.push_back(linear_layer(key, weights[1], biases[1]));
   }
-  parts.push_back(at::linear(value, weights.back(), biases.back()));
-  for (Tensor& part : parts) part = part.unflatten(2, {config_.heads, width / config_.heads}).transpose(1, 2);
-  const Tensor mixed = at::scaled_dot_product_attention(parts[0], parts[1], parts[2],
-                                                        seen.defined() ? std::optional(seen) : std::nullopt,
-                                                        is_training() ? config_.dropout : 0);
-  return layer.out(mixed.transpose(1, 2).flatten(2));
+  parts.push_back(linear_layer(value, weights.back(), biases.back()));
+  return layer.out(attention(parts[0], parts[1], parts[2], {config_.heads, seen, is_training() ? config_.dropout : 0}));
 }
 
 Tensor Transformer::encode(const Image& image) const {

@@ -37,8 +37,8 @@ class GineConv {
 
   Tensor operator()(const Batch& batch, const Tensor& x) const {
     const Tensor messages =
-        edge_messages(batch["ends"].transposed(), x, bonds_(batch.tensors.at("edges")), backend_for(x));
-    return down_(up_(batch, blend(x, epsilon_, messages)));
+        edge_messages(batch["ends"].transposed(), x, bonds_(batch.tensors.at("edges")), sparse_backend_for(x));
+    return down_(up_(batch, blend(x, epsilon_, messages)), batch.used_rows(kNode));
   }
 
  private:

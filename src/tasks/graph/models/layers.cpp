@@ -6,18 +6,20 @@
 
 namespace lockstep::graph {
 
-Tensor Linear::operator()(const Tensor& x, const Tensor& shared, const SparseMap& spread) const {
+Tensor Linear::operator()(const Tensor& x, const Tensor& used_rows, const Tensor& shared,
+                          const SparseMap& spread) const {
   const auto parts = layer_->weight.split_with_sizes({shared.size(1), shared.size(1), x.size(1) - shared.size(1)}, 1);
-  return spread(at::linear(shared, parts[1], layer_->bias).type_as(x)) +
-         at::linear(x, at::cat({parts[0], parts[2]}, 1));
+  return spread(linear_layer(shared, parts[1], layer_->bias).type_as(x)) +
+         linear_layer(x, at::cat({parts[0], parts[2]}, 1), {}, {.used_rows = used_rows});
 }
 
 Tensor RowNorm::operator()(const Batch& batch, const Tensor& x, Activation activation) const {
-  if (!module_->is_training()) return plain_norm_act(x, {}, state_, activation, /*training=*/false);
+  if (!module_->is_training()) return norm_act(x, {}, state_, activation, /*training=*/false);
   return padded_norm_act(x, batch.used_rows(kind_), state_, activation, backend_for(x));
 }
 
-Mlp::Mlp(Module& sequential, const std::string& kind, const std::vector<int64_t>& widths, Options options) {
+Mlp::Mlp(Module& sequential, const std::string& kind, const std::vector<int64_t>& widths, Options options)
+    : kind_(kind) {
   for (int64_t i = 0; i + 1 < std::ssize(widths); ++i) {
     const int64_t number = options.first_number + 3 * i;
     Linear linear(sequential, std::to_string(number), widths[i], widths[i + 1], options.bias);
@@ -27,7 +29,7 @@ Mlp::Mlp(Module& sequential, const std::string& kind, const std::vector<int64_t>
 
 Tensor Mlp::finish(const Batch& batch, const Tensor& first_product) const {
   Tensor x = stages_[0].second(batch, first_product);
-  for (const auto& [linear, norm] : std::span(stages_).subspan(1)) x = norm(batch, linear(x));
+  for (const auto& [linear, norm] : std::span(stages_).subspan(1)) x = norm(batch, linear(x, batch.used_rows(kind_)));
   return x;
 }
 

@@ -18,11 +18,14 @@ class Linear {
   Linear(Module& owner, const std::string& name, int64_t in, int64_t out, bool bias = false)
       : layer_(owner.register_module(name, torch::nn::Linear(torch::nn::LinearOptions(in, out).bias(bias)))) {}
 
-  Tensor operator()(const Tensor& x) const { return at::linear(x, layer_->weight, layer_->bias).to(x.scalar_type()); }
+  /// With `used_rows`, the CPU leaves the padding out.
+  Tensor operator()(const Tensor& x, const Tensor& used_rows = {}) const {
+    return linear_layer(x, layer_->weight, layer_->bias, {.used_rows = used_rows}).to(x.scalar_type());
+  }
 
   /// On the channels of `x` with those of `spread(shared)` put in after as many as `shared` has. The product comes
   /// before the spreading, where there are fewer rows.
-  Tensor operator()(const Tensor& x, const Tensor& shared, const SparseMap& spread) const;
+  Tensor operator()(const Tensor& x, const Tensor& used_rows, const Tensor& shared, const SparseMap& spread) const;
 
  private:
   torch::nn::Linear layer_;
@@ -54,15 +57,19 @@ class Mlp {
   Mlp(Module& owner, const std::string& name, const std::string& kind, const std::vector<int64_t>& widths)
       : Mlp(*add_container(owner, name), kind, widths, Options{}) {}
 
-  Tensor operator()(const Batch& batch, const Tensor& x) const { return finish(batch, stages_[0].first(x)); }
+  Tensor operator()(const Batch& batch, const Tensor& x) const {
+    return finish(batch, stages_[0].first(x, batch.used_rows(kind_)));
+  }
 
   /// See `Linear`.
   Tensor operator()(const Batch& batch, const Tensor& x, const Tensor& shared, const SparseMap& spread) const {
-    return finish(batch, stages_[0].first(x, shared, spread));
+    return finish(batch, stages_[0].first(x, batch.used_rows(kind_), shared, spread));
   }
 
  private:
   [[nodiscard]] Tensor finish(const Batch& batch, const Tensor& first_product) const;
+
+  std::string kind_;
   std::vector<std::pair<Linear, RowNorm>> stages_;
 };
 
@@ -73,7 +80,9 @@ class Encoder {
   Encoder(Module& owner, const std::string& name, const std::string& noun, const FeatureOptions& features,
           int64_t width);
 
-  Tensor operator()(const Tensor& features) const { return features.mm(at::cat(tables_)).to(features.scalar_type()); }
+  Tensor operator()(const Tensor& features) const {
+    return linear_layer(features, at::cat(tables_).t(), {}).to(features.scalar_type());
+  }
 
  private:
   std::vector<Tensor> tables_;

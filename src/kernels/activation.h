@@ -1,0 +1,9 @@
+#pragma once
+
+#include <cstdint>
+
+namespace lockstep {
+
+enum class Activation : uint8_t { kNone, kRelu, kSilu };
+
+}  // namespace lockstep

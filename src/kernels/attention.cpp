@@ -1,0 +1,85 @@
+#include "kernels/attention.h"
+
+#include <torch/csrc/autograd/custom_function.h>
+
+#include "kernels/product_path.h"
+#include "kernels/saved_value.h"
+
+namespace lockstep {
+namespace {
+
+Tensor dense_tokens(const Tensor& tokens) { return tokens.stride(2) == 1 ? tokens : tokens.contiguous(); }
+
+cpu::Heads heads_of(const Tensor& tokens) { return {tokens.data_ptr<float>(), tokens.stride(0), tokens.stride(1)}; }
+
+struct AttentionTensors {
+  Tensor query, key, value, kept, weights;
+
+  [[nodiscard]] cpu::Attention describe(const AttentionOptions& options) const {
+    return {.samples = query.size(0),
+            .heads = options.heads,
+            .queries = query.size(1),
+            .keys = key.size(1),
+            .head_width = query.size(2) / options.heads,
+            .query = heads_of(query),
+            .key = heads_of(key),
+            .value = heads_of(value),
+            .kept = pointer_or_null<float>(kept),
+            .kept_scale = static_cast<float>(1 / (1 - options.dropout)),
+            .weights = pointer_or_null<float>(weights)};
+  }
+};
+
+struct CpuAttention : torch::autograd::Function<CpuAttention> {
+  static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& query, const Tensor& key,
+                        const Tensor& value, const AttentionOptions& options, bool wants_gradient) {
+    const auto for_each_pair = [&] {
+      return query.new_empty({query.size(0), options.heads, query.size(1), key.size(1)});
+    };
+    const AttentionTensors in{dense_tokens(query), dense_tokens(key), dense_tokens(value),
+                              options.dropout > 0 ? for_each_pair().bernoulli_(1 - options.dropout) : Tensor(),
+                              wants_gradient ? for_each_pair() : Tensor()};
+    const Tensor seen = packed(options.seen);
+    cpu::Attention described = in.describe(options);
+    described.seen = pointer_or_null<bool>(seen);
+    Tensor y = query.new_empty(query.sizes());
+    cpu::table().attention_forward(described, heads_of(y));
+
+    context->save_for_backward({in.query, in.key, in.value, in.kept, in.weights});
+    save_value(context, options);
+    return y;
+  }
+
+  static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
+                                                 const torch::autograd::variable_list& gradients) {
+    const auto saved = context->get_saved_variables();
+    const AttentionTensors in{saved[0], saved[1], saved[2], saved[3], saved[4]};
+    const Tensor dy = dense_tokens(gradients[0]), dquery = dy.new_empty(in.query.sizes()),
+                 dkey = dy.new_empty(in.key.sizes()), dvalue = dy.new_empty(in.value.sizes());
+    cpu::table().attention_backward(in.describe(saved_value<AttentionOptions>(context)),
+                                    {heads_of(dy), heads_of(dquery), heads_of(dkey), heads_of(dvalue)});
+    return {dquery, dkey, dvalue, {}, {}};
+  }
+};
+
+}  // namespace
+
+Tensor plain_attention(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionOptions& options) {
+  const auto by_head = [&](const Tensor& tokens) { return tokens.unflatten(2, {options.heads, -1}).transpose(1, 2); };
+  return at::scaled_dot_product_attention(by_head(query), by_head(key), by_head(value), if_defined(options.seen),
+                                          options.dropout)
+      .transpose(1, 2)
+      .flatten(2);
+}
+
+Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionOptions& options) {
+  const ProductPath path = product_path(query);
+  if (path == ProductPath::kLibTorch) return plain_attention(query, key, value, options);
+  const bool wants_gradient =
+      at::GradMode::is_enabled() && (query.requires_grad() || key.requires_grad() || value.requires_grad());
+  return product_result(
+      CpuAttention::apply(operand(query, path), operand(key, path), operand(value, path), options, wants_gradient),
+      path);
+}
+
+}  // namespace lockstep

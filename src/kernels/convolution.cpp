@@ -1,0 +1,171 @@
+#include "kernels/convolution.h"
+
+#include <torch/csrc/autograd/custom_function.h>
+
+#include "kernels/columns.h"
+#include "kernels/cpu/workers.h"
+#include "kernels/product_path.h"
+#include "kernels/saved_value.h"
+#include "kernels/upsampled_conv.h"
+
+namespace lockstep {
+namespace {
+
+int64_t output_side(int64_t side, int64_t kernel, const ConvOptions& options) {
+  const int64_t reach = (options.upsampled ? 2 * side : side) + 2 * options.padding - options.dilation * (kernel - 1);
+  return reach > 0 ? (reach - 1) / options.stride + 1 : 0;
+}
+
+/// Compares the work for one image, in multiplications. A transform costs about six for each point and channel.
+bool winograd_pays(int64_t height, int64_t width, int64_t ins, int64_t outs, const ConvOptions& options) {
+  constexpr int64_t kTransformCost = 6, kGatherCost = 2, kTile = 4, kLeastChannels = 8;
+  const int64_t side = options.dilation * kTile, points = options.stride == 2 ? 81 : 36;
+  const int64_t tiles =
+      cpu::divide_up(height, side) * cpu::divide_up(width, side) * options.dilation * options.dilation;
+  const int64_t padded_ins = std::max(ins, kLeastChannels), padded_outs = std::max(outs, kLeastChannels);
+  return tiles * points * (padded_ins * padded_outs + kTransformCost * (padded_ins + padded_outs)) <
+         height * width * 9 * ins * (padded_outs + kGatherCost);
+}
+
+/// Channels-last, but perhaps a slice of a larger weight's input channels if `sliced` allows it.
+Tensor weight_for_kernels(const Tensor& weight, bool sliced) {
+  const int64_t tap = weight.stride(3);
+  if (sliced && weight.strides() == at::IntArrayRef{9 * tap, 1, 3 * tap, tap}) return weight;
+  return weight.contiguous(at::MemoryFormat::ChannelsLast);
+}
+
+struct ConvPlan {
+  ConvMethod method;
+  ConvOptions options;
+  bool has_bias, has_added, relu;
+
+  [[nodiscard]] const cpu::ConvolutionMethod& kernels() const {
+    if (method == ConvMethod::kWinograd) return cpu::table().winograd;
+    return method == ConvMethod::kDepthwise ? cpu::table().depthwise : cpu::table().direct;
+  }
+
+  [[nodiscard]] cpu::Convolution describe(const Tensor& x, const Tensor& weight) const {
+    const int64_t kernel = weight.size(2);
+    return {.in = map_shape(x),
+            .out = {x.size(0), output_side(x.size(2), kernel, options), output_side(x.size(3), kernel, options),
+                    weight.size(0)},
+            .kernel = kernel,
+            .stride = options.stride,
+            .padding = options.padding,
+            .dilation = options.dilation,
+            .upsampled = options.upsampled,
+            .weights = weight.const_data_ptr<float>(),
+            .tap_stride = weight.is_contiguous(at::MemoryFormat::ChannelsLast) ? weight.size(1) : weight.stride(3)};
+  }
+};
+
+struct CpuConvolution : torch::autograd::Function<CpuConvolution> {
+  static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& input, const Tensor& given_weight,
+                        const std::optional<Tensor>& given_bias, const std::optional<Tensor>& given_added,
+                        const ConvPlan& plan) {
+    const Tensor x = packed(input, at::MemoryFormat::ChannelsLast), bias = packed(given_bias.value_or(Tensor())),
+                 added = packed(given_added.value_or(Tensor()), at::MemoryFormat::ChannelsLast),
+                 weight = weight_for_kernels(given_weight, /*sliced=*/plan.method == ConvMethod::kWinograd);
+    const cpu::Convolution conv = plan.describe(x, weight);
+    Tensor y = new_map(conv.out);
+    TORCH_CHECK(!added.defined() || added.sizes() == y.sizes(), "cannot add ", added.sizes(), " to ", y.sizes());
+    plan.kernels().forward(conv, x.const_data_ptr<float>(),
+                           {pointer_or_null<float>(bias), pointer_or_null<float>(added), plan.relu},
+                           y.data_ptr<float>());
+
+    context->save_for_backward({x, weight, plan.relu ? y : Tensor()});
+    save_value(context, plan);
+    return y;
+  }
+
+  static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
+                                                 const torch::autograd::variable_list& gradients) {
+    const auto saved = context->get_saved_variables();
+    const Tensor &x = saved[0], &weight = saved[1];
+    const auto& plan = saved_value<ConvPlan>(context);
+    const cpu::Convolution conv = plan.describe(x, weight);
+
+    Tensor dy = packed(gradients[0], at::MemoryFormat::ChannelsLast), dbias;
+    const auto as_rows = [&](const Tensor& map) { return map.permute({0, 2, 3, 1}).view({1, 1, -1, map.size(1)}); };
+    if (plan.relu) {
+      const ColumnResult passed =
+          run_columns(kernels::ColumnStep::kReluGradient, Backend::kLoop, {as_rows(saved[2]), as_rows(dy)});
+      dy = passed.out.as_strided(dy.sizes(), dy.strides());
+      dbias = passed.first_sum[0];
+    } else if (plan.has_bias && context->needs_input_grad(2)) {
+      dbias = run_columns(kernels::ColumnStep::kNormMoments, Backend::kLoop, {as_rows(dy)}).first_sum[0];
+    }
+
+    Tensor dx, dweight;
+    if (context->needs_input_grad(1)) {
+      dweight = at::empty(weight.sizes(), weight.options(), at::MemoryFormat::ChannelsLast);
+      plan.kernels().weight_gradient(conv, x.const_data_ptr<float>(), dy.const_data_ptr<float>(),
+                                     dweight.data_ptr<float>());
+    }
+    if (context->needs_input_grad(0)) {
+      dx = new_map(conv.in);
+      plan.kernels().input_gradient(conv, dy.const_data_ptr<float>(), nullptr, dx.data_ptr<float>());
+    }
+    return {dx, dweight, dbias, plan.has_added ? dy : Tensor(), {}};
+  }
+};
+
+Tensor aten_convolution(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
+  if (options.upsampled)
+    return bias.defined() ? upsampled_conv(x, weight) + bias.view({-1, 1, 1}) : upsampled_conv(x, weight);
+
+  // For a strided 1 x 1 convolution of fewer channels than a vector holds, oneDNN's weight gradient writes past its
+  // workspace (github.com/uxlfoundation/oneDNN/issues/6035). Taking the pixels first is the same sum.
+  constexpr int64_t kWidestVector = 16;
+  if (x.is_cpu() && weight.size(2) == 1 && options.stride > 1 && options.padding == 0 && x.size(1) < kWidestVector) {
+    const Tensor taken = x.slice(2, 0, {}, options.stride).slice(3, 0, {}, options.stride);
+    return at::conv2d(taken, weight, bias, 1, at::IntArrayRef{0}, 1, options.groups);
+  }
+  return at::conv2d(x, weight, bias, options.stride, options.padding, options.dilation, options.groups);
+}
+
+}  // namespace
+
+ConvMethod conv_method(at::IntArrayRef input, at::IntArrayRef weight, const ConvOptions& options) {
+  const int64_t ins = input[1], outs = weight[0], kernel = weight[2];
+  const int64_t height = output_side(input[2], kernel, options), width = output_side(input[3], kernel, options);
+  if (height == 0 || width == 0 || kernel != weight[3] || ins != weight[1] * options.groups)
+    return ConvMethod::kLibTorch;  // Which names what is wrong.
+  if (options.upsampled) return ConvMethod::kWinograd;
+
+  if (options.groups > 1) {
+    const bool depthwise = options.groups == ins && outs == ins && options.dilation == 1;
+    return depthwise && kernel <= cpu::kLargestDepthwiseKernel ? ConvMethod::kDepthwise : ConvMethod::kLibTorch;
+  }
+  const bool has_scheme = kernel == 3 && options.padding == options.dilation &&
+                          (options.stride == 1 || (options.stride == 2 && options.dilation == 1));
+  if (has_scheme && winograd_pays(height, width, ins, outs, options)) return ConvMethod::kWinograd;
+  return options.dilation == 1 || kernel == 1 ? ConvMethod::kDirect : ConvMethod::kLibTorch;
+}
+
+Tensor cpu_convolve(ConvMethod method, const Tensor& x, const Tensor& weight, const ConvOptions& options,
+                    const ConvFinish& finish) {
+  return CpuConvolution::apply(x, weight, if_defined(finish.bias), if_defined(finish.added),
+                               ConvPlan{method, options, finish.bias.defined(), finish.added.defined(), finish.relu});
+}
+
+Tensor plain_convolve(const Tensor& x, const Tensor& weight, const ConvOptions& options, const ConvFinish& finish) {
+  if (finish.relu) {
+    const Tensor y = aten_convolution(x, weight, {}, options);
+    return bias_relu(y, finish.added, finish.bias, column_backend_for(y));
+  }
+  const Tensor y = aten_convolution(x, weight, finish.bias, options);
+  return finish.added.defined() ? y + finish.added : y;
+}
+
+Tensor convolve(const Tensor& x, const Tensor& weight, const ConvOptions& options, const ConvFinish& finish) {
+  const ConvMethod method = x.is_cpu() ? conv_method(x.sizes(), weight.sizes(), options) : ConvMethod::kLibTorch;
+  const ProductPath path = product_path(x, /*by_winograd=*/method == ConvMethod::kWinograd);
+  if (method == ConvMethod::kLibTorch || path == ProductPath::kLibTorch)
+    return plain_convolve(x, weight, options, finish);
+
+  const ConvFinish wide{operand(finish.bias, path), operand(finish.added, path), finish.relu};
+  return product_result(cpu_convolve(method, operand(x, path), operand(weight, path), options, wide), path);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,60 @@
+// The CPU kernels of one instruction set. None of their bits depend on the number of threads.
+#pragma once
+
+#include "kernels/cpu/operations.h"
+
+namespace lockstep::cpu {
+
+struct RowSums {
+  void (*sparse)(const kernels::SparseSum<float>&);
+  void (*messages)(const kernels::MessageSum<float>&);
+  void (*message_gradients)(const kernels::MessageGradients<float>&);
+
+  void operator()(const kernels::SparseSum<float>& operation) const { sparse(operation); }
+  void operator()(const kernels::MessageSum<float>& operation) const { messages(operation); }
+  void operator()(const kernels::MessageGradients<float>& operation) const { message_gradients(operation); }
+};
+
+struct KernelTable {
+  ConvolutionMethod direct;     ///< No dilation, no groups, and dense weights.
+  ConvolutionMethod winograd;   ///< 3 x 3, padded by its dilation, and at most one of strided, dilated and upsampled.
+  ConvolutionMethod depthwise;  ///< No dilation, and a kernel of at most `kLargestDepthwiseKernel`.
+
+  /// The results are dense. `dbias` may be null.
+  void (*linear_forward)(const Linear&, const Finish&, float* y);
+  void (*linear_input_gradient)(const Linear&, const Matrix& dy, float* dx);
+  void (*linear_weight_gradient)(const Linear&, const Matrix& dy, float* dweight, float* dbias);
+
+  /// `residual` may be null, and must be so with SiLU.
+  void (*batch_norm_forward)(const NormRows&, const NormParameters&, const void* residual);
+  void (*batch_norm_backward)(const NormRows&, const NormGradients&);
+
+  /// `sums` is [2, channels]: the gradients of the weight and of the bias.
+  void (*layer_norm_forward)(const LayerNormRows&, const float* bias, float epsilon, float* y);
+  void (*layer_norm_backward)(const LayerNormRows&, const float* dy, float* dx, float* sums);
+
+  /// It also adds up the sums of each image's slots, in the first of them.
+  void (*pass_columns)(kernels::ColumnStep, kernels::Element, const kernels::ColumnPass<float>&);
+
+  void (*max_pool_forward)(const MaxPool&, const float* x, float* y);
+  void (*max_pool_backward)(const MaxPool&, const float* dy, float* dx);
+
+  void (*attention_forward)(const Attention&, const Heads& y);
+  void (*attention_backward)(const Attention&, const AttentionGradients&);
+
+  RowSums sum_rows;
+
+  void (*update)(const kernels::UpdateRule&, const kernels::FlatUpdate&);
+};
+
+namespace avx512 {
+const KernelTable& kernel_table();
+}
+namespace avx2 {
+const KernelTable& kernel_table();
+}
+namespace portable {
+const KernelTable& kernel_table();
+}
+
+}  // namespace lockstep::cpu

@@ -1,0 +1,160 @@
+#include "kernels/cpu/vector/block_product.h"
+
+#include <utility>
+
+HWY_BEFORE_NAMESPACE();
+namespace lockstep::cpu::LOCKSTEP_ISA {
+namespace {
+
+/// `panels` blocks of kRows x kVectors vectors, side by side. Each is summed in registers.
+template <int kRows, int kVectors>
+void multiply_in_registers(int64_t panels, int64_t depth, const Matrix& a, const Panels& b, const Destination& out,
+                           Lookahead* next) {
+  constexpr int kSums = kRows * kVectors;
+  const int64_t a_row = a.row_stride, a_depth = a.column_stride, b_depth = b.row_stride, out_row = out.row_stride;
+  for (int64_t panel = 0; panel < panels; ++panel) {
+    const auto offset_of = [=](int n) { return n / kVectors * out_row + panel * kPanelWidth + n % kVectors * kLanes; };
+    if (next != nullptr) next->fetch_some();
+    std::array<Vec, kSums> sums;
+#pragma GCC unroll 24
+    for (int n = 0; n < kSums; ++n) {
+      sums[n] = zeros();
+      if (n % kVectors * kLanes % kCacheLine == 0) __builtin_prefetch(out.data + offset_of(n));
+    }
+
+    const float *left = a.data, *right = b.data + panel * b.panel_stride;
+#pragma GCC unroll 2
+    for (int64_t k = 0; k < depth; ++k, left += a_depth, right += b_depth) {
+#pragma GCC unroll 24
+      for (int n = 0; n < kSums; ++n)
+        sums[n] = fma(all(left[n / kVectors * a_row]), load(right + n % kVectors * kLanes), sums[n]);
+    }
+
+    if (const float* bias = out.finish.bias; bias != nullptr) {
+#pragma GCC unroll 24
+      for (int n = 0; n < kSums; ++n) sums[n] += load(bias + offset_of(n % kVectors));
+    }
+    if (const float* added = out.finish.added; added != nullptr) {
+#pragma GCC unroll 24
+      for (int n = 0; n < kSums; ++n) sums[n] += load(added + offset_of(n));
+    }
+    if (out.finish.relu) {
+#pragma GCC unroll 24
+      for (int n = 0; n < kSums; ++n) sums[n] = relu(sums[n]);
+    }
+    float* const results = out.data;
+#pragma GCC unroll 24
+    for (int n = 0; n < kSums; ++n) store(sums[n], results + offset_of(n));
+  }
+}
+
+template <size_t... kIndex>
+constexpr auto register_products(std::index_sequence<kIndex...>) {
+  return std::array{&multiply_in_registers<1 + kIndex / kRegisterVectors, 1 + kIndex % kRegisterVectors>...};
+}
+
+auto register_product(int64_t rows, int64_t vectors) {
+  static constexpr auto kProducts = register_products(std::make_index_sequence<kRegisterRows * kRegisterVectors>());
+  return kProducts[(rows - 1) * kRegisterVectors + vectors - 1];
+}
+
+/// The columns after the last whole panel.
+void multiply_narrow_panel(ProductShape shape, const Matrix& a, const Panels& b, const Destination& out,
+                           Lookahead* next) {
+  const auto product = register_product(shape.rows, divide_up(shape.columns, kLanes));
+  if (shape.columns % kLanes == 0) {
+    product(1, shape.depth, a, b, out, next);
+    return;
+  }
+  std::array<float, kRegisterRows * kPanelWidth> sums;  // NOLINT(*-member-init)
+  product(1, shape.depth, a, b, {sums.data(), kPanelWidth}, next);
+  for (int64_t row = 0; row < shape.rows; ++row) {
+    const int64_t offset = row * out.row_stride;
+    for_each_vector(shape.columns, [&](auto part) {
+      part.store(finished(part.load(&sums[row * kPanelWidth]), out.finish, part, 0, offset), out.data + offset);
+    });
+  }
+}
+
+}  // namespace
+
+void multiply_block(ProductShape shape, const Matrix& a, const Panels& b, const Destination& out, Lookahead* next) {
+  const int64_t panels = shape.columns / kPanelWidth, rest = shape.columns % kPanelWidth;
+  for (int64_t row = 0, rows = 0; row < shape.rows; row += rows) {
+    // The last rows are shared evenly, since fewer than four cannot keep the multipliers busy.
+    const int64_t left = shape.rows - row;
+    rows = left > kRegisterRows && left < 2 * kRegisterRows ? (left + 1) / 2 : std::min(left, kRegisterRows);
+
+    if (panels > 0)
+      register_product(rows, kRegisterVectors)(panels, shape.depth, a.from(row, 0), b, out.from(row, 0), next);
+    if (rest > 0) {
+      multiply_narrow_panel({rows, rest, shape.depth}, a.from(row, 0),
+                            {b.data + panels * b.panel_stride, b.row_stride, 0}, out.from(row, panels * kPanelWidth),
+                            next);
+    }
+  }
+}
+
+Panels pack_panels(const Matrix& b, int64_t depth, int64_t columns, float* to) {
+  const int64_t stride = panel_size(depth), whole = columns / kPanelWidth, rest = columns % kPanelWidth;
+  if (rest > 0) std::fill_n(to + whole * stride, depth * kPanelWidth, 0.0F);
+
+  if (b.column_stride != 1) {
+    for (int64_t first = 0; first < columns; first += kPanelWidth) {
+      transpose(b.at(0, first), b.column_stride, std::min(kPanelWidth, columns - first), depth,
+                to + first / kPanelWidth * stride, kPanelWidth);
+    }
+    return packed_panels(to, depth);
+  }
+
+  for (int64_t k = 0; k < depth; ++k) {
+    const float* from = b.at(k, 0);
+    float* row = to + k * kPanelWidth;
+    for (int64_t panel = 0; panel < whole; ++panel, from += kPanelWidth, row += stride) {
+#pragma GCC unroll 4
+      for (int64_t lane = 0; lane < kPanelWidth; lane += kLanes) store(load(from + lane), row + lane);
+    }
+    for_each_vector(rest, [=](auto part) { store(part.load(from), row + part.at); });
+  }
+  return packed_panels(to, depth);
+}
+
+void transpose(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to, int64_t to_stride) {
+  const hn::FixedTag<float, 4> four;
+  const int64_t whole_rows = rows / 4 * 4, whole_columns = columns / 4 * 4;
+  for (int64_t column = 0; column < whole_columns; column += 4) {
+    for (int64_t row = 0; row < whole_rows; row += 4) {
+      const float* in = from + row * from_stride + column;
+      const auto r0 = hn::LoadU(four, in), r1 = hn::LoadU(four, in + from_stride),
+                 r2 = hn::LoadU(four, in + 2 * from_stride), r3 = hn::LoadU(four, in + 3 * from_stride);
+      const auto even_low = hn::InterleaveLower(four, r0, r2), odd_low = hn::InterleaveLower(four, r1, r3),
+                 even_high = hn::InterleaveUpper(four, r0, r2), odd_high = hn::InterleaveUpper(four, r1, r3);
+      float* out = to + column * to_stride + row;
+      hn::StoreU(hn::InterleaveLower(four, even_low, odd_low), four, out);
+      hn::StoreU(hn::InterleaveUpper(four, even_low, odd_low), four, out + to_stride);
+      hn::StoreU(hn::InterleaveLower(four, even_high, odd_high), four, out + 2 * to_stride);
+      hn::StoreU(hn::InterleaveUpper(four, even_high, odd_high), four, out + 3 * to_stride);
+    }
+  }
+
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = row < whole_rows ? whole_columns : 0; column < columns; ++column)
+      to[column * to_stride + row] = from[row * from_stride + column];
+  }
+}
+
+void add_parts(const Workspace& parts, int64_t count, int64_t floats, float* out) {
+  const Blocks blocks(floats, std::max<int64_t>(256, (1 << 15) / count), kCacheLine);
+  for_each_task(blocks.count(), [&](int64_t task, int64_t) {
+    const auto [first, length] = blocks[task];
+    copy_floats(parts[0] + first, length, out + first);
+    for (int64_t next = 1; next < count; ++next) {
+      for_each_vector(length, [sum = out + first, term = parts[next] + first](auto part) {
+        part.store(part.load(sum) + part.load(term), sum);
+      });
+    }
+  });
+}
+
+}  // namespace lockstep::cpu::LOCKSTEP_ISA
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,104 @@
+// The steps of kernels/column_pass.h.
+#include <vector>
+
+#include "kernels/cpu/vector/entry_points.h"
+#include "kernels/cpu/vector/functions.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lockstep::cpu::LOCKSTEP_ISA {
+namespace {
+
+using kernels::ColumnStep;
+
+struct VectorTerms {
+  Vec out, first_sum = zeros(), second_sum = zeros();
+};
+
+/// `column_terms` on vectors. The compiler drops the loads that a step does not use.
+template <ColumnStep kStep>
+HWY_INLINE VectorTerms vector_terms(Vec a, Vec b, const kernels::ColumnNumbers<Vec>& column, Vec floor) {
+  using enum ColumnStep;
+  if constexpr (kStep == kBiasRelu) return {relu(a + b + column.p)};
+  if constexpr (kStep == kReluGradient) return {where_positive(a, b), where_positive(a, b)};
+
+  const auto [g, slope] = gelu(a);
+  if constexpr (kStep == kGrnSquares) return {zeros(), g * g};
+  if constexpr (kStep == kGrnScale) return {fma(g, column.p, column.q)};
+  if constexpr (kStep == kGrnSums) return {zeros(), b * g, b};
+  if constexpr (kStep == kGrnGradient) return {fma(b, column.p, g * column.q) * slope};
+
+  const Vec centred = a - column.p, y = fma(centred, column.q, column.r), passed = hn::IfThenElseZero(y > floor, b);
+  if constexpr (kStep == kNormMoments) return {zeros(), centred, centred * centred};
+  if constexpr (kStep == kNormScale) return {hn::IfThenElse(y < floor, floor, y)};  // A NaN passes.
+  if constexpr (kStep == kNormSums) return {zeros(), passed, passed * centred};
+  return {fma(passed, column.q, fma(centred, column.s, column.t))};
+}
+
+/// A strip of the channels in one slot, which is a stretch of an image's rows. `nothing` is a row of zeros.
+template <ColumnStep kStep, class T>
+void pass_down_slot(const kernels::ColumnPass<float>& pass, int64_t slot, Range strip, const float* nothing) {
+  const int64_t channels = pass.channels;
+  const auto own = [&](const float* numbers) {
+    return numbers != nullptr ? numbers + slot / pass.slots * channels + strip.first : nothing;
+  };
+  const float *p = own(pass.numbers.p), *q = own(pass.numbers.q), *r = own(pass.numbers.r), *s = own(pass.numbers.s),
+              *t = own(pass.numbers.t);
+  const Vec floor = all(pass.floor);
+  float *first_sums = nullptr, *second_sums = nullptr;
+  if constexpr (writes_sums(kStep)) {
+    first_sums = pass.sums + slot * 2 * channels + strip.first;
+    second_sums = first_sums + channels;
+    for (float* sums : {first_sums, second_sums}) std::fill_n(sums, strip.count, 0.0F);
+  }
+
+  const T *all_a = static_cast<const T*>(pass.a), *all_b = static_cast<const T*>(pass.b);
+  T* const out = static_cast<T*>(pass.out);
+  for (int64_t row = slot * pass.rows / pass.slots, end = (slot + 1) * pass.rows / pass.slots; row < end; ++row) {
+    const int64_t offset = row * channels + strip.first;
+    for_each_vector(strip.count, [&](auto part) {
+      const VectorTerms terms =
+          vector_terms<kStep>(part.load(all_a + offset), all_b != nullptr ? part.load(all_b + offset) : zeros(),
+                              {part.load(p), part.load(q), part.load(r), part.load(s), part.load(t)}, floor);
+      if constexpr (writes_elements(kStep)) part.store(terms.out, out + offset);
+      if constexpr (writes_sums(kStep)) {
+        part.store(part.load(first_sums) + terms.first_sum, first_sums);
+        part.store(part.load(second_sums) + terms.second_sum, second_sums);
+      }
+    });
+  }
+}
+
+void add_up_slots(const kernels::ColumnPass<float>& pass) {
+  constexpr int64_t kWidestStrip = 256;
+  const int64_t width = 2 * int64_t{pass.channels};
+  const Blocks strips(width, kWidestStrip, kCacheLine);
+  for_each_task(pass.images * strips.count(), [&](int64_t task, int64_t) {
+    const int64_t count = strips[task % strips.count()].count;
+    float* const sums = pass.sums + task / strips.count() * pass.slots * width + strips[task % strips.count()].first;
+    std::array<double, kWidestStrip> totals{};
+    for (int64_t slot = 0; slot < pass.slots; ++slot) {
+#pragma omp simd
+      for (int64_t c = 0; c < count; ++c) totals[c] += sums[slot * width + c];
+    }
+    for (int64_t c = 0; c < count; ++c) sums[c] = static_cast<float>(totals[c]);
+  });
+}
+
+}  // namespace
+
+void pass_columns(ColumnStep step, kernels::Element element, const kernels::ColumnPass<float>& pass) {
+  const int64_t slots = pass.images * pass.slots;
+  const Blocks strips(pass.channels, balanced_block(pass.channels, 128, pass.channels, slots), kCacheLine);
+  const std::vector<float> nothing(pass.channels);
+  decltype(&pass_down_slot<ColumnStep::kBiasRelu, float>) pass_down = nullptr;
+  with_element(element, [&]<class T>() {
+    kernels::with_step(step, [&]<ColumnStep kStep>() { pass_down = pass_down_slot<kStep, T>; });
+  });
+  for_each_task(slots * strips.count(), [&](int64_t task, int64_t) {
+    pass_down(pass, task / strips.count(), strips[task % strips.count()], nothing.data());
+  });
+  if (writes_sums(step) && pass.slots > 1) add_up_slots(pass);
+}
+
+}  // namespace lockstep::cpu::LOCKSTEP_ISA
+HWY_AFTER_NAMESPACE();

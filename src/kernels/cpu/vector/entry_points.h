@@ -1,0 +1,31 @@
+// What each instruction set's copy of this folder puts into its `Kernels`, which describes them.
+#pragma once
+
+#include "kernels/cpu/operations.h"
+
+namespace lockstep::cpu::LOCKSTEP_ISA {
+
+extern const ConvolutionMethod kDirect, kWinograd, kDepthwise;
+
+void linear_forward(const Linear& layer, const Finish& finish, float* y);
+void linear_input_gradient(const Linear& layer, const Matrix& dy, float* dx);
+void linear_weight_gradient(const Linear& layer, const Matrix& dy, float* dweight, float* dbias);
+
+void batch_norm_forward(const NormRows& rows, const NormParameters& norm, const void* residual);
+void batch_norm_backward(const NormRows& rows, const NormGradients& gradients);
+void layer_norm_forward(const LayerNormRows& in, const float* bias, float epsilon, float* y);
+void layer_norm_backward(const LayerNormRows& in, const float* dy, float* dx, float* sums);
+void pass_columns(kernels::ColumnStep step, kernels::Element element, const kernels::ColumnPass<float>& pass);
+
+void max_pool_forward(const MaxPool& pool, const float* x, float* y);
+void max_pool_backward(const MaxPool& pool, const float* dy, float* dx);
+void attention_forward(const Attention& in, const Heads& y);
+void attention_backward(const Attention& in, const AttentionGradients& gradients);
+
+void sum_rows(const kernels::SparseSum<float>& operation);
+void sum_rows(const kernels::MessageSum<float>& operation);
+void sum_rows(const kernels::MessageGradients<float>& operation);
+
+void update(const kernels::UpdateRule& rule, const kernels::FlatUpdate& flat);
+
+}  // namespace lockstep::cpu::LOCKSTEP_ISA

@@ -1,0 +1,230 @@
+// 3 x 3 convolutions by Winograd's method: transform, multiply a matrix for each point, and transform back.
+//
+// The transformed filters are four times the weights, and the transformed tiles over twice the image, so whichever is
+// larger is made a block at a time and never leaves the cache. A task transforms its own tiles, even if another needs
+// the same: that is faster than fetching them from a core that may be on another chip.
+#include "kernels/cpu/vector/block_product.h"
+#include "kernels/cpu/vector/entry_points.h"
+#include "kernels/cpu/vector/winograd_transforms.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lockstep::cpu::LOCKSTEP_ISA {
+namespace {
+
+/// A transform costs about as much as multiplying with this many more channels or tiles.
+constexpr int64_t kTransformWork = 10;
+
+Range channel_block(int64_t block, int64_t channels) {
+  return {block * kChannelBlock, std::min(kChannelBlock, channels - block * kChannelBlock)};
+}
+
+/// A convolution, or the gradient of its input, which is a convolution too.
+class WinogradPass {
+ public:
+  /// `weights` is [in, out] for the first tap.
+  WinogradPass(const WinogradTransforms& transforms, const MapShape& in, const MapShape& out, int64_t dilation,
+               const Matrix& weights, int64_t tap_stride)
+      : transforms_(transforms),
+        in_(in),
+        out_(out),
+        tiling_(out, transforms.side, dilation),
+        weights_(weights),
+        tap_stride_(tap_stride),
+        in_blocks_(divide_up(in.channels, kChannelBlock)),
+        panels_(divide_up(out.channels, kPanelWidth)),
+        panel_size_(panel_size(std::min(in.channels, kChannelBlock))) {}
+
+  void run(const float* x, const Finish& finish, float* y) const {
+    const int64_t filter_floats = transforms_.points * in_.channels * out_.channels;
+    if (filter_floats <= kMostSharedFilters && tiling_.count() >= kTilesToShareFilters * worker_count()) {
+      run_by_tiles(x, finish, y);
+    } else {
+      run_by_filters(x, finish, y);
+    }
+  }
+
+ private:
+  // Both ways add in the same order, so the choice may follow the batch and the workers.
+  static constexpr int64_t kMostSharedFilters = 3 << 20, kTilesToShareFilters = 48;
+
+  static constexpr int64_t kMostInputFloats = 3 << 20;  ///< Of the transformed tiles of one task.
+
+  static int64_t transposed_size() { return 9 * kChannelBlock * kPanelWidth; }
+
+  /// The filters from one block of input channels to one panel of output channels.
+  void transform_filters(int64_t block, int64_t panel, float* buffer, float* to, int64_t point_stride) const {
+    const Range ins = channel_block(block, in_.channels);
+    const int64_t first = panel * kPanelWidth, outs = std::min(kPanelWidth, out_.channels - first);
+    Filters filters{const_cast<float*>(weights_.at(ins.first, first)), tap_stride_, weights_.row_stride};
+    if (weights_.column_stride != 1) {
+      for (int64_t tap = 0; tap < 9; ++tap) {
+        transpose(filters.data + tap * tap_stride_, weights_.column_stride, outs, ins.count, buffer + tap * kPanelWidth,
+                  9 * kPanelWidth);
+      }
+      filters = {buffer, kPanelWidth, 9 * kPanelWidth};
+    }
+    transforms_.filters(filters, ins.count, outs, to, kPanelWidth, point_stride);
+  }
+
+  /// All filters are transformed first. A task then takes a block of tiles from the input to the output.
+  void run_by_tiles(const float* x, const Finish& finish, float* y) const {
+    const int64_t points = transforms_.points, point_stride = (panels_ * in_blocks_ | 1) * panel_size_;
+    const Workspace filters(points * point_stride), buffers(transposed_size(), worker_count());
+    for_each_task(in_blocks_ * panels_, [&](int64_t task, int64_t worker) {
+      transform_filters(task / panels_, task % panels_, buffers[worker], filters[0] + task * panel_size_, point_stride);
+    });
+
+    const int64_t fitting = (64 << 10) / (points * (in_.channels + std::min(out_.channels, kChannelBlock)));
+    const Blocks blocks(tiling_.count(), balanced_block(tiling_.count(), 12, std::clamp<int64_t>(fitting, 24, 96)),
+                        kRegisterRows);
+    const Points input_layout(points, blocks.longest(), in_.channels),
+        product_layout(points, blocks.longest(), out_.channels);
+    const Workspace input_memory(input_layout.floats(in_.channels), worker_count()),
+        product_memory(product_layout.block_stride, worker_count());
+
+    for_each_task(blocks.count(), [&](int64_t task, int64_t worker) {
+      const Range tiles = blocks[task];
+      const Points inputs = input_layout.at(input_memory[worker]), products = product_layout.at(product_memory[worker]);
+      transforms_.inputs(x, in_, tiling_, tiles, {0, in_.channels}, inputs);
+      for (int64_t out_block = 0; out_block * kChannelBlock < out_.channels; ++out_block) {
+        const Range outs = channel_block(out_block, out_.channels);
+        for (int64_t point = 0; point < points; ++point) {
+          for (int64_t block = 0; block < in_blocks_; ++block) {
+            const int64_t panel = block * panels_ + outs.first / kPanelWidth;
+            multiply_point(point, block, tiles.count, outs.count, inputs,
+                           filters[0] + point * point_stride + panel * panel_size_, products);
+          }
+        }
+        transforms_.outputs(products, out_, tiling_, tiles, outs, finish, y);
+      }
+    });
+  }
+
+  /// A task transforms many tiles. It then makes one panel of output channels at a time, and its filters on the way.
+  void run_by_filters(const float* x, const Finish& finish, float* y) const {
+    const int64_t points = transforms_.points,
+                  most_tiles = std::clamp<int64_t>(kMostInputFloats / (points * in_.channels), 24, 144);
+    const TaskGrid grid = cut_into_tasks({tiling_.count(), most_tiles, 2, kTransformWork},
+                                         {out_.channels, out_.channels, kPanelWidth, kTransformWork});
+    const Points input_layout(points, grid.rows.longest(), in_.channels),
+        product_layout(points, grid.rows.longest(), kPanelWidth);
+    const int64_t workers = worker_count();
+    const Workspace input_memory(input_layout.floats(in_.channels), workers),
+        product_memory(product_layout.block_stride, workers), filters(points * panel_size_, workers),
+        buffers(transposed_size(), workers);
+
+    for_each_task(grid.count(), [&](int64_t task, int64_t worker) {
+      const Range tiles = grid.rows_of(task), channels = grid.columns_of(task);
+      const Points inputs = input_layout.at(input_memory[worker]), products = product_layout.at(product_memory[worker]);
+      transforms_.inputs(x, in_, tiling_, tiles, {0, in_.channels}, inputs);
+      for (int64_t first = channels.first; first < channels.end(); first += kPanelWidth) {
+        const Range outs{first, std::min(kPanelWidth, channels.end() - first)};
+        for (int64_t block = 0; block < in_blocks_; ++block) {
+          transform_filters(block, first / kPanelWidth, buffers[worker], filters[worker], panel_size_);
+          for (int64_t point = 0; point < points; ++point)
+            multiply_point(point, block, tiles.count, outs.count, inputs, filters[worker] + point * panel_size_,
+                           products);
+        }
+        transforms_.outputs(products, out_, tiling_, tiles, outs, finish, y);
+      }
+    });
+  }
+
+  /// Adds the share of one block of input channels to the products at one point.
+  void multiply_point(int64_t point, int64_t block, int64_t tiles, int64_t outs, const Points& inputs,
+                      const float* filters, const Points& products) const {
+    const Range ins = channel_block(block, in_.channels);
+    multiply_block({tiles, round_up(outs, kLanes), ins.count}, {inputs.row(point, 0, ins.first), inputs.row_stride},
+                   {filters, kPanelWidth, panel_size_},
+                   Destination{products.row(point, 0, 0), products.row_stride}.for_depth_block(block, in_blocks_));
+  }
+
+  const WinogradTransforms& transforms_;
+  MapShape in_, out_;
+  Tiling tiling_;
+  Matrix weights_;
+  int64_t tap_stride_, in_blocks_, panels_, panel_size_;
+};
+
+void winograd_forward(const Convolution& conv, const float* x, const Finish& finish, float* y) {
+  const Matrix weights = Matrix{conv.weights, 9 * conv.tap_stride}.transposed();
+  WinogradPass(winograd_kind_of(conv).forward, conv.in, conv.out, conv.dilation, weights, conv.tap_stride)
+      .run(x, finish, y);
+}
+
+void winograd_input_gradient(const Convolution& conv, const float* dy, const float* added, float* dx) {
+  const Matrix weights{conv.weights, 9 * conv.tap_stride};
+  WinogradPass(winograd_kind_of(conv).input_gradient, conv.out, conv.in, conv.dilation, weights, conv.tap_stride)
+      .run(dy, {.added = added}, dx);
+}
+
+/// sums = gradients^T inputs at each point, for one block of channels on either side.
+void multiply_over_tiles(int64_t points, ProductShape shape, const Points& gradients, const Points& inputs,
+                         const Points& sums) {
+  shape.columns = round_up(shape.columns, kLanes);
+  for (int64_t point = 0; point < points; ++point) {
+    Lookahead next(shape);
+    next.add({inputs.row(point + 1, 0, 0), inputs.row_stride}, shape.depth, shape.columns);
+    next.add({gradients.row(point + 1, 0, 0), gradients.row_stride}, shape.depth, shape.rows);
+    multiply_block(shape, {gradients.row(point, 0, 0), 1, gradients.row_stride},
+                   {inputs.row(point, 0, 0), inputs.row_stride, kPanelWidth}, {sums.row(point, 0, 0), sums.row_stride},
+                   &next);
+  }
+}
+
+/// At each point, the filters' gradient is (output gradients)^T inputs: a sum over all tiles. A task sums a stretch of
+/// the tiles for some of the filters, and the stretches are then added in their order.
+void winograd_weight_gradient(const Convolution& conv, const float* x, const float* dy, float* dweights) {
+  const WinogradKind& kind = winograd_kind_of(conv);
+  const Tiling tiling(conv.out, kind.forward.side, conv.dilation);
+  const int64_t points = kind.forward.points, ins = conv.in.channels, outs = conv.out.channels, floats = outs * 9 * ins;
+
+  constexpr int64_t kMostStretches = 64, kMostPartialFloats = 1 << 21, kLeastStretch = 128, kMostChannels = 512;
+  const int64_t wanted = std::clamp<int64_t>(kMostPartialFloats / floats, 1, kMostStretches);
+  const Blocks stretches(tiling.count(), std::max(kLeastStretch, divide_up(tiling.count(), wanted)));
+  const bool partial = stretches.count() > 1;
+  const TaskGrid grid = cut_into_tasks({outs, kMostChannels, kCacheLine, kTransformWork},
+                                       {ins, kMostChannels, kCacheLine, kTransformWork}, stretches.count());
+
+  const int64_t most_tiles = ins + outs <= 64 ? 64 : 128, workers = worker_count();
+  const Points input_layout(points, most_tiles, grid.columns.longest()),
+      gradient_layout(points, most_tiles, grid.rows.longest()),
+      sum_layout(points, kChannelBlock, grid.columns.longest());
+  const Workspace input_memory(input_layout.floats(grid.columns.longest()), workers),
+      gradient_memory(gradient_layout.floats(grid.rows.longest()), workers),
+      sum_memory(sum_layout.block_stride, workers), partial_results(partial ? floats : 0, stretches.count());
+
+  for_each_task(stretches.count() * grid.count(), [&](int64_t task, int64_t worker) {
+    const Range stretch = stretches[task / grid.count()], own_outs = grid.rows_of(task),
+                own_ins = grid.columns_of(task);
+    const Points inputs = input_layout.at(input_memory[worker]),
+                 gradients = gradient_layout.at(gradient_memory[worker]), sums = sum_layout.at(sum_memory[worker]);
+    float* const result =
+        (partial ? partial_results[task / grid.count()] : dweights) + own_outs.first * 9 * ins + own_ins.first;
+
+    const Blocks chunks(stretch.count, most_tiles);
+    for (int64_t chunk = 0; chunk < chunks.count(); ++chunk) {
+      const Range tiles{stretch.first + chunks[chunk].first, chunks[chunk].count};
+      kind.forward.inputs(x, conv.in, tiling, tiles, own_ins, inputs);
+      kind.weight_gradient.output_gradients(dy, conv.out, tiling, tiles, own_outs, gradients);
+      for (int64_t in = 0; in < own_ins.count; in += kChannelBlock) {
+        for (int64_t out = 0; out < own_outs.count; out += kChannelBlock) {
+          const int64_t rows = std::min(kChannelBlock, own_outs.count - out),
+                        columns = std::min(kChannelBlock, own_ins.count - in);
+          multiply_over_tiles(points, {rows, columns, tiles.count}, gradients.at(gradients.row(0, 0, out)),
+                              inputs.at(inputs.row(0, 0, in)), sums);
+          kind.weight_gradient.filter_gradients(sums, rows, columns, /*add=*/chunk > 0,
+                                                {result + out * 9 * ins + in, ins, 9 * ins});
+        }
+      }
+    }
+  });
+  if (partial) add_parts(partial_results, stretches.count(), floats, dweights);
+}
+
+}  // namespace
+
+const ConvolutionMethod kWinograd{winograd_forward, winograd_input_gradient, winograd_weight_gradient};
+
+}  // namespace lockstep::cpu::LOCKSTEP_ISA
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,83 @@
+#include "kernels/cpu_norm.h"
+
+#include <torch/csrc/autograd/custom_function.h>
+
+#include "kernels/backend.h"
+#include "kernels/saved_value.h"
+
+namespace lockstep {
+namespace {
+
+Tensor dense_channels(const Tensor& x) {
+  return packed(x, x.defined() && x.dim() == 4 ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous);
+}
+
+struct NormPlan {
+  int64_t used;
+  Activation activation;
+  bool own_statistics, has_residual;
+
+  [[nodiscard]] cpu::NormRows describe(const Tensor& x, const Tensor& y, const Tensor& statistics) const {
+    return {element_of(x), used, x.size(1), activation, x.data_ptr(), pointer_or_null(y), statistics.data_ptr<float>()};
+  }
+
+  /// Without a residual, the activation's slope follows from the input.
+  [[nodiscard]] bool needs_output() const { return has_residual && activation != Activation::kNone; }
+};
+
+struct CpuNormAct : torch::autograd::Function<CpuNormAct> {
+  /// The weight and the bias repeat members of `norm`, because autograd tracks only direct arguments.
+  static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& input, const Tensor& weight,
+                        const Tensor& bias, const std::optional<Tensor>& given_residual, const BatchNormState& norm,
+                        const NormPlan& plan) {
+    const Tensor x = dense_channels(input), residual = dense_channels(given_residual.value_or(Tensor()));
+    const Tensor statistics = weight.new_empty({4, x.size(1)});
+    Tensor y = at::empty_like(x);
+    cpu::table().batch_norm_forward(plan.describe(x, y, statistics),
+                                    {.weight = weight.const_data_ptr<float>(),
+                                     .bias = bias.const_data_ptr<float>(),
+                                     .running_mean = norm.running_mean.data_ptr<float>(),
+                                     .running_variance = norm.running_variance.data_ptr<float>(),
+                                     .momentum = norm.momentum,
+                                     .epsilon = norm.epsilon,
+                                     .own_statistics = plan.own_statistics},
+                                    pointer_or_null(residual));
+    clear_after(y, plan.used * x.size(1));
+
+    context->save_for_backward({x, plan.needs_output() ? y : Tensor(), statistics});
+    save_value(context, plan);
+    return y;
+  }
+
+  static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
+                                                 const torch::autograd::variable_list& gradients) {
+    const auto saved = context->get_saved_variables();
+    const auto& plan = saved_value<NormPlan>(context);
+    const Tensor &x = saved[0], dy = dense_channels(gradients[0]), dx = x.detach();
+    const Tensor dresidual = plan.needs_output() ? at::empty_like(x) : Tensor(),
+                 dweight = saved[2].new_empty(x.size(1)), dbias = at::empty_like(dweight);
+    torch::autograd::impl::bump_version(x);
+    cpu::table().batch_norm_backward(plan.describe(x, saved[1], saved[2]), {.dy = dy.const_data_ptr(),
+                                                                            .dx = dx.data_ptr(),
+                                                                            .dresidual = pointer_or_null(dresidual),
+                                                                            .dweight = dweight.data_ptr<float>(),
+                                                                            .dbias = dbias.data_ptr<float>(),
+                                                                            .own_statistics = plan.own_statistics});
+    clear_after(dx, plan.used * x.size(1));
+    return {dx, dweight, dbias, plan.has_residual && !plan.needs_output() ? dy : dresidual, {}, {}};
+  }
+};
+
+}  // namespace
+
+Tensor cpu_norm_act(const Tensor& x, const Tensor& residual, int64_t used, const BatchNormState& norm,
+                    Activation activation, bool training) {
+  if (activation == Activation::kSilu && residual.defined())  // Its slope would need the residual again.
+    return at::silu(cpu_norm_act(x, residual, used, norm, Activation::kNone, training));
+  TORCH_CHECK(!residual.defined() || residual.sizes() == x.sizes(), "cannot add ", residual.sizes(), " to ", x.sizes());
+  const NormPlan plan{used, activation, /*own_statistics=*/training && used >= 2, residual.defined()};
+  return CpuNormAct::apply(x, norm.weight, norm.bias, if_defined(residual.defined() ? residual.type_as(x) : residual),
+                           norm, plan);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,93 @@
+#include "kernels/linear.h"
+
+#include <torch/csrc/autograd/custom_function.h>
+
+#include "kernels/product_path.h"
+#include "kernels/saved_value.h"
+
+namespace lockstep {
+namespace {
+
+/// As a matrix whose rows are dense, though there may be gaps between them.
+Tensor dense_rows(const Tensor& x) {
+  const Tensor rows = x.reshape({-1, x.size(-1)});
+  return rows.stride(1) == 1 ? rows : rows.contiguous();
+}
+
+cpu::Matrix matrix_of(const Tensor& matrix) {
+  return {matrix.const_data_ptr<float>(), matrix.stride(0), matrix.stride(1)};
+}
+
+struct LinearPlan {
+  int64_t used;
+  bool has_bias, relu;
+  std::vector<int64_t> input_sizes;
+
+  [[nodiscard]] cpu::Linear describe(const Tensor& rows, const Tensor& weight) const {
+    return {used, weight.size(1), weight.size(0), {rows.const_data_ptr<float>(), rows.stride(0)}, matrix_of(weight)};
+  }
+
+  /// Shaped like the input, but with this many channels.
+  [[nodiscard]] Tensor new_rows(int64_t channels) const {
+    std::vector<int64_t> sizes = input_sizes;
+    sizes.back() = channels;
+    Tensor rows = at::empty(sizes, at::kFloat);
+    clear_after(rows, used * channels);
+    return rows;
+  }
+};
+
+struct CpuLinear : torch::autograd::Function<CpuLinear> {
+  static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& x, const Tensor& given_weight,
+                        const std::optional<Tensor>& given_bias, const LinearPlan& plan) {
+    const Tensor rows = dense_rows(x), bias = packed(given_bias.value_or(Tensor()));
+    const Tensor weight = given_weight.stride(0) == 1 ? given_weight : dense_rows(given_weight);
+    Tensor y = plan.new_rows(weight.size(0));
+    cpu::table().linear_forward(plan.describe(rows, weight), {.bias = pointer_or_null<float>(bias), .relu = plan.relu},
+                                y.data_ptr<float>());
+
+    context->save_for_backward({rows, weight, plan.relu ? y : Tensor()});
+    save_value(context, plan);
+    return y;
+  }
+
+  static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
+                                                 const torch::autograd::variable_list& gradients) {
+    const auto saved = context->get_saved_variables();
+    const auto& plan = saved_value<LinearPlan>(context);
+    const cpu::Linear layer = plan.describe(saved[0], saved[1]);
+    const Tensor dy = dense_rows(plan.relu ? at::threshold_backward(gradients[0], saved[2], 0) : gradients[0]);
+
+    Tensor dx, dweight, dbias;
+    if (context->needs_input_grad(1) || (plan.has_bias && context->needs_input_grad(2))) {
+      dweight = dy.new_empty({layer.out, layer.in});
+      if (plan.has_bias) dbias = dy.new_empty(layer.out);
+      cpu::table().linear_weight_gradient(layer, matrix_of(dy), dweight.data_ptr<float>(),
+                                          pointer_or_null<float>(dbias));
+    }
+    if (context->needs_input_grad(0)) {
+      dx = plan.new_rows(layer.in);
+      cpu::table().linear_input_gradient(layer, matrix_of(dy), dx.data_ptr<float>());
+    }
+    return {dx, dweight, dbias, {}};
+  }
+};
+
+}  // namespace
+
+Tensor linear_layer(const Tensor& x, const Tensor& weight, const Tensor& bias, const LinearOptions& options) {
+  const ProductPath path = product_path(x);
+  if (path == ProductPath::kLibTorch || weight.numel() == 0 || x.size(-1) != weight.size(1)) {
+    const Tensor y = at::linear(x, weight, bias);
+    return options.relu ? y.relu() : y;
+  }
+
+  // One row is always worked out, so that a batch of only padding needs no case of its own.
+  const int64_t used =
+      options.used_rows.defined() ? std::max(1, *options.used_rows.const_data_ptr<int32_t>()) : x.numel() / x.size(-1);
+  const LinearPlan plan{used, bias.defined(), options.relu, x.sizes().vec()};
+  return product_result(
+      CpuLinear::apply(operand(x, path), operand(weight, path), if_defined(operand(bias, path)), plan), path);
+}
+
+}  // namespace lockstep

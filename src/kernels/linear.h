@@ -1,0 +1,18 @@
+// The linear layers of all built-in networks.
+#pragma once
+
+#include "core/tensor_map.h"
+
+namespace lockstep {
+
+struct LinearOptions {
+  bool relu = false;
+
+  /// One int32, for [rows, C]: the later rows are padding, whose results nothing may use. Undefined if there is none.
+  Tensor used_rows;
+};
+
+/// x weight^T + bias on the last axis; `bias` may be undefined. The CPU's kernel does no arithmetic on padding.
+Tensor linear_layer(const Tensor& x, const Tensor& weight, const Tensor& bias, const LinearOptions& options = {});
+
+}  // namespace lockstep

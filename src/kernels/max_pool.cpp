@@ -1,0 +1,43 @@
+#include "kernels/max_pool.h"
+
+#include <torch/csrc/autograd/custom_function.h>
+
+#include "kernels/backend.h"
+#include "kernels/saved_value.h"
+
+namespace lockstep {
+namespace {
+
+struct CpuMaxPool : torch::autograd::Function<CpuMaxPool> {
+  static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& input, bool wants_gradient) {
+    const Tensor x = packed(input, at::MemoryFormat::ChannelsLast);
+    const cpu::MapShape in = map_shape(x), out{in.images, (in.height + 1) / 2, (in.width + 1) / 2, in.channels};
+    Tensor y = new_map(out);
+    const Tensor places = wants_gradient ? at::empty(y.numel(), at::kByte) : Tensor();
+    const cpu::MaxPool pool{in, out, pointer_or_null<uint8_t>(places)};
+    cpu::table().max_pool_forward(pool, x.const_data_ptr<float>(), y.data_ptr<float>());
+
+    context->save_for_backward({places});
+    save_value(context, pool);
+    return y;
+  }
+
+  static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
+                                                 const torch::autograd::variable_list& gradients) {
+    cpu::MaxPool pool = saved_value<cpu::MaxPool>(context);
+    const Tensor places = context->get_saved_variables()[0], dy = packed(gradients[0], at::MemoryFormat::ChannelsLast),
+                 dx = new_map(pool.in);
+    pool.places = places.data_ptr<uint8_t>();
+    cpu::table().max_pool_backward(pool, dy.const_data_ptr<float>(), dx.data_ptr<float>());
+    return {dx, {}};
+  }
+};
+
+}  // namespace
+
+Tensor halving_max_pool(const Tensor& x) {
+  if (!has_cpu_kernel(x) || x.numel() == 0) return at::max_pool2d(x, 3, 2, 1);
+  return CpuMaxPool::apply(x, x.requires_grad() && at::GradMode::is_enabled());
+}
+
+}  // namespace lockstep
