@@ -115,6 +115,7 @@ def config(folder: Path, count: int) -> Config:
 WORKLOADS = {
     "affnet": Workload(
         batch_size=128,
+        cpu_batch_size=4,
         config=config,
         plain={"augment": []},
         model=Classifier,

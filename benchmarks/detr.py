@@ -43,6 +43,7 @@ def batches(folder: Path, size: int, device: torch.device) -> Iterator[Batch]:
 WORKLOADS = {
     "detr": Workload(
         batch_size=32,
+        cpu_batch_size=8,
         config=config,
         plain={"augment": [], "model.dropout": 0},
         model=lambda: Detector(SIZE, CLASSES),

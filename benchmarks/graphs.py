@@ -51,6 +51,7 @@ def adam(model: nn.Module) -> torch.optim.Optimizer:
 WORKLOADS = {
     "gine": Workload(
         batch_size=128,
+        cpu_batch_size=128,
         config=tox21_like,
         plain={"model.dropout": 0},
         model=lambda: WithLoss(Gine(12), nn.BCEWithLogitsLoss(reduction="none")),
@@ -60,6 +61,7 @@ WORKLOADS = {
     ),
     "ptensors": Workload(
         batch_size=256,
+        cpu_batch_size=256,
         config=zinc_like,
         plain={},
         model=lambda: WithLoss(PTensors(1), nn.L1Loss(reduction="none")),

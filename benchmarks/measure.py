@@ -8,8 +8,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+WARM_UPS = 2  # Timings that are not counted. The heap of a CPU process grows for a few steps.
 TIMINGS = 5
 PROFILED_STEPS = 5
+
+# PyTorch's best settings for the CPU. By default malloc gives large tensors back to the system, and each step then pays
+# for their page faults. With these it keeps them, in huge pages.
+TUNED_MALLOC = {"GLIBC_TUNABLES": f"glibc.malloc.hugetlb=1:glibc.malloc.mmap_max=0:glibc.malloc.trim_threshold={2**40}"}
 
 
 @dataclass
@@ -35,9 +40,10 @@ def kernel_seconds(trace: Path) -> float:
     )
 
 
-def run_to_end(words: list[str]) -> tuple[str, int]:
+def run_to_end(words: list[str], variables: dict[str, str] | None = None) -> tuple[str, int]:
     """All that it printed, and the most bytes that it had resident."""
-    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+    environment = os.environ | (variables or {})
+    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment) as process:
         printed = process.stdout.read() if process.stdout else ""
         _, status, usage = os.wait4(process.pid, 0)
     if status != 0:

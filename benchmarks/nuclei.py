@@ -89,6 +89,7 @@ def batches(folder: Path, size: int, device: torch.device) -> Iterator[Batch]:
 WORKLOADS = {
     "nuclei": Workload(
         batch_size=48,
+        cpu_batch_size=2,
         config=config,
         plain={"augment": [], "model.drop_path": 0, "data.sampling": "shuffle"},
         model=lambda: Segmenter("convnextv2_tiny", CLASSES),

@@ -9,12 +9,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from measure import PROFILED_STEPS, TIMINGS, Figures, kernel_seconds
+from measure import PROFILED_STEPS, TIMINGS, WARM_UPS, Figures, kernel_seconds
 from workload import Workload
 
 MODULES = {"resnet18": "resnets", "resnet50": "resnets", "affnet": "affnet", "detr": "detr", "nuclei": "nuclei"}
 MODULES |= {"gine": "graphs", "ptensors": "graphs"}
-MODES = {"eager": None, "compiled": "default", "graphs": "reduce-overhead"}  # Of torch.compile.
+# Each peer's mode of torch.compile. "untuned" is eager as it comes, without the settings of malloc.
+MODES = {"untuned": None, "eager": None, "compiled": "default", "graphs": "reduce-overhead"}
 
 
 def load_workload(name: str) -> Workload:
@@ -59,7 +60,7 @@ def measure(name: str, peer: str, folder: Path, size: int, steps: int, started: 
 
     take(1)
     first_step = time.time() - started
-    figures = Figures([take(steps) for _ in range(1 + TIMINGS)][1:], first_step, None, None)
+    figures = Figures([take(steps) for _ in range(WARM_UPS + TIMINGS)][WARM_UPS:], first_step, None, None)
     if on_gpu:
         figures.peak_bytes = torch.cuda.max_memory_reserved()
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:

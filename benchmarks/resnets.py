@@ -36,7 +36,7 @@ def save_noise(folder: Path, count: int, side: int, classes: int) -> Config:
     return {"path": str(folder), "classes": names, "image_size": side, "mean": 0.5, "std": 0.5}
 
 
-def resnet(name: str, batch_size: int, side: int, classes: int, crop: str) -> Workload:
+def resnet(name: str, batch_size: int, cpu_batch_size: int, side: int, classes: int, crop: str) -> Workload:
     def config(folder: Path, count: int) -> Config:
         return {
             "task": "classification",
@@ -48,6 +48,7 @@ def resnet(name: str, batch_size: int, side: int, classes: int, crop: str) -> Wo
 
     return Workload(
         batch_size=batch_size,
+        cpu_batch_size=cpu_batch_size,
         config=config,
         plain={"augment": []},
         model=lambda: Classifier(name, classes, small_stem=side <= 64),
@@ -58,6 +59,6 @@ def resnet(name: str, batch_size: int, side: int, classes: int, crop: str) -> Wo
 
 
 WORKLOADS = {
-    "resnet18": resnet("resnet18", 128, 32, 10, "padded_crop"),
-    "resnet50": resnet("resnet50", 256, 224, 1000, "random_resized_crop"),
+    "resnet18": resnet("resnet18", 128, 128, 32, 10, "padded_crop"),
+    "resnet50": resnet("resnet50", 256, 16, 224, 1000, "random_resized_crop"),
 }

@@ -14,7 +14,8 @@ Batch = tuple[object, ...]
 class Workload:
     """One step, described twice: as a lockstep config and as PyTorch code."""
 
-    batch_size: int
+    batch_size: int  # On a GPU.
+    cpu_batch_size: int
     config: Callable[[Path, int], Config]  # Writes this many samples into a folder, and returns the config.
     plain: Config  # The overrides that turn off augmentation and dropout.
     model: Callable[[], torch.nn.Module]  # Maps a batch to its loss, and has lockstep's weight names under `net`.

@@ -31,9 +31,8 @@ void GradientSum::add() { options_.ordered ? add_ordered() : add_fast(); }
 
 void GradientSum::add_ordered() {
   if (!group_.alone()) group_.all_to_all(received_, contribution_.view_as(received_));
-  // A sum that starts from +0 is never -0, so the zeros of an idle rank change no bit of it.
   const std::vector<Tensor> rows = received_.unbind();
-  if (round_ == 0) at::add_out(slice_, rows[0], 0.0);
+  if (round_ == 0) slice_.copy_(rows[0]);  // With one rank and one round these are the same memory.
   for (const Tensor& row : rows | std::views::drop(round_ == 0 ? 1 : 0)) slice_ += row;
   if (is_last_round() && !group_.alone()) group_.all_gather(total_, slice_);
 }

@@ -33,6 +33,7 @@ struct AttentionTensors {
 struct CpuAttention : torch::autograd::Function<CpuAttention> {
   static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& query, const Tensor& key,
                         const Tensor& value, const AttentionOptions& options, bool wants_gradient) {
+    RECORD_FUNCTION("lockstep::attention", {query});
     const auto for_each_pair = [&] {
       return query.new_empty({query.size(0), options.heads, query.size(1), key.size(1)});
     };

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <ATen/record_function.h>
+
 #include "core/tensor_map.h"
 #include "kernels/cpu/choice.h"
 #include "kernels/kernels.h"

@@ -63,6 +63,7 @@ struct CpuConvolution : torch::autograd::Function<CpuConvolution> {
   static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& input, const Tensor& given_weight,
                         const std::optional<Tensor>& given_bias, const std::optional<Tensor>& given_added,
                         const ConvPlan& plan) {
+    RECORD_FUNCTION("lockstep::convolution", {input});
     const Tensor x = packed(input, at::MemoryFormat::ChannelsLast), bias = packed(given_bias.value_or(Tensor())),
                  added = packed(given_added.value_or(Tensor()), at::MemoryFormat::ChannelsLast),
                  weight = weight_for_kernels(given_weight, /*sliced=*/plan.method == ConvMethod::kWinograd);
@@ -104,7 +105,7 @@ struct CpuConvolution : torch::autograd::Function<CpuConvolution> {
     }
     if (context->needs_input_grad(0)) {
       dx = new_map(conv.in);
-      plan.kernels().input_gradient(conv, dy.const_data_ptr<float>(), nullptr, dx.data_ptr<float>());
+      plan.kernels().input_gradient(conv, dy.const_data_ptr<float>(), dx.data_ptr<float>());
     }
     return {dx, dweight, dbias, plan.has_added ? dy : Tensor(), {}};
   }

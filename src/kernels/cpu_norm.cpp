@@ -12,6 +12,12 @@ Tensor dense_channels(const Tensor& x) {
   return packed(x, x.defined() && x.dim() == 4 ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous);
 }
 
+/// Whether nothing else can see a gradient that a backward function was given, so that it may be overwritten. The two
+/// references are autograd's list of inputs and its copy for the function.
+bool is_sole_reference(const Tensor& gradient) {
+  return gradient.use_count() <= 2 && gradient.storage().use_count() == 1;
+}
+
 struct NormPlan {
   int64_t used;
   Activation activation;
@@ -30,6 +36,7 @@ struct CpuNormAct : torch::autograd::Function<CpuNormAct> {
   static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& input, const Tensor& weight,
                         const Tensor& bias, const std::optional<Tensor>& given_residual, const BatchNormState& norm,
                         const NormPlan& plan) {
+    RECORD_FUNCTION("lockstep::batch_norm", {input});
     const Tensor x = dense_channels(input), residual = dense_channels(given_residual.value_or(Tensor()));
     const Tensor statistics = weight.new_empty({4, x.size(1)});
     Tensor y = at::empty_like(x);
@@ -53,18 +60,24 @@ struct CpuNormAct : torch::autograd::Function<CpuNormAct> {
                                                  const torch::autograd::variable_list& gradients) {
     const auto saved = context->get_saved_variables();
     const auto& plan = saved_value<NormPlan>(context);
+    const bool dy_is_ours = is_sole_reference(gradients[0]);
     const Tensor &x = saved[0], dy = dense_channels(gradients[0]), dx = x.detach();
-    const Tensor dresidual = plan.needs_output() ? at::empty_like(x) : Tensor(),
-                 dweight = saved[2].new_empty(x.size(1)), dbias = at::empty_like(dweight);
+    const Tensor dweight = saved[2].new_empty(x.size(1)), dbias = at::empty_like(dweight);
+
+    // The gradient before the activation is the residual's. After SiLU it is kept too, to spare an exponential.
+    Tensor inner;
+    if (plan.needs_output() || plan.activation == Activation::kSilu) inner = dy_is_ours ? dy : at::empty_like(x);
+
     torch::autograd::impl::bump_version(x);
     cpu::table().batch_norm_backward(plan.describe(x, saved[1], saved[2]), {.dy = dy.const_data_ptr(),
                                                                             .dx = dx.data_ptr(),
-                                                                            .dresidual = pointer_or_null(dresidual),
+                                                                            .inner = pointer_or_null(inner),
                                                                             .dweight = dweight.data_ptr<float>(),
                                                                             .dbias = dbias.data_ptr<float>(),
                                                                             .own_statistics = plan.own_statistics});
     clear_after(dx, plan.used * x.size(1));
-    return {dx, dweight, dbias, plan.has_residual && !plan.needs_output() ? dy : dresidual, {}, {}};
+    const Tensor dresidual = plan.needs_output() ? inner : dy;
+    return {dx, dweight, dbias, plan.has_residual ? dresidual : Tensor(), {}, {}};
   }
 };
 

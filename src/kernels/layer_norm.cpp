@@ -60,6 +60,7 @@ struct CpuLayerNorm : torch::autograd::Function<CpuLayerNorm> {
 
   static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& x, const Tensor& weight,
                         const Tensor& bias, const std::optional<Tensor>& other, double epsilon) {
+    RECORD_FUNCTION("lockstep::layer_norm", {x});
     const std::vector saved{packed(x), packed(other.value_or(Tensor())), weight,
                             weight.new_empty({x.numel() / x.size(-1), 2})};
     Tensor y = x.new_empty(x.sizes());

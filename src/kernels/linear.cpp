@@ -20,7 +20,7 @@ cpu::Matrix matrix_of(const Tensor& matrix) {
 
 struct LinearPlan {
   int64_t used;
-  bool has_bias, relu;
+  bool has_bias, has_added, relu;
   std::vector<int64_t> input_sizes;
 
   [[nodiscard]] cpu::Linear describe(const Tensor& rows, const Tensor& weight) const {
@@ -39,11 +39,16 @@ struct LinearPlan {
 
 struct CpuLinear : torch::autograd::Function<CpuLinear> {
   static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& x, const Tensor& given_weight,
-                        const std::optional<Tensor>& given_bias, const LinearPlan& plan) {
-    const Tensor rows = dense_rows(x), bias = packed(given_bias.value_or(Tensor()));
+                        const std::optional<Tensor>& given_bias, const std::optional<Tensor>& given_added,
+                        const LinearPlan& plan) {
+    RECORD_FUNCTION("lockstep::linear", {x});
+    const Tensor rows = dense_rows(x), bias = packed(given_bias.value_or(Tensor())),
+                 added = packed(given_added.value_or(Tensor()));
     const Tensor weight = given_weight.stride(0) == 1 ? given_weight : dense_rows(given_weight);
     Tensor y = plan.new_rows(weight.size(0));
-    cpu::table().linear_forward(plan.describe(rows, weight), {.bias = pointer_or_null<float>(bias), .relu = plan.relu},
+    TORCH_CHECK(!added.defined() || added.sizes() == y.sizes(), "cannot add ", added.sizes(), " to ", y.sizes());
+    cpu::table().linear_forward(plan.describe(rows, weight),
+                                {pointer_or_null<float>(bias), pointer_or_null<float>(added), plan.relu},
                                 y.data_ptr<float>());
 
     context->save_for_backward({rows, weight, plan.relu ? y : Tensor()});
@@ -69,7 +74,7 @@ struct CpuLinear : torch::autograd::Function<CpuLinear> {
       dx = plan.new_rows(layer.in);
       cpu::table().linear_input_gradient(layer, matrix_of(dy), dx.data_ptr<float>());
     }
-    return {dx, dweight, dbias, {}};
+    return {dx, dweight, dbias, plan.has_added ? dy.reshape(gradients[0].sizes()) : Tensor(), {}};
   }
 };
 
@@ -78,16 +83,18 @@ struct CpuLinear : torch::autograd::Function<CpuLinear> {
 Tensor linear_layer(const Tensor& x, const Tensor& weight, const Tensor& bias, const LinearOptions& options) {
   const ProductPath path = product_path(x);
   if (path == ProductPath::kLibTorch || weight.numel() == 0 || x.size(-1) != weight.size(1)) {
-    const Tensor y = at::linear(x, weight, bias);
+    Tensor y = at::linear(x, weight, bias);
+    if (options.added.defined()) y = options.added + y;
     return options.relu ? y.relu() : y;
   }
 
   // One row is always worked out, so that a batch of only padding needs no case of its own.
   const int64_t used =
       options.used_rows.defined() ? std::max(1, *options.used_rows.const_data_ptr<int32_t>()) : x.numel() / x.size(-1);
-  const LinearPlan plan{used, bias.defined(), options.relu, x.sizes().vec()};
-  return product_result(
-      CpuLinear::apply(operand(x, path), operand(weight, path), if_defined(operand(bias, path)), plan), path);
+  const LinearPlan plan{used, bias.defined(), options.added.defined(), options.relu, x.sizes().vec()};
+  return product_result(CpuLinear::apply(operand(x, path), operand(weight, path), if_defined(operand(bias, path)),
+                                         if_defined(operand(options.added, path)), plan),
+                        path);
 }
 
 }  // namespace lockstep

@@ -6,6 +6,7 @@
 namespace lockstep {
 
 struct LinearOptions {
+  Tensor added;  ///< Shaped like the result, and added before the ReLU. May be undefined.
   bool relu = false;
 
   /// One int32, for [rows, C]: the later rows are padding, whose results nothing may use. Undefined if there is none.

@@ -10,6 +10,7 @@ namespace {
 
 struct CpuMaxPool : torch::autograd::Function<CpuMaxPool> {
   static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& input, bool wants_gradient) {
+    RECORD_FUNCTION("lockstep::max_pool", {input});
     const Tensor x = packed(input, at::MemoryFormat::ChannelsLast);
     const cpu::MapShape in = map_shape(x), out{in.images, (in.height + 1) / 2, (in.width + 1) / 2, in.channels};
     Tensor y = new_map(out);

@@ -52,18 +52,20 @@ Tensor pixel_regression(const Tensor& values, const Tensor& targets, bool smooth
 }
 
 Tensor pixel_classification(const Tensor& logits, const Tensor& labels, const ClassLoss& loss, Backend backend) {
-  const Tensor pixels = logits.permute({0, 2, 3, 1});  // As they lie in memory.
   if (backend == Backend::kKernel) {
-    const Tensor rows = pixels.flatten(0, 2).to(at::kFloat),
+    const Tensor rows = logits.permute({0, 2, 3, 1}).flatten(0, 2).to(at::kFloat),
                  weights = loss.weights.defined() ? packed(loss.weights.type_as(rows)) : Tensor();
     return FusedClassLoss::apply(rows.stride(1) == 1 ? rows : rows.contiguous(),
                                  labels.to(at::kLong).flatten(1).contiguous(),
                                  ClassLoss{weights, loss.on, loss.off, loss.gamma});
   }
-  const Tensor log_p = pixels.log_softmax(3);
-  const Tensor one_hot = (labels.unsqueeze(3) == at::arange(logits.size(1), labels.options())).type_as(log_p);
+
+  // The classes are too few to fill a CPU's vectors, so each gets a plane of its own.
+  const Tensor log_p = logits.contiguous().log_softmax(1);
+  const Tensor one_hot =
+      (labels.unsqueeze(1) == at::arange(logits.size(1), labels.options()).view({-1, 1, 1})).type_as(log_p);
   Tensor factors = one_hot * (loss.on - loss.off) + loss.off;
-  if (loss.weights.defined()) factors = factors * loss.weights;
+  if (loss.weights.defined()) factors = factors * loss.weights.view({-1, 1, 1});
   // The floor keeps the gradient finite where p is 1 and gamma is below 1.
   if (loss.gamma > 0) factors = factors * (1 - log_p.exp()).clamp_min(1e-12).pow(loss.gamma);
   return -sum_each(factors * log_p);

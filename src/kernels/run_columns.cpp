@@ -35,6 +35,7 @@ ColumnResult run_columns(kernels::ColumnStep step, Backend backend, ColumnInputs
   if (backend == Backend::kKernel) {
     kernels::pass_columns(step, element_of(a), pass, cuda::current_stream(a.device()));
   } else {
+    RECORD_FUNCTION("lockstep::columns", {a});
     cpu::table().pass_columns(step, element_of(a), pass);
   }
 

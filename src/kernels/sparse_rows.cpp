@@ -47,6 +47,7 @@ void run_rows(const Tensor& like, Backend backend, const Make& make) {
   if (backend == Backend::kKernel) {
     kernels::sum_rows(make(0.0F), cuda::current_stream(like.device()));
   } else if (has_cpu_kernel(like)) {
+    RECORD_FUNCTION("lockstep::row_sums", {like});
     cpu::table().sum_rows(make(0.0F));
   } else if (like.scalar_type() == at::kFloat) {
     loop_over_rows(make(0.0F));

@@ -45,6 +45,7 @@ void fused_update(const UpdateRule& rule, const UpdateInputs& in, Backend backen
   if (backend == Backend::kKernel) {
     kernels::update(rule, flat, cuda::current_stream(in.parameters.device()));
   } else {
+    RECORD_FUNCTION("lockstep::update", {in.parameters});
     cpu::table().update(rule, flat);
   }
 }

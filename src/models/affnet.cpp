@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/error.h"
+#include "kernels/fourier.h"
 #include "kernels/group_norm.h"
 
 namespace lockstep {
@@ -128,18 +129,12 @@ Layer frequency_filter(Module& owner, const std::string& path, int64_t channels,
   return [=](const Tensor& given) {
     const c10::impl::ExcludeDispatchKeyGuard full_precision(c10::autocast_dispatch_keyset);
     const Tensor x = given.to(at::promote_types(given.scalar_type(), at::kFloat)).permute({0, 2, 3, 1});
-    const Tensor spectrum = at::fft_rfft2(x, {}, {1, 2}, "ortho").contiguous();
+    const Tensor spectrum = spectrum_of(x);
     const Tensor rows = at::view_as_real(spectrum).view({-1, kFilterGroups, 2 * d}).transpose(0, 1);
     const Tensor mask =
         at::softshrink(second(activate(first(rows), activation_of(options))), options.threshold).transpose(0, 1);
     const Tensor product = spectrum * at::view_as_complex(mask.reshape({-1, 2})).view_as(spectrum);
-    // The product is not Hermitian, and cuFFT's answer to that is undefined. So the two axes are inverted in turn, with
-    // the imaginary parts that a real signal cannot have dropped in between.
-    const int64_t width = x.size(2);
-    const Tensor columns = at::arange(spectrum.size(2), x.options()).view({-1, 1, 1});
-    const Tensor kept = ((2 * columns).remainder(width) != 0) | (at::arange(2, x.options()) == 0);
-    const Tensor by_rows = at::view_as_real(at::fft_ifft(product, {}, 1, "ortho")) * kept;
-    return (x + at::fft_irfft(at::view_as_complex(by_rows.contiguous()), width, 2, "ortho")).permute({0, 3, 1, 2});
+    return (x + maps_of_spectrum(product, x.size(2))).permute({0, 3, 1, 2});
   };
 }
 

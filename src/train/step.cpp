@@ -81,7 +81,7 @@ void Step::run_passes(int64_t step, int64_t sweep, Votes votes, const std::funct
           [this](const TensorMap& batch) { return pass(job_.task->count_size() > 0 ? batch : prepare(batch)); });
       losses_in(contribution)[*number].copy_(result.at("terms"));
     } else {
-      contribution.zero_();
+      contribution.fill_(-0.0);  // Adding this changes no bit of a sum, not even the sign of a zero.
       for (size_t slice = 0; slice < sum_.slices().size(); ++slice) sum_.written(slice);
     }
     if (votes.stop) contribution[-1].fill_(1);

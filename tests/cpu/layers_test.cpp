@@ -1,7 +1,9 @@
 #include "cpu/oracle.h"
 #include "kernels/attention.h"
+#include "kernels/blend.h"
 #include "kernels/columns.h"
 #include "kernels/cpu_norm.h"
+#include "kernels/fourier.h"
 #include "kernels/group_norm.h"
 #include "kernels/layer_norm.h"
 #include "kernels/linear.h"
@@ -40,6 +42,12 @@ TEST_F(CpuLayers, LinearTakesSlicesAndTransposes) {
                      with([](const Tensor& x, const Tensor& weight) { return at::linear(x, weight); }),
                      {at::randn({3, 11, 30}), at::randn({21, 40}), at::randn({3, 6, 11}), at::randn({6, 21})},
                      kLayerError);
+}
+
+TEST_F(CpuLayers, LinearAddsATerm) {
+  expect_like_oracle([](const auto& in) { return linear_layer(in[0], in[1], {}, {.added = in[2]}); },
+                     [](const auto& in) { return at::linear(in[0], in[1]) + in[2]; },
+                     {at::randn({2, 19, 401}), at::randn({35, 401}), at::randn({2, 19, 35})}, kLayerError);
 }
 
 TEST_F(CpuLayers, LinearReadsNoPadding) {
@@ -109,6 +117,18 @@ TEST_F(CpuLayers, BatchNormRefusesToOverwriteAnInputThatIsStillNeeded) {
   });
 }
 
+TEST_F(CpuLayers, BatchNormLeavesAGradientThatAnotherBranchShares) {
+  // The sum hands one tensor to both of its terms, and the product makes a new one that the last norm may overwrite.
+  const auto branches = [](const std::vector<Tensor>& in) {
+    const auto norm = [&](const Tensor& x) {
+      return norm_act(x.clone(), {}, {in[2], in[2], at::zeros_like(in[2]), at::ones_like(in[2])}, Activation::kSilu,
+                      true);
+    };
+    return norm(norm(in[0]) + norm(in[1])) * 2;
+  };
+  expect_like_oracle(branches, branches, {at::randn({50, 9}), at::randn({50, 9}), at::rand(9) + 0.5}, kLayerError);
+}
+
 TEST_F(CpuLayers, ActivationsHoldOverTheirWholeRange) {
   const Tensor x = at::cat({at::linspace(-12, 12, 4001), at::tensor({-1e4F, -90.0F, 90.0F, 1e4F})}).view({1, 1, -1, 1}),
                zero = at::zeros(1), one = at::ones(1);
@@ -150,6 +170,28 @@ TEST_F(CpuLayers, ColumnPassesMatchTheOracle) {
                      {at::randn({2, 17, 23, 267}), at::randn(267), at::randn(267)}, kLayerError);
   expect_like_oracle(group_norm(Backend::kLoop), group_norm(Backend::kTwin),
                      {at::randn({2, 267, 17, 23}), at::randn(267), at::randn(267)}, kLayerError);
+}
+
+TEST_F(CpuLayers, BlendMatchesTheOracle) {
+  expect_like_oracle([](const auto& in) { return blend(in[0], in[1], in[2]); },
+                     [](const auto& in) { return (1 + in[1]) * in[0] + in[2]; },
+                     {at::randn({333, 75}) + 1, at::randn(1), at::randn({333, 75})}, kLayerError);
+}
+
+TEST_F(CpuLayers, FourierTransformsMatchTheOracle) {
+  for (const std::vector<int64_t>& shape :
+       {std::vector<int64_t>{2, 8, 6, 24}, {1, 5, 7, 3}, {3, 1, 1, 1}, {1, 33, 2, 300}}) {
+    const int64_t width = shape[2];
+    expect_like_oracle([](const auto& in) { return at::view_as_real(spectrum_of(in[0])); },
+                       [](const auto& in) { return at::view_as_real(at::fft_rfft2(in[0], {}, {1, 2}, "ortho")); },
+                       {at::randn(shape)}, kLayerError);
+    expect_like_oracle([=](const auto& in) { return maps_of_spectrum(at::view_as_complex(in[0]), width); },
+                       [&](const auto& in) {
+                         return at::fft_irfft2(at::view_as_complex(in[0]), at::IntArrayRef{shape[1], width}, {1, 2},
+                                               "ortho");
+                       },
+                       {at::randn({shape[0], shape[1], width / 2 + 1, shape[3], 2})}, kLayerError);
+  }
 }
 
 TEST_F(CpuLayers, MaxPoolMatchesTheOracleInTiesToo) {

@@ -25,6 +25,11 @@ struct KernelTable {
   void (*linear_input_gradient)(const Linear&, const Matrix& dy, float* dx);
   void (*linear_weight_gradient)(const Linear&, const Matrix& dy, float* dweight, float* dbias);
 
+  void (*multiply_stack)(const StackProduct&, const float* stack, float* out);
+
+  void (*blend_forward)(const Blend&, const float* rest, float* y);
+  void (*blend_backward)(const Blend&, const float* dy, float* dx, float* dfactor);
+
   /// `residual` may be null, and must be so with SiLU.
   void (*batch_norm_forward)(const NormRows&, const NormParameters&, const void* residual);
   void (*batch_norm_backward)(const NormRows&, const NormGradients&);

@@ -33,6 +33,19 @@ struct Linear {
   Matrix x, weight;
 };
 
+/// One small matrix [rows, depth] times each of `count` dense ones [depth, columns].
+struct StackProduct {
+  Matrix matrix;
+  int64_t count, rows, depth, columns;
+};
+
+/// factor * x + the rest, on `count` floats.
+struct Blend {
+  int64_t count;
+  float factor;
+  const float* x;
+};
+
 struct MapShape {
   int64_t images, height, width, channels;
 
@@ -53,7 +66,7 @@ inline constexpr int64_t kLargestDepthwiseKernel = 15;
 /// One way to work out a convolution and its gradients.
 struct ConvolutionMethod {
   void (*forward)(const Convolution&, const float* x, const Finish&, float* y);
-  void (*input_gradient)(const Convolution&, const float* dy, const float* added, float* dx);  ///< `added` may be null.
+  void (*input_gradient)(const Convolution&, const float* dy, float* dx);
   void (*weight_gradient)(const Convolution&, const float* x, const float* dy, float* dweights);
 };
 
@@ -63,7 +76,7 @@ struct NormRows {
   int64_t rows, channels;
   Activation activation;
   const void* x;
-  void* y;            ///< The backward pass reads it only if there was a residual.
+  void* y;            ///< In the backward pass, null unless the ReLU came after a residual.
   float* statistics;  ///< [4, channels]: mean, 1 / std, weight / std, bias. The forward pass writes them.
 };
 
@@ -76,8 +89,8 @@ struct NormParameters {
 
 struct NormGradients {
   const void* dy;
-  void* dx;         ///< May be x itself.
-  void* dresidual;  ///< Null if there was no residual, or no activation after it.
+  void* dx;     ///< May be x itself.
+  void* inner;  ///< Gets the gradient before the activation, and may be dy itself. Null if it is not wanted.
   float *dweight, *dbias;
   bool own_statistics;
 };

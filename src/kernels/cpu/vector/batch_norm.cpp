@@ -184,16 +184,15 @@ void differentiate_norm(const NormRows& rows, const NormGradients& gradients) {
   const NormLines numbers(lines, rows);
   const int64_t width = lines.width(), channels = rows.channels;
   const T* x = static_cast<const T*>(rows.x);
-  T *dx = static_cast<T*>(gradients.dx), *dresidual = static_cast<T*>(gradients.dresidual);
+  T *dx = static_cast<T*>(gradients.dx), *kept = static_cast<T*>(gradients.inner);
   const float *mean = numbers.means.data(), *scale = numbers.scales.data();
-  const InnerGradient<T, kActivation> inner{static_cast<const T*>(gradients.dy),
-                                            dresidual != nullptr ? static_cast<const T*>(rows.y) : nullptr, scale,
+  const InnerGradient<T, kActivation> inner{static_cast<const T*>(gradients.dy), static_cast<const T*>(rows.y), scale,
                                             numbers.shifts.data()};
 
   const std::vector<double> sums = lines.sums([&](const LineRun& run, float* floats, double* totals) {
     lines.for_each_vector_of(run, [=](auto part, int64_t line, int64_t place) {
       const Vec centred = part.load(x + line) - part.load(mean + place), gradient = inner(part, line, place, centred);
-      if (dresidual != nullptr) part.store(gradient, dresidual + line);
+      if (kept != nullptr) part.store(gradient, kept + line);
       part.store(part.load(floats + place) + gradient, floats + place);
       part.store(fma(gradient, centred, part.load(floats + width + place)), floats + width + place);
     });
@@ -221,7 +220,7 @@ void differentiate_norm(const NormRows& rows, const NormGradients& gradients) {
   lines.for_each_run([&](const LineRun& run, int64_t, int64_t) {
     lines.for_each_vector_of(run, [=](auto part, int64_t line, int64_t place) {
       const Vec centred = part.load(x + line) - part.load(mean + place);
-      const Vec gradient = dresidual != nullptr ? part.load(dresidual + line) : inner(part, line, place, centred);
+      const Vec gradient = kept != nullptr ? part.load(kept + line) : inner(part, line, place, centred);
       const Vec correction = fma(centred, part.load(slope + place), part.load(offset + place));
       part.store(fma(gradient, part.load(scale + place), correction), dx + line);
     });

@@ -48,8 +48,12 @@ class Lookahead {
   explicit Lookahead(const ProductShape& product)
       : fetches_(divide_up(product.rows, kRegisterRows) * divide_up(product.columns, kPanelWidth)) {}
 
-  /// At most two. Their column stride is 1.
-  void add(const Matrix& matrix, int64_t rows, int64_t columns) {
+  /// At most two. One stride of each is 1.
+  void add(Matrix matrix, int64_t rows, int64_t columns) {
+    if (matrix.column_stride != 1) {
+      matrix = matrix.transposed();
+      std::swap(rows, columns);
+    }
     parts_[count_++] = {matrix.data, matrix.row_stride, columns, rows, divide_up(rows, fetches_)};
   }
 

@@ -8,6 +8,8 @@ namespace {
 
 constexpr int64_t kRunOfPixels = 8;  ///< Neighbouring outputs that are summed in registers.
 
+constexpr int64_t kWidestStrip = 512;  ///< Of channels. Memory is fastest when whole pixels are read.
+
 /// A filter that slides over a source map. The gradient of the input slides the flipped filter over the gradient of
 /// the output, whose pixels are `spread` apart with zeros between.
 struct Slide {
@@ -21,7 +23,7 @@ struct DepthwiseTasks {
   int64_t images;
 
   DepthwiseTasks(const MapShape& target, int64_t longest_band)
-      : bands(target.height, longest_band), strips(target.channels, 128, kCacheLine), images(target.images) {}
+      : bands(target.height, longest_band), strips(target.channels, kWidestStrip, kCacheLine), images(target.images) {}
 
   [[nodiscard]] int64_t count() const { return images * bands.count() * strips.count(); }
   [[nodiscard]] int64_t image(int64_t task) const { return task / (bands.count() * strips.count()); }
@@ -180,12 +182,12 @@ void depthwise_forward(const Convolution& conv, const float* x, const Finish& fi
   slide_filter(forward_slide(conv), x, taps[0], finish, y);
 }
 
-void depthwise_input_gradient(const Convolution& conv, const float* dy, const float* added, float* dx) {
+void depthwise_input_gradient(const Convolution& conv, const float* dy, float* dx) {
   const int64_t count = conv.kernel * conv.kernel, channels = conv.in.channels;
   const Workspace flipped(count * channels);
   transpose(conv.weights, count, channels, count, flipped[0] + (count - 1) * channels, -channels);
-  slide_filter({conv.out, conv.in, conv.kernel, 1, conv.kernel - 1 - conv.padding, conv.stride}, dy, flipped[0],
-               {.added = added}, dx);
+  slide_filter({conv.out, conv.in, conv.kernel, 1, conv.kernel - 1 - conv.padding, conv.stride}, dy, flipped[0], {},
+               dx);
 }
 
 void depthwise_weight_gradient(const Convolution& conv, const float* x, const float* dy, float* dweights) {

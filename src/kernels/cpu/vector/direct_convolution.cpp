@@ -57,15 +57,11 @@ SampleRows patches_of(const PatchGatherer& gatherer) {
 }
 
 /// One image row of the input's gradient: each pixel is the sum of its places in the patches that cover it.
-void add_up_patches(const Convolution& conv, const float* dpatches, int64_t line, const float* added, float* dx) {
+void add_up_patches(const Convolution& conv, const float* dpatches, int64_t line, float* dx) {
   const int64_t channels = conv.in.channels, floats = conv.in.width * channels;
   const int64_t image = line / conv.in.height, y = line % conv.in.height + conv.padding;
   float* const sums = dx + line * floats;
-  if (added == nullptr) {
-    std::fill_n(sums, floats, 0.0F);
-  } else {
-    copy_floats(added + line * floats, floats, sums);
-  }
+  std::fill_n(sums, floats, 0.0F);
 
   for (int64_t tap_row = y % conv.stride; tap_row < conv.kernel && tap_row <= y; tap_row += conv.stride) {
     const int64_t row = (y - tap_row) / conv.stride;
@@ -87,12 +83,11 @@ void direct_forward(const Convolution& conv, const float* x, const Finish& finis
            Matrix{conv.weights, patch_size(conv)}.transposed(), {y, conv.out.channels, finish});
 }
 
-void direct_input_gradient(const Convolution& conv, const float* dy, const float* added, float* dx) {
+void direct_input_gradient(const Convolution& conv, const float* dy, float* dx) {
   const int64_t size = patch_size(conv), pixels = conv.out.height * conv.out.width;
   const Matrix weights{conv.weights, size};
   if (is_pointwise(conv)) {
-    multiply({conv.out.pixels(), size, conv.out.channels}, {{dy, conv.out.channels}}, weights,
-             {dx, size, {.added = added}});
+    multiply({conv.out.pixels(), size, conv.out.channels}, {{dy, conv.out.channels}}, weights, {dx, size});
     return;
   }
 
@@ -108,7 +103,7 @@ void direct_input_gradient(const Convolution& conv, const float* dy, const float
     const Blocks lines(images * conv.in.height, (1 << 13) / (conv.in.width * conv.in.channels));
     for_each_task(lines.count(), [&](int64_t task, int64_t) {
       for (int64_t line = lines[task].first, end = lines[task].end(); line < end; ++line)
-        add_up_patches(conv, dpatches[0], line, added != nullptr ? added + offset : nullptr, dx + offset);
+        add_up_patches(conv, dpatches[0], line, dx + offset);
     });
   }
 }

@@ -10,6 +10,10 @@ extern const ConvolutionMethod kDirect, kWinograd, kDepthwise;
 void linear_forward(const Linear& layer, const Finish& finish, float* y);
 void linear_input_gradient(const Linear& layer, const Matrix& dy, float* dx);
 void linear_weight_gradient(const Linear& layer, const Matrix& dy, float* dweight, float* dbias);
+void multiply_stack(const StackProduct& product, const float* stack, float* out);
+
+void blend_forward(const Blend& blend, const float* rest, float* y);
+void blend_backward(const Blend& blend, const float* dy, float* dx, float* dfactor);
 
 void batch_norm_forward(const NormRows& rows, const NormParameters& norm, const void* residual);
 void batch_norm_backward(const NormRows& rows, const NormGradients& gradients);

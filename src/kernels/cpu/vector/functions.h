@@ -15,10 +15,10 @@ HWY_INLINE Vec exp_of_negative(Vec x) {
   const Vec shifted = fma(x, all(std::numbers::log2e_v<float>), all(kRounder)), n = shifted - all(kRounder);
   const Vec r = fma(n, all(-kLn2Low), fma(n, all(-kLn2High), x));
 
-  Vec series = all(1.0F / 720);
-#pragma GCC unroll 6
-  for (const float coefficient : {1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F})
-    series = fma(series, r, all(coefficient));
+  // Taylor's series to r^6, in two halves that do not wait for each other.
+  const Vec square = r * r, low = fma(r, all(1.0F / 6), all(0.5F)),
+            high = fma(square, all(1.0F / 720), fma(r, all(1.0F / 120), all(1.0F / 24)));
+  const Vec series = fma(square, fma(square, high, low), r + all(1));
   const Vec power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kIntegers, shifted)));
   return hn::IfThenZeroElse(x < all(kLeast), series * power);
 }

@@ -19,14 +19,27 @@ int64_t widest_block(const Blocks& depths) {
   return std::max(kPanelWidth, kRightBlockFloats / std::max<int64_t>(depths.longest(), 64));
 }
 
-/// Copies `a` [depth, rows] so that each group of `kRegisterRows` columns lies together.
-void pack_left_operand(const Matrix& a, int64_t depth, int64_t rows, float* to, int64_t group_size) {
+/// A sum over samples takes this many at a time, and packs its left operand for this many rows of the result.
+constexpr int64_t kSampleBlock = 192, kLeftRows = 8 * kRegisterRows;
+constexpr int64_t kGroupSize = kSampleBlock * kRegisterRows + kCacheLine;
+
+/// Copies `a` [depth, rows] so that each group of `kRegisterRows` columns lies together, `kGroupSize` from the next.
+void pack_left_operand(const Matrix a, int64_t depth, int64_t rows, float* to) {
+  constexpr int64_t kCopied = 8;  // One move, whose excess the next depth overwrites.
   for (int64_t k = 0; k < depth; ++k) {
     const float* from = a.at(k, 0);
     float* group = to + k * kRegisterRows;
     int64_t row = 0;
-    for (; row + kRegisterRows <= rows; row += kRegisterRows, group += group_size)
+    for (; row + kCopied <= rows; row += kRegisterRows, group += kGroupSize) {
+      const hn::CappedTag<float, kCopied> copied;
+      for (size_t i = 0; i < kCopied; i += hn::MaxLanes(copied))
+        hn::StoreU(hn::LoadU(copied, from + row + i), copied, group + i);
+    }
+    if (row + kRegisterRows <= rows) {
       std::memcpy(group, from + row, kRegisterRows * sizeof(float));
+      row += kRegisterRows;
+      group += kGroupSize;
+    }
     for (; row < rows; ++row) *group++ = from[row];
   }
 }
@@ -42,40 +55,51 @@ void add_column_sums(const Matrix& a, int64_t rows, int64_t columns, bool first,
 }  // namespace
 
 void multiply(ProductShape shape, const SampleRows& a, const Matrix& b, const Destination& out) {
+  // With many rows, all of `b` is packed first. With few, each task packs its own blocks, which saves their journey
+  // through memory. The sums are the same.
+  constexpr int64_t kRowsToShare = 1024, kLeastRows = 48, kMostRows = 144;
+  const bool shared = shape.rows > kRowsToShare || a.gather;
   const Blocks depths(shape.depth, kDepthBlock);
-  const int64_t least_rows = std::max<int64_t>(48, kLeastWork / (shape.columns * shape.depth));
-  const Blocks rows(shape.rows, balanced_block(shape.rows, least_rows, 144), kRegisterRows);
-  const Blocks columns(
-      shape.columns,
-      balanced_block(shape.columns, std::max<int64_t>(64, kPanelWidth), widest_block(depths), rows.count()),
-      kPanelWidth);
+  const int64_t least_rows = std::max(kLeastRows, kLeastWork / (shape.columns * shape.depth));
+  const TaskGrid grid = shared
+                            ? TaskGrid{{shape.rows, balanced_block(shape.rows, least_rows, kMostRows), kRegisterRows},
+                                       {shape.columns, widest_block(depths), kPanelWidth}}
+                            : cut_into_tasks({shape.rows, shape.rows, kRegisterRows, kPackingWork},
+                                             {shape.columns, widest_block(depths) / 2, kPanelWidth, kPackingWork});
 
-  const Workspace packed(packed_size(depths.longest(), columns.longest()), columns.count() * depths.count());
-  const auto pack = [&](int64_t block, int64_t) {
-    const Range depth = depths[block % depths.count()], column = columns[block / depths.count()];
-    pack_panels(b.from(depth.first, column.first), depth.count, column.count, packed[block]);
+  const int64_t blocks = grid.columns.count() * depths.count();
+  const Workspace packed(packed_size(depths.longest(), grid.columns.longest()), shared ? blocks : worker_count()),
+      buffers(a.buffer_size(grid.rows.longest(), depths.longest()), worker_count());
+  const auto pack = [&](int64_t block, float* to) {
+    const Range depth = depths[block % depths.count()], column = grid.columns[block / depths.count()];
+    return pack_panels(b.from(depth.first, column.first), depth.count, column.count, to);
   };
-  for_each_task(columns.count() * depths.count(), pack);
+  if (shared) for_each_task(blocks, [&](int64_t block, int64_t) { pack(block, packed[block]); });
 
-  const Workspace buffers(a.buffer_size(rows.longest(), depths.longest()), worker_count());
-  for_each_task(rows.count() * columns.count(), [&](int64_t task, int64_t worker) {
-    const int64_t column_block = task % columns.count();
-    const Range row = rows[task / columns.count()], column = columns[column_block];
+  for_each_task(grid.count(), [&](int64_t task, int64_t worker) {
+    const Range row = grid.rows_of(task), column = grid.columns_of(task);
     for (int64_t d = 0; d < depths.count(); ++d) {
       const Range depth = depths[d];
-      const ProductShape block{row.count, column.count, depth.count};
+      const int64_t block = task % grid.columns.count() * depths.count() + d;
+      const ProductShape part{row.count, column.count, depth.count};
       const Matrix left = a.block(row, depth, buffers[worker]);
-      Lookahead next(block);
+      const Panels right = shared ? packed_panels(packed[block], depth.count) : pack(block, packed[worker]);
+
+      Lookahead next(part);
       if (!a.gather) next.add(left.from(2 * kRegisterRows, 0), row.count, depth.count);
-      multiply_block(block, left, packed_panels(packed[column_block * depths.count() + d], depth.count),
-                     out.from(row.first, column.first).for_depth_block(d, depths.count()), &next);
+      if (!shared && block + 1 < blocks) {
+        const Range next_depth = depths[(block + 1) % depths.count()],
+                    next_column = grid.columns[(block + 1) / depths.count()];
+        next.add(b.from(next_depth.first, next_column.first), next_depth.count, next_column.count);
+      }
+      multiply_block(part, left, right, out.from(row.first, column.first).for_depth_block(d, depths.count()), &next);
     }
   });
 }
 
 void multiply_over_samples(ProductShape shape, const Matrix& a, const SampleRows& b, float* out, float* column_sums) {
   // A small result has too few blocks for many workers, so stretches of the samples get sums of their own.
-  constexpr int64_t kMostStretches = 64, kLeastStretch = 512, kMostPartialFloats = 1 << 20;
+  constexpr int64_t kMostStretches = 64, kLeastStretch = 2 * kSampleBlock, kMostPartialFloats = 1 << 20;
   const int64_t results = shape.rows * shape.columns;
   const int64_t wanted = std::clamp<int64_t>(kMostPartialFloats / results, 1, kMostStretches);
   const Blocks stretches(shape.depth, std::max(kLeastStretch, divide_up(shape.depth, wanted)));
@@ -83,42 +107,61 @@ void multiply_over_samples(ProductShape shape, const Matrix& a, const SampleRows
   const Workspace partial_results(partial ? results : 0, stretches.count()),
       partial_sums(shape.rows, stretches.count());
 
-  constexpr int64_t kSampleBlock = 192, kMostRows = 512, kMostColumns = 320;
-  constexpr int64_t kGroupSize = kSampleBlock * kRegisterRows + kCacheLine;
+  constexpr int64_t kMostRows = 1024, kMostColumns = 320;
   const TaskGrid grid = cut_into_tasks({shape.rows, kMostRows, kRegisterRows, kPackingWork},
                                        {shape.columns, kMostColumns, kPanelWidth, kPackingWork}, stretches.count());
-  const Blocks &rows = grid.rows, &columns = grid.columns;
-  const Workspace lefts(rows.longest() / kRegisterRows * kGroupSize, worker_count()),
-      rights(packed_size(kSampleBlock, columns.longest()), worker_count()),
-      buffers(b.buffer_size(kSampleBlock, columns.longest()), worker_count());
+  const Workspace lefts(kLeftRows / kRegisterRows * kGroupSize, worker_count()),
+      rights(packed_size(kSampleBlock, grid.columns.longest()), worker_count()),
+      buffers(b.buffer_size(kSampleBlock, grid.columns.longest()), worker_count());
 
   for_each_task(stretches.count() * grid.count(), [&](int64_t task, int64_t worker) {
     const int64_t stretch = task / grid.count();
     const Range row = grid.rows_of(task), column = grid.columns_of(task);
     const Destination result{partial ? partial_results[stretch] : out, shape.columns};
-    const Blocks depths(stretches[stretch].count, kSampleBlock);
+    const Blocks depths(stretches[stretch].count, kSampleBlock), lots(row.count, kLeftRows, kRegisterRows);
     for (int64_t d = 0; d < depths.count(); ++d) {
       const Range samples{stretches[stretch].first + depths[d].first, depths[d].count};
-      const Matrix left = a.from(samples.first, row.first);
-      pack_left_operand(left, samples.count, row.count, lefts[worker], kGroupSize);
-      if (column_sums != nullptr && column.first == 0)
-        add_column_sums(left, samples.count, row.count, /*first=*/d == 0, partial_sums[stretch] + row.first);
       const Panels right =
           pack_panels(b.block(samples, column, buffers[worker]), samples.count, column.count, rights[worker]);
 
-      Lookahead next({row.count, column.count, samples.count});
-      next.add(left.from(samples.count, 0), samples.count, row.count);
-      if (!b.gather) next.add(b.stored.from(samples.end(), column.first), samples.count, column.count);
-      for (int64_t done = 0; done < row.count; done += kRegisterRows) {
-        multiply_block({std::min(kRegisterRows, row.count - done), column.count, samples.count},
-                       {lefts[worker] + done / kRegisterRows * kGroupSize, 1, kRegisterRows}, right,
-                       result.from(row.first + done, column.first).for_depth_block(d, depths.count()), &next);
+      for (int64_t lot = 0; lot < lots.count(); ++lot) {
+        const int64_t first = row.first + lots[lot].first, rows = lots[lot].count;
+        const Matrix left = a.from(samples.first, first);
+        pack_left_operand(left, samples.count, rows, lefts[worker]);
+        if (column_sums != nullptr && column.first == 0)
+          add_column_sums(left, samples.count, rows, /*first=*/d == 0, partial_sums[stretch] + first);
+
+        // Next come the following columns of `a`, and after the last of them the following samples of both.
+        Lookahead next({rows, column.count, samples.count});
+        next.add(lot + 1 < lots.count() ? left.from(0, rows) : a.from(samples.end(), row.first), samples.count,
+                 kLeftRows + 1);
+        const int64_t share = divide_up(samples.count, lots.count());
+        if (!b.gather) next.add(b.stored.from(samples.end() + lot * share, column.first), share, column.count);
+
+        for (int64_t done = 0; done < rows; done += kRegisterRows) {
+          multiply_block({std::min(kRegisterRows, rows - done), column.count, samples.count},
+                         {lefts[worker] + done / kRegisterRows * kGroupSize, 1, kRegisterRows}, right,
+                         result.from(first + done, column.first).for_depth_block(d, depths.count()), &next);
+        }
       }
     }
   });
 
   if (partial) add_parts(partial_results, stretches.count(), results, out);
   if (column_sums != nullptr) add_parts(partial_sums, stretches.count(), shape.rows, column_sums);
+}
+
+void multiply_stack(const StackProduct& product, const float* stack, float* out) {
+  const Blocks columns(product.columns, 256, kPanelWidth);
+  const Workspace packed(packed_size(product.depth, columns.longest()), worker_count());
+  for_each_task(product.count * columns.count(), [&](int64_t task, int64_t worker) {
+    const int64_t number = task / columns.count();
+    const Range column = columns[task % columns.count()];
+    const Matrix right{stack + number * product.depth * product.columns + column.first, product.columns};
+    multiply_block({product.rows, column.count, product.depth}, product.matrix,
+                   pack_panels(right, product.depth, column.count, packed[worker]),
+                   {out + number * product.rows * product.columns + column.first, product.columns});
+  });
 }
 
 void linear_forward(const Linear& layer, const Finish& finish, float* y) {

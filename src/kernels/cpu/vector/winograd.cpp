@@ -152,10 +152,10 @@ void winograd_forward(const Convolution& conv, const float* x, const Finish& fin
       .run(x, finish, y);
 }
 
-void winograd_input_gradient(const Convolution& conv, const float* dy, const float* added, float* dx) {
+void winograd_input_gradient(const Convolution& conv, const float* dy, float* dx) {
   const Matrix weights{conv.weights, 9 * conv.tap_stride};
   WinogradPass(winograd_kind_of(conv).input_gradient, conv.out, conv.in, conv.dilation, weights, conv.tap_stride)
-      .run(dy, {.added = added}, dx);
+      .run(dy, {}, dx);
 }
 
 /// sums = gradients^T inputs at each point, for one block of channels on either side.

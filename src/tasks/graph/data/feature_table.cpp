@@ -70,22 +70,29 @@ void FeatureTable::finish(at::Device device) {
   if (columns_.degrees) labels_.clamp_max_(options_.sizes->at(0) - 1);
   attributes_ = at::tensor(added_.attributes).view({rows, columns_.attributes}).to(device);
   added_ = {};
-  std::vector<int32_t> label_of_column, value_of_column;
+  std::vector<int64_t> column_of_zero;
+  std::vector<int32_t> value_of_column;
   for (int32_t label = 0; label < std::ssize(*options_.sizes); ++label) {
+    column_of_zero.push_back(std::ssize(value_of_column) - options_.lowest->at(label));
     for (int32_t value = 0; value < options_.sizes->at(label); ++value) {
-      label_of_column.push_back(label);
       value_of_column.push_back(static_cast<int32_t>(options_.lowest->at(label)) + value);
     }
   }
-  label_of_column_ = at::tensor(label_of_column).to(device);
+  column_of_zero_ = at::tensor(column_of_zero).to(device);
   value_of_column_ = at::tensor(value_of_column).to(device);
 }
 
 Tensor FeatureTable::gather(const Tensor& origin) const {
   const Tensor rows = origin.clamp_min(0), labels = labels_.index_select(0, rows);
-  const Tensor chosen = columns_.degrees
-                            ? (labels.unsqueeze(2) == value_of_column_).to(at::kFloat).mean(1)
-                            : (labels.index_select(1, label_of_column_) == value_of_column_).to(at::kFloat);
+  Tensor chosen;
+  if (columns_.degrees) {
+    chosen = (labels.unsqueeze(2) == value_of_column_).to(at::kFloat).mean(1);
+  } else {
+    // The row that padding copies may hold no real labels, and so gets any valid column.
+    const int64_t width = value_of_column_.numel();
+    const Tensor columns = (labels + column_of_zero_).clamp(0, width - 1);
+    chosen = at::zeros({rows.size(0), width}, labels.options().dtype(at::kFloat)).scatter_(1, columns, 1);
+  }
   return columns_.attributes > 0 ? at::cat({chosen, attributes_.index_select(0, rows)}, 1) : chosen;
 }
 

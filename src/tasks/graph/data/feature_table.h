@@ -32,7 +32,8 @@ class FeatureTable {
   Columns columns_;
   Features added_;
   Tensor labels_, attributes_;
-  Tensor label_of_column_, value_of_column_;
+  Tensor column_of_zero_;  // For each label, where its value 0 would be among the one-hot columns.
+  Tensor value_of_column_;
 };
 
 }  // namespace lockstep::graph

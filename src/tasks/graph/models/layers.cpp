@@ -6,11 +6,36 @@
 
 namespace lockstep::graph {
 
-Tensor Linear::operator()(const Tensor& x, const Tensor& used_rows, const Tensor& shared,
+namespace {
+
+/// A GPU joins the parts and takes one product. The CPU takes a product for each part, and so copies nothing.
+Tensor linear_on_parts(const std::vector<Tensor>& parts, const Tensor& weight, const Tensor& bias,
+                       LinearOptions options) {
+  const Tensor& first = parts[0];
+  if (parts.size() == 1 || !has_cpu_kernel(first))
+    return linear_layer(parts.size() == 1 ? first : at::cat(parts, 1), weight, bias, options).type_as(first);
+
+  std::vector<int64_t> widths(parts.size());
+  std::ranges::transform(parts, widths.begin(), [](const Tensor& part) { return part.size(1); });
+  const std::vector<Tensor> weights = weight.split_with_sizes(widths, 1);
+  for (size_t i = 0; i < parts.size(); ++i)
+    options.added = linear_layer(parts[i], weights[i], i == 0 ? bias : Tensor(), options);
+  return options.added.type_as(first);
+}
+
+}  // namespace
+
+Tensor Linear::operator()(const std::vector<Tensor>& parts, const Tensor& used_rows) const {
+  return linear_on_parts(parts, layer_->weight, layer_->bias, {.used_rows = used_rows});
+}
+
+Tensor Linear::operator()(const std::vector<Tensor>& parts, const Tensor& used_rows, const Tensor& shared,
                           const SparseMap& spread) const {
-  const auto parts = layer_->weight.split_with_sizes({shared.size(1), shared.size(1), x.size(1) - shared.size(1)}, 1);
-  return spread(linear_layer(shared, parts[1], layer_->bias).type_as(x)) +
-         linear_layer(x, at::cat({parts[0], parts[2]}, 1), {}, {.used_rows = used_rows});
+  const int64_t before = parts[0].size(1), after = layer_->weight.size(1) - before - shared.size(1);
+  const auto weights = layer_->weight.split_with_sizes({before, shared.size(1), after}, 1);
+  const Tensor from_shared = spread(linear_layer(shared, weights[1], layer_->bias).type_as(shared));
+  return linear_on_parts(parts, at::cat({weights[0], weights[2]}, 1), {},
+                         {.added = from_shared, .used_rows = used_rows});
 }
 
 Tensor RowNorm::operator()(const Batch& batch, const Tensor& x, Activation activation) const {

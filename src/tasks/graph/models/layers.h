@@ -4,6 +4,7 @@
 
 #include <torch/nn/modules/linear.h>
 
+#include "kernels/blend.h"
 #include "kernels/norm_act.h"
 #include "models/conv_norm.h"
 #include "tasks/graph/models/network.h"
@@ -23,9 +24,13 @@ class Linear {
     return linear_layer(x, layer_->weight, layer_->bias, {.used_rows = used_rows}).to(x.scalar_type());
   }
 
-  /// On the channels of `x` with those of `spread(shared)` put in after as many as `shared` has. The product comes
-  /// before the spreading, where there are fewer rows.
-  Tensor operator()(const Tensor& x, const Tensor& used_rows, const Tensor& shared, const SparseMap& spread) const;
+  /// On the channels of `parts`, side by side.
+  Tensor operator()(const std::vector<Tensor>& parts, const Tensor& used_rows) const;
+
+  /// The same, with those of `spread(shared)` put in after the first part. The product comes before the spreading,
+  /// where there are fewer rows.
+  Tensor operator()(const std::vector<Tensor>& parts, const Tensor& used_rows, const Tensor& shared,
+                    const SparseMap& spread) const;
 
  private:
   torch::nn::Linear layer_;
@@ -61,9 +66,13 @@ class Mlp {
     return finish(batch, stages_[0].first(x, batch.used_rows(kind_)));
   }
 
-  /// See `Linear`.
-  Tensor operator()(const Batch& batch, const Tensor& x, const Tensor& shared, const SparseMap& spread) const {
-    return finish(batch, stages_[0].first(x, batch.used_rows(kind_), shared, spread));
+  /// See `Linear` for these two.
+  Tensor operator()(const Batch& batch, const std::vector<Tensor>& parts) const {
+    return finish(batch, stages_[0].first(parts, batch.used_rows(kind_)));
+  }
+  Tensor operator()(const Batch& batch, const std::vector<Tensor>& parts, const Tensor& shared,
+                    const SparseMap& spread) const {
+    return finish(batch, stages_[0].first(parts, batch.used_rows(kind_), shared, spread));
   }
 
  private:
@@ -87,10 +96,5 @@ class Encoder {
  private:
   std::vector<Tensor> tables_;
 };
-
-/// (1 + epsilon) x + rest
-inline Tensor blend(const Tensor& x, const Tensor& epsilon, const Tensor& rest) {
-  return at::addcmul(rest, x, 1 + epsilon);
-}
 
 }  // namespace lockstep::graph

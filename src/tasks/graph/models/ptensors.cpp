@@ -27,7 +27,7 @@ class NodeEdge {
   /// New nodes and edges.
   std::pair<Tensor, Tensor> operator()(const Batch& batch, const States& in) const {
     const SparseMap ends = batch["ends"];
-    const Tensor lifted = ends(in.nodes), messages = message_(batch, at::cat({lifted, in.edges}, 1));
+    const Tensor lifted = ends(in.nodes), messages = message_(batch, std::vector{lifted, in.edges});
     return {node_mlp_(batch, blend(in.nodes, node_epsilon_, ends.transposed()(messages))),
             edge_mlp_(batch, blend(in.edges, edge_epsilon_, lifted))};
   }
@@ -57,17 +57,17 @@ class EdgeCycle {
     const SparseMap halves = batch["ring_edges"], mean = batch["ring_mean"];
     const SparseMap spread = batch["ring_sum"].transposed();
     const Tensor local = halves(in.edges), whole = batch["ring_sum"](local);
-    const Tensor messages = message_(batch, at::cat({local, in.rings}, 1), whole, spread);
+    const Tensor messages = message_(batch, {local, in.rings}, whole, spread);
     const Tensor from_cycles =
         blend(batch["edge_rings"](messages), local_epsilon_, halves.transposed()(to_rings(batch, mean(messages))));
-    Tensor ring_input = blend(in.rings, ring_epsilon_, local);
+    std::vector ring_input{blend(in.rings, ring_epsilon_, local)};
     if (schur_) {
       const Tensor lifted = at::cat({local, spread(whole)}, 1);
       std::vector<Tensor> filtered;
       filtered.reserve(filters_.size());
       for (const auto& [size, frequency] : filters_)
         filtered.push_back(batch[PTensorConfig::schur_name(size, frequency)](lifted));
-      ring_input = at::cat({ring_input, (*schur_)(at::cat(filtered, 1))}, 1);
+      ring_input.push_back((*schur_)(filtered, batch.used_rows(kRing)));
     }
     return {edge_mlp_(batch, blend(in.edges, edge_epsilon_, from_cycles)),
             ring_mlp_(batch, ring_input, blend(mean(in.rings), ring_epsilon_, whole), spread)};
@@ -150,8 +150,8 @@ class PTensorLayer {
     parts.push_back(rings);
     if (cycle_cycle_) parts.push_back((*cycle_cycle_)(batch, in.rings));
     if (second_order_) parts.push_back((*second_order_)(batch, in));
-    return {nodes, edge_mlp_(batch, at::cat({edges_from_nodes, edges_from_cycles}, 1)),
-            ring_mlp_ ? (*ring_mlp_)(batch, at::cat(parts, 1)) : rings};
+    return {nodes, edge_mlp_(batch, std::vector{edges_from_nodes, edges_from_cycles}),
+            ring_mlp_ ? (*ring_mlp_)(batch, parts) : rings};
   }
 
  private:

@@ -1,0 +1,101 @@
+#include "kernels/fourier.h"
+
+#include <torch/csrc/autograd/custom_function.h>
+
+#include <numbers>
+
+#include "kernels/backend.h"
+
+namespace lockstep {
+namespace {
+
+// An FFT wants each channel's pixels together, and for small maps the copies cost more than it saves. So the CPU
+// multiplies by the matrix of the transform along each axis, with the channels side by side in the vectors.
+bool by_products(const Tensor& real, int64_t height, int64_t width) {
+  constexpr int64_t kLongestSide = 96;
+  return has_cpu_kernel(real) && real.numel() > 0 && std::max(height, width) <= kLongestSide;
+}
+
+/// `matrix` [P, Q] times each of `stack` [B, Q, C].
+Tensor multiply_each(const Tensor& matrix, const Tensor& stack) {
+  const Tensor x = packed(stack);
+  Tensor y = x.new_empty({x.size(0), matrix.size(0), x.size(2)});
+  cpu::table().multiply_stack({.matrix = {matrix.const_data_ptr<float>(), matrix.stride(0), matrix.stride(1)},
+                               .count = x.size(0),
+                               .rows = matrix.size(0),
+                               .depth = matrix.size(1),
+                               .columns = x.size(2)},
+                              x.const_data_ptr<float>(), y.data_ptr<float>());
+  return y;
+}
+
+struct ConstantProduct : torch::autograd::Function<ConstantProduct> {
+  static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& matrix, const Tensor& stack) {
+    RECORD_FUNCTION("lockstep::fourier", {stack});
+    context->save_for_backward({matrix});
+    return multiply_each(matrix, stack);
+  }
+
+  static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
+                                                 const torch::autograd::variable_list& gradients) {
+    return {{}, multiply_each(context->get_saved_variables()[0].t(), gradients[0])};
+  }
+};
+
+/// The transforms of one length, on real and imaginary parts that lie in separate rows.
+struct FourierMatrices {
+  Tensor from_real;  ///< [(part, frequency up to half), place]
+  Tensor to_real;    ///< [place, (part, frequency up to half)]
+  Tensor complex;    ///< [(frequency, part), (place, part)]. Its transpose is its inverse.
+
+  explicit FourierMatrices(int64_t length) {
+    const Tensor places = at::arange(length, at::kDouble), half = places.slice(0, 0, length / 2 + 1);
+    const Tensor angles = at::outer(places, places) * (-2 * std::numbers::pi / static_cast<double>(length));
+    const Tensor cosines = angles.cos() / std::sqrt(length), sines = angles.sin() / std::sqrt(length);
+    complex = at::stack({at::stack({cosines, -sines}, 2), at::stack({sines, cosines}, 2)}, 1)
+                  .view({2 * length, 2 * length})
+                  .to(at::kFloat);
+
+    // Each frequency stands for its mirror image too, unless it is its own.
+    const Tensor paired = ((2 * half).remainder(length) != 0).unsqueeze(1);
+    const Tensor real = cosines.slice(0, 0, half.numel()), imaginary = sines.slice(0, 0, half.numel()) * paired;
+    from_real = at::cat({real, imaginary}).to(at::kFloat);
+    to_real = at::cat({real + real * paired, 2 * imaginary}).t().to(at::kFloat);
+  }
+
+  static const FourierMatrices& of(int64_t length) {
+    thread_local std::map<int64_t, FourierMatrices> made;
+    return made.try_emplace(length, length).first->second;
+  }
+};
+
+}  // namespace
+
+Tensor spectrum_of(const Tensor& maps) {
+  const int64_t images = maps.size(0), height = maps.size(1), width = maps.size(2), channels = maps.size(3);
+  if (!by_products(maps, height, width)) return at::fft_rfft2(maps, {}, {1, 2}, "ortho").contiguous();
+
+  const Tensor rows = ConstantProduct::apply(FourierMatrices::of(width).from_real, maps.flatten(0, 1));
+  const Tensor parts = ConstantProduct::apply(FourierMatrices::of(height).complex, rows.view({images, 2 * height, -1}));
+  return at::view_as_complex(at::stack(parts.view({images, height, 2, -1, channels}).unbind(2), 4));
+}
+
+Tensor maps_of_spectrum(const Tensor& spectrum, int64_t width) {
+  const int64_t images = spectrum.size(0), height = spectrum.size(1), channels = spectrum.size(3);
+  const Tensor pairs = at::view_as_real(spectrum);
+  if (by_products(pairs, height, width)) {
+    const Tensor parts = at::stack(pairs.unbind(4), 2).view({images, 2 * height, -1});
+    const Tensor rows = ConstantProduct::apply(FourierMatrices::of(height).complex.t(), parts);
+    return ConstantProduct::apply(FourierMatrices::of(width).to_real, rows.view({images * height, -1, channels}))
+        .view({images, height, width, channels});
+  }
+
+  // cuFFT's answer to a spectrum that is not Hermitian is undefined. So the two axes are inverted in turn, with the
+  // imaginary parts that a real signal cannot have dropped in between.
+  const Tensor columns = at::arange(spectrum.size(2), pairs.options()).view({-1, 1, 1});
+  const Tensor kept = ((2 * columns).remainder(width) != 0) | (at::arange(2, pairs.options()) == 0);
+  const Tensor by_rows = at::view_as_real(at::fft_ifft(spectrum, {}, 1, "ortho")) * kept;
+  return at::fft_irfft(at::view_as_complex(by_rows.contiguous()), width, 2, "ortho");
+}
+
+}  // namespace lockstep
