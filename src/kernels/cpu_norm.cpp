@@ -12,10 +12,9 @@ Tensor dense_channels(const Tensor& x) {
   return packed(x, x.defined() && x.dim() == 4 ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous);
 }
 
-/// Whether nothing else can see a gradient that a backward function was given, so that it may be overwritten. The two
-/// references are autograd's list of inputs and its copy for the function.
+/// Whether nothing else can see a gradient that a backward function was given, so that it may be overwritten.
 bool is_sole_reference(const Tensor& gradient) {
-  return gradient.use_count() <= 2 && gradient.storage().use_count() == 1;
+  return gradient.use_count() == 1 && gradient.storage().use_count() == 1;
 }
 
 struct NormPlan {

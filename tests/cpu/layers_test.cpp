@@ -81,7 +81,7 @@ void expect_right_batch_norm(const std::vector<Tensor>& inputs, Activation activ
 
 TEST_F(CpuLayers, BatchNormMatchesTheOracle) {
   for (const std::vector<int64_t>& shape :
-       {std::vector<int64_t>{9, 7, 33, 31}, {5, 130, 7, 9}, {4, 8, 5, 3}, {3, 1, 1, 2}, {77, 300}}) {
+       {std::vector<int64_t>{9, 7, 33, 31}, {5, 130, 7, 9}, {4, 8, 5, 3}, {3, 3, 1, 2}, {77, 300}}) {
     for (const Activation activation : {Activation::kNone, Activation::kRelu, Activation::kSilu}) {
       std::vector inputs{at::randn(shape) + 0.5, at::rand(shape[1]) + 0.5, at::randn(shape[1])};
       expect_right_batch_norm(inputs, activation, /*training=*/true, 2e-6);

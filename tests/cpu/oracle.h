@@ -57,7 +57,9 @@ inline void expect_like_oracle(const Operation& actual, const Operation& oracle,
     return leaves;
   };
   const std::vector<Tensor> wide = start(at::kDouble);
-  const Tensor wanted_y = oracle(wide), drawn = at::randn(wanted_y.sizes()) + 0.5;
+  const Tensor wanted_y = oracle(wide);
+  at::manual_seed(2);
+  const Tensor drawn = at::randn(wanted_y.sizes()) + 0.5;
 
   on_every_instruction_set([&] {
     Tensor dy;

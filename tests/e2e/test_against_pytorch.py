@@ -116,6 +116,34 @@ def test_twenty_steps_with_groups_clipping_smoothing_and_ema(tmp_path, narrow, r
     assert_close({name: averaged[name] for name in floats}, floats)
 
 
+def test_twenty_steps_in_32_bits_on_our_kernels(tmp_path):
+    """Wide enough for Winograd's method. Once rounding puts a ReLU on the other side, curves part by about 1e-3."""
+    config = config_for(tmp_path, 12) | {
+        "model": {"name": "resnet10", "width": 16},
+        "optimizer": {"lr": 0.002},
+        "schedule": "constant",
+        "train.batch_size": 8,
+        "train.precision": "fp32",
+    }
+    first = load_file(train(tmp_path / "first", config, {"train.duration": "0 steps"}) / "best.safetensors")
+    out = train(tmp_path / "run", config, {"train.duration": "20 steps"})
+
+    model = loaded(narrow_resnet10(16), first)
+    optimizer = SGD(model.parameters(), 0.002, 0.9, weight_decay=5e-4)
+    images, labels = tensors(12)
+    losses = []
+    for rows in batches(COUNT, 8, 20):
+        optimizer.zero_grad()
+        loss = nn.functional.cross_entropy(model(images[rows]), labels[rows])
+        loss.backward()
+        losses.append(loss.item())
+        optimizer.step()
+    found = [record["loss"] for record in records(out)]
+    assert losses[-1] < losses[0] / 2
+    assert found[:2] == pytest.approx(losses[:2], rel=5e-5)
+    assert found == pytest.approx(losses, rel=5e-3)
+
+
 def test_uneven_micro_batches_weigh_samples_alike_and_average_the_statistics(tmp_path, narrow):
     config, first = narrow
     settings = {"train.micro_batch_size": 3, "train.duration": "1 step", "optimizer": {"lr": 1, "weight_decay": 0}}

@@ -1,8 +1,8 @@
 #include "kernels/columns.h"
 
+#include "cpu/oracle.h"
 #include "kernels/group_norm.h"
 #include "kernels/upsampled_conv.h"
-#include "support/same_function.h"
 
 namespace lockstep {
 namespace {
@@ -59,7 +59,10 @@ TEST_F(KernelTest, GroupNormKeepsTheVarianceUnderALargeMean) {
 
 TEST(Columns, LoopsMatchTheirTwins) {
   at::manual_seed(0);
-  for (const auto type : {at::kFloat, at::kBFloat16}) expect_columns_match_their_twins(Backend::kLoop, at::kCPU, type);
+  on_every_instruction_set([] {
+    for (const auto type : {at::kFloat, at::kBFloat16})
+      expect_columns_match_their_twins(Backend::kLoop, at::kCPU, type);
+  });
 }
 
 TEST(UpsampledConv, MatchesUpsamplingAndThenConvolving) {

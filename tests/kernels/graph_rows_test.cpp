@@ -1,8 +1,8 @@
 // The kernels and the CPU loops of the graph networks, against their twins in float64.
+#include "cpu/oracle.h"
 #include "kernels/dropout.h"
 #include "kernels/padded_norm.h"
 #include "kernels/sparse_rows.h"
-#include "support/devices.h"
 
 namespace lockstep {
 namespace {
@@ -76,7 +76,9 @@ void expect_like_twins(const Runner& on) {
   }
 }
 
-TEST(GraphRows, LoopsMatchTheirTwins) { expect_like_twins({Backend::kLoop}); }
+TEST(GraphRows, LoopsMatchTheirTwins) {
+  on_every_instruction_set([] { expect_like_twins({Backend::kLoop}); });
+}
 
 TEST_F(KernelTest, GraphRowsMatchTheirTwins) { expect_like_twins({Backend::kKernel, device}); }
 

@@ -1,6 +1,6 @@
 #include "kernels/update.h"
 
-#include "support/same_function.h"
+#include "cpu/oracle.h"
 
 namespace lockstep {
 namespace {
@@ -33,7 +33,7 @@ std::vector<Tensor> run_updates(const UpdateCase& test, at::TensorOptions option
   return in.state;
 }
 
-TEST_F(KernelTest, UpdateMatchesItsTwin) {
+void expect_updates_like_the_twin(at::Device device, Backend backend) {
   using enum kernels::UpdateRule::Kind;
   const std::vector<UpdateCase> cases{{{kSgd, 0, 0.3}, 0, false},
                                       {{kSgd, 0.9, 0.3}, 1, true},
@@ -42,11 +42,17 @@ TEST_F(KernelTest, UpdateMatchesItsTwin) {
                                       {{kAdam, 0, 0, false, 0.5, 1e-2}, 3, false},
                                       {{kAdamW, 0.8, 0, false, 0.9999, 1e-8}, 2, true}};
   for (size_t i = 0; i < cases.size(); ++i) {
-    const auto actual = run_updates(cases[i], at::device(device).dtype(at::kFloat), Backend::kKernel),
+    const auto actual = run_updates(cases[i], at::device(device).dtype(at::kFloat), backend),
                expected = run_updates(cases[i], at::kDouble, Backend::kTwin);
     for (size_t j = 0; j < actual.size(); ++j)
       EXPECT_LT(relative_error(actual[j], expected[j]), rounding_of(at::kFloat)) << "tensor " << j << " of case " << i;
   }
+}
+
+TEST_F(KernelTest, UpdateMatchesItsTwin) { expect_updates_like_the_twin(device, Backend::kKernel); }
+
+TEST(Update, CpuKernelMatchesItsTwin) {
+  on_every_instruction_set([] { expect_updates_like_the_twin(at::kCPU, Backend::kLoop); });
 }
 
 }  // namespace

@@ -6,45 +6,50 @@ HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::LOCKSTEP_ISA {
 namespace {
 
-/// `panels` blocks of kRows x kVectors vectors, side by side. Each is summed in registers.
+/// Blocks of kRows x kVectors vectors, `groups` down and `panels` across. Each is summed in registers.
 template <int kRows, int kVectors>
-void multiply_in_registers(int64_t panels, int64_t depth, const Matrix& a, const Panels& b, const Destination& out,
-                           Lookahead* next) {
+void multiply_in_registers(int64_t groups, int64_t panels, int64_t depth, const Matrix& given_a, const Panels& given_b,
+                           const Destination& given_out, Lookahead* next) {
   constexpr int kSums = kRows * kVectors;
-  const int64_t a_row = a.row_stride, a_depth = a.column_stride, b_depth = b.row_stride, out_row = out.row_stride;
-  for (int64_t panel = 0; panel < panels; ++panel) {
-    const auto offset_of = [=](int n) { return n / kVectors * out_row + panel * kPanelWidth + n % kVectors * kLanes; };
-    if (next != nullptr) next->fetch_some();
-    std::array<Vec, kSums> sums;
-#pragma GCC unroll 24
-    for (int n = 0; n < kSums; ++n) {
-      sums[n] = zeros();
-      if (n % kVectors * kLanes % kCacheLine == 0) __builtin_prefetch(out.data + offset_of(n));
-    }
+  const Matrix a = given_a;  // Copies, which no store can change.
+  const Panels b = given_b;
+  const Destination out = given_out;
 
-    const float *left = a.data, *right = b.data + panel * b.panel_stride;
+  for (int64_t row = 0; row < groups * kRows; row += kRows) {
+    for (int64_t panel = 0; panel < panels; ++panel) {
+      const int64_t corner = row * out.row_stride + panel * kPanelWidth;
+      const auto place_of = [=](int n) { return corner + n / kVectors * out.row_stride + n % kVectors * kLanes; };
+      if (next != nullptr) next->fetch_some();
+      std::array<Vec, kSums> sums;
+#pragma GCC unroll 24
+      for (int n = 0; n < kSums; ++n) {
+        sums[n] = zeros();
+        if (n % kVectors * kLanes % kCacheLine == 0) __builtin_prefetch(out.data + place_of(n));
+      }
+
+      const float *left = a.at(row, 0), *right = b.data + panel * b.panel_stride;
 #pragma GCC unroll 2
-    for (int64_t k = 0; k < depth; ++k, left += a_depth, right += b_depth) {
+      for (int64_t k = 0; k < depth; ++k, left += a.column_stride, right += b.row_stride) {
 #pragma GCC unroll 24
-      for (int n = 0; n < kSums; ++n)
-        sums[n] = fma(all(left[n / kVectors * a_row]), load(right + n % kVectors * kLanes), sums[n]);
-    }
+        for (int n = 0; n < kSums; ++n)
+          sums[n] = fma(all(left[n / kVectors * a.row_stride]), load(right + n % kVectors * kLanes), sums[n]);
+      }
 
-    if (const float* bias = out.finish.bias; bias != nullptr) {
+      if (out.finish.bias != nullptr) {
 #pragma GCC unroll 24
-      for (int n = 0; n < kSums; ++n) sums[n] += load(bias + offset_of(n % kVectors));
+        for (int n = 0; n < kSums; ++n) sums[n] += load(out.finish.bias + panel * kPanelWidth + n % kVectors * kLanes);
+      }
+      if (out.finish.added != nullptr) {
+#pragma GCC unroll 24
+        for (int n = 0; n < kSums; ++n) sums[n] += load(out.finish.added + place_of(n));
+      }
+      if (out.finish.relu) {
+#pragma GCC unroll 24
+        for (int n = 0; n < kSums; ++n) sums[n] = relu(sums[n]);
+      }
+#pragma GCC unroll 24
+      for (int n = 0; n < kSums; ++n) store(sums[n], out.data + place_of(n));
     }
-    if (const float* added = out.finish.added; added != nullptr) {
-#pragma GCC unroll 24
-      for (int n = 0; n < kSums; ++n) sums[n] += load(added + offset_of(n));
-    }
-    if (out.finish.relu) {
-#pragma GCC unroll 24
-      for (int n = 0; n < kSums; ++n) sums[n] = relu(sums[n]);
-    }
-    float* const results = out.data;
-#pragma GCC unroll 24
-    for (int n = 0; n < kSums; ++n) store(sums[n], results + offset_of(n));
   }
 }
 
@@ -58,40 +63,47 @@ auto register_product(int64_t rows, int64_t vectors) {
   return kProducts[(rows - 1) * kRegisterVectors + vectors - 1];
 }
 
-/// The columns after the last whole panel.
-void multiply_narrow_panel(ProductShape shape, const Matrix& a, const Panels& b, const Destination& out,
-                           Lookahead* next) {
-  const auto product = register_product(shape.rows, divide_up(shape.columns, kLanes));
-  if (shape.columns % kLanes == 0) {
-    product(1, shape.depth, a, b, out, next);
+/// Groups of `shape.rows` rows each, which are at most `kRegisterRows`.
+void multiply_groups(int64_t groups, ProductShape shape, const Matrix& a, const Panels& b, const Destination& out,
+                     Lookahead* next) {
+  const int64_t panels = shape.columns / kPanelWidth, rest = shape.columns % kPanelWidth;
+  if (panels > 0) register_product(shape.rows, kRegisterVectors)(groups, panels, shape.depth, a, b, out, next);
+  if (rest == 0) return;
+
+  const auto narrow_product = register_product(shape.rows, divide_up(rest, kLanes));
+  const Panels last_panel{b.data + panels * b.panel_stride, b.row_stride, 0};
+  const Destination last = out.from(0, panels * kPanelWidth);
+  if (rest % kLanes == 0) {
+    narrow_product(groups, 1, shape.depth, a, last_panel, last, next);
     return;
   }
-  std::array<float, kRegisterRows * kPanelWidth> sums;  // NOLINT(*-member-init)
-  product(1, shape.depth, a, b, {sums.data(), kPanelWidth}, next);
-  for (int64_t row = 0; row < shape.rows; ++row) {
-    const int64_t offset = row * out.row_stride;
-    for_each_vector(shape.columns, [&](auto part) {
-      part.store(finished(part.load(&sums[row * kPanelWidth]), out.finish, part, 0, offset), out.data + offset);
-    });
+
+  // The last vector of each row is not whole, so the results take a detour.
+  std::array<float, kRegisterRows * kPanelWidth> sums;
+  for (int64_t first = 0; first < groups * shape.rows; first += shape.rows) {
+    narrow_product(1, 1, shape.depth, a.from(first, 0), last_panel, {sums.data(), kPanelWidth}, next);
+    for (int64_t row = 0; row < shape.rows; ++row) {
+      const int64_t offset = (first + row) * out.row_stride;
+      for_each_vector(rest, [&](auto part) {
+        part.store(finished(load(&sums[row * kPanelWidth + part.at]), last.finish, part, 0, offset),
+                   last.data + offset);
+      });
+    }
   }
 }
 
 }  // namespace
 
 void multiply_block(ProductShape shape, const Matrix& a, const Panels& b, const Destination& out, Lookahead* next) {
-  const int64_t panels = shape.columns / kPanelWidth, rest = shape.columns % kPanelWidth;
-  for (int64_t row = 0, rows = 0; row < shape.rows; row += rows) {
-    // The last rows are shared evenly, since fewer than four cannot keep the multipliers busy.
+  // The last rows are shared evenly between two groups, since fewer than four cannot keep the multipliers busy.
+  const int64_t whole = shape.rows % kRegisterRows == 0
+                            ? shape.rows
+                            : std::max<int64_t>(shape.rows / kRegisterRows - 1, 0) * kRegisterRows;
+  if (whole > 0) multiply_groups(whole / kRegisterRows, {kRegisterRows, shape.columns, shape.depth}, a, b, out, next);
+  for (int64_t row = whole, rows = 0; row < shape.rows; row += rows) {
     const int64_t left = shape.rows - row;
-    rows = left > kRegisterRows && left < 2 * kRegisterRows ? (left + 1) / 2 : std::min(left, kRegisterRows);
-
-    if (panels > 0)
-      register_product(rows, kRegisterVectors)(panels, shape.depth, a.from(row, 0), b, out.from(row, 0), next);
-    if (rest > 0) {
-      multiply_narrow_panel({rows, rest, shape.depth}, a.from(row, 0),
-                            {b.data + panels * b.panel_stride, b.row_stride, 0}, out.from(row, panels * kPanelWidth),
-                            next);
-    }
+    rows = left > kRegisterRows ? (left + 1) / 2 : left;
+    multiply_groups(1, {rows, shape.columns, shape.depth}, a.from(row, 0), b, out.from(row, 0), next);
   }
 }
 

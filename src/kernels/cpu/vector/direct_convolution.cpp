@@ -16,37 +16,39 @@ struct PatchGatherer {
   const float* x;
 
   void operator()(Range pixels, Range columns, float* to, int64_t to_stride) const {
-    const MapShape in = conv.in, out = conv.out;
-    const int64_t run = conv.kernel * in.channels, line = in.width * in.channels, total = in.pixels() * in.channels;
-    const int64_t first_run = columns.first / run, end_run = divide_up(columns.end(), run);
-    int64_t image = pixels.first / (out.height * out.width), row = pixels.first / out.width % out.height,
-            column = pixels.first % out.width;
-
-    for (int64_t done = 0; done < pixels.count; ++done, to += to_stride) {
-      const int64_t left = (column * conv.stride - conv.padding) * in.channels;
-      for (int64_t tap_row = first_run; tap_row < end_run; ++tap_row) {
-        // The part of this run that is wanted, as places in the image row.
-        const int64_t begin = left + std::max<int64_t>(columns.first - tap_row * run, 0),
-                      end = left + std::min(columns.end() - tap_row * run, run);
-        const int64_t y = row * conv.stride - conv.padding + tap_row, start = (image * in.height + y) * line;
-        float* target = to + std::max<int64_t>(tap_row * run - columns.first, 0);
-        const bool inside = y >= 0 && y < in.height;
-
-        if (inside && begin >= 0 && end <= line && start + end + kLanes <= total) {
-          // Whole vectors are fastest. What they write past the end, the next run overwrites.
-          for (int64_t i = 0; i < end - begin; i += kLanes) store(load(x + start + begin + i), target + i);
-          continue;
-        }
-        for (int64_t i = 0; i < end - begin; i += kLanes) store(zeros(), target + i);
-        const int64_t first = std::max<int64_t>(begin, 0), count = std::min(end, line) - first;
-        if (inside && count > 0) copy_floats(x + start + first, count, target + first - begin);
+    const int64_t run = conv.kernel * conv.in.channels;
+    for (int64_t pixel = pixels.first; pixel < pixels.end();) {
+      const int64_t line = pixel / conv.out.width;
+      const Range along{pixel % conv.out.width, std::min(pixels.end(), (line + 1) * conv.out.width) - pixel};
+      const int64_t image = line / conv.out.height, top = line % conv.out.height * conv.stride - conv.padding;
+      for (int64_t tap_row = columns.first / run; tap_row * run < columns.end(); ++tap_row) {
+        const int64_t first = std::max(columns.first, tap_row * run),
+                      end = std::min(columns.end(), (tap_row + 1) * run);
+        gather_runs(image, top + tap_row, along, {first - tap_row * run, end - first},
+                    to + (pixel - pixels.first) * to_stride + first - columns.first, to_stride);
       }
+      pixel += along.count;
+    }
+  }
 
-      if (++column < out.width) continue;
-      column = 0;
-      if (++row < out.height) continue;
-      row = 0;
-      ++image;
+  /// The `wanted` part of the runs in image row `y`, for some neighbouring output pixels. Whole vectors are fastest,
+  /// and what they write past the end of a run, the next one overwrites.
+  void gather_runs(int64_t image, int64_t y, Range pixels, Range wanted, float* to, int64_t to_stride) const {
+    const MapShape in = conv.in;
+    const int64_t floats = y >= 0 && y < in.height ? in.width * in.channels : 0, step = conv.stride * in.channels;
+    const int64_t start = (image * in.height + y) * in.width * in.channels, count = wanted.count;
+    const int64_t last_whole = std::min(floats, in.pixels() * in.channels - start - kLanes) - count;
+    const float* const source = x;
+
+    int64_t begin = pixels.first * step - conv.padding * in.channels + wanted.first;
+    for (int64_t n = 0; n < pixels.count; ++n, begin += step, to += to_stride) {
+      if (begin >= 0 && begin <= last_whole) {
+        for (int64_t i = 0; i < count; i += kLanes) store(load(source + start + begin + i), to + i);
+        continue;
+      }
+      for (int64_t i = 0; i < count; i += kLanes) store(zeros(), to + i);
+      const int64_t first = std::max<int64_t>(begin, 0), end = std::min(begin + count, floats);
+      if (first < end) copy_floats(source + start + first, end - first, to + first - begin);
     }
   }
 };

@@ -162,13 +162,14 @@ void winograd_input_gradient(const Convolution& conv, const float* dy, float* dx
 void multiply_over_tiles(int64_t points, ProductShape shape, const Points& gradients, const Points& inputs,
                          const Points& sums) {
   shape.columns = round_up(shape.columns, kLanes);
+  const bool cached = shape.rows + shape.columns <= kChannelBlock;  // Then all points fit the second cache.
   for (int64_t point = 0; point < points; ++point) {
     Lookahead next(shape);
     next.add({inputs.row(point + 1, 0, 0), inputs.row_stride}, shape.depth, shape.columns);
     next.add({gradients.row(point + 1, 0, 0), gradients.row_stride}, shape.depth, shape.rows);
     multiply_block(shape, {gradients.row(point, 0, 0), 1, gradients.row_stride},
                    {inputs.row(point, 0, 0), inputs.row_stride, kPanelWidth}, {sums.row(point, 0, 0), sums.row_stride},
-                   &next);
+                   cached ? nullptr : &next);
   }
 }
 

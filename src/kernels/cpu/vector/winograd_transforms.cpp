@@ -64,45 +64,91 @@ HWY_INLINE void transform_tile(const Read& read, const Write& write) {
     apply_table<kTable>(half[j], [&](int i, Vec value) HWY_ATTR { write(i, j, value); });
 }
 
-/// Calls `visit(i, j, offset)` for each pixel of a tile, with its offset in the map, or -1 outside it.
-template <int kSide, class Visit>
-HWY_INLINE void for_each_pixel(const MapShape& map, const Tiling& tiling, int64_t tile, int64_t step, int64_t padding,
-                               const Visit& visit) {
-  const int64_t dilation = tiling.dilation, grid = tile / (tiling.down * tiling.across);
-  const int64_t image = grid / (dilation * dilation);
-  const int64_t top = (tile / tiling.across % tiling.down * step - padding) * dilation + grid / dilation % dilation,
-                left = (tile % tiling.across * step - padding) * dilation + grid % dilation;
-  std::array<int64_t, kSide> columns;
-  for (int j = 0; j < kSide; ++j) {
-    const int64_t x = left + j * dilation;
-    columns[j] = x >= 0 && x < map.width ? x * map.channels : -1;
+/// Walks over tiles of kSide x kSide pixels, and knows where the pixels of the current one lie in the map.
+template <int kSide>
+class TileWalk {
+ public:
+  TileWalk(const MapShape& map, const Tiling& tiling, int64_t first, int64_t step, int64_t padding)
+      : map_(map),
+        tiling_(tiling),
+        step_(step),
+        padding_(padding),
+        across_(first % tiling.across),
+        down_(first / tiling.across % tiling.down) {
+    enter_grid(first / (tiling.across * tiling.down));
+    place_rows();
+    place_columns();
   }
-  for (int i = 0; i < kSide; ++i) {
-    const int64_t y = top + i * dilation, start = (image * map.height + y) * map.width * map.channels;
-    const bool inside = y >= 0 && y < map.height;
+
+  /// Of a pixel's first channel; negative outside the map.
+  [[nodiscard]] HWY_INLINE int64_t offset(int i, int j) const { return rows_[i] + columns_[j]; }
+
+  /// From a pixel to its place in the next tile, unless that starts a new row.
+  [[nodiscard]] int64_t stride() const { return step_ * tiling_.dilation * map_.channels; }
+
+  HWY_INLINE void advance() {
+    if (++across_ == tiling_.across) {
+      across_ = 0;
+      if (++down_ == tiling_.down) {
+        down_ = 0;
+        enter_grid(grid_ + 1);
+      }
+      place_rows();
+    }
+    place_columns();
+  }
+
+ private:
+  static constexpr int64_t kOutside = -(int64_t{1} << 60);
+
+  void enter_grid(int64_t grid) {
+    const int64_t dilation = tiling_.dilation;
+    grid_ = grid;
+    image_ = grid / (dilation * dilation);
+    top_ = grid / dilation % dilation;
+    left_ = grid % dilation;
+  }
+
+  void place_rows() {
+    for (int i = 0; i < kSide; ++i) {
+      const int64_t y = top_ + (down_ * step_ - padding_ + i) * tiling_.dilation;
+      rows_[i] = y >= 0 && y < map_.height ? (image_ * map_.height + y) * map_.width * map_.channels : kOutside;
+    }
+  }
+
+  HWY_INLINE void place_columns() {
 #pragma GCC unroll 9
-    for (int j = 0; j < kSide; ++j) visit(i, j, inside && columns[j] >= 0 ? start + columns[j] : -1);
+    for (int j = 0; j < kSide; ++j) {
+      const int64_t x = left_ + (across_ * step_ - padding_ + j) * tiling_.dilation;
+      columns_[j] = x >= 0 && x < map_.width ? x * map_.channels : kOutside;
+    }
   }
-}
+
+  MapShape map_;
+  Tiling tiling_;
+  int64_t step_, padding_, across_, down_;
+  int64_t grid_ = 0, image_ = 0, top_ = 0, left_ = 0;
+  std::array<int64_t, kSide> rows_{}, columns_{};
+};
+
+// A tile is too scattered for the processor to foresee, so both of these ask for the next one's pixels as they go.
 
 template <const auto& kTable, int kStep, int kPadding>
 void tiles_to_points(const float* x, const MapShape& map, const Tiling& tiling, Range tiles, Range channels,
                      const Points& to) {
-  constexpr int kSide = kIns<kTable>;
-  static constexpr std::array<float, kChannelBlock> kOutside{};
-  const int64_t point_stride = to.point_stride, next_tile = kStep * tiling.dilation * map.channels;
-  for (int64_t row = 0; row < tiles.count; ++row) {
-    for (int64_t first = 0; first < channels.count; first += kChannelBlock) {
-      std::array<std::array<const float*, kSide>, kSide> pixels;
-      for_each_pixel<kSide>(map, tiling, tiles.first + row, kStep, kPadding, [&](int i, int j, int64_t offset) {
-        pixels[i][j] = offset < 0 ? kOutside.data() : x + offset + channels.first + first;
-      });
-      float* const points = to.row(0, row, first);
-      for_each_vector(std::min(kChannelBlock, channels.count - first), [&](auto part) {
+  TileWalk<kIns<kTable>> tile(map, tiling, tiles.first, kStep, kPadding);
+  const int64_t point_stride = to.point_stride, next_tile = tile.stride();
+  for (int64_t row = 0; row < tiles.count; ++row, tile.advance()) {
+    for (int64_t done = 0; done < channels.count; done += kChannelBlock) {
+      const float* source = x + channels.first + done;
+      float* const points = to.row(0, row, done);
+      for_each_vector(std::min(kChannelBlock, channels.count - done), [&](auto part) {
         transform_tile<kTable>(
             [&](int i, int j) {
-              __builtin_prefetch(pixels[i][j] + part.at + next_tile);
-              return part.load(pixels[i][j]);
+              const int64_t offset = tile.offset(i, j);
+              if (HWY_UNLIKELY(offset < 0)) return zeros();
+              __builtin_prefetch(source + part.at + offset + next_tile);
+              return part.load(source + offset);
             },
             [=](int i, int j, Vec value) { store(value, points + (i * kOuts<kTable> + j) * point_stride + part.at); });
       });
@@ -113,13 +159,10 @@ void tiles_to_points(const float* x, const MapShape& map, const Tiling& tiling, 
 template <const auto& kTable>
 void points_to_tiles(const Points& from, const MapShape& map, const Tiling& tiling, Range tiles, Range channels,
                      const Finish& given, float* y) {
-  constexpr int kSide = kOuts<kTable>;
+  TileWalk<kOuts<kTable>> tile(map, tiling, tiles.first, kOuts<kTable>, 0);
   const Finish finish = given;
-  const int64_t point_stride = from.point_stride, next_tile = kSide * tiling.dilation * map.channels;
-  for (int64_t row = 0; row < tiles.count; ++row) {
-    std::array<std::array<int64_t, kSide>, kSide> offsets;
-    for_each_pixel<kSide>(map, tiling, tiles.first + row, kSide, 0,
-                          [&](int i, int j, int64_t offset) { offsets[i][j] = offset; });
+  const int64_t point_stride = from.point_stride, next_tile = tile.stride();
+  for (int64_t row = 0; row < tiles.count; ++row, tile.advance()) {
     for (int64_t done = 0; done < channels.count; done += kChannelBlock) {
       const float* points = from.row(0, row, done);
       const int64_t channel = channels.first + done;
@@ -127,9 +170,10 @@ void points_to_tiles(const Points& from, const MapShape& map, const Tiling& tili
         transform_tile<kTable>(
             [=](int i, int j) { return load(points + (i * kIns<kTable> + j) * point_stride + part.at); },
             [&](int i, int j, Vec value) {
-              const int64_t offset = offsets[i][j] + channel;
+              const int64_t offset = tile.offset(i, j) + channel;
+              if (HWY_UNLIKELY(offset < 0)) return;
               __builtin_prefetch(y + offset + part.at + next_tile);
-              if (offsets[i][j] >= 0) part.store(finished(value, finish, part, channel, offset), y + offset);
+              part.store(finished(value, finish, part, channel, offset), y + offset);
             });
       });
     }
