@@ -43,7 +43,9 @@ def kernel_seconds(trace: Path) -> float:
 def run_to_end(words: list[str], variables: dict[str, str] | None = None) -> tuple[str, int]:
     """All that it printed, and the most bytes that it had resident."""
     environment = os.environ | (variables or {})
-    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment) as process:
+    with subprocess.Popen(
+        words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment
+    ) as process:
         printed = process.stdout.read() if process.stdout else ""
         _, status, usage = os.wait4(process.pid, 0)
     if status != 0:

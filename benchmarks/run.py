@@ -82,7 +82,10 @@ class Bench:
             return time.perf_counter() - began
 
     def measure_lockstep(self) -> Figures:
-        timed: Config = {"train.duration": f"{(WARM_UPS + TIMINGS) * self.steps} steps", "log.every": f"{self.steps} steps"}
+        timed: Config = {
+            "train.duration": f"{(WARM_UPS + TIMINGS) * self.steps} steps",
+            "log.every": f"{self.steps} steps",
+        }
         records, resident = self.train(timed | {"eval.every": "never"})
         peak = json.loads((self.folder / "run/summary.json").read_text())["peak_gpu_bytes"] or resident
         steps = [self.batch_size / record["samples_per_second"] for record in records[WARM_UPS:]]
@@ -109,7 +112,9 @@ def print_row(title: str, found: Figures, ours: Figures, flops: int) -> None:
     spread = f"{1e3 * min(found.steps):.2f} to {1e3 * max(found.steps):.2f}"
     rest = cell(found.kernels, ours.kernels, 1e3, 2) + cell(found.first_step, ours.first_step, 1, 1)
     rate = flops / statistics.median(found.steps) / 1e9
-    print(f"{title:23}{step}{spread:>21}{rate:9.0f}{rest}{cell(found.peak_bytes, ours.peak_bytes, 1e-6, 0)}", flush=True)
+    print(
+        f"{title:23}{step}{spread:>21}{rate:9.0f}{rest}{cell(found.peak_bytes, ours.peak_bytes, 1e-6, 0)}", flush=True
+    )
 
 
 def describe_cpu() -> str:
@@ -123,7 +128,9 @@ def main() -> None:
     parser.add_argument("--peers", nargs="+", choices=MODES, help="by default all that the device has")
     parser.add_argument("--program", type=Path, default=Path(sys.executable).with_name("lockstep"))
     parser.add_argument("--batch-size", type=int, help="in place of the workload's own")
-    parser.add_argument("--steps", type=int, help="in one timing; by default 100 on a GPU, and on CPU 1 for images and 4 for graphs")
+    parser.add_argument(
+        "--steps", type=int, help="in one timing; by default 100 on a GPU, and on CPU 1 for images and 4 for graphs"
+    )
     parser.add_argument("--rounds", type=int, default=1, help="turns for each contender, for a machine that drifts")
     parser.add_argument("--json", type=Path, help="write all timings here, for chart.py")
     arguments = parser.parse_args()

@@ -1,6 +1,7 @@
 """Times whole runs, from the start of the process to a fixed validation score: lockstep, and a usual PyTorch script.
 
-Both train the same network by the same recipe on the same split, with nothing cached. For Tox21 the script needs RDKit.
+All train the same network by the same recipe on the same split. Nothing is cached, except that torch.compile runs a
+second time with what it cached in the first. For Tox21 the script needs RDKit.
 """
 
 import argparse
@@ -12,12 +13,14 @@ import tempfile
 import time
 from pathlib import Path
 
-GOALS = {"fashion-mnist": ("accuracy", 0.9), "tox21": ("roc_auc", 0.7)}
+from measure import TUNED_MALLOC
+
+GOALS = {"fashion-mnist": ("accuracy", 0.91), "tox21": ("roc_auc", 0.7)}
 
 
-def time_to(words: list[str], log: Path, metric: str, goal: float) -> str:
-    began, cache = time.perf_counter(), {"LOCKSTEP_CACHE": str(log.parent.with_name("cache"))}
-    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, env=os.environ | cache) as process:
+def time_to(words: list[str], log: Path, metric: str, goal: float, variables: dict[str, str]) -> str:
+    began = time.perf_counter()
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, env=os.environ | variables) as process:
         while True:
             ended, lines = process.poll() is not None, log.read_text().split("\n")[:-1] if log.exists() else []
             for record in map(json.loads, lines):
@@ -38,19 +41,18 @@ def main() -> None:
     arguments = parser.parse_args()
     here, goal = Path(__file__).parent, GOALS[arguments.example]
     with tempfile.TemporaryDirectory() as folder:
-        run, log = Path(folder) / "run", Path(folder) / "script.jsonl"
+        run = Path(folder) / "run"
         config = [str(here.parent / f"examples/{arguments.example}.yaml"), f"data.path={arguments.data}"]
         ours = [arguments.program, "train", *config, "--ranks", "1", "--out", str(run)]
-        print("lockstep", time_to(ours, run / "metrics.jsonl", *goal), flush=True)
-        script = [
-            sys.executable,
-            str(here / "usual_script.py"),
-            arguments.example,
-            arguments.data,
-            str(run / "splits.csv"),
-            str(log),
-        ]
-        print("PyTorch ", time_to(script, log, *goal))
+        taken = time_to(ours, run / "metrics.jsonl", *goal, {"LOCKSTEP_CACHE": f"{folder}/cache"})
+        print(f"{'lockstep':18}{taken}", flush=True)
+
+        script = [sys.executable, str(here / "usual_script.py"), arguments.example, arguments.data]
+        variables = TUNED_MALLOC | {"TORCHINDUCTOR_CACHE_DIR": f"{folder}/inductor"}
+        for title, mode in {"eager": "eager", "compiled": "compiled", "compiled, cached": "compiled"}.items():
+            log = Path(folder) / f"{title}.jsonl"
+            taken = time_to([*script, str(run / "splits.csv"), str(log), mode], log, *goal, variables)
+            print(f"{title:18}{taken}", flush=True)
 
 
 if __name__ == "__main__":

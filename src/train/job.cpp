@@ -36,7 +36,7 @@ int64_t settle_machine(RunConfig& config, const Device& device, const Placement&
       cores_each(deterministic && !train.sync_norm ? (train.batch_size + micro - 1) / micro : placement.core_sharers);
   device.configure(train.threads.settle(device.is_cuda() ? 1 : threads), deterministic);
   // The bits of our own kernels do not, so they take all of this rank's cores unless the user has set a number.
-  const bool own_kernels = train.cpu_kernels && !device.is_cuda();
+  const bool own_kernels = train.cpu_kernels && !device.is_cuda() && *train.precision != "fp64";
   cpu::use_instruction_set(own_kernels ? cpu::instruction_sets().data() : nullptr);
   const Value asked = train.scope()["threads"].given();
   const bool limited = !own_kernels || (asked.kind != Value::Kind::kNull && asked.text != "auto");
@@ -170,9 +170,10 @@ void Job::introduce() const {
   say("model   {}, {}", network.value("timm", network.at("name")).get<std::string>(),
       counted(parameter_count(), "parameter"));
   if (loaded) loaded->say();
-  say("device  {}: {}, {} each, {}, {}{}", device.name(), counted(placement.ranks, "rank"),
-      counted(cpu::worker_count(), "thread"), *train.precision, *train.deterministic ? "deterministic" : "fast sum",
-      describe_kernels(device));
+  const bool more_workers = cpu::worker_count() > *train.threads;
+  say("device  {}: {}, {} each{}, {}, {}{}", device.name(), counted(placement.ranks, "rank"),
+      counted(cpu::worker_count(), "thread"), more_workers ? fmt::format(" ({} for LibTorch)", *train.threads) : "",
+      *train.precision, *train.deterministic ? "deterministic" : "fast sum", describe_kernels(device));
   const Clock end = clock().at(clock().steps_until(train.duration));
   say("steps   {} ({:.1f} epochs), each of {} in {} of {}{}", fmt::group_digits(end.step), end.epoch(),
       counted(train.batch_size, "sample"), counted(plan.micro_batches(), "micro-batch", "micro-batches"),

@@ -1,5 +1,3 @@
-#include <future>
-
 #include "core/random.h"
 #include "core/threads.h"
 #include "cpu/oracle.h"
@@ -37,6 +35,14 @@ TEST(Workers, BlocksCoverTheLengthInOrder) {
     ASSERT_EQ(next, length);
     ASSERT_LE(blocks.longest(), cpu::round_up(std::max<int64_t>(longest, 1), unit));
   }
+}
+
+TEST(Workers, ALayerIsCutFinelyEnoughForEveryWorker) {
+  on_any_threads([] {
+    const cpu::TaskGrid grid = cpu::cut_into_tasks({128, 144, 2, 10}, {512, 512, 16, 10});
+    EXPECT_EQ(grid.count(), cpu::worker_count());
+    return std::vector<Tensor>();
+  });
 }
 
 /// Takes and gives back blocks in a random order, and checks that none is written over. Returns their places.

@@ -1,6 +1,6 @@
 #include "kernels/norm_act.h"
 
-#include "support/same_function.h"
+#include "cpu/oracle.h"
 
 namespace lockstep {
 namespace {
@@ -73,8 +73,10 @@ TEST(NormAct, LoopMatchesItsTwin) {
                                NormCase{{4, 6, 5, 3}, at::kFloat, false, Activation::kSilu},
                                NormCase{{3, 1, 1, 2}, at::kFloat, true, Activation::kNone}}) {
     const TensorMap expected = run_norm(test, std::nullopt);
-    for (const auto& [name, actual] : run_norm(test, at::kCPU, /*loop=*/true))
-      EXPECT_LT(relative_error(actual, expected.at(name)), 2e-6) << name << " of " << at::IntArrayRef(test.shape);
+    on_every_instruction_set([&] {
+      for (const auto& [name, actual] : run_norm(test, at::kCPU, /*loop=*/true))
+        EXPECT_LT(relative_error(actual, expected.at(name)), 2e-6) << name << " of " << at::IntArrayRef(test.shape);
+    });
   }
 }
 

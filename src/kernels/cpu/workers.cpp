@@ -104,8 +104,11 @@ void for_each_task(int64_t tasks, c10::function_ref<void(int64_t task, int64_t w
 
 TaskGrid cut_into_tasks(const Axis& rows, const Axis& columns, int64_t copies) {
   const int64_t workers = worker_count();
-  const auto cut = [](const Axis& axis, int64_t more) {
-    return Blocks(axis.length, divide_up(axis.length, divide_up(axis.length, axis.longest) + more), axis.unit);
+  const int64_t least_down = divide_up(rows.length, rows.longest),
+                least_across = divide_up(columns.length, columns.longest);
+  const auto cut = [&](int64_t down, int64_t across) {
+    return TaskGrid{{rows.length, divide_up(rows.length, down), rows.unit},
+                    {columns.length, divide_up(columns.length, across), columns.unit}};
   };
   const auto duration = [&](const TaskGrid& grid) {
     const int64_t height = grid.rows.longest(), width = grid.columns.longest();
@@ -113,11 +116,17 @@ TaskGrid cut_into_tasks(const Axis& rows, const Axis& columns, int64_t copies) {
            (height * width + height * rows.preparation + width * columns.preparation);
   };
 
-  TaskGrid best{cut(rows, 0), cut(columns, 0)};
-  for (int64_t more_rows = 0; more_rows < workers; ++more_rows) {
-    for (int64_t more_columns = 0; (1 + more_rows) * (1 + more_columns) <= workers; ++more_columns) {
-      const TaskGrid grid{cut(rows, more_rows), cut(columns, more_columns)};
-      if (duration(grid) < duration(best)) best = grid;
+  // The fewest blocks, or else one of the shapes of as many as keep every worker busy to the end.
+  TaskGrid best = cut(least_down, least_across);
+  int64_t soonest = duration(best);
+  const int64_t wanted = divide_up(round_up(least_down * least_across * copies, workers), copies);
+  for (int64_t few = 1; few * few <= wanted; ++few) {
+    for (const auto& [down, across] : {std::pair(few, wanted / few), std::pair(wanted / few, few)}) {
+      const TaskGrid grid = cut(std::max(down, least_down), std::max(across, least_across));
+      if (const int64_t taken = duration(grid); taken < soonest) {
+        best = grid;
+        soonest = taken;
+      }
     }
   }
   return best;

@@ -197,7 +197,7 @@ void depthwise_weight_gradient(const Convolution& conv, const float* x, const fl
   const MapShape out = conv.out;
   const int64_t count = conv.kernel * conv.kernel, floats = count * out.channels, lines = out.images * out.height;
   const Blocks stretches(lines, std::max({divide_up(lines, kMostStretches), kLeastPixels / out.width, int64_t{8}})),
-      strips = DepthwiseTasks(out, out.height).strips;
+      strips(out.channels, balanced_block(out.channels, 64, kWidestStrip, stretches.count()), kCacheLine);
   const Workspace partial(floats, stretches.count()), total(floats),
       windows(RowWindow::floats(slide, strips.longest()), worker_count());
 
