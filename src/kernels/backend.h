@@ -42,10 +42,9 @@ inline std::optional<Tensor> if_defined(const Tensor& x) { return x.defined() ? 
 
 inline cpu::MapShape map_shape(const Tensor& x) { return {x.size(0), x.size(2), x.size(3), x.size(1)}; }
 
-/// [N, C, H, W] of floats on the CPU, channels-last and not cleared.
-inline Tensor new_map(const cpu::MapShape& shape) {
-  return at::empty({shape.images, shape.channels, shape.height, shape.width}, at::kFloat,
-                   at::MemoryFormat::ChannelsLast);
+/// [N, C, H, W] on the CPU, channels-last and not cleared.
+inline Tensor new_map(const cpu::MapShape& shape, at::ScalarType type = at::kFloat) {
+  return at::empty({shape.images, shape.channels, shape.height, shape.width}, type, at::MemoryFormat::ChannelsLast);
 }
 
 /// Sets all but the first `kept` elements of a dense tensor on the CPU to zero.

@@ -46,7 +46,8 @@ struct ConvPlan {
 
   [[nodiscard]] cpu::Convolution describe(const Tensor& x, const Tensor& weight) const {
     const int64_t kernel = weight.size(2);
-    return {.in = map_shape(x),
+    return {.element = element_of(x),
+            .in = map_shape(x),
             .out = {x.size(0), output_side(x.size(2), kernel, options), output_side(x.size(3), kernel, options),
                     weight.size(0)},
             .kernel = kernel,
@@ -68,11 +69,10 @@ struct CpuConvolution : torch::autograd::Function<CpuConvolution> {
                  added = packed(given_added.value_or(Tensor()), at::MemoryFormat::ChannelsLast),
                  weight = weight_for_kernels(given_weight, /*sliced=*/plan.method == ConvMethod::kWinograd);
     const cpu::Convolution conv = plan.describe(x, weight);
-    Tensor y = new_map(conv.out);
+    Tensor y = new_map(conv.out, x.scalar_type());
     TORCH_CHECK(!added.defined() || added.sizes() == y.sizes(), "cannot add ", added.sizes(), " to ", y.sizes());
-    plan.kernels().forward(conv, x.const_data_ptr<float>(),
-                           {pointer_or_null<float>(bias), pointer_or_null<float>(added), plan.relu},
-                           y.data_ptr<float>());
+    plan.kernels().forward(conv, x.const_data_ptr(), {pointer_or_null<float>(bias), pointer_or_null(added), plan.relu},
+                           y.data_ptr());
 
     context->save_for_backward({x, weight, plan.relu ? y : Tensor()});
     save_value(context, plan);
@@ -100,12 +100,11 @@ struct CpuConvolution : torch::autograd::Function<CpuConvolution> {
     Tensor dx, dweight;
     if (context->needs_input_grad(1)) {
       dweight = at::empty(weight.sizes(), weight.options(), at::MemoryFormat::ChannelsLast);
-      plan.kernels().weight_gradient(conv, x.const_data_ptr<float>(), dy.const_data_ptr<float>(),
-                                     dweight.data_ptr<float>());
+      plan.kernels().weight_gradient(conv, x.const_data_ptr(), dy.const_data_ptr(), dweight.data_ptr<float>());
     }
     if (context->needs_input_grad(0)) {
-      dx = new_map(conv.in);
-      plan.kernels().input_gradient(conv, dy.const_data_ptr<float>(), dx.data_ptr<float>());
+      dx = new_map(conv.in, x.scalar_type());
+      plan.kernels().input_gradient(conv, dy.const_data_ptr(), dx.data_ptr());
     }
     return {dx, dweight, dbias, plan.has_added ? dy : Tensor(), {}};
   }
@@ -165,8 +164,13 @@ Tensor convolve(const Tensor& x, const Tensor& weight, const ConvOptions& option
   if (method == ConvMethod::kLibTorch || path == ProductPath::kLibTorch)
     return plain_convolve(x, weight, options, finish);
 
-  const ConvFinish wide{operand(finish.bias, path), operand(finish.added, path), finish.relu};
-  return product_result(cpu_convolve(method, operand(x, path), operand(weight, path), options, wide), path);
+  // Winograd's transforms widen and round the maps as they go.
+  const bool narrow = path == ProductPath::kOursWidened && method == ConvMethod::kWinograd;
+  const auto map = [&](const Tensor& given) {
+    return narrow && given.defined() ? given.to(at::kBFloat16) : operand(given, path);
+  };
+  const ConvFinish converted{operand(finish.bias, path), map(finish.added), finish.relu};
+  return product_result(cpu_convolve(method, map(x), operand(weight, path), options, converted), path);
 }
 
 }  // namespace lockstep

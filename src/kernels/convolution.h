@@ -28,7 +28,8 @@ enum class ConvMethod : uint8_t { kLibTorch, kDirect, kWinograd, kDepthwise };
 /// from the batch, so a run repeats exactly and an image's result does not depend on the others.
 ConvMethod conv_method(at::IntArrayRef input, at::IntArrayRef weight, const ConvOptions& options);
 
-/// By one of our methods, which must be able to take these shapes. All tensors are of 32 bits.
+/// By one of our methods, which must be able to take these shapes. All tensors are of 32 bits, but for
+/// Winograd's method `x` and `finish.added` may both be bfloat16.
 Tensor cpu_convolve(ConvMethod method, const Tensor& x, const Tensor& weight, const ConvOptions& options,
                     const ConvFinish& finish = {});
 

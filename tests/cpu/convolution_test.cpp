@@ -59,6 +59,21 @@ TEST(CpuConvolution, WinogradKeepsItsDigitsInAWideLayerOfManyTiles) {
   expect_right_convolution(ConvMethod::kWinograd, {{40, 512, 5, 5}, 72, 3, {.padding = 1}});
 }
 
+TEST(CpuConvolution, WinogradTakesMapsInBFloat16) {
+  at::manual_seed(0);
+  for (const ConvOptions& options :
+       {ConvOptions{.padding = 1}, {.stride = 2, .padding = 1}, {.padding = 1, .upsampled = true}}) {
+    std::vector inputs{at::randn({2, 21, 9, 14}), at::randn({75, 21, 3, 3}), at::randn(75)};
+    inputs.push_back(at::randn_like(conv_oracle(inputs, options)).to(at::kBFloat16));
+    inputs[0] = inputs[0].to(at::kBFloat16);
+    expect_like_oracle(
+        [&](const auto& in) {
+          return cpu_convolve(ConvMethod::kWinograd, in[0], in[1], options, {in[2], in[3], true});
+        },
+        [&](const auto& in) { return conv_oracle(in, options); }, inputs, rounding_of(at::kBFloat16));
+  }
+}
+
 TEST(CpuConvolution, DirectMatchesTheOracle) {
   for (const ConvCase& test :
        {ConvCase{{3, 3, 33, 29}, 20, 7, {.stride = 2, .padding = 3}, true},

@@ -22,8 +22,8 @@ struct Matrix {
 
 /// What happens to each result before it is stored, in this order. The pointers may be null.
 struct Finish {
-  const float* bias = nullptr;   ///< One for each column or channel.
-  const float* added = nullptr;  ///< Laid out like the result, which it may be.
+  const float* bias = nullptr;  ///< One for each column or channel.
+  const void* added = nullptr;  ///< Of the type and layout of the result, which it may be.
   bool relu = false;
 };
 
@@ -54,6 +54,7 @@ struct MapShape {
 
 /// A convolution with a square kernel. The weights are [out channels, kernel, kernel, in channels of a group].
 struct Convolution {
+  kernels::Element element;  ///< Of the maps. Only Winograd's method takes bfloat16; it works in 32 bits within.
   MapShape in, out;
   int64_t kernel, stride, padding, dilation;
   bool upsampled;  ///< The input counts as twice its size, by the nearest pixel. Only Winograd's method takes this.
@@ -65,9 +66,9 @@ inline constexpr int64_t kLargestDepthwiseKernel = 15;
 
 /// One way to work out a convolution and its gradients.
 struct ConvolutionMethod {
-  void (*forward)(const Convolution&, const float* x, const Finish&, float* y);
-  void (*input_gradient)(const Convolution&, const float* dy, float* dx);
-  void (*weight_gradient)(const Convolution&, const float* x, const float* dy, float* dweights);
+  void (*forward)(const Convolution&, const void* x, const Finish&, void* y);
+  void (*input_gradient)(const Convolution&, const void* dy, void* dx);
+  void (*weight_gradient)(const Convolution&, const void* x, const void* dy, float* dweights);
 };
 
 /// Batch norm, a residual and an activation on [rows, channels], in 32 bits or bfloat16.

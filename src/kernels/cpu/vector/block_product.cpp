@@ -41,7 +41,7 @@ void multiply_in_registers(int64_t groups, int64_t panels, int64_t depth, const 
       }
       if (out.finish.added != nullptr) {
 #pragma GCC unroll 24
-        for (int n = 0; n < kSums; ++n) sums[n] += load(out.finish.added + place_of(n));
+        for (int n = 0; n < kSums; ++n) sums[n] += load(static_cast<const float*>(out.finish.added) + place_of(n));
       }
       if (out.finish.relu) {
 #pragma GCC unroll 24

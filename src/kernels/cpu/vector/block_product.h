@@ -27,7 +27,7 @@ struct Destination {
     return {data + offset,
             row_stride,
             {finish.bias != nullptr ? finish.bias + column : nullptr,
-             finish.added != nullptr ? finish.added + offset : nullptr, finish.relu}};
+             finish.added != nullptr ? static_cast<const float*>(finish.added) + offset : nullptr, finish.relu}};
   }
 
   /// For one of several blocks along the depth, whose results add up.

@@ -219,7 +219,8 @@ void depthwise_weight_gradient(const Convolution& conv, const float* x, const fl
 
 }  // namespace
 
-const ConvolutionMethod kDepthwise{depthwise_forward, depthwise_input_gradient, depthwise_weight_gradient};
+const ConvolutionMethod kDepthwise =
+    on_floats<depthwise_forward, depthwise_input_gradient, depthwise_weight_gradient>();
 
 }  // namespace lockstep::cpu::LOCKSTEP_ISA
 HWY_AFTER_NAMESPACE();

@@ -118,7 +118,7 @@ void direct_weight_gradient(const Convolution& conv, const float* x, const float
 
 }  // namespace
 
-const ConvolutionMethod kDirect{direct_forward, direct_input_gradient, direct_weight_gradient};
+const ConvolutionMethod kDirect = on_floats<direct_forward, direct_input_gradient, direct_weight_gradient>();
 
 }  // namespace lockstep::cpu::LOCKSTEP_ISA
 HWY_AFTER_NAMESPACE();

@@ -136,11 +136,25 @@ HWY_INLINE void copy_floats(const float* from, int64_t count, float* to) {
 }
 
 /// Applies `finish` to a result whose channel is `channel + part.at`, and whose place is `offset + part.at`.
-template <class Part>
+template <class T = float, class Part>
 HWY_INLINE Vec finished(Vec value, const Finish& finish, Part part, int64_t channel, int64_t offset) {
   if (finish.bias != nullptr) value += part.load(finish.bias + channel);
-  if (finish.added != nullptr) value += part.load(finish.added + offset);
+  if (finish.added != nullptr) value += part.load(static_cast<const T*>(finish.added) + offset);
   return finish.relu ? relu(value) : value;
+}
+
+/// A method that takes only maps of 32 bits.
+template <auto kForward, auto kInputGradient, auto kWeightGradient>
+constexpr ConvolutionMethod on_floats() {
+  return {[](const Convolution& conv, const void* x, const Finish& finish, void* y) {
+            kForward(conv, static_cast<const float*>(x), finish, static_cast<float*>(y));
+          },
+          [](const Convolution& conv, const void* dy, void* dx) {
+            kInputGradient(conv, static_cast<const float*>(dy), static_cast<float*>(dx));
+          },
+          [](const Convolution& conv, const void* x, const void* dy, float* dweights) {
+            kWeightGradient(conv, static_cast<const float*>(x), static_cast<const float*>(dy), dweights);
+          }};
 }
 
 /// The length of the blocks that give each worker a few tasks, when `others` tasks come with each block.

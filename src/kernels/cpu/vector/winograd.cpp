@@ -34,7 +34,7 @@ class WinogradPass {
         panels_(divide_up(out.channels, kPanelWidth)),
         panel_size_(panel_size(std::min(in.channels, kChannelBlock))) {}
 
-  void run(const float* x, const Finish& finish, float* y) const {
+  void run(const void* x, const Finish& finish, void* y) const {
     const int64_t filter_floats = transforms_.points * in_.channels * out_.channels;
     if (filter_floats <= kMostSharedFilters && tiling_.count() >= kTilesToShareFilters * worker_count()) {
       run_by_tiles(x, finish, y);
@@ -67,7 +67,7 @@ class WinogradPass {
   }
 
   /// All filters are transformed first. A task then takes a block of tiles from the input to the output.
-  void run_by_tiles(const float* x, const Finish& finish, float* y) const {
+  void run_by_tiles(const void* x, const Finish& finish, void* y) const {
     const int64_t points = transforms_.points, point_stride = (panels_ * in_blocks_ | 1) * panel_size_;
     const Workspace filters(points * point_stride), buffers(transposed_size(), worker_count());
     for_each_task(in_blocks_ * panels_, [&](int64_t task, int64_t worker) {
@@ -101,7 +101,7 @@ class WinogradPass {
   }
 
   /// A task transforms many tiles. It then makes one panel of output channels at a time, and its filters on the way.
-  void run_by_filters(const float* x, const Finish& finish, float* y) const {
+  void run_by_filters(const void* x, const Finish& finish, void* y) const {
     const int64_t points = transforms_.points,
                   most_tiles = std::clamp<int64_t>(kMostInputFloats / (points * in_.channels), 24, 144);
     const TaskGrid grid = cut_into_tasks({tiling_.count(), most_tiles, 2, kTransformWork},
@@ -146,13 +146,13 @@ class WinogradPass {
   int64_t tap_stride_, in_blocks_, panels_, panel_size_;
 };
 
-void winograd_forward(const Convolution& conv, const float* x, const Finish& finish, float* y) {
+void winograd_forward(const Convolution& conv, const void* x, const Finish& finish, void* y) {
   const Matrix weights = Matrix{conv.weights, 9 * conv.tap_stride}.transposed();
   WinogradPass(winograd_kind_of(conv).forward, conv.in, conv.out, conv.dilation, weights, conv.tap_stride)
       .run(x, finish, y);
 }
 
-void winograd_input_gradient(const Convolution& conv, const float* dy, float* dx) {
+void winograd_input_gradient(const Convolution& conv, const void* dy, void* dx) {
   const Matrix weights{conv.weights, 9 * conv.tap_stride};
   WinogradPass(winograd_kind_of(conv).input_gradient, conv.out, conv.in, conv.dilation, weights, conv.tap_stride)
       .run(dy, {}, dx);
@@ -175,7 +175,7 @@ void multiply_over_tiles(int64_t points, ProductShape shape, const Points& gradi
 
 /// At each point, the filters' gradient is (output gradients)^T inputs: a sum over all tiles. A task sums a stretch of
 /// the tiles for some of the filters, and the stretches are then added in their order.
-void winograd_weight_gradient(const Convolution& conv, const float* x, const float* dy, float* dweights) {
+void winograd_weight_gradient(const Convolution& conv, const void* x, const void* dy, float* dweights) {
   const WinogradKind& kind = winograd_kind_of(conv);
   const Tiling tiling(conv.out, kind.forward.side, conv.dilation);
   const int64_t points = kind.forward.points, ins = conv.in.channels, outs = conv.out.channels, floats = outs * 9 * ins;

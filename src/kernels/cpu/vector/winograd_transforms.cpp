@@ -133,14 +133,14 @@ class TileWalk {
 
 // A tile is too scattered for the processor to foresee, so both of these ask for the next one's pixels as they go.
 
-template <const auto& kTable, int kStep, int kPadding>
-void tiles_to_points(const float* x, const MapShape& map, const Tiling& tiling, Range tiles, Range channels,
+template <class T, const auto& kTable, int kStep, int kPadding>
+void tiles_to_points(const void* x, const MapShape& map, const Tiling& tiling, Range tiles, Range channels,
                      const Points& to) {
   TileWalk<kIns<kTable>> tile(map, tiling, tiles.first, kStep, kPadding);
   const int64_t point_stride = to.point_stride, next_tile = tile.stride();
   for (int64_t row = 0; row < tiles.count; ++row, tile.advance()) {
     for (int64_t done = 0; done < channels.count; done += kChannelBlock) {
-      const float* source = x + channels.first + done;
+      const T* source = static_cast<const T*>(x) + channels.first + done;
       float* const points = to.row(0, row, done);
       for_each_vector(std::min(kChannelBlock, channels.count - done), [&](auto part) {
         transform_tile<kTable>(
@@ -156,9 +156,10 @@ void tiles_to_points(const float* x, const MapShape& map, const Tiling& tiling, 
   }
 }
 
-template <const auto& kTable>
+template <class T, const auto& kTable>
 void points_to_tiles(const Points& from, const MapShape& map, const Tiling& tiling, Range tiles, Range channels,
-                     const Finish& given, float* y) {
+                     const Finish& given, void* results) {
+  T* const y = static_cast<T*>(results);
   TileWalk<kOuts<kTable>> tile(map, tiling, tiles.first, kOuts<kTable>, 0);
   const Finish finish = given;
   const int64_t point_stride = from.point_stride, next_tile = tile.stride();
@@ -173,7 +174,7 @@ void points_to_tiles(const Points& from, const MapShape& map, const Tiling& tili
               const int64_t offset = tile.offset(i, j) + channel;
               if (HWY_UNLIKELY(offset < 0)) return;
               __builtin_prefetch(y + offset + part.at + next_tile);
-              part.store(finished(value, finish, part, channel, offset), y + offset);
+              part.store(finished<T>(value, finish, part, channel, offset), y + offset);
             });
       });
     }
@@ -211,25 +212,30 @@ void points_to_filters(const Points& from, int64_t rows, int64_t channels, bool 
   }
 }
 
-template <class Scheme>
+template <class T, class Scheme>
 constexpr WinogradTransforms transforms_of() {
   return {Scheme::kInput.size() * Scheme::kInput.size(), Scheme::kOutput.size(),
-          tiles_to_points<Scheme::kInput, Scheme::kStep, Scheme::kPadding>, points_to_tiles<Scheme::kOutput>,
+          tiles_to_points<T, Scheme::kInput, Scheme::kStep, Scheme::kPadding>, points_to_tiles<T, Scheme::kOutput>,
           filters_to_points<Scheme::kFilter>};
 }
 
-template <class Scheme, class GradientScheme>
-constexpr WinogradKind kKind{transforms_of<Scheme>(),
-                             transforms_of<GradientScheme>(),
-                             {tiles_to_points<winograd::kOutputTransposed<Scheme>, Scheme::kOutput.size(), 0>,
+template <class T, class Scheme, class GradientScheme>
+constexpr WinogradKind kKind{transforms_of<T, Scheme>(),
+                             transforms_of<T, GradientScheme>(),
+                             {tiles_to_points<T, winograd::kOutputTransposed<Scheme>, Scheme::kOutput.size(), 0>,
                               points_to_filters<winograd::kFilterTransposed<Scheme>>}};
+
+template <class T>
+const WinogradKind& kind_for_element(const Convolution& conv) {
+  if (conv.upsampled) return kKind<T, winograd::Upsampled, winograd::UpsampledGradient>;
+  if (conv.stride == 2) return kKind<T, winograd::Strided, winograd::StridedGradient>;
+  return kKind<T, winograd::Plain, winograd::PlainGradient>;
+}
 
 }  // namespace
 
 const WinogradKind& winograd_kind_of(const Convolution& conv) {
-  if (conv.upsampled) return kKind<winograd::Upsampled, winograd::UpsampledGradient>;
-  if (conv.stride == 2) return kKind<winograd::Strided, winograd::StridedGradient>;
-  return kKind<winograd::Plain, winograd::PlainGradient>;
+  return conv.element == kernels::Element::kFloat32 ? kind_for_element<float>(conv) : kind_for_element<BFloat16>(conv);
 }
 
 }  // namespace lockstep::cpu::LOCKSTEP_ISA

@@ -61,9 +61,9 @@ struct WinogradTransforms {
   int64_t side;    ///< Of a tile of outputs.
 
   /// The points hold only these tiles and channels.
-  void (*inputs)(const float* x, const MapShape&, const Tiling&, Range tiles, Range channels, const Points& to);
+  void (*inputs)(const void* x, const MapShape&, const Tiling&, Range tiles, Range channels, const Points& to);
   void (*outputs)(const Points& from, const MapShape&, const Tiling&, Range tiles, Range channels, const Finish&,
-                  float* y);
+                  void* y);
 
   /// To rows of `to_stride` floats, one for each input channel, with `point_stride` floats between the points.
   void (*filters)(const Filters&, int64_t ins, int64_t outs, float* to, int64_t to_stride, int64_t point_stride);
@@ -71,7 +71,7 @@ struct WinogradTransforms {
 
 /// What the gradient of the weights needs beside `inputs`.
 struct WinogradGradientTransforms {
-  void (*output_gradients)(const float* dy, const MapShape&, const Tiling&, Range tiles, Range channels,
+  void (*output_gradients)(const void* dy, const MapShape&, const Tiling&, Range tiles, Range channels,
                            const Points& to);
 
   /// From a row for each output channel, of one block of channels. Here `Filters` holds the output channels in
