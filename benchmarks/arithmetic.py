@@ -22,7 +22,7 @@ def count_flops(model: torch.nn.Module, batch: Batch) -> int:
     formulas = {torch.ops.aten.convolution_backward: convolution_backward}
     with FlopCounterMode(display=False, custom_mapping=formulas) as counter:
         model(*batch).backward()
-    return counter.get_total_flops()
+    return int(counter.get_total_flops())
 
 
 def measure_peak_gflops() -> float:

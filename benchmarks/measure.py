@@ -40,14 +40,25 @@ def kernel_seconds(trace: Path) -> float:
     )
 
 
+# Linux starts a process's peak at that of its parent. So a small process stands between, and prints its child's peak.
+WITH_PEAK = """
+import resource, subprocess, sys
+status = subprocess.call(sys.argv[1:])
+print(f"\\n{resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss}")
+sys.exit(status)
+"""
+
+
 def run_to_end(words: list[str], variables: dict[str, str] | None = None) -> tuple[str, int]:
     """All that it printed, and the most bytes that it had resident."""
-    environment = os.environ | (variables or {})
-    with subprocess.Popen(
-        words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=environment
-    ) as process:
-        printed = process.stdout.read() if process.stdout else ""
-        _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
+    done = subprocess.run(
+        [sys.executable, "-c", WITH_PEAK, *words],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        env=os.environ | (variables or {}),
+    )
+    printed, _, kilobytes = done.stdout.rstrip().rpartition("\n")
+    if done.returncode != 0:
         sys.exit(printed)
-    return printed, 1024 * usage.ru_maxrss
+    return printed, 1024 * int(kilobytes)

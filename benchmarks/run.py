@@ -119,7 +119,7 @@ def print_row(title: str, found: Figures, ours: Figures, flops: int) -> None:
 
 def describe_cpu() -> str:
     cores, vectors = torch.get_num_threads(), torch.backends.cpu.get_cpu_capability()
-    return f"{cores} CPU cores with {vectors}, whose peak is {measure_peak_gflops():.0f} GFLOP/s"
+    return f"{cores} CPU cores with {vectors}"
 
 
 def main() -> None:
@@ -145,7 +145,10 @@ def main() -> None:
     print(f"{'':23}{'step, ms':>17}{'least to most':>21}{'GFLOP/s':>9}", end="")
     print(f"{'kernels, ms':>17}{'first step, s':>17}{'peak, MB':>17}")
     results: dict[str, dict[str, object]] = {}
+    peak = 0.0
     for name in arguments.workloads:
+        if not on_gpu:  # Each time, since a shared machine has slow spells.
+            peak = max(peak, measure_peak_gflops())
         workload = load_workload(name)
         size = arguments.batch_size or (workload.batch_size if on_gpu else workload.cpu_batch_size)
         steps = arguments.steps or (100 if on_gpu else 4 if MODULES[name] == "graphs" else 1)
@@ -163,6 +166,8 @@ def main() -> None:
                 results.setdefault(name, {})[contender] = asdict(found)
         if arguments.json:
             arguments.json.write_text(json.dumps({"hardware": hardware, "workloads": results}))
+    if not on_gpu:
+        print(f"The machine's peak is {peak:.0f} GFLOP/s.")
 
 
 if __name__ == "__main__":

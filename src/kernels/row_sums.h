@@ -144,7 +144,7 @@ struct MessageGradients : EdgeStates<T> {
 template <int... kWidths, class Operation>
 void sum_whole_row(const Operation& operation, int row) {
   int channel = 0;
-  const auto take = [&]<int kLanes>() {
+  const auto take = [&]<int kLanes> {
     for (; channel + kLanes <= operation.channels; channel += kLanes) operation.template run<kLanes>(row, channel);
   };
   (take.template operator()<kWidths>(), ...);

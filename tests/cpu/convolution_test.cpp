@@ -1,5 +1,7 @@
 #include "kernels/convolution.h"
 
+#include <fmt/ranges.h>
+
 #include "core/random.h"
 #include "cpu/oracle.h"
 #include "train/precision.h"

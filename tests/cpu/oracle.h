@@ -51,6 +51,7 @@ inline void expect_like_oracle(const Operation& actual, const Operation& oracle,
                                double tolerance) {
   const auto start = [&](std::optional<at::ScalarType> type) {
     std::vector<Tensor> leaves;
+    leaves.reserve(inputs.size());
     for (const Tensor& input : inputs)
       leaves.push_back(input.to(type.value_or(input.scalar_type()), false, /*copy=*/true).requires_grad_());
     at::manual_seed(1);

@@ -73,7 +73,6 @@ class Workspace {
   explicit Workspace(int64_t floats, int64_t parts = 1);
 
   float* operator[](int64_t part) const { return data_ + part * part_size_; }
-  [[nodiscard]] int64_t part_size() const { return part_size_; }
 
  private:
   int64_t part_size_;

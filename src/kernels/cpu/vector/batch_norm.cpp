@@ -230,7 +230,7 @@ void differentiate_norm(const NormRows& rows, const NormGradients& gradients) {
 /// Calls `run.template operator()<element type, activation>()`.
 template <class Run>
 void with_norm_types(const NormRows& rows, const Run& run) {
-  with_element(rows.element, [&]<class T>() {
+  with_element(rows.element, [&]<class T> {
     if (rows.activation == Activation::kNone) run.template operator()<T, Activation::kNone>();
     if (rows.activation == Activation::kRelu) run.template operator()<T, Activation::kRelu>();
     if (rows.activation == Activation::kSilu) run.template operator()<T, Activation::kSilu>();
@@ -240,14 +240,13 @@ void with_norm_types(const NormRows& rows, const Run& run) {
 }  // namespace
 
 void batch_norm_forward(const NormRows& rows, const NormParameters& norm, const void* residual) {
-  with_norm_types(rows, [&]<class T, Activation kActivation>() {
+  with_norm_types(rows, [&]<class T, Activation kActivation> {
     normalise<T, kActivation>(rows, norm, static_cast<const T*>(residual));
   });
 }
 
 void batch_norm_backward(const NormRows& rows, const NormGradients& gradients) {
-  with_norm_types(rows,
-                  [&]<class T, Activation kActivation>() { differentiate_norm<T, kActivation>(rows, gradients); });
+  with_norm_types(rows, [&]<class T, Activation kActivation> { differentiate_norm<T, kActivation>(rows, gradients); });
 }
 
 }  // namespace lockstep::cpu::LOCKSTEP_ISA

@@ -6,6 +6,27 @@ HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::LOCKSTEP_ISA {
 namespace {
 
+/// Finishes and stores a block of registers that starts at `column`. `place_of(n)` is where the nth goes.
+template <int kVectors, size_t kSums, class Place>
+HWY_INLINE void store_sums(std::array<Vec, kSums>& sums, const Destination& out, int64_t column,
+                           const Place& place_of) {
+  constexpr int kCount = kSums;
+  if (out.finish.bias != nullptr) {
+#pragma GCC unroll 24
+    for (int n = 0; n < kCount; ++n) sums[n] += load(out.finish.bias + column + n % kVectors * kLanes);
+  }
+  if (out.finish.added != nullptr) {
+#pragma GCC unroll 24
+    for (int n = 0; n < kCount; ++n) sums[n] += load(static_cast<const float*>(out.finish.added) + place_of(n));
+  }
+  if (out.finish.relu) {
+#pragma GCC unroll 24
+    for (int n = 0; n < kCount; ++n) sums[n] = relu(sums[n]);
+  }
+#pragma GCC unroll 24
+  for (int n = 0; n < kCount; ++n) store(sums[n], out.data + place_of(n));
+}
+
 /// Blocks of kRows x kVectors vectors, `groups` down and `panels` across. Each is summed in registers.
 template <int kRows, int kVectors>
 void multiply_in_registers(int64_t groups, int64_t panels, int64_t depth, const Matrix& given_a, const Panels& given_b,
@@ -35,20 +56,7 @@ void multiply_in_registers(int64_t groups, int64_t panels, int64_t depth, const 
           sums[n] = fma(all(left[n / kVectors * a.row_stride]), load(right + n % kVectors * kLanes), sums[n]);
       }
 
-      if (out.finish.bias != nullptr) {
-#pragma GCC unroll 24
-        for (int n = 0; n < kSums; ++n) sums[n] += load(out.finish.bias + panel * kPanelWidth + n % kVectors * kLanes);
-      }
-      if (out.finish.added != nullptr) {
-#pragma GCC unroll 24
-        for (int n = 0; n < kSums; ++n) sums[n] += load(static_cast<const float*>(out.finish.added) + place_of(n));
-      }
-      if (out.finish.relu) {
-#pragma GCC unroll 24
-        for (int n = 0; n < kSums; ++n) sums[n] = relu(sums[n]);
-      }
-#pragma GCC unroll 24
-      for (int n = 0; n < kSums; ++n) store(sums[n], out.data + place_of(n));
+      store_sums<kVectors>(sums, out, panel * kPanelWidth, place_of);
     }
   }
 }

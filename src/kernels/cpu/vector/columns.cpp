@@ -44,7 +44,7 @@ void pass_down_slot(const kernels::ColumnPass<float>& pass, int64_t slot, Range 
   const float *p = own(pass.numbers.p), *q = own(pass.numbers.q), *r = own(pass.numbers.r), *s = own(pass.numbers.s),
               *t = own(pass.numbers.t);
   const Vec floor = all(pass.floor);
-  float *first_sums = nullptr, *second_sums = nullptr;
+  float *first_sums = nullptr, *second_sums = nullptr;  // NOLINT(misc-const-correctness): other steps write them.
   if constexpr (writes_sums(kStep)) {
     first_sums = pass.sums + slot * 2 * channels + strip.first;
     second_sums = first_sums + channels;
@@ -52,7 +52,7 @@ void pass_down_slot(const kernels::ColumnPass<float>& pass, int64_t slot, Range 
   }
 
   const T *all_a = static_cast<const T*>(pass.a), *all_b = static_cast<const T*>(pass.b);
-  T* const out = static_cast<T*>(pass.out);
+  T* const out = static_cast<T*>(pass.out);  // NOLINT(misc-const-correctness): likewise.
   for (int64_t row = slot * pass.rows / pass.slots, end = (slot + 1) * pass.rows / pass.slots; row < end; ++row) {
     const int64_t offset = row * channels + strip.first;
     for_each_vector(strip.count, [&](auto part) {
@@ -91,8 +91,8 @@ void pass_columns(ColumnStep step, kernels::Element element, const kernels::Colu
   const Blocks strips(pass.channels, balanced_block(pass.channels, 128, pass.channels, slots), kCacheLine);
   const std::vector<float> nothing(pass.channels);
   decltype(&pass_down_slot<ColumnStep::kBiasRelu, float>) pass_down = nullptr;
-  with_element(element, [&]<class T>() {
-    kernels::with_step(step, [&]<ColumnStep kStep>() { pass_down = pass_down_slot<kStep, T>; });
+  with_element(element, [&]<class T> {
+    kernels::with_step(step, [&]<ColumnStep kStep> { pass_down = pass_down_slot<kStep, T>; });
   });
   for_each_task(slots * strips.count(), [&](int64_t task, int64_t) {
     pass_down(pass, task / strips.count(), strips[task % strips.count()], nothing.data());

@@ -54,9 +54,12 @@ class RowWindow {
     for (next_ = std::max(next_, top_); next_ < top_ + slide_.kernel; ++next_) copy_row(next_);
   }
 
-  /// Null for a row that is all zeros.
-  [[nodiscard]] const float* row(int64_t tap_row) const {
-    return place_of(top_ + tap_row, slide_.source.height) < 0 ? nullptr : slot(top_ + tap_row);
+  /// One for each row of the filter, or null for a row that is all zeros.
+  [[nodiscard]] std::array<const float*, kLargestDepthwiseKernel> rows() const {
+    std::array<const float*, kLargestDepthwiseKernel> found{};
+    for (int64_t i = 0; i < slide_.kernel; ++i)
+      found[i] = place_of(top_ + i, slide_.source.height) < 0 ? nullptr : slot(top_ + i);
+    return found;
   }
 
  private:
@@ -94,20 +97,24 @@ class RowWindow {
   int64_t top_ = 0, next_ = 0;
 };
 
+HWY_INLINE std::array<Vec, kRunOfPixels> zero_run() {
+  std::array<Vec, kRunOfPixels> run;
+#pragma GCC unroll 8
+  for (Vec& sum : run) sum = zeros();
+  return run;
+}
+
 /// One row of the target. `taps` is [kernel, kernel, channels], and `offset` is that of the row's first result.
 void filter_row(const Slide& slide, const RowWindow& window, const float* taps, Range strip, const Finish& given,
                 int64_t offset, float* y) {
   const int64_t kernel = slide.kernel, channels = slide.target.channels, width = slide.target.width;
   const int64_t pixel = RowWindow::pixel_stride(strip.count), step = slide.stride * pixel;
   const Finish finish = given;
-  std::array<const float*, kLargestDepthwiseKernel> rows{};
-  for (int64_t i = 0; i < kernel; ++i) rows[i] = window.row(i);
+  const auto rows = window.rows();
 
   for (int64_t first = 0; first < width; first += kRunOfPixels) {
     for_each_vector(strip.count, [&](auto part) {
-      std::array<Vec, kRunOfPixels> sums;
-#pragma GCC unroll 8
-      for (Vec& sum : sums) sum = zeros();
+      std::array<Vec, kRunOfPixels> sums = zero_run();
       for (int64_t i = 0; i < kernel; ++i) {
         if (rows[i] == nullptr) continue;
         const float *from = rows[i] + first * step + part.at, *tap = taps + i * kernel * channels + strip.first;
@@ -146,8 +153,7 @@ void slide_filter(const Slide& slide, const float* source, const float* taps, co
 void add_tap_gradients(const Slide& slide, const RowWindow& window, const float* dy, Range strip, float* sums) {
   const int64_t kernel = slide.kernel, channels = slide.target.channels, width = slide.target.width;
   const int64_t pixel = RowWindow::pixel_stride(strip.count), step = slide.stride * pixel;
-  std::array<const float*, kLargestDepthwiseKernel> rows{};
-  for (int64_t i = 0; i < kernel; ++i) rows[i] = window.row(i);
+  const auto rows = window.rows();
 
   for (int64_t first = 0; first < width; first += kRunOfPixels) {
     for_each_vector(strip.count, [&](auto part) {
@@ -191,13 +197,13 @@ void depthwise_input_gradient(const Convolution& conv, const float* dy, float* d
 }
 
 void depthwise_weight_gradient(const Convolution& conv, const float* x, const float* dy, float* dweights) {
-  // Each stretch of the batch's rows has its own sums. They are added in their order.
-  constexpr int64_t kMostStretches = 64, kLeastPixels = 256;
+  constexpr int64_t kLeastPixels = 256, kLeastLines = 8;
   const Slide slide = forward_slide(conv);
   const MapShape out = conv.out;
   const int64_t count = conv.kernel * conv.kernel, floats = count * out.channels, lines = out.images * out.height;
-  const Blocks stretches(lines, std::max({divide_up(lines, kMostStretches), kLeastPixels / out.width, int64_t{8}})),
-      strips(out.channels, balanced_block(out.channels, 64, kWidestStrip, stretches.count()), kCacheLine);
+  const Blocks stretches = stretches_of_a_sum(lines, std::max(kLeastPixels / out.width, kLeastLines));
+  const Blocks strips(out.channels, balanced_block(out.channels, 4 * kCacheLine, kWidestStrip, stretches.count()),
+                      kCacheLine);
   const Workspace partial(floats, stretches.count()), total(floats),
       windows(RowWindow::floats(slide, strips.longest()), worker_count());
 

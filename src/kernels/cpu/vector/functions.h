@@ -11,7 +11,8 @@ namespace lockstep::cpu::LOCKSTEP_ISA {
 /// e^x for x of at most 0, as 2^n e^r with r within ln(2) / 2 of 0. A NaN passes.
 HWY_INLINE Vec exp_of_negative(Vec x) {
   constexpr float kRounder = 0x1.8p23F + 127;  // Adding this leaves n + 127, the exponent's bits, in the last places.
-  constexpr float kLn2High = 0.693359375F, kLn2Low = std::numbers::ln2 - kLn2High, kLeast = -87;
+  // ln(2) in two parts. The first has few bits, so that its product with n is exact.
+  constexpr float kLn2High = 355.0F / 512, kLn2Low = std::numbers::ln2 - kLn2High, kLeast = -87;
   const Vec shifted = fma(x, all(std::numbers::log2e_v<float>), all(kRounder)), n = shifted - all(kRounder);
   const Vec r = fma(n, all(-kLn2Low), fma(n, all(-kLn2High), x));
 

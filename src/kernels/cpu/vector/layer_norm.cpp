@@ -10,8 +10,8 @@ namespace {
 
 /// Each has its own sums in the backward pass.
 Blocks stretches_of(const LayerNormRows& in) {
-  constexpr int64_t kMostStretches = 128, kLeastElements = 1 << 14, kLeastRows = 16;
-  return {in.rows, std::max({kLeastRows, kLeastElements / in.channels, divide_up(in.rows, kMostStretches)})};
+  constexpr int64_t kLeastElements = 1 << 14, kLeastRows = 16;
+  return stretches_of_a_sum(in.rows, std::max(kLeastRows, kLeastElements / in.channels));
 }
 
 /// A row of x + other.

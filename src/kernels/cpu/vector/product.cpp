@@ -52,6 +52,40 @@ void add_column_sums(const Matrix& a, int64_t rows, int64_t columns, bool first,
   });
 }
 
+/// One task of `multiply_over_samples`: a block of the result, and the task's own memory.
+struct SampleSum {
+  const Matrix& a;
+  const SampleRows& b;
+  Range rows, columns;
+  float *packed_left, *packed_right, *buffer;
+  float* column_sums;  ///< Null if they are not wanted, or another task makes them.
+
+  /// Adds the share of at most `kSampleBlock` samples.
+  void add(Range samples, bool first, const Destination& out) const {
+    const Panels right = pack_panels(b.block(samples, columns, buffer), samples.count, columns.count, packed_right);
+    const Blocks lots(rows.count, kLeftRows, kRegisterRows);
+    for (int64_t lot = 0; lot < lots.count(); ++lot) {
+      const int64_t top = rows.first + lots[lot].first, count = lots[lot].count;
+      const Matrix left = a.from(samples.first, top);
+      pack_left_operand(left, samples.count, count, packed_left);
+      if (column_sums != nullptr) add_column_sums(left, samples.count, count, first, column_sums + top);
+
+      // Next come the following columns of `a`, and after the last of them the following samples of both.
+      Lookahead next({count, columns.count, samples.count});
+      next.add(lot + 1 < lots.count() ? left.from(0, count) : a.from(samples.end(), rows.first), samples.count,
+               kLeftRows + 1);
+      const int64_t share = divide_up(samples.count, lots.count());
+      if (!b.gather) next.add(b.stored.from(samples.end() + lot * share, columns.first), share, columns.count);
+
+      for (int64_t done = 0; done < count; done += kRegisterRows) {
+        multiply_block({std::min(kRegisterRows, count - done), columns.count, samples.count},
+                       {packed_left + done / kRegisterRows * kGroupSize, 1, kRegisterRows}, right,
+                       out.from(top + done, columns.first), &next);
+      }
+    }
+  }
+};
+
 }  // namespace
 
 void multiply(ProductShape shape, const SampleRows& a, const Matrix& b, const Destination& out) {
@@ -98,52 +132,37 @@ void multiply(ProductShape shape, const SampleRows& a, const Matrix& b, const De
 }
 
 void multiply_over_samples(ProductShape shape, const Matrix& a, const SampleRows& b, float* out, float* column_sums) {
-  // A small result has too few blocks for many workers, so stretches of the samples get sums of their own.
-  constexpr int64_t kMostStretches = 64, kLeastStretch = 2 * kSampleBlock, kMostPartialFloats = 1 << 20;
+  constexpr int64_t kMostPartialFloats = 1 << 20, kMostRows = 1024, kMostColumns = 320;
   const int64_t results = shape.rows * shape.columns;
-  const int64_t wanted = std::clamp<int64_t>(kMostPartialFloats / results, 1, kMostStretches);
-  const Blocks stretches(shape.depth, std::max(kLeastStretch, divide_up(shape.depth, wanted)));
+  const Blocks stretches = stretches_of_a_sum(shape.depth, 2 * kSampleBlock, kMostPartialFloats / results);
   const bool partial = stretches.count() > 1;
-  const Workspace partial_results(partial ? results : 0, stretches.count()),
-      partial_sums(shape.rows, stretches.count());
+  const Workspace partial_results(partial ? results : 0, stretches.count());
+  const Workspace partial_sums(shape.rows, stretches.count());
 
-  constexpr int64_t kMostRows = 1024, kMostColumns = 320;
   const TaskGrid grid = cut_into_tasks({shape.rows, kMostRows, kRegisterRows, kPackingWork},
                                        {shape.columns, kMostColumns, kPanelWidth, kPackingWork}, stretches.count());
-  const Workspace lefts(kLeftRows / kRegisterRows * kGroupSize, worker_count()),
-      rights(packed_size(kSampleBlock, grid.columns.longest()), worker_count()),
-      buffers(b.buffer_size(kSampleBlock, grid.columns.longest()), worker_count());
+  const Workspace lefts(kLeftRows / kRegisterRows * kGroupSize, worker_count());
+  const Workspace rights(packed_size(kSampleBlock, grid.columns.longest()), worker_count());
+  const Workspace buffers(b.buffer_size(kSampleBlock, grid.columns.longest()), worker_count());
 
   for_each_task(stretches.count() * grid.count(), [&](int64_t task, int64_t worker) {
     const int64_t stretch = task / grid.count();
-    const Range row = grid.rows_of(task), column = grid.columns_of(task);
+    const Range rows = grid.rows_of(task), columns = grid.columns_of(task);
     const Destination result{partial ? partial_results[stretch] : out, shape.columns};
-    const Blocks depths(stretches[stretch].count, kSampleBlock), lots(row.count, kLeftRows, kRegisterRows);
+    const bool sums_columns = column_sums != nullptr && columns.first == 0;
+    const SampleSum sum{a,
+                        b,
+                        rows,
+                        columns,
+                        lefts[worker],
+                        rights[worker],
+                        buffers[worker],
+                        sums_columns ? partial_sums[stretch] : nullptr};
+
+    const Blocks depths(stretches[stretch].count, kSampleBlock);
     for (int64_t d = 0; d < depths.count(); ++d) {
       const Range samples{stretches[stretch].first + depths[d].first, depths[d].count};
-      const Panels right =
-          pack_panels(b.block(samples, column, buffers[worker]), samples.count, column.count, rights[worker]);
-
-      for (int64_t lot = 0; lot < lots.count(); ++lot) {
-        const int64_t first = row.first + lots[lot].first, rows = lots[lot].count;
-        const Matrix left = a.from(samples.first, first);
-        pack_left_operand(left, samples.count, rows, lefts[worker]);
-        if (column_sums != nullptr && column.first == 0)
-          add_column_sums(left, samples.count, rows, /*first=*/d == 0, partial_sums[stretch] + first);
-
-        // Next come the following columns of `a`, and after the last of them the following samples of both.
-        Lookahead next({rows, column.count, samples.count});
-        next.add(lot + 1 < lots.count() ? left.from(0, rows) : a.from(samples.end(), row.first), samples.count,
-                 kLeftRows + 1);
-        const int64_t share = divide_up(samples.count, lots.count());
-        if (!b.gather) next.add(b.stored.from(samples.end() + lot * share, column.first), share, column.count);
-
-        for (int64_t done = 0; done < rows; done += kRegisterRows) {
-          multiply_block({std::min(kRegisterRows, rows - done), column.count, samples.count},
-                         {lefts[worker] + done / kRegisterRows * kGroupSize, 1, kRegisterRows}, right,
-                         result.from(first + done, column.first).for_depth_block(d, depths.count()), &next);
-        }
-      }
+      sum.add(samples, /*first=*/d == 0, result.for_depth_block(d, depths.count()));
     }
   });
 

@@ -9,7 +9,7 @@ namespace lockstep::cpu::LOCKSTEP_ISA {
 /// A matrix with a row for each sample or pixel. It lies in memory, or else is gathered a block at a time.
 struct SampleRows {
   Matrix stored{};
-  c10::function_ref<void(Range rows, Range columns, float* to, int64_t to_stride)> gather{};
+  c10::function_ref<void(Range rows, Range columns, float* to, int64_t to_stride)> gather;
 
   /// `buffer` has room for `buffer_size` floats.
   [[nodiscard]] Matrix block(Range rows, Range columns, float* buffer) const {

@@ -145,7 +145,7 @@ HWY_INLINE Vec finished(Vec value, const Finish& finish, Part part, int64_t chan
 
 /// A method that takes only maps of 32 bits.
 template <auto kForward, auto kInputGradient, auto kWeightGradient>
-constexpr ConvolutionMethod on_floats() {
+constexpr ConvolutionMethod on_floats() noexcept {
   return {[](const Convolution& conv, const void* x, const Finish& finish, void* y) {
             kForward(conv, static_cast<const float*>(x), finish, static_cast<float*>(y));
           },
@@ -162,6 +162,14 @@ inline int64_t balanced_block(int64_t length, int64_t shortest, int64_t longest,
   constexpr int64_t kTasksEach = 4;
   const int64_t blocks = worker_count() == 1 ? 1 : divide_up(kTasksEach * worker_count(), std::max<int64_t>(others, 1));
   return std::clamp(divide_up(length, blocks), shortest, std::max(shortest, longest));
+}
+
+/// A sum over samples has too few results to share among many workers, so stretches of at least `least` samples get
+/// sums of their own. `affordable` is how many there is room for. The cut does not depend on the workers, and so
+/// neither do the bits.
+inline Blocks stretches_of_a_sum(int64_t samples, int64_t least, int64_t affordable = INT64_MAX) {
+  constexpr int64_t kMostStretches = 64;
+  return {samples, std::max(least, divide_up(samples, std::clamp<int64_t>(affordable, 1, kMostStretches)))};
 }
 
 /// out = the sum of the first `count` parts, in their order.

@@ -11,9 +11,6 @@ HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::LOCKSTEP_ISA {
 namespace {
 
-/// A transform costs about as much as multiplying with this many more channels or tiles.
-constexpr int64_t kTransformWork = 10;
-
 Range channel_block(int64_t block, int64_t channels) {
   return {block * kChannelBlock, std::min(kChannelBlock, channels - block * kChannelBlock)};
 }
@@ -47,7 +44,11 @@ class WinogradPass {
   // Both ways add in the same order, so the choice may follow the batch and the workers.
   static constexpr int64_t kMostSharedFilters = 3 << 20, kTilesToShareFilters = 48;
 
-  static constexpr int64_t kMostInputFloats = 3 << 20;  ///< Of the transformed tiles of one task.
+  // A task of `run_by_tiles` should fit the second cache, and one of `run_by_filters` the third.
+  static constexpr int64_t kSecondCacheFloats = 1 << 16, kThirdCacheFloats = 3 << 20;
+
+  // With fewer tiles, each filter would be used too few times once it is fetched.
+  static constexpr int64_t kLeastTiles = 24, kMostTiles = 144;
 
   static int64_t transposed_size() { return 9 * kChannelBlock * kPanelWidth; }
 
@@ -55,7 +56,7 @@ class WinogradPass {
   void transform_filters(int64_t block, int64_t panel, float* buffer, float* to, int64_t point_stride) const {
     const Range ins = channel_block(block, in_.channels);
     const int64_t first = panel * kPanelWidth, outs = std::min(kPanelWidth, out_.channels - first);
-    Filters filters{const_cast<float*>(weights_.at(ins.first, first)), tap_stride_, weights_.row_stride};
+    Filters filters{weights_.at(ins.first, first), tap_stride_, weights_.row_stride};
     if (weights_.column_stride != 1) {
       for (int64_t tap = 0; tap < 9; ++tap) {
         transpose(filters.data + tap * tap_stride_, weights_.column_stride, outs, ins.count, buffer + tap * kPanelWidth,
@@ -68,15 +69,17 @@ class WinogradPass {
 
   /// All filters are transformed first. A task then takes a block of tiles from the input to the output.
   void run_by_tiles(const void* x, const Finish& finish, void* y) const {
-    const int64_t points = transforms_.points, point_stride = (panels_ * in_blocks_ | 1) * panel_size_;
+    const int64_t points = transforms_.points, point_stride = ((panels_ * in_blocks_) | 1) * panel_size_;
     const Workspace filters(points * point_stride), buffers(transposed_size(), worker_count());
     for_each_task(in_blocks_ * panels_, [&](int64_t task, int64_t worker) {
       transform_filters(task / panels_, task % panels_, buffers[worker], filters[0] + task * panel_size_, point_stride);
     });
 
-    const int64_t fitting = (64 << 10) / (points * (in_.channels + std::min(out_.channels, kChannelBlock)));
-    const Blocks blocks(tiling_.count(), balanced_block(tiling_.count(), 12, std::clamp<int64_t>(fitting, 24, 96)),
-                        kRegisterRows);
+    const int64_t fitting = kSecondCacheFloats / (points * (in_.channels + std::min(out_.channels, kChannelBlock)));
+    const Blocks blocks(
+        tiling_.count(),
+        balanced_block(tiling_.count(), kLeastTiles / 2, std::clamp(fitting, kLeastTiles, 4 * kLeastTiles)),
+        kRegisterRows);
     const Points input_layout(points, blocks.longest(), in_.channels),
         product_layout(points, blocks.longest(), out_.channels);
     const Workspace input_memory(input_layout.floats(in_.channels), worker_count()),
@@ -103,7 +106,7 @@ class WinogradPass {
   /// A task transforms many tiles. It then makes one panel of output channels at a time, and its filters on the way.
   void run_by_filters(const void* x, const Finish& finish, void* y) const {
     const int64_t points = transforms_.points,
-                  most_tiles = std::clamp<int64_t>(kMostInputFloats / (points * in_.channels), 24, 144);
+                  most_tiles = std::clamp(kThirdCacheFloats / (points * in_.channels), kLeastTiles, kMostTiles);
     const TaskGrid grid = cut_into_tasks({tiling_.count(), most_tiles, 2, kTransformWork},
                                          {out_.channels, out_.channels, kPanelWidth, kTransformWork});
     const Points input_layout(points, grid.rows.longest(), in_.channels),
@@ -143,7 +146,10 @@ class WinogradPass {
   MapShape in_, out_;
   Tiling tiling_;
   Matrix weights_;
-  int64_t tap_stride_, in_blocks_, panels_, panel_size_;
+  int64_t tap_stride_;
+  int64_t in_blocks_;   // Of input channels.
+  int64_t panels_;      // Of output channels.
+  int64_t panel_size_;  // The floats of one point's filters from one block to one panel.
 };
 
 void winograd_forward(const Convolution& conv, const void* x, const Finish& finish, void* y) {
@@ -156,71 +162,6 @@ void winograd_input_gradient(const Convolution& conv, const void* dy, void* dx) 
   const Matrix weights{conv.weights, 9 * conv.tap_stride};
   WinogradPass(winograd_kind_of(conv).input_gradient, conv.out, conv.in, conv.dilation, weights, conv.tap_stride)
       .run(dy, {}, dx);
-}
-
-/// sums = gradients^T inputs at each point, for one block of channels on either side.
-void multiply_over_tiles(int64_t points, ProductShape shape, const Points& gradients, const Points& inputs,
-                         const Points& sums) {
-  shape.columns = round_up(shape.columns, kLanes);
-  const bool cached = shape.rows + shape.columns <= kChannelBlock;  // Then all points fit the second cache.
-  for (int64_t point = 0; point < points; ++point) {
-    Lookahead next(shape);
-    next.add({inputs.row(point + 1, 0, 0), inputs.row_stride}, shape.depth, shape.columns);
-    next.add({gradients.row(point + 1, 0, 0), gradients.row_stride}, shape.depth, shape.rows);
-    multiply_block(shape, {gradients.row(point, 0, 0), 1, gradients.row_stride},
-                   {inputs.row(point, 0, 0), inputs.row_stride, kPanelWidth}, {sums.row(point, 0, 0), sums.row_stride},
-                   cached ? nullptr : &next);
-  }
-}
-
-/// At each point, the filters' gradient is (output gradients)^T inputs: a sum over all tiles. A task sums a stretch of
-/// the tiles for some of the filters, and the stretches are then added in their order.
-void winograd_weight_gradient(const Convolution& conv, const void* x, const void* dy, float* dweights) {
-  const WinogradKind& kind = winograd_kind_of(conv);
-  const Tiling tiling(conv.out, kind.forward.side, conv.dilation);
-  const int64_t points = kind.forward.points, ins = conv.in.channels, outs = conv.out.channels, floats = outs * 9 * ins;
-
-  constexpr int64_t kMostStretches = 64, kMostPartialFloats = 1 << 21, kLeastStretch = 128, kMostChannels = 512;
-  const int64_t wanted = std::clamp<int64_t>(kMostPartialFloats / floats, 1, kMostStretches);
-  const Blocks stretches(tiling.count(), std::max(kLeastStretch, divide_up(tiling.count(), wanted)));
-  const bool partial = stretches.count() > 1;
-  const TaskGrid grid = cut_into_tasks({outs, kMostChannels, kCacheLine, kTransformWork},
-                                       {ins, kMostChannels, kCacheLine, kTransformWork}, stretches.count());
-
-  const int64_t most_tiles = ins + outs <= 64 ? 64 : 128, workers = worker_count();
-  const Points input_layout(points, most_tiles, grid.columns.longest()),
-      gradient_layout(points, most_tiles, grid.rows.longest()),
-      sum_layout(points, kChannelBlock, grid.columns.longest());
-  const Workspace input_memory(input_layout.floats(grid.columns.longest()), workers),
-      gradient_memory(gradient_layout.floats(grid.rows.longest()), workers),
-      sum_memory(sum_layout.block_stride, workers), partial_results(partial ? floats : 0, stretches.count());
-
-  for_each_task(stretches.count() * grid.count(), [&](int64_t task, int64_t worker) {
-    const Range stretch = stretches[task / grid.count()], own_outs = grid.rows_of(task),
-                own_ins = grid.columns_of(task);
-    const Points inputs = input_layout.at(input_memory[worker]),
-                 gradients = gradient_layout.at(gradient_memory[worker]), sums = sum_layout.at(sum_memory[worker]);
-    float* const result =
-        (partial ? partial_results[task / grid.count()] : dweights) + own_outs.first * 9 * ins + own_ins.first;
-
-    const Blocks chunks(stretch.count, most_tiles);
-    for (int64_t chunk = 0; chunk < chunks.count(); ++chunk) {
-      const Range tiles{stretch.first + chunks[chunk].first, chunks[chunk].count};
-      kind.forward.inputs(x, conv.in, tiling, tiles, own_ins, inputs);
-      kind.weight_gradient.output_gradients(dy, conv.out, tiling, tiles, own_outs, gradients);
-      for (int64_t in = 0; in < own_ins.count; in += kChannelBlock) {
-        for (int64_t out = 0; out < own_outs.count; out += kChannelBlock) {
-          const int64_t rows = std::min(kChannelBlock, own_outs.count - out),
-                        columns = std::min(kChannelBlock, own_ins.count - in);
-          multiply_over_tiles(points, {rows, columns, tiles.count}, gradients.at(gradients.row(0, 0, out)),
-                              inputs.at(inputs.row(0, 0, in)), sums);
-          kind.weight_gradient.filter_gradients(sums, rows, columns, /*add=*/chunk > 0,
-                                                {result + out * 9 * ins + in, ins, 9 * ins});
-        }
-      }
-    }
-  });
-  if (partial) add_parts(partial_results, stretches.count(), floats, dweights);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include "kernels/cpu/vector/winograd_schemes.h"
 
+// NOLINTBEGIN(readability-redundant-parentheses): it sees some around every table that is a template argument.
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::LOCKSTEP_ISA {
 namespace {
@@ -196,11 +197,11 @@ void filters_to_points(const Filters& filters, int64_t ins, int64_t outs, float*
 }
 
 template <const auto& kTable>
-void points_to_filters(const Points& from, int64_t rows, int64_t channels, bool add, const Filters& to) {
-  const int64_t point_stride = from.point_stride, tap_stride = to.tap_stride;
+void points_to_filters(const Points& from, int64_t rows, int64_t channels, bool add, int64_t tap_stride, float* to) {
+  const int64_t point_stride = from.point_stride;
   for (int64_t row = 0; row < rows; ++row) {
     const float* points = from.row(0, row, 0);
-    float* taps = to.data + row * to.in_stride;
+    float* taps = to + row * 9 * tap_stride;
     for_each_vector(channels, [&](auto part) {
       transform_tile<kTable>(
           [=](int i, int j) { return load(points + (i * kIns<kTable> + j) * point_stride + part.at); },
@@ -240,3 +241,4 @@ const WinogradKind& winograd_kind_of(const Convolution& conv) {
 
 }  // namespace lockstep::cpu::LOCKSTEP_ISA
 HWY_AFTER_NAMESPACE();
+// NOLINTEND(readability-redundant-parentheses)

@@ -23,15 +23,17 @@ struct Tiling {
 /// Channels are transformed and multiplied in blocks of at most this many.
 inline constexpr int64_t kChannelBlock = 64;
 
+/// A transform costs about as much as multiplying with this many more channels or tiles.
+inline constexpr int64_t kTransformWork = 10;
+
 /// For each block of channels and each point, a matrix of tiles by channels.
 struct Points {
-  float* data;
+  float* data = nullptr;
   int64_t row_stride, point_stride, block_stride;
 
   /// With no data yet. The extra line keeps the points of a tile out of each other's cache sets.
   Points(int64_t points, int64_t rows, int64_t channels)
-      : data(nullptr),
-        row_stride(round_up(std::min(channels, kChannelBlock), kLanes)),
+      : row_stride(round_up(std::min(channels, kChannelBlock), kLanes)),
         point_stride((divide_up(rows * row_stride, kCacheLine) | 1) * kCacheLine),
         block_stride(points * point_stride) {}
 
@@ -51,7 +53,7 @@ struct Points {
 
 /// The 3 x 3 filters from each of some input channels to some output channels, whose stride is 1.
 struct Filters {
-  float* data;
+  const float* data;
   int64_t tap_stride, in_stride;
 };
 
@@ -74,9 +76,8 @@ struct WinogradGradientTransforms {
   void (*output_gradients)(const void* dy, const MapShape&, const Tiling&, Range tiles, Range channels,
                            const Points& to);
 
-  /// From a row for each output channel, of one block of channels. Here `Filters` holds the output channels in
-  /// `in_stride`.
-  void (*filter_gradients)(const Points& from, int64_t rows, int64_t channels, bool add, const Filters& to);
+  /// From a row for each output channel, of one block of input channels, to weights [rows, 3, 3, `tap_stride`].
+  void (*filter_gradients)(const Points& from, int64_t rows, int64_t channels, bool add, int64_t tap_stride, float* to);
 };
 
 struct WinogradKind {
@@ -85,6 +86,8 @@ struct WinogradKind {
 };
 
 const WinogradKind& winograd_kind_of(const Convolution& conv);
+
+void winograd_weight_gradient(const Convolution& conv, const void* x, const void* dy, float* dweights);
 
 }  // namespace lockstep::cpu::LOCKSTEP_ISA
 HWY_AFTER_NAMESPACE();
