@@ -53,6 +53,7 @@ struct CpuAttention : torch::autograd::Function<CpuAttention> {
 
   static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
                                                  const torch::autograd::variable_list& gradients) {
+    RECORD_FUNCTION("lockstep::attention_backward", {gradients[0]});
     const auto saved = context->get_saved_variables();
     const AttentionTensors in{saved[0], saved[1], saved[2], saved[3], saved[4]};
     const Tensor dy = dense_tokens(gradients[0]), dquery = dy.new_empty(in.query.sizes()),

@@ -22,6 +22,7 @@ struct CpuBlend : torch::autograd::Function<CpuBlend> {
 
   static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
                                                  const torch::autograd::variable_list& gradients) {
+    RECORD_FUNCTION("lockstep::blend_backward", {gradients[0]});
     const auto saved = context->get_saved_variables();
     const Tensor &x = saved[0], &epsilon = saved[1];
     const Tensor dy = packed(gradients[0]), dx = at::empty_like(x), depsilon = at::empty_like(epsilon);

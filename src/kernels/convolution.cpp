@@ -81,6 +81,7 @@ struct CpuConvolution : torch::autograd::Function<CpuConvolution> {
 
   static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
                                                  const torch::autograd::variable_list& gradients) {
+    RECORD_FUNCTION("lockstep::convolution_backward", {gradients[0]});
     const auto saved = context->get_saved_variables();
     const Tensor &x = saved[0], &weight = saved[1];
     const auto& plan = saved_value<ConvPlan>(context);

@@ -57,9 +57,10 @@ struct CpuNormAct : torch::autograd::Function<CpuNormAct> {
 
   static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
                                                  const torch::autograd::variable_list& gradients) {
+    const bool dy_is_ours = is_sole_reference(gradients[0]);
+    RECORD_FUNCTION("lockstep::batch_norm_backward", {gradients[0]});
     const auto saved = context->get_saved_variables();
     const auto& plan = saved_value<NormPlan>(context);
-    const bool dy_is_ours = is_sole_reference(gradients[0]);
     const Tensor &x = saved[0], dy = dense_channels(gradients[0]), dx = x.detach();
     const Tensor dweight = saved[2].new_empty(x.size(1)), dbias = at::empty_like(dweight);
 

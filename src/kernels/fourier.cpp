@@ -38,6 +38,7 @@ struct ConstantProduct : torch::autograd::Function<ConstantProduct> {
 
   static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
                                                  const torch::autograd::variable_list& gradients) {
+    RECORD_FUNCTION("lockstep::fourier_backward", {gradients[0]});
     return {{}, multiply_each(context->get_saved_variables()[0].t(), gradients[0])};
   }
 };

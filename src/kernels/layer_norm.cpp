@@ -72,6 +72,7 @@ struct CpuLayerNorm : torch::autograd::Function<CpuLayerNorm> {
 
   static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
                                                  const torch::autograd::variable_list& gradients) {
+    RECORD_FUNCTION("lockstep::layer_norm_backward", {gradients[0]});
     const auto saved = context->get_saved_variables();
     const Tensor dy = packed(gradients[0]), dx = at::empty_like(dy), sums = dy.new_empty({2, dy.size(-1)});
     cpu::table().layer_norm_backward(describe(saved), dy.const_data_ptr<float>(), dx.data_ptr<float>(),

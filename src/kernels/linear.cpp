@@ -58,6 +58,7 @@ struct CpuLinear : torch::autograd::Function<CpuLinear> {
 
   static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
                                                  const torch::autograd::variable_list& gradients) {
+    RECORD_FUNCTION("lockstep::linear_backward", {gradients[0]});
     const auto saved = context->get_saved_variables();
     const auto& plan = saved_value<LinearPlan>(context);
     const cpu::Linear layer = plan.describe(saved[0], saved[1]);

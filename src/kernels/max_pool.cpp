@@ -25,6 +25,7 @@ struct CpuMaxPool : torch::autograd::Function<CpuMaxPool> {
 
   static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
                                                  const torch::autograd::variable_list& gradients) {
+    RECORD_FUNCTION("lockstep::max_pool_backward", {gradients[0]});
     cpu::MaxPool pool = saved_value<cpu::MaxPool>(context);
     const Tensor places = context->get_saved_variables()[0], dy = packed(gradients[0], at::MemoryFormat::ChannelsLast),
                  dx = new_map(pool.in);

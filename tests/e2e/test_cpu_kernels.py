@@ -59,10 +59,6 @@ def test_the_option_turns_the_kernels_off(tmp_path, wide, usual):
     assert records(tmp_path)[0]["loss"] == pytest.approx(records(usual)[0]["loss"], rel=5e-5)
 
 
-def test_the_profile_names_the_kernels(tmp_path, wide):
-    assert "lockstep::convolution" in run("train", wide, "--profile", "--out", tmp_path).stderr
-
-
 def test_a_processor_without_vectors_trains_too_and_a_resume_names_the_change(tmp_path, wide, usual):
     plain = {"env": os.environ | {"ATEN_CPU_CAPABILITY": "default"}}
     assert "portable kernels" in run("train", wide, {"train.duration": "2 steps"}, "--out", tmp_path, **plain).stderr

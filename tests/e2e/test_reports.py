@@ -94,5 +94,5 @@ def test_the_profile_is_a_chrome_trace_and_changes_nothing(tmp_path, full, unbro
     told = run("train", full, "--profile", "--out", tmp_path).stderr
     names = [event.get("name") for event in json.loads((tmp_path / "profile.json").read_text())["traceEvents"]]
     assert (names.count("lockstep update"), names.count("lockstep pass")) == (5, 20)
-    assert "%  aten::convolution_backward" in told
+    assert "%  lockstep::convolution_backward" in told
     assert_same_run(tmp_path, unbroken)
