@@ -161,6 +161,8 @@ void place_on_device(Job& job, Group& group) {
   job.check_batches();
 }
 
+std::string cpu_kernels_of(const Device& device) { return device.is_cuda() ? "" : cpu::identity(); }
+
 /// The checkpoint that an unfinished run goes on from; none if it was cut short before its first.
 std::optional<Checkpoint> read_own_checkpoint(const fs::path& out) {
   auto checkpoint = read_newest_checkpoint(out);
@@ -238,10 +240,10 @@ Json train_run(const Context& context, TrainRequest request) {
   const RunRecord now{{config.resolved(), job.catalog.fingerprint(), device.kind()},
                       record ? record->from : from,
                       marks_of_all(group, marks.to_leave),
-                      device.is_cuda() ? "" : cpu::identity()};
+                      cpu_kernels_of(device)};
   Trainer trainer(job, group, folder, now.run);
   if (resumed) {
-    notice_other_kernels(*record, now);
+    notice_other_kernels(record.value_or(now), now);
     say("run     {}, resumed at step {}", out.string(), resumed->progress.step);
     trainer.resume(*resumed);
   } else if (origin) {
