@@ -1,5 +1,7 @@
 #include "distributed/gradient_sum.h"
 
+#include <ranges>
+
 namespace lockstep {
 
 GradientSum::GradientSum(Group& group, const Options& options) : group_(group), options_(options) {
