@@ -12,7 +12,7 @@ pkg_check_modules(cli_libraries REQUIRED IMPORTED_TARGET CLI11)
 find_path(rdkit_headers GraphMol/ROMol.h PATH_SUFFIXES rdkit REQUIRED)
 add_library(rdkit INTERFACE IMPORTED)
 target_include_directories(rdkit INTERFACE ${rdkit_headers})
-target_link_libraries(rdkit INTERFACE RDKitSmilesParse RDKitChemTransforms RDKitGraphMol RDKitRDGeneral)
+target_link_libraries(rdkit INTERFACE RDKitSmilesParse RDKitGraphMol RDKitRDGeneral)
 
 # The torch wheel holds Gloo's code but not the headers that c10d includes. Only declarations are taken from here.
 find_path(gloo_headers gloo/context.h REQUIRED)

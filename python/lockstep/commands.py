@@ -71,11 +71,12 @@ def evaluate(
     weights: Weights | None = None,
     ranks: int | None = None,
     device: Device = "auto",
+    overwrite: bool = False,
     **overrides: object,
 ) -> dict[str, Any]:
     """The metrics on a split of the model's own data, or on all of `data`."""
     paths = {"data": data and as_path(data), "out": out and as_path(out)}
-    flags = as_flags(split=split, weights=weights, ranks=ranks, device=device, **paths)
+    flags = as_flags(split=split, weights=weights, ranks=ranks, device=device, overwrite=overwrite, **paths)
     return dict(call("eval", [as_path(model), *as_overrides(overrides), *flags])["metrics"])
 
 
@@ -88,18 +89,21 @@ def predict(
     weights: Weights | None = None,
     ranks: int | None = None,
     device: Device = "auto",
+    overwrite: bool = False,
     **overrides: object,
 ) -> Path:
     """Writes the task's result files into `out`, and returns the path of the main one."""
     paths = [model, *([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
-    flags = as_flags(out=as_path(out), weights=weights, ranks=ranks, device=device)
+    flags = as_flags(out=as_path(out), weights=weights, ranks=ranks, device=device, overwrite=overwrite)
     flags += [f"--ensemble={as_path(member)}" for member in ensemble]
     return Path(call("predict", [*map(as_path, paths), *as_overrides(overrides), *flags])["predictions"])
 
 
-def export(model: Pathlike, out: Pathlike, *, weights: Weights | None = None, backbone: bool = False) -> Path:
+def export(
+    model: Pathlike, out: Pathlike, *, weights: Weights | None = None, backbone: bool = False, overwrite: bool = False
+) -> Path:
     """Writes a plain state dict, and returns the path of the description beside it."""
-    flags = as_flags(out=as_path(out), weights=weights, backbone=backbone)
+    flags = as_flags(out=as_path(out), weights=weights, backbone=backbone, overwrite=overwrite)
     return Path(call("export", [as_path(model), *flags])["description"])
 
 

@@ -3,6 +3,7 @@ one stops, so that a sweep has one journal whichever engine runs it. The two tal
 
 import json
 import os
+import secrets
 import sys
 from typing import Any, TextIO
 
@@ -23,9 +24,18 @@ class Lockstep:
         return json.loads(answer)
 
 
+def keep_a_new_cluster_private() -> None:
+    """Whoever can reach a Ray cluster can run code on it. Ray reads these variables when it is imported."""
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # On any system, this keeps it to the loopback address.
+    os.environ["RAY_AUTH_MODE"] = "token"
+    os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
+
+
 def main() -> None:
     lockstep = Lockstep()
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+    if not os.environ.get("RAY_ADDRESS"):
+        keep_a_new_cluster_private()
     try:
         from lockstep import ray_trials
     except ImportError as error:

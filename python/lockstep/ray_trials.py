@@ -118,8 +118,8 @@ class Trial(tune.Trainable):
 
 
 def run(plan: Fields, ask: Callable[..., Any]) -> None:
-    """Joins the cluster that RAY_ADDRESS names or that runs here, or else starts one."""
-    ray.init(include_dashboard=False)
+    """Joins the cluster that RAY_ADDRESS names, or else starts one on this machine."""
+    ray.init(os.environ.get("RAY_ADDRESS") or "local", include_dashboard=False)
     offered = ray.cluster_resources()
     gpus = plan["gpus"] if plan["gpus"] is not None else min(1, offered.get("GPU", 0))
     each = {"CPU": plan["threads"], "GPU": gpus}

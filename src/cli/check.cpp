@@ -20,9 +20,9 @@ void add_check(CLI::App& app, Invocation& invocation) {
                              });
   add_config_arguments(*command, *request);
   command->add_option("--ranks", invocation.ranks, "Check the split of the batch for this many ranks")
-      ->check(CLI::PositiveNumber);
+      ->check(CLI::Range(1, kLargestCount));
   command->add_option("--time-loader", *timed, "Load this many micro-batches, and say how fast that went")
-      ->check(CLI::PositiveNumber);
+      ->check(CLI::Range(1, kLargestCount));
 }
 
 }  // namespace lockstep::cli

@@ -71,6 +71,7 @@ void add_model_arguments(CLI::App& command, InferenceRequest& request) {
   command
       .add_option("--weights", request.weights, "Which of a run's weights; best by default, and last in a checkpoint")
       ->check(CLI::IsMember({"best", "last", "ema", "average", "ema-average"}));
+  command.add_flag("--overwrite", request.overwrite, "Replace the results that lockstep wrote there for another input");
 }
 
 }  // namespace lockstep::cli

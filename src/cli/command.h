@@ -14,6 +14,9 @@
 
 namespace lockstep::cli {
 
+/// The most that a flag which counts something may be.
+inline constexpr int kLargestCount = 1'000'000;
+
 /// The flags that several commands have, and the action of the one that was chosen.
 struct Invocation {
   std::optional<int64_t> ranks;
@@ -38,7 +41,7 @@ void sort_arguments(const std::vector<std::string>& arguments, std::vector<fs::p
 /// Adds [CONFIG] [KEY=VALUE ...].
 void add_config_arguments(CLI::App& command, TrainRequest& request);
 
-/// Adds MODEL and --weights.
+/// Adds MODEL, --weights and --overwrite.
 void add_model_arguments(CLI::App& command, InferenceRequest& request);
 
 void add_train(CLI::App& app, Invocation& invocation);

@@ -8,7 +8,7 @@ namespace lockstep::cli {
 
 void add_convert(CLI::App& app, Invocation& invocation) {
   const auto path = std::make_shared<fs::path>();
-  const auto gpus = std::make_shared<int64_t>(1);
+  const auto gpus = std::make_shared<std::optional<int64_t>>();
   CLI::App* command = invocation.add_command(
       app, "convert", "Print a lockstep config for one of another trainer", false,
       [path, gpus, &invocation](const Context& context) {
@@ -29,7 +29,9 @@ void add_convert(CLI::App& app, Invocation& invocation) {
   command->add_option("config", *path, "A config of HoVer-NeXt, CVNets, the Horovod BiT trainer or the Ray DETR script")
       ->required()
       ->type_name("FOREIGN_CONFIG");
-  command->add_option("--gpus", *gpus, "The GPUs that it ran on, since its batch size is for each")
+  command
+      ->add_option("--gpus", *gpus,
+                   "The GPUs that it ran on, since its batch size is for each; 1, or for the DETR script 2")
       ->check(CLI::Range(1, 100'000));
 }
 

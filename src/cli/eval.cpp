@@ -3,6 +3,7 @@
 #include "cli/command.h"
 #include "core/console.h"
 #include "core/text.h"
+#include "data/split_names.h"
 #include "report/figures.h"
 
 namespace lockstep::cli {
@@ -16,6 +17,12 @@ void add_eval(CLI::App& app, Invocation& invocation) {
           say("{} on {}{}", result.at("model").get<std::string>(), counted(result.at("samples"), "sample"),
               result.contains("split") ? " of the " + result.at("split").get<std::string>() + " split" : "");
           std::cout << format_figures(result.at("metrics")) << '\n';
+          for (const std::string& line : format_targets(result.at("metrics"))) say("{}", line);
+          if (const int64_t used = result.at("used_for_choosing"); used > 0) {
+            say("note    the weights and any thresholds were chosen on {} of these samples, so new data will score "
+                "lower",
+                used);
+          }
           if (request->out) say("wrote {}", result.at("predictions").get<std::string>());
         });
         return kDone;
@@ -25,7 +32,7 @@ void add_eval(CLI::App& app, Invocation& invocation) {
   CLI::Option* split = command
                            ->add_option_function<std::string>(
                                "--split", [request](const std::string& name) { request->split = split_named(name); },
-                               "A split of the model's own data; val by default")
+                               "A split of the model's own data; test by default, or val if there is none")
                            ->check(CLI::IsMember({"train", "val", "test"}));
   command
       ->add_option_function<fs::path>(

@@ -18,6 +18,7 @@
 #include "distributed/nccl.h"
 #include "kernels/kernels.h"
 #include "tasks/registry.h"
+#include "train/out_of_memory.h"
 
 namespace lockstep::cli {
 namespace {
@@ -90,7 +91,9 @@ Ending dispatch(Invocation& invocation, const std::vector<std::string>& argument
   // A launcher may show each rank only its own GPU.
   context.gpu = cuda::count() == 1 && !has_launcher() ? 0 : context.placement.local_rank;
   if (context.placement.rank != 0) console::mute();
-  return {invocation.action(context)};
+  const ExitCode code = invocation.action(context);
+  if (!std::cout.flush()) throw Error("cannot write the result to standard output");
+  return {code};
 }
 
 Ending run(Invocation& invocation, const std::vector<std::string>& arguments) {
@@ -107,8 +110,7 @@ Ending run(Invocation& invocation, const std::vector<std::string>& arguments) {
             "the GPU is out of memory; lower train.micro_batch_size or eval.batch_size, or set train.capture=false or, "
             "for images, data.resident=false"};
   } catch (const c10::Error& error) {
-    const std::string message = error.what_without_backtrace();
-    return {kCrashed, message.find("can't allocate memory") == std::string::npos ? message : kNoMemory};
+    return {kCrashed, is_out_of_memory(error) ? kNoMemory : error.what_without_backtrace()};
   } catch (const std::bad_alloc&) {
     return {kCrashed, kNoMemory};
   } catch (const std::exception& error) {

@@ -14,9 +14,15 @@ void tell_sweep(const Json& summary) {
   const Json& best = summary.at("best");
   if (best.is_null()) return;
   const double deviation = best.at("deviation");
-  say("best    val {} {:#.4g}{}, in {}", text_of(summary.at("metric")), best.at("value").get<double>(),
+  say("best    val {} {:#.4g} at {}{}, in {}", text_of(summary.at("metric")), best.at("value").get<double>(),
+      summary.at("judged_at") == "last" ? "each fold's last evaluation" : "the best evaluation",
       std::isnan(deviation) ? "" : fmt::format(" with a deviation of {:.2g}", deviation), text_of(best.at("run")));
   for (const auto& [key, value] : best.at("values").items()) say("        {}={}", key, text_of(value));
+  if (!best.at("test").is_null()) {
+    say("result  test {} {:#.4g}", text_of(summary.at("metric")), best.at("test").get<double>());
+  } else if (summary.at("judged_at") == "best" || summary.at("settings") > 1) {
+    say("note    that score was picked from many on the same samples, so new data will score lower");
+  }
   say("see     {} and {}", (folder / "report.html").string(), (folder / "best.yaml").string());
 }
 
@@ -43,7 +49,7 @@ void add_sweep(CLI::App& app, Invocation& invocation) {
   command->add_flag("--supervised", request->train.supervised, "Save and stop when standard input ends");
   command->add_flag("--retry-failed", request->retry_failed, "Run the trials that were invalid or crashed again");
   command->add_option("--trial", request->only_trial, "Run only the trial with this number, as in a job array")
-      ->check(CLI::NonNegativeNumber);
+      ->check(CLI::Range(0, INT_MAX));
 }
 
 }  // namespace lockstep::cli

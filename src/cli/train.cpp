@@ -15,14 +15,23 @@ void tell_summary(const Json& summary) {
     return;
   }
   say("done    {} in {}{}", counted(step, "step"), format_seconds(summary.at("seconds")),
-      summary.at("stopped_early") ? ", stopped early by " + summary.value("stopped_by", "eval.patience") : "");
+      summary.at("stopped_early") ? ", stopped early by " + summary.at("stopped_by").get<std::string>() : "");
+
+  const std::string weights = fs::path(folder) / "best.safetensors";
   const Json& best = summary.at("best");
-  const std::string score = best.is_null()
-                                ? "the last weights"
-                                : fmt::format("val {} {:#.4g} at step {}", best.at("metric").get<std::string>(),
-                                              best.at("value").get<double>(), best.at("step").get<int64_t>());
-  say("best    {}: {}{}", (fs::path(folder) / "best.safetensors").string(), score,
-      summary.value("tuned", Json()).is_null() ? "" : ", before tuning");
+  if (best.is_null()) {
+    say("best    {}: the last weights", weights);
+    return;
+  }
+  const std::string metric = best.at("metric");
+  say("best    {}: val {} {:#.4g} at step {}{}", weights, metric, best.at("value").get<double>(),
+      to_text(best.at("step")), summary.at("tuned").is_null() ? "" : ", before tuning");
+  if (summary.at("test").contains(metric)) {
+    say("result  test {} {:#.4g}", metric, number_or_nan(summary["test"][metric]));
+  } else if (summary.contains("last")) {
+    say("result  val {} {:#.4g} at the last step. The best score was picked from all, so it is too hopeful", metric,
+        number_or_nan(summary["last"].at("value")));
+  }
 }
 
 }  // namespace
@@ -45,7 +54,7 @@ void add_train(CLI::App& app, Invocation& invocation) {
       ->type_name("CHECKPOINT");
   command->add_flag("--overwrite", request->overwrite, "Replace the run that is in the folder");
   command->add_option("--restarts", invocation.restarts, "Resume this often after a crash")
-      ->check(CLI::NonNegativeNumber);
+      ->check(CLI::Range(0, kLargestCount));
   command->add_flag("--profile", request->profile,
                     "Trace a few steps to profile.json, and print the costliest operations");
   command->add_flag("--supervised", request->supervised,

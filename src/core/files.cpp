@@ -1,7 +1,6 @@
 #include "core/files.h"
 
 #include <fcntl.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -9,8 +8,8 @@
 #include <fstream>
 #include <system_error>
 
-#include "core/console.h"
 #include "core/error.h"
+#include "core/hash.h"
 #include "core/text.h"
 
 namespace lockstep {
@@ -18,14 +17,8 @@ namespace {
 
 int open_flags(OpenFile::Mode mode) {
   if (mode == OpenFile::Mode::kRead) return O_RDONLY;
+  if (mode == OpenFile::Mode::kCreate) return O_WRONLY | O_CREAT | O_EXCL;
   return O_WRONLY | O_CREAT | (mode == OpenFile::Mode::kAppend ? O_APPEND : O_TRUNC);
-}
-
-fs::path cache_folder() {
-  if (const char* folder = std::getenv("LOCKSTEP_CACHE")) return folder;
-  if (const char* folder = std::getenv("XDG_CACHE_HOME")) return fs::path(folder) / "lockstep";
-  if (const char* folder = std::getenv("HOME")) return fs::path(folder) / ".cache/lockstep";
-  throw InputError("there is no home folder for the cache; set LOCKSTEP_CACHE");
 }
 
 }  // namespace
@@ -73,17 +66,11 @@ void OpenFile::truncate(int64_t size) const { check(::ftruncate(descriptor_, siz
 
 void OpenFile::sync() const { check(::fsync(descriptor_) == 0); }
 
-bool OpenFile::try_lock() const {
-  const bool locked = ::flock(descriptor_, LOCK_EX | LOCK_NB) == 0;
-  if (!locked && (errno == ENOSYS || errno == ENOLCK)) {
-    warn("cannot lock {}, since its file system has no locks; take care that only one job uses it", path_.string());
-    return true;
-  }
-  check(locked || errno == EWOULDBLOCK);
-  return locked;
+bool OpenFile::is_at(const fs::path& path) const {
+  struct stat mine{}, there{};
+  return ::fstat(descriptor_, &mine) == 0 && ::stat(path.c_str(), &there) == 0 && mine.st_dev == there.st_dev &&
+         mine.st_ino == there.st_ino;
 }
-
-void OpenFile::lock() const { check(::flock(descriptor_, LOCK_EX) == 0); }
 
 std::string read_file(const fs::path& path) {
   const OpenFile file(path, OpenFile::Mode::kRead);
@@ -132,17 +119,29 @@ void link_file(const fs::path& from, const fs::path& to) {
   if (no_link) publish_file(to, read_file(from));
 }
 
-fs::path cached(const std::string& name, const std::function<void(const fs::path&)>& write) {
-  const fs::path folder = cache_folder();
-  fs::path path = folder / name;
-  if (fs::exists(path)) return path;
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error) throw InputError("cannot make the cache {}: {}; set LOCKSTEP_CACHE", folder.string(), error.message());
-  const OpenFile turn(folder / (name + ".lock"), OpenFile::Mode::kAppend);
-  turn.lock();
-  if (!fs::exists(path)) publish(path, write);
-  return path;
+uint64_t checksum_of(const fs::path& path) {
+  constexpr uintmax_t kLargestToRead = 256 << 20;
+  if (fs::is_directory(path)) {
+    uint64_t sum = 0;  // A sum does not depend on the order of the entries.
+    for (const auto& entry : fs::directory_iterator(path))
+      sum += hash_bytes(entry.path().filename().string(), checksum_of(entry.path()));
+    return sum;
+  }
+
+  const uintmax_t size = fs::file_size(path);
+  if (size <= kLargestToRead) return hash_bytes(read_file(path));
+  return hash_bytes(std::to_string(fs::last_write_time(path).time_since_epoch().count()), size);
+}
+
+ScratchFolder::ScratchFolder(fs::path path) : path_(std::move(path)) {
+  fs::remove_all(path_);
+  if (::mkdir(path_.c_str(), S_IRWXU) != 0)
+    throw Error("cannot write in {}: {}", path_.parent_path().string(), std::generic_category().message(errno));
+}
+
+ScratchFolder::~ScratchFolder() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
 }
 
 }  // namespace lockstep

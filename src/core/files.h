@@ -1,4 +1,4 @@
-// Reading, durable writing and locking of files. Every failure names the path and the cause.
+// Reading and durable writing of files. Every failure names the path and the cause.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +15,8 @@ namespace fs = std::filesystem;
 /// An open file descriptor. Failing to read is an InputError; failing to write is an Error.
 class OpenFile {
  public:
-  enum class Mode : uint8_t { kRead, kReplace, kAppend };
+  /// `kCreate` fails if the file is there already.
+  enum class Mode : uint8_t { kRead, kReplace, kAppend, kCreate };
 
   OpenFile(fs::path path, Mode mode);
   OpenFile(const OpenFile&) = delete;
@@ -28,9 +29,10 @@ class OpenFile {
   void truncate(int64_t size) const;
   void sync() const;
 
-  /// Takes the exclusive lock, which lasts until the file is closed or the process ends. False if it is taken.
-  [[nodiscard]] bool try_lock() const;
-  void lock() const;
+  [[nodiscard]] int descriptor() const { return descriptor_; }
+
+  /// Whether `path` still names this very file.
+  [[nodiscard]] bool is_at(const fs::path& path) const;
 
  private:
   void check(bool succeeded) const;
@@ -58,7 +60,22 @@ void publish_file(const fs::path& path, std::string_view bytes);
 /// Gives a file that never changes a second name; or, where the file system has no hard links, a copy.
 void link_file(const fs::path& from, const fs::path& to);
 
-/// The path of cache entry `name`, made by `write` if it is missing. Of several processes, one makes it.
-fs::path cached(const std::string& name, const std::function<void(const fs::path&)>& write);
+/// A checksum of a file, or of the names and contents of all that is in a folder. To keep it quick, a file of over
+/// 256 MiB counts by its size and the time at which it was written.
+uint64_t checksum_of(const fs::path& path);
+
+/// A new, empty folder that only this user can enter. It is removed with this object.
+class ScratchFolder {
+ public:
+  explicit ScratchFolder(fs::path path);
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  ~ScratchFolder();
+
+  [[nodiscard]] const fs::path& path() const { return path_; }
+
+ private:
+  fs::path path_;
+};
 
 }  // namespace lockstep

@@ -20,4 +20,13 @@ inline bool is_utf8(const std::string& text) { return Json::parse(to_text(text))
 /// JSON has null for a number that is not finite.
 inline double number_or_nan(const Json& json) { return json.is_number() ? json.get<double>() : NAN; }
 
+/// Refuses JSON that is nested over 100 deep. Copying or printing such a value would overflow the stack.
+void require_shallow_json(std::string_view text);
+
+/// For JSON that lockstep may not have written.
+inline Json parse_json(std::string_view text) {
+  require_shallow_json(text);
+  return Json::parse(text);
+}
+
 }  // namespace lockstep

@@ -47,6 +47,29 @@ std::vector<std::string> split_words(std::string_view text, std::string_view sep
   return words;
 }
 
+std::vector<std::string> words_in_name(std::string_view name) {
+  std::vector<std::string> words;
+  unsigned char before = ' ';
+  for (const unsigned char letter : name) {
+    if (std::isalpha(letter) != 0) {
+      if (std::isalpha(before) == 0 || (std::islower(before) != 0 && std::isupper(letter) != 0)) words.emplace_back();
+      words.back() += static_cast<char>(std::tolower(letter));
+    }
+    before = letter;
+  }
+  return words;
+}
+
+std::string_view without_byte_order_mark(std::string_view text) {
+  constexpr std::string_view kMark = "\xEF\xBB\xBF";
+  return text.substr(text.starts_with(kMark) ? kMark.size() : 0);
+}
+
+std::string expand_home(const std::string& path) {
+  const char* home = std::getenv("HOME");
+  return home != nullptr && (path == "~" || path.starts_with("~/")) ? home + path.substr(1) : path;
+}
+
 std::optional<std::string> nearest(std::string_view name, const std::vector<std::string>& candidates) {
   std::optional<std::string> best;
   size_t least = std::max<size_t>(1, name.size() / 3) + 1;

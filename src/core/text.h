@@ -15,6 +15,15 @@ std::string lowercase(std::string_view text);
 /// The non-empty pieces of `text` between any of the `separators`.
 std::vector<std::string> split_words(std::string_view text, std::string_view separators);
 
+/// The words of a name, in lower case and without digits: "valImages_2017" has "val" and "images".
+std::vector<std::string> words_in_name(std::string_view name);
+
+/// `text` without the mark that some editors put at the start of a UTF-8 file.
+std::string_view without_byte_order_mark(std::string_view text);
+
+/// `path` with the home folder in place of a leading `~`.
+std::string expand_home(const std::string& path);
+
 /// The number that is the whole of `text`, if it is one.
 template <class Number>
 std::optional<Number> parse_number(std::string_view text) {

@@ -4,18 +4,22 @@
 #include <vector>
 
 #include "data/data_config.h"
+#include "data/leaks.h"
 #include "data/sample_stream.h"
 
 namespace lockstep {
 
-/// Every sample of a job, read in full and put in a split. Building one is what refuses bad data before step 1.
+/// Every sample of a job, read in full and put in a split. Building one is what refuses bad data before step 1, and
+/// what keeps all tasks from scoring on what they train on. legacy_split.cpp has the part for runs of storage format 1.
 class Catalog {
  public:
-  /// The data of a run, split as `config` says.
-  Catalog(Dataset& dataset, DataConfig& config, int64_t threads);
+  /// The data of a run, split as `config` says and as far as `earlier`, which may be null, leaves a choice.
+  Catalog(Dataset& dataset, DataConfig& config, const EarlierSplit* earlier, int64_t threads);
 
-  /// All samples under `roots`, as a test split.
-  Catalog(Dataset& dataset, const DataConfig& config, const std::vector<fs::path>& roots, int64_t threads);
+  /// The samples under `roots`, as a test split. If they are to be `scored`, those that the model has learnt are left
+  /// out.
+  Catalog(Dataset& dataset, const DataConfig& config, const std::vector<fs::path>& roots, const EarlierSplit* scored,
+          int64_t threads);
 
   [[nodiscard]] const Splits& splits() const { return splits_; }
 
@@ -34,15 +38,34 @@ class Catalog {
   [[nodiscard]] const std::vector<std::string>& skipped() const { return skipped_; }
 
   /// The size and a hash of the contents of each split.
-  [[nodiscard]] Json fingerprint() const;
+  [[nodiscard]] Json fingerprint() const { return fingerprint_of(splits_); }
+
+  /// What a model that is trained on these splits will know.
+  [[nodiscard]] const KnownSamples& known() const { return known_; }
+
+  /// How many of a split's samples have their identity in `split` of a stored run.
+  [[nodiscard]] int64_t count_known(Split ours, const KnownSamples& known, Split split) const;
+
+  /// The "kind" of split, the number of "groups" and what they are "grouped_by", what was "left_out" to keep it clean,
+  /// and under "val_samples" a hash that two runs share if they validate on the same inputs.
+  [[nodiscard]] const Json& report() const { return report_; }
 
   /// The contents of splits.csv; empty if the splits are the data's own.
   [[nodiscard]] std::string splits_table() const;
 
  private:
-  Splits add_root(Dataset& dataset, const fs::path& root);
+  SampleIds add_root(Dataset& dataset, const fs::path& root);
+  void list_given_splits(Dataset& dataset, const DataConfig& config);
+  void name_splits_after_roots();
   void inspect(Dataset& dataset, const DataConfig& config, int64_t threads);
-  void warn_of_leaks() const;
+  void report_unreadable(const DataConfig& config, const std::vector<Unread>& unread, bool all);
+  void split(const DataConfig& config, const EarlierSplit* earlier);
+  void split_as_legacy(const DataConfig& config, const EarlierSplit& earlier);
+  [[nodiscard]] std::optional<Splits> find_legacy_split(const DataConfig& config, const EarlierSplit& earlier) const;
+  [[nodiscard]] std::optional<Splits> splits_in_table(const EarlierSplit& earlier) const;
+  void describe(const std::string& kind);
+  void settle_unscored(const Dataset& dataset, DataConfig& config) const;
+  [[nodiscard]] Json fingerprint_of(const Splits& splits) const;
   void weigh(const Dataset& dataset, DataConfig& config);
 
   std::vector<fs::path> roots_;
@@ -53,6 +76,12 @@ class Catalog {
   Splits splits_;
   std::vector<WeightedSet> weighted_;  // Empty if the samples are shuffled.
   bool splits_are_ours_ = false;
+  bool legacy_ = false;
+  std::vector<Unread> unread_;  // What the readers could not make samples of.
+  std::string grouped_by_;
+  LeakGuard guard_;
+  KnownSamples known_;
+  Json report_;
 };
 
 }  // namespace lockstep

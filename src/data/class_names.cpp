@@ -14,16 +14,41 @@ std::string plain_spelling(const std::string& name) {
   return fmt::format("{}", fmt::join(split_words(lowercase(name), " _-"), ""));
 }
 
-void warn_of_odd_classes(const std::vector<std::string>& classes, const std::vector<int64_t>& counts) {
+void warn_of_absent_classes(const std::vector<std::string>& classes, const std::vector<int64_t>& counts) {
   std::vector<std::string> absent;
-  std::map<std::string, std::string> by_spelling;
   for (size_t k = 0; k < classes.size(); ++k) {
     if (counts[k] == 0) absent.push_back(classes[k]);
-    const auto [other, is_new] = by_spelling.try_emplace(plain_spelling(classes[k]), classes[k]);
-    if (!is_new && !parse_number<double>(classes[k]))
-      warn("'{}' and '{}' are two classes; rename one if they are the same", other->second, classes[k]);
   }
   if (!absent.empty()) warn("no training sample has the class {}", list_some(absent, 8));
+}
+
+void refuse_misspelt_classes(const std::vector<std::string>& classes) {
+  std::map<std::string, std::string> by_spelling;
+  for (const std::string& name : classes) {
+    // A sign, as in "-1" or in "HER2-", is part of a name. So is the case of a single letter.
+    if (name.size() == 1 || name.starts_with('-') || name.ends_with('-')) continue;
+    const auto [other, is_new] = by_spelling.try_emplace(plain_spelling(name), name);
+    if (is_new || std::ranges::none_of(name, [](unsigned char letter) { return std::isalpha(letter) != 0; })) continue;
+    throw InputError(
+        "'{}' and '{}' may be one class or two. If they are one, rename one of them; if they are two, list all the "
+        "classes in data.classes",
+        other->second, name);
+  }
+}
+
+void refuse_stray_classes(const std::map<std::string, ClassTally>& tallies) {
+  constexpr int64_t kCommon = 5;
+  std::vector<std::string> common, strays;
+  for (const auto& [name, tally] : tallies) {
+    if (tally.count > 1 && tally.count < kCommon) return;  // The set has rare classes by nature.
+    (tally.count == 1 ? strays : common).push_back(name);
+  }
+  if (strays.empty() || common.size() < std::max<size_t>(2, strays.size())) return;
+  throw InputError(
+      "{}: only this row has the class '{}', so it may be a slip; {}\nCorrect the cell or, if it is a class, list all "
+      "the "
+      "classes in data.classes",
+      tallies.at(strays[0]).first_place, strays[0], suggest(strays[0], common));
 }
 
 }  // namespace lockstep

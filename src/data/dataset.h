@@ -19,14 +19,12 @@ inline constexpr std::array kSplits{Split::kTrain, Split::kVal, Split::kTest};
 
 const char* name_of(Split split);
 
-/// The split that a folder or file is named after: "Train", "valid", "t10k" and so on.
-std::optional<Split> split_named(std::string_view word);
-
 /// Numbers of samples, in the order in which a dataset listed them.
 using SampleIds = std::vector<int64_t>;
 
 struct Splits {
   std::array<SampleIds, kSplits.size()> ids;
+  std::vector<SampleIds> folds;  ///< Under cross-validation, all of them; one is the validation split.
 
   SampleIds& operator[](Split split) { return ids.at(static_cast<size_t>(split)); }
   const SampleIds& operator[](Split split) const { return ids.at(static_cast<size_t>(split)); }
@@ -36,19 +34,40 @@ struct Splits {
 
 /// What the engine knows of a sample.
 struct Sample {
-  std::string name;                     ///< Within its root: a path, or a file and a row.
-  Split split = Split::kTrain;          ///< Where the data itself puts it.
-  std::string stratum;                  ///< Stratified splits keep the share of each.
-  std::optional<std::string> group;     ///< What may not be cut in two, if the data itself says.
-  std::optional<std::string> scaffold;  ///< Of a molecule, once it has been inspected.
-  bool split_by_scaffold = false;       ///< Whether the data says that its own `split` is.
+  std::string name;                  ///< Within its root: a path, or a file and a row.
+  std::optional<Split> split;        ///< Where the data itself puts it, if it says.
+  std::string stratum;               ///< Stratified splits keep the share of each.
+  std::optional<std::string> group;  ///< Its cell in a table's column of groups, such as patients.
+  std::string source;                ///< The image or stretch of a log that it shares with overlapping samples.
+  bool split_by_scaffold = false;    ///< Whether the data says that its own `split` is.
+
+  // These three come from its `Inspection`.
+  std::optional<std::string> scaffold;
+  uint64_t identity = 0, cut_from = 0;
+};
+
+/// Something in the data that is meant for the model and cannot reach it, such as a label file with no image.
+struct Unread {
+  std::string name, problem;
+};
+
+/// What lies under one root.
+struct Listing {
+  std::vector<Sample> samples;
+  std::vector<Unread> unread;
+  std::string group_column;  ///< The name of the column that the samples' groups come from.
 };
 
 /// What reading a sample showed.
 struct Inspection {
-  uint64_t hash = 0;    ///< Of its inputs and targets.
+  uint64_t hash = 0;    ///< Of its inputs and targets, to tell when the data has changed.
   std::string problem;  ///< Why it cannot be used; empty if it can.
+  /// A hash of its input alone, such as its pixels, and never of its name or its labels. Samples with the same identity
+  /// are copies. The tiles of one image all have that image's.
+  uint64_t identity = 0;
+  uint64_t cut_from = 0;  ///< If the parts of one input may lie in different splits: the identity of the whole.
   std::optional<std::string> scaffold;
+  bool usable_in_part = false;  ///< The problem concerns one cell or one box, and the rest can be used without it.
 };
 
 /// The samples of one batch.
@@ -67,7 +86,7 @@ class Dataset {
   virtual ~Dataset() = default;
 
   /// Adds the samples under `root`, numbered on from the earlier ones.
-  virtual std::vector<Sample> list(const fs::path& root) = 0;
+  virtual Listing list(const fs::path& root) = 0;
 
   /// Reads these samples in full.
   virtual std::vector<Inspection> inspect(const SampleIds& ids, int64_t threads) = 0;
@@ -79,6 +98,9 @@ class Dataset {
 
   /// How much of each class a sample has, once the set is settled. If empty, it has one of its stratum.
   [[nodiscard]] virtual std::map<int64_t, double> class_amounts(int64_t /*id*/) const { return {}; }
+
+  /// The classes, labels or targets that have no score on these samples, once the set is settled.
+  [[nodiscard]] virtual std::vector<std::string> unscorable(const SampleIds& /*ids*/) const { return {}; }
 
   /// Refuses a split on which `metric` would be undefined.
   virtual void check_scorable(const std::string& /*metric*/, Split /*split*/, const SampleIds& /*ids*/) const {}

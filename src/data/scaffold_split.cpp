@@ -1,7 +1,6 @@
 #include "data/scaffold_split.h"
 
 #include <algorithm>
-#include <map>
 
 #include "core/text.h"
 
@@ -11,24 +10,14 @@ bool have_scaffolds(const std::vector<Sample>& samples, const SampleIds& ids) {
   return std::ranges::all_of(ids, [&](int64_t id) { return samples[id].scaffold.has_value(); });
 }
 
-std::vector<SampleIds> scaffold_groups(const std::vector<Sample>& samples, const SampleIds& pool) {
-  std::map<std::string, SampleIds> by_scaffold;
-  for (const int64_t id : pool) by_scaffold[samples[id].scaffold.value_or("")].push_back(id);
-  std::vector<SampleIds> groups;
-  groups.reserve(by_scaffold.size());
-  for (auto& [scaffold, ids] : by_scaffold) groups.push_back(std::move(ids));
-  std::ranges::sort(groups, std::greater(), [](const SampleIds& ids) { return std::pair(ids.size(), ids[0]); });
-  return groups;
-}
-
-void cut_by_scaffold(const DataConfig& config, const std::vector<Sample>& samples, double test_fraction,
+void cut_by_scaffold(const DataConfig& config, const std::vector<SampleIds>& groups, double test_fraction,
                      Splits& splits) {
   auto& [train, val, test] = splits.ids;
   const SampleIds pool = std::exchange(train, {});
   const auto fits = [&](size_t count, double share) {
     return static_cast<double>(count) <= share * static_cast<double>(pool.size()) + 1e-6;
   };
-  const std::vector<SampleIds> groups = scaffold_groups(samples, pool);
+
   for (const SampleIds& group : groups) {
     const bool fits_val = config.val_fraction > 0 && fits(train.size() + val.size() + group.size(), 1 - test_fraction);
     SampleIds& elsewhere = fits_val || test_fraction == 0 ? val : test;
@@ -38,7 +27,8 @@ void cut_by_scaffold(const DataConfig& config, const std::vector<Sample>& sample
   if (train.size() < groups[0].size() || (val.empty() && config.val_fraction > 0)) {
     config.split.refuse(fmt::format(
         "{} with {} cannot be split by scaffold: {} would be trained on and {} validated on; use data.split: random",
-        counted(std::ssize(pool), "molecule"), counted(std::ssize(groups), "scaffold"), train.size(), val.size()));
+        counted(std::ssize(pool), "molecule"), counted(std::ssize(groups), "separate scaffold"), train.size(),
+        val.size()));
   }
   for (SampleIds& part : splits.ids) std::ranges::sort(part);
 }

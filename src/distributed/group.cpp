@@ -49,14 +49,14 @@ struct Group::Backends {
 
 Group::Group(const Placement& placement, at::Device device) : placement_(placement) {
   if (!placement.launched) return;
-  const Rendezvous met = meet(placement);
+  const Rendezvous met = meet(placement_);
   const auto section = [&](const char* name) { return c10::make_intrusive<c10d::PrefixStore>(name, met.store); };
   const int rank = static_cast<int>(placement.rank), ranks = static_cast<int>(placement.ranks);
   const auto options = c10d::ProcessGroupGloo::Options::create(kLongestWait);
-  options->devices = {gloo_device(placement, met.address)};
+  options->devices = {gloo_device(placement_, met.address)};
   backends_ = std::make_unique<Backends>();
   backends_->gloo = c10::make_intrusive<c10d::ProcessGroupGloo>(section("gloo"), rank, ranks, options);
-  if (placement.on_one_machine()) ::setenv("NCCL_SOCKET_IFNAME", "lo", 0);
+  if (placement_.on_one_machine()) ::setenv("NCCL_SOCKET_IFNAME", "lo", 0);
   if (device.is_cuda()) backends_->nccl = make_nccl(section("nccl"), rank, ranks, kStepWait);
   const std::string cores = describe_cores();
   placement_.core_sharers = std::ranges::count(gather_bytes(cores), cores);

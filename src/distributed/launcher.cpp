@@ -19,7 +19,6 @@
 #include "core/json.h"
 #include "core/signals.h"
 #include "core/stopwatch.h"
-#include "distributed/socket.h"
 
 namespace lockstep {
 namespace {
@@ -133,7 +132,7 @@ Ending watch(std::list<RankProcess>& running) {
 
 Ending launch_once(const Launch& launch, const std::vector<std::string>& arguments) {
   const Pod pod = launch.pod.value_or(Pod{0, 1});
-  const int listener = pod.pods == 1 ? bind_store_socket() : -1;
+  export_variable(kJobVariable, fresh_token());
   if (pod.pods > 1) {
     export_variable("MASTER_ADDR", pod.first_host);
     export_variable("MASTER_PORT", pod.port);
@@ -144,18 +143,11 @@ Ending launch_once(const Launch& launch, const std::vector<std::string>& argumen
   for (int64_t rank = 0; rank < launch.ranks; ++rank)
     running.emplace_back(pod.number * launch.ranks + rank, rank, arguments);
   ::unsetenv(kErrorFileVariable);  // This process prints its own.
-  if (listener >= 0) ::close(listener);
+
   return watch(running);
 }
 
 }  // namespace
-
-int bind_store_socket() {
-  Socket listener = Socket::listen(/*on_loopback=*/true, 0);
-  export_variable("MASTER_PORT", listener.port());
-  export_variable(kStoreSocketVariable, listener.descriptor());
-  return listener.release();
-}
 
 Ending launch_ranks(const Launch& launch, const std::vector<std::string>& arguments) {
   catch_stop_signals();

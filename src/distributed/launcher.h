@@ -10,13 +10,6 @@
 
 namespace lockstep {
 
-/// Names an inherited socket, already bound, that rank 0 serves the rendezvous store on.
-inline constexpr const char* kStoreSocketVariable = "LOCKSTEP_STORE_SOCKET";
-
-/// Opens that socket on loopback and names it in the environment. Binding here leaves no moment at which another job
-/// could take the port.
-int bind_store_socket();
-
 struct Launch {
   int64_t ranks;
   int64_t restarts = 0;    ///< How often to start all ranks again after a crash.

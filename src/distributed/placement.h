@@ -1,4 +1,5 @@
-// What launchers say in the environment: torchrun, horovodrun, mpirun, srun and Kubeflow.
+// What launchers say in the environment: torchrun, horovodrun, the mpirun of Open MPI, MPICH and Intel MPI, srun and
+// Kubeflow.
 #pragma once
 
 #include <cstdint>
@@ -15,19 +16,26 @@ struct Placement {
   int64_t rank = 0, ranks = 1, local_rank = 0, local_ranks = 1;
   bool launched = false;               ///< By `--ranks` or by a launcher.
   int64_t core_sharers = local_ranks;  ///< The ranks that may run on this one's cores; `Group` counts them.
+  bool local_ranks_are_known = true;   ///< If not, `meet` finds out whether they are all on this machine.
 
   static Placement from_environment();
 
   [[nodiscard]] bool on_one_machine() const { return local_ranks == ranks; }
 };
 
-/// Where the ranks of a launched job find each other.
+/// Names the job to the ranks that `--ranks` starts.
+inline constexpr const char* kJobVariable = "LOCKSTEP_JOB";
+
+/// What the ranks of one job on this machine have in common, and those of another job do not.
+std::string local_job_name();
+
+/// Where the ranks of a job on several machines find each other.
 struct MeetingPoint {
   std::string host;
   int port;
   bool served_by_launcher;  ///< Otherwise rank 0 serves.
 
-  static MeetingPoint from_environment(const Placement& placement);
+  static MeetingPoint from_environment();
 };
 
 /// One of Kubeflow's pods, each of which starts its own ranks.

@@ -12,7 +12,8 @@ struct Rendezvous {
   std::string address;                    ///< At which the others reach this rank.
 };
 
-/// Waits for all ranks, names those that do not come, and starts the watchdog.
-Rendezvous meet(const Placement& placement);
+/// Waits for all ranks, names those that do not come, and starts the watchdog. The ranks of one machine meet in a way
+/// that no other machine and no other user can reach. `placement` learns if that is where they all are.
+Rendezvous meet(Placement& placement);
 
 }  // namespace lockstep

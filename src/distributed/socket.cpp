@@ -4,6 +4,7 @@
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include <array>
@@ -25,6 +26,21 @@ std::unique_ptr<addrinfo, void (*)(addrinfo*)> resolve(const char* host, int por
   return {found, ::freeaddrinfo};
 }
 
+/// In the abstract namespace, so that it goes when its process does. Each user has their own names.
+sockaddr_un local_address(const std::string& name) {
+  sockaddr_un place{.sun_family = AF_UNIX};
+  fmt::format("lockstep-{}-{}", ::geteuid(), name).copy(&place.sun_path[1], sizeof place.sun_path - 1);
+  return place;
+}
+
+/// One byte, with room for a file descriptor beside it.
+struct DescriptorMessage {
+  char byte = 0;
+  iovec data{&byte, 1};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+  msghdr header{.msg_iov = &data, .msg_iovlen = 1, .msg_control = control.data(), .msg_controllen = control.size()};
+};
+
 /// The address and the port.
 std::pair<std::string, std::string> in_numbers(const sockaddr* place, socklen_t length) {
   std::array<char, NI_MAXHOST> host{}, port{};
@@ -39,8 +55,18 @@ std::string address_of(const std::string& host) {
   return in_numbers(place->ai_addr, place->ai_addrlen).first;
 }
 
-Socket Socket::listen(bool on_loopback, int port) {
-  const auto place = resolve(on_loopback ? kLoopback : nullptr, port);
+bool is_this_machine(const std::string& host) try {
+  const auto place = resolve(host.c_str(), 0);
+  const int probe = ::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+  const bool is_ours = ::bind(probe, place->ai_addr, place->ai_addrlen) == 0;
+  ::close(probe);
+  return is_ours;
+} catch (const Error&) {
+  return false;  // A pod's name may not be known until it has started.
+}
+
+Socket Socket::listen(int port) {
+  const auto place = resolve(nullptr, port);
   Socket socket(::socket(AF_INET, SOCK_STREAM, 0));
   if (::bind(socket.descriptor_, place->ai_addr, place->ai_addrlen) != 0 ||
       ::listen(socket.descriptor_, SOMAXCONN) != 0)
@@ -54,6 +80,51 @@ Socket Socket::connect(const std::string& host, int port) {
   if (::connect(socket.descriptor_, place->ai_addr, place->ai_addrlen) != 0)
     throw Error("cannot reach port {} of {}: {}", port, host, std::strerror(errno));
   return socket;
+}
+
+Socket Socket::listen_locally(const std::string& name) {
+  const sockaddr_un place = local_address(name);
+  Socket socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (::bind(socket.descriptor_, reinterpret_cast<const sockaddr*>(&place), sizeof place) != 0 ||
+      ::listen(socket.descriptor_, SOMAXCONN) != 0)
+    throw InputError("the ranks cannot meet under the name {}: {}; set MASTER_PORT to another number", name,
+                     std::strerror(errno));
+  return socket;
+}
+
+std::optional<Socket> Socket::connect_locally(const std::string& name) {
+  const sockaddr_un place = local_address(name);
+  Socket socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (::connect(socket.descriptor_, reinterpret_cast<const sockaddr*>(&place), sizeof place) != 0 ||
+      !socket.is_own_user())
+    return std::nullopt;
+  return socket;
+}
+
+bool Socket::is_own_user() const {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  return ::getsockopt(descriptor_, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == ::geteuid();
+}
+
+void Socket::send_descriptor(int descriptor) const {
+  DescriptorMessage message;
+  cmsghdr* header = CMSG_FIRSTHDR(&message.header);
+  header->cmsg_len = CMSG_LEN(sizeof descriptor);
+  header->cmsg_level = SOL_SOCKET;
+  header->cmsg_type = SCM_RIGHTS;
+  std::memcpy(CMSG_DATA(header), &descriptor, sizeof descriptor);
+  ::sendmsg(descriptor_, &message.header, MSG_NOSIGNAL);
+}
+
+std::optional<int> Socket::receive_descriptor() const {
+  DescriptorMessage message;
+  if (::recvmsg(descriptor_, &message.header, MSG_CMSG_CLOEXEC) <= 0) return std::nullopt;
+  const cmsghdr* header = CMSG_FIRSTHDR(&message.header);
+  if (header == nullptr) return std::nullopt;
+  int descriptor = -1;
+  std::memcpy(&descriptor, CMSG_DATA(header), sizeof descriptor);
+  return descriptor;
 }
 
 Socket::Socket(int descriptor) : descriptor_(descriptor) {

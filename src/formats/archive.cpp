@@ -8,6 +8,7 @@
 #include <map>
 #include <memory>
 
+#include "core/cache.h"
 #include "core/error.h"
 #include "core/hash.h"
 #include "core/json.h"
@@ -179,9 +180,24 @@ std::map<std::string, std::string> read_zip(std::string_view bytes, size_t most_
 std::string read_uncompressed(const File& file) {
   const std::string packed = file.read();
   if (packed.empty()) return {};
+  const auto unpack_with = [&](const std::function<void(std::string_view)>& take) {
+    ArchiveReader reader(file.name, packed, false);
+    if (reader.next()) reader.read(take);
+  };
+
+  // A file that swells far more than text does is measured first, so that one past the limit never fills the memory.
+  const size_t usual_most = (size_t{1} << 24) + 20 * packed.size();
   std::string bytes;
-  ArchiveReader reader(file.name, packed, false);
-  if (reader.next()) reader.read([&](std::string_view block) { bytes += block; });
+  size_t size = 0;
+  unpack_with([&](std::string_view block) {
+    size += block.size();
+    if (size <= usual_most) bytes += block;
+  });
+  if (size <= usual_most) return bytes;
+
+  bytes.clear();
+  bytes.reserve(size);
+  unpack_with([&](std::string_view block) { bytes += block; });
   return bytes;
 }
 

@@ -6,6 +6,7 @@
 #include <set>
 #include <span>
 
+#include "core/cache.h"
 #include "core/error.h"
 #include "core/hash.h"
 #include "core/text.h"

@@ -4,9 +4,11 @@
 
 #include <regex>
 #include <set>
+#include <thread>
 
 #include "core/console.h"
 #include "core/error.h"
+#include "core/lock.h"
 #include "core/text.h"
 #include "core/version.h"
 
@@ -20,8 +22,17 @@ std::string variable_or(const char* name, const std::string& fallback) {
   return value != nullptr && *value != '\0' ? value : fallback;
 }
 
+fs::path path_variable_or(const char* name, const fs::path& fallback) {
+  return expand_home(variable_or(name, fallback));
+}
+
 fs::path hub_home() {
-  return variable_or("HF_HOME", variable_or("XDG_CACHE_HOME", variable_or("HOME", ".") + "/.cache") + "/huggingface");
+  return path_variable_or("HF_HOME", path_variable_or("XDG_CACHE_HOME", "~/.cache") / "huggingface");
+}
+
+std::string hub_address() {
+  const std::string address = variable_or("HF_ENDPOINT", "https://huggingface.co");
+  return address.substr(0, address.find_last_not_of('/') + 1);
 }
 
 std::string first_word(const std::string& text) {
@@ -36,11 +47,12 @@ bool is_digest(const std::string& text) {
 
 struct HubReply {
   long status = 0;
-  std::string body, commit, etag;
+  std::string body, commit, etag, error_code;
+  int64_t seconds_to_wait = -1;  ///< If the server says.
 };
 
 /// Only the answer to HEAD is sure to say which commit and blob the file is.
-HubReply http_request(const std::string& url, bool head) {
+HubReply request_once(const std::string& url, bool head) {
   const std::unique_ptr<CURL, void (*)(CURL*)> handle(curl_easy_init(), curl_easy_cleanup);
   CURL* curl = handle.get();
   HubReply reply;
@@ -62,7 +74,7 @@ HubReply http_request(const std::string& url, bool head) {
   // A bundled libcurl knows only where its own distribution keeps the certificates.
   if (const std::string bundle = variable_or("SSL_CERT_FILE", ""); !bundle.empty())
     curl_easy_setopt(curl, CURLOPT_CAINFO, bundle.c_str());
-  const fs::path token_file = hub_home() / "token";
+  const fs::path token_file = path_variable_or("HF_TOKEN_PATH", hub_home() / "token");
   if (const auto token = first_word(variable_or("HF_TOKEN", fs::exists(token_file) ? read_file(token_file) : ""));
       !token.empty()) {
     curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
@@ -88,7 +100,37 @@ HubReply http_request(const std::string& url, bool head) {
   reply.commit = first_digest("X-Repo-Commit");
   reply.etag = first_digest("X-Linked-Etag");
   if (reply.etag.empty()) reply.etag = first_digest("ETag");
+
+  const auto last_header = [&](const char* name) -> std::string {
+    curl_header* header = nullptr;
+    return curl_easy_header(curl, name, 0, CURLH_HEADER, -1, &header) == CURLHE_OK ? header->value : "";
+  };
+  reply.error_code = last_header("X-Error-Code");
+  const std::string limit = last_header("RateLimit");  // As in `"resolvers";r=0;t=55`.
+  const size_t reset = limit.find(";t=");
+  reply.seconds_to_wait =
+      parse_number<int64_t>(reset == std::string::npos ? last_header("Retry-After") : limit.substr(reset + 3))
+          .value_or(-1);
   return reply;
+}
+
+/// Asks again when the hub is busy, after as long as it says or else after longer and longer pauses.
+HubReply http_request(const std::string& url, bool head) {
+  constexpr int kMostTries = 6;
+  constexpr int64_t kLongestPause = 300;
+  static const std::set<long> kBusy{408, 429, 500, 502, 503, 504};
+  for (int tries = 1;; ++tries) {
+    HubReply reply = request_once(url, head);
+    if (!kBusy.contains(reply.status)) return reply;
+    if (tries == kMostTries)
+      throw InputError("cannot download {}: the Hugging Face Hub is busy (HTTP {}); try again later", url,
+                       reply.status);
+
+    const int64_t pause =
+        std::min(kLongestPause, reply.seconds_to_wait >= 0 ? reply.seconds_to_wait : 1 << (tries - 1));
+    say("fetch   the hub is busy (HTTP {}); trying again in {}", reply.status, counted(pause, "second"));
+    std::this_thread::sleep_for(std::chrono::seconds(pause));
+  }
 }
 
 void publish_with_folders(const fs::path& path, std::string_view bytes) {
@@ -107,8 +149,7 @@ HubModel::HubModel(const std::string& name) {
   const std::vector<std::string> parts = split_words(name, "/@");
   repository_ = parts[0] + "/" + parts[1];
   revision_ = parts.size() > 2 ? parts[2] : "main";
-  folder_ =
-      fs::path(variable_or("HF_HUB_CACHE", hub_home() / "hub")) / fmt::format("models--{}--{}", parts[0], parts[1]);
+  folder_ = path_variable_or("HF_HUB_CACHE", hub_home() / "hub") / fmt::format("models--{}--{}", parts[0], parts[1]);
 }
 
 std::string HubModel::commit() const {
@@ -129,17 +170,21 @@ std::optional<fs::path> HubModel::fetch(const std::string& file) const try {
   }
   const fs::path locks = folder_.parent_path() / ".locks" / folder_.filename();
   fs::create_directories(locks);
-  const OpenFile turn(locks / "lockstep.lock", OpenFile::Mode::kAppend);
+  FileLock turn(locks / "lockstep.lock");
   turn.lock();
   if (auto path = cached(file)) return path;
 
   say("fetch   {} of {}", file, repository_);
-  const std::string url = fmt::format("{}/{}/resolve/{}/{}", variable_or("HF_ENDPOINT", "https://huggingface.co"),
-                                      repository_, revision_, file);
+  const std::string url = fmt::format("{}/{}/resolve/{}/{}", hub_address(), repository_, revision_, file);
   const HubReply reply = http_request(url, true);
   if (reply.status == 404) {
     if (!reply.commit.empty()) publish_with_folders(folder_ / ".no_exist" / reply.commit / file, "");
     return std::nullopt;
+  }
+  if (reply.error_code == "GatedRepo") {
+    throw InputError(
+        "'{}' is a gated model: accept its terms at {}/{}, and then set HF_TOKEN to a token of that account",
+        repository_, hub_address(), repository_);
   }
   if (reply.status == 401 || reply.status == 403) {
     throw InputError(

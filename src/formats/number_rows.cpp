@@ -37,7 +37,7 @@ int64_t NumberRows::whole(int64_t row, int64_t column, int64_t low, int64_t high
 
 NumberRows read_number_rows(const File& file, int64_t known_rows) {
   const std::string bytes = read_uncompressed(file);
-  std::string_view text = std::string_view(bytes).substr(bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+  std::string_view text = without_byte_order_mark(bytes);
   NumberRows table{file.name};
   while (!text.empty() && (table.rows < known_rows || text.find_first_not_of(" \t\r\n") != std::string_view::npos)) {
     std::string_view line = take_until(text, '\n');

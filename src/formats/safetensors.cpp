@@ -73,11 +73,11 @@ std::string encode_safetensors(const Safetensors& contents) {
 Safetensors decode_safetensors(std::string_view bytes) try {
   if (!is_safetensors(bytes)) throw InputError("it is not a safetensors file");
   ByteReader reader(bytes);
-  const Json header = Json::parse(reader.take(reader.little_endian(8)));
+  const Json header = parse_json(reader.take(reader.little_endian(8)));
   Safetensors contents;
   for (const auto& [name, entry] : header.items()) {
     if (name == "__metadata__") {
-      entry.get_to(contents.metadata);
+      if (!entry.is_null()) entry.get_to(contents.metadata);
     } else {
       contents.tensors[name] = decode_entry(entry, reader.rest());
     }

@@ -1,7 +1,8 @@
 #include "formats/smiles.h"
 
-#include <GraphMol/ChemTransforms/ChemTransforms.h>
 #include <GraphMol/MolOps.h>
+#include <GraphMol/PeriodicTable.h>
+#include <GraphMol/RWMol.h>
 #include <GraphMol/SanitException.h>
 #include <GraphMol/SmilesParse/SmilesParse.h>
 #include <GraphMol/SmilesParse/SmilesWrite.h>
@@ -10,6 +11,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "core/cache.h"
 #include "core/error.h"
 #include "core/files.h"
 #include "core/hash.h"
@@ -19,7 +21,7 @@
 
 namespace lockstep {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Molecule, atoms, bonds, ends, scaffold, problem)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Molecule, atoms, bonds, ends, scaffold, identity, problem)
 
 namespace {
 
@@ -56,15 +58,84 @@ std::array<int32_t, kBondFeatureSizes.size()> features_of(const RDKit::Bond& bon
           bond.getIsConjugated() ? 1 : 0};
 }
 
-std::string scaffold_of(const RDKit::ROMol& molecule) {
-  const std::unique_ptr<RDKit::ROMol> core(RDKit::MurckoDecompose(molecule));
-  core->clearComputedProps();
-  core->updatePropertyCache();
-  RDKit::MolOps::symmetrizeSSSR(*core);
-  return RDKit::MolToSmiles(*core);
+/// For each atom, whether it lies in a ring or on a path between rings. Side chains are peeled off from their tips.
+std::vector<bool> rings_and_linkers(const RDKit::ROMol& molecule) {
+  std::vector<bool> kept(molecule.getNumAtoms(), true);
+  std::vector<unsigned> degrees(molecule.getNumAtoms());
+  std::vector<const RDKit::Atom*> tips;
+  for (const RDKit::Atom* atom : molecule.atoms()) {
+    degrees[atom->getIdx()] = atom->getDegree();
+    if (atom->getDegree() <= 1) tips.push_back(atom);
+  }
+  while (!tips.empty()) {
+    const RDKit::Atom* tip = tips.back();
+    tips.pop_back();
+    kept[tip->getIdx()] = false;
+    for (const RDKit::Atom* neighbour : molecule.atomNeighbors(tip)) {
+      if (--degrees[neighbour->getIdx()] == 1) tips.push_back(neighbour);
+    }
+  }
+  return kept;
 }
 
-Molecule parse_smiles(const std::string& smiles) try {
+/// A hydrogen takes the place of the side chain that this atom loses.
+void cap_with_hydrogen(RDKit::Atom& atom) {
+  if (atom.getIsAromatic() && atom.getAtomicNum() != 6) {
+    atom.setNumExplicitHs(1);
+  } else if (atom.getNoImplicit() || atom.getChiralTag() != RDKit::Atom::CHI_UNSPECIFIED) {
+    atom.setNoImplicit(false);
+    atom.setNumExplicitHs(0);
+    atom.setChiralTag(RDKit::Atom::CHI_UNSPECIFIED);
+  }
+}
+
+/// The rings, their linkers, and the atoms that are double-bonded to those. RDKit's own MurckoDecompose gives the same,
+/// but in a time that is cubic in the atoms.
+std::string scaffold_of(const RDKit::ROMol& molecule) {
+  const std::vector<bool> kept = rings_and_linkers(molecule);
+  if (std::ranges::count(kept, true) == 0) return {};
+
+  RDKit::RWMol core(molecule);
+  core.beginBatchEdit();
+  for (const RDKit::Atom* atom : molecule.atoms()) {
+    if (kept[atom->getIdx()]) continue;
+    bool stays = false;
+    for (const RDKit::Bond* bond : molecule.atomBonds(atom)) {
+      const unsigned other = bond->getOtherAtomIdx(atom->getIdx());
+      if (!kept[other]) continue;
+      stays = bond->getBondType() == RDKit::Bond::DOUBLE;
+      if (!stays) cap_with_hydrogen(*core.getAtomWithIdx(other));
+    }
+    if (!stays) core.removeAtom(atom->getIdx());
+  }
+  core.commitBatchEdit();
+
+  core.clearComputedProps();
+  core.updatePropertyCache();
+  RDKit::MolOps::symmetrizeSSSR(core);
+  return RDKit::MolToSmiles(core);
+}
+
+bool is_chiral(const RDKit::ROMol& molecule) {
+  for (const RDKit::Atom* atom : molecule.atoms()) {
+    if (atom->getChiralTag() != RDKit::Atom::CHI_UNSPECIFIED) return true;
+  }
+  return false;
+}
+
+/// The molecule with its atoms in the canonical order, and with R and S in place of clockwise and counterclockwise.
+/// A centre that has no such name, as in a cis or trans ring, keeps the tag that this order gives it.
+std::unique_ptr<RDKit::ROMol> with_configurations(const std::string& canonical) {
+  std::unique_ptr<RDKit::ROMol> molecule(RDKit::SmilesToMol(canonical));
+  if (!molecule) throw InputError("RDKit cannot read its own spelling of it");
+  for (RDKit::Atom* atom : molecule->atoms()) {
+    if (std::string code; atom->getPropIfPresent(RDKit::common_properties::_CIPCode, code))
+      atom->setChiralTag(code == "R" ? RDKit::Atom::CHI_TETRAHEDRAL_CW : RDKit::Atom::CHI_TETRAHEDRAL_CCW);
+  }
+  return molecule;
+}
+
+Molecule parse_smiles(const std::string& smiles, Chirality chirality) try {
   if (smiles.empty()) return {.problem = "the SMILES is empty"};
   if (smiles.size() > kLongestSmiles)
     return {.problem = fmt::format("a SMILES may have {} characters", kLongestSmiles)};
@@ -73,10 +144,15 @@ Molecule parse_smiles(const std::string& smiles) try {
       std::string_view(smiles).substr(0, std::min(smiles.find(" |"), smiles.find_last_not_of(' ') + 1));
   if (!std::ranges::all_of(body, [](char c) { return c > ' ' && c <= '~'; }))
     return {.problem = fmt::format("'{}' has a space or another character that SMILES does not use", smiles)};
-  const std::unique_ptr<RDKit::ROMol> parsed(RDKit::SmilesToMol(smiles));
+  std::unique_ptr<RDKit::ROMol> parsed(RDKit::SmilesToMol(smiles));
   if (!parsed)
     return {.problem = fmt::format("'{}' is not valid SMILES; check its brackets, ring numbers and elements", smiles)};
-  Molecule molecule{.scaffold = scaffold_of(*parsed)};
+  Molecule molecule;
+  molecule.scaffold = scaffold_of(*parsed);
+  const std::string canonical = RDKit::MolToSmiles(*parsed);
+  molecule.identity = hash_bytes(canonical);
+  if (chirality == Chirality::kConfiguration && is_chiral(*parsed)) parsed = with_configurations(canonical);
+
   for (const RDKit::Atom* atom : parsed->atoms())
     std::ranges::copy(features_of(*atom), std::back_inserter(molecule.atoms));
   for (const RDKit::Bond* bond : parsed->bonds()) {
@@ -89,33 +165,64 @@ Molecule parse_smiles(const std::string& smiles) try {
   return {.problem = fmt::format("'{}' is not a valid molecule: {}", smiles, split_words(error.what(), "\n").at(0))};
 }
 
-std::vector<Molecule> parse_all(const std::vector<std::string>& smiles, int64_t threads) {
+std::vector<Molecule> parse_all(const std::vector<std::string>& smiles, Chirality chirality, int64_t threads) {
   std::vector<Molecule> molecules(smiles.size());
-  parallel_each(std::ssize(smiles), threads, [&](int64_t i) { molecules[i] = parse_smiles(smiles[i]); });
+  parallel_each(std::ssize(smiles), threads, [&](int64_t i) { molecules[i] = parse_smiles(smiles[i], chirality); });
   return molecules;
 }
 
 }  // namespace
 
-std::vector<Molecule> read_molecules(const std::vector<std::string>& smiles, int64_t threads) {
+std::vector<Molecule> read_molecules(const std::vector<std::string>& smiles, Chirality chirality, int64_t threads) {
   constexpr size_t kWorthCaching = 256;
-  if (smiles.size() < kWorthCaching) return parse_all(smiles, threads);
-  uint64_t key = hash_bytes(rdkit_version());
+  if (smiles.size() < kWorthCaching) return parse_all(smiles, chirality, threads);
+  uint64_t key = hash_bytes(rdkit_version(), static_cast<uint64_t>(chirality));
   for (const std::string& text : smiles) key = hash_bytes(text, key);
-  const fs::path entry = cached("molecules-1-" + to_hex(key), [&](const fs::path& path) {
+  const fs::path entry = cached("molecules-2-" + to_hex(key), [&](const fs::path& path) {
     std::string bytes;
     // The other ranks are waiting for this, so their cores are free.
-    for (const Molecule& molecule : parse_all(smiles, usable_cores())) nlohmann::json::to_msgpack(molecule, bytes);
+    for (const Molecule& molecule : parse_all(smiles, chirality, usable_cores()))
+      nlohmann::json::to_msgpack(molecule, bytes);
     write_file(path, bytes);
   });
   std::istringstream stream(read_file(entry));
   std::vector<Molecule> molecules(smiles.size());
-  try {
-    for (Molecule& molecule : molecules) nlohmann::json::from_msgpack(stream, /*strict=*/false).get_to(molecule);
-  } catch (const Json::exception&) {
-    throw InputError("the cache entry {} is damaged; delete it", entry.string());
-  }
+  for (Molecule& molecule : molecules) nlohmann::json::from_msgpack(stream, /*strict=*/false).get_to(molecule);
   return molecules;
+}
+
+std::string describe_atom_feature(size_t feature, int32_t value) {
+  constexpr int32_t kLastElement = 118, kLowestCharge = -5;
+  switch (feature) {
+    case 0:
+      return "the element " + RDKit::PeriodicTable::getTable()->getElementSymbol(value < kLastElement ? value + 1 : 0);
+    case 1:
+      return value == 0 ? "an atom with no chirality" : "a chiral centre of this hand";
+    case 2:
+      return "an atom with " + counted(value, "neighbour");
+    case 3:
+      return fmt::format("a charge of {:+}", value + kLowestCharge);
+    case 4:
+      return "an atom with " + counted(value, "hydrogen");
+    case 5:
+      return "an atom with " + counted(value, "radical electron");
+    case 6:
+      return fmt::format("{} hybridisation", std::array{"sp", "sp2", "sp3", "sp3d", "sp3d2", "an unusual"}.at(value));
+    case 7:
+      return value == 1 ? "an aromatic atom" : "an atom that is not aromatic";
+    default:
+      return value == 1 ? "a ring" : "an atom outside a ring";
+  }
+}
+
+std::string describe_bond_feature(size_t feature, int32_t value) {
+  if (feature == 0)
+    return fmt::format("{} bond",
+                       std::array{"a single", "a double", "a triple", "an aromatic", "an unusual"}.at(value));
+  if (feature == 1)
+    return fmt::format("a bond with {} stereochemistry",
+                       std::array{"no", "Z", "E", "cis", "trans", "unknown"}.at(value));
+  return value == 1 ? "a conjugated bond" : "a bond that is not conjugated";
 }
 
 std::string rdkit_version() { return RDKit::rdkitVersion; }

@@ -15,7 +15,7 @@
 namespace lockstep {
 namespace {
 
-constexpr size_t kMostTitleRows = 50;
+constexpr size_t kMostTitleRows = 50, kMostColumns = 10'000;
 
 std::string trimmed(std::string_view text) {
   for (size_t before = 0; before != text.size();) {
@@ -116,11 +116,16 @@ std::optional<size_t> Table::find(const std::string& column) const {
 
 Table read_table(const File& file, const HeaderTest& test) {
   const std::string bytes = read_uncompressed(file);
-  const std::string_view text = std::string_view(bytes).substr(bytes.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+  const std::string_view text = without_byte_order_mark(bytes);
   if (text.find('\0') != std::string_view::npos) {
     throw InputError("{} is not UTF-8 text; if it is a workbook or UTF-16, save it as CSV UTF-8", file.name);
   }
   const auto [separator, header] = find_header(text, test);
+  const std::vector<TableRow> top = RowSplitter(separator).split(text, header + 1);
+  if (const size_t columns = top.empty() ? 0 : top.back().cells.size(); columns > kMostColumns)
+    throw InputError("{} has {}, and the limit is {}; a table has a row for each sample", file.name,
+                     counted(static_cast<int64_t>(columns), "column"), fmt::group_digits(kMostColumns));
+
   RowSplitter splitter(separator);
   Table table{file.name, separator, {}, splitter.split(text, SIZE_MAX)};
   if (const auto line = splitter.unclosed()) throw InputError("{}:{}: a quote here is never closed", file.name, *line);

@@ -13,7 +13,7 @@ class Schedule : public KindSection {
   using KindSection::KindSection;
 
   Auto<Span> duration =
-      automatic<Span>("duration", length(), "When the schedule ends; train.duration as it was at the first launch.");
+      automatic<Span>("duration", length(), "When the schedule ends; at train.duration, also if that grows later.");
   Span warmup = option("warmup", Span::steps(0), length(), "Length of a linear ramp up to the full rate.");
   std::optional<double> warmup_from = optional<double>(
       "warmup_from", within(0, 1), "Share of the rate at the first step of the ramp; by default one step's rise.");
@@ -25,6 +25,10 @@ class Schedule : public KindSection {
 
   std::optional<double> stop_below =
       optional<double>("stop_below", above(0), "End the run when the rate has fallen below this.");
+
+  /// Gives the schedule the length of the run, unless it has its own.
+  void follow(const Span& run) { run_duration_ = run; }
+  [[nodiscard]] const Span& end() const { return duration ? *duration : run_duration_; }
 
   /// Whether the run should end, for a group whose full rate is `peak`.
   [[nodiscard]] bool has_run_out(double peak, const Clock& clock) const {
@@ -39,6 +43,8 @@ class Schedule : public KindSection {
 
  private:
   [[nodiscard]] double progress_by_epoch(const Clock& clock) const;
+
+  Span run_duration_;
 };
 
 std::unique_ptr<Schedule> read_schedule(const Scope& scope);

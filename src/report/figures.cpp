@@ -14,4 +14,11 @@ std::string format_figures(const Json& figures) {
   return fmt::format("{}", fmt::join(parts, "  "));
 }
 
+std::vector<std::string> format_targets(const Json& figures) {
+  std::vector<std::string> lines;
+  if (!figures.contains("by_target")) return lines;
+  for (const auto& [name, own] : figures["by_target"].items()) lines.push_back(name + ": " + format_figures(own));
+  return lines;
+}
+
 }  // namespace lockstep

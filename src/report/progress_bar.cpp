@@ -12,16 +12,21 @@ void ProgressBar::update(const Clock& clock, double loss, double rate) {
   if (std::isfinite(loss)) smooth_loss_ = std::lerp(smooth_loss_.value_or(loss), loss, 0.1);
   if (!first_) first_ = {{}, clock.step};
   static const bool kOnTerminal = console::width() > 0;
-  const bool due = since_shown_.seconds() >= (kOnTerminal ? 0.1 : 10) || clock.step == last_step_;
-  if (!due || clock.step == first_->step) return;
+  const bool is_first = clock.step == first_->step;
+  const bool is_due = since_shown_.seconds() >= (kOnTerminal ? 0.1 : 10) || (clock.step == last_step_ && !is_first);
+  if (!is_due) return;
   since_shown_ = {};
 
-  const double steps_a_second = static_cast<double>(clock.step - first_->step) / first_->since.seconds();
-  const std::string figures =
-      fmt::format("step {}/{}  epoch {:.1f}  loss {:.4f}  lr {:.2g}  {:.0f} samples/s  {} left", clock.step, last_step_,
-                  clock.epoch(), smooth_loss_.value_or(loss), rate,
-                  static_cast<double>(clock.position - clock.at(first_->step).position) / first_->since.seconds(),
-                  format_seconds(static_cast<double>(last_step_ - clock.step) / steps_a_second));
+  // Until there is a second step, the first has to do for an estimate.
+  const int64_t timed_from = is_first ? clock.step - 1 : first_->step;
+  const double seconds = (is_first ? since_start_ : first_->since).seconds();
+  const double samples_a_second = static_cast<double>(clock.position - clock.at(timed_from).position) / seconds;
+  const double seconds_a_step = seconds / static_cast<double>(clock.step - timed_from);
+  const std::string figures = fmt::format(
+      "step {}/{}  epoch {:.1f}  loss {:.4f}  lr {:.2g}  {} samples/s  {} left", clock.step, last_step_, clock.epoch(),
+      smooth_loss_.value_or(loss), rate,
+      samples_a_second < 10 ? fmt::format("{:.2g}", samples_a_second) : fmt::format("{:.0f}", samples_a_second),
+      format_seconds(static_cast<double>(last_step_ - clock.step) * seconds_a_step));
   if (!kOnTerminal) {
     console::print(figures);
     return;

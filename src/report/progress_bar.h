@@ -24,7 +24,7 @@ class ProgressBar {
 
   int64_t last_step_;
   std::optional<Mark> first_;  // Timing starts after the first step, which also tunes and captures.
-  Stopwatch since_shown_;
+  Stopwatch since_start_, since_shown_;
   std::optional<double> smooth_loss_;
 };
 

@@ -1,6 +1,7 @@
 #include "report/run_page.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "core/text.h"
 #include "report/exhibits.h"
@@ -31,10 +32,10 @@ void add_facts(Page& page, const Json& summary, const MetricsReader& metrics, bo
   if (status == "running") return;
   if (const Json& best = summary.at("best"); !best.is_null()) {
     const std::string metric = best.at("metric");
-    page.fact(fmt::format("best val {}, at step {}", metric, to_text(best.at("step"))),
-              fmt::format("{:#.4g}", number_or_nan(best.at("value"))));
     if (summary.at("test").contains(metric))
       page.fact("test " + metric, fmt::format("{:#.4g}", number_or_nan(summary["test"][metric])));
+    page.fact(fmt::format("best val {}, at step {}", metric, to_text(best.at("step"))),
+              fmt::format("{:#.4g}", number_or_nan(best.at("value"))));
   }
   page.fact("time", format_seconds(summary.at("seconds")));
   page.fact("parameters", fmt::format("{}", fmt::group_digits(summary.at("parameters").get<int64_t>())));
@@ -52,9 +53,12 @@ void write_run_page(const fs::path& folder, const MetricsReader& metrics, bool l
       {"data_wait", "Share of the time spent waiting for data"},
       {"loss_scale", "Loss scale"}};
   Page page(fs::weakly_canonical(folder).filename(), live);
-  add_facts(page,
-            fs::exists(folder / "summary.json") ? Json::parse(read_file(folder / "summary.json")) : Json::object(),
-            metrics, live);
+  const Json summary =
+      fs::exists(folder / "summary.json") ? Json::parse(read_file(folder / "summary.json")) : Json::object();
+  add_facts(page, summary, metrics, live);
+  if (const auto warnings = summary.value("warnings", std::vector<std::string>{}); !warnings.empty())
+    page.section("Warnings").push_back({{"text", fmt::format("{}", fmt::join(warnings, "\n\n"))}});
+
   std::vector<std::string> figures = metrics.figures_of("val");
   const std::vector<std::string> in_training = metrics.figures_of("train");
   std::ranges::copy_if(in_training, std::back_inserter(figures), [&](const std::string& name) {

@@ -53,9 +53,13 @@ void start_in(Slot& slot, Assignment assignment, const SweepConfig& config) {
                           {"--ranks", std::to_string(config.ranks), "--restarts", std::to_string(config.retries),
                            "--device", slot.gpus.empty() ? "cpu" : "cuda"});
   // A trial is a job of its own, whatever launcher started the sweep.
-  const std::map<std::string, std::string> variables{
-      {"CUDA_VISIBLE_DEVICES", slot.gpus}, {"RANK", ""},         {"HOROVOD_RANK", ""},
-      {"OMPI_COMM_WORLD_RANK", ""},        {"SLURM_PROCID", ""}, {"PET_NNODES", ""}};
+  const std::map<std::string, std::string> variables{{"CUDA_VISIBLE_DEVICES", slot.gpus},
+                                                     {"RANK", ""},
+                                                     {"HOROVOD_RANK", ""},
+                                                     {"OMPI_COMM_WORLD_RANK", ""},
+                                                     {"SLURM_PROCID", ""},
+                                                     {"PMI_RANK", ""},
+                                                     {"PET_NNODES", ""}};
   slot = {slot.gpus, assignment.trial, std::make_unique<Child>(assignment.words, variables, assignment.log)};
 }
 

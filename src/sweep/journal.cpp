@@ -1,11 +1,12 @@
 #include "sweep/journal.h"
 
 #include "core/error.h"
+#include "core/lock.h"
 
 namespace lockstep::sweep {
 
 void Journal::update(const std::function<void()>& change) {
-  const OpenFile turn(path_.parent_path() / ".journal.lock", OpenFile::Mode::kAppend);
+  FileLock turn(path_.parent_path() / ".journal.lock");
   turn.lock();
   catch_up();
   change();
@@ -23,6 +24,10 @@ void Journal::catch_up() try {
   for (const std::string& line : read_new_lines(path_, length_)) apply(Json::parse(line));
 } catch (const Json::exception&) {
   throw InputError("{} is damaged", path_.string());
+}
+
+bool Journal::judges_by_last() const {
+  return !header_.value(Json::json_pointer("/config/data/folds"), Json()).is_null();
 }
 
 void Journal::apply(const Json& event) {
@@ -49,7 +54,9 @@ void Journal::apply(const Json& event) {
     trial.status = event.at("status");
     trial.cause = event.at("cause");
     trial.best = number_or_nan(event.at("best"));
+    trial.val_samples = event.value("val_samples", "");
   }
+  if (judges_by_last() && !trial.scores.empty()) trial.best = trial.scores.back();
 }
 
 }  // namespace lockstep::sweep

@@ -10,16 +10,17 @@
 namespace lockstep::sweep {
 
 inline constexpr const char* kJournalName = "journal.jsonl";
-inline constexpr int64_t kJournalFormat = 1;
+inline constexpr int64_t kJournalFormat = 2;
 
 struct Trial {
   std::vector<double> point;
   Json values;                     ///< By key.
-  std::string status = "running";  ///< Or how it ended: finished, pruned, invalid, diverged or crashed.
+  std::string status = "running";  ///< Or how it ended: finished, pruned, invalid, diverged, crashed or repeat.
   std::string cause;
   std::vector<double> scores;  ///< Of the raw weights, at each evaluation.
   bool doomed = false;         ///< The last of those made ASHA stop it.
-  double best = NAN;           ///< Of the raw and the averaged weights.
+  double best = NAN;           ///< Of the raw and the averaged weights; or, if `judges_by_last`, the last of `scores`.
+  std::string val_samples;     ///< See `Catalog::report`. Empty until it has ended.
 
   [[nodiscard]] bool has_ended() const { return status != "running"; }
 };
@@ -38,6 +39,9 @@ class Journal {
   void catch_up();
 
   [[nodiscard]] const Json& header() const { return header_; }  ///< Null if the journal is empty.
+  /// Cross-validation estimates a score on new data, and picking each fold's best evaluation would flatter that.
+  [[nodiscard]] bool judges_by_last() const;
+
   [[nodiscard]] const std::map<int64_t, Trial>& trials() const { return trials_; }
 
   /// The trial and the number of each evaluation, from 1, in the order in which they were judged.

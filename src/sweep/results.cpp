@@ -5,6 +5,7 @@
 #include "formats/csv.h"
 #include "report/metrics_reader.h"
 #include "report/page.h"
+#include "sweep/best_config.h"
 #include "train/converter.h"
 #include "train/storage/run_folder.h"
 
@@ -34,6 +35,7 @@ Json trial_table(const Journal& journal, const Space& space) {
   for (const std::string& key : space.keys()) table[0].push_back(key);
   table[0].push_back("cause");
   for (const auto& [number, trial] : journal.trials()) {
+    if (trial.status == "repeat") continue;
     Json row = {number, trial.status, trial.best, trial.scores.size()};
     for (const std::string& key : space.keys()) row.push_back(trial.values.value(key, Json()));
     row.push_back(trial.cause);
@@ -54,6 +56,17 @@ Json setting_table(const std::vector<Setting>& settings, const Space& space, con
     table.push_back(row);
   }
   return table;
+}
+
+/// Null unless all its trials have one.
+Json mean_test_score(const fs::path& folder, const Setting& setting, const std::string& metric) {
+  double sum = 0;
+  for (const int64_t trial : setting.trials) {
+    const Json summary = RunFolder(folder / "trials" / std::to_string(trial), /*owner=*/false).summary();
+    const Json::json_pointer place = pointer_to("test") / metric;
+    sum += summary.contains(place) ? number_or_nan(summary.at(place)) : NAN;
+  }
+  return std::isnan(sum) ? Json() : Json(sum / static_cast<double>(setting.trials.size()));
 }
 
 void add_charts(Page& page, const Journal& journal, const Space& space, const std::vector<Setting>& settings) {
@@ -88,7 +101,9 @@ void add_charts(Page& page, const Journal& journal, const Space& space, const st
 
 std::vector<Setting> rank_settings(const Journal& journal, const Space& space) {
   std::map<int64_t, Setting> by_number;
-  for (const auto& [number, trial] : journal.trials()) by_number[number / space.replicates()].trials.push_back(number);
+  for (const auto& [number, trial] : journal.trials()) {
+    if (trial.status != "repeat") by_number[number / space.replicates()].trials.push_back(number);
+  }
   std::vector<Setting> settings;
   for (auto& [number, setting] : by_number) {
     setting.status = std::ssize(setting.trials) < space.replicates() ? "running" : "finished";
@@ -144,9 +159,11 @@ Json write_results(const fs::path& folder, bool running) {
   Json summary = {{"sweep", folder.string()}, {"best", nullptr}, {"trials", Json::object()}};
   journal.update([&] {  // The tasks of a job array take turns.
     const Json& config = journal.header().at("config");
-    const Space space(to_value(config.at("sweep").at("space"), "the journal"));
+    const Space space(to_value(config.at("sweep").at("space"), "the journal"), journal.header().at("format"));
     const std::string metric = summary["metric"] = journal.header().at("metric");
     const std::vector<Setting> settings = rank_settings(journal, space);
+    summary["settings"] = settings.size();
+    summary["judged_at"] = journal.judges_by_last() ? "last" : "best";
     for (const auto& [number, trial] : journal.trials())
       summary["trials"][trial.status] = summary["trials"].value(trial.status, 0) + 1;
     const Json trials = trial_table(journal, space), ranking = setting_table(settings, space, metric);
@@ -158,19 +175,17 @@ Json write_results(const fs::path& folder, bool running) {
     if (const Setting best = settings.empty() ? Setting{} : settings[0];
         best.status == "finished" || best.status == "pruned") {
       const fs::path run = folder / "trials" / std::to_string(best.trials[0]);
-      if (auto record = RunRecord::read(run)) {
-        for (const auto& [section, key] :
-             {std::pair("train", "threads"), std::pair("data", "workers")}) {  // The trial's share of the machine.
-          if (!config.value(section, Json()).contains(key)) record->run.config[section].erase(key);
-        }
-        publish_file(folder / "best.yaml", to_yaml(record->run.config));
+      if (const auto record = RunRecord::read(run)) {
+        const Json& values = journal.trials().at(best.trials[0]).values;
+        publish_file(folder / "best.yaml", to_yaml(best_config(config, values, record->run.config)));
       }
       summary["best"] = {{"trials", best.trials},
                          {"values", best.values},
                          {"value", best.mean},
                          {"deviation", best.deviation},
+                         {"test", mean_test_score(folder, best, metric)},
                          {"run", run.string()}};
-      page.fact("best " + metric, fmt::format("{:#.4g}", best.mean));
+      page.fact((journal.judges_by_last() ? "last " : "best ") + metric, fmt::format("{:#.4g}", best.mean));
       page.fact("best trial", fmt::format("{}", fmt::join(best.trials, ", ")));
     }
     if (space.replicates() > 1) page.section("Settings").push_back({{"table", ranking}});

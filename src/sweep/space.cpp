@@ -53,12 +53,18 @@ Json to_json(const Value& value, bool keep_spelling) {
   return result;
 }
 
-Space::Space(const Value& given) {
+Space::Space(const Value& given, int64_t journal_format) {
   constexpr double kMostCombinations = 1e6;
   for (size_t i = 0; i < given.keys.size(); ++i) add(given.keys[i], given.items[i]);
   if (dimensions_.empty())
     throw InputError("{}: sweep.space is empty; name a key, as in 'optimizer.lr: {{loguniform: [1e-4, 1]}}'",
                      given.origin.place);
+  for (Dimension& dimension : dimensions_) {
+    const std::string& key = dimension.key;
+    const bool repeats = key == "seed" || key == "data.fold" || (key == "data.split_seed" && journal_format > 1);
+    dimension.is_replicate = repeats && dimension.kind == "grid";
+  }
+
   double size = 1;
   for (const Dimension& dimension : dimensions_)
     size *= dimension.kind == "grid" ? static_cast<double>(dimension.arguments.size()) : 1;
@@ -120,7 +126,7 @@ Space::Dimension Space::read_dimension(const std::string& key, const Value& valu
 int64_t Space::grid_size(bool of_replicates) const {
   int64_t size = 1;
   for (const Dimension& dimension : dimensions_) {
-    if (dimension.kind == "grid" && dimension.is_replicate() == of_replicates) size *= std::ssize(dimension.arguments);
+    if (dimension.kind == "grid" && dimension.is_replicate == of_replicates) size *= std::ssize(dimension.arguments);
   }
   return size;
 }
@@ -150,7 +156,7 @@ Json Space::values(const Point& point, int64_t combination, int64_t replicate) c
     if (dimension.at) {
       value = dimension.at(point.at(drawn++));
     } else if (dimension.kind == "grid") {
-      int64_t& rest = dimension.is_replicate() ? replicate : combination;
+      int64_t& rest = dimension.is_replicate ? replicate : combination;
       value = dimension.arguments[rest % dimension.arguments.size()];
       rest /= std::ssize(dimension.arguments);
     } else if (const std::string source = dimension.arguments; plain.contains(source)) {
@@ -171,12 +177,22 @@ std::vector<std::string> Space::keys() const {
   return names;
 }
 
+std::vector<Json> Space::some_values(const std::string& key) const {
+  constexpr size_t kMostValues = 4;
+  const Dimension& dimension = *std::ranges::find(dimensions_, key, &Dimension::key);
+  if (dimension.kind == "follows") return {};
+  if (dimension.kind != "grid" && dimension.kind != "choice") return {dimension.at(0.05), dimension.at(0.95)};
+  std::vector<Json> listed = dimension.arguments;
+  listed.resize(std::min(listed.size(), kMostValues));
+  return listed;
+}
+
 bool Space::is_logarithmic(const std::string& key) const {
   return std::ranges::find(dimensions_, key, &Dimension::key)->kind.find("log") != std::string::npos;
 }
 
 bool Space::replicates_over(const std::string& key) const {
-  return std::ranges::find(dimensions_, key, &Dimension::key)->is_replicate();
+  return std::ranges::find(dimensions_, key, &Dimension::key)->is_replicate;
 }
 
 }  // namespace lockstep::sweep

@@ -18,9 +18,10 @@ using Point = std::vector<double>;
 
 class Space {
  public:
-  explicit Space(const Value& given);
+  /// A journal of format 1 numbered its trials as if `data.split_seed` made no replicates.
+  Space(const Value& given, int64_t journal_format);
 
-  /// The combinations of the grids, without and of those over `seed` and `data.fold`.
+  /// The combinations of the grids, without and of those over `seed`, `data.fold` and `data.split_seed`.
   [[nodiscard]] int64_t combinations() const { return grid_size(false); }
   [[nodiscard]] int64_t replicates() const { return grid_size(true); }
 
@@ -34,6 +35,9 @@ class Space {
   [[nodiscard]] Json values(const Point& point, int64_t combination, int64_t replicate) const;
 
   [[nodiscard]] std::vector<std::string> keys() const;
+  /// The first few of the values that a key lists, or one from each end of its distribution.
+  [[nodiscard]] std::vector<Json> some_values(const std::string& key) const;
+
   [[nodiscard]] bool is_logarithmic(const std::string& key) const;
   [[nodiscard]] bool replicates_over(const std::string& key) const;
 
@@ -44,7 +48,7 @@ class Space {
     double times = 1;
     std::function<Json(double)> at;  ///< Empty unless it is drawn.
 
-    [[nodiscard]] bool is_replicate() const { return kind == "grid" && (key == "seed" || key == "data.fold"); }
+    bool is_replicate = false;
   };
 
   void add(const std::string& key, const Value& value);

@@ -39,13 +39,14 @@ Sweep::Sweep(const Context& context, const Request& request)
       request_(request),
       given_(read_given(request.train)),
       config_(read_sweep_config(given_)),
-      space_(config_.space.given()),
+      space_(config_.space.given(), kJournalFormat),
       folder_(request.train.out.value_or(fs::path("sweeps") / request.train.config.value_or("sweep").stem())),
       journal_(folder_),
       next_(request.only_trial.value_or(0)) {
+  journal_.catch_up();
+  if (!journal_.header().is_null()) space_ = Space(config_.space.given(), journal_.header().at("format"));
   if (next_ >= size()) throw InputError("--trial {}: the trials are numbered from 0 to {}", next_, size() - 1);
-  if (std::ranges::count(space_.keys(), "eval.metric") > 0)
-    config_.space.refuse("all trials must be judged by one eval.metric");
+  if (journal_.header().is_null()) refuse_futile_keys();
   open_journal();
 }
 
@@ -69,7 +70,8 @@ Json Sweep::check_a_trial() const {
     try {
       const Json values = space_.values(space_.draw(config_.seed, setting), setting % space_.combinations(), 0);
       Json found = check_run({context_.tasks, {}, "cpu"}, request_for(values));
-      if (found["splits"].contains("val")) return found["metric"];
+      found["values"] = values;
+      if (found["splits"].contains("val")) return found;
       failures.emplace("a sweep needs a validation split");
     } catch (const InputError& error) {
       failures.insert(error.what());
@@ -93,23 +95,26 @@ void Sweep::open_journal() {
       throw InputError("{} is not a sweep, but has a {} that one would replace; choose another --out", folder_.string(),
                        name);
   }
-  journal_.catch_up();
   // At every launch, or data that is missing for a moment would make all trials invalid.
-  const Json metric = left() > 0 || request_.retry_failed ? check_a_trial() : Json();
+  const Json found = left() > 0 || request_.retry_failed ? check_a_trial() : Json();
+  if (journal_.header().is_null()) check_split_keys(found);
   fs::create_directories(folder_);
-  if (!request_.only_trial && !lock_.emplace(folder_ / ".lock", OpenFile::Mode::kAppend).try_lock())
+  if (!request_.only_trial && !lock_.emplace(folder_ / ".lock").try_lock())
     throw InputError("another lockstep is sweeping in {}; wait for it, or choose another --out", folder_.string());
   journal_.update([&] {
     if (!journal_.header().is_null()) return;
     journal_.add({{"format", kJournalFormat},
-                  {"metric", metric.at("name")},
-                  {"higher_is_better", metric.at("higher_is_better")},
+                  {"metric", found.at("metric").at("name")},
+                  {"higher_is_better", found.at("metric").at("higher_is_better")},
+                  {"data", found.at("fingerprint")},
                   {"config", identity}});
   });
   const std::vector<std::string> differences = differences_between(identity, journal_.header().at("config"));
   if (!differences.empty())
     throw InputError("{} holds a different sweep: {}. Choose another --out", folder_.string(),
                      list_some(differences, 4));
+  if (!found.is_null()) require_same_data(found);
+
   fs::create_directories(folder_ / "logs");
   if (request_.retry_failed) journal_.update([&] { reopen_failed(); });
 }
@@ -142,27 +147,58 @@ Point Sweep::ask_optuna(int64_t setting) const {
   return Json::parse(*answer);
 }
 
+bool Sweep::repeats_a_setting(const Point& point, int64_t setting) {
+  const auto text_for = [&](const Point& drawn, int64_t number) {
+    Json effective = Json::object();
+    const Json values = space_.values(drawn, number % space_.combinations(), 0);
+    for (const auto& [key, value] : values.items()) {
+      if (!key.starts_with('_')) effective[key] = value;
+    }
+    return to_text(effective);
+  };
+  if (noted_.size() < journal_.trials().size()) {
+    for (const auto& [number, trial] : journal_.trials()) {
+      const int64_t its_setting = number / space_.replicates();
+      if (noted_.insert(number).second) settings_.try_emplace(text_for(trial.point, its_setting), its_setting);
+    }
+  }
+  const auto same = settings_.find(text_for(point, setting));
+  return same != settings_.end() && same->second != setting;
+}
+
 void Sweep::start(int64_t trial) {
   const int64_t replicates = space_.replicates(), setting = trial / replicates;
   const auto sibling = journal_.trials().lower_bound(setting * replicates);
+  const bool has_sibling = sibling != journal_.trials().end() && sibling->first / replicates == setting;
   Point point = space_.draw(config_.seed, setting);
-  if (sibling != journal_.trials().end() && sibling->first / replicates == setting) {
+  if (has_sibling) {
     point = sibling->second.point;
   } else if (config_.sampler == "tpe" && !point.empty()) {
     point = ask_optuna(setting);
   }
+
+  // A setting that has been tried is drawn again. The negative numbers are those of no other setting.
+  constexpr int64_t kMostDraws = 1000;
+  for (int64_t draws = 1; !has_sibling && draws < kMostDraws && repeats_a_setting(point, setting); ++draws)
+    point = space_.draw(config_.seed, -(setting * kMostDraws + draws));
+
+  const bool is_repeat = repeats_a_setting(point, setting);
   journal_.add({{"trial", trial},
                 {"event", "start"},
                 {"point", point},
                 {"values", space_.values(point, setting % space_.combinations(), trial % replicates)}});
+  if (is_repeat)
+    journal_.add({{"trial", trial}, {"event", "end"}, {"status", "repeat"}, {"cause", ""}, {"best", nullptr}});
 }
 
 std::optional<Assignment> Sweep::next(int64_t threads) {
+  if (lock_ && !lock_->is_held())
+    throw InputError("{} was removed or moved while this sweep was going", folder_.string());
   while (next_ < request_.only_trial.value_or(size() - 1) + 1 && !stop_requested()) {
     const int64_t trial = next_++;
     const fs::path claim = folder_ / "logs" / fmt::format(".{}.lock", trial);
     std::erase_if(claims_, [&](const auto& entry) { return !metrics_.contains(entry.first); });
-    if (!claims_.try_emplace(trial, claim, OpenFile::Mode::kAppend).first->second.try_lock()) {
+    if (!claims_.try_emplace(trial, claim).first->second.try_lock()) {
       warn("another lockstep is running trial {}", trial);
       continue;
     }
@@ -246,11 +282,14 @@ void Sweep::end(int64_t number, int exit_code, const std::string& printed) {
     std::string cause = told.is_object() ? told.value("error", "") : "";
     if (cause.empty() && status == "crashed")
       cause = exit_code > 128 ? fmt::format("it was ended by signal {}", exit_code - 128) : "see its log";
+    const std::string val_samples = told.is_object() ? told.value(pointer_to("split.val_samples"), "") : "";
     journal_.update([&] {
+      const std::string unlike = why_not_comparable(number, val_samples);
       journal_.add({{"trial", number},
                     {"event", "end"},
-                    {"status", status},
-                    {"cause", cause},
+                    {"status", unlike.empty() ? status : "invalid"},
+                    {"cause", unlike.empty() ? cause : unlike},
+                    {"val_samples", val_samples},
                     {"best", best_of(number, doomed ? std::ssize(journal_.trials().at(number).scores) : INT64_MAX)}});
     });
     say("{}", describe_trial(journal_, number));

@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "core/lock.h"
 #include "report/metrics_reader.h"
 #include "sweep/asha.h"
 #include "sweep/config.h"
@@ -51,7 +52,12 @@ class Sweep {
 
  private:
   [[nodiscard]] TrainRequest request_for(const Json& values) const;
+  void refuse_futile_keys() const;
   [[nodiscard]] Json check_a_trial() const;
+  void check_split_keys(const Json& found) const;
+  void require_same_data(const Json& found) const;
+  [[nodiscard]] bool repeats_a_setting(const Point& point, int64_t setting);
+  [[nodiscard]] std::string why_not_comparable(int64_t number, const std::string& val_samples) const;
   void open_journal();
   void reopen_failed();
   void start(int64_t trial);
@@ -65,12 +71,14 @@ class Sweep {
   SweepConfig config_;
   Space space_;
   fs::path folder_;
-  std::optional<OpenFile> lock_;
+  std::optional<FileLock> lock_;
   Journal journal_;
   int64_t next_ = 0;
   std::map<int64_t, MetricsReader> metrics_;  // Of the trials that are running.
-  std::map<int64_t, OpenFile> claims_;        // Their locks.
+  std::map<int64_t, FileLock> claims_;        // Their locks.
   std::map<int64_t, Asha> pruners_;           // By replicate, since some folds are harder than others.
+  std::map<std::string, int64_t> settings_;   // The number of each one in the journal, by its values.
+  std::set<int64_t> noted_;                   // The trials whose settings those are.
   size_t judged_ = 0;                         // How many of the journal's evaluations those have seen.
 };
 

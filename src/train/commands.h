@@ -34,6 +34,7 @@ struct InferenceRequest {
   std::vector<fs::path> inputs;  ///< For `eval`, none means a split of the model's own data.
   std::optional<Split> split;
   std::optional<fs::path> out;
+  bool overwrite = false;  ///< Replace results that lockstep wrote for another input.
 };
 
 struct ScoreRequest {
@@ -59,6 +60,6 @@ Json export_model(const Context& context, const InferenceRequest& request, bool 
 Json score_files(const Context& context, const ScoreRequest& request);
 
 /// The "config", and "notes" on the foreign keys.
-Json convert_config(const Context& context, const fs::path& path, int64_t gpus);
+Json convert_config(const Context& context, const fs::path& path, std::optional<int64_t> gpus);
 
 }  // namespace lockstep

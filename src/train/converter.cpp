@@ -74,12 +74,15 @@ void Converter::set(const std::string& pointer, const Json& value) {
   if (!value.is_null()) result_.config[Json::json_pointer(pointer)] = value;
 }
 
-void Converter::move_span(const std::string& key, const std::string& pointer, const char* unit) {
-  if (const Json count = take(key); !count.is_null()) set(pointer, fmt::format("{} {}", text_of(count), unit));
+void Converter::move_span(const std::string& key, const std::string& pointer, const char* unit,
+                          std::optional<int64_t> fallback) {
+  Json count = take(key);
+  if (count.is_null() && fallback) count = *fallback;
+  if (!count.is_null()) set(pointer, fmt::format("{} {}", text_of(count), unit));
 }
 
-void Converter::move_batch(const std::string& key, int64_t accumulation) {
-  const int64_t size = whole_number(key, 0);
+void Converter::move_batch(const std::string& key, int64_t accumulation, int64_t fallback) {
+  const int64_t size = whole_number(key, fallback);
   if (size == 0) return;
   set("/train/batch_size", size * accumulation * gpus_);
   const bool shared = result_.config.value(Json::json_pointer("/train/sync_norm"), false);
@@ -88,9 +91,9 @@ void Converter::move_batch(const std::string& key, int64_t accumulation) {
 }
 
 void Converter::move_mixed_precision(const std::string& key) {
-  const Json mixed = take(key);
-  if (mixed == false) set("/train/precision", "fp32");
-  if (mixed == true) note(key, "mixed precision is the default on a GPU: bf16, or fp16 on older ones");
+  const bool mixed = flag(key);
+  if (!mixed) set("/train/precision", "fp32");
+  if (mixed) note(key, "mixed precision is the default on a GPU: bf16, or fp16 on older ones");
 }
 
 void Converter::drop(const std::string& key, const std::string& why) {

@@ -29,11 +29,13 @@ class Converter {
   void move(const std::string& key, const std::string& pointer) { set(pointer, take(key)); }
 
   /// A count, as a span of this unit.
-  void move_span(const std::string& key, const std::string& pointer, const char* unit = "steps");
+  void move_span(const std::string& key, const std::string& pointer, const char* unit = "steps",
+                 std::optional<int64_t> fallback = {});
 
   /// The samples of one pass on one GPU, of which a step has `accumulation`.
-  void move_batch(const std::string& key, int64_t accumulation = 1);
+  void move_batch(const std::string& key, int64_t accumulation = 1, int64_t fallback = 0);
 
+  /// A script that is not told to use it does not.
   void move_mixed_precision(const std::string& key);
 
   void note(const std::string& key, const std::string& text) { result_.notes[key] = text; }

@@ -13,14 +13,21 @@ TensorMap batch_on_host(const Job& job, const Pick& pick) {
 }  // namespace
 
 Exhibits illustrate_samples(const Job& job) {
-  constexpr int64_t kSamples = 16;
-  const Pick pick = job.stream().take(0, kSamples);
-  const TensorMap batch = batch_on_host(job, pick);
+  constexpr int64_t kSamples = 16, kMostBytesAtOnce = 64 << 20;
   Exhibits exhibits;
-  if (!batch.contains("images")) return exhibits;
+  const TensorMap first = batch_on_host(job, job.stream().take(0, 1));
+  if (!first.contains("images")) return exhibits;
+  const auto at_once =
+      std::clamp<int64_t>(kMostBytesAtOnce / static_cast<int64_t>(first.at("images").nbytes()), 1, kSamples);
+
   exhibits.add_gallery("Training samples, augmented");
-  for (int64_t i = 0; i < kSamples; ++i)
-    exhibits.add_picture(job.task->picture_of(batch, i), job.catalog.name(pick.ids[i]));
+  SampleStream stream = job.stream();
+  for (int64_t shown = 0; shown < kSamples; shown += at_once) {
+    const Pick pick = stream.take(shown, std::min(at_once, kSamples - shown));
+    const TensorMap batch = batch_on_host(job, pick);
+    for (int64_t i = 0; i < std::ssize(pick.ids); ++i)
+      exhibits.add_picture(job.task->picture_of(batch, i), job.catalog.name(pick.ids[i]));
+  }
   return exhibits;
 }
 

@@ -10,6 +10,10 @@
 #include "kernels/cpu/workers.h"
 #include "kernels/kernels.h"
 #include "optim/plateau.h"
+#include "train/out_of_memory.h"
+#include "train/settled_keys.h"
+#include "train/storage/own_modules.h"
+#include "train/storage/run_of_weights.h"
 
 namespace lockstep {
 namespace {
@@ -18,11 +22,22 @@ constexpr int64_t kMostDefaultWorkers = 16;
 
 int64_t cores_each(int64_t sharers) { return std::max<int64_t>(1, usable_cores() / sharers); }
 
+/// Threads that far outnumber the cores spend their time waiting for each other. A stored run keeps its number, since
+/// its bits depend on it.
+void refuse_too_many_threads(const TrainConfig& train) {
+  const int64_t most = std::max<int64_t>(64, 2 * usable_cores());
+  const Value asked = train.scope()["threads"].given();
+  if (parse_number<int64_t>(asked.text) > most && asked.origin.place != "the stored config")
+    train.threads.refuse(
+        fmt::format("this machine has {}, and takes at most {} threads", counted(usable_cores(), "core"), most));
+}
+
 /// Settles the options that depend on the machine, and sets the process up for them.
 /// Returns the number of loader threads.
 int64_t settle_machine(RunConfig& config, const Device& device, const Placement& placement) {
   TrainConfig& train = config.train;
-  config.schedule->duration.settle(train.duration);
+  config.schedule->follow(train.duration);
+  refuse_too_many_threads(train);
   const int64_t sharers = train.sync_norm ? 1 : placement.ranks;
   const int64_t micro = train.micro_batch_size.settle((train.batch_size + sharers - 1) / sharers);
   const char* mixed = device.has_fast_bf16() ? "bf16" : "fp16";
@@ -41,7 +56,9 @@ int64_t settle_machine(RunConfig& config, const Device& device, const Placement&
   const Value asked = train.scope()["threads"].given();
   const bool limited = !own_kernels || (asked.kind != Value::Kind::kNull && asked.text != "auto");
   cpu::use_workers(limited ? *train.threads : cores_each(placement.core_sharers));
-  return config.data.workers.value_or(std::min(kMostDefaultWorkers, cores_each(placement.core_sharers)));
+  const int64_t workers =
+      config.data.workers.value_or(std::min(kMostDefaultWorkers, cores_each(placement.core_sharers)));
+  return std::min(workers, std::max(kMostDefaultWorkers, 2 * usable_cores()));
 }
 
 std::string describe_kernels(const Device& device) {
@@ -55,17 +72,103 @@ BatchPlan plan_batches(const RunConfig& config, const Placement& placement, cons
           dataset};
 }
 
+/// Refuses weights that would load, and then give other outputs than they were trained for.
+void refuse_unsuitable_weights(const RunConfig& config, const Pretrained& weights) {
+  const Scope option = config.model.scope()["pretrained"];
+  const Value data = config.scope().given().get("data");
+  if (weights.lacks_config &&
+      (data.get("mean").kind == Value::Kind::kNull || data.get("std").kind == Value::Kind::kNull)) {
+    option.refuse(
+        fmt::format("the cache has the weights of {}, but not the config.json that says how their pixels are "
+                    "normalised, and the hub "
+                    "cannot be reached. Run `lockstep check` once where it can, or set data.mean and data.std",
+                    weights.name));
+  }
+
+  const bool is_built_in = without_module_paths(config.resolved()) == config.resolved();
+  const Json architecture = weights.description.value("architecture", Json());
+  const bool from_tensorflow = (architecture.is_string() && architecture.get<std::string>().starts_with("tf_")) ||
+                               weights.name.starts_with("timm/tf_");
+  if (from_tensorflow && is_built_in && !weights.may_be_partial) {
+    option.refuse(
+        fmt::format("{} comes from TensorFlow, and needs other padding and norms than the built-in network has. Name "
+                    "the timm model "
+                    "in model.timm, or take weights whose name does not begin with tf_",
+                    weights.name));
+  }
+}
+
 std::optional<Pretrained> adopt_pretrained(RunConfig& config) {
   if (config.model.pretrained.kind == WeightsSource::Kind::kNone) return std::nullopt;
   Pretrained weights = Pretrained::read(config.model, config.task->usual_weights());
-  config.task->adopt(weights);
+  refuse_unsuitable_weights(config, weights);
+
+  Pretrained under_both_names = weights;
+  under_both_names.tensors.merge(weights.unwrapped());
+  config.task->adopt(under_both_names);
   return weights;
 }
 
-std::unique_ptr<Task> make_seeded_task(RunConfig& config) {
+/// Of the tensors as they are named, or without a wrapper's name if more of them then find their place.
+Translation translate_pretrained(const Task& task, const Pretrained& weights, const TensorMap& model) {
+  const auto placed = [&](const Translation& translation) {
+    return std::ranges::count_if(translation.tensors, [&](const auto& entry) { return model.contains(entry.first); });
+  };
+  const Translation plain = task.translate(weights.tensors), unwrapped = task.translate(weights.unwrapped());
+  return placed(unwrapped) > placed(plain) ? unwrapped : plain;
+}
+
+std::optional<EarlierSplit> split_of_pretrained(const RunConfig& config, const std::optional<Pretrained>& weights) {
+  if (!weights || !weights->run) return std::nullopt;
+  return inherited_split(*weights->run, weights->file, config.resolved());
+}
+
+Catalog read_catalog(Dataset& dataset, RunConfig& config, const std::optional<OtherData>& other,
+                     const std::optional<EarlierSplit>& earlier, int64_t workers) {
+  const EarlierSplit* stored = earlier ? &*earlier : nullptr;
+  return explaining_no_memory(
+      "the machine ran out of memory while it read the data, so a smaller batch would not help", [&] {
+        return other ? Catalog(dataset, config.data, other->roots, other->labelled ? stored : nullptr, workers)
+                     : Catalog(dataset, config.data, stored, workers);
+      });
+}
+
+/// Names are stored as JSON. One that is not UTF-8 would come back changed, and the run could not be resumed.
+void refuse_names_that_are_not_text(const Json& value, const std::string& key) {
+  if (value.is_string() && !value.get<std::string>().starts_with('/') && !is_utf8(value))
+    throw InputError("{}: the name {} is not UTF-8 text; rename it, or save its file as UTF-8", key, to_text(value));
+  if (!value.is_structured()) return;
+  for (const auto& [name, item] : value.items())
+    refuse_names_that_are_not_text(item, value.is_array() ? key : key + (key.empty() ? "" : ".") + name);
+}
+
+std::unique_ptr<Task> make_seeded_task(RunConfig& config, const Device& device, Start start) {
+  refuse_names_that_are_not_text(config.resolved(), "");
   at::Generator generator = at::detail::getDefaultCPUGenerator();
   generator.set_current_seed(Random(config.seed, Purpose::kWeights).bits());
-  return config.task->make_task();
+  auto task = explaining_no_memory(kModelTooLarge, [&] { return config.task->make_task(); });
+
+  // Training holds at least the weights, a gradient, the sum of the gradients and the optimizer's state.
+  double bytes = 0;
+  for (const Tensor& parameter : task->model().parameters()) bytes += static_cast<double>(parameter.nbytes());
+  bytes *= static_cast<double>(3 + config.optimizer->state_names().size());
+  if (const auto memory = static_cast<double>(device.memory_bytes()); start == Start::kFresh && bytes > memory)
+    throw InputError("{}. Training it takes {:.1f} GB, and there are {:.1f}", kModelTooLarge, bytes / 1e9,
+                     memory / 1e9);
+  return task;
+}
+
+std::string describe_split(const Json& report) {
+  static const std::map<std::string, std::string> kKinds{{"given", "the data's own"},
+                                                         {"none", "none"},
+                                                         {"scaffold", "cut by scaffold"},
+                                                         {"stratified", "cut at random, stratified"},
+                                                         {"random", "cut at random"}};
+  std::string text = kKinds.at(report.at("kind"));
+  if (report.at("groups") > 0)
+    text += fmt::format("; {} by {}, each on one side", counted(report.at("groups"), "group"),
+                        report.at("grouped_by").get<std::string>());
+  return text;
 }
 
 void settle_metrics(RunConfig& config, bool has_validation) {
@@ -87,21 +190,32 @@ void settle_metrics(RunConfig& config, bool has_validation) {
 }  // namespace
 
 Job::Job(RunConfig& config, const Device& device, const Placement& placement, Start start,
-         const std::optional<OtherData>& other)
+         const std::optional<OtherData>& other, std::optional<EarlierSplit> stored_split)
     : config(config),
       device(device),
       placement(placement),
       micro_batch_is_open(!config.train.micro_batch_size),
       workers(settle_machine(config, device, placement)),
       pretrained(start == Start::kFresh ? adopt_pretrained(config) : std::nullopt),
-      dataset(config.task->make_dataset(
-          {config.data, device.get(), config.seed, workers, !other, !other || other->labelled})),
-      catalog(other ? Catalog(*dataset, config.data, other->roots, workers) : Catalog(*dataset, config.data, workers)),
+      earlier(stored_split ? std::move(stored_split) : split_of_pretrained(config, pretrained)),
+      dataset(config.task->make_dataset({.config = config.data,
+                                         .device = device.get(),
+                                         .seed = config.seed,
+                                         .workers = workers,
+                                         .own = !other,
+                                         .labelled = !other || other->labelled,
+                                         .legacy = !other && earlier && earlier->reads_as_legacy()})),
+      catalog(read_catalog(*dataset, config, other, earlier, workers)),
       plan(plan_batches(config, placement, *dataset)),
-      task(make_seeded_task(config)),
-      model(*task, config, device.get()) {
+      task(make_seeded_task(config, device, start)),
+      model(explaining_no_memory(kModelTooLarge, [&] { return ModelState(*task, config, device.get()); })) {
   if (!other) settle_metrics(config, !catalog.splits()[Split::kVal].empty());
-  if (pretrained) loaded = load_pretrained(*pretrained, task->translate(pretrained->tensors), model.weights());
+
+  if (pretrained) {
+    const TensorMap weights = model.weights();
+    loaded = load_pretrained(*pretrained, translate_pretrained(*task, *pretrained, weights), weights,
+                             config.task->backbone_prefix());
+  }
   pretrained.reset();
   for (const auto& entry : task->model().named_parameters()) {
     if (!loaded || entry.value().requires_grad() || std::ranges::count(loaded->reset, entry.key()) == 0) continue;
@@ -141,7 +255,7 @@ void Job::check_trainable() const {
   if (config.schedule->stop_below > model.groups()[0].lr) {
     config.schedule->scope()["stop_below"].refuse("the rate starts below this, so no step would be taken");
   }
-  const int64_t steps = clock().steps_until(*config.schedule->duration),
+  const int64_t steps = clock().steps_until(config.schedule->end()),
                 ramp = clock().steps_until(config.schedule->warmup);
 
   if (const double left = config.schedule->rate(1, clock().at(steps / 2)); left < 1e-3 && ramp < steps / 2)
@@ -161,11 +275,17 @@ int64_t Job::parameter_count() const {
   return count;
 }
 
+RunIdentity Job::identity() const {
+  return {with_settled_keys(config), catalog.fingerprint(), device.kind(), earlier && earlier->reads_as_legacy(),
+          std::make_shared<KnownSamples>(catalog.known())};
+}
+
 void Job::introduce() const {
   const auto size = [&](Split split) { return fmt::group_digits(catalog.splits()[split].size()); };
   const TrainConfig& train = config.train;
   say("data    {} train, {} val, {} test; {}", size(Split::kTrain), size(Split::kVal), size(Split::kTest),
       dataset->summary());
+  say("split   {}", describe_split(catalog.report()));
   const Json& network = config.resolved().at("model");
   say("model   {}, {}", network.value("timm", network.at("name")).get<std::string>(),
       counted(parameter_count(), "parameter"));

@@ -20,8 +20,9 @@ enum class Start : uint8_t { kFresh, kStored };
 
 /// A config made ready on this machine: the data read and split, every `auto` settled, the model built on the device.
 struct Job {
+  /// `stored_split` is that of the run whose weights are about to be loaded.
   Job(RunConfig& config, const Device& device, const Placement& placement, Start start = Start::kFresh,
-      const std::optional<OtherData>& other = {});
+      const std::optional<OtherData>& other = {}, std::optional<EarlierSplit> stored_split = {});
 
   /// Refuses what would only fail in training.
   void check_trainable() const;
@@ -39,6 +40,9 @@ struct Job {
 
   [[nodiscard]] int64_t parameter_count() const;
 
+  /// What to store with the weights.
+  [[nodiscard]] RunIdentity identity() const;
+
   /// The opening summary.
   void introduce() const;
 
@@ -48,6 +52,7 @@ struct Job {
   bool micro_batch_is_open;  ///< Whether its size is only a first guess.
   int64_t workers;
   std::optional<Pretrained> pretrained;  ///< Only while the job is being made.
+  std::optional<EarlierSplit> earlier;   ///< Of the run whose weights it has.
   std::unique_ptr<Dataset> dataset;
   Catalog catalog;
   BatchPlan plan;

@@ -6,6 +6,7 @@
 
 #include "core/config/section.h"
 #include "core/tensor_map.h"
+#include "train/storage/weights_file.h"
 
 namespace lockstep {
 
@@ -30,6 +31,10 @@ struct PretrainedConfig : Section {
   WeightsSource pretrained =
       option("pretrained", WeightsSource{}, {},
              "Weights to start from: true for the model's usual ones, a Hugging Face name, a file or a run folder.");
+  bool partial_weights =
+      option("partial_weights", false, {},
+             "Take pretrained weights even if they are those of a network with other layers, heads or "
+             "dilation. What does not fit starts at random.");
 };
 
 struct Pretrained {
@@ -41,6 +46,14 @@ struct Pretrained {
   Json description = Json::object();  ///< The config that came with them.
   std::vector<std::string> classes;   ///< Empty if the source does not name them.
   std::vector<double> mean{0.485, 0.456, 0.406}, deviation{0.229, 0.224, 0.225};  ///< ImageNet's, unless it says.
+  bool lacks_config = false;       ///< The hub has a config for them, but it could not be fetched.
+  bool may_be_partial = false;     ///< `model.partial_weights`.
+  std::optional<RunIdentity> run;  ///< If lockstep trained them,
+  fs::path file;                   ///< and where they lie.
+
+  /// The tensors without a first part such as "model.", which PyTorch Lightning's checkpoints add. Empty if they have
+  /// none.
+  [[nodiscard]] TensorMap unwrapped() const;
 };
 
 /// How a task takes over pretrained weights.
@@ -60,7 +73,8 @@ struct LoadReport {
   void say() const;
 };
 
-/// Copies into `model` all that fits, and refuses weights that are not of this network at all.
-LoadReport load_pretrained(const Pretrained& source, const Translation& translation, const TensorMap& model);
+/// Copies into `model` all that fits, and refuses the weights of another network.
+LoadReport load_pretrained(const Pretrained& source, const Translation& translation, const TensorMap& model,
+                           const std::string& backbone_prefix);
 
 }  // namespace lockstep

@@ -22,10 +22,10 @@ Ranking score_ranking(const Tensor& scores, const Tensor& positive) {
   return {pairs_in_order / (positives * negatives), precisions / positives};
 }
 
-double mean_where_defined(const Json& by_name, const std::string& metric) {
+double mean_where_defined(const Json& by_name, const std::string& metric, const std::vector<std::string>& left_out) {
   double sum = 0, count = 0;
-  for (const Json& figures : by_name) {
-    if (std::isnan(figures.at(metric).get<double>())) continue;
+  for (const auto& [name, figures] : by_name.items()) {
+    if (std::isnan(figures.at(metric).get<double>()) || std::ranges::count(left_out, name) > 0) continue;
     sum += figures.at(metric).get<double>();
     ++count;
   }

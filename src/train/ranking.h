@@ -13,7 +13,7 @@ struct Ranking {
 /// How well `scores` put the `positive` samples first. NaN unless both classes are there and no score is NaN.
 Ranking score_ranking(const Tensor& scores, const Tensor& positive);
 
-/// The mean of one metric over the entries of `by_name` in which it is not NaN.
-double mean_where_defined(const Json& by_name, const std::string& metric);
+/// The mean of one metric over the entries of `by_name` in which it is not NaN, apart from those `left_out`.
+double mean_where_defined(const Json& by_name, const std::string& metric, const std::vector<std::string>& left_out);
 
 }  // namespace lockstep

@@ -27,7 +27,15 @@ RunRecord record_of(const fs::path& folder) {
 
 }  // namespace
 
-Reporter::Reporter(fs::path folder, const Json& track) : folder_(std::move(folder)), metrics_(folder_) {
+TrackConfig::TrackConfig(const Scope& scope) : Section(scope) {
+  // The config is copied into many files, so the message does not repeat the address either.
+  if (!mlflow || mlflow->find_first_of("@?") == std::string::npos) return;
+  scope["mlflow"].complain(
+      "the address may not hold a name, a password or a token. Put them in the variables MLFLOW_TRACKING_USERNAME and "
+      "MLFLOW_TRACKING_PASSWORD, or in MLFLOW_TRACKING_TOKEN");
+}
+
+Reporter::Reporter(const RunFolder& run, const Json& track) : run_(run), folder_(run.path()), metrics_(folder_) {
   thread_ = std::jthread([this](const std::stop_token& stop) {
     std::mutex mutex;
     std::unique_lock lock(mutex);
@@ -52,6 +60,7 @@ Reporter::~Reporter() {  // NOLINT(bugprone-exception-escape): only if a warning
 }
 
 void Reporter::refresh(bool live) {
+  if (!run_.is_ours()) return;
   if (!events_) events_.emplace(folder_ / "tensorboard").add_text("config", read_file(folder_ / "config.yaml"));
   for (const Json& record : metrics_.catch_up()) events_->add_record(record);
   for (const char* name : {"samples", "results"}) {
@@ -69,6 +78,7 @@ void Reporter::refresh(bool live) {
 
 void Reporter::finish_tracking() {
   if (!trackers_) return;
+  if (!run_.is_ours()) trackers_->kill();
   constexpr double kSecondsAtAStop = 10, kSecondsAtTheEnd = 300;
   trackers_->close_input();
   std::optional<int> code;
@@ -88,7 +98,7 @@ void write_run_report(const fs::path& folder) {
 }
 
 void upload_run(const fs::path& folder, const std::vector<std::string>& overrides) {
-  Value given = to_value({{"track", record_of(folder).run.config.value("track", Json::object())}}, "the stored config");
+  Value given = to_value({{"track", record_of(folder).run.config.at("track")}}, "the stored config");
   apply_overrides(given, overrides);
   const Scope root(given);
   const TrackConfig track(root["track"]);

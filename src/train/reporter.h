@@ -9,33 +9,39 @@
 #include "core/config/section.h"
 #include "report/metrics_reader.h"
 #include "report/tensorboard.h"
+#include "train/storage/run_folder.h"
 
 namespace lockstep {
 
 struct TrackConfig : Section {
-  using Section::Section;
+  explicit TrackConfig(const Scope& scope);
 
   [[nodiscard]] bool wanted() const { return mlflow || wandb; }
 
-  std::optional<std::string> mlflow =
-      optional<std::string>("mlflow", {}, "The address of an MLflow server to send the run to.", OnResume::kAllow);
+  std::optional<std::string> mlflow = optional<std::string>(
+      "mlflow", {}, "The address of an MLflow server to send the run to. It may not hold a password.",
+      OnResume::kAllow);
   bool wandb = option("wandb", false, {}, "Send the run to Weights & Biases.", OnResume::kAllow);
-  std::string project =
-      option<std::string>("project", "lockstep", {}, "The project, or MLflow's experiment.", OnResume::kAllow);
+  std::optional<std::string> project = optional<std::string>(
+      "project", {},
+      "The project, or MLflow's experiment; by default what the tracker's variables say, or else lockstep.",
+      OnResume::kAllow);
   std::optional<std::string> entity =
       optional<std::string>("entity", {}, "The team in Weights & Biases.", OnResume::kAllow);
   std::optional<std::string> name =
       optional<std::string>("name", {}, "The run's name there; by default its folder's.", OnResume::kAllow);
   std::vector<std::string> tags = option<std::vector<std::string>>("tags", {}, {}, "Its tags.", OnResume::kAllow);
-  std::string files =
-      option<std::string>("files", "none", one_of({"none", "weights", "checkpoints"}),
-                          "Also send the best weights at the end, or those and the checkpoints.", OnResume::kAllow);
+  std::vector<std::string> files = option<std::vector<std::string>>(
+      "files", {"none"}, one_of({"none", "report", "weights", "checkpoints"}),
+      "What to send beside the metrics and the config: the report, which shows images of the data and their names; the "
+      "best weights; or those and the checkpoints.",
+      OnResume::kAllow);
 };
 
 /// Keeps a run's reports up to date while it lives.
 class Reporter {
  public:
-  Reporter(fs::path folder, const Json& track);
+  Reporter(const RunFolder& run, const Json& track);
   Reporter(const Reporter&) = delete;
   Reporter& operator=(const Reporter&) = delete;
   ~Reporter();
@@ -44,6 +50,7 @@ class Reporter {
   void refresh(bool live);
   void finish_tracking();
 
+  const RunFolder& run_;
   fs::path folder_;
   MetricsReader metrics_;
   std::optional<TensorBoard> events_;

@@ -17,11 +17,7 @@ namespace {
       folder.string(), differences, folder.string());
 }
 
-Json entry_at(const Json& config, const std::string& key) {
-  Json::json_pointer pointer;
-  for (const std::string& name : split_words(key, ".")) pointer /= name;
-  return config.contains(pointer) ? config.at(pointer) : Json();
-}
+Json entry_at(const Json& config, const std::string& key) { return config.value(pointer_to(key), Json()); }
 
 }  // namespace
 
@@ -36,6 +32,7 @@ void require_same_config(const RunConfig& config, const RunIdentity& stored, con
       continue;  // Lists compare whole.
     const Json before = entry_at(old_keys, option.key), now = entry_at(new_keys, option.key);
     if (to_text(before) == to_text(now)) continue;
+    if (option.key == "schedule.duration" && before == "auto" && now == entry_at(old_keys, "train.duration")) continue;
     const std::string change = fmt::format("{} was {} and is now {}", option.key, to_text(before), to_text(now));
     if (option.on_resume == OnResume::kNotice) {
       noticed.push_back(change);
@@ -49,10 +46,10 @@ void require_same_config(const RunConfig& config, const RunIdentity& stored, con
   for (const std::string& change : noticed) warn("{}, so the bits will differ from those of an unbroken run", change);
 }
 
-void notice_other_kernels(const RunRecord& before, const RunRecord& now) {
-  if (before.run.device != now.run.device || before.cpu_kernels == now.cpu_kernels) return;
+void notice_other_kernels(const std::optional<RunRecord>& before, const RunRecord& now) {
+  if (!before || before->run.device != now.run.device || before->cpu_kernels == now.cpu_kernels) return;
   warn("the CPU kernels were {} and are now {}, so the last bits will differ from those of an unbroken run",
-       before.cpu_kernels.empty() ? "those of an earlier lockstep" : before.cpu_kernels, now.cpu_kernels);
+       before->cpu_kernels.empty() ? "those of an earlier lockstep" : before->cpu_kernels, now.cpu_kernels);
 }
 
 std::string describe_data_change(const Json& before, const Json& now) {
@@ -78,11 +75,11 @@ void require_same_data_and_length(const Job& job, const RunIdentity& stored, con
                            job.config.train.duration.text());
   }
   if (!refused.empty()) refuse_resume(folder, refused);
-  const Span& schedule = *job.config.schedule->duration;
+  const Span& schedule = job.config.schedule->end();
   if (steps > steps_before && steps > job.clock().steps_until(schedule) &&
       !std::set<Json>{"constant", "plateau"}.contains(job.config.resolved()["schedule"]["name"])) {
     warn(
-        "the schedule still ends at {}, as at the first launch, so the last steps have the rate {:.2g}; to stretch it, "
+        "schedule.duration is {}, so the last steps have the rate {:.2g}; to stretch it, "
         "use --from with a new --out",
         schedule.text(), job.config.schedule->rate(job.model.groups()[0].lr, job.clock().at(steps - 1)));
   }

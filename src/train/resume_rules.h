@@ -17,7 +17,7 @@ void require_same_config(const RunConfig& config, const RunIdentity& stored, con
 void require_same_data_and_length(const Job& job, const RunIdentity& stored, const fs::path& folder);
 
 /// Warns if the run was trained with other CPU kernels: those of another release, or for another processor.
-void notice_other_kernels(const RunRecord& before, const RunRecord& now);
+void notice_other_kernels(const std::optional<RunRecord>& before, const RunRecord& now);
 
 /// The splits whose fingerprints differ, in words; empty if none does.
 std::string describe_data_change(const Json& before, const Json& now);

@@ -25,6 +25,12 @@ RunConfig::RunConfig(const Scope& root, const TaskKinds& tasks)
       task(read_as(root, tasks, task_name)),
       engine(task && !root.ledger().describing ? root.with_defaults(to_value(task->defaults(), "the task's defaults"))
                                                : root) {
+  root["settled"].declare({.type = "a checksum for each key",
+                           .schema = {{"type", "object"}},
+                           .fallback = "none",
+                           .doc = "In a run's config.yaml: the keys whose values lockstep settled. A new run settles "
+                                  "them again, unless they were edited.",
+                           .on_resume = OnResume::kAllow});
   if (root.ledger().describing) {
     describe_task_defaults(root.ledger(), tasks);
     return;

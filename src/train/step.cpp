@@ -1,6 +1,7 @@
 #include "train/step.h"
 
 #include "core/random.h"
+#include "core/signals.h"
 #include "kernels/shared_norm.h"
 #include "kernels/weight_copies.h"
 
@@ -28,7 +29,8 @@ Step::Step(Job& job, Group& group, cuda::Recorder recorder)
       group_(group),
       model_(job.model),
       plan_(job.plan),
-      terms_(std::ssize(job.task->loss_terms())),
+      loss_terms_(std::ssize(job.task->loss_terms())),
+      terms_(loss_terms_ + std::ssize(job.task->running_metrics())),
       updater_(job.config, *job.task, job.model, job.device),
       sum_(group, sum_options(job, terms_)),
       counts_(model_.counters().new_zeros(std::max<int64_t>(1, job.task->count_size()))),
@@ -84,7 +86,8 @@ void Step::run_passes(int64_t step, int64_t sweep, Votes votes, const std::funct
       contribution.fill_(-0.0);  // Adding this changes no bit of a sum, not even the sign of a zero.
       for (size_t slice = 0; slice < sum_.slices().size(); ++slice) sum_.written(slice);
     }
-    if (votes.stop) contribution[-1].fill_(1);
+    // A request that came during the pass counts too, or one more step would be taken.
+    if (votes.stop || stop_requested()) contribution[-1].fill_(1);
     if (votes.save) contribution[-2].fill_(1);
     sum_.add();
   }
@@ -143,7 +146,8 @@ TensorMap Step::pass(const TensorMap& batch) {
   at::sub_out(changes, buffers, buffers_before);
   buffers.copy_(buffers_before);
   contribution.slice(0, model_.flat().numel()).zero_();
-  return {{"terms", terms.detach()}};
+  if (terms_ == loss_terms_) return {{"terms", terms.detach()}};
+  return {{"terms", at::cat({terms.detach().view(-1), job_.task->running_values().type_as(terms).view(-1)})}};
 }
 
 TensorMap Step::commit() {
@@ -161,8 +165,11 @@ StepResult Step::read(const QueuedStep& step) const {
   const Tensor report = step.report.get().to(at::kDouble);
   const double* next = report.const_data_ptr<double>();
   StepResult result{step.clock, step.rate};
-  for (int64_t number = 0; number < plan_.micro_batches(); ++number, next += terms_)
-    result.losses.emplace_back(next, next + terms_);
+  result.running.resize(terms_ - loss_terms_);
+  for (int64_t number = 0; number < plan_.micro_batches(); ++number, next += terms_) {
+    result.losses.emplace_back(next, next + loss_terms_);
+    std::transform(next + loss_terms_, next + terms_, result.running.begin(), result.running.begin(), std::plus());
+  }
   result.votes.save = *next++ > 0;
   result.votes.stop = *next++ > 0;
   result.gradient_norm = *next++;

@@ -20,6 +20,7 @@ struct StepResult {
   Clock clock;  ///< After the step.
   double rate = 0;
   std::vector<std::vector<double>> losses;  ///< By micro-batch and term; they add up to the step's loss.
+  std::vector<double> running;              ///< The task's `running_metrics`.
   double gradient_norm = 0, loss_scale = 1;
   bool skipped = false;
   Votes votes;  ///< Of all ranks.
@@ -36,7 +37,7 @@ struct QueuedStep {
 /// device.
 ///
 /// Each pass contributes one flat vector to the sum:
-///   [ gradients | changes of the buffers | loss terms, a row a micro-batch | votes ]
+///   [ gradients | changes of the buffers | loss terms and running metrics, a row a micro-batch | votes ]
 ///
 /// SAM sweeps over the micro-batches twice. It takes the gradients from the second sum, and the rest from the first.
 class Step {
@@ -67,7 +68,7 @@ class Step {
   Group& group_;
   ModelState& model_;
   BatchPlan plan_;
-  int64_t terms_;
+  int64_t loss_terms_, terms_;  // The second includes the running metrics.
   Updater updater_;
   GradientSum sum_;
   Tensor counts_;

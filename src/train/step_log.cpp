@@ -37,6 +37,9 @@ void StepLog::add(const StepResult& result) {
     progress_.loss_since_evaluation += sum_of(losses);
     window.gradient_norm += result.gradient_norm;
     std::ranges::transform(window.losses, losses, window.losses.begin(), std::plus());
+    ++window.running_steps;
+    window.running.resize(result.running.size());
+    std::ranges::transform(window.running, result.running, window.running.begin(), std::plus());
   }
   progress_.step = result.clock.step;
   const int64_t samples = result.clock.position - std::exchange(progress_.position, result.clock.position);
@@ -79,6 +82,9 @@ void StepLog::flush(const Clock& clock) {
   const auto mean = [&](double sum) { return sum / static_cast<double>(window.applied); };
   Json figures = {{"loss", mean(sum_of(window.losses))}};
   for (size_t i = 0; terms_.size() > 1 && i < terms_.size(); ++i) figures["loss_" + terms_[i]] = mean(window.losses[i]);
+  const std::vector<std::string> metrics = job_.task->running_metrics();
+  for (size_t i = 0; i < window.running.size(); ++i)
+    figures[metrics[i]] = window.running[i] / static_cast<double>(window.running_steps);
   figures["lr"] = window.rate;
   figures["gradient_norm"] = mean(window.gradient_norm);
   if (job_.model.precision().autocast == at::kHalf) figures["loss_scale"] = window.loss_scale;
@@ -99,6 +105,10 @@ void StepLog::add_score(const Clock& clock, Split split, const std::string& weig
   }
   say("{:<7} step {}  epoch {:.1f}  {}", name_of(split) + std::string(weights == "ema" ? " ema" : ""), clock.step,
       clock.epoch(), format_figures(shown));
+  constexpr size_t kTargetsOnALine = 6;
+  if (const Json targets = figures.value("by_target", Json()); targets.size() <= kTargetsOnALine) {
+    for (const std::string& line : format_targets(figures)) say("        {}", line);
+  }
 }
 
 void StepLog::write(const Clock& clock, const char* split, const std::string& weights, const Json& figures) {

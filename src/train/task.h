@@ -10,6 +10,7 @@
 #include "core/config/section.h"
 #include "core/error.h"
 #include "data/data_config.h"
+#include "data/data_request.h"
 #include "data/dataset.h"
 #include "optim/optimizer.h"
 #include "report/exhibits.h"
@@ -60,6 +61,12 @@ class Task {
   /// step. So the loss of the step is the plain sum over all terms and micro-batches.
   virtual Tensor loss(const TensorMap& batch, const Tensor& counts) = 0;
 
+  /// Figures of the training batches that are logged beside the loss, such as the accuracy.
+  [[nodiscard]] virtual std::vector<std::string> running_metrics() const { return {}; }
+
+  /// [metrics] of the micro-batch that `loss` was last called on. They are shares of the step's, as the loss terms are.
+  [[nodiscard]] virtual Tensor running_values() const { return {}; }
+
   /// Whether its batch norms, if it has any, follow `NormSharing`.
   [[nodiscard]] virtual bool can_share_norms() const { return true; }
 
@@ -96,7 +103,7 @@ class Task {
   [[nodiscard]] virtual fs::path write_predictions(const fs::path& folder, const std::vector<std::string>& names,
                                                    const TensorMap& rows) const = 0;
 
-  /// The names of those files.
+  /// The names of the files and folders that this and `draw_predictions` write.
   [[nodiscard]] virtual std::vector<std::string> result_files() const { return {"predictions.csv"}; }
 
   /// For the report: one sample of a prepared batch that has "images", with its targets drawn in.
@@ -115,9 +122,21 @@ class Task {
 /// A task whose inputs to `predict` may not fit in memory. It reads and writes each of them itself.
 class StreamingTask : public Task {
  public:
-  /// Writes the result files of one sample, with `ensemble` (which includes this task) as one model. Returns rows
-  /// for `write_predictions`.
+  struct Destination {
+    std::string stem, ending;  ///< Of the folder for its results.
+    std::string input;         ///< The whole path of the sample.
+  };
+
+  [[nodiscard]] virtual Destination destination(int64_t id) const = 0;
+
+  /// Makes `folder` with the results of one sample, with `ensemble` (which includes this task) as one model. Returns
+  /// rows for `write_index`.
   virtual TensorMap predict(int64_t id, const std::vector<Task*>& ensemble, const fs::path& folder) = 0;
+
+  /// Writes predictions.csv, with a row for each sample and the name of its results. If `folder` has one already, its
+  /// rows about other results are kept.
+  virtual void write_index(const fs::path& folder, const std::vector<std::string>& names,
+                           const std::vector<std::string>& results, const TensorMap& rows) const = 0;
 };
 
 /// Another trainer's config in lockstep's terms.
@@ -129,14 +148,6 @@ struct Conversion {
 struct Metric {
   std::string name;
   bool higher_is_better;
-};
-
-struct DataRequest {
-  const DataConfig& config;
-  at::Device device;
-  int64_t seed, workers;
-  bool own;       ///< Whether it is the data of the config, not other data for a trained model.
-  bool labelled;  ///< If not, the dataset lists bare inputs, for `predict`.
 };
 
 /// A task's options. All that a trained model needs beyond its weights, such as class names, is an automatic option
@@ -168,8 +179,10 @@ struct TaskConfig : KindSection {
     throw InputError("this task cannot be scored from files; use `lockstep eval MODEL --data PATH`");
   }
 
-  /// For `lockstep convert`, of a config that ran on that many GPUs. Empty if this task does not know its format.
-  [[nodiscard]] virtual std::optional<Conversion> convert(const Value& /*foreign*/, int64_t /*gpus*/) const {
+  /// For `lockstep convert`, of a config that ran on that many GPUs, if the user says. Empty if this task does not know
+  /// its format.
+  [[nodiscard]] virtual std::optional<Conversion> convert(const Value& /*foreign*/,
+                                                          std::optional<int64_t> /*gpus*/) const {
     return std::nullopt;
   }
 

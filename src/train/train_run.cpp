@@ -9,8 +9,11 @@
 #include "train/agreement.h"
 #include "train/commands.h"
 #include "train/memory_fit.h"
+#include "train/out_of_memory.h"
 #include "train/resume_rules.h"
+#include "train/settled_keys.h"
 #include "train/storage/own_modules.h"
+#include "train/storage/run_of_weights.h"
 #include "train/trainer.h"
 
 namespace lockstep {
@@ -20,7 +23,7 @@ namespace {
 Checkpoint read_origin(const fs::path& path) {
   auto origin = fs::exists(path / kManifestName) ? Checkpoint::read(path) : read_newest_checkpoint(path);
   if (!origin) throw InputError("--from {}: this is neither a checkpoint folder nor a run that has one", path.string());
-  origin->run.config = with_kept_modules(origin->run.config, path);
+  complete_from_run_folder(origin->run, path);
   return std::move(*origin);
 }
 
@@ -46,6 +49,7 @@ Value assemble_config(const TrainRequest& request, const std::optional<Checkpoin
       base["data"].erase("test_fraction");
     config = to_value(base, "the stored config");
   }
+  reopen_settled_keys(config, changes);
   apply_overrides(config, request.overrides);
   return config;
 }
@@ -60,6 +64,7 @@ Json inherited_config(const Checkpoint& origin, const RunConfig& asked) {
   Json config = origin.run.config;
   if (config["train"]["duration"] != asked.train.duration.text()) config["schedule"].erase("duration");
   if (asked.data.split && config["data"]["split"] != *asked.data.split) config["data"].erase("test_fraction");
+
   return config;
 }
 
@@ -71,8 +76,9 @@ void require_same_classes_and_more_steps(const Job& job, const Checkpoint& origi
                        to_text(origin.run.config["data"][key]));
     }
   }
-  if (const std::string change = describe_data_change(origin.run.data, job.catalog.fingerprint()); !change.empty())
-    warn("the checkpoint may have been trained on samples that are now scored:{}", change);
+  const std::string change = describe_data_change(origin.run.data, job.catalog.fingerprint());
+  if (!change.empty() && origin.run.known->empty() && job.earlier && job.earlier->table.empty())
+    warn("the checkpoint has no record of its training samples, so some of them may now be scored:{}", change);
   Clock clock = job.clock();
   clock.step = origin.progress.step;
   clock.position = origin.progress.position;
@@ -128,6 +134,26 @@ Start start_of(const std::optional<RunRecord>& record, const fs::path& out) {
   return record && (!record->from.empty() || !checkpoint_steps(out).empty()) ? Start::kStored : Start::kFresh;
 }
 
+/// The split of the run that is resumed, or of the one that this branches from.
+std::optional<EarlierSplit> stored_split(const TrainRequest& request, const RunConfig& config, const fs::path& out,
+                                         std::optional<RunRecord> record, const std::optional<Checkpoint>& origin) {
+  if (record) {
+    complete_from_run_folder(record->run, out);
+    return earlier_split(record->run, out, EarlierSplit::Use::kResume);
+  }
+  if (!origin || !request.from) return std::nullopt;
+  return inherited_split(origin->run, *request.from, config.resolved());
+}
+
+/// If they are not, the end of the run is done again from its last checkpoint.
+bool results_are_sound(const fs::path& out) try {
+  for (const char* name : {"best.safetensors", "last.safetensors"}) WeightsFile::read(out / name);
+  return true;
+} catch (const InputError& damage) {
+  if (!checkpoint_steps(out).empty()) warn("{}; writing it again from the last checkpoint", damage.what());
+  return false;
+}
+
 /// Whether `summary` is that of a run with nothing left to do.
 bool is_finished(const Json& summary, const RunConfig& config, const RunRecord& record) {
   return summary.is_object() && summary.value("status", "") == "finished" &&
@@ -161,7 +187,11 @@ void place_on_device(Job& job, Group& group) {
   job.check_batches();
 }
 
-std::string cpu_kernels_of(const Device& device) { return device.is_cuda() ? "" : cpu::identity(); }
+RunRecord record_of_launch(const Job& job, const std::optional<RunRecord>& before, const std::string& from,
+                           const std::vector<std::string>& marks) {
+  const std::string id = before ? before->id : fresh_token();
+  return {job.identity(), before ? before->from : from, marks, job.device.is_cuda() ? "" : cpu::identity(), id};
+}
 
 /// The checkpoint that an unfinished run goes on from; none if it was cut short before its first.
 std::optional<Checkpoint> read_own_checkpoint(const fs::path& out) {
@@ -219,7 +249,8 @@ Json train_run(const Context& context, TrainRequest request) {
                      {"--from", origin ? Json(origin->progress.step) : Json()},
                      {"--device", device.kind()}});
 
-  Job job(config, device, group.placement(), origin ? Start::kStored : start_of(record, out));
+  Job job(config, device, group.placement(), origin ? Start::kStored : start_of(record, out), {},
+          stored_split(request, config, out, record, origin));
   require_agreement(group, {{"the data", job.catalog.fingerprint()}});
   require_agreement(group, shared_facts(config.resolved()));
   require_same_first_weights(job, group);
@@ -228,7 +259,8 @@ Json train_run(const Context& context, TrainRequest request) {
   std::optional<Checkpoint> resumed;
   if (record) {
     require_same_data_and_length(job, record->run, out);
-    if (is_finished(summary, config, *record)) return finished_already(summary, out);
+    if (is_finished(summary, config, *record) && !group.any(!results_are_sound(out)))
+      return finished_already(summary, out);
     resumed = read_own_checkpoint(out);
     if (!resumed && !origin && !record->from.empty()) origin = read_origin(record->from);
   }
@@ -237,13 +269,10 @@ Json train_run(const Context& context, TrainRequest request) {
   place_on_device(job, group);
   job.introduce();
 
-  const RunRecord now{{config.resolved(), job.catalog.fingerprint(), device.kind()},
-                      record ? record->from : from,
-                      marks_of_all(group, marks.to_leave),
-                      cpu_kernels_of(device)};
-  Trainer trainer(job, group, folder, now.run);
+  const RunRecord now = record_of_launch(job, record, from, marks_of_all(group, marks.to_leave));
+  Trainer trainer = explaining_no_memory(kModelTooLarge, [&] { return Trainer(job, group, folder, now.run); });
   if (resumed) {
-    notice_other_kernels(record.value_or(now), now);
+    notice_other_kernels(record, now);
     say("run     {}, resumed at step {}", out.string(), resumed->progress.step);
     trainer.resume(*resumed);
   } else if (origin) {
@@ -278,6 +307,8 @@ Json check_run(const Context& context, const TrainRequest& request, std::optiona
     Json& totals = result["splits"][name_of(split)] = {{"samples", ids.size()}};
     totals.update(job.dataset->totals(ids));
   }
+  result["split"] = job.catalog.report();
+  result["fingerprint"] = job.catalog.fingerprint();
   result["metric"] = {{"name", *config.eval.metric},
                       {"higher_is_better", config.metric(*config.eval.metric).higher_is_better}};
   result["parameters"] = job.parameter_count();

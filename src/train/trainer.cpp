@@ -7,6 +7,7 @@
 #include "core/signals.h"
 #include "core/version.h"
 #include "distributed/watchdog.h"
+#include "report/metrics_reader.h"
 #include "report/or_warn.h"
 #include "train/illustration.h"
 
@@ -70,7 +71,7 @@ Json Trainer::run(bool profile) {
   if (config_.train.time_limit != Span{}) stop_after(config_.train.time_limit.amount);
   running_ = {};
   if (group_.is_first()) {
-    reporter_.emplace(folder_.path(), config_.track.wanted() ? config_.resolved().at("track") : Json());
+    reporter_.emplace(folder_, config_.track.wanted() ? config_.resolved().at("track") : Json());
     or_warn("the report has no samples",
             [&] { illustrate_samples(job_).write(folder_.path() / "figures", "samples"); });
   }
@@ -85,6 +86,7 @@ Json Trainer::run(bool profile) {
     throw;
   }
   conclude(result);
+  result["warnings"] = console::warnings();
   return result;
 }
 
@@ -93,6 +95,7 @@ void Trainer::conclude(const Json& summary) {
   folder_.collect_save(true);
   folder_.write_summary(summary);
   reporter_.reset();
+  folder_.write_summary(summary);  // With any warnings of the reporter.
   group_.barrier();
 }
 
@@ -186,8 +189,8 @@ bool Trainer::close() {
     const auto figures = validator_.score(Split::kVal, best.tensors);
     if (!figures) return false;
     tuned_ = {{"config", *tuned}, {"val", *figures}};
-    say("tuned   {}\n        val {} {:.4g}", to_text(*tuned), *config_.eval.metric,
-        figures->at(*config_.eval.metric).get<double>());
+    say("tuned   {}\n        val {} {:.4g}, on the samples that these were chosen on", to_text(*tuned),
+        *config_.eval.metric, figures->at(*config_.eval.metric).get<double>());
   }
   const bool saving = config_.eval.save_predictions != "none" && !job_.catalog.splits()[Split::kVal].empty();
   if (saving && !validator_.score(Split::kVal, best.tensors, "best")) return false;
@@ -204,8 +207,10 @@ bool Trainer::close() {
   folder_.write("last.safetensors", last.model_file().encode());
   if (!group_.is_first()) return true;
   copy_tensors(best.tensors, job_.model.weights(), "the best weights");
-  or_warn("the report has no figures of the results",
-          [&] { illustrate_results(job_).write(folder_.path() / "figures", "results"); });
+  or_warn("the report has no figures of the results", [&] {
+    const Exhibits exhibits = illustrate_results(job_);
+    if (folder_.is_ours()) exhibits.write(folder_.path() / "figures", "results");
+  });
   return true;
 }
 
@@ -229,6 +234,14 @@ bool Trainer::average_the_best() {
   return true;
 }
 
+/// Unlike the best score, it was not picked for being high.
+Json Trainer::last_score() const {
+  MetricsReader metrics(folder_.path());
+  metrics.catch_up();
+  const Series& scores = metrics.series("val", "raw", *config_.eval.metric);
+  return scores.empty() ? Json() : Json{{"step", scores.back().step}, {"value", scores.back().value}};
+}
+
 Json Trainer::summary(const char* status) const {
   const double seconds = earlier_seconds_ + running_.seconds();
   const char* reason = clock_.step < clock_.steps_until(config_.train.duration) ? reason_to_stop_early() : nullptr;
@@ -246,6 +259,8 @@ Json Trainer::summary(const char* status) const {
           {"stopped_early", reason != nullptr},
           {"stopped_by", reason != nullptr ? Json(reason) : Json()},
           {"best", best},
+          {"last", last_score()},
+          {"split", job_.catalog.report()},
           {"tuned", tuned_},
           {"averages", averages_},
           {"test", test_},

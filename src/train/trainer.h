@@ -34,6 +34,7 @@ class Trainer {
   [[nodiscard]] TensorMap state();
   void save();
   void conclude(const Json& summary);
+  [[nodiscard]] Json last_score() const;
   [[nodiscard]] Json summary(const char* status) const;
 
   Job& job_;

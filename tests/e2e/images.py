@@ -48,6 +48,23 @@ def save_marked(folder, labels=("a", "b", "c"), **counts):
     return marks
 
 
+def save_noise(path, seed, shape=(12, 12, 3)):
+    """An image that equals another only if their seeds do."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(np.random.default_rng(seed).integers(0, 256, shape, dtype=np.uint8)).save(path)
+    return path
+
+
+def save_listed(path, header, rows, first=0):
+    """A table, with an image for each row under images/. The column of paths comes first."""
+    lines = [f"path,{header}"]
+    for number, row in enumerate(rows, first):
+        save_noise(path.parent / f"images/{number}.png", number)
+        lines.append(f"images/{number}.png,{row}")
+    path.write_text("\n".join(lines) + "\n")
+    return path
+
+
 def tiny(path):
     """The least config for the data at `path`."""
     return {"task": "classification", "data.path": path, "model": {"name": "resnet10", "width": 2}}

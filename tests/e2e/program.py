@@ -15,6 +15,7 @@ PROGRAM = Path(sys.executable).with_name("lockstep")
 REPOSITORY = Path(__file__).parents[2]
 SHARED = REPOSITORY.parent / "shared"
 DEADLINE = 300
+UNTRAINED = {"train.duration": "0 steps"}
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="../shared is not there")
 
@@ -47,6 +48,11 @@ def refusal(*arguments, **options):
 def train(out, *arguments):
     run("train", *arguments, "--out", out)
     return out
+
+
+def split_sizes(*arguments):
+    """How many samples `check` finds in each split."""
+    return {name: totals["samples"] for name, totals in result("check", *arguments)["splits"].items()}
 
 
 def first_batches(config, steps=1):

@@ -15,7 +15,7 @@ namespace lockstep::graph {
 namespace {
 
 void expect_molecule(const std::string& smiles, const Json& expected) {
-  const Molecule molecule = read_molecules({smiles}, 1)[0];
+  const Molecule molecule = read_molecules({smiles}, Chirality::kAtomOrder, 1)[0];
   ASSERT_EQ(molecule.problem.empty(), !expected.is_null()) << molecule.problem;
   if (expected.is_null()) return;
   for (const auto& [found, name] :

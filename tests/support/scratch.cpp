@@ -141,7 +141,7 @@ Value config_from(const std::vector<std::string>& overrides) {
 }
 
 void run_as_ranks(int64_t ranks, const std::function<void(const Placement&)>& body) {
-  bind_store_socket();  // Rank 0's store takes it over, and closes it.
+  ::setenv(kJobVariable, fresh_token().c_str(), 1);
   parallel_each(ranks, ranks, [&](int64_t rank) { body({rank, ranks, rank, ranks, true}); });
 }
 

@@ -9,13 +9,15 @@ class Rows : public Dataset {
     if (poison) inputs_[*poison].fill_(INFINITY);
   }
 
-  std::vector<Sample> list(const fs::path&) override {
+  Listing list(const fs::path&) override {
     std::vector<Sample> samples(inputs_.size(0));
     for (int64_t i = 0; i < std::ssize(samples); ++i) samples[i].name = fmt::format("row{}", i);
-    return samples;
+    return {samples};
   }
   std::vector<Inspection> inspect(const SampleIds& ids, int64_t) override {
-    return std::vector<Inspection>(ids.size());
+    std::vector<Inspection> inspections(ids.size());
+    for (size_t i = 0; i < ids.size(); ++i) inspections[i].identity = ids[i];
+    return inspections;
   }
   void settle(const Splits&, const SampleIds&) override {}
   [[nodiscard]] Json describe() const override { return Json::object(); }

@@ -3,6 +3,7 @@
 #include <iostream>
 
 #include "sweep/asha.h"
+#include "sweep/journal.h"
 #include "sweep/space.h"
 
 int main() try {
@@ -10,7 +11,7 @@ int main() try {
   const Json question = Json::parse(std::cin);
   Json answers = Json::array();
   if (question.contains("space")) {
-    const sweep::Space space(to_value(question["space"], "the question"));
+    const sweep::Space space(to_value(question["space"], "the question"), sweep::kJournalFormat);
     for (int64_t i = 0; i < question.at("count"); ++i) answers.push_back(space.values(space.draw(0, i), 0, 0));
   } else {
     sweep::Asha asha(question.at("grace"), question.at("reduction"));

@@ -45,11 +45,31 @@ void refuse_endless_documents(const std::string& text) {
   }
 }
 
+/// Text that was copied from a web page often has no-break spaces. Those that indent a line or stand beside YAML's
+/// punctuation become spaces; one within a name is kept.
+std::string with_plain_spaces(const std::string& text) {
+  constexpr std::string_view kNoBreakSpace = "\xC2\xA0", kBefore = " \n:,-[{", kAfter = " \r\n#]}";
+  std::string plain;
+  for (std::string_view rest = text; !rest.empty();) {
+    if (!rest.starts_with(kNoBreakSpace)) {
+      plain += rest[0];
+      rest.remove_prefix(1);
+      continue;
+    }
+    rest.remove_prefix(kNoBreakSpace.size());
+    const bool separates = plain.empty() || rest.empty() || kBefore.find(plain.back()) != std::string_view::npos ||
+                           kAfter.find(rest[0]) != std::string_view::npos;
+    plain += separates ? " " : kNoBreakSpace;
+  }
+  return plain;
+}
+
 class YamlReader {
  public:
   explicit YamlReader(Locate locate) : locate_(std::move(locate)) {}
 
-  Value read(const std::string& text) {
+  Value read(const std::string& given) {
+    const std::string text = with_plain_spaces(given);
     try {
       refuse_endless_documents(text);
       const auto documents = YAML::LoadAll(text);

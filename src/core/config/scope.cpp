@@ -117,7 +117,10 @@ Scope Scope::only_for(const std::string& name) const {
 Scope Scope::or_automatic(const Value& value) const {
   const auto open = [](const Value& v) { return v.kind == Value::Kind::kNull || lowercase(v.text) == "auto"; };
   Scope scope = *this;
-  if (open(given_)) scope.given_ = open(stored_) ? value : stored_;
+  if (open(given_)) {
+    scope.given_ = open(stored_) ? value : stored_;
+    ledger_->left_open.insert(key_);
+  }
   return scope;
 }
 

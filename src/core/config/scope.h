@@ -38,6 +38,7 @@ struct Ledger {
   std::vector<Declaration> declarations;
   Json resolved = Json::object();
   std::vector<std::string> problems;
+  std::set<std::string> left_open;  ///< The keys of automatic options for which the user gave no value.
 
   struct Visited {
     Value given;

@@ -63,8 +63,7 @@ struct Scalar<fs::path> {
   static Json store(const fs::path& path) { return path.string(); }
   static std::optional<fs::path> parse(const Value& value) {
     if (value.text.empty()) return std::nullopt;
-    const char* home = std::getenv("HOME");
-    const fs::path path = value.text.starts_with("~/") && home != nullptr ? home + value.text.substr(1) : value.text;
+    const fs::path path = expand_home(value.text);
     return (value.origin.folder / path).lexically_normal();
   }
 };

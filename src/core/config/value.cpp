@@ -62,6 +62,12 @@ void Value::set(std::string_view dotted_key, Value value) {
   merge(value);
 }
 
+Json::json_pointer pointer_to(std::string_view dotted_key) {
+  Json::json_pointer pointer;
+  for (const std::string& name : split_words(dotted_key, ".")) pointer /= name;
+  return pointer;
+}
+
 Value to_value(const Json& json, const std::string& place) {
   const Origin origin{place, {}};
   if (json.is_null()) return {Value::Kind::kNull, origin};

@@ -36,6 +36,9 @@ struct Value {
   void set(std::string_view dotted_key, Value value);
 };
 
+/// The place of a dotted key in a resolved config.
+Json::json_pointer pointer_to(std::string_view dotted_key);
+
 /// Reads a YAML or, by its extension, a TOML file.
 Value read_config_file(const fs::path& path);
 

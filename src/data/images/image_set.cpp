@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "core/cache.h"
 #include "core/error.h"
 #include "core/hash.h"
 #include "core/threads.h"
@@ -20,7 +21,7 @@ ImageFacts measure(const Tensor& pixels) {
   ImageFacts facts{
       .height = pixels.size(0), .width = pixels.size(1), .channels = pixels.size(2), .hash = hash_pixels(pixels)};
   const std::span values(pixels.const_data_ptr<uint8_t>(), pixels.numel());
-  facts.brightest = std::ranges::max(values);
+
   for (int64_t c = 0; c < facts.channels; ++c) {
     int64_t sum = 0, squares = 0;
     for (size_t i = c; i < values.size(); i += facts.channels) {
@@ -41,14 +42,16 @@ int64_t shrink_for(const Crop& crop) {
 
 }  // namespace
 
-Tensor ImageSource::decode(int64_t white_level) const {
-  return array.defined() ? array[row] : decode_image(file.read(), white_level);
+Tensor ImageSource::decode(const ImageReading& reading) const {
+  return array.defined() ? array[row] : decode_image(file.read(), reading);
 }
 
 std::string ImageSet::try_to_measure(int64_t id, ImageFacts& facts) const try {
   const ImageSource& source = sources_[id];
   const std::string bytes = source.array.defined() ? "" : source.file.read();
-  facts = measure(source.array.defined() ? source.decode() : decode_image(bytes, white_level_));
+  Depth depth = source.depth;
+  facts = measure(source.array.defined() ? source.decode() : decode_image(bytes, reading_, &depth));
+  facts.depth = depth;
   facts.file_hash = hash_bytes(bytes);
   return {};
 } catch (const InputError& error) {
@@ -65,11 +68,11 @@ std::vector<Inspection> ImageSet::survey(const SampleIds& ids, int64_t threads) 
   std::erase_if(files, [&](int64_t id) { return sources_[id].array.defined(); });
   constexpr size_t kWorthCaching = 256;
   if (files.size() >= kWorthCaching) {
-    uint64_t key = white_level_;
+    uint64_t key = 2 * reading_.white_level + (reading_.legacy ? 1 : 0);
     for (const int64_t id : files) key = hash_bytes(to_hex(sources_[id].file.stamp), key);
     std::vector<ImageFacts> found(files.size());
     const size_t size = std::span(found).size_bytes();
-    const std::string bytes = read_file(cached("images-2-" + to_hex(key), [&](const fs::path& path) {
+    const std::string bytes = read_file(cached("images-3-" + to_hex(key), [&](const fs::path& path) {
       // The other ranks are waiting for this, so their cores are free.
       parallel_each(std::ssize(files), usable_cores(), [&](int64_t i) { try_to_measure(files[i], found[i]); });
       write_file(path, {reinterpret_cast<const char*>(found.data()), size});
@@ -86,7 +89,7 @@ std::vector<Inspection> ImageSet::survey(const SampleIds& ids, int64_t threads) 
       file = File::on_disk(file.holder, file.name);  // It may have been mended since a cached listing.
       inspections[i].problem = try_to_measure(ids[i], facts);
     }
-    inspections[i].hash = facts.hash;
+    inspections[i].hash = inspections[i].identity = facts.hash;
   });
   return inspections;
 }
@@ -129,7 +132,7 @@ Tensor ImageSet::decode_for(int64_t id, Crop& crop, bool may_shrink) const {
     };
     const CropAxis y = scaled(crop.y), x = scaled(crop.x);
     const auto part = decode_jpeg_part(bytes, {y.start, x.start, y.length, x.length}, shrink);
-    if (!part) return decode_image(bytes, white_level_);
+    if (!part) return decode_image(bytes, reading_);
     crop = {0, part->pixels.size(1), crop.channels, y, x};
     crop.y.start = 0;
     crop.x.start -= part->left;

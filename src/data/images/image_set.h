@@ -1,6 +1,8 @@
 // Images of any sizes, from files or arrays: surveyed once, then cropped into batches.
 #pragma once
 
+#include <fmt/format.h>
+
 #include <array>
 #include <functional>
 #include <string>
@@ -8,6 +10,7 @@
 
 #include "data/dataset.h"
 #include "formats/file_tree.h"
+#include "formats/image/image.h"
 #include "kernels/crop.h"
 
 namespace lockstep {
@@ -17,14 +20,16 @@ struct ImageSource {
   File file;
   Tensor array;  ///< Bytes [count, height, width, 1 or 3]; undefined for a file.
   int64_t row = 0;
+  Depth depth;  ///< Of the array, before it was turned into bytes.
 
   /// Bytes [height, width, 1 or 3].
-  [[nodiscard]] Tensor decode(int64_t white_level = UINT16_MAX) const;
+  [[nodiscard]] Tensor decode(const ImageReading& reading = {}) const;
 };
 
 /// What one decoding of an image found. A height of 0 marks an unreadable one.
 struct ImageFacts {
-  int64_t height = 0, width = 0, channels = 0, brightest = 0;
+  int64_t height = 0, width = 0, channels = 0;
+  Depth depth;
   std::array<int64_t, 3> sums{}, squares{};  ///< Of each RGB channel's values.
   uint64_t hash = 0, file_hash = 0;          ///< Of the pixels, and of the bytes that they were decoded from.
 };
@@ -35,8 +40,9 @@ struct PixelStatistics {
 
 class ImageSet {
  public:
-  /// `white_level` is that of 16-bit files.
-  explicit ImageSet(int64_t white_level) : white_level_(white_level) {}
+  explicit ImageSet(ImageReading reading) : reading_(reading) {}
+
+  [[nodiscard]] const ImageReading& reading() const { return reading_; }
 
   void add(ImageSource source);
 
@@ -44,6 +50,10 @@ class ImageSet {
   std::vector<Inspection> survey(const SampleIds& ids, int64_t threads);
 
   [[nodiscard]] const ImageFacts& facts(int64_t id) const { return facts_[id]; }
+  [[nodiscard]] std::string name(int64_t id) const {
+    return sources_[id].array.defined() ? fmt::format("image {} of the array", sources_[id].row)
+                                        : sources_[id].file.name;
+  }
   [[nodiscard]] PixelStatistics statistics(const SampleIds& ids) const;
   [[nodiscard]] int64_t decoded_bytes(const SampleIds& ids) const;
 
@@ -66,7 +76,7 @@ class ImageSet {
   /// surveyed.
   [[nodiscard]] Tensor decode_for(int64_t id, Crop& crop, bool may_shrink) const;
 
-  int64_t white_level_;
+  ImageReading reading_;
   std::vector<ImageSource> sources_;
   std::vector<ImageFacts> facts_;
   Tensor resident_;

@@ -25,14 +25,37 @@ void check_channel_counts(const Scope& data, const Auto<std::vector<double>>& me
 
 PixelsConfig::PixelsConfig(const Scope& scope) : Section(scope) { check_channel_counts(scope, mean, std); }
 
+std::vector<Inspection> PixelsConfig::inspect(ImageSet& images, const SampleIds& ids, bool own, int64_t threads) {
+  std::vector<Inspection> inspections = images.survey(ids, threads);
+  Depth depth;
+  for (const int64_t id : ids) depth.include(images.facts(id).depth);
+  if (!images.reading().legacy) white_level.settle(depth, own);
+
+  // Every image is resized to the model's input, so in one of quite another size all things have the wrong scale.
+  constexpr double kFar = 4;
+  for (size_t i = 0; !own && !any_size && trained_sides && i < ids.size(); ++i) {
+    const ImageFacts& image = images.facts(ids[i]);
+    const auto [least, greatest] = *trained_sides;
+    const auto side = static_cast<double>(std::min(image.height, image.width));
+    if (!inspections[i].problem.empty() || (side >= least / kFar && side <= greatest * kFar)) continue;
+    throw InputError(
+        "{} is {} x {} pixels, and the model was trained on images with a short side of {}. If it shows a larger "
+        "field, "
+        "cut it into tiles of that size. If it shows the same at another resolution, set data.any_size=true",
+        images.name(ids[i]), image.width, image.height,
+        least == greatest ? fmt::to_string(least) : fmt::format("{} to {}", least, greatest));
+  }
+  return inspections;
+}
+
 void PixelsConfig::settle(const ImageSet& images, const SampleIds& train) {
-  int64_t brightest = 0;
-  for (const int64_t id : train) brightest = std::max(brightest, images.facts(id).brightest);
-  if (brightest <= 16)
-    warn(
-        "the brightest training pixel is {} of 255; if these are 12-bit values in 16-bit files, set "
-        "data.white_level=4095",
-        brightest);
+  Pair sides = trained_sides ? *trained_sides : Pair{INFINITY, 0};  // A run may go on from another, with other images.
+  for (const int64_t id : train) {
+    const auto side = static_cast<double>(std::min(images.facts(id).height, images.facts(id).width));
+    sides = {std::min(sides[0], side), std::max(sides[1], side)};
+  }
+  trained_sides.replace(sides);
+
   const PixelStatistics pixels = images.statistics(train);
   mean.settle(in_unit_range(pixels.mean, 0));
   std.settle(in_unit_range(pixels.deviation, 0.004));  // One grey level, for a channel that is constant.

@@ -3,6 +3,7 @@
 
 #include "core/config/section.h"
 #include "data/images/image_set.h"
+#include "data/images/white_level.h"
 
 namespace lockstep {
 
@@ -12,6 +13,10 @@ void check_channel_counts(const Scope& data, const Auto<std::vector<double>>& me
 
 struct PixelsConfig : Section {
   explicit PixelsConfig(const Scope& scope);
+
+  /// Surveys the images, and refuses those whose depth or size the model cannot do justice to. `own` is as in
+  /// `DataRequest`.
+  std::vector<Inspection> inspect(ImageSet& images, const SampleIds& ids, bool own, int64_t threads);
 
   /// Measures whatever is still open on these images.
   void settle(const ImageSet& images, const SampleIds& train);
@@ -31,8 +36,14 @@ struct PixelsConfig : Section {
       "Subtracted from R, G and B in 0..1; that of the pretrained weights, or measured on the training split.");
   Auto<std::vector<double>> std =
       automatic<std::vector<double>>("std", above(0), "What they are then divided by; found likewise.");
-  int64_t white_level = option<int64_t>("white_level", 65535, within(255, 65535),
-                                        "The value that is white in 16-bit files; 4095 if they hold 12 bits.");
+  WhiteLevelConfig white_level{scope()};
+  Auto<Pair> trained_sides =
+      automatic<Pair>("trained_sides", above(0),
+                      "The least and the greatest short side of the training images. A record, not a choice.");
+  bool any_size =
+      option("any_size", false, {},
+             "Let a trained model take images over four times as large or as small as any it was trained on.",
+             OnResume::kAllow);
   Auto<bool> resident = automatic<bool>(
       "resident", {}, "Decode once and keep the images on the device; if they fit in a quarter of its memory.",
       OnResume::kNotice);

@@ -10,6 +10,7 @@ namespace lockstep {
 struct StoredImage {
   Tensor pixels;  ///< [height, width, channels] as stored: grey or RGB, perhaps with alpha; uint8, uint16 or float.
   int orientation = 1;  ///< EXIF's: 1 to 8.
+  std::string surplus;  ///< What it has beyond one grey or RGB picture, in words.
 };
 
 /// Uninitialised pixels, or an InputError if there would be too many.

@@ -5,15 +5,29 @@
 #include <string_view>
 
 #include "core/tensor_map.h"
+#include "formats/image/depth.h"
 
 namespace lockstep {
 
-/// Whether the name ends like an image's. The format itself is told from the contents.
+/// Whether the name ends like an image's, be it one that lockstep can decode or not. The format itself is told from the
+/// contents.
 bool has_image_extension(const std::string& name);
 
-/// Decodes JPEG, PNG, TIFF, WebP, BMP or GIF to upright bytes [height, width, 1 or 3]. Alpha is dropped, 16-bit values
-/// run up to `white_level`, and floats up to 1. A damaged file is an InputError that gives the cause.
-Tensor decode_image(std::string_view bytes, int64_t white_level = UINT16_MAX);
+/// Whether it has one of the endings that storage format 1 passed over: PPM and the formats that cannot be decoded.
+bool has_rare_image_extension(const std::string& name);
+
+struct ImageReading {
+  int64_t white_level = kFullWhite;  ///< Of 16-bit values.
+  bool legacy = false;               ///< See `DataRequest::legacy`. Further channels and pages are then dropped.
+};
+
+/// Decodes JPEG, PNG, TIFF, WebP, BMP, GIF or PPM to upright bytes [height, width, 1 or 3], and measures its `depth`.
+/// Alpha is dropped, unless the whole picture is in it. A file that is damaged, or has channels or pages that would be
+/// lost, is an InputError that gives the cause.
+Tensor decode_image(std::string_view bytes, const ImageReading& reading = {}, Depth* depth = nullptr);
+
+/// Whether the last channel of [..., channels] only says what is see-through, as opposed to holding a measurement.
+bool is_plain_alpha(const Tensor& pixels);
 
 struct Region {
   int64_t top, left, height, width;
@@ -29,10 +43,10 @@ struct ImagePart {
 std::optional<ImagePart> decode_jpeg_part(std::string_view bytes, const Region& region, int64_t shrink);
 
 /// Like `decode_image`, as floats and with the values as they are stored.
-Tensor decode_values(std::string_view bytes);
+Tensor decode_values(std::string_view bytes, bool legacy);
 
 struct TiffFacts {
-  bool has_more_pages = false;
+  int64_t pages = 1;  ///< Of the full size; thumbnails and the levels of a pyramid do not count.
   std::optional<double> microns_per_pixel;
 };
 

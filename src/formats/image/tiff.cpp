@@ -47,12 +47,35 @@ class TiffDecoder {
                      format == SAMPLEFORMAT_INT ? "signed " : "");
   }
 
-  [[nodiscard]] TiffFacts facts() const {
-    const char* description = field<const char*>(TIFFTAG_IMAGEDESCRIPTION);
-    return {TIFFLastDirectory(tiff_.get()) == 0,
-            microns_in_tags(field<float>(TIFFTAG_XRESOLUTION),
-                            field<uint16_t>(TIFFTAG_RESOLUTIONUNIT) == RESUNIT_CENTIMETER,
-                            description == nullptr ? "" : description)};
+  /// It moves on from the first page, so it comes last.
+  [[nodiscard]] TiffFacts facts() {
+    const char* text = field<const char*>(TIFFTAG_IMAGEDESCRIPTION);
+    const std::string description = text == nullptr ? "" : text;
+    TiffFacts found{1, microns_in_tags(field<float>(TIFFTAG_XRESOLUTION),
+                                       field<uint16_t>(TIFFTAG_RESOLUTIONUNIT) == RESUNIT_CENTIMETER, description)};
+
+    const auto size = [&] {
+      return std::pair(field<uint32_t>(TIFFTAG_IMAGEWIDTH), field<uint32_t>(TIFFTAG_IMAGELENGTH));
+    };
+    for (const auto first = size(); TIFFLastDirectory(tiff_.get()) == 0 && TIFFReadDirectory(tiff_.get()) != 0;)
+      found.pages += size() >= first ? 1 : 0;
+
+    // ImageJ may put a whole stack behind one page, and count its images in the description.
+    constexpr std::string_view kCount = "\nimages=";
+    if (const size_t at = description.find(kCount); at != std::string::npos) {
+      const size_t start = at + kCount.size();
+      const auto images = parse_number<int64_t>(description.substr(start, description.find('\n', start) - start));
+      found.pages = std::max(found.pages, images.value_or(1));
+    }
+    return found;
+  }
+
+  /// Whether the file calls its last channel alpha. Some programs say that of any fourth channel.
+  [[nodiscard]] bool declares_alpha() const {
+    uint16_t count = 0;
+    const uint16_t* kinds = nullptr;
+    TIFFGetFieldDefaulted(tiff_.get(), TIFFTAG_EXTRASAMPLES, &count, &kinds);
+    return count == 1 && kinds[0] != EXTRASAMPLE_UNSPECIFIED;
   }
 
  private:
@@ -151,6 +174,19 @@ std::optional<double> microns_in_tags(double pixels_a_unit, bool in_centimetres,
   return microns > 0 && microns < kCoarsestScan ? std::optional(microns) : std::nullopt;
 }
 
-StoredImage decode_tiff(std::string_view bytes, bool indices) { return TiffDecoder(bytes).decode(indices); }
+StoredImage decode_tiff(std::string_view bytes, bool indices) {
+  TiffDecoder decoder(bytes);
+  StoredImage image = decoder.decode(indices);
+
+  if (const int64_t channels = image.pixels.size(2); channels % 2 == 0 && !indices) {
+    const Tensor last = image.pixels.select(2, -1).to(at::kFloat);
+    const bool adds_nothing =
+        at::equal(last.min(), last.max()) || (decoder.declares_alpha() && is_plain_alpha(image.pixels));
+    if (!adds_nothing) image.surplus = counted(channels, "channel");
+  }
+  if (const int64_t pages = decoder.facts().pages; pages > 1)
+    image.surplus = fmt::format("{} pages (a stack of channels, depths or times)", pages);
+  return image;
+}
 
 }  // namespace lockstep

@@ -1,4 +1,5 @@
 // `timm: NAME`. Python scripts the model once, into the cache.
+#include "core/cache.h"
 #include "core/child.h"
 #include "core/console.h"
 #include "core/hash.h"

@@ -1,8 +1,24 @@
 #include "core/text.h"
+#include "formats/table.h"
 #include "tasks/classification/labels.h"
 
 namespace lockstep::classification {
 namespace {
+
+/// Refuses labels that look like measurements or identifiers.
+void refuse_amounts(const std::vector<std::string>& classes, int64_t samples) {
+  constexpr int64_t kFewClasses = 10;
+  const auto is_fraction = [](const std::string& name) { return !parse_number<int64_t>(name); };
+  const bool are_numbers = std::ranges::all_of(classes, NumberReader::looks_numeric);
+  const bool are_fractions = are_numbers && std::ranges::any_of(classes, is_fraction);
+  const bool mostly_alone = 2 * std::ssize(classes) > samples, many = std::ssize(classes) > kFewClasses;
+  if (are_fractions ? !mostly_alone && !many : !mostly_alone || !many) return;
+  throw InputError(
+      "the labels have {} values for {} ({}), so they look like {} and not classes, and images can only be classified. "
+      "Sort them into a few classes, or choose another column with data.label_columns. If each value is a class, list "
+      "them in data.classes",
+      classes.size(), counted(samples, "image"), list_some(classes, 4), are_numbers ? "amounts" : "names");
+}
 
 class ClassLabels : public Labels {
  public:
@@ -28,6 +44,7 @@ class ClassLabels : public Labels {
     }
     std::vector<std::string> classes(found.size());
     std::ranges::transform(found, classes.begin(), &Name::text);
+    refuse_amounts(classes, std::ssize(offered));
     return classes;
   }
 

@@ -7,6 +7,10 @@ Tensor Classifier::summed_loss(const Tensor& logits, const Tensor& labels, const
   return at::cross_entropy_loss(logits, labels, weights, at::Reduction::Sum, -100, config.loss.label_smoothing);
 }
 
+Tensor Classifier::count_right(const Tensor& logits, const Tensor& labels) const {
+  return (logits.argmax(1) == labels).sum();
+}
+
 TensorMap Classifier::evaluate(const TensorMap& batch, bool predictions) {
   const Tensor scores = logits(batch.at("images"));
   TensorMap rows{{"prediction", scores.argmax(1)}};

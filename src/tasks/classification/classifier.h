@@ -17,6 +17,8 @@ class ImageTask : public Task {
   [[nodiscard]] Span thaw() const override { return config.model.frozen_for; }
   [[nodiscard]] std::vector<std::string> loss_terms() const override { return {*config.loss.name}; }
   Tensor loss(const TensorMap& batch, const Tensor& counts) override;
+  [[nodiscard]] std::vector<std::string> running_metrics() const override { return {"accuracy"}; }
+  [[nodiscard]] Tensor running_values() const override { return accuracy_; }
   [[nodiscard]] bool can_share_norms() const override { return backbone_->can_share_norms(); }
   [[nodiscard]] bool takes_channels_last() const override { return backbone_->takes_channels_last(); }
   void check_micro_batch(int64_t samples) const override;
@@ -32,6 +34,9 @@ class ImageTask : public Task {
   /// The training loss, summed. `weights` may be undefined.
   [[nodiscard]] virtual Tensor summed_loss(const Tensor& logits, const Tensor& labels, const Tensor& weights) const = 0;
 
+  /// How many of the known labels the logits get right.
+  [[nodiscard]] virtual Tensor count_right(const Tensor& logits, const Tensor& labels) const = 0;
+
   /// Writes predictions.csv: the `first` columns, whose cells `describe` gives for a row, and then the probabilities.
   [[nodiscard]] fs::path write_table(const fs::path& folder, std::vector<std::string> first, const TensorMap& rows,
                                      const std::function<std::vector<std::string>(int64_t)>& describe) const;
@@ -41,7 +46,7 @@ class ImageTask : public Task {
  private:
   std::shared_ptr<Backbone> backbone_;
   Backbone::Head head_;
-  Tensor class_weights_;
+  Tensor class_weights_, accuracy_;
 };
 
 /// One class an image, by cross-entropy.
@@ -57,6 +62,7 @@ class Classifier : public ImageTask {
 
  protected:
   [[nodiscard]] Tensor summed_loss(const Tensor& logits, const Tensor& labels, const Tensor& weights) const override;
+  [[nodiscard]] Tensor count_right(const Tensor& logits, const Tensor& labels) const override;
 };
 
 /// Several labels an image, by binary cross-entropy over those that are known.
@@ -74,6 +80,7 @@ class Tagger : public ImageTask {
 
  protected:
   [[nodiscard]] Tensor summed_loss(const Tensor& logits, const Tensor& labels, const Tensor& weights) const override;
+  [[nodiscard]] Tensor count_right(const Tensor& logits, const Tensor& labels) const override;
 };
 
 }  // namespace lockstep::classification

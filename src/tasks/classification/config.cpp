@@ -58,8 +58,8 @@ void Config::adopt(const Pretrained& weights) {
 
 std::unique_ptr<Dataset> Config::make_dataset(const DataRequest& request) {
   device = request.device;
-  data.group = request.config.group;
-  return std::make_unique<LabelledImages>(*this, request.device, request.seed, request.labelled);
+  shared = &request.config;
+  return std::make_unique<LabelledImages>(*this, request);
 }
 
 std::unique_ptr<Task> Config::make_task() {
@@ -73,8 +73,8 @@ std::unique_ptr<Task> Config::make_task() {
   return std::make_unique<Classifier>(*this);
 }
 
-std::optional<Conversion> Config::convert(const Value& foreign, int64_t gpus) const {
-  Converter file(foreign, gpus);
+std::optional<Conversion> Config::convert(const Value& foreign, std::optional<int64_t> gpus) const {
+  Converter file(foreign, gpus.value_or(1));
   if (!file.keys_under("dataset").empty() && !file.keys_under("model.classification").empty()) {
     convert_cvnets(file);
   } else if (!file.keys_under("data.type").empty() && !file.keys_under("model.type").empty()) {

@@ -66,7 +66,7 @@ struct Config : TaskConfig {
   void adopt(const Pretrained& weights) override;
   std::unique_ptr<Dataset> make_dataset(const DataRequest& request) override;
   std::unique_ptr<Task> make_task() override;
-  [[nodiscard]] std::optional<Conversion> convert(const Value& foreign, int64_t gpus) const override;
+  [[nodiscard]] std::optional<Conversion> convert(const Value& foreign, std::optional<int64_t> gpus) const override;
 
   /// Chooses the augmentation, unless the config has.
   void settle_augmentation(const Json& steps);
@@ -82,6 +82,7 @@ struct Config : TaskConfig {
   Augmentation augmentation = read_augmentation(augment_list);
   LossConfig loss{scope()["loss"]};
   at::Device device = at::kCPU;
+  const DataConfig* shared = nullptr;  ///< Once the dataset has been made.
 };
 
 }  // namespace lockstep::classification

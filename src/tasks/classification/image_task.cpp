@@ -6,7 +6,7 @@ namespace {
 
 BackbonePlan plan_of(const Config& config) {
   const Canvas usual = config.data.canvas();
-  BackbonePlan plan{.small_images = *config.data.image_size <= 64,
+  BackbonePlan plan{.small_images = std::min(usual.height, usual.width) <= 64,
                     .frozen_norms = config.model.frozen_norms,
                     .frozen_stages = config.model.frozen_stages,
                     .recompute = config.model.recompute,
@@ -41,8 +41,13 @@ Tensor ImageTask::loss(const TensorMap& batch, const Tensor& counts) {
   const Tensor scores = logits(batch.at("images"));
   const Tensor weights = class_weights_.defined() ? class_weights_.type_as(scores) : Tensor();
   Tensor sum = summed_loss(scores, batch.at("labels"), weights);
-  if (batch.contains("own_share"))
-    sum = at::lerp(summed_loss(scores, batch.at("labels").roll(1, 0), weights), sum, batch.at("own_share"));
+  Tensor right = count_right(scores.detach(), batch.at("labels")).type_as(sum);
+  if (batch.contains("own_share")) {
+    const Tensor others = batch.at("labels").roll(1, 0);
+    sum = at::lerp(summed_loss(scores, others, weights), sum, batch.at("own_share"));
+    right = at::lerp(count_right(scores.detach(), others).type_as(sum), right, batch.at("own_share"));
+  }
+  accuracy_ = right / counts.clamp_min(1);
   return sum / counts.clamp_min(1);
 }
 

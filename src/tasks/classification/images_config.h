@@ -27,7 +27,7 @@ struct MultiScaleConfig : Section {
 struct ImagesConfig : Section {
   explicit ImagesConfig(const Scope& scope);
 
-  [[nodiscard]] Canvas canvas() const { return {*image_size, image_width.value_or(*image_size)}; }
+  [[nodiscard]] Canvas canvas() const { return {*image_size, *image_width}; }
 
   std::string format = option<std::string>(
       "format", "auto", one_of({"auto", "folders", "table", "tar", "lmdb", "tfrecords", "idx", "cifar", "npy"}),
@@ -47,17 +47,16 @@ struct ImagesConfig : Section {
       "Of tables with different labels, keep those that all have, or all with the missing ones masked.");
   std::vector<std::string> views = option<std::vector<std::string>>(
       "views", {"PA", "AP"}, {}, "If a table has a column of radiographic views, the ones to keep; [] for all.");
-  Auto<int64_t> image_size = automatic<int64_t>(
-      "image_size", within(1, 4000),
-      "Side of the square that the model sees; the median short side of the training images, up to 224.");
-  std::optional<int64_t> image_width =
-      optional<int64_t>("image_width", within(1, 4000), "Its width, if it is not a square.");
+  Auto<int64_t> image_size =
+      automatic<int64_t>("image_size", within(1, 4000),
+                         "Height of what the model sees; the median short side of the training images, up to 224.");
+  Auto<int64_t> image_width =
+      automatic<int64_t>("image_width", within(1, 4000),
+                         "Its width; the same as the height, unless the training images are long and narrow.");
   Auto<double> crop_fraction =
       automatic<double>("crop_fraction", within(0.01, 1),
                         "Share of the short side in the central crop; 0.875 with random_resized_crop, else 1.");
   MultiScaleConfig multi_scale{scope()["multi_scale"]};
-
-  std::optional<std::string> group;  ///< `data.group`, which may name a column.
 };
 
 }  // namespace lockstep::classification

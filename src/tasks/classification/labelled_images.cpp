@@ -7,35 +7,45 @@
 #include "data/class_names.h"
 #include "kernels/kernels.h"
 #include "kernels/retouch.h"
+#include "tasks/classification/input_shape.h"
 
 namespace lockstep::classification {
 namespace {
 
-constexpr int64_t kLargestAutomaticSize = 224, kLargestSmallImage = 64;
+/// Small grey images are often digits or letters, which a mirror would change.
+Json usual_augmentation(Canvas canvas, bool grey) {
+  constexpr int64_t kLargestSmallImage = 64;
+  if (std::min(canvas.height, canvas.width) <= kLargestSmallImage)
+    return grey ? Json::array({"padded_crop"}) : Json::array({"padded_crop", "flip"});
+
+  const double shape = static_cast<double>(canvas.width) / static_cast<double>(canvas.height);
+  const Json crop = {{"name", "random_resized_crop"}, {"scale", {0.35, 1}}, {"ratio", {shape * 0.75, shape * 4 / 3}}};
+  return Json::array({crop, "flip"});
+}
 
 }  // namespace
 
-std::vector<Sample> LabelledImages::list(const fs::path& root) {
+Listing LabelledImages::list(const fs::path& root) {
   ImagesConfig& data = config_.data;
-  std::vector<Entry> entries = read_entries(root, data, labelled_);
-  if (const bool several = entries[0].label_names != nullptr; labelled_) {
+  Listing listing;
+  std::vector<Entry> entries = read_entries({root, list_files(root), data, request_, images_.reading(), listing});
+  if (const bool several = entries[0].label_names != nullptr; request_.labelled) {
     if (data.multi_label.settle(several) != several)
       data.multi_label.refuse(
           fmt::format("{} gives each image {}", root.string(), several ? "several labels" : "one class"));
     if (!labels_) labels_ = several ? make_multi_labels(data) : make_class_labels(data);
   }
-  std::vector<Sample> samples;
-  samples.reserve(entries.size());
+  listing.samples.reserve(entries.size());
   for (Entry& entry : entries) {
     if (labels_) labels_->add(entry);
     images_.add(std::move(entry.image));
-    samples.push_back(std::move(entry.sample));
+    listing.samples.push_back(std::move(entry.sample));
   }
-  return samples;
+  return listing;
 }
 
 std::vector<Inspection> LabelledImages::inspect(const SampleIds& ids, int64_t threads) {
-  auto inspections = images_.survey(ids, threads);
+  auto inspections = config_.pixels.inspect(images_, ids, request_.own, threads);
   for (size_t i = 0; labels_ && i < ids.size(); ++i)
     inspections[i].hash = hash_bytes(labels_->text(ids[i]), inspections[i].hash);
   return inspections;
@@ -44,38 +54,32 @@ std::vector<Inspection> LabelledImages::inspect(const SampleIds& ids, int64_t th
 void LabelledImages::settle(const Splits& splits, const SampleIds& offered) {
   ImagesConfig& data = config_.data;
   const SampleIds& train = splits[Split::kTrain];
-  if (!data.classes) data.classes.settle(labels_->find_classes(offered));
+  if (!data.classes) refuse_misspelt_classes(data.classes.settle(labels_->find_classes(offered)));
   if (!data.multi_label.settle(false) && data.classes->size() < 2) data.classes.refuse("give at least two names");
   if (labels_) labels_->index(splits.all());
   if (!train.empty()) {
     settle_images(train);
-    warn_of_odd_classes(*data.classes, labels_->counts(train));
+    warn_of_absent_classes(*data.classes, labels_->counts(train));
     config_.loss.settle_weights(labels_->balancing_weights(train));
   }
   canvases_ = data.multi_scale.canvases(data.canvas());
-  normalise_ = config_.pixels.normaliser(device_);
+  normalise_ = config_.pixels.normaliser(request_.device);
 }
 
 void LabelledImages::settle_images(const SampleIds& train) {
-  std::vector<int64_t> sides;
-  int64_t channels = 1;
+  std::vector<Canvas> sizes;
+  bool grey = true;
   for (const int64_t id : train) {
     const ImageFacts& image = images_.facts(id);
-    sides.push_back(std::min(image.height, image.width));
-    channels = std::max(channels, image.channels);
+    sizes.push_back({image.height, image.width});
+    grey = grey && image.channels == 1;
   }
-  std::ranges::sort(sides);
-  const int64_t median = sides[sides.size() / 2];
-  const bool uniform = sides.front() == sides.back();
-  ImagesConfig& data = config_.data;
-  const int64_t size =
-      data.image_size.settle(std::min(kLargestAutomaticSize, uniform || median < 32 ? median : median / 32 * 32));
 
-  // Small grey images are often digits or letters, which a mirror would change.
-  const char* small_steps = channels == 1 ? "[\"padded_crop\"]" : R"(["padded_crop", "flip"])";
-  config_.settle_augmentation(Json::parse(
-      size > kLargestSmallImage ? R"([{"name": "random_resized_crop", "scale": [0.35, 1]}, "flip"])" : small_steps));
-  if (device_.is_cuda() && !kernels::built() && has_stage(config_.augmentation, AugmentStep::Stage::kPixels))
+  ImagesConfig& data = config_.data;
+  const std::string model = config_.scope().ledger().resolved.at("model").at("name");
+  settle_input_shape(data, sizes, /*prefers_square=*/model == "timm" || names_a_script(model));
+  config_.settle_augmentation(usual_augmentation(data.canvas(), grey));
+  if (request_.device.is_cuda() && !kernels::built() && has_stage(config_.augmentation, AugmentStep::Stage::kPixels))
     config_.augment_list.refuse(
         "steps that change pixels need the fused kernels, and this lockstep was built without nvcc");
   data.crop_fraction.settle(has_stage(config_.augmentation, AugmentStep::Stage::kZoom) ? 0.875 : 1);
@@ -102,7 +106,7 @@ std::string LabelledImages::summary() const {
 }
 
 void LabelledImages::place(const SampleIds& ids, int64_t budget, int64_t threads) {
-  config_.pixels.place(images_, ids, device_, budget, threads);
+  config_.pixels.place(images_, ids, request_.device, budget, threads);
 }
 
 std::vector<int64_t> LabelledImages::batch_variants(int64_t samples) const {
@@ -120,7 +124,7 @@ TensorMap LabelledImages::load(const Pick& pick) const {
   std::vector<Retouch> programs;
   for (const int64_t id : pick.ids) {
     View view = centre_view(images_.facts(id), canvas, *config_.data.crop_fraction);
-    if (pick.position) view = augment(view, steps, seed_, *pick.position + std::ssize(crops));
+    if (pick.position) view = augment(view, steps, request_.seed, *pick.position + std::ssize(crops));
     crops.push_back(view.crop);
     programs.insert(programs.end(), view.program.begin(), view.program.end());
   }
@@ -131,7 +135,7 @@ TensorMap LabelledImages::load(const Pick& pick) const {
   if (labels_) loaded["labels"] = labels_->load(pick);
   if (!programs.empty()) loaded["programs"] = retouch_table(programs, std::ssize(pick.ids));
   if (pick.position && has_stage(steps, AugmentStep::Stage::kBatch))
-    loaded["mix"] = draw_mix(canvas, steps, seed_, *pick.position);
+    loaded["mix"] = draw_mix(canvas, steps, request_.seed, *pick.position);
   return loaded;
 }
 

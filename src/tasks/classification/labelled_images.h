@@ -9,16 +9,19 @@ namespace lockstep::classification {
 /// the ones before them, "own_share" is how much each one's own label counts.
 class LabelledImages : public Dataset {
  public:
-  LabelledImages(Config& config, at::Device device, int64_t seed, bool labelled)
-      : config_(config), device_(device), seed_(seed), labelled_(labelled), images_(config.pixels.white_level) {}
+  LabelledImages(Config& config, const DataRequest& request)
+      : config_(config), request_(request), images_(config.pixels.white_level.reading(request.legacy)) {}
 
-  std::vector<Sample> list(const fs::path& root) override;
+  Listing list(const fs::path& root) override;
   std::vector<Inspection> inspect(const SampleIds& ids, int64_t threads) override;
   [[nodiscard]] std::map<int64_t, double> class_amounts(int64_t id) const override {
     return labels_->class_amounts(id);
   }
   void check_scorable(const std::string& metric, Split split, const SampleIds& ids) const override {
     labels_->check_scorable(metric, split, ids);
+  }
+  [[nodiscard]] std::vector<std::string> unscorable(const SampleIds& ids) const override {
+    return labels_->unscorable(ids);
   }
   void settle(const Splits& splits, const SampleIds& offered) override;
   [[nodiscard]] Json describe() const override;
@@ -33,9 +36,7 @@ class LabelledImages : public Dataset {
   void settle_images(const SampleIds& train);
 
   Config& config_;
-  at::Device device_;
-  int64_t seed_;
-  bool labelled_;
+  DataRequest request_;
   ImageSet images_;
   std::unique_ptr<Labels> labels_;  // Null if the set is unlabelled.
   std::vector<Canvas> canvases_;    // Of training.

@@ -30,7 +30,8 @@ class Labels {
   /// The weight of each class under `loss.class_weights: balanced`.
   [[nodiscard]] virtual std::vector<double> balancing_weights(const SampleIds& train) const = 0;
 
-  /// These three as in `Dataset`.
+  /// These four as in `Dataset`.
+  [[nodiscard]] virtual std::vector<std::string> unscorable(const SampleIds& /*ids*/) const { return {}; }
   [[nodiscard]] virtual Json totals(const SampleIds& ids) const { return {{"class_counts", counts(ids)}}; }
   [[nodiscard]] virtual std::map<int64_t, double> class_amounts(int64_t /*id*/) const { return {}; }
   virtual void check_scorable(const std::string& /*metric*/, Split /*split*/, const SampleIds& /*ids*/) const {}

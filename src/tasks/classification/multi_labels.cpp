@@ -93,13 +93,13 @@ class MultiLabels : public Labels {
     return amounts;
   }
 
+  [[nodiscard]] std::vector<std::string> unscorable(const SampleIds& ids) const override {
+    return config.classes->size() > 1 ? one_sided_labels(ids) : std::vector<std::string>{};
+  }
+
   void check_scorable(const std::string& metric, Split split, const SampleIds& ids) const override {
-    const std::vector<int64_t> yes = counts(ids), no = count(ids, Mark::kNo);
-    std::vector<std::string> one_sided;
-    for (size_t label = 0; label < yes.size(); ++label) {
-      if (yes[label] == 0 || no[label] == 0) one_sided.push_back(config.classes->at(label));
-    }
-    if (one_sided.size() == yes.size() && metric != "loss" && metric != "accuracy") {
+    const std::vector<std::string> one_sided = one_sided_labels(ids);
+    if (one_sided.size() == config.classes->size() && metric != "loss" && metric != "accuracy") {
       throw InputError("no label is both present and absent in the {} split, so {} is undefined; set eval.metric=loss",
                        name_of(split), metric);
     }
@@ -143,6 +143,16 @@ class MultiLabels : public Labels {
     for (size_t label = 0; label < result.size(); ++label)
       result[label] = std::ranges::count(ids, wanted, [&](int64_t id) { return mark(id, label); });
     return result;
+  }
+
+  /// Those that are never present, or never absent.
+  [[nodiscard]] std::vector<std::string> one_sided_labels(const SampleIds& ids) const {
+    const std::vector<int64_t> yes = counts(ids), no = count(ids, Mark::kNo);
+    std::vector<std::string> names;
+    for (size_t label = 0; label < yes.size(); ++label) {
+      if (yes[label] == 0 || no[label] == 0) names.push_back(config.classes->at(label));
+    }
+    return names;
   }
 
   [[nodiscard]] std::set<size_t> sets_among(const SampleIds& ids) const {

@@ -13,6 +13,8 @@ Tensor Tagger::summed_loss(const Tensor& logits, const Tensor& labels, const Ten
       .sum();
 }
 
+Tensor Tagger::count_right(const Tensor& logits, const Tensor& labels) const { return ((logits > 0) == labels).sum(); }
+
 TensorMap Tagger::evaluate(const TensorMap& batch, bool predictions) {
   TensorMap rows{{"logits", logits(batch.at("images"))}};
   if (predictions) rows["output"] = rows["logits"].to(at::kDouble).sigmoid();
@@ -41,9 +43,10 @@ Json Tagger::score(const TensorMap& rows) const {
                                             {"average_precision", ranking.average_precision},
                                             {"accuracy", mean_of_known(right.select(1, k), mask)}};
   }
+  const std::vector<std::string> unscored = config.shared->unscored_names();
   return {{"loss", mean_of_known(rows.at("loss"), known)},
-          {"roc_auc", mean_where_defined(by_label, "roc_auc")},
-          {"average_precision", mean_where_defined(by_label, "average_precision")},
+          {"roc_auc", mean_where_defined(by_label, "roc_auc", unscored)},
+          {"average_precision", mean_where_defined(by_label, "average_precision", unscored)},
           {"accuracy", mean_of_known(right, known)},
           {"by_label", by_label}};
 }

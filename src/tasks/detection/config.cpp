@@ -29,7 +29,7 @@ void Config::adopt(const Pretrained& weights) {
   pixels.mean.settle(weights.mean);
   pixels.std.settle(weights.deviation);
   model.backbone->adopt(weights.tensors);
-  model.compare_with(weights.description);
+  if (!weights.may_be_partial) model.compare_with(weights.description);
   model.frozen_norms.settle(true);
   model.frozen_stages.settle(1);
   backbone_rate.factor.settle(0.1);
@@ -50,7 +50,7 @@ std::unique_ptr<Dataset> Config::make_dataset(const DataRequest& request) {
   }
   std::unique_ptr<ObjectSet> dataset;
   if (boxes) {
-    dataset = std::make_unique<BoxSet>(*this, request.device, request.seed, request.labelled);
+    dataset = std::make_unique<BoxSet>(*this, request);
   } else {
     dataset = std::make_unique<LogSet>(*this, request);
   }

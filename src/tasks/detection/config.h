@@ -27,6 +27,8 @@ struct LogsConfig : Section {
                                               "Depth ranges that each log is split in, before patches are cut; 1, "
                                               "unless a split has to be cut from under 5 logs.");
   double max_dip = option("max_dip", 90.0, within(1, 90), "The steepest dip that the model can give, in degrees.");
+  std::vector<std::string> without_planes = option<std::vector<std::string>>(
+      "without_planes", {}, {}, "The wells that were picked and have no planes.", OnResume::kAllow);
   std::vector<double> gap_values =
       option("gap_values", std::vector{-9999.0, -999.25}, {}, "Values that mark a gap, beside NaN.");
 };
@@ -44,6 +46,9 @@ struct ObjectsConfig : Section {
       automatic<std::vector<int64_t>>("category_ids", {}, "Their numbers in COCO files; the data's own, or from 1.");
   std::optional<fs::path> images = optional<fs::path>(
       "images", {}, "A folder or archive with the images of a COCO file, if they are not beside it.", OnResume::kAllow);
+  Auto<std::string> bbox = automatic<std::string>(
+      "bbox", one_of({"size", "corners"}),
+      "Whether a COCO box ends with its width and height, as it should, or with its right and bottom edges.");
   int64_t voc_origin = option<int64_t>("voc_origin", 0, within(0, 1),
                                        "What is subtracted from xmin and ymin: 1 for the original Pascal VOC sets.");
   Auto<int64_t> image_size =
@@ -52,6 +57,9 @@ struct ObjectsConfig : Section {
   Auto<int64_t> max_size =
       automatic<int64_t>("max_size", within(1, 4000),
                          "Images are made smaller still if their long side would pass this; 5 / 3 of image_size.");
+  bool allow_crowded =
+      option("allow_crowded", false, {}, "Let predict answer for an image in which the model has used up its queries.",
+             OnResume::kAllow);
   LogsConfig logs{scope()["logs"]};
 };
 
@@ -91,7 +99,7 @@ struct Config : TaskConfig {
   [[nodiscard]] std::vector<Metric> metrics() const override;
   [[nodiscard]] Json score_files(const Scope& root, const fs::path& truth, const fs::path& predictions) const override;
   std::unique_ptr<Task> make_task() override;
-  [[nodiscard]] std::optional<Conversion> convert(const Value& foreign, int64_t gpus) const override;
+  [[nodiscard]] std::optional<Conversion> convert(const Value& foreign, std::optional<int64_t> gpus) const override;
 
   ObjectsConfig data{scope()["data"]};
   PixelsConfig pixels{scope()["data"]};

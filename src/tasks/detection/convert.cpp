@@ -5,9 +5,17 @@
 namespace lockstep::detection {
 namespace {
 
+/// A value that must be one of two, and is the first unless the file says otherwise.
+std::string either(Converter& file, const std::string& key, const std::string& first, const std::string& second) {
+  std::string value = file.text(key, first);
+  if (value != first && value != second) throw InputError("{}: '{}' is not {} or {}", key, value, first, second);
+  return value;
+}
+
 void convert_network(Converter& file) {
   file.set("/model", {{"name", "detr"}, {"backbone", {{"name", file.text("backbone", "resnet18")}}}});
   file.move("dilation", "/model/backbone/dilation");
+  file.set("/model/positions", either(file, "position_embedding", "learned", "sine"));
   for (const auto& [theirs, ours] : std::map<std::string, std::string>{{"enc_layers", "encoder_layers"},
                                                                        {"dec_layers", "decoder_layers"},
                                                                        {"hidden_dim", "width"},
@@ -15,7 +23,6 @@ void convert_network(Converter& file) {
                                                                        {"dim_feedforward", "ffn_width"},
                                                                        {"dropout", "dropout"},
                                                                        {"num_queries", "queries"},
-                                                                       {"position_embedding", "positions"},
                                                                        {"pre_norm", "pre_norm"},
                                                                        {"frozen_weights", "pretrained"}})
     file.move(theirs, "/model/" + ours);
@@ -23,7 +30,7 @@ void convert_network(Converter& file) {
 }
 
 void convert_set_loss(Converter& file) {
-  file.set("/loss/name", file.text("loss_ce_type", "ce") == "focal" ? "focal" : "cross_entropy");
+  file.set("/loss/name", either(file, "loss_ce_type", "ce", "focal") == "focal" ? "focal" : "cross_entropy");
   for (const auto& [theirs, ours] : std::map<std::string, std::string>{{"loss_bbox_type", "distance"},
                                                                        {"aux_loss", "auxiliary"},
                                                                        {"eos_coef", "no_object_weight"},
@@ -38,12 +45,15 @@ void convert_rates(Converter& file) {
   file.move("lr", "/optimizer/lr");
   file.move("weight_decay", "/optimizer/weight_decay");
   file.set("/optimizer/backbone_lr_factor", 1);
-  if (const double limit = file.number("clip_max_norm", 0.1); limit > 0) file.set("/train/clip_norm", limit);
-  file.move_span("epochs", "/train/duration", "epochs");
-  file.move_batch("batch_size");
-  const std::string curve = file.text("lr_scheduler_type", "step");
+  constexpr double kNoClipping = 1e30;
+  const double limit = file.number("clip_max_norm", 0.1);
+  file.set("/train/clip_norm", limit > 0 ? limit : kNoClipping);
+  file.move_span("epochs", "/train/duration", "epochs", 100);
+  file.move_batch("batch_size", 1, 128);  // The script has this in its code, and not in the file.
+  file.set("/train/precision", "fp32");
+  const std::string curve = either(file, "lr_scheduler_type", "step", "cosine");
   file.set("/schedule/name", curve);
-  if (curve == "step") file.move_span("lr_drop", "/schedule/every", "epochs");
+  if (curve == "step") file.move_span("lr_drop", "/schedule/every", "epochs", 5);
   file.drop("lr_drop", "the cosine spans the whole run, and does not climb back");
   if (file.flag("lr_warmup")) {
     file.move_span("lr_warmup_epoch", "/schedule/warmup", "epochs");
@@ -54,16 +64,18 @@ void convert_rates(Converter& file) {
 
 }  // namespace
 
-std::optional<Conversion> Config::convert(const Value& foreign, int64_t gpus) const {
+std::optional<Conversion> Config::convert(const Value& foreign, std::optional<int64_t> gpus) const {
   if (foreign.get("num_queries").text.empty() || foreign.get("hidden_dim").text.empty()) return std::nullopt;
-  Converter file(foreign, gpus);
+  constexpr int64_t kUsualRanks = 2;
+  Converter file(foreign, gpus.value_or(kUsualRanks));
   file.set("/task", "detection");
-  file.move("seed", "/seed");
+  file.set("/seed", file.whole_number("seed", 42));
   file.set("/data/path", file.text("root", "logs"));
   file.note("root", "it must hold logs and a table of picks, as docs/detection.md describes");
   convert_network(file);
   convert_set_loss(file);
   convert_rates(file);
+  file.set("/eval", {{"metric", "class_error"}, {"save_predictions", "all"}});
   if (file.flag("log_wandb")) file.set("/track/wandb", true);
   file.drop("output_dir", "give the folder with --out");
   file.drop("eval", "`lockstep eval` scores a model");

@@ -35,7 +35,12 @@ Tensor Detector::count(const TensorMap& batch) const {
 Tensor Detector::loss(const TensorMap& batch, const Tensor& counts) {
   const Tensor sizes = batch.contains("sizes") ? batch.at("sizes") : Tensor();
   const Guesses guesses = detr_.forward(batch.at("images"), sizes, config_.loss.auxiliary);
-  return loss_.normalise(loss_.sum(guesses, Targets(batch)).terms.sum(0), counts);
+  const auto [terms, labels] = loss_.sum(guesses, Targets(batch));
+
+  const Tensor logits = guesses.logits[-1].detach(), wanted = labels[-1];
+  const Tensor wrong = (wanted < logits.size(2) - 1) & (logits.argmax(2) != wanted);
+  class_error_ = 100 * wrong.sum().type_as(terms) / counts[1].clamp_min(1);
+  return loss_.normalise(terms.sum(0), counts);
 }
 
 void Detector::check_micro_batch(int64_t samples) const {
@@ -108,7 +113,15 @@ Json Detector::score(const TensorMap& rows) const {
 
 fs::path Detector::write_predictions(const fs::path& folder, const std::vector<std::string>& /*names*/,
                                      const TensorMap& rows) const {
-  return config_.set->write(folder, findings_of(rows));
+  const Findings findings = findings_of(rows);
+  config_.set->refuse_crowded(findings);
+  return config_.set->write(folder, findings);
+}
+
+std::vector<std::string> Detector::result_files() const {
+  std::vector<std::string> names = config_.set->result_files();
+  if (config_.results.pictures > 0) names.emplace_back("pictures");
+  return names;
 }
 
 void Detector::draw_predictions(const fs::path& folder, const TensorMap& rows) const {

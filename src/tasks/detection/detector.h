@@ -20,6 +20,8 @@ class Detector : public Task {
   [[nodiscard]] int64_t count_size() const override { return 3; }
   [[nodiscard]] Tensor count(const TensorMap& batch) const override;
   Tensor loss(const TensorMap& batch, const Tensor& counts) override;
+  [[nodiscard]] std::vector<std::string> running_metrics() const override { return {"class_error"}; }
+  [[nodiscard]] Tensor running_values() const override { return class_error_; }
   [[nodiscard]] bool can_share_norms() const override { return detr_.backbone().can_share_norms(); }
   [[nodiscard]] bool takes_channels_last() const override { return detr_.backbone().takes_channels_last(); }
   void check_micro_batch(int64_t samples) const override;
@@ -28,7 +30,7 @@ class Detector : public Task {
   [[nodiscard]] Json score(const TensorMap& rows) const override;
   [[nodiscard]] fs::path write_predictions(const fs::path& folder, const std::vector<std::string>& names,
                                            const TensorMap& rows) const override;
-  [[nodiscard]] std::vector<std::string> result_files() const override { return config_.set->result_files(); }
+  [[nodiscard]] std::vector<std::string> result_files() const override;
   void draw_predictions(const fs::path& folder, const TensorMap& rows) const override;
   [[nodiscard]] Picture picture_of(const TensorMap& batch, int64_t row) const override;
   [[nodiscard]] int64_t samples_to_illustrate() const override { return 6; }
@@ -41,6 +43,7 @@ class Detector : public Task {
   const Config& config_;
   Detr detr_;
   SetLoss loss_;
+  Tensor class_error_;
 };
 
 }  // namespace lockstep::detection

@@ -22,6 +22,33 @@ void ObjectSet::check_scorable(const std::string& metric, Split split, const Sam
   throw InputError("the {} split has no objects, so {} cannot be measured on it", name_of(split), metric);
 }
 
+std::vector<std::string> ObjectSet::unscorable(const SampleIds& ids) const {
+  const std::vector<int64_t> counts = class_counts(ids);
+  std::vector<std::string> names;
+  for (size_t label = 0; geometry().is_box() && label < counts.size(); ++label) {
+    if (counts[label] == 0) names.push_back(config.data.classes->at(label));
+  }
+  return names;
+}
+
+void ObjectSet::refuse_crowded(const Findings& findings) const {
+  if (labelled || config.data.allow_crowded) return;
+  const int64_t queries = config.model.transformer.queries;
+  for (size_t i = 0; i < findings.ids.size(); ++i) {
+    std::vector<Place> distinct;
+    for (const Object& object : findings.objects[i]) {
+      const auto is_it = [&](const Place& other) { return coincide(other, object.place); };
+      if (object.score >= config.results.min_score && std::ranges::none_of(distinct, is_it))
+        distinct.push_back(object.place);
+    }
+    if (10 * std::ssize(distinct) <= 9 * queries) continue;
+    throw InputError(
+        "the model found {} in {}, and can find at most {}, so there may be more. Cut it into smaller parts, or train "
+        "with more model.queries. To take the result as it is, set data.allow_crowded=true",
+        counted(std::ssize(distinct), "object"), name(findings.ids[i]), queries);
+  }
+}
+
 void ObjectSet::check_queries(const Splits& splits) {
   const TransformerConfig& model = config.model.transformer;
   for (const Split split : kSplits) {
@@ -52,7 +79,7 @@ int64_t ObjectSet::label_of(const std::string& name, const std::string& sample) 
 void ObjectSet::check_trained_classes(const std::vector<int64_t>& counts) const {
   if (std::ranges::count(counts, 0) == std::ssize(counts))
     throw InputError("the training data has no labelled objects");
-  warn_of_odd_classes(*config.data.classes, counts);
+  warn_of_absent_classes(*config.data.classes, counts);
 }
 
 void ObjectSet::add_targets(TensorMap& loaded, const Pick& pick,

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "core/config/section.h"
+#include "data/data_request.h"
 #include "data/dataset.h"
 #include "kernels/crop_geometry.h"
 #include "tasks/detection/geometry.h"
@@ -32,8 +33,8 @@ struct Findings {
 /// tensors of `Targets`.
 class ObjectSet : public Dataset {
  public:
-  ObjectSet(Config& config, at::Device device, int64_t seed, bool labelled)
-      : config(config), device(device), seed(seed), labelled(labelled) {}
+  ObjectSet(Config& config, const DataRequest& request)
+      : config(config), request(request), device(request.device), seed(request.seed), labelled(request.labelled) {}
 
   [[nodiscard]] virtual Geometry geometry() const = 0;
 
@@ -50,6 +51,11 @@ class ObjectSet : public Dataset {
   virtual void draw(const fs::path& folder, const Findings& findings) const = 0;
 
   [[nodiscard]] std::map<int64_t, double> class_amounts(int64_t id) const override;
+  [[nodiscard]] std::vector<std::string> unscorable(const SampleIds& ids) const override;
+
+  /// Refuses predictions in which nearly every query found an object of its own, since there may be more.
+  void refuse_crowded(const Findings& findings) const;
+
   void check_scorable(const std::string& metric, Split split, const SampleIds& ids) const override;
 
  protected:
@@ -66,6 +72,7 @@ class ObjectSet : public Dataset {
   void add_targets(TensorMap& loaded, const Pick& pick, const std::vector<std::vector<Object>>& objects) const;
 
   Config& config;
+  DataRequest request;
   at::Device device;
   int64_t seed;
   bool labelled;

@@ -11,6 +11,11 @@ Config::Config(const Scope& root)
           root["model"], {{"gine", read_gine}, {"ptensors", read_ptensors}, {kScriptChoice, read_own_network}}, "",
           "The graph network.")) {}
 
+void Config::adopt(const Pretrained& weights) {
+  const Json chirality = weights.description.value(pointer_to("data.chirality"), Json());
+  if (chirality.is_string()) data.chirality.settle(chirality);
+}
+
 std::unique_ptr<Dataset> Config::make_dataset(const DataRequest& request) {
   auto dataset =
       std::make_unique<GraphSet>(data, request, [this](const Graph& graph) { return network->maps_of(graph); });
@@ -39,7 +44,10 @@ std::vector<Metric> Config::metrics() const {
   if (type_of(data) == TargetType::kBinary)
     return {{"roc_auc", true}, {"average_precision", true}, accuracy, mean_loss};
   if (type_of(data) == TargetType::kMulticlass) return {accuracy, mean_loss};
-  return *loss.name == "l1" ? std::vector{mae, rmse, mean_loss} : std::vector{rmse, mae, mean_loss};
+  std::vector errors = *loss.name == "l1" ? std::vector{mae, rmse, mean_loss} : std::vector{rmse, mae, mean_loss};
+  if (data.targets->size() > 1)
+    errors.insert(errors.begin(), {{"scaled_" + errors[0].name, false}, {"scaled_" + errors[1].name, false}});
+  return errors;
 }
 
 }  // namespace lockstep::graph

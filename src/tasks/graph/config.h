@@ -23,6 +23,7 @@ struct Config : TaskConfig {
     return {{"optimizer", {{"name", "adam"}}},
             {"train", {{"duration", "100 epochs"}, {"batch_size", 32}, {"precision", "fp32"}}}};
   }
+  void adopt(const Pretrained& weights) override;
   std::unique_ptr<Dataset> make_dataset(const DataRequest& request) override;
   std::unique_ptr<Task> make_task() override;
   [[nodiscard]] std::vector<Metric> metrics() const override;

@@ -34,17 +34,22 @@ Tensor summed_loss(const std::string& name, const Tensor& outputs, const Tensor&
   return (losses * known).sum();
 }
 
-Json score_targets(const DataOptions& options, const Tensor& values, const Tensor& predictions) {
+Json score_targets(const DataOptions& options, const Tensor& values, const Tensor& predictions,
+                   const std::vector<std::string>& unscored) {
   Json by_target;
   for (int64_t target = 0; target < values.size(1); ++target) {
     const Tensor known = values.select(1, target).isfinite();
-    by_target[options.targets->at(target)] =
+    Json& own = by_target[options.targets->at(target)] =
         score_target(type_of(options), values.select(1, target).masked_select(known),
                      predictions.select(1, target).masked_select(known));
+    // Errors in different units can be averaged only as shares of their targets' deviations.
+    if (type_of(options) != TargetType::kRegression || values.size(1) == 1 || !options.target_std) continue;
+    for (const std::string error : {"rmse", "mae"})
+      own["scaled_" + error] = own.at(error).get<double>() / options.target_std->at(target);
   }
   Json scores = by_target.front();
   if (by_target.size() == 1) return scores;
-  for (const auto& [metric, mean] : scores.items()) mean = mean_where_defined(by_target, metric);
+  for (const auto& [metric, mean] : scores.items()) mean = mean_where_defined(by_target, metric, unscored);
   scores["by_target"] = by_target;
   return scores;
 }

@@ -25,7 +25,7 @@ Cells predicted_cells(const DataOptions& options, const Record& record, const Te
   for (auto& [name, text] : cells) {
     if (!record.problem.empty()) text.clear();
   }
-  cells.emplace_back("problem", record.problem);
+  cells.emplace_back("problem", record.problem.empty() ? record.novelty : record.problem);
   return cells;
 }
 

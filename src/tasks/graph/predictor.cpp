@@ -43,7 +43,7 @@ Json Predictor::score(const TensorMap& rows) const {
   if (type_of(config_.data) == TargetType::kMulticlass) predictions = predictions.argmax(1, /*keepdim=*/true);
   if (type_of(config_.data) == TargetType::kRegression) predictions = in_own_units(predictions);
   Json scores = {{"loss", (rows.at("loss").sum() / values.isfinite().sum()).item<double>()}};
-  scores.update(score_targets(config_.data, values, predictions));
+  scores.update(score_targets(config_.data, values, predictions, graphs_.unscored()));
   return scores;
 }
 

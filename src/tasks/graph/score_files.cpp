@@ -1,5 +1,6 @@
 // `lockstep score graph`: a table of predictions against labelled graphs.
 #include <deque>
+#include <set>
 
 #include "core/console.h"
 #include "core/text.h"
@@ -9,6 +10,13 @@
 
 namespace lockstep::graph {
 namespace {
+
+struct ScoringOptions : Section {
+  using Section::Section;
+
+  bool partial = option("partial", false, {}, "Score the rows that have a prediction, although others have none.");
+  bool logits = option("logits", false, {}, "The predictions of a binary target are logits.");
+};
 
 /// A column of the predictions that identifies a row, and the same of each record.
 struct Key {
@@ -53,8 +61,7 @@ std::vector<const Record*> match_rows(const Table& table, const Source& truth, c
     matches.push_back(candidates.front());
     candidates.pop_front();
   }
-  if (matches.size() < truth.records.size())
-    warn("only {} of the truth's {} rows have a prediction", matches.size(), truth.records.size());
+
   return matches;
 }
 
@@ -103,10 +110,40 @@ double read_prediction(const std::string& cell, const NumberReader& numbers, con
   return *number;
 }
 
+/// A model that answers only the easy rows would score well, so a part is scored only if it is a whole split, or on
+/// request.
+void require_whole_splits(const Source& truth, const std::vector<const Record*>& predicted) {
+  const auto split_of = [](const Record& record) {
+    const auto found = std::ranges::find(record.cells, "split", [](const auto& cell) { return lowercase(cell.first); });
+    return found == record.cells.end() ? "" : found->second;
+  };
+  std::set<std::string> splits;
+  for (const Record* record : predicted) splits.insert(split_of(*record));
+  const auto wanted =
+      std::ranges::count_if(truth.records, [&](const Record& record) { return splits.contains(split_of(record)); });
+  if (std::ssize(predicted) < wanted)
+    throw InputError("only {} of the truth's {} rows have a prediction; to score those alone, add eval.partial=true",
+                     predicted.size(), wanted);
+}
+
+/// Probabilities may pass 0 and 1 by a rounding error.
+Tensor as_logits(const Tensor& predictions, const ScoringOptions& options) {
+  constexpr double kRounding = 1e-3;
+  const bool negative = (predictions < -kRounding).any().item<bool>(),
+             over_one = (predictions > 1 + kRounding).any().item<bool>();
+  if (options.logits || negative) return predictions;
+  if (over_one)
+    throw InputError(
+        "some predictions are over 1 and none is negative. If they are logits, add eval.logits=true; if they are "
+        "percentages, divide them by 100");
+  return predictions.clamp(0, 1).logit();
+}
+
 }  // namespace
 
 Json Config::score_files(const Scope& root, const fs::path& truth_path, const fs::path& predictions_path) const {
   DataOptions options(root["data"]);
+  const ScoringOptions scoring(root["eval"]);
   root.ledger().check();
   const Reading reading{options, Reading::Purpose::kScore};
   Source truth = read_source(truth_path, reading);
@@ -116,11 +153,13 @@ Json Config::score_files(const Scope& root, const fs::path& truth_path, const fs
       });
   if (!options.targets) keep_predicted(truth, table);
   options.targets.settle(truth.targets);
-  settle_targets(options, truth.records, truth.class_numbers);
+  settle_targets(options, truth, /*legacy=*/false);
   const std::vector<size_t> columns = find_predictions(table, reading);
 
   const NumberReader numbers(table, columns);
   const std::vector<const Record*> records = match_rows(table, truth, reading);
+  if (!scoring.partial) require_whole_splits(truth, records);
+
   std::vector<double> known, predicted;
   for (size_t i = 0; i < records.size(); ++i) {
     std::ranges::copy(naming(records[i]->sample.name,
@@ -136,21 +175,17 @@ Json Config::score_files(const Scope& root, const fs::path& truth_path, const fs
   }
   const Tensor values = at::tensor(known).view({std::ssize(records), std::ssize(columns)});
   Tensor predictions = at::tensor(predicted).view_as(values);
-  if (const auto blank = (values.isfinite() & predictions.isnan()).sum().item<int64_t>(); blank > 0)
-    warn("{} no prediction, and {} left out", counted(blank, "label has", "labels have"), blank == 1 ? "is" : "are");
+  if (const auto blank = (values.isfinite() & predictions.isnan()).sum().item<int64_t>(); blank > 0 && !scoring.partial)
+    throw InputError("{} no prediction; to score the others alone, add eval.partial=true",
+                     counted(blank, "label has", "labels have"));
   values.masked_fill_(predictions.isnan(), NAN);
-  if (type_of(options) == TargetType::kBinary) {
-    if (((predictions < 0) | (predictions > 1)).any().item<bool>()) {
-      warn("the predictions are not all within 0..1, so they are taken for logits");
-    } else {
-      predictions = predictions.logit();
-    }
-  }
+  if (type_of(options) == TargetType::kBinary) predictions = as_logits(predictions, scoring);
+
   const Json metrics = score_targets(options, values, predictions);
   if (std::isnan(metrics.front().get<double>()))
     throw InputError("{} is undefined: no target has predictions for {}", metrics.begin().key(),
                      type_of(options) == TargetType::kBinary ? "both positives and negatives" : "any label");
-  return {{"samples", records.size()}, {"metrics", metrics}};
+  return {{"samples", values.isfinite().any(1).sum().item<int64_t>()}, {"metrics", metrics}};
 }
 
 }  // namespace lockstep::graph

@@ -68,11 +68,11 @@ void Config::adopt(const Pretrained& weights) {
 
 std::unique_ptr<Dataset> Config::make_dataset(const DataRequest& request) {
   std::tie(device, seed, workers) = std::tuple(request.device, request.seed, request.workers);
-  grouped = request.config.group.has_value();
+  shared = &request.config;
   data.mean.settle({0});
   data.std.settle({1});
   if (request.labelled) {
-    auto made = std::make_unique<TileSet>(*this);
+    auto made = std::make_unique<TileSet>(*this, request);
     tiles = made.get();
     return made;
   }

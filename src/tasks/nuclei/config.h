@@ -1,6 +1,7 @@
 // Segmentation and classification of nuclei.
 #pragma once
 
+#include "data/images/white_level.h"
 #include "tasks/nuclei/data/augment.h"
 #include "tasks/nuclei/hover_next.h"
 #include "tasks/nuclei/pixel_loss.h"
@@ -23,9 +24,20 @@ struct TilesConfig : Section {
   Auto<int64_t> tile_size =
       automatic<int64_t>("tile_size", within(32, 2048),
                          "Side of the tiles that images are cut in, a multiple of 32; the median side, up to 256.");
-  Auto<double> microns_per_pixel = automatic<double>(
-      "microns_per_pixel", within(0, 100),
-      "The resolution of the training images, which slides are resampled to; 0 if it is not known.", OnResume::kAllow);
+  Auto<double> microns_per_pixel = automatic<double>("microns_per_pixel", within(0, 100),
+                                                     "The resolution of the training images, which slides are "
+                                                     "resampled to; what their tags say, or 0 if it is not known.",
+                                                     OnResume::kAllow);
+  bool trust_tags =
+      option("trust_tags", true, {}, "Read the resolution of labelled TIFFs from their tags.", OnResume::kAllow);
+  std::optional<std::string> instances =
+      optional<std::string>("instances", one_of({"ids", "connected"}),
+                            "What one nucleus is in a map of instances: all pixels with one value, or each connected "
+                            "part, as in a binary mask.");
+  std::optional<std::string> class_zero = optional<std::string>(
+      "class_zero", one_of({"class", "background"}),
+      "What the class 0 means within a nucleus: the first of the classes, or that the nucleus has none.");
+  WhiteLevelConfig white_level{scope()};
   std::optional<int64_t> published_fold =
       optional<int64_t>("published_fold", at_least(0),
                         "Which of the published splits to take: PanNuke's 1 to 3, or Lizard-Mitosis's from 0.");
@@ -97,7 +109,7 @@ struct Config : TaskConfig {
   std::unique_ptr<Dataset> make_dataset(const DataRequest& request) override;
   [[nodiscard]] std::vector<Metric> metrics() const override;
   [[nodiscard]] Json score_files(const Scope& root, const fs::path& truth, const fs::path& predictions) const override;
-  [[nodiscard]] std::optional<Conversion> convert(const Value& foreign, int64_t gpus) const override;
+  [[nodiscard]] std::optional<Conversion> convert(const Value& foreign, std::optional<int64_t> gpus) const override;
   std::unique_ptr<Task> make_task() override;
 
   TilesConfig data{scope()["data"]};
@@ -116,9 +128,9 @@ struct Config : TaskConfig {
   // Once the dataset has been made. It is one of these two.
   const TileSet* tiles = nullptr;
   const InputSet* inputs = nullptr;
+  const DataConfig* shared = nullptr;
   at::Device device = at::kCPU;
   int64_t seed = 0, workers = 1;
-  bool grouped = false;  ///< By `data.group`.
 };
 
 }  // namespace lockstep::nuclei

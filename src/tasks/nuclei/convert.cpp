@@ -27,6 +27,7 @@ void convert_data(Converter& file, bool pannuke) {
     file.set("/data/classes", classes);
     file.set("/postprocess/min_area", least);
   }
+  file.set("/data/class_zero", "background");
   file.set("/data/microns_per_pixel", pannuke ? 0.25 : 0.5);
   file.set("/postprocess/max_area", pannuke ? Json{20000, 20000, 20000, 3000, 10000} : Json(5000));
   if (const Json weighted = file.take("use_weighted_sampling"); !weighted.is_null())
@@ -87,7 +88,8 @@ void convert_training(Converter& file) {
   file.move_span("training_steps", "/train/duration");
   file.move_batch("batch_size");
   file.move_mixed_precision("use_amp");
-  file.move_span("checkpoint_step", "/checkpoint/every");
+  file.move_span("checkpoint_step", "/checkpoint/every", "steps", 10'000);
+  file.set("/checkpoint/keep", "all");
   file.drop("experiment", "give the folder with --out");
   file.drop("checkpoint_path",
             "the same command resumes a run, and model.pretrained starts from a HoVer-NeXt checkpoint");
@@ -103,7 +105,7 @@ void convert_scoring(Converter& file) {
       throw InputError("{}: '{}' is not lizard, pannuke or f1", key, text_of(name));
     if (!name.is_null()) file.set(pointer, kMetrics.at(name));
   }
-  file.move_span("validation_step", "/eval/every");
+  file.move_span("validation_step", "/eval/every", "steps", 1000);
   file.move("validation_batch_size", "/eval/batch_size");
   file.move("tta", "/eval/views");
   file.move("f1_metric_ccrop", "/eval/f1_crop");
@@ -116,9 +118,9 @@ void convert_scoring(Converter& file) {
 
 }  // namespace
 
-std::optional<Conversion> Config::convert(const Value& foreign, int64_t gpus) const {
+std::optional<Conversion> Config::convert(const Value& foreign, std::optional<int64_t> gpus) const {
   if (foreign.get("dataset").text.empty() || foreign.get("encoder").text.empty()) return std::nullopt;
-  Converter file(foreign, gpus);
+  Converter file(foreign, gpus.value_or(1));
   const std::string dataset = text_of(file.take("dataset"));
   if (dataset != "lizard" && dataset != "pannuke") throw InputError("dataset: '{}' is not lizard or pannuke", dataset);
   file.set("/task", "nuclei");

@@ -2,7 +2,6 @@
 
 #include "core/console.h"
 #include "core/threads.h"
-#include "formats/csv.h"
 #include "tasks/nuclei/predict/input_set.h"
 #include "tasks/nuclei/scoring/metrics.h"
 
@@ -91,7 +90,8 @@ Json Segmenter::score(const TensorMap& rows) const {
                                .normalise(rows.at("terms").to(at::kDouble).sum(0), rows.at("counts").sum(0))
                                .sum()
                                .item<double>()}};
-  figures.update(score_tallies(rows.at("tallies").select(1, 0), rows.at("tissue"), *config_.data.classes));
+  figures.update(score_tallies(rows.at("tallies").select(1, 0), rows.at("tissue"), *config_.data.classes,
+                               config_.shared->unscored_names()));
   return figures;
 }
 
@@ -102,7 +102,8 @@ std::vector<Json> Segmenter::score_each(const std::vector<Recipe>& recipes,
   candidates_.clear();
   std::vector<Json> figures;
   for (const Tensor& tallies : rows.at("tallies").unbind(1))
-    figures.push_back(score_tallies(tallies, rows.at("tissue"), *config_.data.classes));
+    figures.push_back(
+        score_tallies(tallies, rows.at("tissue"), *config_.data.classes, config_.shared->unscored_names()));
   return figures;
 }
 
@@ -156,32 +157,10 @@ TensorMap Segmenter::predict(int64_t id, const std::vector<Task*>& ensemble, con
   const auto network = [&](const Tensor& bytes) {
     return probabilities(bytes.to(config_.device).permute({0, 3, 1, 2}) / 255.0, members);
   };
-  return {{"found", at::tensor(config_.inputs->predict(id, network, recipe, folder)).unsqueeze(0)}};
+  return {{"found", at::tensor(config_.inputs->predict(id, network, recipe, folder)).unsqueeze(0)},
+          {"id", at::tensor({id})}};
 }
 
-fs::path Segmenter::write_predictions(const fs::path& folder, const std::vector<std::string>& names,
-                                      const TensorMap& rows) const {
-  if (rows.contains("maps")) {
-    publish(folder / "predictions.npy", [&](const fs::path& partial) {
-      const OpenFile file(partial, OpenFile::Mode::kReplace);
-      file.write(npy_header_for_int32(rows.at("maps").sizes()));
-      for (const Tensor& tile : rows.at("maps").unbind()) file.write(bytes_of(tile.to(at::kInt)));
-    });
-  }
-  const Tensor counts = rows.contains("found") ? rows.at("found")
-                                               : (rows.at("tallies").select(1, 0).select(2, kOverlapped) +
-                                                  rows.at("tallies").select(1, 0).select(2, kSpurious))
-                                                     .to(at::kLong);
-  std::vector<std::string> cells{"sample", "nuclei"};
-  for (const std::string& name : *config_.data.classes) cells.push_back("n_" + name);
-  std::string table = csv_row(cells);
-  for (int64_t i = 0; i < std::ssize(names); ++i) {
-    cells = {names[i]};
-    for (const Tensor& count : counts[i].unbind()) cells.push_back(std::to_string(count.item<int64_t>()));
-    table += csv_row(cells);
-  }
-  publish_file(folder / "predictions.csv", table);
-  return folder / "predictions.csv";
-}
+StreamingTask::Destination Segmenter::destination(int64_t id) const { return config_.inputs->destination(id); }
 
 }  // namespace lockstep::nuclei

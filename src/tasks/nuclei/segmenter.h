@@ -27,10 +27,14 @@ class Segmenter : public StreamingTask {
   void begin_final_scoring() override { views_ = config_.views.views; }
   Json tune(const std::function<TensorMap()>& evaluate_validation) override;
   [[nodiscard]] Json score(const TensorMap& rows) const override;
+  [[nodiscard]] Destination destination(int64_t id) const override;
+  void write_index(const fs::path& folder, const std::vector<std::string>& names,
+                   const std::vector<std::string>& results, const TensorMap& rows) const override;
   TensorMap predict(int64_t id, const std::vector<Task*>& ensemble, const fs::path& folder) override;
   [[nodiscard]] fs::path write_predictions(const fs::path& folder, const std::vector<std::string>& names,
                                            const TensorMap& rows) const override;
   [[nodiscard]] std::vector<std::string> result_files() const override {
+    if (config_.tiles == nullptr) return {"predictions.csv"};
     return {"predictions.csv", "predictions.npy"};
   }
   [[nodiscard]] Picture picture_of(const TensorMap& batch, int64_t row) const override;

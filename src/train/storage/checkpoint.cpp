@@ -8,6 +8,7 @@
 #include "core/version.h"
 #include "formats/safetensors.h"
 #include "train/storage/format.h"
+#include "train/storage/run_folder.h"
 
 namespace lockstep {
 
@@ -36,7 +37,11 @@ void Checkpoint::write(const fs::path& run_folder) const {
   fs::create_directories(folder.parent_path());
   publish(folder, [&](const fs::path& partial) {
     fs::create_directory(partial);
-    Json manifest = {{"format", kStorageFormat}, {"lockstep", version()}};
+    Json manifest = {{"format", kStorageFormat},
+                     {"lockstep", version()},
+                     {"run", owner},
+                     {"data", run.data},
+                     {"config", run.config}};
     const auto add = [&](const char* name, const std::string& bytes) {
       write_file(partial / name, bytes);
       manifest["xxh3"][name] = to_hex(hash_bytes(bytes));
@@ -63,22 +68,30 @@ Checkpoint Checkpoint::read(const fs::path& folder) try {
   const auto weights = [&](const char* name) {
     return hashes.contains(name) ? WeightsFile::read(folder / name).tensors : TensorMap{};
   };
+  const std::string owner = manifest.at("format") == 1 ? "" : manifest.at("run");
   WeightsFile model = WeightsFile::read(folder / "model.safetensors");
-  Progress progress = Progress::from_json(Json::parse(read_file(folder / "progress.json")));
+  Progress progress = Progress::from_json(Json::parse(read_file(folder / "progress.json")), manifest.at("format"));
   for (const KeptWeights& kept : progress.k_best)
     WeightsFile::read(folder / kept.file());  // Each has its own checksum.
-  return {std::move(model.run),        std::move(progress),
-          std::move(model.tensors),    weights("ema.safetensors"),
-          weights("best.safetensors"), read_safetensors(folder / "state.safetensors").tensors};
+  return {std::move(model.run),
+          std::move(progress),
+          std::move(model.tensors),
+          weights("ema.safetensors"),
+          weights("best.safetensors"),
+          read_safetensors(folder / "state.safetensors").tensors,
+          owner};
 } catch (const Json::exception&) {
   throw InputError("{} is damaged", (folder / kManifestName).string());
 }
 
 std::optional<Checkpoint> read_newest_checkpoint(const fs::path& run_folder) {
   const std::vector<int64_t> steps = checkpoint_steps(run_folder);
+  const auto record = RunRecord::read(run_folder);
   for (const int64_t step : steps) {
     try {
-      return Checkpoint::read(checkpoint_path(run_folder, step));
+      Checkpoint checkpoint = Checkpoint::read(checkpoint_path(run_folder, step));
+      if (record && !record->owns(checkpoint)) throw InputError("another run wrote it");
+      return checkpoint;
     } catch (const NewerFormatError&) {
       throw;
     } catch (const InputError& damage) {
@@ -86,7 +99,7 @@ std::optional<Checkpoint> read_newest_checkpoint(const fs::path& run_folder) {
     }
   }
   if (steps.empty()) return std::nullopt;
-  throw InputError("every checkpoint in {} is damaged; restore one, or start again with --overwrite",
+  throw InputError("every checkpoint in {} is damaged or another run's; restore one, or start again with --overwrite",
                    run_folder.string());
 }
 

@@ -17,6 +17,7 @@ struct Checkpoint {
   TensorMap model;
   TensorMap average, best;  ///< Either may be empty.
   TensorMap state;          ///< The optimizer's, the loss scale and the task's.
+  std::string owner;        ///< The `RunRecord::id` of the run that wrote it.
 
   /// Verifies every checksum; damage is an InputError.
   static Checkpoint read(const fs::path& folder);
@@ -34,7 +35,8 @@ fs::path checkpoint_path(const fs::path& run_folder, int64_t step);
 /// The steps of a run's checkpoints, newest first.
 std::vector<int64_t> checkpoint_steps(const fs::path& run_folder);
 
-/// The newest checkpoint of a run that verifies, with a warning for each damaged one. An InputError if all are damaged.
+/// The newest checkpoint of a run that verifies and is that run's own, with a warning for each other one. An InputError
+/// if there are only others.
 std::optional<Checkpoint> read_newest_checkpoint(const fs::path& run_folder);
 
 }  // namespace lockstep

@@ -8,7 +8,7 @@
 namespace lockstep {
 
 /// The version of run folders, checkpoints and weights files; docs/formats.md describes it.
-inline constexpr int64_t kStorageFormat = 1;
+inline constexpr int64_t kStorageFormat = 2;
 
 /// A newer format is not damage: nothing may fall back from it or write over it.
 struct NewerFormatError : InputError {

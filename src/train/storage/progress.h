@@ -36,6 +36,8 @@ struct LogWindow {
   std::vector<double> losses;  ///< By term.
   double gradient_norm = 0;
   double rate = 0, loss_scale = 1;  ///< Of the last step.
+  std::vector<double> running;      ///< By `Task::running_metrics`, over that many steps:
+  int64_t running_steps = 0;
 };
 
 /// All that the host knows of a run. With the tensors, it is the whole state.
@@ -54,7 +56,7 @@ struct Progress {
   double seconds = 0;
   std::map<std::string, int64_t> log_lengths;  ///< In bytes, by file.
 
-  static Progress from_json(const Json& json);
+  static Progress from_json(const Json& json, int64_t format);
   [[nodiscard]] Json to_json() const;
 };
 

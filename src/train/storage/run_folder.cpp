@@ -8,15 +8,17 @@
 #include "core/text.h"
 #include "core/version.h"
 #include "train/storage/format.h"
+#include "train/storage/migration.h"
 #include "train/storage/own_modules.h"
+#include "train/storage/run_of_weights.h"
 
 namespace lockstep {
 namespace {
 
-constexpr const char* kRecordName = "run.json";
-constexpr std::array kResultNames{"summary.json", "best.safetensors", "last.safetensors",    "splits.csv",
-                                  "config.yaml",  "pretrained.json",  "average.safetensors", "ema-average.safetensors",
-                                  "report.html",  "trackers.json",    "trackers.log",        "profile.json"};
+constexpr std::array kResultNames{
+    "summary.json",    "best.safetensors",    "last.safetensors",        "splits.csv",  "config.yaml",
+    "pretrained.json", "average.safetensors", "ema-average.safetensors", "report.html", "trackers.json",
+    "trackers.log",    "profile.json",        kKnownSamplesName};
 constexpr std::array kLogNames{kMetricsLog, kSkippedLog};
 
 /// Removes the entries of `folder` whose names match `pattern`. If that captures a step, only those past `last_step`.
@@ -48,14 +50,27 @@ void refuse_foreign_files(const fs::path& folder) {
 std::optional<RunRecord> RunRecord::read(const fs::path& folder) try {
   if (!fs::exists(folder / kRecordName)) return std::nullopt;
   const Json json = Json::parse(read_file(folder / kRecordName));
-  require_known_format(json.at("format"), folder.string());
-  return RunRecord{{json.at("config"), json.at("data"), json.at("device")},
-                   json.at("from"),
-                   json.value("launch", std::vector<std::string>{}),
-                   json.value("cpu_kernels", "")};
+  const int64_t format = json.at("format");
+  require_known_format(format, folder.string());
+
+  RunRecord record;
+  record.run.config = migrated_config(json.at("config"), format);
+  record.run.data = json.at("data");
+  record.run.device = json.at("device");
+  record.run.legacy = format == 1 || json.at("legacy").get<bool>();
+  record.from = json.at("from");
+  json.at("launch").get_to(record.launch);
+  record.cpu_kernels = json.value("cpu_kernels", "");
+  if (format > 1) record.id = json.at("id");
+  return record;
 } catch (const Json::exception&) {
   throw InputError("{} is damaged or not lockstep's; choose another --out, with --from to go on from a checkpoint",
                    (folder / kRecordName).string());
+}
+
+bool RunRecord::owns(const Checkpoint& checkpoint) const {
+  return checkpoint.owner == id && checkpoint.run.data == run.data &&
+         checkpoint.run.config.at("seed") == run.config.at("seed");
 }
 
 RunFolder::RunFolder(fs::path path, bool owner, std::chrono::seconds wait_for_lock)
@@ -67,13 +82,30 @@ RunFolder::RunFolder(fs::path path, bool owner, std::chrono::seconds wait_for_lo
 }
 
 void RunFolder::lock(std::chrono::seconds patience) {
-  for (const OpenFile& file = lock_.emplace(path_ / ".lock", OpenFile::Mode::kAppend); !file.try_lock();) {
+  for (FileLock& file = lock_.emplace(path_ / ".lock"); !file.try_lock();) {
     if (patience-- > std::chrono::seconds(0)) {
       std::this_thread::sleep_for(std::chrono::seconds(1));
       continue;
     }
     throw InputError("another lockstep is training in {}; wait for it, or choose another --out", path_.string());
   }
+}
+
+void RunFolder::require_ours() const {
+  if (is_ours()) return;
+  throw InputError(
+      "{} was removed, moved or taken over while this run was going, so the run stops and writes nothing more",
+      path_.string());
+}
+
+void RunFolder::write_record(const RunRecord& record) const {
+  const RunIdentity& run = record.run;
+  const Json json = {{"format", kStorageFormat}, {"lockstep", version()},   {"id", record.id},
+                     {"legacy", run.legacy},     {"device", run.device},    {"from", record.from},
+                     {"data", run.data},         {"launch", record.launch}, {"cpu_kernels", record.cpu_kernels},
+                     {"config", run.config}};
+  write(kRecordName, to_text(json, 2) + "\n");
+  write(kKnownSamplesName, encode_known_samples(*run.known));
 }
 
 Json RunFolder::summary() const {
@@ -99,22 +131,16 @@ void RunFolder::begin(const RunRecord& record, const std::string& splits_table, 
     if (fs::exists(path_ / kRecordName))
       throw InputError("another lockstep has just started a run in {}", path_.string());
   }
-  const auto& [config, data, device] = record.run;
+  const Json& config = record.run.config;
   const auto modules = read_modules(config);  // First, since they may be the copies of the run that is erased.
   if (overwrite) erase_run();
   for (const auto& [name, bytes] : modules) {
     fs::create_directories(path_ / kModulesFolder);
     publish_file(path_ / kModulesFolder / name, bytes);
   }
-  const Json json = {{"format", kStorageFormat},
-                     {"lockstep", version()},
-                     {"device", device},
-                     {"from", record.from},
-                     {"data", data},
-                     {"launch", record.launch},
-                     {"cpu_kernels", record.cpu_kernels},
-                     {"config", config}};
-  write(kRecordName, to_text(json, 2) + "\n");
+  id_ = record.id;
+  write_record(record);
+  if (const Json before = summary(); before.contains("warnings")) before.at("warnings").get_to(warnings_);
   write_summary({{"status", "running"}});
   write("config.yaml", to_yaml(config));
   if (!splits_table.empty()) write("splits.csv", splits_table);
@@ -156,9 +182,13 @@ std::map<std::string, int64_t> RunFolder::log_lengths() const {
 void RunFolder::save(Checkpoint checkpoint, CountOrAll keep) {
   if (!owner_) return;
   collect_save(true);
+  if (console::warnings().size() > warnings_told_) write_summary({{"status", "running"}});
+  checkpoint.owner = id_;
   saving_ = std::async(std::launch::async, [this, checkpoint = std::move(checkpoint), keep] {
     for (const auto& [name, log] : logs_) log.sync();
+    require_ours();
     checkpoint.write(path_);
+    require_ours();
     const auto best = checkpoint.progress.best ? std::optional(checkpoint.progress.best->step) : std::nullopt;
     if (std::exchange(best_written_, best) != best) write("best.safetensors", checkpoint.best_file().encode());
     const std::vector<int64_t> steps = checkpoint_steps(path_);
@@ -169,6 +199,7 @@ void RunFolder::save(Checkpoint checkpoint, CountOrAll keep) {
 }
 
 void RunFolder::collect_save(bool wait) {
+  require_ours();
   if (saving_.valid() && (wait || saving_.wait_for(std::chrono::seconds(0)) == std::future_status::ready))
     saving_.get();
 }
@@ -181,11 +212,13 @@ void RunFolder::remove_checkpoint(int64_t step) const {
 }
 
 void RunFolder::write(const char* name, const std::string& bytes) const {
+  require_ours();
   if (owner_) publish_file(path_ / name, bytes);
 }
 
 void RunFolder::keep(const KeptWeights& entry, const std::function<std::string()>& bytes) const {
   if (!owner_) return;
+  require_ours();
   fs::create_directory(path_ / "k-best");
   publish_file(path_ / entry.file(), bytes());
 }
@@ -197,6 +230,7 @@ void RunFolder::drop(const KeptWeights& entry) {
 
 void RunFolder::write_validation(const std::string& name, const std::function<void(const fs::path&)>& fill) const {
   if (!owner_) return;
+  require_ours();
   publish(path_ / "validation" / name, [&](const fs::path& partial) {
     fs::create_directories(partial);
     fill(partial);
@@ -204,6 +238,14 @@ void RunFolder::write_validation(const std::string& name, const std::function<vo
   });
 }
 
-void RunFolder::write_summary(const Json& summary) const { write("summary.json", to_text(summary, 2) + "\n"); }
+void RunFolder::write_summary(Json summary) {
+  const std::vector<std::string> now = console::warnings();
+  warnings_told_ = now.size();
+  for (const std::string& warning : now) {
+    if (std::ranges::count(warnings_, warning) == 0) warnings_.push_back(warning);
+  }
+  summary["warnings"] = warnings_;
+  write("summary.json", to_text(summary, 2) + "\n");
+}
 
 }  // namespace lockstep

@@ -6,10 +6,12 @@
 #include <string>
 
 #include "core/config/types.h"
+#include "core/lock.h"
 #include "train/storage/checkpoint.h"
 
 namespace lockstep {
 
+inline constexpr const char* kRecordName = "run.json";
 inline constexpr const char* kMetricsLog = "metrics.jsonl";
 inline constexpr const char* kSkippedLog = "skipped.csv";
 
@@ -18,7 +20,11 @@ struct RunRecord {
   RunIdentity run;
   std::string from;                 ///< The checkpoint that it started from, if any.
   std::vector<std::string> launch;  ///< The `LaunchMarks` of its last launch.
-  std::string cpu_kernels;          ///< What `cpu::identity` gave at that launch. Empty on a GPU, and in older runs.
+  std::string cpu_kernels;  ///< What `cpu::identity` gave at that launch. Empty on a GPU, and if it was not recorded.
+
+  std::string id;  ///< Drawn when the run begins. Empty in a run that began in storage format 1.
+
+  [[nodiscard]] bool owns(const Checkpoint& checkpoint) const;
 
   /// Empty if `folder` holds no run.
   static std::optional<RunRecord> read(const fs::path& folder);
@@ -59,16 +65,25 @@ class RunFolder {
   /// Has `fill` write into a new folder, which then replaces validation/`name`.
   void write_validation(const std::string& name, const std::function<void(const fs::path&)>& fill) const;
 
-  void write_summary(const Json& summary) const;
+  /// It gets the warnings of this launch and of the earlier ones.
+  void write_summary(Json summary);
+
+  /// False once the folder has been removed, moved or taken over. Nothing more is written then.
+  [[nodiscard]] bool is_ours() const { return !owner_ || (lock_ && lock_->is_held()); }
 
  private:
   void lock(std::chrono::seconds patience = {});
+  void require_ours() const;
+  void write_record(const RunRecord& record) const;
   void erase_run() const;
   void remove_checkpoint(int64_t step) const;
 
   fs::path path_;
   bool owner_;
-  std::optional<OpenFile> lock_;
+  std::optional<FileLock> lock_;
+  std::string id_;
+  std::vector<std::string> warnings_;  // Those in summary.json.
+  size_t warnings_told_ = 0;           // How many of this launch's those include.
   std::map<std::string, OpenFile> logs_;
   std::optional<int64_t> best_written_;
   std::future<void> saving_;  // Last, so that its destructor waits while the rest is still there.

@@ -1,36 +1,90 @@
 #include "train/storage/weights_file.h"
 
+#include <charconv>
+
+#include "core/config/value.h"
+#include "core/error.h"
+#include "core/hash.h"
 #include "formats/safetensors.h"
 #include "train/storage/format.h"
+#include "train/storage/migration.h"
 
 namespace lockstep {
+namespace {
 
-WeightsFile WeightsFile::read(const fs::path& path) {
-  auto [tensors, metadata] = read_safetensors(path);
-  if (!metadata.contains("lockstep.format")) {
+/// Other readers of safetensors limit the size of the metadata. The run folder has the identities of a larger set.
+constexpr size_t kMostKnownSamples = 2'000'000;
+constexpr size_t kDigits = 16;
+
+constexpr std::array kKnownKeys{std::pair("lockstep.samples.trained", &KnownSamples::trained),
+                                std::pair("lockstep.samples.val", &KnownSamples::val),
+                                std::pair("lockstep.samples.test", &KnownSamples::test)};
+
+std::string identities_as_text(const std::vector<uint64_t>& identities) {
+  std::string text;
+  for (const uint64_t identity : identities) text += to_hex(identity);
+  return text;
+}
+
+std::vector<uint64_t> identities_in(const std::string& text) {
+  std::vector<uint64_t> identities(text.size() / kDigits);
+  for (size_t i = 0; i < identities.size(); ++i)
+    std::from_chars(&text[i * kDigits], &text[(i + 1) * kDigits], identities[i], /*base=*/16);
+  return identities;
+}
+
+}  // namespace
+
+std::vector<Json::json_pointer> private_keys(const Json& config) {
+  std::vector<Json::json_pointer> keys;
+  for (const char* key : {"data.path", "data.val", "data.test", "data.images", "model.pretrained", "model.file",
+                          "model.backbone.file", "track", "settled"}) {
+    if (config.contains(pointer_to(key))) keys.push_back(pointer_to(key));
+  }
+  return keys;
+}
+
+WeightsFile WeightsFile::read(const fs::path& path) { return from(read_safetensors(path), path); }
+
+WeightsFile WeightsFile::from(Safetensors contents, const fs::path& path) try {
+  auto& [tensors, metadata] = contents;
+  if (!metadata.contains("lockstep.format"))
     throw InputError("{} was not written by lockstep, so it does not say what model it is", path.string());
-  }
-  try {
-    require_known_format(Json::parse(metadata["lockstep.format"]), path.string());
-    return {std::move(tensors),
-            metadata["lockstep.weights"],
-            Json::parse(metadata["lockstep.step"]),
-            {Json::parse(metadata["lockstep.config"]), Json::parse(metadata["lockstep.data"]),
-             metadata["lockstep.device"]}};
-  } catch (const Json::exception&) {
-    throw InputError("cannot read {}: its metadata is damaged", path.string());
-  }
+  const int64_t format = parse_json(metadata["lockstep.format"]);
+  require_known_format(format, path.string());
+
+  const auto known = std::make_shared<KnownSamples>();
+  for (const auto& [key, member] : kKnownKeys) *known.*member = identities_in(metadata[key]);
+
+  WeightsFile file{std::move(tensors), metadata["lockstep.weights"]};
+  file.step = parse_json(metadata["lockstep.step"]);
+  file.run.config = migrated_config(parse_json(metadata["lockstep.config"]), format);
+  file.run.data = parse_json(metadata["lockstep.data"]);
+  file.run.device = metadata["lockstep.device"];
+  file.run.legacy = format == 1 || metadata["lockstep.legacy"] == "true";
+  file.run.known = known;
+  return file;
+} catch (const Json::exception&) {
+  throw InputError("cannot read {}: its metadata is damaged", path.string());
 }
 
 std::string WeightsFile::encode() const {
-  return encode_safetensors({tensors,
-                             {{"format", "pt"},
-                              {"lockstep.format", std::to_string(kStorageFormat)},
-                              {"lockstep.weights", kind},
-                              {"lockstep.step", std::to_string(step)},
-                              {"lockstep.config", to_text(run.config)},
-                              {"lockstep.data", to_text(run.data)},
-                              {"lockstep.device", run.device}}});
+  Json config = run.config;
+  for (const Json::json_pointer& key : private_keys(config)) config[key.parent_pointer()].erase(key.back());
+
+  Safetensors contents{tensors,
+                       {{"format", "pt"},
+                        {"lockstep.format", std::to_string(kStorageFormat)},
+                        {"lockstep.weights", kind},
+                        {"lockstep.step", std::to_string(step)},
+                        {"lockstep.config", to_text(config)},
+                        {"lockstep.data", to_text(run.data)},
+                        {"lockstep.device", run.device},
+                        {"lockstep.legacy", fmt::to_string(run.legacy)}}};
+  if (run.known->size() <= kMostKnownSamples) {
+    for (const auto& [key, member] : kKnownKeys) contents.metadata[key] = identities_as_text(*run.known.*member);
+  }
+  return encode_safetensors(contents);
 }
 
 }  // namespace lockstep

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <memory>
 #include <string>
 
 #include "core/files.h"
 #include "core/json.h"
 #include "core/tensor_map.h"
+#include "data/known_samples.h"
+#include "formats/safetensors.h"
 
 namespace lockstep {
 
@@ -13,6 +16,9 @@ struct RunIdentity {
   Json config;  ///< Resolved.
   Json data;    ///< The fingerprint of each split.
   std::string device;
+  bool legacy = false;  ///< Whether it began in storage format 1; see `DataRequest::legacy`.
+  /// Empty if the run did not record them.
+  std::shared_ptr<const KnownSamples> known = std::make_shared<KnownSamples>();
 };
 
 /// A whole model in one safetensors file: tensors under the reference names, and the rest in the metadata.
@@ -23,7 +29,12 @@ struct WeightsFile {
   RunIdentity run;
 
   static WeightsFile read(const fs::path& path);
+  static WeightsFile from(Safetensors contents, const fs::path& path);
+  /// People share these files, so they hold neither the paths of the data nor the addresses of the trackers.
   [[nodiscard]] std::string encode() const;
 };
+
+/// The keys of a config that a weights file leaves out.
+std::vector<Json::json_pointer> private_keys(const Json& config);
 
 }  // namespace lockstep

@@ -90,7 +90,10 @@ void convert_horovod_training(Converter& file) {
   file.set("/schedule", {{"name", curve}, {"pace", "step_end"}, {"warmup_from", 1 / static_cast<double>(file.gpus())}});
   file.move_span("optim.warmup_epochs", "/schedule/warmup", "epochs");
   if (curve == "step") file.set("/schedule/milestones", {"30 epochs", "60 epochs", "80 epochs"});
-  if (curve == "cosine") file.move("optim.lr_scheduler.min_lr", "/schedule/min_lr");
+  for (const char* key : {"optim.min_lr", "optim.lr_scheduler.min_lr"}) {
+    if (curve == "cosine") file.move(key, "/schedule/min_lr");
+    file.drop(key, "it is for the cosine schedule");
+  }
 
   file.move_mixed_precision("mixed_precision.enabled");
   file.drop("mixed_precision.backend", "there is one");
@@ -101,6 +104,7 @@ void convert_horovod_training(Converter& file) {
   file.set("/eval/metric", "loss");
   if (!file.flag("logging.validate", true)) file.set("/eval/every", "never");
   file.set("/checkpoint/every", file.flag("logging.save_checkpoint", true) ? "1 epoch" : "never");
+  file.set("/checkpoint/keep", "all");
 }
 
 }  // namespace
@@ -112,9 +116,14 @@ void convert_horovod(Converter& file) {
   const std::string given = file.text("model.type");
   const std::vector<std::string> words = split_words(lowercase(given), "-");
   const std::string name = words.size() == 3 && words[0] == "bit" ? "bit_" + words[2] : given;
-  if (std::ranges::count(names_of(backbones()), name) == 0)
+  if (std::ranges::count(names_of(backbones()), name) > 0) {
+    file.set("/model/name", name);
+  } else if (name.starts_with("bit_")) {
     throw InputError("model.type: lockstep has no '{}'; {}", given, suggest(name, names_of(backbones())));
-  file.set("/model/name", name);
+  } else {
+    file.set("/model/timm", given);
+    file.note("model.type", "it is taken from the timm package, as in that trainer");
+  }
   convert_horovod_training(file);
 }
 

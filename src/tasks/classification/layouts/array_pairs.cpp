@@ -22,7 +22,7 @@ struct ArrayFormat {
 
 struct ArrayPair {
   std::optional<File> images, labels;
-  Split split = Split::kTrain;
+  std::optional<Split> split;
 };
 
 /// Two files are a pair if their names agree but for one word that says which holds what: x_train.npy and y_train.npy.
@@ -44,13 +44,18 @@ std::map<std::string, ArrayPair> find_pairs(const std::vector<File>& files, cons
     if (slot && slot->name + ".gz" != file.name)
       throw InputError("{} and {} look like the same array; keep one", slot->name, file.name);
     if (!slot) slot = file;
-    for (const std::string& word : split_words(key, "/-_ ")) pair.split = split_named(word).value_or(pair.split);
+    pair.split = split_in_path(file.name);
   }
   return pairs;
 }
 
+struct ImageArray {
+  Tensor bytes;
+  Depth depth;
+};
+
 /// [N, H, W], [N, H, W, C] or [N, C, H, W], in 0..255 or as floats in 0..1, to bytes [N, H, W, 1 or 3].
-Tensor as_images(const Array& array) {
+ImageArray as_images(const Array& array, const ImageReading& reading) {
   Tensor images = array.numbers;
   if (!images.defined()) throw InputError("it holds text, not images");
   const auto is_channels = [&](int64_t axis) { return std::set<int64_t>{1, 3, 4}.contains(images.size(axis)); };
@@ -61,8 +66,10 @@ Tensor as_images(const Array& array) {
         "its shape is {}; images are [count, height, width], with or without an axis of 1, 3 or 4 channels",
         array.numbers.sizes().vec());
   }
+  if (images.size(3) == 4 && !reading.legacy && !is_plain_alpha(images))
+    throw InputError("its images have 4 channels, and lockstep reads grey or RGB; save the channels to use");
   images = images.slice(3, 0, 3);
-  if (images.scalar_type() == at::kByte) return images.contiguous();
+  if (images.scalar_type() == at::kByte) return {images.contiguous()};
   const bool is_whole = at::isIntegralType(images.scalar_type(), /*includeBool=*/false),
              is_16_bit = images.scalar_type() == at::kUInt16;
   images = images.to(at::kFloat);
@@ -71,15 +78,20 @@ Tensor as_images(const Array& array) {
                      bad[0].item<int64_t>());
   }
   const double low = images.min().item<double>(), high = images.max().item<double>();
-  if (is_16_bit && high > 255) {
-    images = images / 257;
+  const bool has_white_level = reading.white_level != kFullWhite && !reading.legacy;
+  Depth depth;
+  if (has_white_level ? is_16_bit || high > 255 : is_16_bit && high > 255) {
+    for (const Tensor& image : images.unbind()) depth.include(measure_depth(image.to(at::kInt)));
+    images = to_bytes(images.clamp_min(0).to(at::kInt), reading.white_level);
   } else if (low < 0 || high > 255 || (!is_whole && high > 1 && high < 2)) {
     throw InputError(
-        "its values run from {:.6g} to {:.6g}; save pixels in 0..255 or 0..1, and lockstep normalises them", low, high);
+        "its values run from {:.6g} to {:.6g}; save pixels in 0..255 or 0..1, which lockstep normalises, or set "
+        "data.white_level",
+        low, high);
   } else if (!is_whole && high <= 1) {
     images = images * 255;
   }
-  return images.round().to(at::kByte).contiguous();
+  return {images.round().to(at::kByte).contiguous(), depth};
 }
 
 /// [N], [N, 1] or one-hot [N, classes], to integers.
@@ -109,8 +121,14 @@ std::vector<Entry> read_pair(const Root& root, const ArrayFormat& format, const 
     return naming(fs::is_directory(root.path) || file.holder != root.path ? file.name : root.path.string(),
                   [&] { return convert(format.parse(bytes)); });
   };
-  const Tensor images = read(image_file, as_images);
-  if (!root.labelled || !pair.labels) return array_entries(image_file, pair.split, images, {});
+  const ImageArray array = read(image_file, [&](const Array& stored) { return as_images(stored, root.images); });
+  const Tensor& images = array.bytes;
+  const auto entries_with = [&](const std::vector<int64_t>& labels) {
+    std::vector<Entry> entries = array_entries(image_file, pair.split, images, labels);
+    for (Entry& entry : entries) entry.image.depth = array.depth;
+    return entries;
+  };
+  if (!root.request.labelled || !pair.labels) return entries_with({});
   const auto [numbers, texts] = read(*pair.labels, [](const Array& array) {
     return std::pair(array.numbers.defined() ? as_labels(array.numbers) : std::vector<int64_t>{}, array.texts);
   });
@@ -118,14 +136,14 @@ std::vector<Entry> read_pair(const Root& root, const ArrayFormat& format, const 
     throw InputError("{} has {} but {} has {}", image_file.name, counted(images.size(0), "image"), pair.labels->name,
                      counted(count, "label"));
   }
-  auto entries = array_entries(image_file, pair.split, images, numbers);
+  auto entries = entries_with(numbers);
   for (size_t row = 0; row < texts.size(); ++row) entries[row].sample.stratum = texts[row];
   return entries;
 }
 
 std::vector<Entry> read_pairs(const Root& root, const ArrayFormat& format) {
   auto pairs = find_pairs(root.files, format);
-  if (root.labelled && pairs.size() == 1 && root.files[0].holder == root.path && !is_archive(root.path)) {
+  if (root.request.labelled && pairs.size() == 1 && root.files[0].holder == root.path && !is_archive(root.path)) {
     std::vector<File> beside;  // One file was named; its partner lies next to it.
     for (const auto& entry : fs::directory_iterator(fs::absolute(root.path).parent_path())) {
       beside.push_back(File::on_disk(entry.path(), entry.path().filename().string()));
@@ -135,13 +153,21 @@ std::vector<Entry> read_pairs(const Root& root, const ArrayFormat& format) {
   }
   std::vector<Entry> entries;
   std::vector<std::string> unpaired;
+  std::vector<Unread> lost;
   for (const auto& [key, pair] : pairs) {
-    if (pair.images && (pair.labels || !root.labelled)) {
+    if (pair.images && (pair.labels || !root.request.labelled)) {
       std::ranges::move(read_pair(root, format, *pair.images, pair), std::back_inserter(entries));
-    } else if (root.labelled) {
-      unpaired.push_back(pair.images.value_or(pair.labels.value_or(File{})).name);
+    } else if (root.request.labelled) {
+      const std::string name = pair.images.value_or(pair.labels.value_or(File{})).name;
+      // Competitions give their test images without labels.
+      if (pair.split && (pair.split != Split::kTest || pair.labels)) {
+        lost.push_back({name, fmt::format("no array of {} lies beside it", pair.labels ? "images" : "labels")});
+      } else {
+        unpaired.push_back(name);
+      }
     }
   }
+  if (!entries.empty()) std::ranges::copy(lost, std::back_inserter(root.listing.unread));
   if (!entries.empty() && !unpaired.empty()) {
     warn("{}: ignoring {}, with no partner of images or labels", root.path.string(), list_some(unpaired, 4));
   }

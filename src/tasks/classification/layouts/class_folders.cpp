@@ -1,7 +1,8 @@
-#include <algorithm>
+// A folder for each class, perhaps within a folder for each split.
+#include <map>
+#include <set>
 
 #include "core/console.h"
-#include "core/error.h"
 #include "core/text.h"
 #include "formats/image/image.h"
 #include "tasks/classification/layouts/layouts.h"
@@ -14,64 +15,158 @@ struct Picture {
   std::vector<std::string> folders;
 };
 
-bool is_in_split(const Picture& picture) { return !picture.folders.empty() && split_named(picture.folders[0]); }
-
-/// Drops the folders that only wrap the set, as archives usually have, and returns how many they were.
-int64_t unwrap(std::vector<Picture>& pictures) {
-  const auto wrapped = [&](const Picture& picture) {
-    return picture.folders.size() > 1 && picture.folders[0] == pictures[0].folders[0] && !is_in_split(picture);
+/// Drops the folders that only wrap these pictures, as archives usually have, from the `level`th on.
+void unwrap(const std::vector<Picture*>& pictures, size_t level) {
+  const auto is_wrapped = [&](const Picture* picture) {
+    const std::vector<std::string>& folders = picture->folders;
+    return folders.size() > level + 1 && folders[level] == pictures[0]->folders[level] &&
+           (level == 0 ? !split_named(folders[0]) : folders[level] == folders[0]);
   };
-  int64_t wrappers = 0;
-  for (; std::ranges::all_of(pictures, wrapped); ++wrappers) {
-    for (Picture& picture : pictures) picture.folders.erase(picture.folders.begin());
+  while (std::ranges::all_of(pictures, is_wrapped)) {
+    for (Picture* picture : pictures) picture->folders.erase(picture->folders.begin() + static_cast<ptrdiff_t>(level));
   }
-  return wrappers;
+}
+
+/// The whole set may be wrapped, and each split may lie in a second folder of its own name.
+void unwrap(std::vector<Picture>& pictures) {
+  std::vector<Picture*> all(pictures.size());
+  std::ranges::transform(pictures, all.begin(), [](Picture& picture) { return &picture; });
+  unwrap(all, 0);
+
+  std::map<std::string, std::vector<Picture*>> by_folder;
+  for (Picture* picture : all) {
+    if (!picture->folders.empty()) by_folder[picture->folders[0]].push_back(picture);
+  }
+  for (const auto& [name, members] : by_folder) unwrap(members, 1);
+}
+
+bool is_given_class(const Root& root, const std::string& name) {
+  return root.options.classes && std::ranges::count(*root.options.classes, name) > 0;
+}
+
+/// Whether the first folders are splits. A class may be called "train" or "test tube" too, but then the folders in it
+/// are its own, while those in a split are classes, which other splits have as well.
+bool has_split_folders(const Root& root, const std::vector<Picture>& pictures) {
+  std::map<std::string, std::set<std::string>> inside;
+  for (const auto& [file, folders] : pictures) {
+    if (folders.size() > 1) inside[folders[0]].insert(folders[1]);
+  }
+
+  std::map<std::string, int64_t> holders;
+  std::set<std::string> in_splits;
+  size_t named = 0;
+  for (const auto& [name, subfolders] : inside) {
+    if (is_given_class(root, name) &&
+        !std::ranges::any_of(subfolders, [&](const auto& own) { return is_given_class(root, own); }))
+      return false;
+    for (const std::string& subfolder : subfolders) ++holders[subfolder];
+    if (!split_in_name(name)) continue;
+    ++named;
+    in_splits.insert(subfolders.begin(), subfolders.end());
+  }
+  const auto is_shared = [&](const std::string& subfolder) { return holders[subfolder] > 1; };
+  return named > 0 && (named == inside.size() || std::ranges::any_of(in_splits, is_shared));
+}
+
+/// Notes and licences lie among the images of many sets. Any other file in a class folder may be a sample.
+bool may_be_a_sample(const std::string& name) {
+  static const std::set<std::string> kNotImages{".txt",  ".md",    ".rst", ".pdf",  ".html", ".csv",   ".tsv",
+                                                ".json", ".jsonl", ".xml", ".yaml", ".yml",  ".log",   ".ini",
+                                                ".db",   ".py",    ".sh",  ".xlsx", ".docx", ".cache", ".ipynb"};
+  const std::string file = lowercase(fs::path(name).filename().string());
+  return !kNotImages.contains(fs::path(file).extension()) && !file.starts_with("readme") && !file.starts_with("licen");
+}
+
+/// Reports the files that are no images but lie as deep as those that are in a class.
+void note_other_files(const Root& root, const std::vector<Entry>& entries) {
+  const auto depth_of = [](const std::string& name) { return std::ranges::count(name, '/'); };
+  int64_t depth = INT64_MAX;
+  for (const Entry& entry : entries) depth = std::min<int64_t>(depth, depth_of(entry.sample.name));
+
+  std::vector<std::string> others;
+  for (const File& file : root.files) {
+    if (has_image_extension(file.name) || depth_of(file.name) < depth) continue;
+    if (root.request.labelled && may_be_a_sample(file.name)) {
+      root.listing.unread.push_back({file.name, "it lies in a class folder, but is not named like an image"});
+    } else {
+      others.push_back(file.name);
+    }
+  }
+  if (!others.empty()) {
+    warn("{}: ignoring {} not named like an image: {}", root.path.string(), counted(std::ssize(others), "file"),
+         list_some(others, 3));
+  }
+}
+
+/// Whether a folder beside the classes is one itself, although it is named like a split.
+bool is_class_named_like_a_split(const Root& root, const std::string& name) {
+  if (root.options.classes) return is_given_class(root, name);
+  if (split_named(name) == Split::kTrain) return true;
+  throw InputError(
+      "{}: the folder '{}' may be a class, or a split whose images have no classes. List the classes in data.classes",
+      root.path.string(), name);
+}
+
+/// Whether there is nothing to tell classes by: no folders, or only such as `train` and `test`, or `images`.
+bool lacks_class_folders(const Root& root, const std::vector<Picture>& pictures) {
+  std::set<std::string> names;
+  for (const auto& [file, folders] : pictures) {
+    if (!folders.empty()) names.insert(folders[0]);
+  }
+  const auto is_no_class = [&](const std::string& name) {
+    const std::vector<std::string> words = words_in_name(name);
+    const bool says_images = std::ranges::count(words, "images") + std::ranges::count(words, "imgs") > 0;
+    return !is_given_class(root, name) && (split_in_name(name) || (says_images && words.size() == 1));
+  };
+  return std::ranges::all_of(names, is_no_class);
 }
 
 }  // namespace
 
 std::vector<Entry> read_class_folders(const Root& root) {
   std::vector<Picture> pictures;
-  std::vector<std::string> others, strays;
   for (const File& file : root.files) {
-    if (has_image_extension(file.name)) {
+    if (has_image_extension(file.name))
       pictures.push_back({&file, split_words(fs::path(file.name).parent_path().string(), "/")});
-    } else {
-      others.push_back(file.name);
-    }
   }
   if (pictures.empty()) return {};
-  const int64_t wrappers = unwrap(pictures);
-  if (root.labelled) {  // A licence or a README beside the folders is no lost sample.
-    std::erase_if(others, [&](const std::string& name) { return std::ranges::count(name, '/') <= wrappers; });
+
+  std::vector<Entry> entries;
+  if (!root.request.labelled) {
+    for (const Picture& picture : pictures) entries.push_back({{picture.file->name}, {*picture.file}});
+    note_other_files(root, entries);
+    return entries;
   }
 
-  const bool has_splits =
-      std::ranges::any_of(pictures, [](const Picture& p) { return is_in_split(p) && p.folders.size() > 1; });
-  const size_t class_level = has_splits ? 1 : 0;
-  std::vector<Entry> entries;
-  for (const Picture& picture : pictures) {
-    const auto& [file, folders] = picture;
-    if (!root.labelled) {
-      entries.push_back({{file->name}, {*file}});
-    } else if (folders.size() > class_level && is_in_split(picture) == has_splits) {
-      entries.push_back({{file->name, split_named(folders[0]).value_or(Split::kTrain), folders[class_level]}, {*file}});
+  unwrap(pictures);
+  const bool has_splits = has_split_folders(root, pictures);
+  if (!has_splits && lacks_class_folders(root, pictures)) {
+    if (entries = read_any_tables(root); !entries.empty()) return entries;
+    throw InputError(
+        "the images in {} have no classes; put them in a folder a class, such as cats/{}, or list them in a "
+        "table with the columns path and label",
+        root.path.string(), fs::path(pictures[0].file->name).filename().string());
+  }
+
+  std::vector<std::string> strays;
+  for (const auto& [file, folders] : pictures) {
+    if (has_splits && folders.size() > 1) {
+      entries.push_back({{file->name, split_in_name(folders[0]), folders[1]}, {*file}});
+    } else if (!has_splits && !folders.empty() &&
+               (!split_named(folders[0]) || is_class_named_like_a_split(root, folders[0]))) {
+      // Some sets have their splits within their classes.
+      entries.push_back(
+          {{file->name, folders.size() > 1 ? split_named(folders[1]) : std::nullopt, folders[0]}, {*file}});
     } else {
       strays.push_back(file->name);
     }
   }
-  if (entries.empty()) {
-    throw InputError("the images in {} have no classes; put them in a folder a class, such as cats/{}",
-                     root.path.string(), fs::path(strays[0]).filename().string());
-  }
+
   if (!strays.empty()) {
-    warn("{}: ignoring {} outside any class folder{}: {}", root.path.string(), counted(std::ssize(strays), "image"),
-         has_splits ? " of train, val or test" : "", list_some(strays, 3));
+    warn("{}: ignoring {} outside any class folder: {}", root.path.string(), counted(std::ssize(strays), "image"),
+         list_some(strays, 3));
   }
-  if (!others.empty()) {
-    warn("{}: ignoring {} not named like a JPEG, PNG, TIFF, WebP, BMP or GIF: {}", root.path.string(),
-         counted(std::ssize(others), "file"), list_some(others, 3));
-  }
+  note_other_files(root, entries);
   return entries;
 }
 

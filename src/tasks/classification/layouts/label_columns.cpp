@@ -34,6 +34,29 @@ bool is_among(const std::string& name, const std::set<std::string>& plain_names)
   return plain_names.contains(plain_spelling(name));
 }
 
+/// Whether these cells are lists of names with spaces between them, and not names that have spaces in them.
+bool are_spaced_lists(const std::set<std::string>& cells) {
+  std::set<std::string> words;
+  std::vector<std::string> compounds;
+  size_t made_of_cells = 0;
+  for (const std::string& cell : cells) {
+    const std::vector<std::string> own = split_words(cell, " ");
+    words.insert(own.begin(), own.end());
+    if (own.size() < 2) continue;
+    compounds.push_back(cell);
+    made_of_cells += std::ranges::all_of(own, [&](const std::string& word) { return cells.contains(word); }) ? 1 : 0;
+  }
+  if (compounds.empty()) return false;
+  if ((made_of_cells == compounds.size() && compounds.size() > 1) ||
+      std::ranges::all_of(words, NumberReader::looks_numeric))
+    return true;
+  if (2 * made_of_cells < compounds.size() && cells.size() <= words.size()) return false;
+  throw InputError(
+      "labels such as '{}' may be one of {} classes, or several of {} labels with spaces between them. Set "
+      "data.multi_label to false or to true",
+      compounds[0], cells.size(), words.size());
+}
+
 /// What separates the names in these cells, if they are lists: a bar, or a mark between names that also occur alone.
 std::string list_separator(const std::set<std::string>& cells) {
   for (const std::string mark : {"|", ";", ","}) {
@@ -50,8 +73,19 @@ std::string list_separator(const std::set<std::string>& cells) {
 
 }  // namespace
 
-LabelColumns::LabelColumns(const Table& table, const std::set<size_t>& taken, const ImagesConfig& options)
-    : table_(table) {
+LabelColumns::LabelColumns(const Table& table, const std::set<size_t>& taken, const Root& root)
+    : table_(table), root_(root) {
+  choose_columns(taken);
+  const auto is_blank = [&](size_t column) {
+    return std::ranges::all_of(table_.rows, [&](const TableRow& row) { return is_missing(row.cells[column]); });
+  };
+  if (columns_.empty() || root.request.legacy || !std::ranges::all_of(columns_, is_blank)) return;
+  blank_column_ = table_.header[columns_[0]];
+  columns_.clear();
+}
+
+void LabelColumns::choose_columns(const std::set<size_t>& taken) {
+  const ImagesConfig& options = root_.options;
   std::vector<size_t> others, named;
   for (size_t column = 0; column < table_.header.size(); ++column) {
     const std::string& name = table_.header[column];
@@ -94,6 +128,7 @@ void LabelColumns::settle(const std::vector<LabelColumns*>& tables, const Images
     for (const TableRow& row : labels->table_.rows) cells.insert(row.cells[labels->columns_[0]]);
   }
   std::string separator = list_separator(cells);
+  if (separator.empty() && !options.multi_label && are_spaced_lists(cells)) separator = " ";
   const auto wide =
       std::ranges::find_if(tables, [](const LabelColumns* labels) { return labels->columns_.size() > 1; });
   const bool gaps = std::ranges::any_of(tables, &LabelColumns::has_gaps), many = wide != tables.end();
@@ -147,14 +182,18 @@ void LabelColumns::read(const TableRow& row, Entry& entry) const {
   const std::string& cell = row.cells[columns_[0]];
   entry.label_names = names_;
   if (!separator_.empty()) {
-    entry.marks.resize(names_->size(), is_missing(cell) ? Mark::kUnknown : Mark::kNo);
+    // A blank list has no label in it, while NA says that the labels are not known.
+    const bool is_unknown = is_missing(cell) && (!cell.empty() || root_.request.legacy);
+    entry.marks.resize(names_->size(), is_unknown ? Mark::kUnknown : Mark::kNo);
     for (const std::string& name : names_in(cell, separator_))
       entry.marks[std::ranges::lower_bound(*names_, name) - names_->begin()] = Mark::kYes;
   } else if (names_) {
     read_marks(row, entry);
   } else if (is_missing(cell)) {
-    throw InputError("{}:{}: '{}' is empty; give the image a class, or remove the row", table_.name, row.line,
-                     table_.header[columns_[0]]);
+    throw InputError(
+        "{}:{}: '{}' is empty; give the image a class, or remove the row. If blank means that it has no label, set "
+        "data.multi_label=true",
+        table_.name, row.line, table_.header[columns_[0]]);
   } else {
     std::string text = cell;
     std::ranges::replace(text, ',', '.');
@@ -166,15 +205,19 @@ void LabelColumns::read(const TableRow& row, Entry& entry) const {
 
 void LabelColumns::read_marks(const TableRow& row, Entry& entry) const {
   const auto read_cell = [&](size_t column) {
-    const auto mark = mark_in(row.cells[column]);
-    if (mark) return *mark;
-    throw InputError(
-        "{}:{}: '{}' under '{}' is not 1, 0, -1 or blank; if that column is no label, set data.label_columns",
-        table_.name, row.line, row.cells[column], table_.header[column]);
+    if (const auto mark = mark_in(row.cells[column])) return *mark;
+    root_.listing.unread.push_back({fmt::format("{}:{}", table_.name, row.line),
+                                    fmt::format("'{}' under '{}' is not 1, 0, -1 or blank, so that cell is unknown; if "
+                                                "that column is no label, set data.label_columns",
+                                                row.cells[column], table_.header[column])});
+    return Mark::kUnknown;
   };
+
   const bool healthy = no_finding_ && read_cell(*no_finding_) == Mark::kYes;
-  entry.marks.resize(columns_.size(), Mark::kNo);
-  if (!healthy) std::ranges::transform(columns_, entry.marks.begin(), read_cell);
+  for (const size_t column : columns_) {
+    const bool is_implied = healthy && (is_missing(row.cells[column]) || root_.request.legacy);
+    entry.marks.push_back(is_implied ? Mark::kNo : read_cell(column));
+  }
 }
 
 }  // namespace lockstep::classification

@@ -9,9 +9,12 @@ namespace lockstep::classification {
 class LabelColumns {
  public:
   /// `taken` are the columns that have another job.
-  LabelColumns(const Table& table, const std::set<size_t>& taken, const ImagesConfig& options);
+  LabelColumns(const Table& table, const std::set<size_t>& taken, const Root& root);
 
   [[nodiscard]] bool found() const { return !columns_.empty(); }
+
+  /// The column that would have been the labels, had it not been blank from top to bottom.
+  [[nodiscard]] const std::string& blank_column() const { return blank_column_; }
 
   /// Decides for all the tables of one set together whether an image has one class or several labels.
   static void settle(const std::vector<LabelColumns*>& tables, const ImagesConfig& options);
@@ -20,6 +23,7 @@ class LabelColumns {
   void read(const TableRow& row, Entry& entry) const;
 
  private:
+  void choose_columns(const std::set<size_t>& taken);
   void name_columns();
   void read_marks(const TableRow& row, Entry& entry) const;
   [[nodiscard]] bool holds_marks(size_t column) const;
@@ -27,6 +31,8 @@ class LabelColumns {
   [[nodiscard]] bool has_gaps() const;
 
   const Table& table_;
+  const Root& root_;
+  std::string blank_column_;
   std::vector<size_t> columns_;
   std::optional<size_t> no_finding_;
   std::string separator_;                            // Of a column of lists; empty for any other.

@@ -7,14 +7,7 @@
 
 namespace lockstep::classification {
 
-std::optional<Split> split_in_name(const fs::path& name) {
-  for (const std::string& word : split_words(name.filename().string(), "_-. 0123456789")) {
-    if (const auto split = split_named(word)) return split;
-  }
-  return name.has_relative_path() ? split_in_name(name.parent_path()) : std::nullopt;
-}
-
-std::vector<Entry> array_entries(const File& file, Split split, const Tensor& images,
+std::vector<Entry> array_entries(const File& file, std::optional<Split> split, const Tensor& images,
                                  const std::vector<int64_t>& labels) {
   std::vector<Entry> entries(images.size(0));
   for (int64_t row = 0; row < images.size(0); ++row) {
@@ -26,7 +19,7 @@ std::vector<Entry> array_entries(const File& file, Split split, const Tensor& im
   return entries;
 }
 
-std::vector<Entry> read_entries(const fs::path& path, const ImagesConfig& options, bool labelled) {
+std::vector<Entry> read_entries(const Root& root) {
   struct Layout {
     const char* name;
     std::vector<Entry> (*read)(const Root&);
@@ -41,18 +34,18 @@ std::vector<Entry> read_entries(const fs::path& path, const ImagesConfig& option
       {"tfrecords", read_tfrecord_shards, "train-00000-of-01024, or train.tfrecord"},
       {"tar", read_tar_shards, "train-000.tar and so on, with 1.jpg and 1.cls or a folder a class in each"},
       {"folders", read_class_folders,
-       "a folder a class, such as cats/1.jpg or train/cats/1.jpg (JPEG, PNG, TIFF, WebP, BMP, GIF)"},
+       "a folder a class, such as cats/1.jpg or train/cats/1.jpg (JPEG, PNG, TIFF, WebP, BMP, GIF, PPM)"},
   }};
-  const Root root{path, list_files(path), labelled, options};
+
   std::string expected;
   for (const auto& [name, read, looks] : kLayouts) {
-    if (options.format != "auto" && options.format != name) continue;
+    if (root.options.format != "auto" && root.options.format != name) continue;
     if (auto entries = read(root); !entries.empty()) return entries;
     expected += fmt::format("\n  {}: {}", name, looks);
   }
   std::vector<std::string> names(root.files.size());
   std::ranges::transform(root.files, names.begin(), &File::name);
-  throw InputError("no images found in {}, which holds {}. Expected:{}", path.string(),
+  throw InputError("no images found in {}, which holds {}. Expected:{}", root.path.string(),
                    names.empty() ? "no files" : list_some(names, 4), expected);
 }
 

@@ -6,7 +6,9 @@
 #include <vector>
 
 #include "core/error.h"
+#include "data/data_request.h"
 #include "data/images/image_set.h"
+#include "data/split_names.h"
 #include "tasks/classification/images_config.h"
 
 namespace lockstep::classification {
@@ -26,8 +28,10 @@ struct Entry {
 struct Root {
   fs::path path;
   std::vector<File> files;
-  bool labelled;
   const ImagesConfig& options;
+  const DataRequest& request;
+  ImageReading images;
+  Listing& listing;  ///< For what cannot be read, and the name of the column of groups.
 };
 
 /// [split/]class/**/image; without labels, images anywhere.
@@ -35,6 +39,9 @@ std::vector<Entry> read_class_folders(const Root& root);
 
 /// train.csv, valid.csv and the like, or one table.
 std::vector<Entry> read_tables(const Root& root);
+
+/// The same for images that are not in class folders: any table that lists them, if only by an `id`.
+std::vector<Entry> read_any_tables(const Root& root);
 
 /// Many images in each of a few files.
 std::vector<Entry> read_tar_shards(const Root& root);
@@ -48,15 +55,11 @@ std::vector<Entry> read_npy_pairs(const Root& root);
 /// CIFAR-10 and CIFAR-100, in their binary or their Python version.
 std::vector<Entry> read_cifar(const Root& root);
 
-/// The split that a path names, as in `val/0.tar`, `train-00001-of-01024` or `train_val.csv`: the first in its last
-/// part that has one.
-std::optional<Split> split_in_name(const fs::path& name);
-
 /// An entry for each row of `images`, named after `file`. `labels` is empty, or has an integer for each.
-std::vector<Entry> array_entries(const File& file, Split split, const Tensor& images,
+std::vector<Entry> array_entries(const File& file, std::optional<Split> split, const Tensor& images,
                                  const std::vector<int64_t>& labels);
 
-/// The entries under `path`, in the layout that the options name or else the first that fits. Never empty.
-std::vector<Entry> read_entries(const fs::path& path, const ImagesConfig& options, bool labelled);
+/// The entries under a root, in the layout that the options name or else the first that fits. Never empty.
+std::vector<Entry> read_entries(const Root& root);
 
 }  // namespace lockstep::classification

@@ -1,4 +1,5 @@
 // Sets that are packed into a few large files. Each file is indexed once, and its images are then read in place.
+#include "core/cache.h"
 #include "core/hash.h"
 #include "core/text.h"
 #include "core/threads.h"
@@ -57,6 +58,27 @@ std::vector<Member> index_records(const File& file) {
   return members;
 }
 
+/// The file with this ending that belongs to `image`. To WebDataset, a sample's files are those whose names agree up to
+/// the first dot, as `0.input.jpg` and `0.output.cls` do.
+const File* find_partner(const std::vector<File>& files, const File& image, const char* ending) {
+  const auto first_from = [&](const std::string& name) {
+    return std::ranges::lower_bound(files, name, {}, &File::name);
+  };
+  const std::string twin = fs::path(image.name).replace_extension(ending).string();
+  if (const auto found = first_from(twin); found != files.end() && found->name == twin) return &*found;
+
+  constexpr int kMostFilesOfASample = 16;
+  const std::string key = image.name.substr(0, image.name.find('.', image.name.rfind('/') + 1) + 1);
+  const File* partner = nullptr;
+  auto next = first_from(key);
+  for (int seen = 0; next != files.end() && next->name.starts_with(key); ++next) {
+    const bool fits = next->name.ends_with(ending);
+    if (++seen > kMostFilesOfASample || (fits && partner != nullptr)) return nullptr;  // They are several samples.
+    if (fits) partner = &*next;
+  }
+  return partner;
+}
+
 /// The label of `cat/1.jpg` is the contents of `cat/1.cls`, as in WebDataset; or else its folder. That of `cat_1.jpg`
 /// in `cat.tar`, as ImageNet comes, is `cat`.
 std::vector<Member> index_tar(const File& shard) {
@@ -65,11 +87,7 @@ std::vector<Member> index_tar(const File& shard) {
   std::vector<Member> members;
   for (const File& file : files) {
     if (!has_image_extension(file.name)) continue;
-    const auto beside = [&](const char* ending) {
-      const std::string wanted = fs::path(file.name).replace_extension(ending).string();
-      const auto found = std::ranges::lower_bound(files, wanted, {}, &File::name);
-      return found != files.end() && found->name == wanted ? &*found : nullptr;
-    };
+    const auto beside = [&](const char* ending) { return find_partner(files, file, ending); };
     std::string label = fs::path(file.name).parent_path().filename().string();
     if (const std::string stem = fs::path(shard.name).stem(); label.empty() && file.name.starts_with(stem + "_"))
       label = stem;
@@ -86,7 +104,7 @@ std::vector<Entry> read_shards(const Root& root, const std::function<bool(const 
   std::ranges::copy_if(root.files, std::back_inserter(shards), is_shard);
   std::vector<std::vector<Member>> indexes(shards.size());
   parallel_each(std::ssize(shards), usable_cores(), [&](int64_t i) {
-    const fs::path path = cached("shard-1-" + to_hex(shards[i].stamp), [&](const fs::path& to) {
+    const fs::path path = cached("shard-2-" + to_hex(shards[i].stamp), [&](const fs::path& to) {
       std::string bytes;
       nlohmann::json::to_cbor(naming(shards[i].name, [&] { return index(shards[i]); }), bytes);
       write_file(to, bytes);
@@ -96,13 +114,13 @@ std::vector<Entry> read_shards(const Root& root, const std::function<bool(const 
   std::vector<Entry> entries;
   for (size_t i = 0; i < shards.size(); ++i) {
     const File& shard = shards[i];
-    const auto named = split_in_name(shard.name);
+    const auto named = split_in_path(shard.name);
     for (const auto& [within, label, offset, size] : indexes[i]) {
       const std::string name = shard.name + "/" + within;
-      if (root.labelled && label.empty()) throw InputError("{} in {} has no label", name, root.path.string());
+      if (root.request.labelled && label.empty()) throw InputError("{} in {} has no label", name, root.path.string());
       const File file{name, shard.holder, shard.offset + offset, size, hash_bytes(within, shard.stamp)};
-      const auto split = named ? named : split_in_name(fs::path(within).parent_path().parent_path());
-      entries.push_back({{name, split.value_or(Split::kTrain), label}, {file}, parse_number<int64_t>(label)});
+      const auto split = named ? named : split_in_path(fs::path(within).parent_path().parent_path());
+      entries.push_back({{name, split, label}, {file}, parse_number<int64_t>(label)});
     }
   }
   return entries;
@@ -116,7 +134,12 @@ std::vector<Entry> read_tar_shards(const Root& root) {
   const auto is_tar = [](const File& file) { return file.offset == 0 && lowercase(file.name).ends_with(".tar"); };
   const auto is_label = [](const File& file) { return file.name.ends_with(".cls"); };
   if (!fs::is_directory(root.path) && std::ranges::any_of(root.files, is_label))
-    return read_shards({root.path, {File::on_disk(root.path, root.path.filename())}, root.labelled, root.options},
+    return read_shards({root.path,
+                        {File::on_disk(root.path, root.path.filename())},
+                        root.options,
+                        root.request,
+                        root.images,
+                        root.listing},
                        is_tar, index_tar);
   // An archive that lies beside its own unpacked images is no shard.
   const bool unpacked =

@@ -4,6 +4,7 @@
 #include "core/console.h"
 #include "core/text.h"
 #include "data/class_names.h"
+#include "data/table_roles.h"
 #include "formats/archive.h"
 #include "tasks/classification/layouts/label_columns.h"
 
@@ -16,6 +17,13 @@ int path_fit(const std::string& column) {
                                                  {"imagename", 1}, {"imageindex", 1}, {"imageid", 1}};
   const auto found = kNames.find(plain_spelling(column));
   return found == kNames.end() ? 0 : found->second;
+}
+
+/// Where there is no other way to find the labels, a bare identifier will do for a path.
+int loose_path_fit(const std::string& column) {
+  static const std::set<std::string> kIdentifiers{"id",      "idcode",  "name",   "imgid",
+                                                  "imgname", "imgpath", "fileid", "fname"};
+  return 2 * path_fit(column) + (kIdentifiers.contains(plain_spelling(column)) ? 1 : 0);
 }
 
 /// The words of a table's name, without its endings; none if it is not named like a table.
@@ -43,11 +51,14 @@ class ImageFinder {
         folder_(fs::path(table_file.name).parent_path()) {
     constexpr size_t kRowsTried = 20;
     const std::string stem = fs::path(table_file.name).stem().string();
+    const std::vector<std::string> folders = folders_of_split(split_in_name(stem).value_or(Split::kTrain));
     int64_t most = 0;
     Rule best;
     for (const char* ending : {"", ".jpg", ".png", ".jpeg", ".tif"}) {
-      for (const Rule& rule : {Rule{"", false, ending}, Rule{"", true, ending}, Rule{"images/", false, ending},
-                               Rule{stem + "/", false, ending}}) {
+      std::vector rules{Rule{"", false, ending}, Rule{"", true, ending}, Rule{"images/", false, ending},
+                        Rule{stem + "/", false, ending}};
+      for (const std::string& folder : folders) rules.push_back({folder, false, ending});
+      for (const Rule& rule : rules) {
         rule_ = rule;
         const int64_t found =
             std::ranges::count_if(table.rows | std::views::take(kRowsTried),
@@ -81,6 +92,21 @@ class ImageFinder {
     std::string ending;
   };
 
+  /// The folders of images below the table that are named for this split, such as `train/` or `train_images/`.
+  [[nodiscard]] std::vector<std::string> folders_of_split(Split split) const {
+    constexpr size_t kMostFolders = 8;
+    std::set<fs::path> folders;
+    for (const File& file : root_.files) {
+      if (has_image_extension(file.name)) folders.insert(fs::path(file.name).parent_path());
+    }
+    std::vector<std::string> named;
+    for (const fs::path& folder : folders) {
+      const fs::path below = folder_.empty() ? folder : folder.lexically_relative(folder_);
+      if (split_in_path(below) == split) named.push_back(below.string() + "/");
+    }
+    return named.size() > kMostFolders ? std::vector<std::string>{} : named;
+  }
+
   const Root& root_;
   bool on_disk_;
   fs::path base_, folder_;
@@ -93,39 +119,42 @@ struct ViewColumns {
       : side(first_column(table, {"frontal/lateral"})),
         view(first_column(table, {"ap/pa", "viewposition", "projection"})) {}
 
-  [[nodiscard]] bool wanted(const TableRow& row, const std::vector<std::string>& views) const {
+  /// A row is left out only if it says that it has another view. "AP Supine" is an AP view.
+  [[nodiscard]] bool wanted(const TableRow& row, const std::vector<std::string>& views, bool legacy) const {
     const bool lateral = side && lowercase(row.cells[*side]) == "lateral";
     if (views.empty() || (!lateral && !view)) return true;
-    return std::ranges::count(views, lateral ? "l" : lowercase(row.cells[view.value_or(0)]), lowercase) > 0;
+    const std::string cell = lateral ? "l" : lowercase(row.cells[view.value_or(0)]);
+    const auto is_listed = [&](const std::string& name) { return std::ranges::count(views, name, lowercase) > 0; };
+    if (legacy || is_listed(cell)) return is_listed(cell);
+
+    static const std::set<std::string> kViews{"ap",      "pa",  "l",   "ll",  "rl",  "lat",
+                                              "lateral", "lao", "rao", "lpo", "rpo", "oblique"};
+    const std::vector<std::string> words = words_in_name(cell);
+    return std::ranges::any_of(words, is_listed) ||
+           std::ranges::none_of(words, [](const std::string& word) { return kViews.contains(word); });
   }
 
   std::optional<size_t> side, view;
 };
-
-Split split_in(const Table& table, const TableRow& row, size_t column) {
-  const std::string& cell = row.cells[column];
-  if (const auto split = split_named(lowercase(cell) == "validate" ? "val" : cell)) return *split;
-  throw InputError("{}:{}: the split '{}' is not train, val or test", table.name, row.line, cell);
-}
 
 /// One table, and the job of each of its columns.
 struct Sheet {
   Sheet(const Root& root, const File& file, Table read)
       : file(file),
         table(std::move(read)),
-        path(std::ranges::max_element(table.header, {}, path_fit) - table.header.begin()),
-        group(root.options.group ? table.find(*root.options.group) : std::nullopt) {
+        path(std::ranges::max_element(table.header, {}, loose_path_fit) - table.header.begin()),
+        roles(table, root.request, /*may_be_pattern=*/true) {
     std::set<size_t> taken;
-    for (const auto& column : {std::optional(path), views.side, views.view, split_column, group})
+    for (const auto& column : {std::optional(path), views.side, views.view, roles.split, roles.group})
       taken.insert(column.value_or(path));
-    if (root.labelled) labels.emplace(table, taken, root.options);
+    if (root.request.labelled) labels.emplace(table, taken, root);
   }
 
   const File& file;
   Table table;
   size_t path;
   ViewColumns views{table};
-  std::optional<size_t> split_column = first_column(table, {"split"}), group;
+  TableRoles roles;
   std::optional<LabelColumns> labels;
 };
 
@@ -137,7 +166,10 @@ void settle_labels(const Root& root, std::list<Sheet>& sheets) {
       labels.push_back(&*sheet.labels);
       return false;
     }
-    if (sheets.size() == 1 || split_in_name(sheet.file.name) != Split::kTest) {
+    if (sheets.size() == 1 || split_in_path(sheet.file.name) != Split::kTest) {
+      if (sheet.labels && !sheet.labels->blank_column().empty())
+        throw InputError("{}: the column of labels, '{}', is blank in every row", sheet.table.name,
+                         sheet.labels->blank_column());
       throw InputError("{}: cannot tell which columns are the labels; set data.label_columns to some of {}",
                        sheet.table.name, list_some(sheet.table.header, 12));
     }
@@ -147,57 +179,130 @@ void settle_labels(const Root& root, std::list<Sheet>& sheets) {
   LabelColumns::settle(labels, root.options);
 }
 
-void add_rows(const Root& root, const Sheet& sheet, std::vector<Entry>& entries) {
-  const auto& [file, table, path, views, split_column, group, labels] = sheet;
+void add_rows(const Root& root, const Sheet& sheet, std::optional<Split> split, std::vector<Entry>& entries,
+              std::map<std::string, ClassTally>& classes) {
+  const auto& [file, table, path, views, roles, labels] = sheet;
   const ImageFinder finder(root, file, table, path);
-  const Split split = split_in_name(fs::path(file.name).filename()).value_or(Split::kTrain);
+  if (roles.group) root.listing.group_column = table.header[*roles.group];
+
   int64_t other_views = 0;
   for (const TableRow& row : table.rows) {
+    const std::string place = fmt::format("{}:{}", table.name, row.line);
     if (row.cells.size() > table.header.size())
-      throw InputError("{}:{}: it has more cells than the header; quote any that hold a separator", table.name,
-                       row.line);
-    if (row.cells[path].empty()) throw InputError("{}:{}: '{}' is empty", table.name, row.line, table.header[path]);
-    if (labels && !views.wanted(row, root.options.views)) {
+      throw InputError("{}: it has more cells than the header; quote any that hold a separator", place);
+    if (row.cells[path].empty()) throw InputError("{}: '{}' is empty", place, table.header[path]);
+    if (labels && !views.wanted(row, root.options.views, root.request.legacy)) {
       ++other_views;
       continue;
     }
+
     const File image = finder.find(row.cells[path]);
-    Entry& entry = entries.emplace_back(
-        Entry{{image.name, split_column && labels ? split_in(table, row, *split_column) : split}, {image}});
-    if (group) entry.sample.group = row.cells[*group];
-    if (labels) labels->read(row, entry);
+    Entry& entry = entries.emplace_back(Entry{{image.name, split}, {image}});
+    if (const auto own = naming(place, [&] { return sheet.roles.split_of(row); })) entry.sample.split = own;
+    if (roles.group) entry.sample.group = row.cells[*roles.group];
+    if (!labels) continue;
+    labels->read(row, entry);
+    ++classes.try_emplace(entry.sample.stratum, 0, place).first->second.count;
   }
+
   if (other_views == std::ssize(table.rows))
     root.options.scope()["views"].refuse(fmt::format("no row of {} has one of these views; [] takes all", table.name));
   if (other_views > 0) warn("{}: leaving out {} not in data.views", table.name, counted(other_views, "row"));
 }
 
+std::vector<Entry> read_sheets(const Root& root, std::list<Sheet>& sheets) {
+  if (sheets.empty()) return {};
+  const fs::path first_folder = fs::path(sheets.front().file.name).parent_path();
+  const bool in_one_folder = std::ranges::all_of(
+      sheets, [&](const Sheet& sheet) { return fs::path(sheet.file.name).parent_path() == first_folder; });
+  if (root.request.labelled) settle_labels(root, sheets);
+
+  std::vector<Entry> entries;
+  std::map<std::string, ClassTally> classes;
+  for (const Sheet& sheet : sheets) {
+    const fs::path name = sheet.file.name;
+    add_rows(root, sheet, split_in_path(in_one_folder ? name.filename() : name), entries, classes);
+  }
+  if (!root.options.classes) refuse_stray_classes(classes);
+  return entries;
+}
+
+/// Other tables, such as one of credits, may lie beside class folders.
+bool is_named_for_labels(const File& file) {
+  const std::string name = fs::path(file.name).filename();
+  const std::vector<std::string> words = words_in_name(name);
+  return split_in_name(name) || std::ranges::count(words, "labels") > 0;
+}
+
+/// A competition's example of an answer looks like a table of labels.
+bool is_submission(const File& file) { return lowercase(file.name).find("submission") != std::string::npos; }
+
+/// Adds the tables among `others` that have the same columns as the first sheet, and list images that no sheet has.
+void add_like_tables(const Root& root, const std::vector<const File*>& others, std::list<Sheet>& sheets) {
+  if (sheets.empty() || others.empty() || root.request.legacy) return;
+  std::set<std::string> listed;
+  for (const Sheet& sheet : sheets) {
+    for (const TableRow& row : sheet.table.rows) listed.insert(row.cells[sheet.path]);
+  }
+
+  const Sheet& first = sheets.front();
+  for (const File* file : others) {
+    Table table;
+    try {
+      table = read_table(*file, loose_path_fit);
+    } catch (const InputError&) {
+      continue;  // It is not like the first, which could be read.
+    }
+    const auto is_new = [&](const TableRow& row) { return !listed.contains(row.cells[first.path]); };
+    if (table.header == first.table.header && std::ranges::any_of(table.rows, is_new))
+      sheets.emplace_back(root, *file, std::move(table));
+  }
+}
+
 }  // namespace
 
 std::vector<Entry> read_tables(const Root& root) {
-  const bool alone = root.files.size() == 1, insisted = root.options.format == "table";
-  if (!root.labelled && !alone && !insisted) return {};  // In a folder, `predict` takes the images themselves.
+  const bool insisted = root.files.size() == 1 || root.options.format == "table";
+  if (!root.request.labelled && !insisted) return {};  // In a folder, `predict` takes the images themselves.
   int64_t top = INT64_MAX;
   for (const File& file : root.files) top = std::min<int64_t>(top, std::ranges::count(file.name, '/'));
+
+  const HeaderTest fit = insisted ? loose_path_fit : path_fit;
   std::list<Sheet> sheets;
+  std::vector<const File*> others;
   for (const File& file : root.files) {
-    if (std::ranges::count(file.name, '/') > top) continue;
-    const std::vector<std::string> words = table_words(file);
-    // Other tables, such as one of credits, may lie beside class folders.
-    const bool telling =
-        std::ranges::any_of(words, [](const std::string& word) { return word == "labels" || split_named(word); });
-    if (words.empty() || !(telling || alone || insisted)) continue;
-    Table table = read_table(file, path_fit);
-    if (std::ranges::any_of(table.header, [](const std::string& name) { return path_fit(name) > 0; })) {
+    if (std::ranges::count(file.name, '/') > top || table_words(file).empty()) continue;
+    if (!insisted && !is_named_for_labels(file)) {
+      if (!is_submission(file)) others.push_back(&file);
+      continue;
+    }
+    Table table = read_table(file, fit);
+    if (std::ranges::any_of(table.header, fit)) {
       sheets.emplace_back(root, file, std::move(table));
-    } else if (alone || insisted || !sheets.empty()) {
+    } else if (insisted || !sheets.empty()) {
       throw InputError("{} has no column of images; call it 'path'. It has {}", table.name, list_some(table.header, 8));
     }
   }
-  if (root.labelled && !sheets.empty()) settle_labels(root, sheets);
-  std::vector<Entry> entries;
-  for (const Sheet& sheet : sheets) add_rows(root, sheet, entries);
-  return entries;
+  add_like_tables(root, others, sheets);
+  return read_sheets(root, sheets);
+}
+
+std::vector<Entry> read_any_tables(const Root& root) {
+  std::vector<const File*> named, others;
+  for (const File& file : root.files) {
+    if (!table_words(file).empty() && !is_submission(file))
+      (is_named_for_labels(file) ? named : others).push_back(&file);
+  }
+
+  std::list<Sheet> sheets;
+  for (const File* file : named.empty() ? others : named) {
+    Table table = read_table(*file, loose_path_fit);
+    if (std::ranges::none_of(table.header, loose_path_fit))
+      throw InputError("{} has no column of images; call it 'path'. It has {}", table.name, list_some(table.header, 8));
+    sheets.emplace_back(root, *file, std::move(table));
+  }
+  if (!named.empty()) add_like_tables(root, others, sheets);
+  return read_sheets(root, sheets);
 }
 
 }  // namespace lockstep::classification

@@ -1,5 +1,8 @@
 #include "tasks/detection/boxes/annotations.h"
 
+#include <numbers>
+#include <set>
+
 #include "core/error.h"
 #include "core/text.h"
 #include "formats/image/image.h"
@@ -14,23 +17,50 @@ std::vector<std::string> folders_of(const std::string& path) {
 std::string read_text(const File& file) {
   const std::string text = file.read();
   if (text.find('\0') != std::string::npos) throw InputError("{} is not UTF-8 text", file.name);
-  return text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+  return std::string(without_byte_order_mark(text));
 }
 
 }  // namespace
 
 ImageIndex::ImageIndex(const std::vector<File>& files) {
-  for (const File& file : files) {
-    if (has_image_extension(file.name)) by_stem_.emplace(lowercase(fs::path(file.name).stem().string()), file);
+  std::ranges::copy_if(files, std::back_inserter(images_), has_image_extension, &File::name);
+  for (const File& file : images_) by_stem_[lowercase(fs::path(file.name).stem().string())].push_back(&file);
+
+  constexpr size_t kFewToCompare = 8;
+  for (const auto& [stem, sharers] : by_stem_) {
+    if (sharers.size() <= kFewToCompare) continue;
+    for (const File* file : sharers) {
+      const std::vector<std::string> folders = folders_of(file->name);
+      for (const std::string& folder : std::set(folders.begin(), folders.end()))
+        by_folder_and_stem_[fmt::format("{}/{}", folder, stem)].push_back(file);
+    }
   }
+}
+
+/// The images with this stem. If they are many, those in the most telling folder of `wanted`, or else of `near`.
+const std::vector<const File*>& ImageIndex::candidates(const std::string& stem, const std::string& wanted,
+                                                       const std::string& near) const {
+  static const std::vector<const File*> kNone;
+  if (!by_stem_.contains(stem)) return kNone;
+
+  const std::vector<const File*>*const all = &by_stem_.at(stem), *fewest = all;
+  for (const std::string* path : {&wanted, &near}) {
+    for (const std::string& folder : folders_of(*path)) {
+      const auto found = by_folder_and_stem_.find(fmt::format("{}/{}", folder, stem));
+      if (found != by_folder_and_stem_.end() && found->second.size() < fewest->size()) fewest = &found->second;
+    }
+    if (fewest != all) break;
+  }
+  return *fewest;
 }
 
 AnnotatedImage ImageIndex::find(std::string wanted, const std::string& near, bool any_ending) const {
   std::ranges::replace(wanted, '\\', '/');
   const fs::path path = fs::path(wanted).lexically_normal();
-  const auto [first, last] = by_stem_.equal_range(lowercase((any_ending ? path.filename() : path.stem()).string()));
-  std::multimap<std::tuple<bool, bool, int64_t, bool>, const File*, std::greater<>> by_fit;
-  for (const auto& [stem, file] : std::ranges::subrange(first, last)) {
+  const std::string stem = lowercase((any_ending ? path.filename() : path.stem()).string());
+  std::multimap<std::tuple<bool, bool, int64_t, bool, bool>, const File*, std::greater<>> by_fit;
+  for (const File* candidate : candidates(stem, path.string(), near)) {
+    const File& file = *candidate;
     if (!any_ending && !has_ending(file, lowercase(path.extension().string()))) continue;
     const auto folders = folders_of(file.name);
     const std::string folder = lowercase(fs::path(file.name).parent_path().string());
@@ -39,7 +69,8 @@ AnnotatedImage ImageIndex::find(std::string wanted, const std::string& near, boo
     by_fit.emplace(
         std::tuple(("/" + file.name)
                        .ends_with("/" + path.string() + (any_ending ? fs::path(file.name).extension().string() : "")),
-                   split_in(folder) == split_in(near), shared, folder.find("images") != std::string::npos),
+                   split_in_path(folder).value_or(Split::kTrain) == split_in_path(near).value_or(Split::kTrain), shared,
+                   folder.find("images") != std::string::npos, !has_rare_image_extension(file.name)),
         &file);
   }
   if (by_fit.empty())
@@ -59,13 +90,31 @@ void mark_shared_images(std::vector<AnnotatedImage>& images) {
   }
 }
 
-bool has_ending(const File& file, std::string_view ending) { return lowercase(file.name).ends_with(ending); }
-
-Split split_in(const std::string& path) {
-  Split split = Split::kTrain;
-  for (const std::string& word : split_words(path, "/_-. 0123456789")) split = split_named(word).value_or(split);
-  return split;
+void refuse_shared_class_names(const Annotations& annotations, const std::string& file) {
+  std::map<std::string, int64_t> number_of;
+  for (const AnnotatedImage& image : annotations.images) {
+    for (const LabelledBox& box : image.boxes) {
+      const int64_t first = number_of.try_emplace(box.name, box.label).first->second;
+      if (first == box.label) continue;
+      throw InputError(
+          "{}: the classes {} and {} are both called '{}', and both have boxes. Rename one or, if they are the same, "
+          "give them one number",
+          file, first, box.label, box.name);
+    }
+  }
 }
+
+void make_upright(LabelledBox& labelled) {
+  if (labelled.rotation == 0) return;
+  const double angle = std::exchange(labelled.rotation, 0) * std::numbers::pi / 180;
+  const double along = std::abs(std::cos(angle)), across = std::abs(std::sin(angle));
+  const auto [left, top, width, height] = labelled.box;
+  const auto rounded = [](double length) { return std::round(length * 1e6) / 1e6; };  // So that a right angle is exact.
+  const double wide = rounded(width * along + height * across), high = rounded(width * across + height * along);
+  labelled.box = {left + (width - wide) / 2, top + (height - high) / 2, wide, high};
+}
+
+bool has_ending(const File& file, std::string_view ending) { return lowercase(file.name).ends_with(ending); }
 
 std::vector<std::vector<std::string>> read_words(const File& file) {
   std::vector<std::vector<std::string>> lines;

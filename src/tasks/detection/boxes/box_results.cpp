@@ -5,6 +5,7 @@
 #include "core/version.h"
 #include "report/picture.h"
 #include "tasks/detection/boxes/box_set.h"
+#include "train/converter.h"
 
 namespace lockstep::detection {
 namespace {
@@ -23,24 +24,42 @@ bool BoxSet::coincide(const Place& a, const Place& b) const {
 }
 
 std::vector<ScoredImage> BoxSet::in_pixels(const Findings& findings) const {
-  std::set<std::optional<int64_t>> own_ids{std::nullopt};
-  const auto own_id = [&](int64_t id) { return parse_number<int64_t>(images_[id].id.value_or("")); };
-  for (const int64_t id : findings.ids) own_ids.insert(own_id(id));
-  const bool keep_ids = own_ids.size() > findings.ids.size();
+  const std::vector<Json> ids = image_ids(findings);
   std::vector<ScoredImage> scored;
   for (int64_t i = 0; const int64_t id : findings.ids) {
     const auto width = static_cast<double>(pixels_.facts(id).width),
                height = static_cast<double>(pixels_.facts(id).height);
-    scored.push_back({keep_ids ? own_id(id).value_or(0) : i + 1, images_[id].boxes});
+    // Text ids are ordered as text, as pycocotools does.
+    scored.push_back({ids[i].is_number() ? ids[i].get<int64_t>() : 0, images_[id].boxes, {}, text_of(ids[i])});
     for (const Object& object : findings.objects[i++])
       scored.back().detections.push_back({object.label, rectangle_of(object.place, width, height), object.score});
   }
   return scored;
 }
 
+std::vector<Json> BoxSet::image_ids(const Findings& findings) const {
+  std::set<std::optional<std::string>> distinct{std::nullopt};
+  for (const int64_t id : findings.ids) distinct.insert(images_[id].id);
+
+  std::vector<Json> ids;
+  for (const int64_t id : findings.ids) {
+    const std::string own = images_[id].id.value_or("");
+    const auto number = images_[id].id_is_text ? std::nullopt : parse_number<int64_t>(own);
+    if (distinct.size() <= findings.ids.size()) {
+      ids.emplace_back(ids.size() + 1);
+    } else {
+      ids.push_back(number ? Json(*number) : Json(own));
+    }
+  }
+  return ids;
+}
+
 Json BoxSet::score(const Findings& findings) const {
   std::map<int64_t, std::string> classes;
-  for (const std::string& name : *config.data.classes) classes.emplace(classes.size(), name);
+  for (int64_t label = 0; const std::string& name : *config.data.classes) {
+    if (request.config.is_scored(name)) classes.emplace(label, name);
+    ++label;
+  }
   return score_boxes(in_pixels(findings), classes);
 }
 
@@ -50,12 +69,13 @@ fs::path BoxSet::write(const fs::path& folder, const Findings& findings) const {
   std::string categories, images, detections, sure, truth;
   int64_t sure_count = 0, truth_count = 0;
   for (size_t k = 0; k < classes.size(); ++k) add_item(categories, {{"id", category_ids[k]}, {"name", classes[k]}});
+  const std::vector<Json> ids = image_ids(findings);
   for (size_t i = 0; const ScoredImage& image : in_pixels(findings)) {
     const int64_t id = findings.ids[i];
     const auto entry = [&](int64_t label, const Rectangle& box) {
-      return Json{{"image_id", image.id}, {"category_id", category_ids[label]}, {"bbox", box}};
+      return Json{{"image_id", ids[i]}, {"category_id", category_ids[label]}, {"bbox", box}};
     };
-    add_item(images, {{"id", image.id},
+    add_item(images, {{"id", ids[i]},
                       {"file_name", name(id)},
                       {"width", pixels_.facts(id).width},
                       {"height", pixels_.facts(id).height}});
@@ -92,7 +112,7 @@ fs::path BoxSet::write(const fs::path& folder, const Findings& findings) const {
 void BoxSet::draw(const fs::path& folder, const Findings& findings) const {
   const std::vector<ScoredImage> scored = in_pixels(findings);
   for (int64_t i = 0; i < std::min(std::ssize(scored), config.results.pictures); ++i) {
-    const Tensor pixels = ImageSource{images_[findings.ids[i]].file}.decode();
+    const Tensor pixels = ImageSource{images_[findings.ids[i]].file}.decode(pixels_.reading());
     Picture picture(pixels);
     const double scale = std::max(1.0, std::round(static_cast<double>(std::max(pixels.size(0), pixels.size(1))) / 640));
     const auto outline = [&](const Rectangle& box, double thickness, Colour colour) {
@@ -106,7 +126,10 @@ void BoxSet::draw(const fs::path& folder, const Findings& findings) const {
                     colour_of(label));
     }
     const std::string stem = fs::path(name(findings.ids[i])).stem().string().substr(0, 200);
-    publish_file(folder / fmt::format("{}-{}.jpg", scored[i].id, stem), picture.jpeg());
+    publish_file(
+        folder /
+            fmt::format("{}-{}.jpg", scored[i].id_as_text == std::to_string(scored[i].id) ? scored[i].id : i + 1, stem),
+        picture.jpeg());
   }
 }
 

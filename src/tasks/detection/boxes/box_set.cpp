@@ -6,44 +6,13 @@
 #include "core/console.h"
 #include "core/hash.h"
 #include "core/text.h"
+#include "data/class_names.h"
+#include "tasks/detection/boxes/box_repair.h"
 
 namespace lockstep::detection {
 namespace {
 
 constexpr int64_t kLargestAutomaticSide = 800;
-
-struct Repairs {
-  std::vector<std::string> clipped, dropped;  ///< The image of each such box.
-};
-
-/// Brings the boxes into pixels and inside the image.
-void repair_boxes(AnnotatedImage& image, const ImageFacts& facts, Repairs& repairs) {
-  const std::array sides{static_cast<double>(facts.width), static_cast<double>(facts.height)};
-  constexpr double kRounding = 0.01;  // Of a pixel; shares are written with few digits.
-  std::erase_if(image.boxes, [&](LabelledBox& labelled) {
-    bool clipped = false, empty = false;
-    for (size_t k = 0; k < 2; ++k) {
-      const double unit = image.in_shares ? sides.at(k) : 1;
-      double &start = labelled.box.at(k) *= unit, &length = labelled.box.at(k + 2) *= unit;
-      if (const double end = start + length; start < 0 || end > sides.at(k)) {
-        clipped = clipped || start < -kRounding || end > sides.at(k) + kRounding;
-        start = std::max(start, 0.0);
-        length = std::min(end, sides.at(k)) - start;
-      }
-      empty = empty || length < kRounding;
-    }
-    if (empty || clipped) (empty ? repairs.dropped : repairs.clipped).push_back(image.file.name);
-    return empty;
-  });
-  image.in_shares = false;
-}
-
-std::string size_problem(const AnnotatedImage& image, const ImageFacts& facts) {
-  const auto [width, height] = image.stated_size;
-  if (width == 0 || height == 0 || (width == facts.width && height == facts.height)) return {};
-  return fmt::format("its boxes are for {} x {} pixels, but it has {} x {}{}", width, height, facts.width, facts.height,
-                     width == facts.height && height == facts.width ? " once its EXIF rotation is applied" : "");
-}
 
 /// Fills in the resized lengths: the short side is as asked, unless the long one would pass `longest`.
 BoxView resize_view(BoxView view, int64_t longest) {
@@ -88,42 +57,81 @@ Canvas covering(Canvas canvas, const BoxView& view) {
 
 }  // namespace
 
-std::vector<Sample> BoxSet::list(const fs::path& root) {
-  Annotations found =
-      read_annotations(root, {config.data.format, config.data.images, config.data.voc_origin, labelled});
+Listing BoxSet::list(const fs::path& root) {
+  Annotations found = read_annotations(
+      root, {config.data.format, config.data.images, config.data.voc_origin, labelled, request.legacy});
   if (images_.empty()) categories_.assign(found.categories.begin(), found.categories.end());
-  std::vector<Sample> samples;
+
+  Listing listing{.unread = std::move(found.unread)};
   for (AnnotatedImage& image : found.images) {
     if (!labelled) image.boxes.clear();
-    samples.push_back({image.file.name, image.split});
+    listing.samples.push_back({image.file.name, image.split});
     pixels_.add({image.file});
     images_.push_back(std::move(image));
   }
-  return samples;
+  return listing;
+}
+
+void BoxSet::settle_box_format(const SampleIds& ids) {
+  std::map<std::string, BoxFormatSurvey> surveys;
+  for (const int64_t id : config.data.bbox || request.legacy ? SampleIds{} : ids) {
+    if (!images_[id].coco_file.empty() && pixels_.facts(id).height > 0)
+      surveys[images_[id].coco_file].add(images_[id], pixels_.facts(id));
+  }
+  for (const auto& [file, survey] : surveys) {
+    if (survey.suggests_shares())
+      throw InputError(
+          "{}: no box reaches past the first pixel. COCO's boxes are in pixels, not in shares of the image", file);
+    if (!survey.suggests_corners()) continue;
+    config.data.bbox.refuse(
+        fmt::format("the boxes of {} look like left, top, right and bottom, where COCO has left, top, width and "
+                    "height. Set it to corners or to size",
+                    file));
+  }
+
+  if (config.data.bbox.settle("size") == "size") return;
+  for (const int64_t id : ids) {
+    if (images_[id].coco_file.empty()) continue;
+    for (LabelledBox& labelled_box : images_[id].boxes) {
+      const auto [left, top, right, bottom] = labelled_box.box;
+      labelled_box.box = {left, top, right - left, bottom - top};
+      labelled_box.area.reset();
+    }
+  }
 }
 
 std::vector<Inspection> BoxSet::inspect(const SampleIds& ids, int64_t threads) {
   SampleIds present = ids;
   std::erase_if(present, [&](int64_t id) { return !images_[id].problem.empty(); });
-  const std::vector<Inspection> surveyed = pixels_.survey(present, threads);
+  const std::vector<Inspection> surveyed = config.pixels.inspect(pixels_, present, request.own, threads);
+  settle_box_format(present);
+
   std::vector<Inspection> inspections;
-  Repairs repairs;
+  std::vector<std::string> clipped;  // The image of each such box.
   for (size_t next = 0; const int64_t id : ids) {
     AnnotatedImage& image = images_[id];
     Inspection& found =
         inspections.emplace_back(image.problem.empty() ? surveyed[next++] : Inspection{0, image.problem});
     if (found.problem.empty()) found.problem = size_problem(image, pixels_.facts(id));
     if (!found.problem.empty()) image.boxes.clear();
-    repair_boxes(image, pixels_.facts(id), repairs);
+
+    if (!request.legacy) {
+      std::ranges::for_each(image.boxes, make_upright);
+      drop_repeated_boxes(image);
+    }
+    const Repairs repairs = fit_boxes(image, pixels_.facts(id));
+    clipped.insert(clipped.end(), repairs.clipped, image.file.name);
+    if (repairs.dropped > 0 && !request.legacy) {
+      found.problem = fmt::format("{} no area within the image; its other boxes can be used",
+                                  counted(repairs.dropped, "box has", "boxes have"));
+      found.usable_in_part = true;
+    }
+
     for (const LabelledBox& box : image.boxes)
       found.hash = hash_bytes(fmt::format("{} {} {} {}", box.name, box.box, box.crowd, box.difficult), found.hash);
   }
-  if (!repairs.clipped.empty())
-    warn("clipping {} to the image, in {}", counted(std::ssize(repairs.clipped), "box", "boxes"),
-         list_some(repairs.clipped, 3));
-  if (!repairs.dropped.empty())
-    warn("leaving out {} with no area, in {}", counted(std::ssize(repairs.dropped), "box", "boxes"),
-         list_some(repairs.dropped, 3));
+  if (!clipped.empty())
+    warn("clipping {} to the image, in {}", counted(std::ssize(clipped), "box", "boxes"), list_some(clipped, 3));
   return inspections;
 }
 
@@ -156,6 +164,8 @@ void BoxSet::settle_classes(const SampleIds& offered) {
   }
   classes.insert(classes.end(), others.begin(), others.end());
   if (classes.empty() && !config.data.classes) throw InputError("the training data has no labelled objects");
+  if (!config.data.classes) refuse_misspelt_classes(classes);
+
   int64_t last = categories_.empty() ? 0 : categories_.back().first;
   std::vector<int64_t> ids;
   for (const std::string& name : config.data.classes.settle(classes))

@@ -10,7 +10,7 @@ class BoxSet : public ObjectSet {
  public:
   using ObjectSet::ObjectSet;
 
-  std::vector<Sample> list(const fs::path& root) override;
+  Listing list(const fs::path& root) override;
   std::vector<Inspection> inspect(const SampleIds& ids, int64_t threads) override;
   void settle(const Splits& splits, const SampleIds& offered) override;
   [[nodiscard]] Json describe() const override { return {{"classes", *config.data.classes}}; }
@@ -28,7 +28,9 @@ class BoxSet : public ObjectSet {
   [[nodiscard]] Json score(const Findings& findings) const override;
   [[nodiscard]] fs::path write(const fs::path& folder, const Findings& findings) const override;
   [[nodiscard]] std::vector<std::string> result_files() const override {
-    return {"detections.json", "predictions.json", "truth.json"};
+    std::vector<std::string> names{"detections.json", "predictions.json"};
+    if (labelled) names.emplace_back("truth.json");
+    return names;
   }
   void draw(const fs::path& folder, const Findings& findings) const override;
 
@@ -36,15 +38,19 @@ class BoxSet : public ObjectSet {
   [[nodiscard]] int64_t most_objects(int64_t id) const override;
   [[nodiscard]] std::string name(int64_t id) const override { return images_[id].file.name; }
 
+  void settle_box_format(const SampleIds& ids);
   void settle_classes(const SampleIds& offered);
   void settle_sizes(const Splits& splits);
   [[nodiscard]] std::vector<int64_t> class_counts(const SampleIds& ids) const override;
   [[nodiscard]] BoxView whole_view(int64_t id) const;
   [[nodiscard]] std::vector<ScoredImage> in_pixels(const Findings& findings) const;
 
+  /// The id of each image in COCO files: its own, unless those are missing or clash.
+  [[nodiscard]] std::vector<Json> image_ids(const Findings& findings) const;
+
   std::vector<AnnotatedImage> images_;
   std::vector<std::pair<int64_t, std::string>> categories_;  // Of all roots, in order.
-  ImageSet pixels_{config.pixels.white_level};
+  ImageSet pixels_{config.pixels.white_level.reading(request.legacy)};
   Normaliser normalise_;
   Canvas largest_{}, largest_in_training_{};
 };

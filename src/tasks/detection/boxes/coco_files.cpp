@@ -13,9 +13,29 @@ using PlainJson = nlohmann::json;
 
 /// Outlines are most of a COCO file, and are not kept.
 PlainJson parse_without_outlines(const File& file) try {
-  PlainJson json = PlainJson::parse(file.read(), [](int, PlainJson::parse_event_t event, const PlainJson& value) {
-    return event != PlainJson::parse_event_t::key || value != "segmentation";
+  const std::string text = file.read();
+  naming(file.name, [&] { require_shallow_json(text); });
+
+  // After each object, the parser searches the whole list that holds it. So the items of the long lists are taken from
+  // it as they come, and put back at the end.
+  using Event = PlainJson::parse_event_t;
+  std::map<std::string, PlainJson::array_t> lists;
+  std::string key;
+  int item_depth = -1;
+  PlainJson json = PlainJson::parse(text, [&](int depth, Event event, PlainJson& value) {
+    if (event == Event::key && depth == 1) key = value;
+    if (event == Event::array_start && depth <= 1 && item_depth < 0) item_depth = depth + 1;
+    if (event == Event::array_end && depth + 1 == item_depth) item_depth = -1;
+    if (event != Event::object_end || depth != item_depth) return event != Event::key || value != "segmentation";
+    lists[key].push_back(std::move(value));
+    return false;
   });
+
+  for (auto& [name, items] : lists) {
+    PlainJson& list = json.is_array() ? json : json[name];
+    if (list.is_array()) std::ranges::move(list, std::back_inserter(items));
+    list = std::move(items);
+  }
   return json;
 } catch (const PlainJson::exception& error) {
   const std::string cause = error.what();
@@ -48,6 +68,18 @@ class CocoEntry {
     if (!value) refuse(fmt::format("needs a number as '{}'", key));
     return *value;
   }
+
+  /// 0 where it is not a number: some tools write "" or "n/a".
+  [[nodiscard]] int64_t side(const char* key) const {
+    return has(key) ? std::llround(std::clamp(as_number(json_[key]).value_or(0), 0.0, 1e9)) : 0;
+  }
+
+  [[nodiscard]] double rotation() const {
+    const bool is_attribute = has("attributes") && json_["attributes"].contains("rotation");
+    return CocoEntry(is_attribute ? json_["attributes"] : json_, place_).optional_number("rotation").value_or(0);
+  }
+
+  [[nodiscard]] bool is_text(const char* key) const { return has(key) && json_[key].is_string(); }
 
   /// An id may be a number or text.
   [[nodiscard]] std::string text(const char* key) const {
@@ -118,6 +150,36 @@ class ImageFinder {
   std::multimap<std::string, size_t> by_name_;
 };
 
+/// The truth's category that a detection means. Its name counts for more than its number, since two sets may number
+/// their categories differently.
+class CategoryFinder {
+ public:
+  CategoryFinder(const Annotations& truth, const PlainJson& detections, const File& file) : truth_(truth.categories) {
+    for (const auto& [id, name] : truth.categories) by_name_[name] = id;
+    if (detections.is_array()) return;
+    for (const CocoEntry& category : coco_entries(detections, file, "categories")) {
+      if (category.has("name")) their_names_[category.whole("id")] = category.text("name");
+    }
+  }
+
+  /// Empty if the truth does not have it.
+  std::optional<int64_t> operator()(const CocoEntry& detection) const {
+    if (detection.has("category")) return named(detection.text("category"));
+    const int64_t id = detection.whole("category_id");
+    if (their_names_.contains(id)) return named(their_names_.at(id));
+    return truth_.contains(id) ? std::optional(id) : std::nullopt;
+  }
+
+ private:
+  [[nodiscard]] std::optional<int64_t> named(const std::string& name) const {
+    return by_name_.contains(name) ? std::optional(by_name_.at(name)) : std::nullopt;
+  }
+
+  const std::map<int64_t, std::string>& truth_;
+  std::map<std::string, int64_t> by_name_;
+  std::map<int64_t, std::string> their_names_;
+};
+
 /// Of COCO's own files, only `instances` has every object.
 bool is_other_coco_task(const File& file) {
   const std::string name = fs::path(file.name).filename();
@@ -165,7 +227,8 @@ class CocoImages {
 std::optional<Annotations> parse_coco(const File& file) {
   const PlainJson json = parse_without_outlines(file);
   if (!json.is_object() || !json.contains("images")) return std::nullopt;
-  Annotations found{.is_result = json.value("info", PlainJson()).contains("lockstep")};
+  Annotations found;
+  found.is_result = json.value("info", PlainJson()).contains("lockstep");
   for (const CocoEntry& category : coco_entries(json, file, "categories")) {
     if (!found.categories.emplace(category.whole("id"), category.text(category.has("name") ? "name" : "id")).second)
       category.refuse("has the id of an earlier category");
@@ -173,12 +236,12 @@ std::optional<Annotations> parse_coco(const File& file) {
   std::map<std::string, size_t> by_id;
   for (const CocoEntry& image : coco_entries(json, file, "images")) {
     if (!by_id.emplace(image.text("id"), found.images.size()).second) image.refuse("has the id of an earlier image");
-    const auto side = [&](const char* key) {
-      return std::llround(std::clamp(image.optional_number(key).value_or(0), 0.0, 1e9));
-    };
-    found.images.push_back({.file = {image.text(image.has("file_name") ? "file_name" : "id")},
-                            .id = image.text("id"),
-                            .stated_size = {side("width"), side("height")}});
+    AnnotatedImage& added = found.images.emplace_back();
+    added.file.name = image.text(image.has("file_name") ? "file_name" : "id");
+    added.id = image.text("id");
+    added.id_is_text = image.is_text("id");
+    added.coco_file = file.name;
+    added.stated_size = {image.side("width"), image.side("height")};
   }
   for (const CocoEntry& entry : coco_entries(json, file, "annotations")) {
     const auto image = by_id.find(entry.text("image_id"));
@@ -187,11 +250,15 @@ std::optional<Annotations> parse_coco(const File& file) {
       entry.refuse(fmt::format("is of the image {}, which 'images' does not list", entry.text("image_id")));
     if (category == found.categories.end())
       entry.refuse(fmt::format("is of the category {}, which 'categories' does not list", entry.text("category_id")));
-    found.images[image->second].boxes.push_back({category->second, entry.box(), entry.optional_number("area"),
-                                                 entry.optional_number("iscrowd") > 0,
-                                                 entry.optional_number("voc_difficult") > 0, category->first});
+    LabelledBox& box = found.images[image->second].boxes.emplace_back();
+    std::tie(box.label, box.name) = *category;
+    box.box = entry.box();
+    box.area = entry.optional_number("area");
+    box.crowd = entry.optional_number("iscrowd") > 0;
+    box.difficult = entry.optional_number("voc_difficult") > 0;
+    box.rotation = entry.rotation();
   }
-  found.has_text_ids = !found.images.empty() && json["images"][0]["id"].is_string();
+
   return found;
 }
 
@@ -204,12 +271,13 @@ Annotations read_coco(const fs::path& root, const std::vector<File>& files, cons
     auto found = parse_coco(file);
     if (!found || (found->is_result && !alone)) continue;
     if (!images) images.emplace(alone ? files_around(root) : files, reading.images);
-    const Split split = alone ? Split::kTrain : split_in(file.name);
+    if (reading.labelled && !reading.legacy) refuse_shared_class_names(*found, file.name);
+    const std::optional<Split> split = alone ? std::nullopt : split_in_path(file.name);
     for (AnnotatedImage& image : found->images) {
       image.split = split;
       images->locate(all.images.emplace_back(std::move(image)), file);
     }
-    if (all.categories.empty() || split == Split::kTrain) all.categories = found->categories;
+    if (all.categories.empty() || split.value_or(Split::kTrain) == Split::kTrain) all.categories = found->categories;
   }
   mark_shared_images(all.images);
   return all;
@@ -221,23 +289,22 @@ Json score_coco_files(const fs::path& truth_path, const fs::path& detections_pat
   if (!truth)
     throw InputError("{} has no 'images', so it is not a COCO set; the truth comes first", truth_path.string());
   std::vector<ScoredImage> images;
-  for (const AnnotatedImage& image : truth->images)
-    images.push_back({truth->has_text_ids ? 0 : parse_number<int64_t>(image.id.value_or("")).value_or(0),
-                      image.boxes,
-                      {},
-                      image.id.value_or("")});
+  for (const AnnotatedImage& image : truth->images) {
+    const std::string id = image.id.value_or("");
+    images.push_back({truth->images[0].id_is_text ? 0 : parse_number<int64_t>(id).value_or(0), image.boxes, {}, id});
+    std::ranges::for_each(images.back().truth, make_upright);
+  }
 
   const PlainJson json = parse_without_outlines(file);
   if (!json.is_array() && !json.contains("annotations")) throw InputError("{} is not a list of detections", file.name);
   const ImageFinder image_of(*truth);
-  std::map<std::string, int64_t> by_name;
-  for (const auto& [id, name] : truth->categories) by_name[name] = id;
+  const CategoryFinder category_of(*truth, json, file);
   int64_t strays = 0;
   for (const CocoEntry& entry : coco_entries(json, file, json.is_array() ? "detections" : "annotations")) {
-    const auto named = entry.has("category") ? by_name.find(entry.text("category")) : by_name.end();
-    const int64_t category = named == by_name.end() ? entry.whole("category_id") : named->second;
-    strays += truth->categories.contains(category) ? 0 : 1;
-    images[image_of(entry)].detections.push_back({category, entry.box(), entry.number("score")});
+    const size_t image = image_of(entry);
+    const auto category = category_of(entry);
+    if (category) images[image].detections.push_back({*category, entry.box(), entry.number("score")});
+    strays += category ? 0 : 1;
   }
   if (strays > 0) warn("leaving out {} of categories that the truth does not have", counted(strays, "detection"));
   return {{"samples", images.size()}, {"metrics", score_boxes(std::move(images), truth->categories)}};

@@ -1,4 +1,4 @@
-// Pascal VOC: an XML file an image. Its `filename`, `path` and `size` are often stale, so they are not read.
+// Pascal VOC: an XML file an image. Its `filename` and `path` are often stale, so they are not read.
 #include <pugixml.hpp>
 
 #include "core/console.h"
@@ -10,7 +10,17 @@
 namespace lockstep::detection {
 namespace {
 
-std::vector<LabelledBox> read_voc_objects(const pugi::xml_node& annotation, double origin) {
+/// CVAT keeps it among an object's attributes.
+double rotation_of(const pugi::xml_node& object) {
+  for (const pugi::xml_node& attribute : object.child("attributes").children("attribute")) {
+    if (attribute.child_value("name") == std::string_view("rotation"))
+      return attribute.child("value").text().as_double();
+  }
+  return object.child("rotation").text().as_double();
+}
+
+std::vector<LabelledBox> read_voc_objects(const pugi::xml_node& annotation, const BoxReading& reading) {
+  const auto origin = static_cast<double>(reading.voc_origin);
   std::vector<LabelledBox> boxes;
   for (const pugi::xml_node& object : annotation.children("object")) {
     const auto edge = [&](const char* name) {
@@ -22,11 +32,13 @@ std::vector<LabelledBox> read_voc_objects(const pugi::xml_node& annotation, doub
     const double left = edge("xmin") - origin, top = edge("ymin") - origin;
     const std::string name = object.child_value("name");
     if (name.empty()) throw InputError("object {} has no name", boxes.size() + 1);
-    boxes.push_back({name,
-                     {left, top, edge("xmax") - left, edge("ymax") - top},
-                     {},
-                     false,
-                     object.child("difficult").text().as_bool()});
+    LabelledBox box{name};
+    box.box = {left, top, edge("xmax") - left, edge("ymax") - top};
+    box.difficult = object.child("difficult").text().as_bool();
+    box.rotation = rotation_of(object);
+    // In VOC both edges are pixels of the object, so a box whose edges are equal still has one.
+    for (double* length : {&box.box[2], &box.box[3]}) *length = *length == 0 && !reading.legacy ? 1 : *length;
+    boxes.push_back(box);
   }
   return boxes;
 }
@@ -46,7 +58,7 @@ std::map<std::string, std::map<std::string, Split>> read_image_sets(const std::v
     for (const File& file : files) {
       const size_t at = lowercase(file.name).rfind("imagesets/main/");
       const std::string list = lowercase(fs::path(file.name).stem().string());
-      if (at == std::string::npos || (fallback ? list != "trainval" : !split_named(list))) continue;
+      if (at == std::string::npos || !split_named(list) || fallback != (list == "trainval")) continue;
       for (const std::string& line : read_lines(file)) {
         const std::string stem = has_image_extension(line) ? fs::path(line).replace_extension().string() : line;
         const Split split = split_named(list).value_or(Split::kTrain);
@@ -59,14 +71,20 @@ std::map<std::string, std::map<std::string, Split>> read_image_sets(const std::v
   return sets;
 }
 
-void warn_of_bare_images(const std::vector<File>& files, const std::set<std::string>& paired_stems) {
+/// If ImageSets lists the set's images, others are no part of it.
+void note_bare_images(const std::vector<File>& files, const std::set<std::string>& paired_stems, bool are_listed,
+                      Annotations& found) {
   std::vector<std::string> bare;
   for (const File& file : files) {
     if (has_image_extension(file.name) && !paired_stems.contains(lowercase(fs::path(file.name).stem().string())))
       bare.push_back(file.name);
   }
-  if (!bare.empty())
+  if (!are_listed) {
+    for (const std::string& name : bare)
+      found.unread.push_back({name, "it has no XML file; if it shows no objects, give it one that lists none"});
+  } else if (!bare.empty()) {
     warn("leaving out {} with no XML file: {}", counted(std::ssize(bare), "image"), list_some(bare, 3));
+  }
 }
 
 }  // namespace
@@ -86,7 +104,7 @@ Annotations read_voc(const fs::path& /*root*/, const std::vector<File>& files, c
     AnnotatedImage image = index.find(stem, fs::path(file.name).parent_path() / ".xml", true);
     if (!image.problem.empty()) image.problem = index.find(stem, file.name, true).problem;
     paired.insert(lowercase(fs::path(stem).filename().string()));
-    image.split = split_in(fs::path(file.name).parent_path());
+    image.split = split_in_path(fs::path(file.name).parent_path());
     if (const auto set =
             std::ranges::find_if(sets, [&](const auto& entry) { return file.name.starts_with(entry.first); });
         set != sets.end()) {
@@ -99,7 +117,10 @@ Annotations read_voc(const fs::path& /*root*/, const std::vector<File>& files, c
     }
     try {
       if (!parsed) throw InputError("it is not valid XML at byte {}: {}", parsed.offset, parsed.description());
-      image.boxes = read_voc_objects(document.child("annotation"), static_cast<double>(reading.voc_origin));
+      image.boxes = read_voc_objects(document.child("annotation"), reading);
+      const pugi::xml_node size = document.child("annotation").child("size");
+      if (!reading.legacy)
+        image.stated_size = {size.child("width").text().as_int(), size.child("height").text().as_int()};
     } catch (const InputError& error) {
       image.problem = fmt::format("{}: {}", file.name, error.what());
     }
@@ -115,7 +136,7 @@ Annotations read_voc(const fs::path& /*root*/, const std::vector<File>& files, c
   if (!unlisted.empty())
     warn("leaving out {} that ImageSets/Main does not list: {}", counted(std::ssize(unlisted), "annotation"),
          list_some(unlisted, 3));
-  warn_of_bare_images(files, paired);
+  note_bare_images(files, paired, /*are_listed=*/!sets.empty(), found);
   return found;
 }
 

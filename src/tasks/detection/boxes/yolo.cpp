@@ -77,7 +77,7 @@ LabelledBox read_yolo_line(const std::vector<std::string>& words, std::map<int64
       std::tie(low, high) = std::pair(std::min(low, numbers[i]), std::max(high, numbers[i]));
     std::tie(box.at(axis), box.at(axis + 2)) = std::pair(low, high - low);
   }
-  return {names.try_emplace(label, std::to_string(label)).first->second, box};
+  return {.name = names.try_emplace(label, std::to_string(label)).first->second, .box = box, .label = label};
 }
 
 std::map<int64_t, std::string> read_names(const Value& names) {
@@ -141,9 +141,9 @@ std::vector<AnnotatedImage> described_images(const Value& yaml, const fs::path& 
     for (const Value& entry : value.kind == Value::Kind::kList ? value.items : std::vector{value}) {
       auto images = listed_images(tree, base, yaml.get("path").text, entry);
       // With enough folders dropped, a path that is not there can turn into another entry's.
+      const std::string spelling = (fs::path(entry.text) / "").lexically_normal();
       if (!images.empty() &&
-          entry_by_first_image.try_emplace(images[0].name + to_hex(images.size()), entry.text).first->second !=
-              entry.text)
+          entry_by_first_image.try_emplace(images[0].name + to_hex(images.size()), spelling).first->second != spelling)
         images.clear();
       const std::string problem = fmt::format("{}: there are no images at '{}', in or below this file's folder",
                                               entry.origin.place, entry.text);
@@ -169,7 +169,7 @@ std::map<int64_t, std::string> read_class_lists(const std::vector<File>& files) 
   return names;
 }
 
-void warn_of_orphans(const std::vector<File>& files, const YoloTree& tree) {
+std::vector<Unread> find_orphans(const std::vector<File>& files, const YoloTree& tree) {
   std::set<std::string> used, folders;
   for (const File& file : files) {
     const File* labels = has_image_extension(file.name) ? tree.labels_of(file) : nullptr;
@@ -177,33 +177,33 @@ void warn_of_orphans(const std::vector<File>& files, const YoloTree& tree) {
     used.insert(labels->name);
     folders.insert(fs::path(labels->name).parent_path());
   }
-  std::vector<std::string> orphans;
+  std::vector<Unread> orphans;
   for (const File& file : files) {
     if (!has_ending(file, ".txt") || used.contains(file.name) || !folders.contains(fs::path(file.name).parent_path()))
       continue;
     const auto lines = read_words(file);
-    if (!lines.empty() && lines[0].size() >= 5 && parse_number<double>(lines[0][0])) orphans.push_back(file.name);
+    if (!lines.empty() && lines[0].size() >= 5 && parse_number<double>(lines[0][0]))
+      orphans.push_back({file.name, "it lists objects, but its image is not there"});
   }
-  if (!orphans.empty())
-    warn("leaving out {} with no image that can be read: {}", counted(std::ssize(orphans), "label file"),
-         list_some(orphans, 3));
+  return orphans;
 }
 
 }  // namespace
 
-Annotations read_yolo(const fs::path& root, const std::vector<File>& files, const BoxReading& /*reading*/) {
+Annotations read_yolo(const fs::path& root, const std::vector<File>& files, const BoxReading& reading) {
   const bool is_description = files.size() == 1 && !fs::is_directory(root) && !is_archive(root);
   const std::vector<File> all = is_description ? list_files(fs::absolute(root).parent_path()) : files;
   const YoloTree tree(all);
   const auto [yaml, source] = find_description(files);
   Annotations found{described_images(yaml, fs::path(source).parent_path(), tree), read_names(yaml.get("names"))};
   for (const File& file : found.images.empty() ? files : std::vector<File>{}) {
-    if (has_image_extension(file.name)) found.images.push_back({file, split_in(fs::path(file.name).parent_path())});
+    if (has_image_extension(file.name))
+      found.images.push_back({file, split_in_path(fs::path(file.name).parent_path())});
   }
   if (std::ranges::none_of(found.images, [&](const auto& image) { return tree.labels_of(image.file) != nullptr; }))
     return {};
   if (found.categories.empty()) found.categories = read_class_lists(all);
-  warn_of_orphans(all, tree);
+  found.unread = find_orphans(all, tree);
   const size_t most_numbers = yaml.get("kpt_shape").items.empty() ? SIZE_MAX : 5;  // Key points follow the box.
   const bool named = !found.categories.empty();
   int64_t without_labels = 0;
@@ -222,6 +222,7 @@ Annotations read_yolo(const fs::path& root, const std::vector<File>& files, cons
       image.problem = fmt::format("{}, object {}: {}", labels->name, image.boxes.size() + 1, error.what());
     }
   }
+  if (!reading.legacy) refuse_shared_class_names(found, source.empty() ? root.string() : source);
   if (without_labels > 0)
     warn("{} no label file, and so no objects", counted(without_labels, "image has", "images have"));
   return found;

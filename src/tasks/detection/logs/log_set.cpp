@@ -44,11 +44,8 @@ std::span<const PlanePick> LogSet::Log::between(double first_row, double end_row
   return {from(first_row), from(end_row)};
 }
 
-LogSet::LogSet(Config& config, const DataRequest& request)
-    : ObjectSet(config, request.device, request.seed, request.labelled),
-      options_(config.data.logs),
-      own_data_(request.own) {
-  if (own_data_) settle_grid(request.config);
+LogSet::LogSet(Config& config, const DataRequest& request) : ObjectSet(config, request), options_(config.data.logs) {
+  if (request.own) settle_grid(request.config);
   augment(PatchView{}, config.steps, seed, 0);
 }
 
@@ -57,7 +54,9 @@ void LogSet::settle_grid(const DataConfig& data) {
   std::vector<Well> wells;
   for (const fs::path& root : data.path) {
     if (!fs::exists(root)) data.scope()["path"].refuse(root.string() + " does not exist");
-    std::ranges::copy(found_early_[root] = find_wells(root, true), std::back_inserter(wells));
+    Found& found = found_early_[root];
+    found.wells = find_wells(root, /*with_picks=*/true, found.unlisted);
+    std::ranges::copy(found.wells, std::back_inserter(wells));
   }
   options_.depth_step.settle(median_of(wells, &WellRow::step));
   options_.diameter.settle(median_of(wells, &WellRow::diameter));
@@ -70,14 +69,29 @@ void LogSet::settle_grid(const DataConfig& data) {
   options_.sections.settle(cuts && few ? (std::max(kSectionsToSplit, data.folds.value_or(0)) + count - 1) / count : 1);
 }
 
-std::vector<Sample> LogSet::list(const fs::path& root) {
+/// A well that the table of picks does not name may never have been picked.
+void LogSet::require_picks(const Well& well) const {
+  if (!well.picks.empty() || !labelled || request.legacy) return;
+  if (std::ranges::count(options_.without_planes, lowercase(well.name), lowercase) > 0) return;
+  throw InputError(
+      "{0} has no picks: picks.csv does not name it, and no {0}.csv lies beside it. If it has not been picked, take it "
+      "out "
+      "of wells.csv. If it has no planes, list it in data.logs.without_planes",
+      well.name);
+}
+
+Listing LogSet::list(const fs::path& root) {
   const auto early = found_early_.extract(root);
   const int64_t sections = early ? *options_.sections : 1;
-  std::vector<Sample> samples;
-  for (const Well& well : early ? early.mapped() : find_wells(root, labelled)) {
-    if (std::ranges::count(logs_, well.name, &WellRow::name) > 0)
+  Found found = early ? early.mapped() : Found{};
+  if (!early) found.wells = find_wells(root, labelled, found.unlisted);
+
+  Listing listing{.unread = found.unlisted};
+  for (const Well& well : found.wells) {
+    require_picks(well);
+    if (!names_.insert(well.name).second)
       throw InputError("two logs are called {}; rename one, or list it once", well.name);
-    const Tensor stored = decode_log(well.log, options_.gap_values);
+    const Tensor stored = decode_log(well.log, options_.gap_values, request.legacy);
     const double length = well.step * static_cast<double>(stored.size(0));
     const int64_t rows = std::max<int64_t>(1, std::llround(length / *options_.depth_step));
     if (!options_.columns && stored.size(1) > 4000)
@@ -86,6 +100,7 @@ std::vector<Sample> LogSet::list(const fs::path& root) {
     if (rows > kLargestLog / columns)
       options_.depth_step.refuse(fmt::format("{} would have over 2 billion pixels", well.name));
     Log& log = logs_.emplace_back(well, standardise_log(stored, rows, columns));
+    log.identity = hash_bytes(bytes_of(stored), stored.size(1));
     log.step = length / static_cast<double>(rows);
     if (const auto outside = std::ssize(log.picks) - std::ssize(log.between(0, static_cast<double>(rows)));
         outside > 0) {
@@ -99,12 +114,14 @@ std::vector<Sample> LogSet::list(const fs::path& root) {
     for (int64_t part = 0; part < parts; ++part) {
       const int64_t first_id = std::ssize(patches_);
       cut_section(rows * part / parts, rows * (part + 1) / parts);
-      for (int64_t id = first_id; id < std::ssize(patches_); ++id)
-        samples.push_back(
-            {name(id), log.split.value_or(Split::kTrain), "", fmt::format("{} part {}", log.name, part + 1)});
+      for (int64_t id = first_id; id < std::ssize(patches_); ++id) {
+        if (parts > 1) patches_[id].section = part;
+        listing.samples.push_back(
+            {.name = name(id), .split = log.split, .source = fmt::format("{} part {}", log.name, part + 1)});
+      }
     }
   }
-  return samples;
+  return listing;
 }
 
 void LogSet::cut_section(int64_t begin, int64_t end) {
@@ -138,7 +155,9 @@ std::vector<Inspection> LogSet::inspect(const SampleIds& ids, int64_t /*threads*
     for (const PlanePick& pick : own_picks({id}))
       hash = hash_bytes(
           fmt::format("{} {} {} {} {}", pick.depth - log.top, pick.dip, pick.azimuth, pick.name, log.diameter), hash);
-    inspections.push_back({hash});
+    Inspection& found = inspections.emplace_back(Inspection{.hash = hash, .identity = log.identity});
+    if (patch.section >= 0)
+      found.cut_from = std::exchange(found.identity, hash_bytes(std::to_string(patch.section), log.identity));
   }
   return inspections;
 }
@@ -150,7 +169,7 @@ void LogSet::settle(const Splits& splits, const SampleIds& offered) {
   for (const Log& log : logs_) {
     for (const PlanePick& pick : log.between(0, static_cast<double>(log.pixels.size(0)))) {
       static_cast<void>(label_of(pick.name, fmt::format("{} at {} m", log.name, pick.depth)));
-      if (own_data_ && convert_dip(pick.dip, log.diameter, *options_.diameter) > options_.max_dip + 1e-9)
+      if (request.own && convert_dip(pick.dip, log.diameter, *options_.diameter) > options_.max_dip + 1e-9)
         options_.scope()["max_dip"].refuse(fmt::format("{} has a dip of {} at {} m", log.name, pick.dip, pick.depth));
     }
   }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "tasks/detection/config.h"
 #include "tasks/detection/logs/wells.h"
 
@@ -11,7 +13,7 @@ class LogSet : public ObjectSet {
  public:
   LogSet(Config& config, const DataRequest& request);
 
-  std::vector<Sample> list(const fs::path& root) override;
+  Listing list(const fs::path& root) override;
   std::vector<Inspection> inspect(const SampleIds& ids, int64_t threads) override;
   void settle(const Splits& splits, const SampleIds& offered) override;
   [[nodiscard]] Json describe() const override;
@@ -26,13 +28,18 @@ class LogSet : public ObjectSet {
   [[nodiscard]] bool coincide(const Place& a, const Place& b) const override;
   [[nodiscard]] Json score(const Findings& findings) const override;
   [[nodiscard]] fs::path write(const fs::path& folder, const Findings& findings) const override;
-  [[nodiscard]] std::vector<std::string> result_files() const override { return {"predictions.csv", "truth.csv"}; }
+  [[nodiscard]] std::vector<std::string> result_files() const override {
+    std::vector<std::string> names{"predictions.csv"};
+    if (labelled) names.emplace_back("truth.csv");
+    return names;
+  }
   void draw(const fs::path& folder, const Findings& findings) const override;
 
  private:
   /// A well whose `step` is that of its resampled `pixels`.
   struct Log : Well {
     Tensor pixels;
+    uint64_t identity = 0;  ///< Of its values as they are stored.
 
     [[nodiscard]] double depth_at(double row) const { return top + row * step; }
     [[nodiscard]] std::span<const PlanePick> between(double first_row, double end_row) const;
@@ -43,12 +50,14 @@ class LogSet : public ObjectSet {
     int64_t first, rows;
     int64_t highest, lowest;     ///< The first rows that it may shift to, within its section.
     double own_from, own_until;  ///< The rows to which no other patch's centre is nearer.
+    int64_t section = -1;        ///< If its log is cut in several.
   };
 
   [[nodiscard]] int64_t most_objects(int64_t id) const override;
   [[nodiscard]] std::string name(int64_t id) const override;
 
   void settle_grid(const DataConfig& data);
+  void require_picks(const Well& well) const;
   void cut_section(int64_t begin, int64_t end);
   [[nodiscard]] std::vector<PlanePick> own_picks(const SampleIds& ids) const;
   [[nodiscard]] std::vector<PlanePick> kept_picks(const Findings& findings) const;
@@ -58,8 +67,13 @@ class LogSet : public ObjectSet {
   static double convert_dip(double dip, double from_diameter, double to_diameter);
 
   LogsConfig& options_;
-  bool own_data_;
-  std::map<fs::path, std::vector<Well>> found_early_;
+
+  struct Found {
+    std::vector<Well> wells;
+    std::vector<Unread> unlisted;
+  };
+  std::map<fs::path, Found> found_early_;
+  std::set<std::string> names_;
   std::vector<Log> logs_;
   std::vector<Patch> patches_;
   Tensor noise_;

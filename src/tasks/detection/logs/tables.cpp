@@ -2,9 +2,11 @@
 
 #include <cmath>
 #include <numbers>
+#include <set>
 
 #include "core/error.h"
 #include "core/text.h"
+#include "data/split_names.h"
 #include "formats/csv.h"
 #include "formats/table.h"
 
@@ -130,13 +132,13 @@ std::vector<WellRow> read_well_rows(const File& file) {
   const size_t names = table.require({"file", "log", "well name", "well"});
   const auto splits = table.find({"split"});
   std::vector<WellRow> wells;
+  std::set<std::string> listed;
   for (const auto& numbers : table.numbers(
            {table.require({"top depth", "top"}), table.require({"depth step", "step"}), table.require(diameter)})) {
     const TableRow& row = table.rows()[wells.size()];
     const WellRow well{row.cells[names], numbers[0], numbers[1], numbers[2],
                        splits ? split_named(row.cells[*splits]) : std::nullopt};
-    if (std::ranges::count(wells, well.name, &WellRow::name) > 0)
-      table.refuse(row, fmt::format("'{}' is listed twice", well.name));
+    if (!listed.insert(well.name).second) table.refuse(row, fmt::format("'{}' is listed twice", well.name));
     if (splits && !well.split)
       table.refuse(row, fmt::format("the split '{}' is not train, val or test", row.cells[*splits]));
     if (well.diameter < 0.01 || well.diameter > 2)

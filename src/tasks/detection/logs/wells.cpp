@@ -1,8 +1,11 @@
 #include "tasks/detection/logs/wells.h"
 
+#include <set>
+
 #include "core/console.h"
 #include "core/error.h"
 #include "core/text.h"
+#include "data/split_names.h"
 #include "formats/archive.h"
 #include "formats/arrays.h"
 #include "formats/image/image.h"
@@ -18,10 +21,15 @@ using Siblings = std::map<std::string, File>;
 
 const File& find_log(const Siblings& siblings, const File& table, const std::string& well) {
   std::vector<const File*> logs;
-  for (const auto& [name, file] : siblings) {
-    const bool fits = name == lowercase(well) || fs::path(name).stem() == lowercase(well);
-    if (fits && (is_array(file) || has_image_extension(name))) logs.push_back(&file);
-  }
+  const std::string wanted = lowercase(well);
+  const auto consider = [&](const std::string& name, const File& file) {
+    if ((name == wanted || fs::path(name).stem() == wanted) && (is_array(file) || has_image_extension(name)))
+      logs.push_back(&file);
+  };
+  if (siblings.contains(wanted)) consider(wanted, siblings.at(wanted));
+  for (auto next = siblings.lower_bound(wanted + "."); next != siblings.end() && next->first.starts_with(wanted + ".");
+       ++next)
+    consider(next->first, next->second);
   if (logs.empty())
     throw InputError("{} lists '{}', but no {}.npy or image of that name lies beside it", table.name, well, well);
   if (logs.size() > 1)
@@ -31,46 +39,43 @@ const File& find_log(const Siblings& siblings, const File& table, const std::str
 
 void add_picks(std::vector<Well>& wells, const Siblings& siblings) {
   const bool shared = siblings.contains("picks.csv");
+  std::map<std::string, Well*> by_name;
+  for (Well& well : wells) by_name.emplace(lowercase(well.name), &well);
   for (const PlanePick& pick : shared ? read_picks(siblings.at("picks.csv"), wells.size() == 1 ? wells[0].name : "")
                                       : std::vector<PlanePick>{}) {
-    const auto well =
-        std::ranges::find(wells, lowercase(pick.well), [](const Well& one) { return lowercase(one.name); });
+    const auto well = by_name.find(lowercase(pick.well));
     if (pick.well.empty())
       throw InputError("{} needs a column 'well', since there are several logs", siblings.at("picks.csv").name);
-    if (well == wells.end())
+    if (well == by_name.end())
       throw InputError("{} has picks of '{}', which wells.csv does not list", siblings.at("picks.csv").name, pick.well);
-    well->picks.push_back(pick);
+    well->second->picks.push_back(pick);
   }
   for (Well& well : wells) {
     const auto own = siblings.find(lowercase(well.name) + ".csv");
     if (own != siblings.end() && !well.picks.empty())
       throw InputError("both {} and picks.csv have picks of {}; keep one", own->second.name, well.name);
     if (own != siblings.end()) well.picks = read_picks(own->second, well.name);
-    if (own == siblings.end() && !shared)
-      throw InputError("{} has no picks: neither {}.csv nor picks.csv lies beside it", well.log.name, well.name);
-    if (well.picks.empty()) warn("there are no picks of {}, so it counts as having no planes", well.name);
+
     std::ranges::stable_sort(well.picks, {}, &PlanePick::depth);
   }
 }
 
-std::vector<Well> read_folder(const File& table, const std::vector<File>& files, bool with_picks) {
+std::vector<Well> read_folder(const File& table, const Siblings& siblings, bool with_picks,
+                              std::vector<Unread>& unlisted) {
   const fs::path folder = fs::path(table.name).parent_path();
-  Siblings siblings;
-  for (const File& file : files) {
-    if (fs::path(file.name).parent_path() == folder)
-      siblings.emplace(lowercase(fs::path(file.name).filename().string()), file);
-  }
+  std::set<std::string> listed;
   std::vector<Well> wells;
   for (WellRow& row : read_well_rows(table)) {
     const File& log = find_log(siblings, table, row.name);
     row.name = fs::path(log.name).stem();
-    if (!row.split) row.split = split_named(folder.filename().string());
+    if (!row.split) row.split = split_in_name(folder.filename().string());
     wells.push_back({row, log});
+    listed.insert(log.name);
   }
   if (with_picks) add_picks(wells, siblings);
   for (const auto& [name, file] : siblings) {
-    if (is_array(file) && std::ranges::count(wells, file.name, [](const Well& well) { return well.log.name; }) == 0)
-      warn("leaving out {}, which {} does not list", file.name, table.name);
+    if (is_array(file) && !listed.contains(file.name))
+      unlisted.push_back({file.name, table.name + " does not list it"});
   }
   return wells;
 }
@@ -84,17 +89,23 @@ bool holds_logs(const fs::path& root) {
          (std::ranges::any_of(files, is_array) && std::ranges::none_of(files, has_image_extension, &File::name));
 }
 
-std::vector<Well> find_wells(const fs::path& root, bool with_picks) {
+std::vector<Well> find_wells(const fs::path& root, bool with_picks, std::vector<Unread>& unlisted) {
   const bool alone = fs::is_regular_file(root) && !is_archive(root);
   std::vector<File> files = list_files(alone ? fs::absolute(root).parent_path() : root);
   if (alone) std::erase_if(files, [](const File& file) { return file.name.find('/') != std::string::npos; });
   std::vector<Well> wells;
+  std::map<fs::path, Siblings> folders;
+  for (const File& file : files)
+    folders[fs::path(file.name).parent_path()].emplace(lowercase(fs::path(file.name).filename().string()), file);
   for (const File& file : files) {
-    if (is_well_table(file)) std::ranges::move(read_folder(file, files, with_picks), std::back_inserter(wells));
+    if (!is_well_table(file)) continue;
+    std::ranges::move(read_folder(file, folders[fs::path(file.name).parent_path()], with_picks, unlisted),
+                      std::back_inserter(wells));
   }
   if (alone && !is_well_table({root})) {
     std::erase_if(wells, [&](const Well& well) { return well.log.name != root.filename(); });
     for (Well& well : wells) well.split.reset();
+    unlisted.clear();
   }
   if (!wells.empty()) return wells;
   throw InputError(
@@ -104,9 +115,9 @@ std::vector<Well> find_wells(const fs::path& root, bool with_picks) {
       root.string(), alone ? root.stem().string() : "NAME");
 }
 
-Tensor decode_log(const File& file, const std::vector<double>& gap_values) {
+Tensor decode_log(const File& file, const std::vector<double>& gap_values, bool legacy) {
   const Tensor stored = naming(file.name, [&] {
-    const Tensor values = is_array(file) ? parse_npy(file.read()).numbers : decode_values(file.read()).mean(2);
+    const Tensor values = is_array(file) ? parse_npy(file.read()).numbers : decode_values(file.read(), legacy).mean(2);
     if (values.defined() && values.dim() == 2 && std::min(values.size(0), values.size(1)) >= 2) return values;
     throw InputError("a log is an array of numbers, with a row a depth and a column a direction");
   });

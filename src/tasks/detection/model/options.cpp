@@ -26,9 +26,11 @@ void DetrConfig::compare_with(const Json& source) const {
   for (const auto& [key, in_transformers] :
        {std::pair("/model/heads", "/decoder_attention_heads"), std::pair("/model/backbone/dilation/2", "/dilation")}) {
     const Json before = theirs.value(key, theirs.value(in_transformers, Json())), now = ours.value(key, before);
-    if (!before.is_null() && before != now)
-      warn("the pretrained weights had {} for {}, and this model has {}", to_text(before),
-           split_words(key, "/2").back(), to_text(now));
+    if (before.is_null() || before == now) continue;
+    scope()["pretrained"].refuse(
+        fmt::format("these weights had {} for {}, and this model has {}, so they would give other outputs. Set the "
+                    "model to match, or set model.partial_weights=true",
+                    to_text(before), split_words(key, "/2").back(), to_text(now)));
   }
 }
 

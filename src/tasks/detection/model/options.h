@@ -29,7 +29,7 @@ struct DetrConfig : Section {
   /// See `TaskConfig`.
   [[nodiscard]] std::string usual_weights() const;
 
-  /// Warns where a pretrained DETR's config differs in what no tensor's shape shows.
+  /// Refuses where a pretrained DETR's config differs in what no tensor's shape shows.
   void compare_with(const Json& source) const;
 
   std::string name = required<std::string>("name", one_of({"detr"}), "The detector.");

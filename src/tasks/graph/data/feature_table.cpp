@@ -1,5 +1,8 @@
 #include "tasks/graph/data/feature_table.h"
 
+#include <numeric>
+#include <set>
+
 #include "core/error.h"
 #include "core/text.h"
 
@@ -60,6 +63,31 @@ void FeatureTable::check(const Graph& graph) const {
 void FeatureTable::add(const Graph& graph) {
   std::ranges::copy((graph.*side_).labels, std::back_inserter(added_.labels));
   std::ranges::copy((graph.*side_).attributes, std::back_inserter(added_.attributes));
+  starts_.push_back(added_.labels.size());
+}
+
+int64_t FeatureTable::number_of(size_t index) const {
+  const auto column = static_cast<ptrdiff_t>(index % columns_.labels);
+  return std::accumulate(options_.sizes->begin(), options_.sizes->begin() + column, int64_t{0}) + added_.labels[index] -
+         (*options_.lowest)[column];
+}
+
+void FeatureTable::note_seen(const SampleIds& places) {
+  std::set<int64_t> seen;
+  if (options_.seen) seen.insert(options_.seen->begin(), options_.seen->end());  // The run may go on from another.
+  for (const int64_t place : places) {
+    for (size_t i = starts_[place]; !columns_.degrees && i < starts_[place + 1]; ++i) seen.insert(number_of(i));
+  }
+  options_.seen.replace({seen.begin(), seen.end()});
+}
+
+std::optional<std::pair<size_t, int32_t>> FeatureTable::find_unseen(int64_t place) const {
+  if (!options_.seen || columns_.degrees) return std::nullopt;
+  for (size_t i = starts_[place]; i < starts_[place + 1]; ++i) {
+    if (!std::ranges::binary_search(*options_.seen, number_of(i)))
+      return std::pair(i % columns_.labels, added_.labels[i]);
+  }
+  return std::nullopt;
 }
 
 void FeatureTable::finish(at::Device device) {

@@ -20,17 +20,28 @@ class FeatureTable {
   void check(const Graph& graph) const;
 
   void add(const Graph& graph);
+
+  /// Records the values that these graphs have, counted in the order in which they were added.
+  void note_seen(const SampleIds& places);
+
+  /// A column and a value of that graph which training has not seen, if it has one.
+  [[nodiscard]] std::optional<std::pair<size_t, int32_t>> find_unseen(int64_t place) const;
+
   void finish(at::Device device);
 
   /// The matrix for these rows of the set. Padding gets some other row's.
   [[nodiscard]] Tensor gather(const Tensor& origin) const;
 
  private:
+  /// The number of a value among those of all columns. `index` is its place in `added_.labels`.
+  [[nodiscard]] int64_t number_of(size_t index) const;
+
   FeatureOptions& options_;
   Features Graph::* side_;
   const char* noun_;
   Columns columns_;
   Features added_;
+  std::vector<size_t> starts_{0};  // Of each graph in `added_.labels`.
   Tensor labels_, attributes_;
   Tensor column_of_zero_;  // For each label, where its value 0 would be among the one-hot columns.
   Tensor value_of_column_;

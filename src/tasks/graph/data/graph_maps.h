@@ -24,11 +24,18 @@ struct LinkList {
   std::string target, source;  ///< Kinds of rows.
   std::vector<Link> links;
 
+  [[nodiscard]] bool is_of_cycles() const {
+    const std::string kinds = target + source;
+    return kinds.find("cycle") != std::string::npos || kinds.find("ring") != std::string::npos;
+  }
+
   /// Row `to` of the target gets `weight` times row `from` of the source.
   void add(int64_t to, int64_t from, double weight = 1) {
     if (links.size() == kMostLinks)
-      throw InputError("it needs a map of over {} entries; if that is for its cycles, lower model.max_cycle",
-                       kMostLinks);
+      throw InputError(
+          "{}; the limit is {} entries in one map",
+          is_of_cycles() ? "its cycles overlap too much, so lower model.max_cycle" : "it has too many nodes or edges",
+          kMostLinks);
     links.push_back({static_cast<int32_t>(to), static_cast<int32_t>(from), weight});
   }
 

@@ -5,6 +5,7 @@
 #include "core/text.h"
 #include "core/threads.h"
 #include "formats/smiles.h"
+#include "tasks/graph/data/graph_identity.h"
 #include "tasks/graph/data/targets.h"
 
 namespace lockstep::graph {
@@ -12,8 +13,8 @@ namespace {
 
 Reading reading_for(const DataOptions& options, const DataRequest& request) {
   using enum Reading::Purpose;
-  if (!request.own) return {options, request.labelled ? kEvaluate : kPredict};
-  return {options, kTrain, request.config.split ? *request.config.split : "given", request.config.group};
+  if (!request.own) return {options, request.labelled ? kEvaluate : kPredict, "given", &request};
+  return {options, kTrain, request.config.split ? *request.config.split : "given", &request};
 }
 
 template <class T>
@@ -21,29 +22,23 @@ uint64_t hash_values(std::span<const T> values, uint64_t seed) {
   return hash_bytes({reinterpret_cast<const char*>(values.data()), values.size_bytes()}, seed);
 }
 
-uint64_t hash_graph(const Graph& graph) {
-  uint64_t hash = hash_values<int32_t>(graph.ends, graph.size);
-  for (const Features* side : {&graph.nodes, &graph.edges})
-    hash = hash_values<float>(side->attributes, hash_values<int32_t>(side->labels, hash));
-  return hash;
-}
-
 }  // namespace
 
 GraphSet::GraphSet(DataOptions& options, const DataRequest& request, MapMaker make_maps)
     : options_(options),
-      reading_(reading_for(options, request)),
+      request_(request),
+      reading_(reading_for(options, request_)),
       device_(request.device),
       make_maps_(std::move(make_maps)),
       nodes_(options.nodes, &Graph::nodes, kNode),
       edges_(options.edges, &Graph::edges, kEdge) {}
 
-std::vector<Sample> GraphSet::list(const fs::path& root) {
+Listing GraphSet::list(const fs::path& root) {
   Source source = read_source(root, reading_);
   options_.targets.settle(source.targets);
   stratify(source);
-  std::vector<Sample> samples(source.records.size());
-  std::ranges::transform(source.records, samples.begin(), &Record::sample);
+  Listing listing{std::vector<Sample>(source.records.size()), {}, source.group_column};
+  std::ranges::transform(source.records, listing.samples.begin(), &Record::sample);
   if (all_.records.empty()) {
     all_ = std::move(source);
   } else if (source.nodes == all_.nodes && source.edges == all_.edges && source.molecules == all_.molecules) {
@@ -51,7 +46,7 @@ std::vector<Sample> GraphSet::list(const fs::path& root) {
   } else {
     throw InputError("the nodes or edges in {} have other features than those read before it", root.string());
   }
-  return samples;
+  return listing;
 }
 
 void GraphSet::featurise(const SampleIds& ids, int64_t threads, std::vector<Inspection>& inspections) {
@@ -70,14 +65,30 @@ void GraphSet::featurise(const SampleIds& ids, int64_t threads, std::vector<Insp
     warn("the model was trained with RDKit {} and this is {}, which reads a few molecules otherwise", trained_with,
          rdkit_version());
   }
-  std::vector<Molecule> molecules = read_molecules(smiles, threads);
+  const bool by_order = options_.chirality.settle(smiles.empty() ? "atom_order" : "configuration") == "atom_order";
+  if (smiles.empty() && !by_order) check_chirality(ids);
+  std::vector<Molecule> molecules =
+      read_molecules(smiles, by_order ? Chirality::kAtomOrder : Chirality::kConfiguration, threads);
   for (size_t i = 0; i < molecules.size(); ++i) {
-    auto& [atoms, bonds, ends, scaffold, problem] = molecules[i];
+    auto& [atoms, bonds, ends, scaffold, identity, problem] = molecules[i];
     Record& record = all_.records[ids[places[i]]];
     const auto size = static_cast<int32_t>(atoms.size() / kAtomFeatureSizes.size());
     record.graph = {size, std::move(ends), {std::move(atoms)}, {std::move(bonds)}};
     if (record.problem.empty()) record.problem = problem;
     inspections[places[i]].scaffold = scaffold;
+    inspections[places[i]].identity = identity;
+  }
+}
+
+/// For a model that knows R and S, on graphs that come with OGB's features.
+void GraphSet::check_chirality(const SampleIds& ids) {
+  for (const int64_t id : all_.molecules ? ids : SampleIds{}) {
+    const std::vector<int32_t>& atoms = all_.records[id].graph.nodes.labels;
+    for (size_t i = 1; i < atoms.size(); i += kAtomFeatureSizes.size()) {
+      if (atoms[i] != 0)
+        options_.chirality.refuse(
+            "the model knows chiral atoms as R or S, which OGB's folders do not say; give it SMILES");
+    }
   }
 }
 
@@ -88,9 +99,17 @@ GraphMaps GraphSet::examine(Record& record, std::span<double> values, Inspection
     if (record.graph.size == 0) throw InputError("it has no nodes");
     nodes_.check(record.graph);
     edges_.check(record.graph);
-    if (reading_.labelled()) std::ranges::copy(target_values(record.labels, options_), values.begin());
+    if (reading_.labelled()) {
+      if (!record.bound.empty() && type_of(options_) == TargetType::kRegression && !request_.legacy)
+        throw InputError("{}, so its value is a bound and not a measurement", record.bound);
+      std::ranges::copy(target_values(record.labels, options_, request_.legacy ? nullptr : &inspection.problem),
+                        values.begin());
+    }
+    if (!record.smiles) inspection.identity = graph_identity(record.graph);
     inspection.hash = hash_values<double>(values, hash_graph(record.graph));
-    return make_maps_(record.graph);
+    GraphMaps maps = make_maps_(record.graph);
+    inspection.usable_in_part = true;
+    return maps;
   } catch (const InputError& error) {
     inspection.problem = record.problem = error.what();
     record.graph = {};
@@ -101,7 +120,7 @@ GraphMaps GraphSet::examine(Record& record, std::span<double> values, Inspection
 std::vector<Inspection> GraphSet::inspect(const SampleIds& ids, int64_t threads) {
   std::vector<Inspection> inspections(ids.size());
   featurise(ids, threads, inspections);
-  if (reading_.labelled()) settle_targets(options_, all_.records, all_.class_numbers);
+  if (reading_.labelled()) settle_targets(options_, all_, request_.legacy);
   nodes_.settle(all_.nodes, all_.records, all_.molecules ? kAtomFeatureSizes : std::span<const int64_t>());
   edges_.settle(all_.edges, all_.records, all_.molecules ? kBondFeatureSizes : std::span<const int64_t>());
 
@@ -141,7 +160,30 @@ std::vector<Inspection> GraphSet::inspect(const SampleIds& ids, int64_t threads)
   return inspections;
 }
 
+/// The embedding of a value that training never met is still random, and so is its effect on a prediction.
+void GraphSet::note_novelties(const SampleIds& train) {
+  for (FeatureTable* table : {&nodes_, &edges_}) {
+    if (!train.empty()) table->note_seen(places_of(train));
+  }
+
+  int64_t count = 0;
+  for (int64_t place = 0; place < std::ssize(id_at_); ++place) {
+    const auto of_node = nodes_.find_unseen(place), found = of_node ? of_node : edges_.find_unseen(place);
+    if (!found) continue;
+    const auto [column, value] = *found;
+    const auto describe = of_node ? describe_atom_feature : describe_bond_feature;
+    all_.records[id_at_[place]].novelty =
+        "training never saw " +
+        (all_.molecules ? describe(column, value) : fmt::format("the {} label {}", of_node ? kNode : kEdge, value));
+    ++count;
+  }
+  if (count > 0 && !reading_.labelled())
+    warn("{} something that training never saw, so the prediction is a guess; see the column 'problem'",
+         counted(count, "row has", "rows have"));
+}
+
 void GraphSet::settle(const Splits& splits, const SampleIds&) {
+  note_novelties(splits[Split::kTrain]);
   if (const SampleIds& train = splits[Split::kTrain]; !train.empty()) {
     const Tensor values = values_of(train), known = values.isfinite(), seen = known.any(0);
     settle_scaling(options_, values);
@@ -160,6 +202,17 @@ void GraphSet::settle(const Splits& splits, const SampleIds&) {
   nodes_.finish(device_);
   edges_.finish(device_);
   maps_.finish(device_);
+}
+
+std::vector<std::string> GraphSet::unscorable(const SampleIds& ids) const {
+  const Tensor values = values_of(ids);
+  const bool binary = type_of(options_) == TargetType::kBinary;
+  const Tensor scorable = binary ? (values == 0).any(0) & (values == 1).any(0) : values.isfinite().any(0);
+  std::vector<std::string> names;
+  for (int64_t target = 0; values.size(1) > 1 && target < values.size(1); ++target) {
+    if (!scorable[target].item<bool>()) names.push_back(options_.targets->at(target));
+  }
+  return names;
 }
 
 void GraphSet::check_scorable(const std::string& metric, Split split, const SampleIds& ids) const {

@@ -15,9 +15,10 @@ class GraphSet : public Dataset {
 
   GraphSet(DataOptions& options, const DataRequest& request, MapMaker make_maps);
 
-  std::vector<Sample> list(const fs::path& root) override;
+  Listing list(const fs::path& root) override;
   std::vector<Inspection> inspect(const SampleIds& ids, int64_t threads) override;
   [[nodiscard]] double usual_test_fraction() const override { return 0.1; }
+  [[nodiscard]] std::vector<std::string> unscorable(const SampleIds& ids) const override;
   void check_scorable(const std::string& metric, Split split, const SampleIds& ids) const override;
   void settle(const Splits& splits, const SampleIds& offered) override;
   [[nodiscard]] Json describe() const override;
@@ -33,18 +34,23 @@ class GraphSet : public Dataset {
   [[nodiscard]] const Record& record(int64_t place) const { return all_.records[id_at_[place]]; }
   [[nodiscard]] const Tensor& values() const { return values_; }  ///< [graphs, targets], as `target_values` gives them.
 
+  [[nodiscard]] std::vector<std::string> unscored() const { return request_.config.unscored_names(); }
+
   /// Whether any training label is missing.
   [[nodiscard]] bool has_gaps() const { return has_gaps_; }
 
  private:
   void featurise(const SampleIds& ids, int64_t threads, std::vector<Inspection>& inspections);
   GraphMaps examine(Record& record, std::span<double> values, Inspection& inspection) const;
+  void check_chirality(const SampleIds& ids);
+  void note_novelties(const SampleIds& train);
   [[nodiscard]] SampleIds places_of(const SampleIds& ids) const;
   [[nodiscard]] Tensor values_of(const SampleIds& ids) const {
     return values_.index_select(0, at::tensor(places_of(ids), at::kLong));
   }
 
   DataOptions& options_;
+  DataRequest request_;
   Reading reading_;
   at::Device device_;
   MapMaker make_maps_;

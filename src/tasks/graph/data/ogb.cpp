@@ -65,7 +65,9 @@ void assign_splits(const std::vector<File>& files, const Reading& reading, std::
     }
   }
   for (size_t i = 0; !lists.empty() && i < records.size(); ++i) {
-    if (!listed[i]) records[i].problem = "no file under split/ lists it";
+    if (listed[i]) continue;
+    records[i].problem = "no file under split/ lists it";
+    records[i].sample.split = Split::kTrain;
   }
 }
 
@@ -96,6 +98,13 @@ std::optional<Source> read_ogb(const std::vector<File>& files, const Reading& re
   source.nodes = columns_of(nodes);
   source.edges = columns_of(edges);
   source.molecules = fits_sizes(nodes, kAtomFeatureSizes) && fits_sizes(edges, kBondFeatureSizes);
+  // OGB numbers the classes of a set from 0. Those of its sets that have amounts to predict are all molecules.
+  const auto is_class_number = [](double value) {
+    return std::isnan(value) || (value >= 0 && value == std::floor(value));
+  };
+  source.class_numbers =
+      !source.molecules && labels.columns == 1 && std::ranges::all_of(labels.values, is_class_number);
+
   const auto add_node = source.nodes.labels > 0 ? add_labels : add_attributes;
   const auto add_edge = source.edges.labels > 0 ? add_labels : add_attributes;
   for (int64_t i = 0, node = 0, edge = 0; i < node_counts.rows; ++i) {

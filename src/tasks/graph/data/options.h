@@ -14,6 +14,8 @@ struct FeatureOptions : Section {
   Auto<std::vector<int64_t>> lowest = automatic<std::vector<int64_t>>("lowest", {}, "The lowest value of each column.");
   Auto<int64_t> attributes = automatic<int64_t>("attributes", at_least(0), "Columns of real numbers.");
   Auto<bool> degrees = automatic<bool>("degrees", {}, "Whether degrees stand in for labels; if the data has none.");
+  Auto<std::vector<int64_t>> seen = automatic<std::vector<int64_t>>(
+      "seen", at_least(0), "The values that training met, numbered through all the columns. A record, not a choice.");
 };
 
 struct DataOptions : Section {
@@ -24,18 +26,22 @@ struct DataOptions : Section {
                           "The layout of the graphs, if it is not to be recognised.", OnResume::kAllow);
   std::optional<std::string> smiles_column = optional<std::string>(
       "smiles_column", {}, "The column of SMILES, if its name does not say so.", OnResume::kAllow);
-  std::optional<std::string> split_column = optional<std::string>(
-      "split_column", {}, "The column that says train, val or test, if it is not called split.", OnResume::kAllow);
   Auto<std::vector<std::string>> targets = automatic<std::vector<std::string>>(
-      "targets", {}, "The columns to predict; all that hold numbers or yes and no, apart from identifiers.");
+      "targets", {}, "The columns to predict; the only one that could be a target, or all if they hold yes and no.");
   Auto<std::string> target_type = automatic<std::string>("target_type", one_of({"binary", "multiclass", "regression"}),
                                                          "The kind of all the targets; told from their values.");
   Auto<std::vector<std::string>> classes = automatic<std::vector<std::string>>(
       "classes", {}, "The values of a multiclass target, or the negative and the positive one of a binary target.");
+  std::vector<double> missing = option<std::vector<double>>(
+      "missing", {}, {}, "Numbers that stand for a target that was not measured, such as -1.");
   Auto<std::vector<double>> target_mean = automatic<std::vector<double>>(
       "target_mean", {}, "Subtracted from each regression target for training; measured on the training split.");
   Auto<std::vector<double>> target_std =
       automatic<std::vector<double>>("target_std", above(0), "What each is then divided by; measured likewise.");
+  Auto<std::string> chirality =
+      automatic<std::string>("chirality", one_of({"configuration", "atom_order"}),
+                             "What the model is told of a chiral atom: R or S; or, as in OGB's folders, a tag that "
+                             "depends on how the SMILES is written.");
   FeatureOptions nodes{scope()["nodes"]}, edges{scope()["edges"]};
   Auto<std::string> rdkit = automatic<std::string>(
       "rdkit", {}, "The release of RDKit that read the training molecules, or none. A record, not a choice.");

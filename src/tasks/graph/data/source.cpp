@@ -63,6 +63,10 @@ Source read_source(const fs::path& path, const Reading& reading) {
     if (!source) continue;
     if (source->records.empty()) throw InputError("{} holds no graphs", path.string());
     label_by_degree(*source);
+    for (Record& record : source->records) {
+      const auto is_code = [&](double number) { return std::ranges::count(reading.options.missing, number) > 0; };
+      std::ranges::replace_if(record.labels.numbers, is_code, std::nan(""));
+    }
     return std::move(*source);
   }
   std::vector<std::string> names(files.size());

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "data/data_request.h"
 #include "data/dataset.h"
 #include "formats/file_tree.h"
 #include "formats/number_rows.h"
@@ -31,6 +32,8 @@ struct Record {
   Labels labels;
   std::vector<std::pair<std::string, std::string>> cells;  ///< A table's other columns, for the predictions.
   std::string problem;
+  std::string bound;    ///< What a column of relations says, if its value is not exact.
+  std::string novelty;  ///< What it has that training never saw.
 };
 
 /// The widths of `Features`.
@@ -47,6 +50,7 @@ struct Source {
   Columns nodes, edges;
   bool molecules = false;      ///< With OGB's features.
   bool class_numbers = false;  ///< The target's numbers are classes, whatever they look like.
+  std::string group_column;
 };
 
 /// What is being read, and what for.
@@ -55,8 +59,10 @@ struct Reading {
 
   const DataOptions& options;
   Purpose purpose;
-  std::string split = "given";       ///< `data.split`. One that cuts anew sets the data's own splits aside.
-  std::optional<std::string> group;  ///< `data.group`
+  std::string split = "given";           ///< `data.split`. One that cuts anew sets the data's own splits aside.
+  const DataRequest* request = nullptr;  ///< Null for `lockstep score`.
+
+  [[nodiscard]] bool legacy() const { return request != nullptr && request->legacy; }
 
   [[nodiscard]] bool labelled() const { return purpose != Purpose::kPredict; }
   [[nodiscard]] bool wants_own_splits() const {

@@ -12,12 +12,6 @@ namespace {
 
 std::vector<std::string> words_of(const std::string& header) { return split_words(lowercase(header), " _-.:()"); }
 
-size_t require_column(const Table& table, const std::string& name, const Scope& option) {
-  const auto column = table.find(name);
-  if (!column) option.refuse(fmt::format("{} has no column '{}'; {}", table.name, name, suggest(name, table.header)));
-  return *column;
-}
-
 std::optional<size_t> find_smiles(const Table& table, const Reading& reading) {
   const DataOptions& options = reading.options;
   if (options.smiles_column && reading.purpose == Reading::Purpose::kTrain)
@@ -54,55 +48,80 @@ bool counts_rows(const Table& table, size_t column) {
   return true;
 }
 
-/// How many cells are filled, how many of those are values, and how many different texts the rest have.
-std::array<size_t, 3> survey_column(const Table& table, size_t column) {
-  size_t filled = 0, values = 0;
-  std::set<std::string_view> texts;
-  for (const TableRow& row : table.rows) {
-    const std::string& cell = row.cells[column];
-    if (is_missing(cell)) continue;
-    ++filled;
-    if (NumberReader::looks_numeric(cell) || truth_of(cell) || is_dressed_number(cell)) {
-      ++values;
-    } else {
-      texts.insert(cell);
-    }
-  }
-  return {filled, values, texts.size()};
+/// ChEMBL puts its relations in quotes.
+std::string bare_relation(std::string cell) {
+  std::erase_if(cell, [](char letter) { return letter == '\'' || letter == '"' || letter == ' '; });
+  return cell;
 }
 
-/// Columns that are mostly numbers or yes and no, so that a stray word is a mistake in a target and does not hide it.
-/// Failing those, the one column of text that repeats.
-std::vector<size_t> guess_targets(const Table& table, const std::vector<size_t>& candidates) {
-  std::vector<size_t> valued, repeating;
-  std::vector<std::string> left_out;
-  for (const size_t column : candidates) {
-    const auto [filled, values, texts] = survey_column(table, column);
-    const auto has_decimals = [&](const TableRow& row) {
-      return row.cells[column].find_first_of(".,") != std::string::npos;
-    };
-    if (is_identifier(table.header[column]) || counts_rows(table, column)) {
-      if (2 * values > filled && std::ranges::any_of(table.rows, has_decimals))
-        left_out.push_back(table.header[column]);
-      continue;
+bool holds_relations(const Table& table, size_t column) {
+  const auto is_relation = [&](const TableRow& row) {
+    const std::string relation = bare_relation(row.cells[column]);
+    return is_missing(relation) || relation == "=" || relation == "==" || relation == "~" || is_bound(relation);
+  };
+  const auto is_filled = [&](const TableRow& row) { return !is_missing(row.cells[column]); };
+  return std::ranges::all_of(table.rows, is_relation) && std::ranges::any_of(table.rows, is_filled);
+}
+
+struct ColumnSurvey {
+  ColumnSurvey(const Table& table, size_t column) {
+    for (const TableRow& row : table.rows) {
+      const std::string& cell = row.cells[column];
+      if (is_missing(cell)) continue;
+      ++filled;
+      const bool is_flag =
+          truth_of(cell.ends_with(".0") || cell.ends_with(",0") ? cell.substr(0, cell.size() - 2) : cell).has_value();
+      if (is_flag || NumberReader::looks_numeric(cell) || is_dressed_number(cell)) {
+        ++values;
+        flags += is_flag ? 1 : 0;
+        has_decimals = has_decimals || cell.find_first_of(".,") != std::string::npos;
+      } else {
+        texts.insert(cell);
+      }
     }
-    if (filled > 0 && 2 * values >= filled) {
-      valued.push_back(column);
-      continue;
-    }
-    const bool repeats = filled > 0 && 2 * texts <= filled;
-    if (repeats) repeating.push_back(column);
-    if (repeats || values > 0 || filled == 0) left_out.push_back(table.header[column]);
   }
-  if (valued.empty() && repeating.size() == 1) return repeating;
-  if (valued.empty()) {
+
+  /// Mostly, so that a stray word is a mistake in a target and does not hide it.
+  [[nodiscard]] bool holds_values() const { return filled > 0 && 2 * values >= filled; }
+  [[nodiscard]] bool holds_classes() const { return texts.size() > 1 && 2 * texts.size() <= filled; }
+
+  size_t filled = 0, values = 0, flags = 0;  ///< Cells; those that are numbers or yes and no; and of those, the latter.
+  std::set<std::string_view> texts;          ///< Of the others.
+  bool has_decimals = false;
+};
+
+/// The one column that holds values or classes; or several, if all hold yes and no, as a panel of assays does. With
+/// `any_values`, all that hold values.
+std::vector<size_t> guess_targets(const Table& table, const std::vector<size_t>& candidates, bool any_values) {
+  std::vector<size_t> valued, repeating;
+  std::vector<std::string> possible, left_out;
+  bool all_flags = true;
+  for (const size_t column : candidates) {
+    const ColumnSurvey survey(table, column);
+    const std::string& name = table.header[column];
+    if (is_identifier(name) || counts_rows(table, column)) {
+      if (survey.holds_values() && survey.has_decimals) left_out.push_back(name);
+    } else if (survey.holds_values() || survey.holds_classes()) {
+      (survey.holds_values() ? valued : repeating).push_back(column);
+      possible.push_back(name);
+      all_flags = all_flags && survey.holds_values() && survey.flags == survey.values;
+    } else if (survey.values > 0 || survey.filled == 0) {
+      left_out.push_back(name);
+    }
+  }
+
+  if (possible.empty())
     throw InputError("{}: cannot tell what to predict among {}; name the columns in data.targets", table.name,
                      list_some(table.header, 12));
+  if (possible.size() > 1 && !all_flags && !(any_values && !valued.empty())) {
+    throw InputError(
+        "{}: any of {} could be what to predict. Name the columns in data.targets, as in 'data.targets=[{}]'",
+        table.name, list_some(possible, 12), possible[0]);
   }
   if (!left_out.empty())
     warn("{}: not predicting {}, being text, empty or named like an identifier; data.targets chooses", table.name,
          list_some(left_out, 8));
-  return valued;
+  return valued.empty() ? repeating : valued;
 }
 
 void check_target_names(const Table& table, const std::vector<size_t>& targets) {
@@ -128,25 +147,36 @@ int smiles_fit(const std::string& header, const DataOptions& options) {
   return words == std::vector<std::string>{"mol"} ? 1 : 0;  // As in MoleculeNet's BACE.
 }
 
+bool is_bound(const std::string& relation) {
+  static const std::set<std::string> kBounds{"<", ">", "<=", ">=", "<<", ">>", "\u2264", "\u2265"};
+  return kBounds.contains(bare_relation(relation));
+}
+
 TableColumns::TableColumns(const Table& table, const std::optional<std::vector<std::string>>& target_names,
                            const Reading& reading)
-    : smiles(find_smiles(table, reading)), split(table.find("split")) {
+    : smiles(find_smiles(table, reading)) {
   const DataOptions& options = reading.options;
-  const bool training = reading.purpose == Reading::Purpose::kTrain;
-  if (options.split_column && training)
-    split = require_column(table, *options.split_column, options.scope()["split_column"]);
-  if (reading.group && training) group = require_column(table, *reading.group, options.scope()["group"]);
+  if (reading.request != nullptr) {
+    roles = TableRoles(table, *reading.request, /*may_be_pattern=*/false);
+  } else {
+    roles.split = table.find("split");
+  }
+
   std::vector<size_t> others;
   for (size_t column = 0; column < table.header.size(); ++column) {
-    if (column != smiles && column != split && column != group) others.push_back(column);
+    if (column == smiles || column == roles.split || column == roles.group) continue;
+    (holds_relations(table, column) ? relations : others).push_back(column);
   }
-  if (!reading.wants_own_splits()) split.reset();
   if (reading.labelled() && target_names) {
     for (const std::string& name : *target_names)
       targets.push_back(require_column(table, name, options.scope()["targets"]));
   } else if (reading.labelled()) {
-    targets = guess_targets(table, others);
+    targets = guess_targets(table, others, /*any_values=*/reading.purpose == Reading::Purpose::kScore);
   }
+
+  // What is to be predicted has no other role.
+  if (std::ranges::count(targets, roles.split) > 0) roles.split.reset();
+  if (!reading.wants_own_splits()) roles.split.reset();
   check_target_names(table, targets);
   for (size_t column = 0; column < table.header.size(); ++column) {
     if (std::ranges::count(targets, column) == 0) passed_on.push_back(column);

@@ -6,6 +6,7 @@
 #include "core/console.h"
 #include "core/error.h"
 #include "core/text.h"
+#include "data/split_names.h"
 #include "formats/archive.h"
 #include "formats/smiles.h"
 #include "tasks/graph/data/table_columns.h"
@@ -40,18 +41,24 @@ Labels read_labels(const TableRow& row, const std::vector<size_t>& columns, cons
 }
 
 Record read_record(const Table& table, const TableRow& row, const TableColumns& columns, const NumberReader& numbers) {
-  Record record{.sample = {fmt::format("{}:{}", table.name, row.line)},
-                .labels = read_labels(row, columns.targets, numbers)};
+  Record record;
+  record.sample.name = fmt::format("{}:{}", table.name, row.line);
+  record.labels = read_labels(row, columns.targets, numbers);
   if (columns.smiles) record.smiles = row.cells[*columns.smiles];
-  if (columns.group) record.sample.group = row.cells[*columns.group];
+  if (columns.roles.group) record.sample.group = row.cells[*columns.roles.group];
+  for (const size_t column : columns.relations) {
+    if (is_bound(row.cells[column])) record.bound = fmt::format("'{}' is {}", table.header[column], row.cells[column]);
+  }
   for (const size_t column : columns.passed_on) record.cells.emplace_back(table.header[column], row.cells[column]);
   if (row.cells.size() > table.header.size()) {
     record.problem = fmt::format("it has {} cells and the header has {}; a cell with '{}' in it needs quotes",
                                  row.cells.size(), table.header.size(), table.separator);
-  } else if (columns.split) {
-    const auto split = split_named(row.cells[*columns.split]);
-    if (!split) record.problem = fmt::format("its split is '{}', not train, val or test", row.cells[*columns.split]);
-    record.sample.split = split.value_or(Split::kTrain);
+  }
+  try {
+    record.sample.split = columns.roles.split_of(row);
+  } catch (const InputError& error) {
+    record.sample.split = Split::kTrain;  // It is reported with the unreadable rows.
+    if (record.problem.empty()) record.problem = error.what();
   }
   return record;
 }
@@ -75,13 +82,13 @@ std::optional<Source> read_tables(const std::vector<File>& files, const Reading&
     const TableColumns columns(table, targets, reading);
     targets.emplace();
     for (const size_t column : columns.targets) targets->push_back(table.header[column]);
-    std::optional<Split> named;
-    for (const std::string& word : split_words(name, "/-_. ")) named = named ? named : split_named(word);
-    const bool by_name = files.size() > 1 && reading.wants_own_splits() && !columns.split;
+    if (columns.roles.group) source.group_column = table.header[*columns.roles.group];
+    const std::optional<Split> named = split_in_path(file.name);
+    const bool by_name = files.size() > 1 && reading.wants_own_splits() && !columns.roles.split;
     const NumberReader numbers(table, columns.targets);
     for (const TableRow& row : table.rows) {
       Record& record = source.records.emplace_back(read_record(table, row, columns, numbers));
-      if (by_name) record.sample.split = named.value_or(Split::kTrain);
+      if (by_name) record.sample.split = named;
     }
   }
   source.targets = targets.value_or(source.targets);

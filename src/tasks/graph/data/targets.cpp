@@ -7,6 +7,7 @@
 #include "core/console.h"
 #include "core/error.h"
 #include "core/text.h"
+#include "data/class_names.h"
 
 namespace lockstep::graph {
 namespace {
@@ -67,6 +68,27 @@ struct TargetSurvey {
   bool whole = true;
 };
 
+/// With both 0 and -1, neither is plainly "no".
+void refuse_three_way_flags(const DataOptions& options, const std::vector<TargetSurvey>& surveys) {
+  std::set<double> all;
+  for (const TargetSurvey& survey : surveys) all.insert(survey.numbers.begin(), survey.numbers.end());
+  if (all != std::set{-1.0, 0.0, 1.0} || (options.target_type && *options.target_type != "binary")) return;
+  throw InputError(
+      "the targets have the values 1, 0 and -1. If -1 means not tested, set data.missing=-1. If they are three classes "
+      "or "
+      "amounts, set data.target_type to multiclass or to regression");
+}
+
+void refuse_doubtful_classes(const std::vector<std::string>& classes, const std::vector<Record>& records) {
+  refuse_misspelt_classes(classes);
+  std::map<std::string, ClassTally> tallies;
+  for (const Record& record : records) {
+    if (record.labels.is_word(0))
+      ++tallies.try_emplace(record.labels.words[0], 0, record.sample.name).first->second.count;
+  }
+  refuse_stray_classes(tallies);
+}
+
 std::string guess_type(const DataOptions& options, const std::vector<TargetSurvey>& surveys, bool class_numbers) {
   std::vector<std::string> binary, others;
   for (size_t i = 0; i < surveys.size(); ++i) {
@@ -85,11 +107,10 @@ std::string guess_type(const DataOptions& options, const std::vector<TargetSurve
           "data.target_type=multiclass",
           others[0], classes, surveys[0].valued + surveys[0].worded);
     }
-    if (!surveys[0].is_text()) {
-      warn(
-          "{} has only {} whole values, which are taken for classes; data.target_type=regression takes them for "
-          "amounts",
-          others[0], surveys[0].numbers.size());
+    if (!surveys[0].is_text() && classes > 2) {
+      options.target_type.refuse(fmt::format(
+          "{} has only the whole numbers {}, which may be classes or amounts. Set it to multiclass or to regression",
+          others[0], list_some(surveys[0].classes(false), kMostNumberedClasses)));
     }
     return classes == 2 ? "binary" : "multiclass";
   }
@@ -112,11 +133,6 @@ void check_classes(const DataOptions& options) {
   if (!classes.empty() && (type_of(options) == TargetType::kRegression || options.targets->size() > 1))
     options.classes.refuse("only a single binary or multiclass target has named classes");
   if (std::set(classes.begin(), classes.end()).size() < classes.size()) options.classes.refuse("give each name once");
-  std::map<std::string, std::string> by_spelling;
-  for (const std::string& name : classes) {
-    if (const auto [other, is_new] = by_spelling.try_emplace(lowercase(name), name); !is_new)
-      warn("'{}' and '{}' are two classes; rename one if they are the same", other->second, name);
-  }
   if (!std::ranges::all_of(classes, is_utf8)) throw InputError("a class name is not UTF-8; save the file as CSV UTF-8");
 }
 
@@ -163,20 +179,24 @@ void stratify(Source& source) {
   for (Record& record : source.records) record.sample.stratum = record.labels.text(0);
 }
 
-void settle_targets(DataOptions& options, const std::vector<Record>& records, bool class_numbers) {
+void settle_targets(DataOptions& options, const Source& source, bool legacy) {
+  const std::vector<Record>& records = source.records;
   std::vector<TargetSurvey> surveys;
   surveys.reserve(options.targets->size());
   for (size_t target = 0; target < options.targets->size(); ++target) surveys.emplace_back(records, target);
   if (surveys.empty()) options.targets.refuse("name at least one column");
-  if (!options.target_type) options.target_type.settle(guess_type(options, surveys, class_numbers));
+  if (!source.class_numbers && !legacy) refuse_three_way_flags(options, surveys);
+  if (!options.target_type) options.target_type.settle(guess_type(options, surveys, source.class_numbers));
   const TargetType type = type_of(options);
   if (type == TargetType::kMulticlass && surveys.size() > 1)
     options.target_type.refuse("multiclass takes one target; choose it with data.targets");
   const bool named = type == TargetType::kMulticlass ||
                      (type == TargetType::kBinary && surveys.size() == 1 && !surveys[0].is_yes_or_no());
+  const bool were_given = static_cast<bool>(options.classes);
   options.classes.settle(named ? surveys[0].classes(surveys[0].is_text() || surveys[0].numbers.empty())
                                : std::vector<std::string>{});
   check_classes(options);
+  if (named && !were_given && surveys[0].is_text()) refuse_doubtful_classes(*options.classes, records);
 }
 
 TargetType type_of(const DataOptions& options) {
@@ -184,9 +204,21 @@ TargetType type_of(const DataOptions& options) {
   return *options.target_type == "multiclass" ? TargetType::kMulticlass : TargetType::kRegression;
 }
 
-std::vector<double> target_values(const Labels& labels, const DataOptions& options) {
-  std::vector<double> values(labels.numbers.size());
-  for (size_t target = 0; target < values.size(); ++target) values[target] = target_value(labels, target, options);
+std::vector<double> target_values(const Labels& labels, const DataOptions& options, std::string* bad_cells) {
+  std::vector<double> values(labels.numbers.size(), std::nan(""));
+  std::vector<std::string> causes;
+  for (size_t target = 0; target < values.size(); ++target) {
+    try {
+      values[target] = target_value(labels, target, options);
+    } catch (const InputError& error) {
+      causes.emplace_back(error.what());
+    }
+  }
+  if (causes.empty()) return values;
+
+  if (bad_cells == nullptr || std::ranges::all_of(values, [](double value) { return std::isnan(value); }))
+    throw InputError("{}", causes[0]);
+  *bad_cells = list_some(causes, 3) + "; the rest of the row can be used";
   return values;
 }
 

@@ -17,12 +17,13 @@ bool is_dressed_number(const std::string& cell);
 void stratify(Source& source);
 
 /// Settles `target_type` and `classes`, and refuses targets that do not fit them.
-void settle_targets(DataOptions& options, const std::vector<Record>& records, bool class_numbers);
+void settle_targets(DataOptions& options, const Source& source, bool legacy);
 
 TargetType type_of(const DataOptions& options);
 
-/// A record's targets: 0 or 1, the index of a class, or a value; NaN where missing. Throws the cause if one is none.
-std::vector<double> target_values(const Labels& labels, const DataOptions& options);
+/// A record's targets: 0 or 1, the index of a class, or a value; NaN where missing. Throws the cause if one is none;
+/// or with `bad_cells`, if others are known, makes it NaN and adds the cause there.
+std::vector<double> target_values(const Labels& labels, const DataOptions& options, std::string* bad_cells = nullptr);
 
 /// Settles `target_mean` and `target_std` from the training split's values, [graphs, targets].
 void settle_scaling(DataOptions& options, const Tensor& values);

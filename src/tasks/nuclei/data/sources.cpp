@@ -1,9 +1,12 @@
 #include "tasks/nuclei/data/sources.h"
 
+#include <fmt/ranges.h>
+
 #include "core/console.h"
 #include "core/error.h"
 #include "core/text.h"
 #include "core/threads.h"
+#include "data/split_names.h"
 #include "formats/image/image.h"
 
 namespace lockstep::nuclei {
@@ -25,6 +28,7 @@ struct Naming {
         {"mask", Role::kMasks},    {"classes", Role::kClasses},     {"types", Role::kTypes}};
     const fs::path path = fs::path(file.name).replace_extension();
     const auto words = split_words(lowercase(path.string()), "/_-. ");
+    split = split_in_path(path.parent_path());
     const size_t in_folders = split_words(path.parent_path().string(), "/_-. ").size();
     // Within a folder that says what it holds, a file's name is only a name; but PanNuke has images/fold1/types.npy.
     bool telling = true;
@@ -37,10 +41,11 @@ struct Naming {
       }
       if (i < in_folders || (telling && is_npy(file))) note(words, i);
     }
+    if (const auto named = telling && is_npy(file) ? split_in_name(path.filename().string()) : std::nullopt)
+      split = named;
   }
 
   void note(const std::vector<std::string>& words, size_t i) {
-    if (const auto named = split_named(words[i])) split = named;
     if (words[i].starts_with("fold"))
       fold = parse_number<int64_t>(words[i].size() == 4 && i + 1 < words.size() ? words[i + 1] : words[i].substr(4));
   }
@@ -83,7 +88,7 @@ const File* first_of(const Partners& files, std::initializer_list<Role> roles) {
   return role == roles.end() ? nullptr : &files.at(*role);
 }
 
-Source from_images(const Partners& files, Split split) {
+Source from_images(const Partners& files, std::optional<Split> split, const ImageReading& reading) {
   const File &image = files.at(Role::kImages), *ids = first_of(files, {Role::kInstances, Role::kMasks, Role::kLabels});
   const File* classes = first_of(files, {Role::kClasses, Role::kTypes});
   if (classes == nullptr && files.size() > 2) {
@@ -92,7 +97,8 @@ Source from_images(const Partners& files, Split split) {
   }
   Source source{image.name, split};
   if (ids == nullptr) source.problem = "it has no map of the same name in instances/";
-  source.image = [image] { return read_image(image); };
+  source.file = image;
+  source.image = [image, reading] { return read_image(image, reading); };
   source.labels = [ids = ids == nullptr ? File{} : *ids, classes = classes == nullptr ? File{} : *classes] {
     Labelling maps = naming(ids.name, [&] {
       const Tensor values = read_values(ids);
@@ -104,18 +110,23 @@ Source from_images(const Partners& files, Split split) {
   return source;
 }
 
-/// PanNuke's three splits, by the fold that is trained on; and Lizard-Mitosis's, which has a folder a fold.
+/// Lizard-Mitosis has a folder a fold, each with its own splits.
+bool is_of_another_fold(const Naming& naming, std::optional<int64_t> fold) {
+  return naming.fold && naming.split && naming.fold != fold.value_or(0);
+}
+
+/// PanNuke's three splits follow from the fold that is trained on.
 std::optional<Split> split_of(const Naming& naming, bool pannuke, std::optional<int64_t> fold) {
-  if (!naming.fold) return naming.split.value_or(Split::kTrain);
-  if (naming.split) return naming.fold == fold.value_or(0) ? naming.split : std::nullopt;
-  if (!pannuke || naming.fold < 1 || naming.fold > 3) return Split::kTrain;
+  if (!naming.fold || naming.split) return naming.split;
+  if (!pannuke || naming.fold < 1 || naming.fold > 3) return std::nullopt;
   if (fold.value_or(1) < 1 || fold > 3) throw InputError("data.published_fold: PanNuke has the folds 1, 2 and 3");
   constexpr std::array<std::array<int64_t, 3>, 3> kOrders{{{1, 2, 3}, {2, 1, 3}, {3, 2, 1}}};
   const auto& order = kOrders.at(fold.value_or(1) - 1);
   return kSplits.at(std::ranges::find(order, naming.fold) - order.begin());
 }
 
-void add_arrays(const Partners& files, const NpyRows& images, std::optional<int64_t> fold, Sources& found) {
+void add_arrays(const Partners& files, const NpyRows& images, std::optional<int64_t> fold, const ImageReading& reading,
+                Sources& found) {
   const File* ids = first_of(files, {Role::kMasks, Role::kLabels, Role::kInstances});
   const std::string& name = images.file().name;
   if (ids == nullptr) throw InputError("{} has no array of labels beside it, such as labels.npy", name);
@@ -134,9 +145,9 @@ void add_arrays(const Partners& files, const NpyRows& images, std::optional<int6
   found.is_pannuke = found.is_pannuke || pannuke;
   const auto split = split_of(Naming(images.file()), pannuke, fold);
   const auto shared = std::make_shared<NpyRows>(images);
-  for (int64_t row = 0; split && row < shape[0]; ++row) {
-    found.all.push_back({fmt::format("{}[{}]", name, row), *split, tissues[row], shape[1], shape[2], "",
-                         [shared, row] { return as_rgb_bytes((*shared)[row]); },
+  for (int64_t row = 0; row < shape[0]; ++row) {
+    found.all.push_back({fmt::format("{}[{}]", name, row), split, tissues[row], shape[1], shape[2], "",
+                         [shared, row, reading] { return as_rgb_bytes((*shared)[row], reading); },
                          [labels, row] { return labelling_of((*labels)[row]); }});
   }
 }
@@ -154,31 +165,41 @@ std::map<std::string, Partners> find_partners(const std::vector<File>& files) {
 
 }  // namespace
 
-Tensor as_rgb_bytes(const Tensor& values) {
+Tensor as_rgb_bytes(const Tensor& values, const ImageReading& reading) {
   if (!values.defined() || values.dim() < 2 || values.dim() > 3 ||
       (values.dim() == 3 && (values.size(2) == 2 || values.size(2) > 4)) || values.numel() == 0)
-    throw InputError("an image is [height, width, 3]");
+    throw InputError(
+        "it is {}, where an image is [height, width] or [height, width, 3]; of a stack, save one plane or a projection",
+        values.defined() ? fmt::to_string(values.sizes().vec()) : "text");
+  if (values.dim() == 3 && values.size(2) == 4 && !reading.legacy && !is_plain_alpha(values))
+    throw InputError("it has 4 channels, and lockstep reads grey or RGB; save the channels to use");
+
   Tensor rgb = values.dim() == 2 ? values.unsqueeze(2) : values.slice(2, 0, 3);
+  if (reading.white_level != kFullWhite && !rgb.is_floating_point()) rgb = to_bytes(rgb, reading.white_level);
   if (rgb.scalar_type() != at::kByte) {
     rgb = rgb.to(at::kFloat);
     const double low = rgb.min().item<double>(), high = rgb.max().item<double>();
     if (std::isnan(low) || low < 0 || high > 255 || (high <= 1 && !rgb.equal(rgb.round())))
-      throw InputError("its values should run from 0 to 255, but run from {:.4g} to {:.4g}", low, high);
+      throw InputError(
+          "its values should run from 0 to 255, but run from {:.4g} to {:.4g}; if they are whole numbers, set "
+          "data.white_level",
+          low, high);
     rgb = rgb.round().to(at::kByte);
   }
   return rgb.expand({-1, -1, 3}).contiguous();
 }
 
-Tensor read_image(const File& file) {
+Tensor read_image(const File& file, const ImageReading& reading, Depth* depth) {
   const std::string bytes = file.read();
-  if (is_npy(file)) return as_rgb_bytes(parse_npy(bytes).numbers);
-  const Tensor pixels = decode_image(bytes);
-  if (pixels.size(2) == 1 && tiff_facts(bytes).has_more_pages)
-    throw InputError("its channels are on separate pages; save it as RGB");
+  if (is_npy(file)) return as_rgb_bytes(parse_npy(bytes).numbers, reading);
+  const Tensor pixels = decode_image(bytes, reading, depth);
+  // Storage format 1 left these two kinds out, and its runs go on without them.
   constexpr int kBrightestOf12Bits = 16;
-  if (const int brightest = pixels.max().item<int>(); brightest > 0 && brightest <= kBrightestOf12Bits)
-    throw InputError("it is almost black; if it has 12-bit values in a 16-bit file, save it as 8-bit");
-  return as_rgb_bytes(pixels);
+  if (const int brightest = reading.legacy ? pixels.max().item<int>() : 0;
+      brightest > 0 && brightest <= kBrightestOf12Bits)
+    throw InputError("it is almost black");
+  if (reading.legacy && pixels.size(2) == 1 && tiff_facts(bytes).pages > 1) throw InputError("it has several pages");
+  return as_rgb_bytes(pixels, reading);
 }
 
 Labelling labelling_of(const Tensor& labels) {
@@ -197,25 +218,26 @@ Labelling labelling_of(const Tensor& labels) {
   return maps;
 }
 
-Sources find_sources(const fs::path& root, std::optional<int64_t> fold) {
+Sources find_sources(const fs::path& root, std::optional<int64_t> fold, const ImageReading& reading) {
   const auto groups = find_partners(list_files(root));
   Sources found;
   std::set<int64_t> folds;  // That come with their own splits.
-  std::vector<std::string> orphans;
+
   for (const auto& [key, files] : groups) {
     if (!files.contains(Role::kImages)) {
-      orphans.push_back(files.begin()->second.name);
+      found.unread.push_back({files.begin()->second.name, "no image of the same name lies in images/"});
       continue;
     }
     const File& image = files.at(Role::kImages);
     const Naming name(image);
     if (name.fold && name.split) folds.insert(*name.fold);
+    if (is_of_another_fold(name, fold)) continue;
     if (const auto rows =
             is_npy(image) ? std::optional(naming(image.name, [&] { return NpyRows(image); })) : std::nullopt;
         rows && rows->shape().size() == 4) {
-      add_arrays(files, *rows, fold, found);
-    } else if (const auto split = split_of(name, false, fold)) {
-      found.all.push_back(from_images(files, *split));
+      add_arrays(files, *rows, fold, reading, found);
+    } else {
+      found.all.push_back(from_images(files, name.split, reading));
     }
   }
   if (!folds.empty() && !folds.contains(fold.value_or(0)))
@@ -227,13 +249,13 @@ Sources find_sources(const fs::path& root, std::optional<int64_t> fold) {
         "perhaps classes/",
         root.string());
   }
-  if (!orphans.empty())
-    warn("leaving out {} with no image: {}", counted(std::ssize(orphans), "map"), list_some(orphans, 3));
+
   parallel_each(std::ssize(found.all), usable_cores(), [&](int64_t i) {
     Source& source = found.all[i];
     try {
       if (source.height > 0 || !source.problem.empty()) return;
-      const Tensor pixels = source.image();
+      const Tensor pixels = read_image(source.file, reading, &source.depth);
+      if (!is_npy(source.file)) source.microns_per_pixel = tiff_facts(source.file.read()).microns_per_pixel;
       std::tie(source.height, source.width) = std::pair(pixels.size(0), pixels.size(1));
     } catch (const InputError& error) {
       source.problem = error.what();

@@ -28,7 +28,7 @@ Tensor cut_square(const Tensor& map, int64_t top, int64_t left, int64_t side) {
 }
 
 /// Without a map of classes, each nucleus has the class 1.
-std::pair<Tensor, Labelling> read_source(const Source& source, bool& classified) {
+std::pair<Tensor, Labelling> read_source(const Source& source, const TilesConfig& options, bool& classified) {
   if (!source.problem.empty()) throw InputError("{}", source.problem);
   std::pair whole(source.image(), source.labels());
   Labelling& maps = whole.second;
@@ -39,14 +39,17 @@ std::pair<Tensor, Labelling> read_source(const Source& source, bool& classified)
       throw InputError("it has {} x {} pixels, but its map has {} x {}", source.width, source.height, map->width,
                        map->height);
   }
-  for (int32_t pixel = 0; pixel < maps.ids.size(); ++pixel) maps.classes[pixel] *= maps.ids[pixel] == 0 ? 0 : 1;
+  if (options.instances == "connected") maps.ids = paint(connected_parts(maps.ids), maps.ids);
+  const int32_t shift = classified && options.class_zero == "class" ? 1 : 0;
+  for (int32_t pixel = 0; pixel < maps.ids.size(); ++pixel)
+    maps.classes[pixel] = maps.ids[pixel] == 0 ? 0 : maps.classes[pixel] + shift;
   return whole;
 }
 
 }  // namespace
 
-std::vector<Sample> TileSet::list(const fs::path& root) {
-  Sources found = find_sources(root, config_.data.published_fold);
+Listing TileSet::list(const fs::path& root) {
+  Sources found = find_sources(root, config_.data.published_fold, config_.data.white_level.reading(request_.legacy));
   is_pannuke_ = is_pannuke_ || found.is_pannuke;
   std::vector<int64_t> sides;
   sides.reserve(found.all.size());
@@ -55,25 +58,26 @@ std::vector<Sample> TileSet::list(const fs::path& root) {
   std::ranges::sort(sides);
   const int64_t tile =
       config_.data.tile_size.settle(std::min(kLargestAutomaticTile, (sides[sides.size() / 2] + 31) / 32 * 32));
-  std::vector<Sample> samples;
+  Listing listing{.unread = std::move(found.unread)};
   for (Source& source : found.all) {
     const bool is_cut = std::max(source.height, source.width) > tile;
     tissues_.try_emplace(source.tissue, tissues_.size());
     for (const int64_t top : tile_starts(source.height, tile)) {
       for (const int64_t left : tile_starts(source.width, tile)) {
         tiles_.push_back({sources_.size(), top, left});
-        samples.push_back(
-            {is_cut ? fmt::format("{} at {},{}", source.name, left, top) : source.name, source.split, source.tissue});
-        if (!config_.grouped) samples.back().group = (root / source.name).string();  // An image's tiles may overlap.
+        Sample& sample = listing.samples.emplace_back(Sample{
+            is_cut ? fmt::format("{} at {},{}", source.name, left, top) : source.name, source.split, source.tissue});
+        sample.source = (root / source.name).string();  // An image's tiles may overlap.
       }
     }
     sources_.push_back(std::move(source));
   }
-  return samples;
+  return listing;
 }
 
 void TileSet::each_tile(const SampleIds& ids, int64_t threads,
-                        const std::function<void(size_t, const Pixels&, const std::string&)>& use) const {
+                        const std::function<void(size_t, const Pixels&, const std::string&)>& use,
+                        std::vector<Whole>* wholes) const {
   std::map<size_t, std::vector<size_t>> by_source;
   for (size_t i = 0; i < ids.size(); ++i) by_source[tiles_[ids[i]].source].push_back(i);
   const std::vector<std::pair<size_t, std::vector<size_t>>> work(by_source.begin(), by_source.end());
@@ -82,11 +86,20 @@ void TileSet::each_tile(const SampleIds& ids, int64_t threads,
     std::pair<Tensor, Labelling> whole;
     bool classified = false;
     try {
-      whole = read_source(sources_[work[next].first], classified);
+      whole = read_source(sources_[work[next].first], config_.data, classified);
     } catch (const InputError& error) {
       for (const size_t i : work[next].second) use(i, {}, error.what());
       return;
     }
+    if (wholes != nullptr) {
+      const Labelling& maps = whole.second;
+      const std::vector<Region> nuclei = regions_of(maps.ids);
+      (*wholes)[work[next].first] = {
+          hash_bytes(bytes_of(whole.first), whole.first.size(1)), std::ssize(nuclei),
+          std::ssize(connected_parts(maps.ids)),
+          std::ranges::count(nuclei, 0, [&](const Region& region) { return majority(region, maps.classes); })};
+    }
+
     for (const size_t i : work[next].second) {
       const Tile& tile = tiles_[ids[i]];
       const LabelMap given(cut_square(whole.second.ids.tensor(), tile.top, tile.left, side));
@@ -100,8 +113,13 @@ void TileSet::each_tile(const SampleIds& ids, int64_t threads,
 }
 
 std::vector<Inspection> TileSet::inspect(const SampleIds& ids, int64_t threads) {
+  Depth depth;
+  for (const Source& source : sources_) depth.include(source.depth);
+  if (!request_.legacy) config_.data.white_level.settle(depth, request_.own);
+
   std::vector<Inspection> inspections(ids.size());
-  each_tile(ids, threads, [&](size_t i, const Pixels& pixels, const std::string& problem) {
+  std::vector<Whole> wholes(sources_.size());
+  const auto survey = [&](size_t i, const Pixels& pixels, const std::string& problem) {
     inspections[i].problem = problem;
     if (!problem.empty()) return;
     for (const Tensor& part : {pixels.image, pixels.labels})
@@ -109,15 +127,82 @@ std::vector<Inspection> TileSet::inspect(const SampleIds& ids, int64_t threads) 
     Tile& tile = tiles_[ids[i]];
     const LabelMap nuclei(pixels.labels[0]), classes(pixels.labels[1]);
     tile.classified = pixels.classified;
-    tile.parts = std::ssize(connected_parts(nuclei));
+    inspections[i].identity = wholes[tile.source].identity;
     const Tensor counts = pixels.labels[1].flatten().bincount();
     for (int64_t label = 0; label < counts.size(0); ++label) tile.pixels_by_class[label] = counts[label].item<double>();
     for (const Region& region : regions_of(nuclei)) {
       ++tile.nuclei;
       ++tile.nuclei_by_class[majority(region, classes)];
     }
-  });
+  };
+  each_tile(ids, threads, survey, &wholes);
+  if (!request_.legacy) refuse_doubtful_maps(wholes);
   return inspections;
+}
+
+void TileSet::refuse_doubtful_maps(const std::vector<Whole>& wholes) const {
+  const auto name_of_first = [&](const auto& holds) {
+    return sources_[std::ranges::find_if(wholes, holds) - wholes.begin()].name;
+  };
+  Whole all;
+  for (const Whole& whole : wholes) {
+    all.ids += whole.ids;
+    all.parts += whole.parts;
+    all.unclassified += whole.unclassified;
+  }
+
+  // An outline that was drawn by hand may leave a nucleus in two or three pieces.
+  const auto is_a_mask = [](const Whole& whole) { return whole.parts > 3 * whole.ids; };
+  if (!config_.data.instances && (2 * all.parts > 3 * all.ids || std::ranges::any_of(wholes, is_a_mask))) {
+    throw InputError(
+        "{} values in the maps of instances cover {} separate parts, as in {}, so they look like binary masks or "
+        "classes. To "
+        "take each connected part for a nucleus, set data.instances=connected; nuclei that touch are then one. If each "
+        "value is one nucleus, set data.instances=ids",
+        all.ids, all.parts, name_of_first([](const Whole& whole) { return 2 * whole.parts > 3 * whole.ids; }));
+  }
+  if (!config_.data.class_zero && all.unclassified > 0) {
+    throw InputError(
+        "{} of {} the class 0, as in {}. If the classes are numbered from 0, set data.class_zero=class. If these "
+        "nuclei have "
+        "no class, set data.class_zero=background",
+        all.unclassified, counted(all.ids, "nucleus has", "nuclei have"),
+        name_of_first([](const Whole& whole) { return whole.unclassified > 0; }));
+  }
+}
+
+void TileSet::settle_resolution(const SampleIds& ids) {
+  Auto<double>& ours = config_.data.microns_per_pixel;
+  std::multimap<double, const Source*> tagged;
+  for (const int64_t id : config_.data.trust_tags && !request_.legacy ? ids : SampleIds{}) {
+    const Source& source = sources_[tiles_[id].source];
+    if (source.microns_per_pixel) tagged.emplace(*source.microns_per_pixel, &source);
+  }
+  if (tagged.empty()) {
+    ours.settle(is_pannuke_ ? 0.25 : 0);
+    return;
+  }
+
+  const double median = std::next(tagged.begin(), std::ssize(tagged) / 2)->first;
+  const bool was_given = static_cast<bool>(ours);
+  const double taken = ours.settle(std::round(median * 1e4) / 1e4);
+  constexpr double kTolerance = 1.15;  // Scanners differ by this much at one magnification.
+  for (const auto& [microns, source] : {*tagged.begin(), *tagged.rbegin()}) {
+    if (taken == 0 || std::max(microns / taken, taken / microns) <= kTolerance) continue;
+    ours.refuse(
+        fmt::format("{} is tagged {:.4g} microns a pixel, but {} {:.4g}. Resample the images to one size or, if the "
+                    "tags are wrong, set data.trust_tags=false",
+                    source->name, microns, was_given ? "this key says" : "most images have", taken));
+  }
+}
+
+std::vector<std::string> TileSet::unscorable(const SampleIds& ids) const {
+  const std::vector<int64_t> counts = totals(ids).at("class_counts");
+  std::vector<std::string> names;
+  for (size_t k = 0; counts.size() > 1 && k < counts.size(); ++k) {
+    if (counts[k] == 0) names.push_back(config_.data.classes->at(k));
+  }
+  return names;
 }
 
 void TileSet::check_scorable(const std::string& metric, Split split, const SampleIds& ids) const {
@@ -138,15 +223,13 @@ void TileSet::settle_classes(const SampleIds& offered) {
 
 void TileSet::settle(const Splits& splits, const SampleIds& offered) {
   settle_classes(offered);
-  config_.data.microns_per_pixel.settle(is_pannuke_ ? 0.25 : 0);
+  settle_resolution(splits.all());
   const std::vector<std::string>& classes = *config_.data.classes;
-  int64_t unclassified = 0, nuclei = 0, parts = 0;
+
   for (const int64_t id : splits.all()) {
-    Tile& tile = tiles_[id];
+    const Tile& tile = tiles_[id];
     most_ids_ = std::max(most_ids_, tile.nuclei);
-    unclassified += tile.nuclei_by_class[0];
-    nuclei += tile.nuclei;
-    parts += tile.parts;
+
     if (!tile.classified && tile.nuclei > 0 && classes.size() > 1)
       throw InputError("{} has no map of the same name in classes/, but the model has {} classes",
                        sources_[tile.source].name, classes.size());
@@ -155,15 +238,10 @@ void TileSet::settle(const Splits& splits, const SampleIds& offered) {
                        sources_[tile.source].name, tile.pixels_by_class.size() - 1, classes.size());
     }
   }
-  if (unclassified > 0)
-    warn("{} the class 0, which is background", counted(unclassified, "nucleus has", "nuclei have"));
-  if (2 * parts > 3 * nuclei)
-    warn("{} ids are in {} separate parts; in a map of instances each nucleus has its own value, not that of its class",
-         nuclei, parts);
   if (splits[Split::kTrain].empty()) return;
   side_in_training_ = config_.augmentation.settle(*config_.data.tile_size, config_.seed, config_.device);
   if (most_ids_ == 0) throw InputError("the data has no labelled nuclei");
-  warn_of_odd_classes(classes, totals(splits[Split::kTrain]).at("class_counts"));
+  warn_of_absent_classes(classes, totals(splits[Split::kTrain]).at("class_counts"));
 }
 
 Json TileSet::totals(const SampleIds& ids) const {
@@ -178,7 +256,9 @@ Json TileSet::totals(const SampleIds& ids) const {
 
 std::string TileSet::summary() const {
   const auto& classes = *config_.data.classes;
-  return fmt::format("tiles of {} px; nuclei of {} ({})", *config_.data.tile_size,
+  const double microns = *config_.data.microns_per_pixel;
+  return fmt::format("tiles of {} px{}; nuclei of {} ({})", *config_.data.tile_size,
+                     microns > 0 ? fmt::format(" at {} microns a pixel", microns) : "",
                      counted(std::ssize(classes), "class", "classes"), list_some(classes, 5));
 }
 

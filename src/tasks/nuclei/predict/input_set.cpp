@@ -28,7 +28,7 @@ bool has_slide_ending(const File& file) {
 std::vector<File> files_listed_in(const fs::path& list) {
   const std::string text = read_file(list);
   std::vector<File> files;
-  for (const std::string& line : split_words(text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0), "\r\n")) {
+  for (const std::string& line : split_words(without_byte_order_mark(text), "\r\n")) {
     const size_t first = line.find_first_not_of(" \t\""), last = line.find_last_not_of(" \t\"");
     if (first == std::string::npos) continue;
     const std::string name = line.substr(first, last + 1 - first);
@@ -38,6 +38,13 @@ std::vector<File> files_listed_in(const fs::path& list) {
     files.push_back(File::on_disk(path, name));
   }
   return files;
+}
+
+InputSet::Resolution resolution_for(std::optional<double> stated, const Config& config) {
+  if (const auto given = config.predict.microns_per_pixel) return {*given, "predict.microns_per_pixel"};
+  if (stated) return {*stated, "the file"};
+  const double ours = *config.data.microns_per_pixel;
+  return {ours, ours > 0 ? "the model" : ""};
 }
 
 int64_t shrunk(int64_t side, double shrink) {
@@ -64,7 +71,7 @@ Canvas in_memory(Tensor pixels, double shrink) {
 
 }  // namespace
 
-std::vector<Sample> InputSet::list(const fs::path& root) {
+Listing InputSet::list(const fs::path& root) {
   std::vector<Sample> samples;
   const bool listed = lowercase(root.extension().string()) == ".txt" && fs::is_regular_file(root);
   for (const File& file : listed ? files_listed_in(root) : list_files(root)) {
@@ -74,13 +81,16 @@ std::vector<Sample> InputSet::list(const fs::path& root) {
     if (!named && (!fits || file.name.find(".nuclei/") != std::string::npos)) continue;  // Those are earlier results.
     const fs::path bare = listed ? fs::path(file.name).stem() : fs::path(file.name).replace_extension();
     const std::string stem = fmt::format("{}", fmt::join(split_words(bare.string(), "/"), "-"));
-    std::string name = stem;
-    for (int copy = 2; !names_.insert(lowercase(name)).second; ++copy) name = fmt::format("{}-{}", stem, copy);
-    inputs_.push_back({file, name});
+    const fs::path path = named || fs::is_directory(root) ? fs::path(file.holder) : root / file.name;
+    inputs_.push_back({file, stem, fs::weakly_canonical(fs::absolute(path))});
     samples.push_back({file.name});
   }
   if (samples.empty()) throw InputError("{} has no images, slides or .npy stacks", root.string());
-  return samples;
+  return {samples};
+}
+
+StreamingTask::Destination InputSet::destination(int64_t id) const {
+  return {inputs_[id].name, ".nuclei", inputs_[id].path};
 }
 
 double InputSet::shrink_for(std::optional<double> stated, bool is_slide) const {
@@ -109,55 +119,68 @@ InputSet::Contents InputSet::contents_of(const File& file) const {
       return slide.read(static_cast<double>(left) * shrink, static_cast<double>(top) * shrink,
                         shrink * static_cast<double>(coarser), side / coarser, side / coarser);
     };
-    return {1, false, [=](int64_t) {
-              return Canvas{shrunk(slide.height(), shrink), shrunk(slide.width(), shrink), shrink, read};
-            }};
+    const auto open = [=](int64_t, Depth*) {
+      return Canvas{shrunk(slide.height(), shrink), shrunk(slide.width(), shrink), shrink, read};
+    };
+    return {1, false, open, slide.microns_per_pixel()};
   }
   if (has_slide_ending(file))
     throw InputError(
         "OpenSlide cannot open it: it is damaged, within an archive, or of a format that this OpenSlide lacks");
   const auto rows = lowercase(file.name).ends_with(".npy") ? std::optional(NpyRows(file)) : std::nullopt;
-  const double shrink = shrink_for(rows ? std::nullopt : tiff_facts(file.read()).microns_per_pixel, false);
+  const auto stated = rows ? std::nullopt : tiff_facts(file.read()).microns_per_pixel;
+  const double shrink = shrink_for(stated, false);
+  const ImageReading reading = config_.data.white_level.reading(/*legacy=*/false);
   if (!rows || rows->shape().size() < 4)
-    return {1, false, [=](int64_t) { return in_memory(read_image(file), shrink); }};
-  return {rows->shape()[0], true, [=](int64_t row) { return in_memory(as_rgb_bytes((*rows)[row]), shrink); }};
+    return {1, false, [=](int64_t, Depth* depth) { return in_memory(read_image(file, reading, depth), shrink); },
+            stated};
+  return {rows->shape()[0], true,
+          [=](int64_t row, Depth*) { return in_memory(as_rgb_bytes((*rows)[row], reading), shrink); }};
 }
 
 std::vector<Inspection> InputSet::inspect(const SampleIds& ids, int64_t threads) {
   std::vector<Inspection> inspections(ids.size());
+  std::vector<Depth> depths(ids.size());
   parallel_each(std::ssize(ids), threads, [&](int64_t i) {
     try {
       const Contents contents = contents_of(inputs_[ids[i]].file);
-      for (int64_t row = 0; row < contents.count; ++row) contents.open(row);
+      for (int64_t row = 0; row < contents.count; ++row) contents.open(row, &depths[i]);
+      inputs_[ids[i]].resolution = resolution_for(contents.stated_microns, config_);
     } catch (const InputError& error) {
       inspections[i].problem = error.what();
     }
   });
+
+  Depth depth;
+  for (const Depth& own : depths) depth.include(own);
+  config_.data.white_level.settle(depth, /*for_training=*/false);
+
+  std::map<std::string, int64_t> taken;
+  for (const int64_t id : ids) {
+    const auto& [microns, source] = inputs_[id].resolution;
+    if (microns > 0) ++taken[fmt::format("{:.3g} microns a pixel, from {}", microns, source)];
+  }
+  for (const auto& [resolution, count] : taken) say("scale   {} at {}", counted(count, "input"), resolution);
   return inspections;
 }
 
 std::vector<int64_t> InputSet::predict(int64_t id, const Network& network, const Recipe& recipe,
                                        const fs::path& folder) const {
   const Contents contents = contents_of(inputs_[id].file);
-  std::vector<int64_t> counts;
-  publish(folder / (inputs_[id].name + ".nuclei"), [&](const fs::path& partial) {
-    Results results(partial, config_, contents.is_stack ? std::optional(contents.count) : std::nullopt);
-    for (int64_t row = 0; row < contents.count; ++row) {
-      const Canvas canvas = contents.open(row);
-      results.begin(canvas);
-      find_nuclei(canvas, network, recipe, config_.predict, config_.workers, [&](const RegionResult& region) {
-        results.add(canvas, region);
-        console::show_status(fmt::format("{}: {}, {}%", inputs_[id].name,
-                                         counted(results.counts()[0], "nucleus", "nuclei"),
-                                         100 * (row * canvas.height + region.top) / (contents.count * canvas.height)));
-      });
-      results.end();
-    }
-    results.finish();
-    counts = results.counts();
-    fs::remove_all(folder / (inputs_[id].name + ".nuclei"));
-  });
-  return counts;
+  Results results(folder, config_, contents.is_stack ? std::optional(contents.count) : std::nullopt);
+  for (int64_t row = 0; row < contents.count; ++row) {
+    const Canvas canvas = contents.open(row, nullptr);
+    results.begin(canvas);
+    find_nuclei(canvas, network, recipe, config_.predict, config_.workers, [&](const RegionResult& region) {
+      results.add(canvas, region);
+      console::show_status(fmt::format("{}: {}, {}%", inputs_[id].name,
+                                       counted(results.counts()[0], "nucleus", "nuclei"),
+                                       100 * (row * canvas.height + region.top) / (contents.count * canvas.height)));
+    });
+    results.end();
+  }
+  results.finish();
+  return results.counts();
 }
 
 }  // namespace lockstep::nuclei

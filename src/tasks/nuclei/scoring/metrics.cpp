@@ -35,7 +35,14 @@ std::vector<Metric> nuclei_metrics() {
   return metrics;
 }
 
-Json score_tallies(const Tensor& tallies, const Tensor& tissues, const std::vector<std::string>& classes) {
+Json score_tallies(const Tensor& tallies, const Tensor& tissues, const std::vector<std::string>& classes,
+                   const std::vector<std::string>& unscored) {
+  // 1 for each class that counts in the means, and NaN for the others.
+  const Tensor counts_in_mean = at::ones(std::ssize(classes), tallies.options());
+  for (int64_t k = 0; k < std::ssize(classes); ++k) {
+    if (std::ranges::count(unscored, classes[k]) > 0) counts_in_mean[k] = NAN;
+  }
+
   const std::vector<Tensor> each = tallies.unbind(2), all = tallies.sum(0).unbind(1);
   const Tensor tiles = panoptic_quality(tallies),
                with_truth = tiles.masked_fill(each[kOverlapped] + each[kMissed] == 0, NAN);
@@ -55,11 +62,11 @@ Json score_tallies(const Tensor& tallies, const Tensor& tissues, const std::vect
                  {"mpq_plus", 0},
                  {"binary_f1", figures[2].second[0].item<double>()}};
   result["bpq"] = by_tissue(with_truth.select(1, 0), tissues).item<double>();
-  result["mpq"] = by_tissue(with_truth.slice(1, 1).nanmean(1), tissues).item<double>();
+  result["mpq"] = by_tissue((with_truth.slice(1, 1) * counts_in_mean).nanmean(1), tissues).item<double>();
   Json by_class;
   for (const auto& [name, values] : figures) {
     const bool of_all_pairs = std::set<std::string_view>{"dice", "hausdorff"}.contains(name);
-    result[name] = (of_all_pairs ? values[0] : values.slice(0, 1).nanmean()).item<double>();
+    result[name] = (of_all_pairs ? values[0] : (values.slice(0, 1) * counts_in_mean).nanmean()).item<double>();
     for (int64_t k = 0; k < std::ssize(classes); ++k) by_class[classes[k]][name] = values[k + 1].item<double>();
   }
   result["by_class"] = by_class;

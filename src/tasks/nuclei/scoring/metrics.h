@@ -9,6 +9,7 @@ std::vector<Metric> nuclei_metrics();
 
 /// `tallies` is [tiles, 1 + classes, kFigures], and `tissues` numbers each tile's tissue. Each class's own figures
 /// are under "by_class".
-Json score_tallies(const Tensor& tallies, const Tensor& tissues, const std::vector<std::string>& classes);
+Json score_tallies(const Tensor& tallies, const Tensor& tissues, const std::vector<std::string>& classes,
+                   const std::vector<std::string>& unscored = {});
 
 }  // namespace lockstep::nuclei

@@ -2,7 +2,7 @@ version: 1
 task: detection
 seed: 0
 data:
-  path: ["/data/data.zip"]
+  path: ["/mnt/data.zip"]
   val: null
   test: null
   split: given
@@ -28,6 +28,7 @@ data:
   logs: {depth_step: auto, columns: auto, diameter: auto, patch_rows: 685, patch_stride: auto, sections: auto, max_dip: 90.0, gap_values: [-9999.0, -999.25]}
   mean: [0.2002, 0.1808, 0.1221]
   std: [0.2599, 0.229, 0.0644]
+  white_level: 65535
   resident: true
 model:
   name: detr
@@ -60,6 +61,9 @@ optimizer:
   name: adamw
   lr: 0.0001
   weight_decay: 0.0001
+  lr_batch_size: null
+  decay_norms_and_biases: true
+  adaptive_clip: null
   groups: []
   betas: [0.9, 0.999]
   eps: 1.0e-08
@@ -81,26 +85,39 @@ schedule:
   duration: "8 steps"
   warmup: "0 steps"
   warmup_from: null
+  pace: step_start
   stop_below: null
   min_lr: 0.0
 train:
   duration: "4 steps"
   batch_size: 4
   micro_batch_size: 4
+  sync_norm: false
   precision: fp64
   deterministic: true
   threads: 1
   compression: none
+  slice_size: 4194304
   channels_last: true
   clip_norm: 0.1
   ema_decay: null
   loss_scale: 65536.0
   loss_scale_interval: 2000
   max_skipped_steps: 10
+  time_limit: never
   capture: true
   run_ahead: null
 checkpoint:
   every: "10 minutes"
   keep: 1
+  keep_best: 0
 log:
   every: "2 steps"
+track:
+  mlflow: null
+  wandb: false
+  project: lockstep
+  entity: null
+  name: null
+  tags: []
+  files: none

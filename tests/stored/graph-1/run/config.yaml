@@ -2,7 +2,7 @@ version: 1
 task: graph
 seed: 0
 data:
-  path: ["/data/data.csv"]
+  path: ["/mnt/data.csv"]
   val: null
   test: null
   split: random
@@ -43,6 +43,9 @@ optimizer:
   name: adam
   lr: 0.001
   weight_decay: 0.0
+  lr_batch_size: null
+  decay_norms_and_biases: true
+  adaptive_clip: null
   groups: []
   betas: [0.9, 0.999]
   eps: 1.0e-08
@@ -54,22 +57,26 @@ schedule:
   duration: "8 steps"
   warmup: "0 steps"
   warmup_from: null
+  pace: step_start
   stop_below: null
   min_lr: 0.0
 train:
   duration: "4 steps"
   batch_size: 4
   micro_batch_size: 4
+  sync_norm: false
   precision: fp64
   deterministic: true
   threads: 1
   compression: none
+  slice_size: 4194304
   channels_last: true
   clip_norm: null
   ema_decay: null
   loss_scale: 65536.0
   loss_scale_interval: 2000
   max_skipped_steps: 10
+  time_limit: never
   capture: true
   run_ahead: null
 eval:
@@ -83,5 +90,14 @@ eval:
 checkpoint:
   every: "10 minutes"
   keep: 1
+  keep_best: 0
 log:
   every: "2 steps"
+track:
+  mlflow: null
+  wandb: false
+  project: lockstep
+  entity: null
+  name: null
+  tags: []
+  files: none

@@ -2,7 +2,7 @@ version: 1
 task: nuclei
 seed: 0
 data:
-  path: ["/data/data.zip"]
+  path: ["/mnt/data.zip"]
   val: null
   test: null
   split: given
@@ -68,6 +68,9 @@ optimizer:
   name: adamw
   lr: 0.0001
   weight_decay: 0.0001
+  lr_batch_size: null
+  decay_norms_and_biases: true
+  adaptive_clip: null
   groups: []
   betas: [0.9, 0.999]
   eps: 1.0e-08
@@ -79,26 +82,39 @@ schedule:
   duration: "8 steps"
   warmup: "0 steps"
   warmup_from: null
+  pace: step_start
   stop_below: null
   min_lr: 0.0
 train:
   duration: "4 steps"
   batch_size: 4
   micro_batch_size: 4
+  sync_norm: false
   precision: fp64
   deterministic: true
   threads: 1
   compression: none
+  slice_size: 4194304
   channels_last: true
   clip_norm: 2.0
   ema_decay: null
   loss_scale: 65536.0
   loss_scale_interval: 2000
   max_skipped_steps: 10
+  time_limit: never
   capture: true
   run_ahead: null
 checkpoint:
   every: "10 minutes"
   keep: 1
+  keep_best: 0
 log:
   every: "2 steps"
+track:
+  mlflow: null
+  wandb: false
+  project: lockstep
+  entity: null
+  name: null
+  tags: []
+  files: none

@@ -1,0 +1,103 @@
+#include "data/groups.h"
+
+#include <numeric>
+#include <regex>
+#include <set>
+#include <unordered_map>
+
+namespace lockstep {
+namespace {
+
+/// The pattern's first parenthesised part, or else its whole match.
+std::optional<std::string> group_in(const std::string& name, const std::regex& pattern) {
+  std::smatch match;
+  if (!std::regex_search(name, match, pattern)) return std::nullopt;
+  return match.str(match.size() > 1 ? 1 : 0);
+}
+
+bool guess_groups(const SampleIds& ids, std::vector<Sample>& samples) {
+  const std::regex person(R"((?:patient|subject|participant|donor)[-_ ]?\d+|\bsub-[a-z]*\d+)", std::regex::icase);
+  std::vector<std::string> groups;
+  for (const int64_t id : ids) {
+    const auto group = samples[id].group ? std::nullopt : group_in(samples[id].name, person);
+    if (!group) return false;
+    groups.push_back(*group);
+  }
+  if (std::set(groups.begin(), groups.end()).size() < 2) return false;
+  for (size_t i = 0; i < ids.size(); ++i) samples[ids[i]].group = groups[i];
+  return true;
+}
+
+/// Union-find. Each set is known by its first member.
+class DisjointSets {
+ public:
+  explicit DisjointSets(size_t count) : parents_(count) { std::iota(parents_.begin(), parents_.end(), 0); }
+
+  size_t find(size_t member) {
+    while (parents_[member] != member) member = parents_[member] = parents_[parents_[member]];
+    return member;
+  }
+
+  /// Joins the members to which `key_of` gives the same key. One with no key is left alone.
+  template <class Key>
+  void join_by(const std::function<std::optional<Key>(size_t)>& key_of) {
+    std::unordered_map<Key, size_t> first_with;
+    for (size_t member = 0; member < parents_.size(); ++member) {
+      const std::optional<Key> key = key_of(member);
+      if (!key) continue;
+      const size_t mine = find(member), theirs = find(first_with.try_emplace(*key, member).first->second);
+      parents_[std::max(mine, theirs)] = std::min(mine, theirs);
+    }
+  }
+
+ private:
+  std::vector<size_t> parents_;
+};
+
+}  // namespace
+
+std::string group_by_paths(const DataConfig& config, bool guess, const SampleIds& ids, std::vector<Sample>& samples) {
+  if (!config.group) return guess && guess_groups(ids, samples) ? "the person in each path" : "";
+  if (*config.group == "none") return {};
+
+  std::optional<std::regex> pattern;
+  for (const int64_t id : ids) {
+    if (samples[id].group) continue;
+    try {
+      if (!pattern) pattern.emplace(*config.group);
+    } catch (const std::regex_error& error) {
+      config.scope()["group"].refuse(fmt::format("this is not a regular expression: {}", error.what()));
+    }
+    samples[id].group = group_in(samples[id].name, *pattern);
+    if (!samples[id].group)
+      config.scope()["group"].refuse(fmt::format("the pattern finds nothing in '{}'", samples[id].name));
+  }
+  return pattern ? *config.group : "";
+}
+
+std::vector<SampleIds> tied_sets(const std::vector<Sample>& samples, const SampleIds& pool, Ties ties) {
+  DisjointSets joined(pool.size());
+  const auto sample = [&](size_t member) -> const Sample& { return samples[pool[member]]; };
+  joined.join_by<std::string>([&](size_t member) { return sample(member).group; });
+  joined.join_by<std::string>([&](size_t member) {
+    return sample(member).source.empty() ? std::nullopt : std::optional(sample(member).source);
+  });
+  if (ties.copies) joined.join_by<uint64_t>([&](size_t member) { return sample(member).identity; });
+  if (ties.scaffolds) joined.join_by<std::string>([&](size_t member) { return sample(member).scaffold; });
+
+  std::vector<SampleIds> sets(pool.size());
+  for (size_t member = 0; member < pool.size(); ++member) sets[joined.find(member)].push_back(pool[member]);
+  std::erase_if(sets, [](const SampleIds& ids) { return ids.empty(); });
+
+  if (ties.scaffolds) {
+    std::ranges::sort(sets, std::greater(), [](const SampleIds& ids) { return std::pair(ids.size(), ids[0]); });
+  } else {
+    std::ranges::stable_sort(sets, {}, [&](const SampleIds& ids) -> std::string_view {
+      const Sample& first = samples[ids[0]];
+      return first.group ? *first.group : first.source;
+    });
+  }
+  return sets;
+}
+
+}  // namespace lockstep

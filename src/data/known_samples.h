@@ -1,0 +1,43 @@
+// What a model remembers of its data, so that it is never scored on what it has learnt.
+#pragma once
+
+#include <map>
+
+#include "data/dataset.h"
+
+namespace lockstep {
+
+/// The `Inspection::identity` of each sample, sorted and without repeats.
+struct KnownSamples {
+  std::vector<uint64_t> trained;  ///< By this run, or by any run whose weights it started from.
+  std::vector<uint64_t> val, test;
+
+  static KnownSamples of(const std::vector<Sample>& samples, const Splits& splits,
+                         std::vector<uint64_t> trained_before);
+
+  [[nodiscard]] bool empty() const { return trained.empty(); }
+  [[nodiscard]] size_t size() const { return trained.size() + val.size() + test.size(); }
+  [[nodiscard]] bool has(Split split, uint64_t identity) const;
+};
+
+/// How a stored run was split, and what the job at hand does with that run.
+struct EarlierSplit {
+  enum class Use : uint8_t {
+    kResume,   ///< Every sample goes where it was.
+    kScore,    ///< The same, but samples that it does not know are left out.
+    kInherit,  ///< A new run starts from its weights. What those were trained on stays in training.
+  };
+
+  Use use;
+  KnownSamples known;
+
+  // A run of storage format 1 did not record `known`. Its split is found again from these.
+  bool legacy = false;
+  Json fingerprint;
+  std::string table;  ///< Its splits.csv, if that is at hand.
+
+  /// Whether the data must be read as storage format 1 read it.
+  [[nodiscard]] bool reads_as_legacy() const { return legacy && use != Use::kInherit; }
+};
+
+}  // namespace lockstep

@@ -1,0 +1,57 @@
+#include "data/split_names.h"
+
+#include <fmt/ranges.h>
+
+#include <map>
+#include <set>
+
+#include "core/text.h"
+
+namespace lockstep {
+namespace {
+
+std::optional<Split> split_of_word(std::string word) {
+  using enum Split;
+  static const std::map<std::string, Split> kWords{
+      {"train", kTrain},    {"training", kTrain}, {"trainval", kTrain}, {"val", kVal},      {"valid", kVal},
+      {"validation", kVal}, {"validate", kVal},   {"dev", kVal},        {"devel", kVal},    {"minival", kVal},
+      {"eval", kVal},       {"evaluation", kVal}, {"test", kTest},      {"testing", kTest}, {"testdev", kTest},
+      {"minitest", kTest},  {"holdout", kTest},   {"heldout", kTest},   {"unseen", kTest}};
+  for (const std::string_view ending : {"set", "data", "split", "images", "imgs", "labels"}) {
+    if (word.ends_with(ending)) word.resize(word.size() - ending.size());
+  }
+  const auto found = kWords.find(word);
+  return found == kWords.end() ? std::nullopt : std::optional(found->second);
+}
+
+}  // namespace
+
+std::optional<Split> split_named(std::string_view text) {
+  const std::string word = fmt::format("{}", fmt::join(split_words(lowercase(text), " _-"), ""));
+  return word == "t10k" ? Split::kTest : split_of_word(word);
+}
+
+std::optional<Split> split_in_name(std::string_view name) {
+  if (lowercase(name).find("t10k") != std::string::npos) return Split::kTest;  // MNIST's.
+
+  std::set<Split> named;
+  const std::vector<std::string> words = words_in_name(name);
+  for (size_t i = 0; i < words.size(); ++i) {
+    const bool goes_on = i + 1 < words.size() && words[i + 1] == "out";
+    if (const auto split = split_of_word(words[i] + (goes_on ? "out" : ""))) named.insert(*split);
+  }
+
+  const bool train = named.contains(Split::kTrain), test = named.contains(Split::kTest);
+  if (named.empty() || (train && test)) return std::nullopt;
+  return train ? Split::kTrain : *named.rbegin();
+}
+
+std::optional<Split> split_in_path(const fs::path& path) {
+  std::optional<Split> split;
+  for (const fs::path& part : path) {
+    if (const auto named = split_in_name(part.native())) split = named;
+  }
+  return split;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,132 @@
+#include "data/table_roles.h"
+
+#include <set>
+
+#include "core/text.h"
+#include "data/class_names.h"
+#include "data/split_names.h"
+
+namespace lockstep {
+namespace {
+
+std::optional<bool> flag_in(const std::string& cell) {
+  const std::string word = lowercase(cell);
+  if (word == "1" || word == "1.0" || word == "true" || word == "yes") return true;
+  if (word == "0" || word == "0.0" || word == "false" || word == "no") return false;
+  return std::nullopt;
+}
+
+/// The split that a column such as `is_valid` or `test` flags.
+std::optional<Split> flagged_split(const Table& table, size_t column) {
+  const std::string name = plain_spelling(table.header[column]);
+  const auto split = split_named(name.starts_with("is") ? name.substr(2) : name);
+  const auto is_flag = [&](const TableRow& row) { return flag_in(row.cells[column]).has_value(); };
+  return split && std::ranges::all_of(table.rows, is_flag) ? split : std::nullopt;
+}
+
+/// Whether nearly all cells name splits, training among them, so that a slip is reported and does not hide the column.
+bool names_splits(const Table& table, size_t column) {
+  std::set<Split> named;
+  size_t others = 0;
+  for (const TableRow& row : table.rows) {
+    if (const auto split = split_named(row.cells[column])) {
+      named.insert(*split);
+    } else if (10 * ++others > table.rows.size()) {
+      return false;
+    }
+  }
+  return named.size() > 1 && named.contains(Split::kTrain);
+}
+
+/// The column with the widest unit whose rows are not independent: a patient before a slide.
+std::optional<size_t> find_group_column(const Table& table) {
+  for (const std::string unit : {"patient", "subject", "participant", "person", "donor", "animal", "mouse", "case",
+                                 "specimen", "slide", "lesion", "group"}) {
+    // Alone, some of these words also head a column of classes or a condition.
+    const bool needs_id = unit == "animal" || unit == "lesion" || unit == "group" || unit == "case" ||
+                          unit == "person" || unit == "mouse";
+    const auto is_named_so = [&](const std::string& header) {
+      static const std::set<std::string> kEndings{"id", "no", "nr", "number", "name", "code", "uid"};
+      const std::string name = plain_spelling(header);
+      if (!name.starts_with(unit)) return false;
+      const std::string rest = name.substr(unit.size());
+      return needs_id ? rest == "id" : rest.empty() || kEndings.contains(rest);
+    };
+    const auto found = std::ranges::find_if(table.header, is_named_so);
+    if (found == table.header.end()) continue;
+
+    // A flag such as 1 for patients and 0 for controls is a label.
+    const size_t column = found - table.header.begin();
+    const auto is_label = [&](const TableRow& row) {
+      return is_missing(row.cells[column]) || flag_in(row.cells[column]);
+    };
+    if (plain_spelling(*found) != unit || !std::ranges::all_of(table.rows, is_label)) return column;
+  }
+  return std::nullopt;
+}
+
+bool is_plain_word(const std::string& pattern) { return pattern.find_first_of("\\^$.|?*+[{") == std::string::npos; }
+
+}  // namespace
+
+size_t require_column(const Table& table, const std::string& name, const Scope& option) {
+  const auto column = table.find(name);
+  if (!column) option.refuse(fmt::format("{} has no column '{}'; {}", table.name, name, suggest(name, table.header)));
+  return *column;
+}
+
+TableRoles::TableRoles(const Table& table, const DataRequest& request, bool may_be_pattern)
+    : splits_matter_(request.own) {
+  const DataConfig& config = request.config;
+  if (!config.group && !request.legacy) group = find_group_column(table);
+  if (!request.own) {
+    split = table.find(config.split_column.value_or("split"));
+    if (config.group) group = table.find(*config.group);
+    return;
+  }
+
+  if (config.split_column != "none") find_split(table, config, request.legacy);
+  if (!config.group || *config.group == "none") return;
+  const bool is_pattern =
+      may_be_pattern && !table.find(*config.group) && (request.legacy || !is_plain_word(*config.group));
+  if (!is_pattern) group = require_column(table, *config.group, config.scope()["group"]);
+}
+
+void TableRoles::find_split(const Table& table, const DataConfig& config, bool legacy) {
+  split = config.split_column ? require_column(table, *config.split_column, config.scope()["split_column"])
+                              : table.find("split");
+  if (split) flagged_ = flagged_split(table, *split);
+  if (split || legacy) return;
+
+  for (size_t column = 0; column < table.header.size(); ++column) {
+    const auto flagged = flagged_split(table, column);
+    if (!flagged && !names_splits(table, column)) continue;
+    if (split) {
+      throw InputError("{}: both '{}' and '{}' may say how the rows are split; name one in data.split_column",
+                       table.name, table.header[*split], table.header[column]);
+    }
+    std::tie(split, flagged_) = std::pair(column, flagged);
+  }
+
+  if (!split || !flagged_) return;
+  const auto held_out = [&](const TableRow& row) { return split_of(row) != Split::kTrain; };
+  if (const auto count = std::ranges::count_if(table.rows, held_out); 2 * count > std::ssize(table.rows)) {
+    throw InputError(
+        "{0}: '{1}' may mark the rows to hold out, but would hold out {2} of {3}. If that is meant, set "
+        "data.split_column={1}; if the column means something else, set data.split_column=none",
+        table.name, table.header[*split], count, table.rows.size());
+  }
+}
+
+std::optional<Split> TableRoles::split_of(const TableRow& row) const {
+  if (!split || !splits_matter_) return std::nullopt;
+  const std::string& cell = row.cells[*split];
+  if (flagged_) {
+    const Split otherwise = flagged_ == Split::kTrain ? Split::kTest : Split::kTrain;
+    return flag_in(cell) == true ? *flagged_ : otherwise;
+  }
+  if (const auto named = split_named(cell)) return named;
+  throw InputError("its split is '{}', not train, val or test", cell);
+}
+
+}  // namespace lockstep

@@ -1,0 +1,101 @@
+// A sweep ranks its trials, so they must be scored on the same samples and labels, and must differ in something.
+#include <set>
+
+#include "core/text.h"
+#include "sweep/sweep.h"
+#include "train/resume_rules.h"
+
+namespace lockstep::sweep {
+namespace {
+
+bool lies_under(const std::string& key, const std::string& section) { return (key + ".").starts_with(section + "."); }
+
+bool decides_the_splits(const std::string& key) {
+  static const std::set<std::string> kKeys{
+      "data.split", "data.split_seed", "data.split_column",  "data.val_fraction", "data.test_fraction",
+      "data.folds", "data.fold",       "data.group",         "data.limit",        "data.path",
+      "data.val",   "data.test",       "data.published_fold"};
+  return kKeys.contains(key);
+}
+
+}  // namespace
+
+void Sweep::refuse_futile_keys() const {
+  for (const std::string& key : space_.keys()) {
+    if (key == "eval.metric" || key == "data.targets") config_.space.refuse("all trials must be judged by one " + key);
+
+    for (const char* section : {"log", "track", "checkpoint", "predict", "data.workers", "eval.batch_size"}) {
+      if (lies_under(key, section))
+        config_.space.refuse(key + " does not change a trial's score, so all trials would be the same");
+    }
+    for (const std::string& argument : request_.train.overrides) {
+      if (!lies_under(argument.substr(0, argument.find('=')), key)) continue;
+      throw InputError("command line: {} would have no effect, since sweep.space varies {}; remove one of them",
+                       argument.substr(0, argument.find('=')), key);
+    }
+  }
+}
+
+/// Tries a few values of each key that decides the splits, beside the other `values` of the trial that was `found`
+/// valid.
+void Sweep::check_split_keys(const Json& found) const {
+  for (const std::string& key : space_.keys()) {
+    if (!decides_the_splits(key)) continue;
+    std::set<std::string> fingerprints, val_samples;
+    size_t tried = 0;
+    for (const Json& value : space_.some_values(key)) {
+      Json values = found.at("values");
+      values[key] = value;
+      try {
+        const Json other =
+            values == found.at("values") ? found : check_run({context_.tasks, {}, "cpu"}, request_for(values));
+        fingerprints.insert(to_text(other.at("fingerprint")));
+        val_samples.insert(to_text(other.at("split").at("val_samples")));
+        ++tried;
+      } catch (const InputError&) {
+        continue;  // That trial will be named as invalid.
+      }
+    }
+
+    if (tried > 1 && fingerprints.size() == 1) {
+      config_.space.refuse(fmt::format("{} has no effect on this data's {} split, so the trials would be the same", key,
+                                       found.at("split").at("kind").get<std::string>()));
+    }
+    if (val_samples.size() > 1 && !space_.replicates_over(key)) {
+      config_.space.refuse(fmt::format(
+          "{} changes the validation samples, and scores on different samples cannot be ranked together. Run a sweep "
+          "for "
+          "each value, or fix the samples with data.val. A grid over data.fold or data.split_seed averages over splits",
+          key));
+    }
+  }
+}
+
+void Sweep::require_same_data(const Json& found) const {
+  Json before = journal_.header().value("data", Json());
+  // A journal of format 1 has no fingerprint, but the run of the trial that was checked has.
+  for (const auto& [number, trial] : journal_.trials()) {
+    if (!before.is_null() || trial.values != found.at("values")) continue;
+    if (const auto record = RunRecord::read(folder_ / "trials" / std::to_string(number))) before = record->run.data;
+  }
+
+  const bool only_resumes = journal_.header().at("format") == 1 && std::ssize(journal_.trials()) >= size();
+  if (before.is_null() || only_resumes) return;  // Each trial checks its own data when it resumes.
+  if (const std::string change = describe_data_change(before, found.at("fingerprint")); !change.empty()) {
+    throw InputError(
+        "{} holds a sweep on other data, whose scores cannot be ranked with new ones:{}\nChoose another --out.",
+        folder_.string(), change);
+  }
+}
+
+/// Empty if it can be ranked with the other trials of its replicate.
+std::string Sweep::why_not_comparable(int64_t number, const std::string& val_samples) const {
+  for (const auto& [other, trial] : journal_.trials()) {
+    const bool is_like = other % space_.replicates() == number % space_.replicates() && trial.status != "invalid";
+    if (!is_like || trial.val_samples.empty() || val_samples.empty()) continue;
+    return trial.val_samples == val_samples ? "" : fmt::format("it was scored on other samples than trial {}", other);
+  }
+  return {};
+}
+
+}  // namespace lockstep::sweep

@@ -1,0 +1,79 @@
+#include "tasks/classification/input_shape.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace lockstep::classification {
+namespace {
+
+constexpr int64_t kLargestAutomaticSide = 224, kLongestSide = 4000;
+
+double shape_of(Canvas image) { return static_cast<double>(image.width) / static_cast<double>(image.height); }
+
+template <class Measure>
+auto median_over(const std::vector<Canvas>& images, const Measure& measure) {
+  std::vector<decltype(measure(images[0]))> values(images.size());
+  std::ranges::transform(images, values.begin(), measure);
+  std::ranges::sort(values);
+  return values[values.size() / 2];
+}
+
+/// Width over height. It is 1 unless most images are longer than `threshold` to one, and all in the same direction.
+double common_shape(const std::vector<Canvas>& images, double threshold) {
+  const double median = median_over(images, shape_of);
+  const auto is_as_long = [&](Canvas image) {
+    return (median > 1 ? shape_of(image) : 1 / shape_of(image)) > threshold;
+  };
+  return 5 * std::ranges::count_if(images, is_as_long) >= 4 * std::ssize(images) ? median : 1;
+}
+
+/// Large sides are multiples of 32, which networks that halve their maps five times need.
+int64_t usable_side(double side) {
+  const int64_t step = side >= 128 ? 32 : 1;
+  return std::clamp<int64_t>(step * std::llround(side / static_cast<double>(step)), 1, kLongestSide);
+}
+
+Canvas automatic_canvas(const std::vector<Canvas>& images, double shape) {
+  const auto short_side = [](Canvas image) { return std::min(image.height, image.width); };
+  const int64_t median = median_over(images, short_side);
+  const bool uniform = std::ranges::count(images, median, short_side) == std::ssize(images);
+  const int64_t side = std::min(kLargestAutomaticSide, uniform || median < 32 ? median : median / 32 * 32);
+  if (shape == 1) return {side, side};
+
+  // At most twice the pixels of the largest square.
+  const double length = std::max(shape, 1 / shape), most = kLargestAutomaticSide * std::sqrt(2 / length);
+  const int64_t across = std::min(side, usable_side(most)), along = usable_side(static_cast<double>(across) * length);
+  return shape > 1 ? Canvas{across, along} : Canvas{along, across};
+}
+
+}  // namespace
+
+void settle_input_shape(ImagesConfig& data, const std::vector<Canvas>& images, bool prefers_square) {
+  if (data.image_width) return;
+
+  // Whoever sets one side most likely wants a square, and ordinary photographs lose little to one.
+  constexpr double kNotSquare = 1.15, kLongerThanAPhoto = 1.55;
+  const double shape = common_shape(images, data.image_size || prefers_square ? kLongerThanAPhoto : kNotSquare);
+  if (data.image_size) {
+    const int64_t height = *data.image_size;
+    data.image_width.settle(shape == 1 ? height : usable_side(static_cast<double>(height) * shape));
+  } else {
+    const Canvas canvas = automatic_canvas(images, shape);
+    data.image_size.settle(canvas.height);
+    data.image_width.settle(canvas.width);
+  }
+
+  const double ours = shape_of(data.canvas());
+  const double kept =
+      median_over(images, [&](Canvas image) { return std::min(ours / shape_of(image), shape_of(image) / ours); });
+  constexpr double kLeastKept = 0.55;
+  if (kept < kLeastKept) {
+    data.image_width.refuse(fmt::format(
+        "the training images differ so much in shape that the central crop would show {:.0f}% of a typical one. Turn "
+        "them "
+        "all the same way or pad them; or, if their middles are enough, set data.image_size and data.image_width",
+        100 * kept));
+  }
+}
+
+}  // namespace lockstep::classification

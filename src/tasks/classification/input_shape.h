@@ -1,0 +1,12 @@
+#pragma once
+
+#include "tasks/classification/images_config.h"
+
+namespace lockstep::classification {
+
+/// Settles `data.image_size` and `data.image_width` from the sizes of the training images, so that the central crop
+/// keeps most of each. A model that `prefers_square` may take no other shape, and gets one only for quite narrow
+/// images.
+void settle_input_shape(ImagesConfig& data, const std::vector<Canvas>& images, bool prefers_square);
+
+}  // namespace lockstep::classification
