@@ -117,6 +117,8 @@ def sweep(
     **overrides: object,
 ) -> Sweep:
     """Runs the config's `sweep` section, or continues the sweep in `out`."""
+    if isinstance(config, Mapping):  # What follows the space would count as a change to it.
+        config = dict(sorted(config.items(), key=lambda item: item[0].startswith("sweep")))
     flags = as_flags(out=out and as_path(out), engine=engine, device=device, retry_failed=retry_failed)
     told = call("sweep", [*config_words(config, overrides), *flags, "--supervised"])
     best = told["best"]

@@ -29,6 +29,15 @@ std::string location_in(const fs::path& root, const std::string& name) {
   return ((beside_the_root ? root.parent_path() : root) / name).string();
 }
 
+/// A folder far above the data, such as `test_project`, may have a split's word in its name by chance.
+std::optional<Split> split_of_root(const fs::path& root) {
+  const fs::path whole = root.has_filename() ? root : root.parent_path();
+  std::optional<Split> split = split_in_name(whole.filename().string());
+  for (fs::path above = whole.parent_path(); !split && above.has_filename(); above = above.parent_path())
+    split = split_named(above.filename().string());
+  return split;
+}
+
 /// Beside samples that are named for training, others with no such name may be meant to be held out.
 void refuse_unnamed_splits(const fs::path& root, const std::vector<Sample>& samples, const SampleIds& ids) {
   const auto first_in = [&](std::optional<Split> split) {
@@ -38,8 +47,7 @@ void refuse_unnamed_splits(const fs::path& root, const std::vector<Sample>& samp
   if (trained == ids.end() || unnamed == ids.end()) return;
   throw InputError(
       "{}: {} is named for training, but nothing says whether {} is for training or is to be held out. Give its file "
-      "or "
-      "folder the name of a split; or list the parts to train on in data.path, and the others as data.val and "
+      "or folder the name of a split; or list the parts to train on in data.path, and the others as data.val and "
       "data.test",
       root.string(), samples[*trained].name, samples[*unnamed].name);
 }
@@ -103,7 +111,7 @@ void Catalog::name_splits_after_roots() {
   }
   std::vector<std::optional<Split>> named(roots_.size());
   std::ranges::transform(roots_, named.begin(),
-                         [&](const fs::path& root) { return split_in_path(root.lexically_relative(common)); });
+                         [&](const fs::path& root) { return split_of_root(root.lexically_relative(common)); });
   for (size_t id = 0; id < samples_.size(); ++id) {
     if (!samples_[id].split) samples_[id].split = named[root_of_[id]];
   }

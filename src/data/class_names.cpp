@@ -46,8 +46,7 @@ void refuse_stray_classes(const std::map<std::string, ClassTally>& tallies) {
   if (strays.empty() || common.size() < std::max<size_t>(2, strays.size())) return;
   throw InputError(
       "{}: only this row has the class '{}', so it may be a slip; {}\nCorrect the cell or, if it is a class, list all "
-      "the "
-      "classes in data.classes",
+      "the classes in data.classes",
       tallies.at(strays[0]).first_place, strays[0], suggest(strays[0], common));
 }
 

@@ -1,5 +1,6 @@
 // A sweep ranks its trials, so they must be scored on the same samples and labels, and must differ in something.
 #include <set>
+#include <span>
 
 #include "core/text.h"
 #include "sweep/sweep.h"
@@ -9,6 +10,8 @@ namespace lockstep::sweep {
 namespace {
 
 bool lies_under(const std::string& key, const std::string& section) { return (key + ".").starts_with(section + "."); }
+
+std::string key_of(const std::string& argument) { return argument.substr(0, argument.find('=')); }
 
 bool decides_the_splits(const std::string& key) {
   static const std::set<std::string> kKeys{
@@ -21,6 +24,14 @@ bool decides_the_splits(const std::string& key) {
 }  // namespace
 
 void Sweep::refuse_futile_keys() const {
+  // With no config file, the arguments up to the space stand for one.
+  std::span arguments(request_.train.overrides);
+  for (size_t i = 0; !request_.train.config && i < request_.train.overrides.size(); ++i) {
+    const std::string key = key_of(request_.train.overrides[i]);
+    if (key == "sweep" || lies_under(key, "sweep.space"))
+      arguments = std::span(request_.train.overrides).subspan(i + 1);
+  }
+
   for (const std::string& key : space_.keys()) {
     if (key == "eval.metric" || key == "data.targets") config_.space.refuse("all trials must be judged by one " + key);
 
@@ -28,10 +39,10 @@ void Sweep::refuse_futile_keys() const {
       if (lies_under(key, section))
         config_.space.refuse(key + " does not change a trial's score, so all trials would be the same");
     }
-    for (const std::string& argument : request_.train.overrides) {
-      if (!lies_under(argument.substr(0, argument.find('=')), key)) continue;
+    for (const std::string& argument : arguments) {
+      if (!lies_under(key_of(argument), key)) continue;
       throw InputError("command line: {} would have no effect, since sweep.space varies {}; remove one of them",
-                       argument.substr(0, argument.find('=')), key);
+                       key_of(argument), key);
     }
   }
 }
@@ -62,11 +73,11 @@ void Sweep::check_split_keys(const Json& found) const {
                                        found.at("split").at("kind").get<std::string>()));
     }
     if (val_samples.size() > 1 && !space_.replicates_over(key)) {
-      config_.space.refuse(fmt::format(
-          "{} changes the validation samples, and scores on different samples cannot be ranked together. Run a sweep "
-          "for "
-          "each value, or fix the samples with data.val. A grid over data.fold or data.split_seed averages over splits",
-          key));
+      config_.space.refuse(
+          fmt::format("{} changes the validation samples, and scores on different samples cannot be ranked together. "
+                      "Run a sweep for each value, or fix the samples with data.val. A grid over data.fold or "
+                      "data.split_seed averages over splits",
+                      key));
     }
   }
 }

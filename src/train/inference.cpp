@@ -7,6 +7,7 @@
 #include "train/agreement.h"
 #include "train/commands.h"
 #include "train/evaluation.h"
+#include "train/recall.h"
 #include "train/result_folder.h"
 #include "train/resume_rules.h"
 #include "train/storage/find_weights.h"
@@ -38,16 +39,16 @@ Value config_for_inference(const WeightsFile& file, const Device& device, const 
   if (config.get("data").get("path").kind == Value::Kind::kNull) {
     throw InputError(
         "{} lies outside its run, and does not say where its data is. Name that data with data.path=PATH, or other "
-        "data "
-        "with --data",
+        "data with --data",
         request.model.string());
   }
   return config;
 }
 
-WeightsFile read_model(const fs::path& path) {
+WeightsFile read_model(const fs::path& path, const TaskKinds& tasks, bool scores_other_data) {
   WeightsFile file = WeightsFile::read(path);
   complete_from_run_folder(file.run, path);
+  if (scores_other_data) file.run = with_recalled_samples(file.run, path, tasks);
   return file;
 }
 
@@ -71,7 +72,7 @@ struct LoadedModel {
   LoadedModel(const fs::path& model, const Context& context, const Device& device, const InferenceRequest& request,
               bool labelled)
       : path(find_weights(model, request.weights)),
-        file(read_model(path)),
+        file(read_model(path, context.tasks, /*scores_other_data=*/labelled && !request.inputs.empty())),
         config(Scope(config_for_inference(file, device, request)), context.tasks),
         job(config, device, context.placement, Start::kStored,
             request.inputs.empty() ? std::nullopt : std::optional<OtherData>({request.inputs, labelled}),

@@ -11,6 +11,7 @@
 #include "kernels/kernels.h"
 #include "optim/plateau.h"
 #include "train/out_of_memory.h"
+#include "train/recall.h"
 #include "train/settled_keys.h"
 #include "train/storage/own_modules.h"
 #include "train/storage/run_of_weights.h"
@@ -78,11 +79,10 @@ void refuse_unsuitable_weights(const RunConfig& config, const Pretrained& weight
   const Value data = config.scope().given().get("data");
   if (weights.lacks_config &&
       (data.get("mean").kind == Value::Kind::kNull || data.get("std").kind == Value::Kind::kNull)) {
-    option.refuse(
-        fmt::format("the cache has the weights of {}, but not the config.json that says how their pixels are "
-                    "normalised, and the hub "
-                    "cannot be reached. Run `lockstep check` once where it can, or set data.mean and data.std",
-                    weights.name));
+    option.refuse(fmt::format(
+        "the cache has the weights of {}, but not the config.json that says how their pixels are normalised, and the "
+        "hub cannot be reached. Run `lockstep check` once where it can, or set data.mean and data.std",
+        weights.name));
   }
 
   const bool is_built_in = without_module_paths(config.resolved()) == config.resolved();
@@ -92,8 +92,7 @@ void refuse_unsuitable_weights(const RunConfig& config, const Pretrained& weight
   if (from_tensorflow && is_built_in && !weights.may_be_partial) {
     option.refuse(
         fmt::format("{} comes from TensorFlow, and needs other padding and norms than the built-in network has. Name "
-                    "the timm model "
-                    "in model.timm, or take weights whose name does not begin with tf_",
+                    "the timm model in model.timm, or take weights whose name does not begin with tf_",
                     weights.name));
   }
 }
@@ -120,7 +119,8 @@ Translation translate_pretrained(const Task& task, const Pretrained& weights, co
 
 std::optional<EarlierSplit> split_of_pretrained(const RunConfig& config, const std::optional<Pretrained>& weights) {
   if (!weights || !weights->run) return std::nullopt;
-  return inherited_split(*weights->run, weights->file, config.resolved());
+  return inherited_split(with_recalled_samples(*weights->run, weights->file, config.tasks), weights->file,
+                         config.resolved());
 }
 
 Catalog read_catalog(Dataset& dataset, RunConfig& config, const std::optional<OtherData>& other,

@@ -154,8 +154,7 @@ void refuse_partial_fit(const LoadReport& report, const Translation& translation
 
   throw InputError(
       "model.pretrained: {} holds a network with other layers: {} {}. Choose the model that the weights are for, or "
-      "set "
-      "model.partial_weights=true to take what fits",
+      "set model.partial_weights=true to take what fits",
       report.source, missing.empty() ? "this model has no place for" : "nothing in it fits",
       list_some(missing.empty() ? surplus : missing, 3));
 }

@@ -21,6 +21,7 @@ void describe_task_defaults(Ledger& ledger, const TaskKinds& tasks) {
 
 RunConfig::RunConfig(const Scope& root, const TaskKinds& tasks)
     : Section(root),
+      tasks(tasks),
       task_name(read_kind_name(root, "task", names_of(tasks), "", "What to train.")),
       task(read_as(root, tasks, task_name)),
       engine(task && !root.ledger().describing ? root.with_defaults(to_value(task->defaults(), "the task's defaults"))

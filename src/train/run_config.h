@@ -121,6 +121,7 @@ struct RunConfig : Section {
 
   int64_t version = option<int64_t>("version", 1, {"1", [](const Json& given) { return given == 1; }},
                                     "The version of the config format.");
+  TaskKinds tasks;  ///< All that there are.
   std::string task_name;
   int64_t seed =
       option<int64_t>("seed", 0, {}, "Decides the first weights, the order of the samples and every random draw.");

@@ -10,6 +10,7 @@
 #include "train/commands.h"
 #include "train/memory_fit.h"
 #include "train/out_of_memory.h"
+#include "train/recall.h"
 #include "train/resume_rules.h"
 #include "train/settled_keys.h"
 #include "train/storage/own_modules.h"
@@ -77,7 +78,7 @@ void require_same_classes_and_more_steps(const Job& job, const Checkpoint& origi
     }
   }
   const std::string change = describe_data_change(origin.run.data, job.catalog.fingerprint());
-  if (!change.empty() && origin.run.known->empty() && job.earlier && job.earlier->table.empty())
+  if (!change.empty() && job.earlier && job.earlier->known.empty() && job.earlier->table.empty())
     warn("the checkpoint has no record of its training samples, so some of them may now be scored:{}", change);
   Clock clock = job.clock();
   clock.step = origin.progress.step;
@@ -142,7 +143,8 @@ std::optional<EarlierSplit> stored_split(const TrainRequest& request, const RunC
     return earlier_split(record->run, out, EarlierSplit::Use::kResume);
   }
   if (!origin || !request.from) return std::nullopt;
-  return inherited_split(origin->run, *request.from, config.resolved());
+  return inherited_split(with_recalled_samples(origin->run, *request.from, config.tasks), *request.from,
+                         config.resolved());
 }
 
 /// If they are not, the end of the run is done again from its last checkpoint.

@@ -77,6 +77,20 @@ def test_ashas_decisions_are_rays(grace, reduction):
     assert 100 < decisions.count(False) < 300
 
 
+def test_a_cluster_that_a_sweep_starts_is_closed_to_others(tmp_path, full):
+    config = full | {"train.duration": "300 steps", "sweep.space": {"optimizer.lr": {"grid": [0.05]}}}
+    with machines(2) as (machine, _):
+        job = machine.start(*command("sweep", config, "--engine", "ray", "--out", tmp_path))
+        wait_until(lambda: job.poll() is not None or any(tmp_path.glob("trials/0/checkpoints/step-*")))
+        addresses = {line.split()[3].rpartition(":")[0] for line in machine.run("ss", "-Hltn").splitlines()}
+        [server] = [pid for pid in descendants(job.pid) if Path(f"/proc/{pid}/exe").resolve().name == "gcs_server"]
+        variables = Path(f"/proc/{server}/environ").read_text().split("\0")
+        printed = job.communicate(timeout=DEADLINE)[0]
+    assert job.returncode == 0, printed
+    assert addresses <= {"127.0.0.1", "[::1]", "[::ffff:127.0.0.1]"}
+    assert "RAY_AUTH_MODE=token" in variables
+
+
 def test_two_nodes_run_two_rank_trials_stop_one_restore_one_and_leave_no_process(tmp_path, full):
     config = full | {
         "train.duration": "300 steps",

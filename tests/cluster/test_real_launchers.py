@@ -44,6 +44,12 @@ def test_open_mpi(tmp_path, full, two_ranks, machine):
     assert_like(tmp_path, two_ranks)
 
 
+def test_mpich(tmp_path, full, two_ranks, machine):
+    options = ["-launcher", "fork", "-hosts", "localhost", "-n", 2]
+    machine.run("mpiexec.hydra", *options, *command("train", full | LONGER, "--out", tmp_path))
+    assert_like(tmp_path, two_ranks)
+
+
 def test_torchrun_on_two_machines_of_which_one_is_killed_and_started_again(tmp_path, full, two_ranks):
     def agent(machine, number):
         options = ["--nnodes", 2, "--nproc-per-node", 1, "--max-restarts", 3, "--local-addr", f"192.0.2.{number}"]

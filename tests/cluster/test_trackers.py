@@ -68,7 +68,10 @@ def test_mlflow(tmp_path, full, machine):
         )
     printed = (tmp_path / "server.log").read_text
     wait_until(lambda: "startup complete" in printed())
-    out, config = tmp_path / "run", full | {"track": {"mlflow": SERVER, "project": "live", "files": "weights"}}
+    out, config = (
+        tmp_path / "run",
+        full | {"track": {"mlflow": SERVER, "project": "live", "files": ["weights", "report"]}},
+    )
     losses = killed_and_resumed(machine, config, out, lambda: "PUT" in printed())
     machine.run(*command("report", out, "track.project=later", "--upload"))
     for project in ("live", "later"):
@@ -94,7 +97,7 @@ def records_in(log):
 def test_wandb_offline(tmp_path, full, machine):
     out = tmp_path / "run"
     config = full | {"track": {"wandb": True, "project": "cells", "tags": ["a", "b"]}}
-    losses = killed_and_resumed(machine, config, out, lambda: any(out.glob("wandb/offline*/files/summary.json")))
+    losses = killed_and_resumed(machine, config, out, lambda: any(out.glob("wandb/offline*/files/config.yaml")))
     [file] = out.glob("wandb/offline-run-*/*.wandb")
     stored = list(records_in(file.read_bytes()))
     rows = [{i.key or "/".join(i.nested_key): json.loads(i.value_json) for i in r.history.item} for r in stored]

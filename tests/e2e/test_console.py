@@ -14,7 +14,7 @@ FIGURES = r"step 30/30  epoch 3\.0  loss [\d.]+  lr \S+  \d+ samples/s  0s left"
 def test_plain_lines_once_for_all_ranks(tmp_path, full):
     done = run("train", full, "--out", tmp_path, "--ranks", 2)
     opening = [line.split()[0] for line in done.stderr.splitlines() if not line.startswith("note")]
-    assert opening[:5] == ["data", "model", "device", "steps", "run"]
+    assert opening[:6] == ["data", "split", "model", "device", "steps", "run"]
     assert "120 train, 21 val, 9 test" in done.stderr
     assert f"{summary(tmp_path)['parameters']:,} parameters" in done.stderr
     assert re.search(FIGURES, done.stderr)

@@ -107,13 +107,12 @@ def test_boxes_are_clipped_or_dropped_and_crowds_are_not_trained_on(tmp_path):
     whole["annotations"] = [entry | {"bbox": box} for box in ([-5, "2", 15, 8], [9, 9, 0, 0], [500, 0, 9, 9])]
     whole["annotations"].append(entry | {"bbox": [1, 1, 30, 30], "iscrowd": 1})
     put(data / "annotations/instances_val2017.json", json.dumps(whole))
-    told = result("check", tiny_detr(data))
+    assert "s1-00.png: 2 boxes have no area" in refusal("check", tiny_detr(data))
+    config = tiny_detr(data) | {"data.skip_unreadable": True}
+    told = result("check", config)
     assert told["splits"]["val"]["boxes"] == 1
-    assert [text.split(",")[0] for text in told["warnings"]] == [
-        "clipping 1 box to the image",
-        "leaving out 2 boxes with no area",
-    ]
-    assert truth_read_from(tmp_path, tiny_detr(data)) == {"s1-00": [(0, 0, 2, 10, 8), (0, 1, 1, 30, 30)]}
+    assert told["warnings"][0].startswith("clipping 1 box to the image")
+    assert truth_read_from(tmp_path, config) == {"s1-00": [(0, 0, 2, 10, 8), (0, 1, 1, 30, 30)]}
 
 
 def test_voc_may_count_from_1_and_its_difficult_boxes_are_not_scored(tmp_path):
@@ -130,10 +129,9 @@ def test_voc_may_count_from_1_and_its_difficult_boxes_are_not_scored(tmp_path):
 def test_results_within_a_set_are_not_read_as_labels_and_lost_labels_are_named(tmp_path):
     config = tiny_detr(save_yolo(tmp_path, **SPLITS))
     train(tmp_path / "run", config, WRAP)
-    (tmp_path / "train/images/s0-00.png").rename(tmp_path / "train/images/s0-00.heic")
-    told = result("check", config)
-    assert told["splits"]["train"]["samples"] == 5
-    assert "1 label file with no image that can be read: train/labels/s0-00.txt" in told["warnings"][0]
+    (tmp_path / "train/images/s0-00.png").unlink()
+    assert "train/labels/s0-00.txt: it lists objects, but its image is not there" in refusal("check", config)
+    assert result("check", config, "data.skip_unreadable=true")["splits"]["train"]["samples"] == 5
 
 
 def changed_coco(key, index, **changes):
@@ -177,7 +175,12 @@ COCO_FILE, FIRST = "annotations/instances_train2017.json", SPLITS["train"][0]
             "train: elsewhere\nnames: [a, b]\n",
             "data.yaml:1: there are no images at 'elsewhere'",
         ),
-        (save_yolo, "train/labels/s0-00.txt", 6 * yolo_of(*FIRST[1:]), "s0-00.png (6); set it to 6 or more"),
+        (
+            save_yolo,
+            "train/labels/s0-00.txt",
+            "".join(f"0 .5 .5 .1 .{n + 1}\n" for n in range(6)),
+            "s0-00.png (6); set it to 6 or more",
+        ),
     ],
     ids=lambda value: value[-24:] if isinstance(value, str) else value.__name__,
 )
@@ -212,10 +215,12 @@ def test_a_schedule_that_dies_early_is_warned_of(tmp_path):
 def test_bccd_reads_alike_as_voc_and_as_coco():
     folder = SHARED / "data/bccd"
     voc = result("check", tiny_detr(folder / "bccd.tar"), {"model.queries": 30})
-    coco = result("check", tiny_detr(folder), {"model.queries": 30, "data.images": folder / "bccd.tar"})
-    assert [split["boxes"] for split in voc["splits"].values()] == [2805 - 1, 1138 - 1, 416]
-    for name, split in voc["splits"].items():
-        assert coco["splits"][name] == split
+    # Two boxes have equal edges. In VOC that is one pixel, and in COCO none.
+    more = {"model.queries": 30, "data.images": folder / "bccd.tar", "data.skip_unreadable": True}
+    coco = result("check", tiny_detr(folder), more)
+    assert [split["boxes"] for split in voc["splits"].values()] == [2805, 1138, 416]
+    assert [split["boxes"] for split in coco["splits"].values()] == [2805 - 1, 1138 - 1, 416]
+    assert coco["splits"]["test"] == voc["splits"]["test"]
     assert "more objects than the model's 25 queries" in refusal(
         "check", tiny_detr(folder / "bccd.tar"), {"model.queries": 25}
     )

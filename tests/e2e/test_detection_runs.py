@@ -126,7 +126,7 @@ def test_predict_writes_coco_files_and_pictures_whatever_the_batch(tmp_path, box
 
 def test_results_do_not_replace_an_input(tmp_path, boxes):
     shutil.copy(boxes[0]["data.path"] / "val2017/s1-03.png", tmp_path)
-    put(tmp_path / "truth.json", "mine")
+    put(tmp_path / "predictions.json", "mine")
     assert "would replace" in refusal("predict", boxes[1], tmp_path, "--out", tmp_path)
 
 

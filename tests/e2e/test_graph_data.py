@@ -16,9 +16,12 @@ from safetensors.torch import load_file
 UNTRAINED = {"train.duration": "0 steps"}
 
 
-def fingerprint(out, path, more=None):
+TARGETS = {"data.targets": ["weight", "logp"]}
+
+
+def fingerprint(out, path):
     """The contents of each split, and all that was settled from them."""
-    record = json.loads((train(out, tiny(path), UNTRAINED, more or {}) / "run.json").read_text())
+    record = json.loads((train(out, tiny(path), UNTRAINED, TARGETS) / "run.json").read_text())
     return record["data"], record["config"]["data"] | {"path": None}
 
 
@@ -60,7 +63,7 @@ def test_a_table_as_people_save_it_equals_the_clean_one(tmp_path, clean, form):
 
 
 def test_regression_is_standardised_on_the_training_split(tmp_path, clean):
-    rows = table(train(tmp_path, tiny(clean[0]), UNTRAINED) / "splits.csv")
+    rows = table(train(tmp_path, tiny(clean[0]), UNTRAINED, TARGETS) / "splits.csv")
     weights = [molecules()[int(row["sample"].split(":")[1]) - 2]["weight"] for row in rows if row["split"] == "train"]
     settled = clean[1][1]
     assert (settled["targets"], settled["target_type"]) == (["weight", "logp"], "regression")
@@ -76,12 +79,12 @@ def test_regression_is_standardised_on_the_training_split(tmp_path, clean):
         ("smiles,y\nC,5%\nCC,7%\n", "y is '5%', which is not a number"),
         ("smiles,y\nC,1,5\nCC,2.5\nN,0.1\n", "set.csv:2: it has 3 cells and the header has 2"),
         ("smiles,y\nC,1.5\nCC,>10\nN,0.1\n", "set.csv:3: y is '>10', which is not a number"),
-        ('smiles,y,z\nC,"1,200.5",2.5\nCC,"3,400.5",1.5\n', "y is '1,200.5', which is not a number"),
+        ('smiles,y\nC,"1,200.5"\nCC,"3,400.5"\nN,2.5\n', "y is '1,200.5', which is not a number"),
         ('smiles,y\nC,1\n"CC,0\nN,1\n', "set.csv:3: a quote here is never closed"),
         ("structure,y\nC,1\n", "no column of SMILES among structure, y"),
         ("smiles_a,smiles_b,y\nC,N,1\n", "more than one column of SMILES"),
         ("smiles,y,y\nC,1,0\n", "two columns called 'y'"),
-        ("smiles,a,b\nC,1,0.5\nN,0,0.7\n", "of two kinds: a yes or no, and b not"),
+        ("smiles,a,b\nC,1,0.5\nN,0,0.7\n", "any of a, b could be what to predict"),
         ("smiles,name\nC,methane\n", "cannot tell what to predict"),
         ("smiles,y,split\nC,1,train\nN,0,hold\n", "set.csv:3: its split is 'hold'"),
         ("smiles,y,split\nC,1,train\nN,0,train\nO,0,val\n", "roc_auc is undefined"),
@@ -101,7 +104,6 @@ def test_a_table_that_cannot_be_used_is_refused_with_the_cause(tmp_path, content
         (["Active", "inactive"], {"target_type": "binary"}),
         (["safe", "safe", "harmful"], {"target_type": "binary", "classes": ["safe", "harmful"]}),
         (["-1", "1"], {"target_type": "binary"}),
-        (["2", "0", "10"], {"target_type": "multiclass", "classes": ["0", "2", "10"]}),
         (["yes", "no", "maybe"], {"target_type": "multiclass", "classes": ["maybe", "no", "yes"]}),
         (["0", "1", "0.5"], {"target_type": "regression"}),
         (list(range(20)), {"target_type": "regression"}),
@@ -155,8 +157,15 @@ def test_features_are_those_of_ogb(tmp_path):
     assert both[0][0] == both[1][0]
 
 
+def test_targets_of_two_kinds_are_refused_and_numbered_classes_are_in_order(tmp_path):
+    rows = [row | {"y": [2, 0, 10][i % 3]} for i, row in enumerate(molecules())]
+    config = tiny(save_table(tmp_path / "set.csv", "amine", "logp", "y", rows=rows)) | {"data.split": "none"}
+    assert "of two kinds: amine yes or no, and logp not" in refusal("check", config, "data.targets=[amine, logp]")
+    assert result("check", config, "data.targets=y", "data.target_type=multiclass")["classes"] == ["0", "2", "10"]
+
+
 def test_the_default_split_keeps_each_scaffold_on_one_side_and_the_commonest_in_training(tmp_path, clean):
-    out = train(tmp_path, tiny(clean[0]), UNTRAINED)
+    out = train(tmp_path, tiny(clean[0]), UNTRAINED, TARGETS)
     sides = [
         row["split"] for row in sorted(table(out / "splits.csv"), key=lambda row: int(row["sample"].split(":")[1]))
     ]
@@ -169,10 +178,11 @@ def test_own_splits_groups_and_other_column_names(tmp_path):
     path = save_table(tmp_path / "set.csv", "weight", "part", "lab", rows=rows)
     path.write_text(path.read_text().replace("smiles", "structure", 1))
     named = {"data.smiles_column": "structure", "data.split_column": "part", "data.group": "lab"}
-    found = result("check", tiny(path), named)
+    assert "share 15 groups" in refusal("check", tiny(path), named)
+    found = result("check", tiny(path), named, "data.group=none", "data.targets=weight")
     assert (found["targets"], [split["samples"] for split in found["splits"].values()]) == (["weight"], [25] * 3)
-    assert "share 15 groups" in found["warnings"][0]
-    cut = result("check", tiny(path), named, "data.split=random")["splits"]
+    named |= {"data.split": "random"}
+    cut = result("check", tiny(path), named)["splits"]
     assert [split["samples"] % 5 for split in cut.values()] == [0] * 3
     assert cut["train"]["samples"] > 50
     assert "did you mean 'weight'?" in refusal("check", tiny(path), named, "data.targets=wieght")
@@ -238,7 +248,7 @@ def test_a_tu_folder_learns_from_attributes_beside_degrees(tmp_path, ogb, model)
     found = result("check", config)
     assert (found["classes"], found["splits"]["train"]["edges"]) == (["3", "7"], sum(g.num_edges for g in graphs) / 2)
     out = train(tmp_path / "run", config, {"train.duration": "40 steps", "optimizer.lr": 0.01, "model.dropout": 0})
-    assert result("eval", out, "--data", tmp_path / "tu")["metrics"]["roc_auc"] == 1
+    assert result("eval", out, "--split", "train")["metrics"]["roc_auc"] == 1
     assert "but the model takes" in refusal("predict", out, ogb, "--out", tmp_path)
 
 

@@ -13,7 +13,6 @@ from program import (
     refusal,
     relative_error,
     result,
-    run,
     start,
     summary,
     table,
@@ -101,13 +100,13 @@ def test_predictions_keep_every_row_and_are_in_the_targets_units(tmp_path, membe
     written = table(tmp_path / "predictions.csv")
     assert list(written[0]) == ["sample", "name", "smiles", "weight_true", "weight", "logp", "problem"]
     assert [row["smiles"] for row in written] == [row["smiles"] for row in rows]
-    assert [bool(row["problem"]) for row in written] == [not row["weight"] for row in written]
+    assert ["SMILES" in row["problem"] for row in written] == [not row["weight"] for row in written]
     assert written[8]["name"] == "'=cmd()"
     errors = [abs(float(row["weight"]) - float(row["weight_true"])) for row in written if row["weight"]]
     assert (len(errors), np.mean(errors) < 15) == (10, True)
-    scored = result("score", "graph", tmp_path / "new.csv", tmp_path / "predictions.csv")
+    scored = result("score", "graph", tmp_path / "new.csv", tmp_path / "predictions.csv", "eval.partial=true")
     assert scored["metrics"]["mae"] == pytest.approx(np.mean(errors))
-    assert "2 labels have no prediction" in scored["warnings"][0]
+    assert scored["samples"] == 10
 
 
 def test_an_ensemble_gives_the_mean_and_the_spread(tmp_path, members, data):
@@ -122,7 +121,9 @@ def test_an_ensemble_gives_the_mean_and_the_spread(tmp_path, members, data):
     assert [float(row["logp"]) for row in together] == pytest.approx(each.mean(0))
     assert [float(row["logp_std"]) for row in together] == pytest.approx(each.std(0), abs=1e-7)
     other = train(tmp_path / "other", tiny(data), {"data.targets": "weight", "train.duration": "0 steps"})
-    assert "must predict the same" in refusal("predict", other, data, "--out", tmp_path, "--ensemble", members[0])
+    assert "must predict the same" in refusal(
+        "predict", other, data, "--out", tmp_path / "more", "--ensemble", members[0]
+    )
 
 
 def test_classes_by_name_and_scoring_one_split_against_the_whole_table(tmp_path, data):
@@ -145,7 +146,7 @@ def test_two_named_classes_score_alike_from_files_in_any_order(tmp_path):
         tiny(data),
         {"data.classes": ["active", "inactive"], "data.split": "none", "train.duration": "9 steps"},
     )
-    expected = result("eval", out, "--data", data, "--out", tmp_path)["metrics"]["roc_auc"]
+    expected = result("eval", out, "--split", "train", "--out", tmp_path)["metrics"]["roc_auc"]
     rows = sorted(table(tmp_path / "predictions.csv"), key=lambda row: row["p_active"])
     assert {row["y"] for row in rows} <= {"active", "inactive"}
     lines = ["name\ty\tp_active", *(f"{row['name']}\t{row['y']}\t{row['p_active']}" for row in rows)]
@@ -154,24 +155,6 @@ def test_two_named_classes_score_alike_from_files_in_any_order(tmp_path):
     assert "would replace the input" in refusal("predict", out, tmp_path / "predictions.csv", "--out", tmp_path)
 
 
-def test_a_branch_with_another_split_is_warned_of_leaks(tmp_path, members):
-    message = run(
-        "train", "--from", members[0], "data.split=scaffold", "train.duration=61 epochs", "--out", tmp_path
-    ).stderr
-    assert "may have been trained on samples that are now scored" in message
-
-
-def test_score_matches_plain_tables_by_order_and_refuses_what_does_not_match(tmp_path):
-    (tmp_path / "truth.csv").write_text("y\n0\n1\n1\n0\n")
-    (tmp_path / "logits.csv").write_text("y\n-2\n3\n0.5\n0.5\n")
-    scored = result("score", "graph", "truth.csv", "logits.csv", cwd=tmp_path)
-    assert scored["metrics"] == pytest.approx(
-        {"roc_auc": 3.5 / 4, "average_precision": (1 + 2 / 3) / 2, "accuracy": 0.75}
-    )
-    for text, expected in [
-        ("y\n1\n", "has 1 row"),
-        ("z\n1\n", "none of the truth's"),
-        ("y\n1\nx\n1\n1\n", "bad.csv:3"),
-    ]:
-        (tmp_path / "bad.csv").write_text(text)
-        assert expected in refusal("score", "graph", "truth.csv", "bad.csv", cwd=tmp_path)
+def test_a_branch_cannot_hold_out_what_its_parent_has_learnt(tmp_path, members):
+    changes = ("data.split=scaffold", "train.duration=61 epochs", "--out", tmp_path)
+    assert "were trained on all that could be its val split" in refusal("train", "--from", members[0], *changes)

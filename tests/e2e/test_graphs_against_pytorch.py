@@ -78,6 +78,8 @@ class Twin:
             "train": {"precision": "fp64", "threads": 1, "batch_size": SIZE, "duration": f"{STEPS} steps"},
             "log.every": "1 step",
         }
+        self.kind = {"data.target_type": "multiclass"} if loss == "cross_entropy" else {}
+        self.config["data"] |= {"target_type": "multiclass"} if self.kind else {}
         self.loss, self.labels, self.mean, self.std = loss, labels, np.zeros(1), np.ones(1)
         if loss in ("l1", "mse"):
             self.mean, self.std = np.nanmean(labels, 0).round(3), np.nanstd(labels, 0).round(3)
@@ -143,9 +145,9 @@ def test_training_scores_and_predictions(tmp_path, loss, model):
 
     outputs = twin.model.eval()(Batch.from_data_list(twin.graphs)).detach().numpy() * twin.std + twin.mean
     expected = sklearn_scores(loss, twin.labels, outputs)
-    scored = result("eval", out, "eval.batch_size=7", "--data", tmp_path / "data", "--out", tmp_path, "--ranks", 2)
+    scored = result("eval", out, "eval.batch_size=7", "--split", "train", "--out", tmp_path, "--ranks", 2)
     assert {name: scored["metrics"][name] for name in expected} == pytest.approx(expected, rel=1e-9)
-    from_files = result("score", "graph", tmp_path / "data", tmp_path / "predictions.csv")["metrics"]
+    from_files = result("score", "graph", tmp_path / "data", tmp_path / "predictions.csv", twin.kind)["metrics"]
     assert {name: from_files[name] for name in expected} == pytest.approx(expected, rel=1e-6)
     if loss in ("l1", "mse"):
         written = [[float(row[f"target_{k}"]) for k in range(3)] for row in table(tmp_path / "predictions.csv")]

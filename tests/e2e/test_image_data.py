@@ -160,8 +160,8 @@ def test_classes_are_those_of_training_in_every_split(tmp_path):
 
 
 def test_a_folder_of_something_else_is_described(tmp_path):
-    (tmp_path / "scan.dcm").write_text("")
-    assert "which holds scan.dcm. Expected:" in refusal("check", tiny(tmp_path))
+    (tmp_path / "scan.nii").write_text("")
+    assert "which holds scan.nii. Expected:" in refusal("check", tiny(tmp_path))
 
 
 @needs_shared

@@ -18,8 +18,8 @@ ONE_THREAD = "train.threads=1"  # As in training, for the same bits.
 
 
 def test_each_sample_counts_once_on_any_ranks(tmp_path, full, unbroken):
-    alone = result("eval", unbroken, ONE_THREAD, "--out", tmp_path)
-    assert result("eval", unbroken, ONE_THREAD, "--ranks", 4)["metrics"] == alone["metrics"]
+    alone = result("eval", unbroken, ONE_THREAD, "--split", "val", "--out", tmp_path)
+    assert result("eval", unbroken, ONE_THREAD, "--split", "val", "--ranks", 4)["metrics"] == alone["metrics"]
     assert result("eval", unbroken, ONE_THREAD, "--split", "test", "--ranks", 4)["metrics"] == summary(unbroken)["test"]
     rows = table(tmp_path / "predictions.csv")
     assert [int(row["label"]) for row in rows] == np.load(full["data.path"] / "val_labels.npy").tolist()
@@ -29,9 +29,13 @@ def test_each_sample_counts_once_on_any_ranks(tmp_path, full, unbroken):
 
 def test_the_choice_of_weights(unbroken):
     losses = {(record["step"], record["weights"]): record["loss"] for record in records(unbroken, "val")}
-    assert result("eval", unbroken, ONE_THREAD, "--weights", "last")["metrics"]["loss"] == losses[30, "raw"]
-    assert result("eval", unbroken, ONE_THREAD, "--weights", "ema")["metrics"]["loss"] == losses[30, "ema"]
-    assert result("eval", unbroken / "checkpoints/step-10", ONE_THREAD)["metrics"]["loss"] == losses[10, "raw"]
+
+    def loss_of(*model):
+        return result("eval", *model, ONE_THREAD, "--split", "val")["metrics"]["loss"]
+
+    assert loss_of(unbroken, "--weights", "last") == losses[30, "raw"]
+    assert loss_of(unbroken, "--weights", "ema") == losses[30, "ema"]
+    assert loss_of(unbroken / "checkpoints/step-10") == losses[10, "raw"]
 
 
 def test_top5(tmp_path):

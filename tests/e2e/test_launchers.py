@@ -65,7 +65,7 @@ def test_a_job_on_one_machine_listens_on_loopback_only(tmp_path, full, launcher)
         for job in jobs:
             job.kill()
         finish(jobs)
-    assert len(addresses) >= 3 and set(addresses) == {"0100007F"}
+    assert addresses == ["0100007F"] * 2  # Gloo's, on each rank.
 
 
 def test_local_jobs_never_clash_and_a_busy_port_is_named(tmp_path, full):
@@ -74,7 +74,8 @@ def test_local_jobs_never_clash_and_a_busy_port_is_named(tmp_path, full):
         stale = os.environ | {"MASTER_PORT": str(port)}
         both = [start("train", short, "--ranks", 2, "--out", tmp_path / name, env=stale) for name in "ab"]
         assert finish(both)[0] == [0, 0]
-        told = refusal("train", short, "--out", tmp_path / "c", env=variables("plain", 0, 2, port))
+        on_two_machines = variables("plain", 0, 2, port) | {"LOCAL_WORLD_SIZE": "1"}
+        told = refusal("train", short, "--out", tmp_path / "c", env=on_two_machines)
     assert f"cannot listen on port {port}" in told
 
 

@@ -11,11 +11,9 @@ import pytest
 from boxes import TINY_DETR, put, save_coco, scenes
 from cells import draw, save_tiles, tiny_hover
 from chemistry import save_table
+from foreign_configs import CVNETS, HOVER_NEXT, RAY_DETR
 from PIL import Image
 from program import REPOSITORY, refusal, run
-from test_classification_convert import CVNETS
-from test_nuclei_data import UPSTREAM
-from test_sweeps import HYPERPARAMETERS
 
 PAGES = [REPOSITORY / "README.md", *sorted(REPOSITORY.glob("docs/*.md"))]
 SHORT = {"train.duration": "2 steps", "train.batch_size": 4, "train.threads": 1, "model.pretrained": False}
@@ -43,7 +41,7 @@ def save_data(folder):
     Image.fromarray(draw(96, 96)[0]).save(folder / "slide.tif")
     save_table(folder / "assays.csv", "logp")
     save_table(folder / "candidates.csv")
-    for name, text in {"theirs.yaml": CVNETS, "params.toml": UPSTREAM, "hyperparmeters.json": HYPERPARAMETERS}.items():
+    for name, text in {"theirs.yaml": CVNETS, "params.toml": HOVER_NEXT, "hyperparmeters.json": RAY_DETR}.items():
         put(folder / name, text)
 
 
@@ -70,7 +68,12 @@ def test_the_manual_runs(tmp_path, monkeypatch):
         elif language == "sh":
             for line in re.findall(r"^lockstep (?!.*--upload).*", text, re.MULTILINE):
                 run_line(line)
-    made = ["results/predictions.csv", "results/detections.json", "results/slide.nuclei/nuclei.geojson", "curves.png"]
+    made = [
+        "results/photos/predictions.csv",
+        "results/cells/detections.json",
+        "results/slide.nuclei/nuclei.geojson",
+        "curves.png",
+    ]
     assert [name for name in [*made, "flowers.pth", "runs/regnet", "runs/net"] if not (tmp_path / name).exists()] == []
 
 

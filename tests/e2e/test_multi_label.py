@@ -66,7 +66,7 @@ def test_it_learns_and_scores_like_scikit_learn(tmp_path, marked):
 def test_predict_takes_a_folder_or_a_table(tmp_path, marked):
     config, _, trained = marked
     for source, count in [("valid.csv", 31), (".", 91)]:
-        run("predict", trained, config["data.path"] / source, "--out", tmp_path)
+        run("predict", trained, config["data.path"] / source, "--out", tmp_path, "--overwrite")
         rows = table(tmp_path / "predictions.csv")
         assert len(rows) == count and Path(rows[0]["sample"]).is_file()
 
@@ -145,9 +145,9 @@ def test_chexperts_conventions(tmp_path):
     told = result("check", config)
     assert told["classes"] == ["Edema", "Pleural Effusion", "Fracture"]
     totals = [told["splits"]["train"][f"{kind}_counts"] for kind in ("class", "negative", "uncertain")]
-    assert totals == [[1, 1, 1], [2, 1, 1], [0, 1, 0]]
+    assert totals == [[1, 1, 2], [2, 1, 0], [0, 1, 0]]
     assert told["warnings"] == ["train.csv: leaving out 1 row not in data.views"]
-    assert list(counts(config | {"data.views": []}).values()) == [2, 2, 2]
+    assert list(counts(config | {"data.views": []}).values()) == [2, 2, 3]
 
 
 def test_sets_merge_by_label_name(tmp_path):
@@ -155,7 +155,7 @@ def test_sets_merge_by_label_name(tmp_path):
     with_table(tmp_path / "two", NIH)
     config["data.path"] = [str(tmp_path / "one"), str(tmp_path / "two")]
     assert counts(config) == {"Edema": 2, "Effusion": 2}
-    assert counts(config | {"data.merge": "all"}) == {"Edema": 2, "Effusion": 2, "Fracture": 1, "Mass": 1}
+    assert counts(config | {"data.merge": "all"}) == {"Edema": 2, "Effusion": 2, "Fracture": 2, "Mass": 1}
 
 
 @pytest.mark.parametrize(
@@ -180,8 +180,9 @@ def test_a_table_as_people_save_it(tmp_path, text):
     ],
 )
 def test_the_tables_of_a_set_are_read_alike(tmp_path, train_cells, val_cells, classes, negatives):
-    for name, cells in {"train": train_cells, "valid": val_cells}.items():
-        with_table(tmp_path, "path,label\n" + "".join(f"{i}.png,{c}\n" for i, c in enumerate(cells)), f"{name}.csv")
+    for name, cells, first in [("train", train_cells, 0), ("valid", val_cells, 3)]:
+        rows = "".join(f"{number}.png,{cell}\n" for number, cell in enumerate(cells, first))
+        with_table(tmp_path, "path,label\n" + rows, f"{name}.csv")
     (tmp_path / "test.csv").write_text("path\n5.png\n")
     told = result("check", tiny(tmp_path))
     assert (told["classes"], told["splits"]["val"]["negative_counts"]) == (classes, negatives)
@@ -206,7 +207,7 @@ def test_one_label_column_equals_class_folders(tmp_path):
         ("path,label\n0.png,cat\n9.png,dog\n", "9.png: cannot read"),
         ("path,label\nx.png,cat\ny.png,dog\n", "there is no image 'x.png'"),
         ("path,kind,size\n0.png,cat,3\n1.png,dog,4\n", "set data.label_columns"),
-        ("path,label,split\n0.png,cat,train\n1.png,dog,holdout\n", "the split 'holdout'"),
+        ("path,label,split\n0.png,cat,train\n1.png,dog,later\n", "its split is 'later'"),
     ],
 )
 def test_a_bad_table_is_named(tmp_path, text, told):

@@ -145,8 +145,8 @@ def test_a_detector_that_uses_up_its_queries_says_so(tmp_path, detector):
     for name, tensor in weights.items():  # Each query is sure of a small box of its own.
         if (
             name.startswith(("query_embed", "bbox_embed"))
-            or "decoder.layers" in name
-            and name.endswith("in_proj_weight")
+            or ("decoder.layers" in name
+            and name.endswith("in_proj_weight"))
         ):
             tensor.normal_(0, 3 if "in_proj" in name or "query" in name else 0.2)
     weights["bbox_embed.layers.2.weight"][2:] = 0

@@ -10,6 +10,7 @@ import torch
 import yaml
 from boxes import put
 from cells import draw, save_tiles, tiles, tiny_hover
+from foreign_configs import HOVER_NEXT
 from images import tiny
 from nuclei import Segmenter, batch_of
 from PIL import Image
@@ -40,7 +41,7 @@ def save_pannuke(folder, fold=1):
     for k in range(2):
         masks[..., k] = LABELS[..., 0] * (LABELS[..., 1] == k + 1)
     for name, array in {
-        "images/{}/images": IMAGES * 1.0,
+        "images/{}/images": np.roll(IMAGES, fold - 1, axis=3) * 1.0,
         "images/{}/types": ["Lung"] * 3,
         "masks/{}/masks": masks,
     }.items():
@@ -130,7 +131,7 @@ def test_maps_that_may_not_be_of_instances_are_questioned(tmp_path):
     for number in range(3):
         put(tmp_path / f"images/{number}.png", IMAGES[number])
         put(tmp_path / f"masks/{number}.png", LABELS[number, ..., 1])
-    assert "not that of its class" in result("check", tiny_hover(tmp_path), WRAP)["warnings"][0]
+    assert "look like binary masks or classes" in refusal("check", tiny_hover(tmp_path), WRAP)
     put(tmp_path / "instances/0.png", LABELS[0, ..., 0])
     assert "has two maps" in refusal("check", tiny_hover(tmp_path))
 
@@ -180,54 +181,6 @@ def test_a_checkpoint_of_hover_next_trains_on_as_in_pytorch(tmp_path):
     assert relative_error(load_file(tmp_path / "run/last.safetensors"), model.net.state_dict()) < 1e-6
 
 
-UPSTREAM = """
-dataset = "lizard"
-data_path_liz = "liz"
-data_path_mit = "mit"
-fold = 1
-test_as_val = true
-encoder = "convnextv2_atto.fcmae_ft_in1k"
-pretrained = true
-out_channels_cls = 8
-inst_channels = 5
-batch_size = 24
-validation_batch_size = 64
-learning_rate = 0.0001
-min_learning_rate = 1e-8
-weight_decay = 0.0001
-training_steps = 200000
-validation_step = 1000
-checkpoint_step = 10000
-warmup_steps = 10
-loss_lambda = 0.02
-fl_gamma = 2
-use_ema_loss = false
-label_smoothing = 0
-use_weighted_sampling = true
-color_scale = 0.3
-optim_metric = "lizard"
-eval_criteria = "lizard|f1"
-eval_optim_metric = "f1"
-tta = 16
-n_rounds = 5
-save = false
-f1_metric_ccrop = 248
-match_euc_dist = 6
-max_hole_size = 50
-experiment = "mine"
-checkpoint_path = ""
-seed = 42
-num_workers = 4
-use_amp = true
-mystery = 1
-[aug_params_fast]
-mirror = {prob_x = 0.5, prob_y = 0.4, prob = 0.5}
-zoom = {min = 0.5, max = 1.5, prob = 0.2}
-rotate = {rot90 = true, prob = 0.75}
-elastic = {alpha = [120, 120], sigma = 8, prob = 0.5}
-"""
-
-
 def test_convert_maps_each_key_or_says_why_not(tmp_path):
     for name, files in {
         "liz": ["fold_0/train", "fold_1/train", "fold_1/valid"],
@@ -235,9 +188,9 @@ def test_convert_maps_each_key_or_says_why_not(tmp_path):
     }.items():
         for count, file in enumerate(files, 1):
             (tmp_path / name / file).parent.mkdir(parents=True, exist_ok=True)
-            for kind, array in zip(("img", "lab"), tiles(count, len(file)), strict=True):
+            for kind, array in zip(("img", "lab"), tiles(count, 10 * count + len(file)), strict=True):
                 np.save(tmp_path / name / f"{file}_{kind}.npy", array)
-    toml = put(tmp_path / "params.toml", UPSTREAM)
+    toml = put(tmp_path / "params.toml", HOVER_NEXT)
     notes = result("convert", toml)["notes"]
     assert {key for key, note in notes.items() if note.startswith("no effect")} == {
         *(

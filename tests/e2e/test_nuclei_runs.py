@@ -60,8 +60,10 @@ def test_it_learns_and_the_best_weights_carry_their_thresholds(tmp_path, trained
         "score", "nuclei", data / "test_lab.npy", tmp_path / "predictions.npy", "data.classes=[blue, =brown]"
     )
     assert from_files["metrics"] == {name: value for name, value in scored.items() if name != "loss"}
-    run("predict", trained, data / "test_img.npy", "train.threads=1", "--out", tmp_path)
-    assert np.array_equal(np.load(tmp_path / "test_img.nuclei/instances.npy"), np.load(tmp_path / "predictions.npy"))
+    run("predict", trained, data / "test_img.npy", "train.threads=1", "--out", tmp_path / "new")
+    assert np.array_equal(
+        np.load(tmp_path / "new/test_img.nuclei/instances.npy"), np.load(tmp_path / "predictions.npy")
+    )
 
 
 def test_views_and_ensembles_keep_nuclei_in_their_place(tmp_path, trained):
@@ -144,7 +146,7 @@ def test_a_slide_is_read_at_the_models_resolution_and_reported_in_its_own(tmp_pa
         tmp_path,
     )
     assert_same_nuclei(centres(table(tmp_path / "silent.nuclei/nuclei.csv")), centres(found), 0.5)
-    assert [row["nuclei"] for row in table(tmp_path / "predictions.csv")] == [str(len(found))] * 2
+    assert [row["nuclei"] for row in table(tmp_path / "predictions.csv")] == [str(len(found))] * 3
 
 
 def test_no_slide_of_a_folder_is_passed_over_and_no_result_is_taken_for_one(tmp_path, trained):
@@ -164,7 +166,7 @@ def test_a_list_names_the_inputs_however_it_was_saved(tmp_path, trained):
     found = [table(tmp_path / f"listed/{name}.nuclei/nuclei.csv") for name in ("tile", "tile-2")]
     assert [row["sample"] for row in table(tmp_path / "listed/predictions.csv")] == list(map(str, images))
     assert found[0] != found[1]
-    assert found == [nuclei_in(trained, image, out=tmp_path / "alone") for image in images]
+    assert found == [nuclei_in(trained, image, out=tmp_path / "alone" / image.parent.name) for image in images]
     put(images[0], "damaged")
     assert str(images[0]) in refusal("predict", trained, listing, "--out", tmp_path / "out")
     listing.write_text(f"{names[0]}\nlost.png\n")

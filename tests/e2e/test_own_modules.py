@@ -221,6 +221,7 @@ def test_a_file_that_does_not_fit_is_named_before_step_1(tmp_path, files):
         assert f"{file} " in (said := refusal("check", config, {"model": file})) and cause in said
     assert "fails on an input" in refusal("check", tiny(config["data.path"]), {"loss": save_squares(tmp_path / "s.pt")})
     graphs = {"task": "graph", "data.path": save_table(tmp_path / "set.csv", "logp", "weight")}
+    graphs |= {"data.targets": ["logp", "weight"]}
     assert "this data needs 174, 13 and 2" in refusal("check", graphs, {"model": files / "graphs.pt"})
 
 

@@ -171,13 +171,12 @@ def test_a_classifier_becomes_a_frozen_backbone(tmp_path, source):
     }
 
 
-def test_a_detector_of_another_make_is_warned_of_or_refused(tmp_path):
+def test_a_detector_of_another_make_is_refused(tmp_path):
     config = tiny_detr(save_coco(tmp_path / "data", train=list(scenes(6)))) | {"data.split": "none"}
     config |= {"model.pretrained": train(tmp_path / "run", config, WRAP)}
-    assert result("check", config, {"model.heads": 4, "model.backbone.dilation": True})["warnings"] == [
-        "the pretrained weights had 2 for heads, and this model has 4",
-        "the pretrained weights had false for dilation, and this model has true",
-    ]
+    assert "had 2 for heads, and this model has 4" in refusal("check", config, {"model.heads": 4})
+    assert "had false for dilation, and this model has true" in refusal("check", config, "model.backbone.dilation=true")
+    config |= {"model.partial_weights": True}
     assert "which is frozen and so would stay random" in refusal("check", config, {"model.backbone.name": "resnet14"})
 
 

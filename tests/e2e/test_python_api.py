@@ -62,7 +62,8 @@ def test_an_interrupted_or_killed_kernel_leaves_a_stopped_run(tmp_path, full, en
 
 def test_a_sweep_gives_its_best_run(tmp_path):
     config = tiny(save_arrays(tmp_path / "data", train=12, val=6)) | {"train.duration": "2 steps"}
-    found = lockstep.sweep(config, out=tmp_path / "sweep", sweep={"space": {"optimizer.lr": {"grid": [1e-5, 0.1]}}})
+    config |= {"sweep": {"space": {"optimizer.lr": {"grid": [1e-5, 0.1]}}}, "optimizer": {"lr": 0.3}}
+    found = lockstep.sweep(config, out=tmp_path / "sweep")
     assert (found.status, len(found.trials)) == ("finished", 2)
     assert found.best.config["optimizer"]["lr"] == found.best_values["optimizer.lr"]
 

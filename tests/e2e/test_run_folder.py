@@ -17,6 +17,7 @@ from program import (
     result,
     run,
     summary,
+    table,
     train,
 )
 from safetensors.torch import load_file
@@ -128,14 +129,41 @@ def nearly(value):
     return pytest.approx(value, rel=1e-6) if isinstance(value, float) else value
 
 
-@pytest.mark.parametrize(
-    "stored", sorted(run.parent for run in REPOSITORY.glob("tests/stored/*/run")), ids=lambda path: path.name
-)
-def test_a_stored_run_scores_and_continues_as_it_did(tmp_path, stored):
-    """In float64, so that other processors agree. See tests/stored/README.md."""
+STORED = sorted(run.parent for run in REPOSITORY.glob("tests/stored/*/run"))  # See the README there.
+LEAKY = REPOSITORY / "tests/stored/leaky-1"
+
+
+@pytest.mark.parametrize("stored", [path for path in STORED if path != LEAKY], ids=lambda path: path.name)
+def test_a_stored_run_scores_as_it_did(tmp_path, stored):
+    scored = result("eval", stored / "run", {"data.path": next(stored.glob("data*"))}, "--out", tmp_path)
+    assert scored["metrics"] == nearly(summary(stored / "run")["test"])
+    assert Path(scored["predictions"]).stat().st_size > 0
+
+
+def test_what_a_run_of_format_1_has_learnt_is_found_again_and_not_scored(tmp_path):
+    """Of the images, N and N + 15 are copies up to 29. The run's data path is bent to the working directory."""
+    weights = (LEAKY / "run/best.safetensors").read_bytes().replace(b"/mnt/data.zip", b"././/data.zip")
+    (tmp_path / "best.safetensors").write_bytes(weights)
+    number_of = {row["sample"]: int(Path(row["sample"]).stem) for row in table(LEAKY / "run/splits.csv")}
+    picture_of = {sample: number % 15 if number < 30 else number for sample, number in number_of.items()}
+    sides = {
+        split: [picture_of[row["sample"]] for row in table(LEAKY / "run/splits.csv") if row["split"] == split]
+        for split in ("train", "val", "test")
+    }
+
+    def learnt(*splits):
+        return sum(picture in sides["train"] for split in splits for picture in sides[split])
+
+    own = result("eval", tmp_path / "best.safetensors", cwd=LEAKY)
+    assert own["left_out_as_trained_on"] == learnt("val", "test") > 0
+    again = result("eval", tmp_path / "best.safetensors", "--data", "data.zip", cwd=LEAKY)
+    assert again["left_out_as_trained_on"] == learnt("train", "val", "test")
+
+
+@pytest.mark.parametrize("stored", STORED, ids=lambda path: path.name)
+def test_a_stored_run_continues_as_it_did(tmp_path, stored):
+    """In float64, so that other processors agree."""
     folder, data = shutil.copytree(stored / "run", tmp_path / "run"), {"data.path": next(stored.glob("data*"))}
-    scored = result("eval", folder, data, "--split", "test")
-    assert scored["metrics"] == nearly(summary(folder)["test"])
-    assert Path(result("eval", folder, data, "--out", tmp_path)["predictions"]).stat().st_size > 0
     train(folder, data, {"train.duration": "8 steps"})
-    assert records(folder) == nearly(records(stored))
+    found = [{key: line[key] for key in then} for line, then in zip(records(folder), records(stored), strict=True)]
+    assert found == nearly(records(stored))  # Later releases log more figures.

@@ -53,9 +53,9 @@ def test_grouped_folds_cover_each_sample_once_and_cut_no_patient(tmp_path, patie
 
 
 def test_several_roots_a_limit_and_leaks(tmp_path, patients):
-    more = save_folders(tmp_path / "more", 9)
+    more = save_folders(tmp_path / "more", 9, seed=5)
     found = result("check", tiny([str(patients), str(more)]), {"data.val": more})
-    assert {name: totals["samples"] for name, totals in found["splits"].items()} == {"train": 69, "val": 9}
-    assert "9 exact copies of training samples" in found["warnings"][0]
+    assert {name: totals["samples"] for name, totals in found["splits"].items()} == {"train": 60, "val": 9}
+    assert "leaving 9 copies of val samples out of the train split" in found["warnings"][0]
     limited = result("check", tiny(patients), {"data.limit": 6, "data.split": "none"})["splits"]
     assert (list(limited), limited["train"]["class_counts"]) == (["train"], [2, 2, 2])

@@ -9,6 +9,7 @@ import statistics
 import pytest
 import yaml
 from browser import charts_in, opened
+from foreign_configs import RAY_DETR
 from launchers import descendants, finish, is_gone
 from lockstep.tpe import suggest
 from program import REPOSITORY, assert_same_run, records, refusal, result, run, start, summary, table, train, wait_until
@@ -90,9 +91,9 @@ def test_trials_that_fail_are_recorded_and_the_rest_go_on(tmp_path, base):
 
 def test_missing_data_or_another_order_of_keys_costs_no_trial(tmp_path, base):
     data, out = shutil.copytree(base["data.path"], tmp_path / "data"), tmp_path / "sweep"
-    space = {"track.name": {"grid": ["1.10", "007"]}, "seed": {"grid": [0]}}
+    space = {"data.views": {"grid": ["1.10", "007"]}, "seed": {"grid": [0]}}
     config = base | {"data.path": data, "sweep.space": space}
-    assert result("sweep", config, "--trial", 0, "--out", out)["best"]["values"] == {"track.name": "1.10"}
+    assert result("sweep", config, "--trial", 0, "--out", out)["best"]["values"] == {"data.views": "1.10"}
     assert "sweep.order is" in refusal("sweep", config | {"sweep.space": dict(reversed(space.items()))}, "--out", out)
     shutil.rmtree(data)
     assert "does not exist" in refusal("sweep", config, "--out", out)
@@ -152,8 +153,9 @@ def test_a_bad_space_is_named_before_anything_is_written(tmp_path, base, space, 
     assert not (tmp_path / "sweep").exists()
 
 
-def test_a_stored_journal_opens(tmp_path):
-    shutil.copy(REPOSITORY / "tests/stored/journal-1.jsonl", tmp_path / "journal.jsonl")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_journal_opens(tmp_path, version):
+    shutil.copy(REPOSITORY / f"tests/stored/journal-{version}.jsonl", tmp_path / "journal.jsonl")
     run("report", tmp_path)
     assert [(row["status"], row["evaluations"]) for row in table(tmp_path / "trials.csv")] == [
         ("finished", "20"),
@@ -161,18 +163,8 @@ def test_a_stored_journal_opens(tmp_path):
     ]
 
 
-HYPERPARAMETERS = """{
-"lr": 1e-4, "weight_decay": 1e-3, "backbone": "resnet14", "dilation": [false, false, true], "enc_layers": 2,
-"dec_layers": 3, "hidden_dim": 128, "nheads": 4, "dim_feedforward": 256, "dropout": 0.3, "num_queries": 23,
-"aux_loss": false, "lr_warmup": true, "set_cost_class": 2, "set_cost_bbox": 3, "ce_loss_coef": 4,
-"bbox_loss_coef": 1.5, "eos_coef": 0.2, "loss_ce_type": "focal", "loss_bbox_type": "l2", "seed": 42,
-"lr_scheduler_type": "step", "lr_warmup_epoch": 4, "epochs": 100, "lr_drop": 5, "num_classes": 2,
-"clip_max_norm": 0.1, "position_embedding": "learned", "pre_norm": false, "eval": false, "root": "wells",
-"frozen_weights": null, "log_wandb": true, "output_dir": "out", "batch_size": 128}"""
-
-
 def test_convert_reads_the_scripts_hyperparameters(tmp_path):
-    (tmp_path / "hyperparmeters.json").write_text(HYPERPARAMETERS)
+    (tmp_path / "hyperparmeters.json").write_text(RAY_DETR)
     told = result("convert", tmp_path / "hyperparmeters.json", "--gpus", 2)
     assert "not a key" not in str(told["notes"])
     assert told["config"]["schedule"] == {"name": "step", "every": "5 epochs", "warmup": "4 epochs"}

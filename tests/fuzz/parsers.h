@@ -10,6 +10,7 @@
 #include "distributed/slurm.h"
 #include "formats/archive.h"
 #include "formats/arrays.h"
+#include "formats/image/image.h"
 #include "formats/number_rows.h"
 #include "formats/pickle.h"
 #include "formats/protobuf.h"
@@ -59,6 +60,10 @@ inline std::vector<Parser> parsers() {
            [](std::string_view bytes) {
              if (const NpyRows rows(in_memory(bytes)); rows.shape()[0] > 0)
                static_cast<void>(rows[rows.shape()[0] - 1]);
+           }},
+          {"ppm", "P6 # a note\n1 2\n255\nabcdef",
+           [](std::string_view bytes) {
+             if (bytes.starts_with('P')) decode_image(bytes);  // The other formats are read by libraries.
            }},
           {"idx", "\0\0\x0b\2\0\0\0\1\0\0\0\2\1\0\0\7"s, parse_idx},
           {"pickle", "\x80\x02}q\0(U\1a]q\1(K\7K\2eU\1bcos\nsystem\nh\1\x85Ru."s,

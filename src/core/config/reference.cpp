@@ -67,7 +67,11 @@ Json options_as_schema(const std::vector<Declaration>& options) {
   Json root = {{"$schema", "https://json-schema.org/draft/2020-12/schema"}, {"title", "lockstep config"}};
   for (const Declaration& option : options) {
     Json form = option.schema;
-    form.update(option.rule.schema);
+    if (form.contains("anyOf") && option.rule.schema.contains("enum")) {  // One choice, or a list of them.
+      form["anyOf"] = Json::array({option.rule.schema, {{"type", "array"}, {"items", option.rule.schema}}});
+    } else {
+      form.update(option.rule.schema);
+    }
     Json& schema = schema_at(root, option.key);
     if (schema.is_null()) {
       schema = {{"description", fmt::format("{} Default: {}.", option.doc, option.fallback)},

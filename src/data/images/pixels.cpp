@@ -40,8 +40,7 @@ std::vector<Inspection> PixelsConfig::inspect(ImageSet& images, const SampleIds&
     if (!inspections[i].problem.empty() || (side >= least / kFar && side <= greatest * kFar)) continue;
     throw InputError(
         "{} is {} x {} pixels, and the model was trained on images with a short side of {}. If it shows a larger "
-        "field, "
-        "cut it into tiles of that size. If it shows the same at another resolution, set data.any_size=true",
+        "field, cut it into tiles of that size. If it shows the same at another resolution, set data.any_size=true",
         images.name(ids[i]), image.width, image.height,
         least == greatest ? fmt::to_string(least) : fmt::format("{} to {}", least, greatest));
   }

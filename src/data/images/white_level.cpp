@@ -17,19 +17,18 @@ void WhiteLevelConfig::settle(const Depth& depth, bool for_training) {
     if (!for_training || levels_at(fitting) >= kFewestLevels || depth.span < kFewestLevels) {
       value.refuse(
           fmt::format("the 16-bit images reach only {}, apart from hot pixels, so they would be nearly black. Set it "
-                      "to the value that "
-                      "is white, such as {}; or to 65535 if they are meant to be dark",
+                      "to the value that is white, such as {}; or to 65535 if they are meant to be dark",
                       depth.top, fitting));
     }
   }
 
   const int64_t span = was_given ? depth.full_span : depth.span;
   if (for_training && levels_at(white) < kFewestLevels && span >= kFewestLevels) {
-    value.refuse(fmt::format(
-        "the values within an image differ by at most {} of {}, which would leave {} of the model's 256 grey levels. "
-        "Set "
-        "it to the brightest value that matters; if the background is bright too, subtract that from the images first",
-        span, white, levels_at(white) + 1));
+    value.refuse(
+        fmt::format("the values within an image differ by at most {} of {}, which would leave {} of the model's 256 "
+                    "grey levels. Set it to the brightest value that matters; if the background is bright too, "
+                    "subtract that from the images first",
+                    span, white, levels_at(white) + 1));
   }
   if (depth.peak > 0) value.settle(kFullWhite);
 }

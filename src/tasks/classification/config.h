@@ -76,8 +76,7 @@ struct Config : TaskConfig {
   ModelConfig model{scope()["model"]};
   Scope augment_list = list("augment", "auto",
                             "Steps applied to training images, in order; [] for none. Images over 64 pixels get "
-                            "random_resized_crop and flip; "
-                            "smaller ones padded_crop and, unless grey, flip.")
+                            "random_resized_crop and flip; smaller ones padded_crop and, unless grey, flip.")
                            .or_automatic();
   Augmentation augmentation = read_augmentation(augment_list);
   LossConfig loss{scope()["loss"]};

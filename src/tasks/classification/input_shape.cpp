@@ -27,6 +27,13 @@ double common_shape(const std::vector<Canvas>& images, double threshold) {
   return 5 * std::ranges::count_if(images, is_as_long) >= 4 * std::ssize(images) ? median : 1;
 }
 
+/// Images from one instrument have one shape, and photographs have many.
+bool have_one_shape(const std::vector<Canvas>& images) {
+  const double median = median_over(images, shape_of);
+  const auto is_alike = [&](Canvas image) { return std::abs(shape_of(image) / median - 1) < 0.02; };
+  return 5 * std::ranges::count_if(images, is_alike) >= 4 * std::ssize(images);
+}
+
 /// Large sides are multiples of 32, which networks that halve their maps five times need.
 int64_t usable_side(double side) {
   const int64_t step = side >= 128 ? 32 : 1;
@@ -53,7 +60,8 @@ void settle_input_shape(ImagesConfig& data, const std::vector<Canvas>& images, b
 
   // Whoever sets one side most likely wants a square, and ordinary photographs lose little to one.
   constexpr double kNotSquare = 1.15, kLongerThanAPhoto = 1.55;
-  const double shape = common_shape(images, data.image_size || prefers_square ? kLongerThanAPhoto : kNotSquare);
+  const bool square_will_do = data.image_size || prefers_square || !have_one_shape(images);
+  const double shape = common_shape(images, square_will_do ? kLongerThanAPhoto : kNotSquare);
   if (data.image_size) {
     const int64_t height = *data.image_size;
     data.image_width.settle(shape == 1 ? height : usable_side(static_cast<double>(height) * shape));
@@ -70,8 +78,7 @@ void settle_input_shape(ImagesConfig& data, const std::vector<Canvas>& images, b
   if (kept < kLeastKept) {
     data.image_width.refuse(fmt::format(
         "the training images differ so much in shape that the central crop would show {:.0f}% of a typical one. Turn "
-        "them "
-        "all the same way or pad them; or, if their middles are enough, set data.image_size and data.image_width",
+        "them all the same way or pad them; or, if their middles are enough, set data.image_size and data.image_width",
         100 * kept));
   }
 }

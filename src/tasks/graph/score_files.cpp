@@ -158,7 +158,9 @@ Json Config::score_files(const Scope& root, const fs::path& truth_path, const fs
 
   const NumberReader numbers(table, columns);
   const std::vector<const Record*> records = match_rows(table, truth, reading);
-  if (!scoring.partial) require_whole_splits(truth, records);
+  // lockstep's own tables have a row for each sample that was asked about, even if it got no prediction.
+  const bool is_ours = table.find("sample") && table.find("problem");
+  if (!scoring.partial && !is_ours) require_whole_splits(truth, records);
 
   std::vector<double> known, predicted;
   for (size_t i = 0; i < records.size(); ++i) {

@@ -75,8 +75,7 @@ void LogSet::require_picks(const Well& well) const {
   if (std::ranges::count(options_.without_planes, lowercase(well.name), lowercase) > 0) return;
   throw InputError(
       "{0} has no picks: picks.csv does not name it, and no {0}.csv lies beside it. If it has not been picked, take it "
-      "out "
-      "of wells.csv. If it has no planes, list it in data.logs.without_planes",
+      "out of wells.csv. If it has no planes, list it in data.logs.without_planes",
       well.name);
 }
 
@@ -108,7 +107,8 @@ Listing LogSet::list(const fs::path& root) {
           fmt::format("{}, which runs from {:.2f} to {:.2f} m", log.name, log.top, log.top + length);
       if (outside == std::ssize(log.picks))
         throw InputError("no pick lies within {}; check the depths and their unit", where);
-      warn("leaving out {} outside {}", counted(outside, "pick"), where);
+      listing.unread.push_back({well.log.name, fmt::format("{} outside {}; its other picks can be used",
+                                                           counted(outside, "pick lies", "picks lie"), where)});
     }
     const int64_t parts = log.split == Split::kTest ? 1 : std::clamp<int64_t>(rows / options_.patch_rows, 1, sections);
     for (int64_t part = 0; part < parts; ++part) {

@@ -194,7 +194,10 @@ void GraphSet::settle(const Splits& splits, const SampleIds&) {
     }
     if (unseen.size() == options_.targets->size())
       throw InputError("no training sample has a value for {}", list_some(unseen, 8));
-    if (!unseen.empty()) warn("no training sample has a value for {}", list_some(unseen, 8));
+    if (!unseen.empty() && !request_.legacy) {
+      throw InputError("no training sample has a value for {}, so it cannot be learnt; name the others in data.targets",
+                       list_some(unseen, 8));
+    }
   }
   const bool scaled = type_of(options_) == TargetType::kRegression;
   scaled_values_ =

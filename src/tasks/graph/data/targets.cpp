@@ -75,8 +75,7 @@ void refuse_three_way_flags(const DataOptions& options, const std::vector<Target
   if (all != std::set{-1.0, 0.0, 1.0} || (options.target_type && *options.target_type != "binary")) return;
   throw InputError(
       "the targets have the values 1, 0 and -1. If -1 means not tested, set data.missing=-1. If they are three classes "
-      "or "
-      "amounts, set data.target_type to multiclass or to regression");
+      "or amounts, set data.target_type to multiclass or to regression");
 }
 
 void refuse_doubtful_classes(const std::vector<std::string>& classes, const std::vector<Record>& records) {

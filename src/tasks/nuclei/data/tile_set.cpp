@@ -156,16 +156,14 @@ void TileSet::refuse_doubtful_maps(const std::vector<Whole>& wholes) const {
   if (!config_.data.instances && (2 * all.parts > 3 * all.ids || std::ranges::any_of(wholes, is_a_mask))) {
     throw InputError(
         "{} values in the maps of instances cover {} separate parts, as in {}, so they look like binary masks or "
-        "classes. To "
-        "take each connected part for a nucleus, set data.instances=connected; nuclei that touch are then one. If each "
-        "value is one nucleus, set data.instances=ids",
+        "classes. To take each connected part for a nucleus, set data.instances=connected; nuclei that touch are then "
+        "one. If each value is one nucleus, set data.instances=ids",
         all.ids, all.parts, name_of_first([](const Whole& whole) { return 2 * whole.parts > 3 * whole.ids; }));
   }
   if (!config_.data.class_zero && all.unclassified > 0) {
     throw InputError(
         "{} of {} the class 0, as in {}. If the classes are numbered from 0, set data.class_zero=class. If these "
-        "nuclei have "
-        "no class, set data.class_zero=background",
+        "nuclei have no class, set data.class_zero=background",
         all.unclassified, counted(all.ids, "nucleus has", "nuclei have"),
         name_of_first([](const Whole& whole) { return whole.unclassified > 0; }));
   }
