@@ -6,6 +6,7 @@ from safetensors.torch import load_file
 
 pytest.register_assert_rewrite("program", "twins")
 
+from cells import save_tiles, tiny_hover  # noqa: E402
 from images import save_arrays  # noqa: E402
 from program import train  # noqa: E402
 from twins import config_for  # noqa: E402
@@ -38,6 +39,17 @@ def full(tmp_path_factory):
 def unbroken(tmp_path_factory, full):
     """That config's run on one rank. Read only."""
     return train(tmp_path_factory.mktemp("unbroken"), full)
+
+
+@pytest.fixture(scope="session")
+def segmenter(tmp_path_factory):
+    """A run that finds the nuclei of `cells.draw`. Read only."""
+    folder = tmp_path_factory.mktemp("nuclei")
+    config = tiny_hover(save_tiles(folder / "data", train=16, val=6, test=4)) | {"data.classes": ["blue", "=brown"]}
+    config |= {"augment": ["mirror", {"rotate": {"right_angles": True}}, "hed"], "data.microns_per_pixel": 0.5}
+    config |= {"train.duration": "400 steps", "train.batch_size": 4, "optimizer.lr": 0.01, "eval.every": "never"}
+    config |= {"data.mean": 0.7, "data.std": 0.25, "loss": "ema", "model.decoder_widths": [4, 4, 8, 16, 16]}
+    return train(folder / "run", config)
 
 
 @pytest.fixture(scope="session")

@@ -135,6 +135,42 @@ std::unique_ptr<RDKit::ROMol> with_configurations(const std::string& canonical) 
   return molecule;
 }
 
+/// The most bonds between the first atom of a fragment and another of its atoms.
+int64_t longest_reach(const RDKit::ROMol& molecule) {
+  std::vector<int64_t> distances(molecule.getNumAtoms(), -1);
+  for (const RDKit::Atom* start : molecule.atoms()) {
+    if (distances[start->getIdx()] >= 0) continue;
+    distances[start->getIdx()] = 0;
+    std::vector reached{start};
+    for (size_t next = 0; next < reached.size(); ++next) {
+      for (const RDKit::Atom* neighbour : molecule.atomNeighbors(reached[next])) {
+        if (distances[neighbour->getIdx()] >= 0) continue;
+        distances[neighbour->getIdx()] = distances[reached[next]->getIdx()] + 1;
+        reached.push_back(neighbour);
+      }
+    }
+  }
+  return std::ranges::max(distances);
+}
+
+/// Null if it is not SMILES. RDKit's search for stereocentres takes minutes on a very long chain, so it is left out
+/// where there are none to find.
+std::unique_ptr<RDKit::ROMol> to_rdkit(const std::string& smiles) {
+  constexpr int64_t kLongestStereoChain = 1000;
+  if (std::ssize(smiles) <= kLongestStereoChain) return std::unique_ptr<RDKit::ROMol>(RDKit::SmilesToMol(smiles));
+
+  std::unique_ptr<RDKit::RWMol> bare(RDKit::SmilesToMol(smiles, /*debugParse=*/0, /*sanitize=*/false));
+  if (!bare) return nullptr;
+  if (smiles.find_first_of("@/\\") == std::string::npos) {
+    RDKit::MolOps::removeHs(*bare, /*implicitOnly=*/false, /*updateExplicitCount=*/true);
+    bare->setProp(RDKit::common_properties::_StereochemDone, 1);
+    return bare;
+  }
+  if (longest_reach(*bare) > kLongestStereoChain)
+    throw InputError("a molecule with stereo marks may be {} bonds long", kLongestStereoChain);
+  return std::unique_ptr<RDKit::ROMol>(RDKit::SmilesToMol(smiles));
+}
+
 Molecule parse_smiles(const std::string& smiles, Chirality chirality) try {
   if (smiles.empty()) return {.problem = "the SMILES is empty"};
   if (smiles.size() > kLongestSmiles)
@@ -144,7 +180,7 @@ Molecule parse_smiles(const std::string& smiles, Chirality chirality) try {
       std::string_view(smiles).substr(0, std::min(smiles.find(" |"), smiles.find_last_not_of(' ') + 1));
   if (!std::ranges::all_of(body, [](char c) { return c > ' ' && c <= '~'; }))
     return {.problem = fmt::format("'{}' has a space or another character that SMILES does not use", smiles)};
-  std::unique_ptr<RDKit::ROMol> parsed(RDKit::SmilesToMol(smiles));
+  std::unique_ptr<RDKit::ROMol> parsed = to_rdkit(smiles);
   if (!parsed)
     return {.problem = fmt::format("'{}' is not valid SMILES; check its brackets, ring numbers and elements", smiles)};
   Molecule molecule;
@@ -161,6 +197,8 @@ Molecule parse_smiles(const std::string& smiles, Chirality chirality) try {
       molecule.ends.push_back(static_cast<int32_t>(end));
   }
   return molecule;
+} catch (const InputError& error) {
+  return {.problem = error.what()};
 } catch (const std::exception& error) {
   return {.problem = fmt::format("'{}' is not a valid molecule: {}", smiles, split_words(error.what(), "\n").at(0))};
 }

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def serving(answer):
-    """Gives the server's address. `answer` takes a method, a path, headers and a body, and gives the last three of a reply."""
+    """Gives the server's address. `answer` maps a method, path, headers and body to a status, headers and body."""
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def reply(self):

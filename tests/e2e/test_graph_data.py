@@ -179,7 +179,7 @@ def test_own_splits_groups_and_other_column_names(tmp_path):
     path.write_text(path.read_text().replace("smiles", "structure", 1))
     named = {"data.smiles_column": "structure", "data.split_column": "part", "data.group": "lab"}
     assert "share 15 groups" in refusal("check", tiny(path), named)
-    found = result("check", tiny(path), named, "data.group=none", "data.targets=weight")
+    found = result("check", tiny(path), named | {"data.group": "none"}, "data.targets=weight")
     assert (found["targets"], [split["samples"] for split in found["splits"].values()]) == (["weight"], [25] * 3)
     named |= {"data.split": "random"}
     cut = result("check", tiny(path), named)["splits"]

@@ -47,7 +47,7 @@ def test_minus_one_beside_zero_and_one_is_not_guessed(tmp_path):
     for more in ({}, {"data.target_type": "binary"}):
         told = refusal("check", config, more)
         assert "data.missing=-1" in told and "data.target_type" in told
-    found = result("check", config, "data.missing=-1", "data.split=none")
+    found = result("check", config | {"data.split": "none"}, "data.missing=-1")
     known = sum((k % 3 > 0) + (k // 2 % 3 > 0) for k in range(len(SMILES)))
     assert (found["target_type"], found["splits"]["train"]["labels"]) == ("binary", known)
 

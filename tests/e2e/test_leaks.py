@@ -1,6 +1,7 @@
 """No score is flattered by samples that the model has learnt, or by a choice that was made on them."""
 
 import json
+import re
 import shutil
 
 import chemistry
@@ -193,7 +194,7 @@ def test_trials_that_would_be_scored_on_other_samples_are_refused(tmp_path):
     assert "cannot be ranked together" in refusal("sweep", config, space, "--out", tmp_path / "sweep")
 
 
-# Each of these writes samples, given as (name, input, group), to a folder. It returns the config for that folder's parent.
+# Each of these writes samples, given as (name, input, group), to a folder. It returns a config for the folder above.
 
 
 def write_images(folder, samples):
@@ -211,11 +212,11 @@ def write_boxes(folder, samples):
 
 def write_nuclei(folder, samples):
     for name, source, group in samples:
-        image, labels = draw(32, 64, source)
-        put(folder / f"images/g{group}_n{name}.png", image)
+        put(folder / f"images/g{group}_n{name}.png", draw(32, 64, source)[0])
         put(folder / f"instances/g{group}_n{name}.png", np.uint8(np.indices((32, 64)).sum(0) < 5 + name % 9))
     thresholds = {"foreground": 0.5, "marker": 0.5}
-    return tiny_hover(folder.parent) | {"data": {"group": r"g(\d+)_", "tile_size": 32}, "postprocess": thresholds}
+    data = {"group": r"g(\d+)_", "tile_size": 32}
+    return tiny_hover(folder.parent) | {"data": data, "augment": [], "postprocess": thresholds}
 
 
 def write_molecules(folder, samples):
@@ -229,19 +230,10 @@ def write_molecules(folder, samples):
 
 def names_in(folder, split, config, scratch):
     """The numbers of the samples that a run has in a split, as `eval` lists them."""
-    run(
-        "eval",
-        folder,
-        "--split",
-        split,
-        "--out",
-        scratch / split,
-        *(["eval.pictures=0"] * (config["task"] == "detection")),
-    )
+    no_pictures = {"eval.pictures": 0} if config["task"] == "detection" else {}
+    run("eval", folder, no_pictures, "--split", split, "--out", scratch / split)
     [listing] = [file for file in (scratch / split).glob("predictions.*") if file.suffix != ".npy"]
-    return {
-        int(part.split(".")[0]) for part in listing.read_text().replace(",n", "_n").split("_n")[1:] if part[0].isdigit()
-    }
+    return {int(number) for number in re.findall(r"[_,]n(\d+)\.", listing.read_text())}
 
 
 @pytest.mark.parametrize("write", [write_images, write_boxes, write_nuclei, write_molecules])
@@ -260,8 +252,7 @@ def test_no_sample_or_group_lies_on_two_sides(tmp_path, write, seed):
     ]
     folders = [str(random.choice(names)) for names in spellings]
     parts = [samples[:30], samples[30:40], samples[40:]] if seed == 1 else [samples[:40], [], samples[40:]]
-    for name, part in zip(folders, parts, strict=True):
-        config = write(tmp_path / "data" / name, part) if part else config  # noqa: F821
+    config, *_ = [write(tmp_path / "data" / name, part) for name, part in zip(folders, parts, strict=True) if part]
     config |= {"data.shared_groups": "drop", "data.split_seed": seed} | ({"data.folds": 3} if seed == 2 else {})
     if write is write_molecules and seed == 0:
         config["data.folds"] = 4  # Chains have no scaffolds to cut by.

@@ -9,7 +9,7 @@ import tifffile
 import to_onnx
 import torch
 from boxes import coco_of, put, save_coco, save_voc, save_yolo, scenes, tiny_detr
-from cells import draw, save_tiles, tiny_hover
+from cells import draw, tiny_hover
 from images import save_folders, save_listed, save_noise, tiny
 from PIL import Image
 from program import UNTRAINED, first_batches, refusal, result, run, split_sizes, table, train
@@ -79,13 +79,6 @@ def test_the_white_level_holds_for_arrays(tmp_path):
     assert means[0] == pytest.approx(values.mean() * 255 / 4095, abs=0.05)
 
 
-@pytest.fixture(scope="module")
-def segmenter(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("segmenter")
-    config = tiny_hover(save_tiles(folder / "data", train=8)) | {"data": {"split": "none", "microns_per_pixel": 0.5}}
-    return train(folder / "run", config, {"train": {"duration": "40 steps", "batch_size": 4}, "optimizer.lr": 0.02})
-
-
 def test_a_nuclei_model_takes_14_bit_values_with_their_white_level(tmp_path, segmenter):
     image = draw(64, 64, 99)[0]
     put(tmp_path / "eight.png", image)
@@ -143,10 +136,8 @@ def test_a_detector_that_uses_up_its_queries_says_so(tmp_path, detector):
         weights, metadata = {name: file.get_tensor(name) for name in file.keys()}, file.metadata()  # noqa: SIM118
     torch.manual_seed(0)
     for name, tensor in weights.items():  # Each query is sure of a small box of its own.
-        if (
-            name.startswith(("query_embed", "bbox_embed"))
-            or ("decoder.layers" in name
-            and name.endswith("in_proj_weight"))
+        if name.startswith(("query_embed", "bbox_embed")) or (
+            "decoder.layers" in name and name.endswith("in_proj_weight")
         ):
             tensor.normal_(0, 3 if "in_proj" in name or "query" in name else 0.2)
     weights["bbox_embed.layers.2.weight"][2:] = 0

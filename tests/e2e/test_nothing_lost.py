@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import zipfile
 
@@ -100,13 +101,13 @@ def test_a_run_whose_folder_is_removed_leaves_the_next_one_alone(tmp_path, short
     out = tmp_path / "run"
     old = start("train", short, LONG, "train.threads=1", "--out", out)
     wait_for_checkpoint(old, out)
-    old.send_signal(19)  # SIGSTOP, so that the new run is whole before the old one can notice.
+    old.send_signal(signal.SIGSTOP)  # So that the new run is whole before the old one can notice.
     try:
         shutil.rmtree(out)
         train(out, short, "seed=1")
         files = {file: file.read_bytes() for file in out.rglob("*") if file.is_file()}
     finally:
-        old.send_signal(18)
+        old.send_signal(signal.SIGCONT)
     try:
         [code], [told] = finish([old], seconds=30)
     finally:

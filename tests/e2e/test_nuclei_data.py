@@ -188,7 +188,7 @@ def test_convert_maps_each_key_or_says_why_not(tmp_path):
     }.items():
         for count, file in enumerate(files, 1):
             (tmp_path / name / file).parent.mkdir(parents=True, exist_ok=True)
-            for kind, array in zip(("img", "lab"), tiles(count, 10 * count + len(file)), strict=True):
+            for kind, array in zip(("img", "lab"), tiles(count, 100 * count + sum(map(ord, name))), strict=True):
                 np.save(tmp_path / name / f"{file}_{kind}.npy", array)
     toml = put(tmp_path / "params.toml", HOVER_NEXT)
     notes = result("convert", toml)["notes"]

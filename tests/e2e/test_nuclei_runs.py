@@ -38,39 +38,29 @@ def test_kills_on_each_side_of_the_thaw_and_other_ranks_leave_the_same_bits(tmp_
     assert summary(tmp_path / "broken")["tuned"] == summary(unbroken)["tuned"]
 
 
-@pytest.fixture(scope="module")
-def trained(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("nuclei")
-    config = tiny_hover(save_tiles(folder / "data", train=16, val=6, test=4)) | {"data.classes": ["blue", "=brown"]}
-    config |= {"augment": ["mirror", {"rotate": {"right_angles": True}}, "hed"], "data.microns_per_pixel": 0.5}
-    config |= {"train.duration": "400 steps", "train.batch_size": 4, "optimizer.lr": 0.01, "eval.every": "never"}
-    config |= {"data.mean": 0.7, "data.std": 0.25, "loss": "ema", "model.decoder_widths": [4, 4, 8, 16, 16]}
-    return train(folder / "run", config)
-
-
-def test_it_learns_and_the_best_weights_carry_their_thresholds(tmp_path, trained):
-    told = summary(trained)
+def test_it_learns_and_the_best_weights_carry_their_thresholds(tmp_path, segmenter):
+    told = summary(segmenter)
     assert told["test"]["mpq_plus"] > 0.9
     assert [len(values) for values in told["tuned"]["config"]["postprocess"].values()] == [2, 2]
     assert told["tuned"]["val"]["mpq_plus"] >= told["best"]["value"]
-    scored = result("eval", trained, "train.threads=1", "--split", "test", "--out", tmp_path)["metrics"]
+    scored = result("eval", segmenter, "train.threads=1", "--split", "test", "--out", tmp_path)["metrics"]
     assert scored == told["test"]
-    data = trained.parent / "data"
+    data = segmenter.parent / "data"
     from_files = result(
         "score", "nuclei", data / "test_lab.npy", tmp_path / "predictions.npy", "data.classes=[blue, =brown]"
     )
     assert from_files["metrics"] == {name: value for name, value in scored.items() if name != "loss"}
-    run("predict", trained, data / "test_img.npy", "train.threads=1", "--out", tmp_path / "new")
+    run("predict", segmenter, data / "test_img.npy", "train.threads=1", "--out", tmp_path / "new")
     assert np.array_equal(
         np.load(tmp_path / "new/test_img.nuclei/instances.npy"), np.load(tmp_path / "predictions.npy")
     )
 
 
-def test_views_and_ensembles_keep_nuclei_in_their_place(tmp_path, trained):
-    assert result("eval", trained, "eval.views=8", "--split", "test")["metrics"]["pq"] > 0.7
+def test_views_and_ensembles_keep_nuclei_in_their_place(tmp_path, segmenter):
+    assert result("eval", segmenter, "eval.views=8", "--split", "test")["metrics"]["pq"] > 0.7
     image = put(tmp_path / "tile.png", tiles(1, 9)[0][0])
-    alone = nuclei_in(trained, image, out=tmp_path / "alone")
-    assert nuclei_in(trained, image, "--ensemble", trained, out=tmp_path / "twice") == alone
+    alone = nuclei_in(segmenter, image, out=tmp_path / "alone")
+    assert nuclei_in(segmenter, image, "--ensemble", segmenter, out=tmp_path / "twice") == alone
 
 
 def nuclei_in(model, image, *more, out):
@@ -92,11 +82,11 @@ def true_centres(labels):
     return np.array([np.argwhere(labels[..., 0] == k).mean(0)[::-1] + 0.5 for k in np.unique(labels[..., 0])[1:]])
 
 
-def test_tiles_and_regions_give_the_nuclei_of_one_piece(tmp_path, trained):
+def test_tiles_and_regions_give_the_nuclei_of_one_piece(tmp_path, segmenter):
     pixels, labels = draw(340, 420)
     image = put(tmp_path / "mosaic.png", pixels)
-    whole = nuclei_in(trained, image, {"predict.tile_size": 448}, out=tmp_path / "whole")
-    tiled = nuclei_in(trained, image, SMALL_REGIONS, out=tmp_path)
+    whole = nuclei_in(segmenter, image, {"predict.tile_size": 448}, out=tmp_path / "whole")
+    tiled = nuclei_in(segmenter, image, SMALL_REGIONS, out=tmp_path)
     assert_same_nuclei(centres(whole), true_centres(labels), 2)
     assert_same_nuclei(centres(tiled), centres(whole), 1)
 
@@ -122,20 +112,20 @@ def save_slide(path, pixels, **options):
     return path
 
 
-def test_a_slide_is_read_at_the_models_resolution_and_reported_in_its_own(tmp_path, trained):
+def test_a_slide_is_read_at_the_models_resolution_and_reported_in_its_own(tmp_path, segmenter):
     pixels, labels = draw(210, 260)
     large = np.asarray(Image.fromarray(pixels).resize((780, 630), Image.Resampling.BICUBIC))
     slide = save_slide(tmp_path / "slide.tif", large, resolution=(6e4, 6e4), resolutionunit="CENTIMETER")
-    found = nuclei_in(trained, slide, SMALL_REGIONS, out=tmp_path)
+    found = nuclei_in(segmenter, slide, SMALL_REGIONS, out=tmp_path)
     assert_same_nuclei(centres(found), 3 * true_centres(labels), 6)
     strips = tmp_path / "strips.tif"
     tifffile.imwrite(strips, large, imagej=True, resolution=(6, 6), metadata={"unit": "um"})
-    assert_same_nuclei(centres(nuclei_in(trained, strips, out=tmp_path)), centres(found), 2)
+    assert_same_nuclei(centres(nuclei_in(segmenter, strips, out=tmp_path)), centres(found), 2)
     silent = save_slide(tmp_path / "silent.tif", large)
-    assert "set predict.microns_per_pixel" in refusal("predict", trained, silent, "--out", tmp_path)
+    assert "set predict.microns_per_pixel" in refusal("predict", segmenter, silent, "--out", tmp_path)
     run(
         "predict",
-        trained,
+        segmenter,
         silent,
         slide,
         SMALL_REGIONS,
@@ -149,25 +139,25 @@ def test_a_slide_is_read_at_the_models_resolution_and_reported_in_its_own(tmp_pa
     assert [row["nuclei"] for row in table(tmp_path / "predictions.csv")] == [str(len(found))] * 3
 
 
-def test_no_slide_of_a_folder_is_passed_over_and_no_result_is_taken_for_one(tmp_path, trained):
+def test_no_slide_of_a_folder_is_passed_over_and_no_result_is_taken_for_one(tmp_path, segmenter):
     put(tmp_path / "tile.png", tiles(1)[0][0])
     for _ in range(2):
-        assert result("predict", trained, tmp_path, "--out", tmp_path / "out")["samples"] == 1
+        assert result("predict", segmenter, tmp_path, "--out", tmp_path / "out")["samples"] == 1
     put(tmp_path / "cut.svs", "II*")
-    assert "cut.svs: OpenSlide cannot open it" in refusal("predict", trained, tmp_path, "--out", tmp_path / "out")
+    assert "cut.svs: OpenSlide cannot open it" in refusal("predict", segmenter, tmp_path, "--out", tmp_path / "out")
 
 
-def test_a_list_names_the_inputs_however_it_was_saved(tmp_path, trained):
+def test_a_list_names_the_inputs_however_it_was_saved(tmp_path, segmenter):
     names = ["patient 1/tile.png", "patient 2/tile.png"]
     images = [put(tmp_path / name, pixels) for name, pixels in zip(names, tiles(2)[0], strict=True)]
     listing = tmp_path / "INPUTS.TXT"
     listing.write_text(f'{names[0]} \n\n"{images[1]}"\n', encoding="utf-8-sig", newline="\r\n")
-    run("predict", trained, listing, "--out", tmp_path / "listed")
+    run("predict", segmenter, listing, "--out", tmp_path / "listed")
     found = [table(tmp_path / f"listed/{name}.nuclei/nuclei.csv") for name in ("tile", "tile-2")]
     assert [row["sample"] for row in table(tmp_path / "listed/predictions.csv")] == list(map(str, images))
     assert found[0] != found[1]
-    assert found == [nuclei_in(trained, image, out=tmp_path / "alone" / image.parent.name) for image in images]
+    assert found == [nuclei_in(segmenter, image, out=tmp_path / "alone" / image.parent.name) for image in images]
     put(images[0], "damaged")
-    assert str(images[0]) in refusal("predict", trained, listing, "--out", tmp_path / "out")
+    assert str(images[0]) in refusal("predict", segmenter, listing, "--out", tmp_path / "out")
     listing.write_text(f"{names[0]}\nlost.png\n")
-    assert "lists 'lost.png', which is not a file" in refusal("predict", trained, listing, "--out", tmp_path / "out")
+    assert "lists 'lost.png', which is not a file" in refusal("predict", segmenter, listing, "--out", tmp_path / "out")

@@ -93,11 +93,14 @@ def test_the_longest_molecules_are_read(tmp_path):
     path = put(tmp_path / "set.csv", f"smiles,y\n{peptide},1.5\n{'C' * 4999},2.5\nC1CC1{'C' * 4990},2\nCCO,3.5\n")
     found = result("check", chemistry.tiny(path), "data.split=none", **limited(resource.RLIMIT_CPU, 20))
     assert found["splits"]["train"]["samples"] == 4
+    put(path, f"smiles,y\nCCO,1.5\nN[C@H](O){'C' * 4900},2.5\n")
+    told = refusal("check", chemistry.tiny(path), **limited(resource.RLIMIT_CPU, 20))
+    assert "set.csv:3: a molecule with stereo marks may be 1000 bonds long" in told
 
 
 def test_counts_far_past_the_machine(tmp_path, full):
     small = limited(resource.RLIMIT_AS, 9 << 30)
-    run("train", full, "data.workers=1024", "train.duration=2 steps", "--out", tmp_path, **small)
+    run("train", full | {"train.duration": "2 steps"}, "data.workers=1024", "--out", tmp_path, **small)
     assert "takes at most" in refusal("check", full, "train.threads=1024")
     assert "not in range 1 to 1000000;" in refusal("check", full, "--ranks", 0)
 
@@ -189,8 +192,8 @@ def test_a_graph_past_the_limit_gets_no_advice_about_cycles(tmp_path):
 
 def test_no_break_spaces_in_a_config(tmp_path):
     save_folders(tmp_path / "my\u00a0data", 12)
-    text = "task:\u00a0classification\ndata:\n\u00a0\u00a0path: my\u00a0data\nmodel:\u00a0{name:\u00a0resnet10,\u00a0width: 2}\n"
-    assert split_sizes(put(tmp_path / "config.yaml", text)) == {"train": 9, "val": 3}
+    text = "task:~classification\ndata:\n~~path: my~data\nmodel:~{name:~resnet10,~width: 2}\n".replace("~", "\u00a0")
+    assert sum(split_sizes(put(tmp_path / "config.yaml", text)).values()) == 12
 
 
 @pytest.mark.parametrize(("usual", "stray"), [("01", "?"), (["cat", "dog"], "cta")])

@@ -20,7 +20,7 @@ def test_a_password_in_the_config_is_refused_and_not_repeated(tmp_path, full):
 
 
 def test_a_weights_file_holds_no_paths_and_still_predicts(tmp_path, full, unbroken):
-    child = train(tmp_path / "run", full, UNTRAINED, {"model.pretrained": unbroken, "track.entity": "our-lab"})
+    child = train(tmp_path / "run", full | UNTRAINED, {"model.pretrained": unbroken, "track.entity": "our-lab"})
     for file in child.rglob("*.safetensors"):
         assert not any(str(word).encode() in file.read_bytes() for word in (full["data.path"], unbroken, "our-lab"))
     alone = shutil.copy(child / "best.safetensors", tmp_path)
@@ -57,7 +57,7 @@ def test_the_cache_is_private(tmp_path):
 def test_a_job_on_one_machine_opens_no_store_whatever_its_address(tmp_path, full):
     port = free_port()
     meeting = os.environ | {"WORLD_SIZE": "2", "MASTER_ADDR": socket.gethostname(), "MASTER_PORT": port}
-    ranks = [start("train", full, LONG, "--out", tmp_path, env=meeting | {"RANK": str(rank)}) for rank in range(2)]
+    ranks = [start("train", full | LONG, "--out", tmp_path, env=meeting | {"RANK": str(rank)}) for rank in range(2)]
     try:
         wait_for_checkpoint(ranks[0], tmp_path)
         assert {address for rank in ranks for address in listening_addresses(rank.pid)} == {"0100007F"}

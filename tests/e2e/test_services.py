@@ -9,7 +9,7 @@ import pytest
 import safetensors.torch
 import tifffile
 from boxes import put
-from cells import draw, save_tiles, tiny_hover
+from cells import draw
 from images import save_folders, tiny
 from launchers import LONG, finish, free_port
 from mock_services import WANDB, Mlflow, serving
@@ -137,15 +137,13 @@ LEICA = """<?xml version="1.0" encoding="utf-8"?><scn xmlns="http://www.leica-mi
 </pixels><view sizeX="64000" sizeY="64000" offsetX="150000" offsetY="100000"/></image></collection></scn>"""
 
 
-def test_outlines_on_a_slide_count_from_its_bounds_as_qupath_does(tmp_path):
+def test_outlines_on_a_slide_count_from_its_bounds_as_qupath_does(tmp_path, segmenter):
     """The scanned area of this slide starts at 300, 200."""
-    config = tiny_hover(save_tiles(tmp_path / "data", train=8)) | {"data": {"split": "none", "microns_per_pixel": 0.5}}
-    model = train(tmp_path / "run", config, {"train": {"duration": "40 steps", "batch_size": 4}, "optimizer.lr": 0.02})
     image = draw(128, 128)[0]
     put(tmp_path / "plain.png", image)
     tifffile.imwrite(tmp_path / "slide.scn", image, tile=(64, 64), description=LEICA, metadata=None, compression="zlib")
     inputs = (tmp_path / "plain.png", tmp_path / "slide.scn", "predict.microns_per_pixel=0.5")
-    run("predict", model, *inputs, "--out", tmp_path / "out")
+    run("predict", segmenter, *inputs, "--out", tmp_path / "out")
 
     def corners(name):
         shapes = json.loads((tmp_path / f"out/{name}.nuclei/nuclei.geojson").read_text())["features"]

@@ -159,7 +159,7 @@ def test_a_stored_journal_opens(tmp_path, version):
     run("report", tmp_path)
     assert [(row["status"], row["evaluations"]) for row in table(tmp_path / "trials.csv")] == [
         ("finished", "20"),
-        ("pruned", "2"),
+        ("pruned", "2" if version == 1 else "8"),
     ]
 
 

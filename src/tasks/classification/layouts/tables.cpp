@@ -51,7 +51,9 @@ class ImageFinder {
         folder_(fs::path(table_file.name).parent_path()) {
     constexpr size_t kRowsTried = 20;
     const std::string stem = fs::path(table_file.name).stem().string();
-    const std::vector<std::string> folders = folders_of_split(split_in_name(stem).value_or(Split::kTrain));
+    const Split split = split_in_name(stem).value_or(Split::kTrain);
+    std::vector<std::string> folders = folders_of_split(split);
+    folders.push_back(fmt::format("{}/", name_of(split)));  // If only the table was named, no folder has been listed.
     int64_t most = 0;
     Rule best;
     for (const char* ending : {"", ".jpg", ".png", ".jpeg", ".tif"}) {
