@@ -48,6 +48,7 @@ READERS: list[tuple[str, Writer, int]] = [
 
 def time_check(program: Path, task: str, data: Path) -> float:
     words = [str(program), "check", f"task={task}", f"model={MODELS[task]}", f"data.path={data}"]
+    words += ["augment=[]"] if task == "nuclei" else []  # The usual steps need larger tiles.
     with tempfile.TemporaryDirectory() as cache:
         began = time.perf_counter()
         done = subprocess.run(words, capture_output=True, text=True, env=os.environ | {"LOCKSTEP_CACHE": cache})

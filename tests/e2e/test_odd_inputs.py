@@ -162,11 +162,11 @@ def test_a_time_limit_that_passes_during_a_step_ends_the_run_after_that_step(tmp
 
 def test_many_boxes_are_read(tmp_path):
     """As for the molecules above; benchmarks/readers.py has the times."""
-    boxes = [{"image_id": k % 2, "category_id": 1, "bbox": [k % 499 / 10, k // 499 / 20, 5, 5]} for k in range(300_000)]
+    boxes = [{"image_id": k % 2, "category_id": 1, "bbox": [k % 499 / 10, k // 499 / 20, 5, 5]} for k in range(500_000)]
     images = [{"id": k, "file_name": save_noise(tmp_path / f"{k}.png", k, (64, 64, 3)).name} for k in range(2)]
     put(tmp_path / "train.json", json.dumps({"images": images, "annotations": boxes, "categories": [{"id": 1}]}))
     told = refusal("check", tiny_detr(tmp_path), "data.split=none", **limited(resource.RLIMIT_CPU, 20))
-    assert "0.png (150000)" in told
+    assert "0.png (250000)" in told
 
 
 def test_deep_json_and_wide_tables_have_limits(tmp_path):
