@@ -159,7 +159,7 @@ def ogb_folder(folder: Path, count: int) -> None:
     """Each graph is a path."""
     (folder / "raw").mkdir()
     path = np.column_stack([np.arange(NODES - 1), np.arange(1, NODES)])
-    files = {
+    files: dict[str, npt.ArrayLike] = {
         "edge": np.tile(path, (count, 1)),
         "node-feat": node_labels(count),
         "num-node-list": np.full(count, NODES),
@@ -172,7 +172,7 @@ def ogb_folder(folder: Path, count: int) -> None:
 
 def tu_folder(folder: Path, count: int) -> None:
     starts = np.arange(1, count * NODES + 1).reshape(count, NODES)[:, :-1].flatten()
-    files = {
+    files: dict[str, npt.ArrayLike] = {
         "A": np.column_stack([starts, starts + 1, starts + 1, starts]).reshape(-1, 2),
         "graph_indicator": np.repeat(np.arange(count) + 1, NODES),
         "node_labels": node_labels(count),

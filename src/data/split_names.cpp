@@ -18,7 +18,7 @@ std::optional<Split> split_of_word(std::string word) {
       {"eval", kVal},       {"evaluation", kVal}, {"test", kTest},      {"testing", kTest}, {"testdev", kTest},
       {"minitest", kTest},  {"holdout", kTest},   {"heldout", kTest},   {"unseen", kTest}};
   for (const std::string_view ending : {"set", "data", "split", "images", "imgs", "labels"}) {
-    if (word.ends_with(ending)) word.resize(word.size() - ending.size());
+    if (word.ends_with(ending)) word.erase(word.size() - ending.size());
   }
   const auto found = kWords.find(word);
   return found == kWords.end() ? std::nullopt : std::optional(found->second);

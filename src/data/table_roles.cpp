@@ -20,8 +20,21 @@ std::optional<bool> flag_in(const std::string& cell) {
 std::optional<Split> flagged_split(const Table& table, size_t column) {
   const std::string name = plain_spelling(table.header[column]);
   const auto split = split_named(name.starts_with("is") ? name.substr(2) : name);
+  if (!split) return std::nullopt;
+  // A blank or a slip is reported later, and does not hide the column.
   const auto is_flag = [&](const TableRow& row) { return flag_in(row.cells[column]).has_value(); };
-  return split && std::ranges::all_of(table.rows, is_flag) ? split : std::nullopt;
+  const auto is_other = [&](const TableRow& row) { return !is_flag(row) && !is_missing(row.cells[column]); };
+  return std::ranges::count_if(table.rows, is_flag) > std::ranges::count_if(table.rows, is_other) ? split
+                                                                                                  : std::nullopt;
+}
+
+/// Under such a heading, one cell that names a split is sign enough.
+bool is_headed_like_splits(const Table& table, size_t column) {
+  static const std::set<std::string> kWords{"split", "splits", "set", "subset", "partition", "usage"};
+  const auto is_telling = [](const std::string& word) { return kWords.contains(word); };
+  const auto names_a_split = [&](const TableRow& row) { return split_named(row.cells[column]).has_value(); };
+  return std::ranges::any_of(words_in_name(table.header[column]), is_telling) &&
+         std::ranges::any_of(table.rows, names_a_split);
 }
 
 /// Whether nearly all cells name splits, training among them, so that a slip is reported and does not hide the column.
@@ -100,7 +113,7 @@ void TableRoles::find_split(const Table& table, const DataConfig& config, bool l
 
   for (size_t column = 0; column < table.header.size(); ++column) {
     const auto flagged = flagged_split(table, column);
-    if (!flagged && !names_splits(table, column)) continue;
+    if (!flagged && !names_splits(table, column) && !is_headed_like_splits(table, column)) continue;
     if (split) {
       throw InputError("{}: both '{}' and '{}' may say how the rows are split; name one in data.split_column",
                        table.name, table.header[*split], table.header[column]);
@@ -109,7 +122,7 @@ void TableRoles::find_split(const Table& table, const DataConfig& config, bool l
   }
 
   if (!split || !flagged_) return;
-  const auto held_out = [&](const TableRow& row) { return split_of(row) != Split::kTrain; };
+  const auto held_out = [&](const TableRow& row) { return flag_in(row.cells[*split]) == (flagged_ != Split::kTrain); };
   if (const auto count = std::ranges::count_if(table.rows, held_out); 2 * count > std::ssize(table.rows)) {
     throw InputError(
         "{0}: '{1}' may mark the rows to hold out, but would hold out {2} of {3}. If that is meant, set "
@@ -123,9 +136,14 @@ std::optional<Split> TableRoles::split_of(const TableRow& row) const {
   const std::string& cell = row.cells[*split];
   if (flagged_) {
     const Split otherwise = flagged_ == Split::kTrain ? Split::kTest : Split::kTrain;
-    return flag_in(cell) == true ? *flagged_ : otherwise;
+    if (const auto flag = flag_in(cell)) return *flag ? *flagged_ : otherwise;
+    throw InputError(
+        "its flag for the {} split is '{}', not yes or no. If that column means something else, set "
+        "data.split_column=none",
+        name_of(*flagged_), cell);
   }
   if (const auto named = split_named(cell)) return named;
+  if (const auto named = split_in_name(cell)) return named;  // As in "PublicTest".
   throw InputError("its split is '{}', not train, val or test", cell);
 }
 

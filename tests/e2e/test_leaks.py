@@ -127,6 +127,16 @@ def test_a_column_says_the_split_under_any_name(tmp_path, column, values):
     assert split_sizes(tiny(save_listed(tmp_path / "labels.csv", f"label,{column}", rows))) == {"train": 13, "val": 7}
 
 
+def test_a_column_of_splits_with_odd_cells_is_not_passed_over(tmp_path):
+    def listed(header, cells):
+        return tiny(save_listed(tmp_path / "labels.csv", header, [f"{'ab'[k % 2]},{c}" for k, c in enumerate(cells)]))
+
+    usage = ["Training"] * 12 + ["PublicTest"] * 4
+    assert split_sizes(listed("label,Usage", usage))["test"] == 4
+    assert "its split is 'fit'" in refusal("check", listed("label,subset", ["fit"] * 12 + ["dev"] * 4))
+    assert "for the val split is ''" in refusal("check", listed("label,is_valid", [0] * 11 + [""] + [1] * 4))
+
+
 def test_a_split_is_never_guessed_to_be_for_training(tmp_path):
     for seed, name in enumerate(("train", "val", "external")):
         save_folders(tmp_path / name, 6, seed=seed)
