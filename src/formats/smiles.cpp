@@ -10,6 +10,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <ranges>
 
 #include "core/cache.h"
 #include "core/error.h"
@@ -117,10 +118,10 @@ std::string scaffold_of(const RDKit::ROMol& molecule) {
 }
 
 bool is_chiral(const RDKit::ROMol& molecule) {
-  for (const RDKit::Atom* atom : molecule.atoms()) {
-    if (atom->getChiralTag() != RDKit::Atom::CHI_UNSPECIFIED) return true;
-  }
-  return false;
+  const auto has_tag = [&](unsigned atom) {
+    return molecule.getAtomWithIdx(atom)->getChiralTag() != RDKit::Atom::CHI_UNSPECIFIED;
+  };
+  return std::ranges::any_of(std::views::iota(0U, molecule.getNumAtoms()), has_tag);
 }
 
 /// The molecule with its atoms in the canonical order, and with R and S in place of clockwise and counterclockwise.

@@ -69,6 +69,14 @@ Json mean_test_score(const fs::path& folder, const Setting& setting, const std::
   return std::isnan(sum) ? Json() : Json(sum / static_cast<double>(setting.trials.size()));
 }
 
+std::map<int64_t, Setting> trials_by_setting(const Journal& journal, const Space& space) {
+  std::map<int64_t, Setting> by_number;
+  for (const auto& [number, trial] : journal.trials()) {
+    if (trial.status != "repeat") by_number[number / space.replicates()].trials.push_back(number);
+  }
+  return by_number;
+}
+
 void add_charts(Page& page, const Journal& journal, const Space& space, const std::vector<Setting>& settings) {
   const std::string metric = journal.header().at("metric");
   Chart curves{.title = "Validation " + metric, .x = "evaluation", .wide = true};
@@ -100,10 +108,7 @@ void add_charts(Page& page, const Journal& journal, const Space& space, const st
 }  // namespace
 
 std::vector<Setting> rank_settings(const Journal& journal, const Space& space) {
-  std::map<int64_t, Setting> by_number;
-  for (const auto& [number, trial] : journal.trials()) {
-    if (trial.status != "repeat") by_number[number / space.replicates()].trials.push_back(number);
-  }
+  std::map<int64_t, Setting> by_number = trials_by_setting(journal, space);
   std::vector<Setting> settings;
   for (auto& [number, setting] : by_number) {
     setting.status = std::ssize(setting.trials) < space.replicates() ? "running" : "finished";

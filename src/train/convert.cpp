@@ -17,7 +17,7 @@ std::vector<Value> variations_of(const Value& value) {
   } else if (const auto flag = OptionType<bool>::read(value)) {
     other.text = fmt::to_string(!*flag);
   } else {
-    other.text += "x";
+    other.text += 'x';
   }
   return {other, Value{Value::Kind::kNull, value.origin}};
 }

@@ -139,7 +139,8 @@ void refuse_names_that_are_not_text(const Json& value, const std::string& key) {
     throw InputError("{}: the name {} is not UTF-8 text; rename it, or save its file as UTF-8", key, to_text(value));
   if (!value.is_structured()) return;
   for (const auto& [name, item] : value.items())
-    refuse_names_that_are_not_text(item, value.is_array() ? key : key + (key.empty() ? "" : ".") + name);
+    refuse_names_that_are_not_text(item,
+                                   value.is_array() ? key : fmt::format("{}{}{}", key, key.empty() ? "" : ".", name));
 }
 
 std::unique_ptr<Task> make_seeded_task(RunConfig& config, const Device& device, Start start) {

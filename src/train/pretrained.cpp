@@ -122,6 +122,17 @@ std::vector<std::string> copy_classes(const Tensor& from, const std::vector<std:
   return found;
 }
 
+/// Heads differ from task to task. Past that, most of what is offered has to find its place.
+void refuse_another_network(const LoadReport& report, const std::vector<std::string>& misfits) {
+  if (report.loaded.size() <= misfits.size() + report.left_over.size()) {
+    throw InputError("model.pretrained: {} holds another network: only {} of its {} fit{}{}", report.source,
+                     report.loaded.size(),
+                     counted(std::ssize(report.loaded) + std::ssize(misfits) + std::ssize(report.left_over), "tensor"),
+                     misfits.empty() ? "" : "\n  " + list_some(misfits, 3),
+                     report.left_over.empty() ? "" : "\n  this model has no " + list_some(report.left_over, 3));
+  }
+}
+
 /// A part of the model, such as a stage or the transformer, may be loaded or start at random. A mixture of the two, or
 /// a part whose weights had more layers, is a network that was never trained.
 void refuse_partial_fit(const LoadReport& report, const Translation& translation, const TensorMap& model,
@@ -235,14 +246,7 @@ LoadReport load_pretrained(const Pretrained& source, const Translation& translat
   for (const auto& [name, tensor] : translation.tensors) {
     if (!model.contains(name) && !name.ends_with("num_batches_tracked")) report.left_over.push_back(name);
   }
-  // Heads differ from task to task. Past that, most of what is offered has to find its place.
-  if (report.loaded.size() <= misfits.size() + report.left_over.size()) {
-    throw InputError("model.pretrained: {} holds another network: only {} of its {} fit{}{}", source.name,
-                     report.loaded.size(),
-                     counted(std::ssize(report.loaded) + std::ssize(misfits) + std::ssize(report.left_over), "tensor"),
-                     misfits.empty() ? "" : "\n  " + list_some(misfits, 3),
-                     report.left_over.empty() ? "" : "\n  this model has no " + list_some(report.left_over, 3));
-  }
+  refuse_another_network(report, misfits);
   if (!source.may_be_partial) refuse_partial_fit(report, translation, model, backbone_prefix);
   return report;
 }

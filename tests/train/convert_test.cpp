@@ -25,7 +25,7 @@ Value another(Value value) {
   } else if (const auto flag = OptionType<bool>::read(value)) {
     value.text = fmt::to_string(!*flag);
   } else {
-    value.text += "s";
+    value.text += 's';
   }
   return value;
 }

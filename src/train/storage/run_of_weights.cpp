@@ -18,7 +18,7 @@ std::optional<std::pair<fs::path, Json>> find_above(const RunIdentity& run, cons
   fs::path folder = fs::weakly_canonical(fs::absolute(place));
   for (int up = 0; up <= kDeepest; ++up, folder = folder.parent_path()) {
     if (!fs::is_regular_file(folder / marker)) continue;
-    Json contents = Json::parse(read_file(folder / marker), nullptr, /*allow_exceptions=*/false);
+    const Json contents = Json::parse(read_file(folder / marker), nullptr, /*allow_exceptions=*/false);
     if (contents.contains("config") && contents.value("data", Json()) == run.data) return std::pair(folder, contents);
   }
   return std::nullopt;

@@ -149,7 +149,7 @@ std::vector<AnnotatedImage> described_images(const Value& yaml, const fs::path& 
                                               entry.origin.place, entry.text);
       if (images.empty() && *split != Split::kTest) throw InputError("{}", problem);
       if (images.empty()) warn("{}", problem);
-      for (const File& image : images) found.push_back({image, *split});
+      for (const File& image : images) found.push_back({image, split});
     }
   }
   return found;

@@ -79,6 +79,34 @@ void LogSet::require_picks(const Well& well) const {
       well.name);
 }
 
+const LogSet::Log& LogSet::add_log(const Well& well, std::vector<Unread>& unread) {
+  require_picks(well);
+  if (!names_.insert(well.name).second)
+    throw InputError("two logs are called {}; rename one, or list it once", well.name);
+
+  const Tensor stored = decode_log(well.log, options_.gap_values, request.legacy);
+  const double length = well.step * static_cast<double>(stored.size(0));
+  const int64_t rows = std::max<int64_t>(1, std::llround(length / *options_.depth_step));
+  if (!options_.columns && stored.size(1) > 4000)
+    throw InputError("{} has {} columns; a log has a row a depth", well.log.name, stored.size(1));
+  const int64_t columns = options_.columns.settle(std::max<int64_t>(8, stored.size(1)));
+  if (rows > kLargestLog / columns)
+    options_.depth_step.refuse(fmt::format("{} would have over 2 billion pixels", well.name));
+  Log& log = logs_.emplace_back(well, standardise_log(stored, rows, columns));
+  log.identity = hash_bytes(bytes_of(stored), stored.size(1));
+  log.step = length / static_cast<double>(rows);
+
+  if (const auto outside = std::ssize(log.picks) - std::ssize(log.between(0, static_cast<double>(rows))); outside > 0) {
+    const std::string where =
+        fmt::format("{}, which runs from {:.2f} to {:.2f} m", log.name, log.top, log.top + length);
+    if (outside == std::ssize(log.picks))
+      throw InputError("no pick lies within {}; check the depths and their unit", where);
+    unread.push_back({well.log.name, fmt::format("{} outside {}; its other picks can be used",
+                                                 counted(outside, "pick lies", "picks lie"), where)});
+  }
+  return log;
+}
+
 Listing LogSet::list(const fs::path& root) {
   const auto early = found_early_.extract(root);
   const int64_t sections = early ? *options_.sections : 1;
@@ -87,29 +115,8 @@ Listing LogSet::list(const fs::path& root) {
 
   Listing listing{.unread = found.unlisted};
   for (const Well& well : found.wells) {
-    require_picks(well);
-    if (!names_.insert(well.name).second)
-      throw InputError("two logs are called {}; rename one, or list it once", well.name);
-    const Tensor stored = decode_log(well.log, options_.gap_values, request.legacy);
-    const double length = well.step * static_cast<double>(stored.size(0));
-    const int64_t rows = std::max<int64_t>(1, std::llround(length / *options_.depth_step));
-    if (!options_.columns && stored.size(1) > 4000)
-      throw InputError("{} has {} columns; a log has a row a depth", well.log.name, stored.size(1));
-    const int64_t columns = options_.columns.settle(std::max<int64_t>(8, stored.size(1)));
-    if (rows > kLargestLog / columns)
-      options_.depth_step.refuse(fmt::format("{} would have over 2 billion pixels", well.name));
-    Log& log = logs_.emplace_back(well, standardise_log(stored, rows, columns));
-    log.identity = hash_bytes(bytes_of(stored), stored.size(1));
-    log.step = length / static_cast<double>(rows);
-    if (const auto outside = std::ssize(log.picks) - std::ssize(log.between(0, static_cast<double>(rows)));
-        outside > 0) {
-      const std::string where =
-          fmt::format("{}, which runs from {:.2f} to {:.2f} m", log.name, log.top, log.top + length);
-      if (outside == std::ssize(log.picks))
-        throw InputError("no pick lies within {}; check the depths and their unit", where);
-      listing.unread.push_back({well.log.name, fmt::format("{} outside {}; its other picks can be used",
-                                                           counted(outside, "pick lies", "picks lie"), where)});
-    }
+    const Log& log = add_log(well, listing.unread);
+    const int64_t rows = log.pixels.size(0);
     const int64_t parts = log.split == Split::kTest ? 1 : std::clamp<int64_t>(rows / options_.patch_rows, 1, sections);
     for (int64_t part = 0; part < parts; ++part) {
       const int64_t first_id = std::ssize(patches_);

@@ -58,6 +58,8 @@ class LogSet : public ObjectSet {
 
   void settle_grid(const DataConfig& data);
   void require_picks(const Well& well) const;
+  /// Reads a well's log onto the grid. Picks that lie outside it are added to `unread`.
+  const Log& add_log(const Well& well, std::vector<Unread>& unread);
   void cut_section(int64_t begin, int64_t end);
   [[nodiscard]] std::vector<PlanePick> own_picks(const SampleIds& ids) const;
   [[nodiscard]] std::vector<PlanePick> kept_picks(const Findings& findings) const;

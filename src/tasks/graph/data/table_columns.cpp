@@ -113,7 +113,7 @@ std::vector<size_t> guess_targets(const Table& table, const std::vector<size_t>&
   if (possible.empty())
     throw InputError("{}: cannot tell what to predict among {}; name the columns in data.targets", table.name,
                      list_some(table.header, 12));
-  if (possible.size() > 1 && !all_flags && !(any_values && !valued.empty())) {
+  if (possible.size() > 1 && !all_flags && (!any_values || valued.empty())) {
     throw InputError(
         "{}: any of {} could be what to predict. Name the columns in data.targets, as in 'data.targets=[{}]'",
         table.name, list_some(possible, 12), possible[0]);
