@@ -148,7 +148,7 @@ void Catalog::split(const DataConfig& config, const EarlierSplit* earlier) {
          counted(std::ssize(splits[Split::kVal]), "sample is", "samples are"));
   }
   splits_ = splits;
-  known_ = KnownSamples::of(samples_, splits_, std::move(before.trained));
+  known_ = KnownSamples::of(samples_, splits_, std::move(before));
   describe(cutter.kind());
 }
 
@@ -213,8 +213,10 @@ Catalog::Catalog(Dataset& dataset, const DataConfig& config, const std::vector<f
     : guard_(config, samples_, [this](int64_t id) { return name(id); }) {
   for (const fs::path& root : roots) append(splits_[Split::kTest], add_root(dataset, root));
   inspect(dataset, config, threads);
-  if (scored != nullptr)
+  if (scored != nullptr) {
+    if (!scored->known.groups.empty()) group_where_possible(config, splits_[Split::kTest], samples_);
     guard_.remove_trained(scored->known, splits_[Split::kTest], roots[0].string(), /*in_a_run=*/false);
+  }
   describe("given");
   dataset.settle(splits_, {});
 }
@@ -223,6 +225,7 @@ SampleIds Catalog::add_root(Dataset& dataset, const fs::path& root) {
   Listing listing = dataset.list(root);
   SampleIds ids;
   for (Sample& sample : listing.samples) {
+    if (sample.group && !legacy_) sample.group = plain_group(*sample.group);
     if (!legacy_ || !has_rare_image_extension(sample.name)) ids.push_back(std::ssize(samples_));
     samples_.push_back(std::move(sample));
   }

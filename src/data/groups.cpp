@@ -1,9 +1,14 @@
 #include "data/groups.h"
 
+#include <cmath>
+#include <limits>
+#include <map>
 #include <numeric>
 #include <regex>
 #include <set>
 #include <unordered_map>
+
+#include "core/text.h"
 
 namespace lockstep {
 namespace {
@@ -15,16 +20,22 @@ std::optional<std::string> group_in(const std::string& name, const std::regex& p
   return match.str(match.size() > 1 ? 1 : 0);
 }
 
+/// Most of the paths must name a person, and not all the same one.
 bool guess_groups(const SampleIds& ids, std::vector<Sample>& samples) {
   const std::regex person(R"((?:patient|subject|participant|donor)[-_ ]?\d+|\bsub-[a-z]*\d+)", std::regex::icase);
-  std::vector<std::string> groups;
+  std::map<int64_t, std::string> groups;
+  std::set<std::string> names;
+  size_t unnamed = 0;
   for (const int64_t id : ids) {
-    const auto group = samples[id].group ? std::nullopt : group_in(samples[id].name, person);
-    if (!group) return false;
-    groups.push_back(*group);
+    if (const auto group = samples[id].group ? std::nullopt : group_in(samples[id].name, person)) {
+      names.insert(groups[id] = *group);
+    } else if (2 * ++unnamed > ids.size()) {
+      return false;
+    }
   }
-  if (std::set(groups.begin(), groups.end()).size() < 2) return false;
-  for (size_t i = 0; i < ids.size(); ++i) samples[ids[i]].group = groups[i];
+  if (names.size() < 2) return false;
+
+  for (const auto& [id, group] : groups) samples[id].group = group;
   return true;
 }
 
@@ -73,6 +84,17 @@ std::string group_by_paths(const DataConfig& config, bool guess, const SampleIds
       config.scope()["group"].refuse(fmt::format("the pattern finds nothing in '{}'", samples[id].name));
   }
   return pattern ? *config.group : "";
+}
+
+void group_where_possible(const DataConfig& config, const SampleIds& ids, std::vector<Sample>& samples) try {
+  group_by_paths(config, /*guess=*/true, ids, samples);
+} catch (const InputError&) {
+  return;  // Other data need not be named as the training data was.
+}
+
+std::string plain_group(const std::string& cell) {
+  const auto number = cell.size() <= std::numeric_limits<double>::digits10 ? parse_number<double>(cell) : std::nullopt;
+  return number && *number == std::floor(*number) ? fmt::format("{:.0f}", *number) : cell;
 }
 
 std::vector<SampleIds> tied_sets(const std::vector<Sample>& samples, const SampleIds& pool, Ties ties) {

@@ -11,13 +11,16 @@ namespace lockstep {
 struct KnownSamples {
   std::vector<uint64_t> trained;  ///< By this run, or by any run whose weights it started from.
   std::vector<uint64_t> val, test;
+  /// Hashes of the names of the groups that were trained on. A name can be guessed from its hash, so only the run
+  /// folder has them.
+  std::vector<uint64_t> groups;
 
-  static KnownSamples of(const std::vector<Sample>& samples, const Splits& splits,
-                         std::vector<uint64_t> trained_before);
+  static KnownSamples of(const std::vector<Sample>& samples, const Splits& splits, KnownSamples before);
 
   [[nodiscard]] bool empty() const { return trained.empty(); }
   [[nodiscard]] size_t size() const { return trained.size() + val.size() + test.size(); }
   [[nodiscard]] bool has(Split split, uint64_t identity) const;
+  [[nodiscard]] bool has_group_of(const Sample& sample) const;
 };
 
 /// How a stored run was split, and what the job at hand does with that run.

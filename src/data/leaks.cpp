@@ -89,7 +89,7 @@ SampleIds LeakGuard::remove_trained(const KnownSamples& known, SampleIds& ids, c
   if (config_.allow_leaks) return {};
   const size_t before = ids.size();
   SampleIds learnt = take_out(ids, [&](int64_t id) { return known.has(Split::kTrain, samples_[id].identity); });
-  if (learnt.empty()) return learnt;
+  if (learnt.empty()) return remove_trained_groups(known, ids, what);
 
   const std::string found = fmt::format("the weights were trained on {} of the {} samples of {}, such as {}",
                                         learnt.size(), before, what, name_of_(learnt[0]));
@@ -97,7 +97,26 @@ SampleIds LeakGuard::remove_trained(const KnownSamples& known, SampleIds& ids, c
     throw InputError("{}. Score them on data that they have not seen. {}", found, kToAllowLeaks);
   warn("{}; those are not scored", found);
   count("trained_on", learnt);
+  std::ranges::copy(remove_trained_groups(known, ids, what), std::back_inserter(learnt));
   return learnt;
+}
+
+SampleIds LeakGuard::remove_trained_groups(const KnownSamples& known, SampleIds& ids, const std::string& what) {
+  SampleIds members = take_out(ids, [&](int64_t id) { return known.has_group_of(samples_[id]); });
+  if (members.empty()) return members;
+
+  const std::string found = fmt::format(
+      "{} of {} in a group that the weights were trained on, such as {}", counted(std::ssize(members), "new sample"),
+      what + (members.size() == 1 ? " is" : " are"), samples_[members[0]].group.value_or(""));
+  if (config_.shared_groups == "refuse" || ids.empty()) {
+    throw InputError(
+        "{}, so the scores would be too good. {}If they are other groups with the same names, set "
+        "data.allow_leaks=true",
+        found, ids.empty() ? "" : "Set data.shared_groups=drop to leave them out. ");
+  }
+  warn("{}; those are not scored", found);
+  count("groups", members);
+  return members;
 }
 
 void LeakGuard::count(const char* reason, const SampleIds& removed) {

@@ -18,8 +18,8 @@ class LeakGuard {
   /// two splits is treated likewise or refused, as `data.shared_groups` says.
   void separate(Splits& splits);
 
-  /// Takes what the model was trained on out of `ids`, which `what` names, and returns it. In a run, most of a split
-  /// must be left; to score a model, one sample will do.
+  /// Takes what the model was trained on, and its groups, out of `ids`, which `what` names, and returns it. In a run,
+  /// most of a split must be left; to score a model, one sample will do.
   SampleIds remove_trained(const KnownSamples& known, SampleIds& ids, const std::string& what, bool in_a_run);
 
   /// How many samples were taken out as "copies", for their "groups", and as "trained_on".
@@ -28,6 +28,7 @@ class LeakGuard {
  private:
   void remove_copies(Splits& splits, Split from, Split scored);
   void remove_shared_groups(Splits& splits, Split from, Split scored);
+  SampleIds remove_trained_groups(const KnownSamples& known, SampleIds& ids, const std::string& what);
   void count(const char* reason, const SampleIds& removed);
 
   const DataConfig& config_;

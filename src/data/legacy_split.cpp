@@ -93,6 +93,7 @@ void Catalog::split_as_legacy(const DataConfig& config, const EarlierSplit& earl
   }
 
   known_ = KnownSamples::of(samples_, splits_, {});
+  known_.groups.clear();  // Such a run may have the same group in several splits.
   for (const Split split : {Split::kVal, Split::kTest}) {
     if (scoring) guard_.remove_trained(known_, splits_[split], fmt::format("the {} split", name_of(split)), false);
   }

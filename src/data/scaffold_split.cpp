@@ -10,8 +10,8 @@ bool have_scaffolds(const std::vector<Sample>& samples, const SampleIds& ids) {
   return std::ranges::all_of(ids, [&](int64_t id) { return samples[id].scaffold.has_value(); });
 }
 
-void cut_by_scaffold(const DataConfig& config, const std::vector<SampleIds>& groups, double test_fraction,
-                     Splits& splits) {
+void cut_by_scaffold(const DataConfig& config, const std::vector<Sample>& samples, const std::vector<SampleIds>& groups,
+                     double test_fraction, Splits& splits) {
   auto& [train, val, test] = splits.ids;
   const SampleIds pool = std::exchange(train, {});
   const auto fits = [&](size_t count, double share) {
@@ -25,6 +25,12 @@ void cut_by_scaffold(const DataConfig& config, const std::vector<SampleIds>& gro
     part.insert(part.end(), group.begin(), group.end());
   }
   if (train.size() < groups[0].size() || (val.empty() && config.val_fraction > 0)) {
+    if (const auto& group = samples[groups[0][0]].group) {
+      config.scope()["group"].refuse(
+          fmt::format("groups such as '{}' share scaffolds, so that {} fall into only {} and cannot be split. To split "
+                      "by scaffold alone, set data.group=none; by group alone, data.split=random",
+                      *group, counted(std::ssize(pool), "molecule"), counted(std::ssize(groups), "separate set")));
+    }
     config.split.refuse(fmt::format(
         "{} with {} cannot be split by scaffold: {} would be trained on and {} validated on; use data.split: random",
         counted(std::ssize(pool), "molecule"), counted(std::ssize(groups), "separate scaffold"), train.size(),

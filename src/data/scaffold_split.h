@@ -10,7 +10,7 @@ bool have_scaffolds(const std::vector<Sample>& samples, const SampleIds& ids);
 
 /// Moves `data.val_fraction` and `test_fraction` of the training split into the other two. `groups` are its
 /// `tied_sets`.
-void cut_by_scaffold(const DataConfig& config, const std::vector<SampleIds>& groups, double test_fraction,
-                     Splits& splits);
+void cut_by_scaffold(const DataConfig& config, const std::vector<Sample>& samples, const std::vector<SampleIds>& groups,
+                     double test_fraction, Splits& splits);
 
 }  // namespace lockstep

@@ -51,8 +51,8 @@ Cutter::Cutter(const DataConfig& config, const std::vector<Sample>& samples, Spl
   if (test.empty()) test_share_ = *config.test_fraction;
   if (val.empty() && split != "none")
     val_share_ = config.folds ? (1 - test_share_) / static_cast<double>(*config.folds) : config.val_fraction;
-  const bool lacks_val = split == "given" && val_share_ > 0 && !config.folds;
-  by_scaffold_ = split == "scaffold" || (lacks_val && have_scaffolds(samples, train) && !(legacy && config.group));
+  const bool is_open = split == "given" && val_share_ > 0 && !(legacy && (config.group || config.folds));
+  by_scaffold_ = split == "scaffold" || (is_open && have_scaffolds(samples, train));
 }
 
 std::string Cutter::kind() const {
@@ -124,8 +124,9 @@ void Cutter::take_fold(int64_t folds) {
   const std::vector<SampleIds> sets = shuffled_sets(pool);
   splits_.folds = deal(sets, std::vector<double>(folds, 1));
   if (std::ranges::any_of(splits_.folds, &SampleIds::empty)) {
+    const char* tied = by_scaffold_ ? "separate scaffolds" : "groups";
     config_.scope()["folds"].refuse(
-        fmt::format("there are too few {} for {} folds", sets.size() < pool.size() ? "groups" : "samples", folds));
+        fmt::format("there are too few {} for {} folds", sets.size() < pool.size() ? tied : "samples", folds));
   }
   const SampleIds& val = splits_[Split::kVal] = splits_.folds[config_.fold];
   std::erase_if(pool, [&](int64_t id) { return std::ranges::binary_search(val, id); });
@@ -135,7 +136,7 @@ void Cutter::cut() {
   if (!cuts()) return;
   if (by_scaffold_ && !config_.folds) {
     const Ties ties{.copies = !legacy_, .scaffolds = true};
-    cut_by_scaffold(config_, tied_sets(samples_, splits_[Split::kTrain], ties), test_share_, splits_);
+    cut_by_scaffold(config_, samples_, tied_sets(samples_, splits_[Split::kTrain], ties), test_share_, splits_);
     return;
   }
 
@@ -167,7 +168,8 @@ void Cutter::cut_around(const KnownSamples& known) {
   for (SampleIds& set : shuffled_sets(splits_[Split::kTrain])) {
     std::optional<Split> place;  // The first in the order train, val, test that any member had.
     for (const int64_t id : set) {
-      const auto own = known.has(Split::kTrain, samples_[id].identity) ? Split::kTrain : stored_place(known, id);
+      const bool is_learnt = known.has(Split::kTrain, samples_[id].identity) || known.has_group_of(samples_[id]);
+      const auto own = is_learnt ? Split::kTrain : stored_place(known, id);
       if (own && (!place || own < place)) place = own;
     }
     if (place) {
@@ -188,7 +190,8 @@ void Cutter::cut_around(const KnownSamples& known) {
     splits_.ids.at(i) = parts[i];
     if (!parts[i].empty() || i == 0) continue;
     throw InputError(
-        "the weights that this run starts from were trained on all that could be its {} split. Add data that they have "
+        "the weights that this run starts from were trained on all that could be its {} split, or on their groups. Add "
+        "data that they have "
         "not seen, or set data.{}_fraction=0. To score samples that they have learnt, set data.allow_leaks=true",
         name_of(kSplits.at(i)), name_of(kSplits.at(i)));
   }

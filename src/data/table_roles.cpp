@@ -1,5 +1,7 @@
 #include "data/table_roles.h"
 
+#include <fmt/ranges.h>
+
 #include <set>
 
 #include "core/text.h"
@@ -16,10 +18,14 @@ std::optional<bool> flag_in(const std::string& cell) {
   return std::nullopt;
 }
 
-/// The split that a column such as `is_valid` or `test` flags.
+/// The split that a column such as `is_valid`, `holdout_flag` or `test` flags.
 std::optional<Split> flagged_split(const Table& table, size_t column) {
-  const std::string name = plain_spelling(table.header[column]);
-  const auto split = split_named(name.starts_with("is") ? name.substr(2) : name);
+  static const std::set<std::string> kFillers{"is", "in", "for", "use", "flag", "mask", "image", "sample", "row"};
+  std::vector<std::string> words = words_in_name(table.header[column]);
+  std::erase_if(words, [](const std::string& word) { return kFillers.contains(word); });
+  const std::string name = fmt::format("{}", fmt::join(words, ""));
+  const bool has_digits = table.header[column].find_first_of("0123456789") != std::string::npos;  // As "test 1".
+  const auto split = has_digits ? std::nullopt : split_named(name.starts_with("is") ? name.substr(2) : name);
   if (!split) return std::nullopt;
   // A blank or a slip is reported later, and does not hide the column.
   const auto is_flag = [&](const TableRow& row) { return flag_in(row.cells[column]).has_value(); };
@@ -54,16 +60,19 @@ bool names_splits(const Table& table, size_t column) {
 /// The column with the widest unit whose rows are not independent: a patient before a slide.
 std::optional<size_t> find_group_column(const Table& table) {
   for (const std::string unit : {"patient", "subject", "participant", "person", "donor", "animal", "mouse", "case",
-                                 "specimen", "slide", "lesion", "group"}) {
+                                 "specimen", "slide", "lesion", "group", "subj", "pat", "pt", "p", "study"}) {
     // Alone, some of these words also head a column of classes or a condition.
-    const bool needs_id = unit == "animal" || unit == "lesion" || unit == "group" || unit == "case" ||
-                          unit == "person" || unit == "mouse";
+    static const std::set<std::string> kPlainUnits{"patient", "subject",  "subj", "participant",
+                                                   "donor",   "specimen", "slide"};
+    const bool needs_id = !kPlainUnits.contains(unit);
     const auto is_named_so = [&](const std::string& header) {
-      static const std::set<std::string> kEndings{"id", "no", "nr", "number", "name", "code", "uid"};
+      static const std::set<std::string> kEndings{"id",   "no",  "nr",  "number", "name",
+                                                  "code", "uid", "nbr", "num",    "barcode"};
       const std::string name = plain_spelling(header);
       if (!name.starts_with(unit)) return false;
       const std::string rest = name.substr(unit.size());
-      return needs_id ? rest == "id" : rest.empty() || kEndings.contains(rest);
+      if (rest == "id" || rest == "submitterid") return true;
+      return !needs_id && (rest.empty() || kEndings.contains(rest));
     };
     const auto found = std::ranges::find_if(table.header, is_named_so);
     if (found == table.header.end()) continue;

@@ -29,6 +29,7 @@ Json describe_export(const WeightsFile& file) {
   }
   if (data.value("white_level", Json()) == "auto") facts["preprocessing"]["white_level"] = UINT16_MAX;
   if (config.contains("postprocess")) facts["postprocess"] = config.at("postprocess");
+  facts["samples"] = known_samples_as_text(*file.run.known);
   return facts;
 }
 

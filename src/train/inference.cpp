@@ -18,6 +18,12 @@
 namespace lockstep {
 namespace {
 
+bool was_trained_on_dark_images(const Json& data) {
+  constexpr double kDark = 0.25;
+  const std::vector<double> mean = data.at("mean");
+  return std::ranges::all_of(mean, [](double value) { return value > 0 && value < kDark; });
+}
+
 /// The stored config, less what belonged to the machine or to the training data.
 Value config_for_inference(const WeightsFile& file, const Device& device, const InferenceRequest& request) {
   Json stored = file.run.config;
@@ -31,7 +37,8 @@ Value config_for_inference(const WeightsFile& file, const Device& device, const 
       data.erase(key);
     data["path"] = fs::absolute(request.inputs[0]).string();
     // Storage format 1 recorded this level also for models that never met a 16-bit image.
-    if (file.run.legacy && data.value("white_level", Json()) == UINT16_MAX) data.erase("white_level");
+    if (file.run.legacy && data.value("white_level", Json()) == UINT16_MAX && !was_trained_on_dark_images(data))
+      data.erase("white_level");
   }
 
   Value config = to_value(stored, "the stored config");

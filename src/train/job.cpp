@@ -277,7 +277,9 @@ int64_t Job::parameter_count() const {
 }
 
 RunIdentity Job::identity() const {
-  return {with_settled_keys(config), catalog.fingerprint(), device.kind(), earlier && earlier->reads_as_legacy(),
+  // Format 1 did not mark its settled keys, and marks on only some would make the others look chosen.
+  const bool legacy = earlier && earlier->reads_as_legacy();
+  return {legacy ? config.resolved() : with_settled_keys(config), catalog.fingerprint(), device.kind(), legacy,
           std::make_shared<KnownSamples>(catalog.known())};
 }
 

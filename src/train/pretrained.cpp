@@ -31,6 +31,10 @@ void read_description(const Json& config, Pretrained& weights) {
     if (entries.value("std", Json()).is_array()) entries.at("std").get_to(weights.deviation);
     if (entries.value("classes", Json()).is_array()) entries.at("classes").get_to(weights.classes);
   }
+  if (config.contains("origin") && config.contains("samples")) {  // `export` wrote it.
+    weights.run.emplace(RunIdentity{.config = Json::object()}).known =
+        std::make_shared<KnownSamples>(known_samples_in(config.at("samples")));
+  }
   // Older configs of timm have no section for these.
   if (config.value("mean", Json()).is_array()) config.at("mean").get_to(weights.mean);
   if (config.value("std", Json()).is_array()) config.at("std").get_to(weights.deviation);

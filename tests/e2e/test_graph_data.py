@@ -19,9 +19,9 @@ UNTRAINED = {"train.duration": "0 steps"}
 TARGETS = {"data.targets": ["weight", "logp"]}
 
 
-def fingerprint(out, path):
+def fingerprint(out, path, more=None):
     """The contents of each split, and all that was settled from them."""
-    record = json.loads((train(out, tiny(path), UNTRAINED, TARGETS) / "run.json").read_text())
+    record = json.loads((train(out, tiny(path), UNTRAINED, more or {}) / "run.json").read_text())
     return record["data"], record["config"]["data"] | {"path": None}
 
 
@@ -53,13 +53,13 @@ SAVED_AS = {
 def clean(tmp_path_factory):
     folder = tmp_path_factory.mktemp("clean")
     path = save_table(folder / "set.csv", "weight", "logp")
-    return path, fingerprint(folder / "run", path)
+    return path, fingerprint(folder / "run", path, TARGETS)
 
 
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_a_table_as_people_save_it_equals_the_clean_one(tmp_path, clean, form):
     (tmp_path / "set.csv").write_bytes(SAVED_AS[form](clean[0].read_text()))
-    assert fingerprint(tmp_path / "run", tmp_path / "set.csv") == clean[1]
+    assert fingerprint(tmp_path / "run", tmp_path / "set.csv", TARGETS) == clean[1]
 
 
 def test_regression_is_standardised_on_the_training_split(tmp_path, clean):

@@ -333,3 +333,30 @@ def test_classes_that_differ_only_in_spelling_need_the_key(tmp_path):
     config = tiny(save_listed(tmp_path / "labels.csv", "label", 6 * ["tumour", "Tumour", "normal"]))
     assert "may be one class or two" in refusal("check", config)
     assert len(result("check", config, "data.classes=[normal,tumour,Tumour]")["classes"]) == 3
+
+
+def test_an_amount_with_its_unit_may_be_the_target(tmp_path):
+    config = molecules_with(tmp_path / "set.csv", IC50=lambda k: f"{k / 7:.2f} uM", MW=lambda k: 200.5 + 3 * k)
+    assert "any of IC50, MW could be what to predict" in refusal("check", config)
+
+
+def test_a_column_of_relations_concerns_the_column_that_it_names(tmp_path):
+    columns = {"IC50": lambda k: k / 7, "Ki": lambda k: k / 3, "Ki relation": lambda k: "=>"[k % 5 == 0]}
+    config = molecules_with(tmp_path / "set.csv", **columns)
+    assert sum(split_sizes(config, "data.targets=IC50").values()) == len(SMILES)
+    assert "'Ki relation' is >" in refusal("check", config, "data.targets=Ki")
+
+
+def test_lists_of_labels_as_python_prints_them(tmp_path):
+    cells = ["['dent']", "['deep rust']", "\"['dent', 'deep rust']\"", "[]"] * 2
+    told = result("check", tiny(save_listed(tmp_path / "labels.csv", "labels", cells)), "data.split=none")
+    assert (told["classes"], told["splits"]["train"]["class_counts"]) == (["deep rust", "dent"], [4, 4])
+
+
+def test_numbered_folders_above_the_classes_are_not_taken_for_classes(tmp_path):
+    for k in range(12):
+        save_noise(tmp_path / f"folds/fold{k % 3}/{'ab'[k % 2]}/{k}.png", k)
+        save_noise(tmp_path / f"kinds/{['positive', 'negative'][k % 2]}_test/{k}.png", k)
+    assert "the classes may be the outer folders, such as 'fold0'" in refusal("check", tiny(tmp_path / "folds"))
+    put(tmp_path / "kinds/positive_test/0.png:Zone.Identifier", "[ZoneTransfer]")
+    assert result("check", tiny(tmp_path / "kinds"))["classes"] == ["negative_test", "positive_test"]

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from pathlib import Path
 
 import chemistry
 import numpy as np
@@ -204,6 +205,60 @@ def test_trials_that_would_be_scored_on_other_samples_are_refused(tmp_path):
     assert "cannot be ranked together" in refusal("sweep", config, space, "--out", tmp_path / "sweep")
 
 
+def test_a_model_knows_the_patients_that_it_was_trained_on(tmp_path):
+    def visit(name, first, patient="P{}".format):
+        rows = [f"{'ab'[k % 2]},{patient(k // 2)}" for k in range(20)]
+        return save_listed(tmp_path / name / "labels.csv", "label,patient_nbr", rows, first)
+
+    def held_out(folder):
+        return {int(Path(name).stem) % 100 // 2 for name, split in sides_of(folder).items() if split == "val"}
+
+    first, later = train(tmp_path / "run", tiny(visit("one", 0)), UNTRAINED), visit("two", 100)
+    assert "in a group that the weights were trained on" in refusal("eval", first, "--data", later)
+    assert result("eval", first, "--data", later, "data.shared_groups=drop")["samples"] == 2 * len(held_out(first))
+    assert result("eval", first, "--data", visit("other", 200, "Q{}".format))["samples"] == 20
+    child = train(tmp_path / "child", tiny(later), UNTRAINED, {"model.pretrained": first, "data.split_seed": 3})
+    assert held_out(child) == held_out(first)
+
+
+def test_an_export_knows_what_it_was_trained_on(tmp_path, grown):
+    first, held_out, config = grown
+    run("export", first, "--out", tmp_path / "model.pt")
+    sides = sides_of(train(tmp_path / "run", config, {"model.pretrained": tmp_path / "model.pt"}))
+    assert {name for name, split in sides.items() if split == "val"} & sides_of(first).keys() == held_out
+
+
+def test_groups_are_found_however_they_are_spelt(tmp_path):
+    save_listed(tmp_path / "table/train.csv", "label,subj_id", [f"{'ab'[k % 2]},{k // 2}" for k in range(12)])
+    save_listed(tmp_path / "table/test.csv", "label,subj_id", ["a,5.0", "b,6.0"], 12)
+    assert "share 1 group (5)" in refusal("check", tiny(tmp_path / "table"))
+    for k in range(21):
+        save_noise(tmp_path / "paths" / "ab"[k % 2] / (f"patient{k // 4}_{k}.png" if k < 20 else "extra.png"), k)
+    assert result("check", tiny(tmp_path / "paths"))["split"]["groups"] == 5
+
+
+def test_text_files_may_list_the_splits(tmp_path):
+    for k in range(20):
+        save_noise(tmp_path / f"images/{'ab'[k % 2]}/{k // 2}.png", k)
+    put(tmp_path / "meta/test.txt", "a/0\r\nb/0\r\nb/1\r\n")
+    assert split_sizes(tiny(tmp_path), "data.split=none") == {"train": 17, "test": 3}
+    put(tmp_path / "meta/train_val_list.txt", "".join(f"{'ab'[k % 2]}/{k // 2}.png {k % 2}\n" for k in range(4, 20)))
+    assert "images/a/1.png: none of the lists of the splits names it" in refusal("check", tiny(tmp_path))
+
+
+def test_folds_of_molecules_beside_a_test_split_go_by_scaffold(tmp_path):
+    rows = [row | {"holdout_flag": int(k >= 65)} for k, row in enumerate(chemistry.molecules())]
+    config = chemistry.tiny(chemistry.save_table(tmp_path / "set.csv", "amine", "holdout_flag", rows=rows))
+    told = result("check", config, "data.folds=3")
+    assert (told["split"]["kind"], told["targets"], told["splits"]["test"]["samples"]) == ("scaffold", ["amine"], 10)
+
+
+def test_groups_that_leave_no_scaffold_split_are_named(tmp_path):
+    rows = [row | {"donor": f"D{k % 3}"} for k, row in enumerate(chemistry.molecules())]
+    told = refusal("check", chemistry.tiny(chemistry.save_table(tmp_path / "set.csv", "weight", "donor", rows=rows)))
+    assert "groups such as 'D0' share scaffolds" in told and "data.group=none" in told
+
+
 # Each of these writes samples, given as (name, input, group), to a folder. It returns a config for the folder above.
 
 
@@ -231,7 +286,7 @@ def write_nuclei(folder, samples):
 
 def write_molecules(folder, samples):
     def spelt(name, source):
-        return f"O{'C' * (source + 1)}N" if name % 2 else f"N{'C' * (source + 1)}O"
+        return f"C1CC1{'C' * source}c1ccccc1" if name % 2 else f"c1ccccc1{'C' * source}C1CC1"
 
     lines = [f"{spelt(name, source)},{name / 7},{group},n{name}." for name, source, group in samples]
     put(folder / "rows.csv", "\n".join(["smiles,value,Subject ID,name", *lines]))
@@ -264,8 +319,6 @@ def test_no_sample_or_group_lies_on_two_sides(tmp_path, write, seed):
     parts = [samples[:30], samples[30:40], samples[40:]] if seed == 1 else [samples[:40], [], samples[40:]]
     config, *_ = [write(tmp_path / "data" / name, part) for name, part in zip(folders, parts, strict=True) if part]
     config |= {"data.shared_groups": "drop", "data.split_seed": seed} | ({"data.folds": 3} if seed == 2 else {})
-    if write is write_molecules and seed == 0:
-        config["data.folds"] = 4  # Chains have no scaffolds to cut by.
 
     folder = train(tmp_path / "run", config, UNTRAINED)
     sides = {split: names_in(folder, split, config, tmp_path) for split in ("train", "val", "test")}

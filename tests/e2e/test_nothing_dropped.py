@@ -294,3 +294,10 @@ def test_a_bad_cell_costs_only_itself(tmp_path):
         "data.split": "none"
     }
     assert result("check", images, "data.skip_unreadable=true")["splits"]["train"]["class_counts"] == [5, 4]
+
+
+def test_an_image_of_quite_another_shape_is_not_cropped_in_silence(tmp_path):
+    model = train(tmp_path / "run", tiny(save_folders(tmp_path / "data", 12)), UNTRAINED)
+    strip = save_noise(tmp_path / "new/strip.png", 0, (12, 48, 3))
+    assert "would see only the middle 25%" in refusal("predict", model, strip, "--out", tmp_path / "out")
+    assert result("predict", model, strip, "data.any_size=true", "--out", tmp_path / "out")["samples"] == 1

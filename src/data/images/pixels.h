@@ -40,10 +40,9 @@ struct PixelsConfig : Section {
   Auto<Pair> trained_sides =
       automatic<Pair>("trained_sides", above(0),
                       "The least and the greatest short side of the training images. A record, not a choice.");
-  bool any_size =
-      option("any_size", false, {},
-             "Let a trained model take images over four times as large or as small as any it was trained on.",
-             OnResume::kAllow);
+  bool any_size = option("any_size", false, {},
+                         "Let a model take images of quite another size or shape than those that it was trained on.",
+                         OnResume::kAllow);
   Auto<bool> resident = automatic<bool>(
       "resident", {}, "Decode once and keep the images on the device; if they fit in a quarter of its memory.",
       OnResume::kNotice);

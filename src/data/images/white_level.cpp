@@ -17,8 +17,9 @@ void WhiteLevelConfig::settle(const Depth& depth, bool for_training) {
     if (!for_training || levels_at(fitting) >= kFewestLevels || depth.span < kFewestLevels) {
       value.refuse(
           fmt::format("the 16-bit images reach only {}, apart from hot pixels, so they would be nearly black. Set it "
-                      "to the value that is white, such as {}; or to 65535 if they are meant to be dark",
-                      depth.top, fitting));
+                      "to the value that is white, such as {}; or to 65535 if {}",
+                      depth.top, fitting,
+                      for_training ? "they are meant to be dark" : "the model was trained on images as dark as these"));
     }
   }
 

@@ -53,6 +53,9 @@ struct ImagesConfig : Section {
   Auto<int64_t> image_width =
       automatic<int64_t>("image_width", within(1, 4000),
                          "Its width; the same as the height, unless the training images are long and narrow.");
+  Auto<double> shown_share =
+      automatic<double>("shown_share", within(0, 1),
+                        "The share of a typical training image that has the input's shape. A record, not a choice.");
   Auto<double> crop_fraction =
       automatic<double>("crop_fraction", within(0.01, 1),
                         "Share of the short side in the central crop; 0.875 with random_resized_crop, else 1.");

@@ -34,6 +34,18 @@ bool have_one_shape(const std::vector<Canvas>& images) {
   return 5 * std::ranges::count_if(images, is_alike) >= 4 * std::ssize(images);
 }
 
+constexpr double kLeastShown = 0.55;
+
+/// What the central crop keeps of an image, with a crop fraction of 1.
+double share_shown(Canvas input, Canvas image) {
+  const double ratio = shape_of(input) / shape_of(image);
+  return std::min(ratio, 1 / ratio);
+}
+
+double typical_share_shown(Canvas input, const std::vector<Canvas>& images) {
+  return median_over(images, [&](Canvas image) { return share_shown(input, image); });
+}
+
 /// Large sides are multiples of 32, which networks that halve their maps five times need.
 int64_t usable_side(double side) {
   const int64_t step = side >= 128 ? 32 : 1;
@@ -71,16 +83,30 @@ void settle_input_shape(ImagesConfig& data, const std::vector<Canvas>& images, b
     data.image_width.settle(canvas.width);
   }
 
-  const double ours = shape_of(data.canvas());
-  const double kept =
-      median_over(images, [&](Canvas image) { return std::min(ours / shape_of(image), shape_of(image) / ours); });
-  constexpr double kLeastKept = 0.55;
-  if (kept < kLeastKept) {
+  if (const double kept = typical_share_shown(data.canvas(), images); kept < kLeastShown) {
     data.image_width.refuse(fmt::format(
         "the training images differ so much in shape that the central crop would show {:.0f}% of a typical one. Turn "
         "them all the same way or pad them; or, if their middles are enough, set data.image_size and data.image_width",
         100 * kept));
   }
+}
+
+void record_shown_share(ImagesConfig& data, const std::vector<Canvas>& images) {
+  data.shown_share.replace(typical_share_shown(data.canvas(), images));
+}
+
+void refuse_other_shapes(const ImagesConfig& data, const std::vector<Canvas>& images) {
+  if (!data.shown_share || images.empty()) return;
+  const Canvas input = data.canvas();
+  const Canvas worst = std::ranges::min(images, {}, [&](Canvas image) { return share_shown(input, image); });
+  constexpr double kLeastOfOne = 0.2;  // Among many photographs, a panorama may pass.
+  if (typical_share_shown(input, images) >= kLeastShown * *data.shown_share &&
+      share_shown(input, worst) >= kLeastOfOne * *data.shown_share)
+    return;
+  throw InputError(
+      "the model's input is {} x {} pixels, so of an image of {} x {} it would see only the middle {:.0f}%. Cut such "
+      "images into tiles or, if their middles are enough, set data.any_size=true",
+      input.width, input.height, worst.width, worst.height, 100 * share_shown(input, worst));
 }
 
 }  // namespace lockstep::classification

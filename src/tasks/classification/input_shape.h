@@ -9,4 +9,10 @@ namespace lockstep::classification {
 /// images.
 void settle_input_shape(ImagesConfig& data, const std::vector<Canvas>& images, bool prefers_square);
 
+/// Notes how much of the training `images` the model sees.
+void record_shown_share(ImagesConfig& data, const std::vector<Canvas>& images);
+
+/// Refuses images of which the model would see far less than that.
+void refuse_other_shapes(const ImagesConfig& data, const std::vector<Canvas>& images);
+
 }  // namespace lockstep::classification

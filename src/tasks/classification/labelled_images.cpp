@@ -12,6 +12,13 @@
 namespace lockstep::classification {
 namespace {
 
+std::vector<Canvas> sizes_of(const ImageSet& images, const SampleIds& ids) {
+  std::vector<Canvas> sizes(ids.size());
+  std::ranges::transform(ids, sizes.begin(),
+                         [&](int64_t id) { return Canvas{images.facts(id).height, images.facts(id).width}; });
+  return sizes;
+}
+
 /// Small grey images are often digits or letters, which a mirror would change.
 Json usual_augmentation(Canvas canvas, bool grey) {
   constexpr int64_t kLargestSmallImage = 64;
@@ -62,22 +69,20 @@ void LabelledImages::settle(const Splits& splits, const SampleIds& offered) {
     warn_of_absent_classes(*data.classes, labels_->counts(train));
     config_.loss.settle_weights(labels_->balancing_weights(train));
   }
+  if (!request_.legacy && !config_.pixels.any_size) {
+    for (const Split split : {Split::kVal, Split::kTest}) refuse_other_shapes(data, sizes_of(images_, splits[split]));
+  }
   canvases_ = data.multi_scale.canvases(data.canvas());
   normalise_ = config_.pixels.normaliser(request_.device);
 }
 
 void LabelledImages::settle_images(const SampleIds& train) {
-  std::vector<Canvas> sizes;
-  bool grey = true;
-  for (const int64_t id : train) {
-    const ImageFacts& image = images_.facts(id);
-    sizes.push_back({image.height, image.width});
-    grey = grey && image.channels == 1;
-  }
-
+  const std::vector<Canvas> sizes = sizes_of(images_, train);
+  const bool grey = std::ranges::all_of(train, [&](int64_t id) { return images_.facts(id).channels == 1; });
   ImagesConfig& data = config_.data;
   const std::string model = config_.scope().ledger().resolved.at("model").at("name");
   settle_input_shape(data, sizes, /*prefers_square=*/model == "timm" || names_a_script(model));
+  if (!request_.legacy) record_shown_share(data, sizes);
   config_.settle_augmentation(usual_augmentation(data.canvas(), grey));
   if (request_.device.is_cuda() && !kernels::built() && has_stage(config_.augmentation, AugmentStep::Stage::kPixels))
     config_.augment_list.refuse(

@@ -10,7 +10,7 @@ namespace lockstep {
 namespace {
 
 constexpr std::array kKnownTensors{std::pair("trained", &KnownSamples::trained), std::pair("val", &KnownSamples::val),
-                                   std::pair("test", &KnownSamples::test)};
+                                   std::pair("test", &KnownSamples::test), std::pair("groups", &KnownSamples::groups)};
 
 /// The folder at or above `place` whose file `marker` describes `run`, and that file's contents.
 std::optional<std::pair<fs::path, Json>> find_above(const RunIdentity& run, const fs::path& place, const char* marker) {
@@ -49,8 +49,9 @@ void complete_from_run_folder(RunIdentity& run, const fs::path& place) {
   }
   run.config = with_kept_modules(run.config, place);
 
-  if (folder && run.known->empty() && fs::exists(folder->first / kKnownSamplesName))
-    run.known = std::make_shared<KnownSamples>(read_known_samples(folder->first / kKnownSamplesName));
+  if (!folder || !fs::exists(folder->first / kKnownSamplesName)) return;
+  if (KnownSamples known = read_known_samples(folder->first / kKnownSamplesName); !known.empty())
+    run.known = std::make_shared<KnownSamples>(std::move(known));
 }
 
 EarlierSplit earlier_split(const RunIdentity& run, const fs::path& place, EarlierSplit::Use use) {

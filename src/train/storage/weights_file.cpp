@@ -35,6 +35,21 @@ std::vector<uint64_t> identities_in(const std::string& text) {
 
 }  // namespace
 
+std::map<std::string, std::string> known_samples_as_text(const KnownSamples& known) {
+  std::map<std::string, std::string> entries;
+  if (known.size() > kMostKnownSamples) return entries;
+  for (const auto& [key, member] : kKnownKeys) entries[key] = identities_as_text(known.*member);
+  return entries;
+}
+
+KnownSamples known_samples_in(const std::map<std::string, std::string>& entries) {
+  KnownSamples known;
+  for (const auto& [key, member] : kKnownKeys) {
+    if (entries.contains(key)) known.*member = identities_in(entries.at(key));
+  }
+  return known;
+}
+
 std::vector<Json::json_pointer> private_keys(const Json& config) {
   std::vector<Json::json_pointer> keys;
   for (const char* key : {"data.path", "data.val", "data.test", "data.images", "model.pretrained", "model.file",
@@ -53,16 +68,13 @@ WeightsFile WeightsFile::from(Safetensors contents, const fs::path& path) try {
   const int64_t format = parse_json(metadata["lockstep.format"]);
   require_known_format(format, path.string());
 
-  const auto known = std::make_shared<KnownSamples>();
-  for (const auto& [key, member] : kKnownKeys) *known.*member = identities_in(metadata[key]);
-
   WeightsFile file{std::move(tensors), metadata["lockstep.weights"]};
   file.step = parse_json(metadata["lockstep.step"]);
   file.run.config = migrated_config(parse_json(metadata["lockstep.config"]), format);
   file.run.data = parse_json(metadata["lockstep.data"]);
   file.run.device = metadata["lockstep.device"];
   file.run.legacy = format == 1 || metadata["lockstep.legacy"] == "true";
-  file.run.known = known;
+  file.run.known = std::make_shared<KnownSamples>(known_samples_in(metadata));
   return file;
 } catch (const Json::exception&) {
   throw InputError("cannot read {}: its metadata is damaged", path.string());
@@ -81,9 +93,7 @@ std::string WeightsFile::encode() const {
                         {"lockstep.data", to_text(run.data)},
                         {"lockstep.device", run.device},
                         {"lockstep.legacy", fmt::to_string(run.legacy)}}};
-  if (run.known->size() <= kMostKnownSamples) {
-    for (const auto& [key, member] : kKnownKeys) contents.metadata[key] = identities_as_text(*run.known.*member);
-  }
+  contents.metadata.merge(known_samples_as_text(*run.known));
   return encode_safetensors(contents);
 }
 

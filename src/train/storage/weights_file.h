@@ -34,6 +34,10 @@ struct WeightsFile {
   [[nodiscard]] std::string encode() const;
 };
 
+/// The samples that a model knows, as its weights file and the description of its export hold them.
+std::map<std::string, std::string> known_samples_as_text(const KnownSamples& known);
+KnownSamples known_samples_in(const std::map<std::string, std::string>& entries);
+
 /// The keys of a config that a weights file leaves out.
 std::vector<Json::json_pointer> private_keys(const Json& config);
 

@@ -68,11 +68,13 @@ bool has_split_folders(const Root& root, const std::vector<Picture>& pictures) {
   return named > 0 && (named == inside.size() || std::ranges::any_of(in_splits, is_shared));
 }
 
-/// Notes and licences lie among the images of many sets. Any other file in a class folder may be a sample.
+/// Notes, licences and sidecar files lie among the images of many sets. Any other file in a class folder may be a
+/// sample.
 bool may_be_a_sample(const std::string& name) {
-  static const std::set<std::string> kNotImages{".txt",  ".md",    ".rst", ".pdf",  ".html", ".csv",   ".tsv",
-                                                ".json", ".jsonl", ".xml", ".yaml", ".yml",  ".log",   ".ini",
-                                                ".db",   ".py",    ".sh",  ".xlsx", ".docx", ".cache", ".ipynb"};
+  static const std::set<std::string> kNotImages{
+      ".txt", ".md",         ".rst", ".pdf", ".html", ".csv", ".tsv",  ".json", ".jsonl", ".xml",   ".yaml",
+      ".yml", ".log",        ".ini", ".db",  ".py",   ".sh",  ".xlsx", ".docx", ".cache", ".ipynb", ".xmp",
+      ".aae", ".identifier", ".lnk", ".url", ".bak",  ".tfw", ".jgw",  ".pgw",  ".prj",   ".ovr",   ".roi"};
   const std::string file = lowercase(fs::path(name).filename().string());
   return !kNotImages.contains(fs::path(file).extension()) && !file.starts_with("readme") && !file.starts_with("licen");
 }
@@ -118,7 +120,37 @@ bool lacks_class_folders(const Root& root, const std::vector<Picture>& pictures)
     const bool says_images = std::ranges::count(words, "images") + std::ranges::count(words, "imgs") > 0;
     return !is_given_class(root, name) && (split_in_name(name) || (says_images && words.size() == 1));
   };
+  // Two such as `freight_train` and `passenger_train` cannot be the splits of a set.
+  std::set<std::optional<Split>> splits;
+  std::set<std::vector<std::string>> wordings;
+  for (const std::string& name : names) {
+    splits.insert(split_in_name(name));
+    wordings.insert(words_in_name(name));
+  }
+  if (wordings.size() > 1 && splits.size() == 1 && !splits.contains(std::nullopt)) return false;
   return std::ranges::all_of(names, is_no_class);
+}
+
+/// Folders such as `fold1/cat` and `fold2/cat`, or one for each patient, may be taken for classes only on request.
+void refuse_numbered_parts(const Root& root, const std::vector<Picture>& pictures) {
+  if (root.options.classes) return;
+  std::map<std::string, std::set<std::string>> inside;
+  for (const auto& [file, folders] : pictures) {
+    if (folders.size() < 2) return;
+    inside[folders[0]].insert(folders[1]);
+  }
+  const std::string& first = inside.begin()->first;
+  const std::set<std::string>& its_folders = inside.begin()->second;
+  const auto is_like_the_first = [&](const auto& entry) {
+    return words_in_name(entry.first) == words_in_name(first) && std::ranges::includes(its_folders, entry.second);
+  };
+  if (inside.size() < 2 || its_folders.size() < 2 || split_named(*its_folders.begin()) ||
+      !std::ranges::all_of(inside, is_like_the_first))
+    return;
+  throw InputError(
+      "{}: the classes may be the outer folders, such as '{}', or the inner ones, such as '{}'. For the outer ones, "
+      "list them in data.classes. For the inner ones, list the outer folders in data.path",
+      root.path.string(), first, *its_folders.begin());
 }
 
 }  // namespace
@@ -147,6 +179,8 @@ std::vector<Entry> read_class_folders(const Root& root) {
         "table with the columns path and label",
         root.path.string(), fs::path(pictures[0].file->name).filename().string());
   }
+
+  if (!has_splits) refuse_numbered_parts(root, pictures);
 
   std::vector<std::string> strays;
   for (const auto& [file, folders] : pictures) {

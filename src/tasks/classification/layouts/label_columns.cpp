@@ -22,6 +22,9 @@ std::optional<Mark> mark_in(const std::string& cell) {
   return number == -1 ? std::optional(Mark::kUncertain) : std::nullopt;
 }
 
+/// Stands for the separator of lists as Python prints them, such as ['a', 'b'].
+constexpr const char* kPythonLists = "[],'\"";
+
 std::vector<std::string> names_in(const std::string& cell, const std::string& separator) {
   std::vector<std::string> names = split_words(cell, separator);
   for (std::string& name : names) name = fmt::format("{}", fmt::join(split_words(name, " "), " "));
@@ -59,6 +62,12 @@ bool are_spaced_lists(const std::set<std::string>& cells) {
 
 /// What separates the names in these cells, if they are lists: a bar, or a mark between names that also occur alone.
 std::string list_separator(const std::set<std::string>& cells) {
+  const auto is_bracketed = [](const std::string& cell) {
+    return is_missing(cell) || (cell.starts_with('[') && cell.ends_with(']'));
+  };
+  const auto has_items = [](const std::string& cell) { return cell == "[]" || cell.find(',') != std::string::npos; };
+  if (std::ranges::all_of(cells, is_bracketed) && std::ranges::any_of(cells, has_items)) return kPythonLists;
+
   for (const std::string mark : {"|", ";", ","}) {
     const auto is_list = [&](const std::string& cell) {
       if (cell.find(mark) == std::string::npos) return false;

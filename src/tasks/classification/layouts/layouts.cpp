@@ -40,7 +40,10 @@ std::vector<Entry> read_entries(const Root& root) {
   std::string expected;
   for (const auto& [name, read, looks] : kLayouts) {
     if (root.options.format != "auto" && root.options.format != name) continue;
-    if (auto entries = read(root); !entries.empty()) return entries;
+    if (auto entries = read(root); !entries.empty()) {
+      if (root.request.own && !root.request.legacy) apply_split_lists(root, entries);
+      return entries;
+    }
     expected += fmt::format("\n  {}: {}", name, looks);
   }
   std::vector<std::string> names(root.files.size());

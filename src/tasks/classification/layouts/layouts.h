@@ -59,6 +59,9 @@ std::vector<Entry> read_cifar(const Root& root);
 std::vector<Entry> array_entries(const File& file, std::optional<Split> split, const Tensor& images,
                                  const std::vector<int64_t>& labels);
 
+/// If no entry has a split yet, gives each the one whose text file lists it.
+void apply_split_lists(const Root& root, std::vector<Entry>& entries);
+
 /// The entries under a root, in the layout that the options name or else the first that fits. Never empty.
 std::vector<Entry> read_entries(const Root& root);
 

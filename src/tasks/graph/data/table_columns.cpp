@@ -1,10 +1,12 @@
 #include "tasks/graph/data/table_columns.h"
 
+#include <regex>
 #include <set>
 
 #include "core/console.h"
 #include "core/error.h"
 #include "core/text.h"
+#include "data/class_names.h"
 #include "tasks/graph/data/targets.h"
 
 namespace lockstep::graph {
@@ -63,6 +65,25 @@ bool holds_relations(const Table& table, size_t column) {
   return std::ranges::all_of(table.rows, is_relation) && std::ranges::any_of(table.rows, is_filled);
 }
 
+/// Such as "0.53 uM" or "<5nM".
+bool has_unit(const std::string& cell) {
+  static const std::regex kAmount("^[-<>=~ ]*[0-9]+([.,][0-9]+| |[munp]M)");
+  return std::regex_search(cell, kAmount);
+}
+
+/// Whether a column of relations is headed with the name of a column that is not predicted, as "Ki relation" is.
+bool is_about_another_column(const Table& table, size_t relation, const std::vector<size_t>& targets) {
+  const std::string heading = plain_spelling(table.header[relation]);
+  std::optional<size_t> subject;
+  for (size_t column = 0, longest = 1; column < table.header.size(); ++column) {
+    const std::string name = plain_spelling(table.header[column]);
+    if (column == relation || name.size() <= longest || !heading.starts_with(name)) continue;
+    subject = column;
+    longest = name.size();
+  }
+  return subject && std::ranges::count(targets, *subject) == 0;
+}
+
 struct ColumnSurvey {
   ColumnSurvey(const Table& table, size_t column) {
     for (const TableRow& row : table.rows) {
@@ -77,6 +98,7 @@ struct ColumnSurvey {
         has_decimals = has_decimals || cell.find_first_of(".,") != std::string::npos;
       } else {
         texts.insert(cell);
+        with_units += has_unit(cell) ? 1 : 0;
       }
     }
   }
@@ -87,6 +109,7 @@ struct ColumnSurvey {
 
   size_t filled = 0, values = 0, flags = 0;  ///< Cells; those that are numbers or yes and no; and of those, the latter.
   std::set<std::string_view> texts;          ///< Of the others.
+  size_t with_units = 0;                     ///< Of the others.
   bool has_decimals = false;
 };
 
@@ -105,12 +128,15 @@ std::vector<size_t> guess_targets(const Table& table, const std::vector<size_t>&
       (survey.holds_values() ? valued : repeating).push_back(column);
       possible.push_back(name);
       all_flags = all_flags && survey.holds_values() && survey.flags == survey.values;
+    } else if (2 * survey.with_units > survey.filled) {
+      possible.push_back(name);
+      all_flags = false;
     } else if (survey.values > 0 || survey.filled == 0) {
       left_out.push_back(name);
     }
   }
 
-  if (possible.empty())
+  if (valued.empty() && repeating.empty())
     throw InputError("{}: cannot tell what to predict among {}; name the columns in data.targets", table.name,
                      list_some(table.header, 12));
   if (possible.size() > 1 && !all_flags && (!any_values || valued.empty())) {
@@ -173,6 +199,8 @@ TableColumns::TableColumns(const Table& table, const std::optional<std::vector<s
   } else if (reading.labelled()) {
     targets = guess_targets(table, others, /*any_values=*/reading.purpose == Reading::Purpose::kScore);
   }
+
+  std::erase_if(relations, [&](size_t column) { return is_about_another_column(table, column, targets); });
 
   // What is to be predicted has no other role.
   if (std::ranges::count(targets, roles.split) > 0) roles.split.reset();

@@ -30,6 +30,7 @@ data:
   views: [PA, AP]
   image_size: 9
   image_width: 9
+  shown_share: 1.0
   crop_fraction: 1.0
   multi_scale: {range: null, width_range: null, count: 5, multiple: 32}
   mean: [0.3785, 0.3921, 0.3805]
@@ -133,6 +134,7 @@ settled:
   data.multi_label: "43e71bbe"
   data.resident: "40bbd512"
   data.sampling: af9fe1a0
+  data.shown_share: "65cd2502"
   data.split: a863f44f
   data.std: "6d38edc9"
   data.trained_sides: a7b5f469
