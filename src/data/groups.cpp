@@ -1,5 +1,8 @@
 #include "data/groups.h"
 
+#include <fmt/ranges.h>
+
+#include <array>
 #include <cmath>
 #include <limits>
 #include <map>
@@ -20,14 +23,24 @@ std::optional<std::string> group_in(const std::string& name, const std::regex& p
   return match.str(match.size() > 1 ? 1 : 0);
 }
 
+/// A part such as `patient12` or `sub-03`. Every path of a set may be tried, so the slow pattern sees only the likely
+/// ones.
+std::optional<std::string> person_in(const std::string& path) {
+  static constexpr std::array kWords{"patient", "subject", "participant", "donor"};
+  static const std::regex kPerson(fmt::format(R"((?:{})[-_ ]?\d+|\bsub-[a-z]*\d+)", fmt::join(kWords, "|")),
+                                  std::regex::icase);
+  const std::string lower = lowercase(path);
+  const auto has = [&](const char* word) { return lower.find(word) != std::string::npos; };
+  return has("sub-") || std::ranges::any_of(kWords, has) ? group_in(path, kPerson) : std::nullopt;
+}
+
 /// Most of the paths must name a person, and not all the same one.
 bool guess_groups(const SampleIds& ids, std::vector<Sample>& samples) {
-  const std::regex person(R"((?:patient|subject|participant|donor)[-_ ]?\d+|\bsub-[a-z]*\d+)", std::regex::icase);
   std::map<int64_t, std::string> groups;
   std::set<std::string> names;
   size_t unnamed = 0;
   for (const int64_t id : ids) {
-    if (const auto group = samples[id].group ? std::nullopt : group_in(samples[id].name, person)) {
+    if (const auto group = samples[id].group ? std::nullopt : person_in(samples[id].name)) {
       names.insert(groups[id] = *group);
     } else if (2 * ++unnamed > ids.size()) {
       return false;

@@ -89,14 +89,15 @@ SampleIds LeakGuard::remove_trained(const KnownSamples& known, SampleIds& ids, c
   if (config_.allow_leaks) return {};
   const size_t before = ids.size();
   SampleIds learnt = take_out(ids, [&](int64_t id) { return known.has(Split::kTrain, samples_[id].identity); });
-  if (learnt.empty()) return remove_trained_groups(known, ids, what);
+  if (!learnt.empty()) {
+    const std::string found = fmt::format("the weights were trained on {} of the {} samples of {}, such as {}",
+                                          learnt.size(), before, what, name_of_(learnt[0]));
+    if (ids.empty() || (in_a_run && ids.size() < learnt.size()))
+      throw InputError("{}. Score them on data that they have not seen. {}", found, kToAllowLeaks);
+    warn("{}; those are not scored", found);
+    count("trained_on", learnt);
+  }
 
-  const std::string found = fmt::format("the weights were trained on {} of the {} samples of {}, such as {}",
-                                        learnt.size(), before, what, name_of_(learnt[0]));
-  if (ids.empty() || (in_a_run && ids.size() < learnt.size()))
-    throw InputError("{}. Score them on data that they have not seen. {}", found, kToAllowLeaks);
-  warn("{}; those are not scored", found);
-  count("trained_on", learnt);
   std::ranges::copy(remove_trained_groups(known, ids, what), std::back_inserter(learnt));
   return learnt;
 }

@@ -83,7 +83,7 @@ struct LoadedModel {
         config(Scope(config_for_inference(file, device, request)), context.tasks),
         job(config, device, context.placement, Start::kStored,
             request.inputs.empty() ? std::nullopt : std::optional<OtherData>({request.inputs, labelled}),
-            earlier_split(file.run, path, EarlierSplit::Use::kScore)) {
+            labelled ? std::optional(earlier_split(file.run, path, EarlierSplit::Use::kScore)) : std::nullopt) {
     copy_tensors(file.tensors, job.model.weights(), path.string());
     job.task->begin_final_scoring();
   }

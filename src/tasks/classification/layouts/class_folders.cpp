@@ -44,14 +44,19 @@ bool is_given_class(const Root& root, const std::string& name) {
   return root.options.classes && std::ranges::count(*root.options.classes, name) > 0;
 }
 
-/// Whether the first folders are splits. A class may be called "train" or "test tube" too, but then the folders in it
-/// are its own, while those in a split are classes, which other splits have as well.
-bool has_split_folders(const Root& root, const std::vector<Picture>& pictures) {
+/// For each first folder, the folders in it that hold pictures.
+std::map<std::string, std::set<std::string>> inner_folders(const std::vector<Picture>& pictures) {
   std::map<std::string, std::set<std::string>> inside;
   for (const auto& [file, folders] : pictures) {
     if (folders.size() > 1) inside[folders[0]].insert(folders[1]);
   }
+  return inside;
+}
 
+/// Whether the first folders are splits. A class may be called "train" or "test tube" too, but then the folders in it
+/// are its own, while those in a split are classes, which other splits have as well.
+bool has_split_folders(const Root& root, const std::vector<Picture>& pictures) {
+  const auto inside = inner_folders(pictures);
   std::map<std::string, int64_t> holders;
   std::set<std::string> in_splits;
   size_t named = 0;
@@ -133,12 +138,10 @@ bool lacks_class_folders(const Root& root, const std::vector<Picture>& pictures)
 
 /// Folders such as `fold1/cat` and `fold2/cat`, or one for each patient, may be taken for classes only on request.
 void refuse_numbered_parts(const Root& root, const std::vector<Picture>& pictures) {
-  if (root.options.classes) return;
-  std::map<std::string, std::set<std::string>> inside;
-  for (const auto& [file, folders] : pictures) {
-    if (folders.size() < 2) return;
-    inside[folders[0]].insert(folders[1]);
-  }
+  const auto is_nested = [](const Picture& picture) { return picture.folders.size() > 1; };
+  if (root.options.classes || !std::ranges::all_of(pictures, is_nested)) return;
+
+  const auto inside = inner_folders(pictures);
   const std::string& first = inside.begin()->first;
   const std::set<std::string>& its_folders = inside.begin()->second;
   const auto is_like_the_first = [&](const auto& entry) {
