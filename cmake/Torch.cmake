@@ -28,5 +28,6 @@ if(LOCKSTEP_CUDA)
   add_library(torch::cuda INTERFACE IMPORTED)
   target_include_directories(torch::cuda INTERFACE ${cuda_root}/include ${site_packages}/nvidia/nccl/include)
   target_link_libraries(torch::cuda INTERFACE
-    ${torch_root}/lib/libtorch_cuda.so ${torch_root}/lib/libc10_cuda.so ${cuda_root}/lib/libcudart.so.13)
+    ${torch_root}/lib/libtorch_cuda.so ${torch_root}/lib/libc10_cuda.so ${cuda_root}/lib/libcudart.so.13
+    ${cuda_root}/lib/libnvrtc.so.13)
 endif()

@@ -7,7 +7,8 @@ add_layer(formats USES core PkgConfig::format_libraries csv rdkit)
 
 # The build chooses the back ends: each file that needs CUDA has a stand-in.
 if(LOCKSTEP_CUDA)
-  add_layer(device SOURCES device/arena.cpp device/device.cpp device/cuda.cpp USES core torch::cuda)
+  add_layer(device SOURCES device/arena.cpp device/device.cpp device/cuda.cpp device/cuda_recorder.cpp
+    device/cuda_setup.cpp USES core torch::cuda)
   set(nccl distributed/nccl.cpp)
 else()
   add_layer(device SOURCES device/arena.cpp device/device.cpp device/no_cuda.cpp USES core)
@@ -19,7 +20,7 @@ target_link_libraries(cpu_kernels PUBLIC core)
 add_vector_code(cpu_kernels avx512 HWY_AVX3)
 add_vector_code(cpu_kernels avx2 HWY_AVX2)
 add_vector_code(cpu_kernels portable HWY_EMU128)
-file(GLOB operations CONFIGURE_DEPENDS kernels/*.cpp)
+file(GLOB operations CONFIGURE_DEPENDS kernels/*.cpp kernels/check/*.cpp)
 list(FILTER operations EXCLUDE REGEX "/(with|no)_kernels.cpp$")
 add_layer(kernels SOURCES ${operations} USES device cpu_kernels)
 if(LOCKSTEP_KERNELS)
@@ -54,14 +55,17 @@ add_layer(detection FOLDER tasks/detection USES train models)
 add_layer(graph FOLDER tasks/graph USES train models)
 add_layer(nuclei FOLDER tasks/nuclei USES train models)
 add_layer(tasks SOURCES tasks/registry.cpp USES classification detection graph nuclei)
+add_layer(doctor USES train)
 
 file(GLOB commands CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(lockstep ${commands})
-target_link_libraries(lockstep PUBLIC tasks sweep PkgConfig::cli_libraries)
+target_link_libraries(lockstep PUBLIC doctor tasks sweep PkgConfig::cli_libraries)
 build_as_one_unit(lockstep)
 
 # The program is installed in site-packages/lockstep/bin, beside torch.
 set_target_properties(lockstep PROPERTIES INSTALL_RPATH "$ORIGIN/../../torch/lib;$ORIGIN/../../nvidia/cu13/lib")
+# A RUNPATH would not reach the libraries that those open themselves, such as NVRTC's libnvrtc-builtins. An RPATH does.
+target_link_options(lockstep PRIVATE LINKER:--disable-new-dtags)
 install(TARGETS lockstep DESTINATION lockstep/bin)
 # The `lockstep` command compares this with the torch that is installed.
 file(STRINGS ${torch_root}/version.py torch_build REGEX "^(__version__|cuda)[ :]")

@@ -1,10 +1,10 @@
 find_package(GTest REQUIRED)
 
 # Built once and linked twice: to the real kernels, which need a GPU, and to their emulation on the CPU.
-file(GLOB sources CONFIGURE_DEPENDS kernels/*_test.cpp)
+file(GLOB sources CONFIGURE_DEPENDS kernels/*_test.cpp support/scratch.cpp support/toy_task.cpp)
 add_library(kernel_tests OBJECT ${sources})
 target_include_directories(kernel_tests PUBLIC .)
-target_link_libraries(kernel_tests PUBLIC kernels GTest::gmock_main)
+target_link_libraries(kernel_tests PUBLIC tasks GTest::gmock_main)
 build_as_one_unit(kernel_tests)
 
 foreach(task classification detection graph nuclei)
@@ -15,16 +15,32 @@ foreach(task classification detection graph nuclei)
   build_as_one_unit(${task}_tests)
 endforeach()
 
-file(GLOB sources CONFIGURE_DEPENDS core/*.cpp cpu/*.cpp distributed/*.cpp formats/*.cpp data/*.cpp train/*.cpp support/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS core/*.cpp cpu/*.cpp distributed/*.cpp formats/*.cpp data/*.cpp train/*.cpp support/devices.cpp)
 add_executable(unit_tests ${sources})
 target_link_libraries(unit_tests PUBLIC kernel_tests classification_tests detection_tests graph_tests nuclei_tests)
 build_as_one_unit(unit_tests)
 
-add_executable(emulated_kernel_tests kernels/emulated/emulated_kernels.cpp)
-target_include_directories(emulated_kernel_tests BEFORE PRIVATE kernels/emulated)
-target_compile_options(emulated_kernel_tests PRIVATE -Wno-unknown-pragmas -fno-strict-aliasing)
-target_link_libraries(emulated_kernel_tests PUBLIC kernel_tests)
-target_precompile_headers(emulated_kernel_tests REUSE_FROM precompiled)
+add_library(emulated_kernels OBJECT kernels/emulated/emulated_kernels.cpp kernels/emulated/threads.cpp)
+target_include_directories(emulated_kernels BEFORE PRIVATE kernels/emulated . ../src)
+target_compile_options(emulated_kernels PRIVATE -Wno-unknown-pragmas -fno-strict-aliasing -fvisibility=hidden)
+target_link_libraries(emulated_kernels PUBLIC torch::headers)
+set_target_properties(emulated_kernels PROPERTIES POSITION_INDEPENDENT_CODE ON)
+
+file(GLOB sources CONFIGURE_DEPENDS kernels/on_host/*.cpp)
+add_executable(emulated_kernel_tests ${sources})
+target_link_libraries(emulated_kernel_tests PUBLIC emulated_kernels kernel_tests)
+build_as_one_unit(emulated_kernel_tests)
+
+if(LOCKSTEP_CUDA)
+  file(GLOB sources CONFIGURE_DEPENDS hollow_gpu/*.cpp)
+  add_library(hollow_gpu SHARED ${sources})
+  target_include_directories(hollow_gpu PRIVATE .)
+  target_include_directories(hollow_gpu SYSTEM PRIVATE ${site_packages}/nvidia/cudnn/include)
+  target_link_libraries(hollow_gpu PRIVATE emulated_kernels torch::cpu torch::cuda)
+  # It answers for the driver too, which LibTorch opens by this name.
+  target_link_options(hollow_gpu PRIVATE LINKER:-soname,libcuda.so.1)
+  set_target_properties(hollow_gpu PROPERTIES NO_SONAME ON UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endif()
 
 add_executable(assign_file kernels/assign_file.cpp)
 target_link_libraries(assign_file PUBLIC formats kernels)

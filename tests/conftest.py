@@ -4,7 +4,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-pytest.register_assert_rewrite("program", "twins")
+pytest.register_assert_rewrite("hollow", "program", "twins")
 
 from cells import save_tiles, tiny_hover  # noqa: E402
 from images import save_arrays  # noqa: E402

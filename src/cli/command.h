@@ -23,6 +23,7 @@ struct Invocation {
   int64_t restarts = 0;
   double timeout = watchdog::kUsualTimeout;
   bool takes_ranks = false;
+  bool tests_collectives = false;  ///< Then even one GPU gets a process group.
   std::string device = "auto";
   bool json = false;
   std::function<ExitCode(const Context&)> action;
@@ -53,6 +54,7 @@ void add_sweep(CLI::App& app, Invocation& invocation);
 void add_report(CLI::App& app, Invocation& invocation);
 void add_export(CLI::App& app, Invocation& invocation);
 void add_convert(CLI::App& app, Invocation& invocation);
+void add_doctor(CLI::App& app, Invocation& invocation);
 void add_options(CLI::App& app, Invocation& invocation);
 
 }  // namespace lockstep::cli

@@ -57,10 +57,10 @@ std::optional<Launch> launch_needed(const Invocation& invocation, const Context&
     return std::nullopt;
   }
   const auto pod = Pod::from_environment();
-  const int64_t usual = Device::means_cuda(context.device) ? std::max<int64_t>(1, cuda::count()) : 1;
+  const int64_t gpus = context.device == "cpu" ? 0 : cuda::count(), usual = std::max<int64_t>(1, gpus);
   const int64_t ranks = invocation.ranks.value_or(pod ? pod->ranks.value_or(usual) : usual);
-  return ranks > 1 || pod || invocation.restarts > 0 ? std::optional(Launch{ranks, invocation.restarts, pod})
-                                                     : std::nullopt;
+  const bool needs_group = ranks > 1 || pod || (invocation.tests_collectives && gpus > 0);
+  return needs_group || invocation.restarts > 0 ? std::optional(Launch{ranks, invocation.restarts, pod}) : std::nullopt;
 }
 
 Ending dispatch(Invocation& invocation, const std::vector<std::string>& arguments) {
@@ -72,7 +72,7 @@ Ending dispatch(Invocation& invocation, const std::vector<std::string>& argument
   });
   app.require_subcommand(0, 1);
   for (const auto add : {add_train, add_check, add_eval, add_predict, add_score, add_sweep, add_report, add_export,
-                         add_convert, add_options})
+                         add_convert, add_doctor, add_options})
     add(app, invocation);
   try {
     app.parse(std::vector(arguments.rbegin(), arguments.rend() - 1));
@@ -96,6 +96,27 @@ Ending dispatch(Invocation& invocation, const std::vector<std::string>& argument
   return {code};
 }
 
+/// For errors from LibTorch and other libraries.
+Ending explain(const std::exception& error) {
+  if (is_out_of_gpu_memory(error)) {
+    return {kCrashed,
+            "the GPU is out of memory; lower train.micro_batch_size or eval.batch_size, or set train.capture=false or, "
+            "for images, data.resident=false"};
+  }
+  if (is_out_of_memory(error)) return {kCrashed, kNoMemory};
+
+  const auto* of_torch = dynamic_cast<const c10::Error*>(&error);
+  const std::string message = of_torch != nullptr ? of_torch->what_without_backtrace() : error.what();
+  const size_t end = message.find(" does not have a deterministic implementation");
+  if (end == std::string::npos) return {kCrashed, message};
+  const size_t start = message.rfind('\n', end) + 1;
+  return {
+      kBadInput,
+      fmt::format("the model or its loss uses {}, which cannot repeat exactly on a GPU. Use another operator, or set "
+                  "train.deterministic=false, with which the last bits vary from run to run",
+                  message.substr(start, end - start))};
+}
+
 Ending run(Invocation& invocation, const std::vector<std::string>& arguments) {
   try {
     return dispatch(invocation, arguments);
@@ -105,16 +126,10 @@ Ending run(Invocation& invocation, const std::vector<std::string>& arguments) {
     return {kDiverged, error.what()};
   } catch (const PeerError& error) {
     return {kCrashed, error.what(), true};
-  } catch (const c10::OutOfMemoryError&) {
-    return {kCrashed,
-            "the GPU is out of memory; lower train.micro_batch_size or eval.batch_size, or set train.capture=false or, "
-            "for images, data.resident=false"};
-  } catch (const c10::Error& error) {
-    return {kCrashed, is_out_of_memory(error) ? kNoMemory : error.what_without_backtrace()};
   } catch (const std::bad_alloc&) {
     return {kCrashed, kNoMemory};
   } catch (const std::exception& error) {
-    return {kCrashed, error.what()};
+    return explain(error);
   }
 }
 

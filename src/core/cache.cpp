@@ -26,6 +26,10 @@ fs::path open_cache_folder() {
   return folder;
 }
 
+fs::path entry_path(const std::string& name) {
+  return open_cache_folder() / fmt::format("{}-user{}", name, ::geteuid());
+}
+
 void make_private(const fs::path& path) {
   fs::permissions(path, fs::perms::group_all | fs::perms::others_all, fs::perm_options::remove);
   if (!fs::is_directory(path)) return;
@@ -41,7 +45,7 @@ bool is_sound_entry(const fs::path& entry, const fs::path& checksum) try {
 }  // namespace
 
 fs::path cached(const std::string& name, const std::function<void(const fs::path&)>& write) {
-  fs::path entry = open_cache_folder() / fmt::format("{}-user{}", name, ::geteuid());
+  fs::path entry = entry_path(name);
   const fs::path checksum = entry.string() + ".xxh3";
   if (is_sound_entry(entry, checksum)) return entry;
 
@@ -57,6 +61,13 @@ fs::path cached(const std::string& name, const std::function<void(const fs::path
   fs::remove_all(entry);
   fs::rename(made, entry);
   return entry;
+}
+
+bool is_cached(const std::string& name) try {
+  const fs::path entry = entry_path(name);
+  return is_sound_entry(entry, entry.string() + ".xxh3");
+} catch (const InputError&) {
+  return false;  // There is no cache.
 }
 
 }  // namespace lockstep

@@ -9,4 +9,7 @@ namespace lockstep {
 /// missing or fails its checksum. Of several processes, one makes it.
 fs::path cached(const std::string& name, const std::function<void(const fs::path&)>& write);
 
+/// Whether that entry is there and sound.
+bool is_cached(const std::string& name);
+
 }  // namespace lockstep

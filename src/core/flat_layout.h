@@ -10,10 +10,10 @@ namespace lockstep {
 /// Flat parameters and gradients are padded to a multiple of this.
 inline constexpr int64_t kFlatRow = 1024;
 
+inline Tensor row_norms(const Tensor& flat) { return at::linalg_vector_norm(flat.view({-1, kFlatRow}), 2, 1); }
+
 /// The L2 norm, as a norm of row norms, because one running sum over millions of squares loses digits on CPU.
-inline Tensor flat_norm(const Tensor& flat) {
-  return at::linalg_vector_norm(flat.view({-1, kFlatRow}), 2, 1).square().sum().sqrt();
-}
+inline Tensor flat_norm(const Tensor& flat) { return row_norms(flat).square().sum().sqrt(); }
 
 /// Where named tensors lie in one flat buffer, so that all of them move in one kernel or one message.
 class FlatLayout {

@@ -75,6 +75,12 @@ struct Pick {
   SampleIds ids;
   std::optional<int64_t> position;  ///< Of the first in the training stream; keys the augmentation. None to evaluate.
   int64_t variant = 0;              ///< In training: which of `Dataset::batch_variants`.
+  bool largest = false;             ///< In training: pad it to the largest shapes that any batch can have.
+};
+
+/// The bytes that a rank may spend on keeping its data ready. On CPU the two are the same memory.
+struct MemoryBudget {
+  int64_t device, host;
 };
 
 /// A task's data. The engine calls `list` for each root, then `inspect`, `settle` and `place`, and then makes batches.
@@ -116,11 +122,17 @@ class Dataset {
   /// A few words for the opening summary.
   [[nodiscard]] virtual std::string summary() const = 0;
 
-  /// For training: keeps these samples on the device if they fit in `budget` bytes, or as the config says.
-  virtual void place(const SampleIds& ids, int64_t budget, int64_t threads) = 0;
+  /// For training: keeps these samples ready if they fit in `budget`, or as the config says.
+  virtual void place(const SampleIds& ids, MemoryBudget budget, int64_t threads) = 0;
 
   /// For training at several input sizes: how many samples a micro-batch of `samples` has at each. Steps take turns.
   [[nodiscard]] virtual std::vector<int64_t> batch_variants(int64_t samples) const { return {samples}; }
+
+  /// For finding the batches that fit a GPU: a number that grows with the memory that this sample needs.
+  [[nodiscard]] virtual int64_t size_of(int64_t /*id*/) const { return 0; }
+
+  /// Whether training batches of one number of samples can differ in their shapes.
+  [[nodiscard]] virtual bool shapes_vary() const { return false; }
 
   /// The host's part of a batch; runs on loader threads. Each distinct set of shapes is captured as its own graph, so
   /// pad what varies to a few sizes that depend only on the samples.

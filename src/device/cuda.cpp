@@ -1,28 +1,17 @@
 #include "device/cuda.h"
 
-#include <ATen/cuda/CUDAContextLight.h>
-#include <ATen/cuda/CUDAGraph.h>
+#include <ATen/Context.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAFunctions.h>
 #include <c10/cuda/CUDAGraphsC10Utils.h>
 #include <c10/cuda/CUDAGuard.h>
 #include <c10/cuda/CUDAStream.h>
-#include <fmt/format.h>
 #include <nvtx3/nvToolsExt.h>
 
 #include <cstdlib>
 #include <memory>
 
 namespace lockstep::cuda {
-
-std::string release() { return fmt::format("{}.{}", CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10); }
-
-int64_t count() { return c10::cuda::device_count(); }
-
-DeviceInfo describe(c10::Device device) {
-  const cudaDeviceProp& properties = *at::cuda::getDeviceProperties(device.index());
-  return {properties.name, static_cast<int64_t>(properties.totalGlobalMem), properties.major >= 8};
-}
 
 Streams start(c10::Device device) {
   ::setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8", 0);  // What cuBLAS needs to repeat exactly.
@@ -64,23 +53,14 @@ int64_t peak_bytes(c10::Device device) {
   return c10::cuda::CUDACachingAllocator::getDeviceStats(device.index()).reserved_bytes[0].peak;
 }
 
-Recorder make_recorder() {
-  return [pool = at::cuda::graph_pool_handle()](const std::function<void()>& work) -> std::function<void()> {
-    c10::cuda::device_synchronize();
-    c10::cuda::CUDACachingAllocator::emptyCache();  // The pool cannot reuse what the warm-up left cached.
-    const auto graph = std::make_shared<at::cuda::CUDAGraph>();
-    graph->capture_begin(pool, cudaStreamCaptureModeThreadLocal);  // Loader and NCCL threads go on calling CUDA.
-    try {
-      work();
-    } catch (...) {
-      // While the stream captures, freeing tensors on the way out would fail too, and hide this error.
-      cudaGraph_t abandoned = nullptr;
-      cudaStreamEndCapture(c10::cuda::getCurrentCUDAStream(), &abandoned);
-      throw;
-    }
-    graph->capture_end();
-    return [graph] { graph->replay(); };
-  };
+void release_cache(c10::Device device) {
+  c10::cuda::CUDACachingAllocator::emptyCache();
+  c10::cuda::CUDACachingAllocator::resetPeakStats(device.index());
+}
+
+bool has_crashed() {
+  static_cast<void>(cudaGetLastError());
+  return cudaDeviceSynchronize() != cudaSuccess;
 }
 
 }  // namespace lockstep::cuda

@@ -1,5 +1,6 @@
 #include "device/device.h"
 
+#include <ATen/CPUGeneratorImpl.h>
 #include <ATen/DeviceAccelerator.h>
 #include <ATen/Parallel.h>
 #include <c10/core/StreamGuard.h>
@@ -7,10 +8,10 @@
 
 #include <fstream>
 
+#include "core/console.h"
 #include "core/error.h"
 
 namespace lockstep {
-namespace {
 
 DeviceInfo describe_cpu() {
   DeviceInfo info{"CPU", ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE)};
@@ -23,17 +24,41 @@ DeviceInfo describe_cpu() {
   return info;
 }
 
-}  // namespace
+std::string hidden_gpus_problem(const fs::path& pci_devices) {
+  if (cuda::count() > 0 || std::getenv("CUDA_VISIBLE_DEVICES") != nullptr) return {};
+  const auto is_nvidia_gpu = [](const fs::directory_entry& entry) {
+    std::string vendor, kind;
+    std::ifstream(entry.path() / "vendor") >> vendor;
+    std::ifstream(entry.path() / "class") >> kind;
+    return vendor == "0x10de" && kind.starts_with("0x03");
+  };
+  std::error_code no_bus;
+  if (std::ranges::none_of(fs::directory_iterator(pci_devices, no_bus), is_nvidia_gpu)) return {};
+
+  if (cuda::release() == "none")
+    return "this machine has an NVIDIA GPU, but lockstep was built against a torch without CUDA. Install it again with "
+           "one for CUDA";
+  return "this machine has an NVIDIA GPU that CUDA does not see. Install its driver; or in a container or a Slurm job, "
+         "ask for it with --gpus";
+}
 
 bool Device::means_cuda(const std::string& choice) {
-  return choice == "cuda" || (choice == "auto" && cuda::count() > 0);
+  if (choice == "cpu") return false;
+  if (const std::string problem = cuda::driver_problem(); !problem.empty())
+    throw InputError("{}, or pass --device cpu", problem);
+  return choice == "cuda" || cuda::count() > 0;
 }
 
 Device::Device(const std::string& choice, int64_t local_rank) {
-  if (!means_cuda(choice)) {
+  const bool on_gpu = means_cuda(choice);
+  const std::string hidden = choice == "cpu" ? "" : hidden_gpus_problem();
+  if (!on_gpu) {
+    if (!hidden.empty()) warn("using the CPU, although {}. With --device cpu this is not said", hidden);
     info_ = describe_cpu();
     return;
   }
+
+  if (!hidden.empty()) throw InputError("{}", hidden);
   if (local_rank >= cuda::count()) {
     throw InputError("{} GPUs are visible, and each rank needs its own; lower --ranks or pass --device cpu",
                      cuda::count());
@@ -41,6 +66,8 @@ Device::Device(const std::string& choice, int64_t local_rank) {
   device_ = at::Device(at::kCUDA, static_cast<at::DeviceIndex>(local_rank));
   streams_ = cuda::start(device_);
   info_ = cuda::describe(device_);
+  if (const std::string problem = cuda::device_problem(device_); !problem.empty())
+    throw InputError("{}, or pass --device cpu", problem);
 }
 
 void Device::configure(int64_t threads, bool deterministic) const {
@@ -71,9 +98,11 @@ void Device::send(const Tensor& values, const Tensor& target) const {
 }
 
 void Device::seed(uint64_t key) const {
-  at::Generator generator = at::globalContext().defaultGenerator(device_);
-  const std::scoped_lock lock(generator.mutex());
-  generator.set_current_seed(key);
+  // A user's module may draw on the host, whatever the device.
+  for (at::Generator each : {generator(), at::detail::getDefaultCPUGenerator()}) {
+    const std::scoped_lock lock(each.mutex());
+    each.set_current_seed(key);
+  }
 }
 
 Download::Download(const Tensor& tensor)

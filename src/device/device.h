@@ -6,10 +6,16 @@
 #include <optional>
 #include <string>
 
+#include "core/files.h"
 #include "core/tensor_map.h"
 #include "device/cuda.h"
 
 namespace lockstep {
+
+DeviceInfo describe_cpu();
+
+/// If the machine has NVIDIA GPUs that CUDA does not show, and nobody asked to hide them: why, and what to do.
+std::string hidden_gpus_problem(const fs::path& pci_devices = "/sys/bus/pci/devices");
 
 class Device {
  public:
@@ -17,12 +23,13 @@ class Device {
   /// captured.
   Device(const std::string& choice, int64_t local_rank);
 
-  /// Whether `choice` comes to CUDA here.
+  /// Whether `choice` comes to CUDA here. Unless it is cpu, a driver that cannot use its GPUs is refused.
   static bool means_cuda(const std::string& choice);
 
   [[nodiscard]] at::Device get() const { return device_; }
   [[nodiscard]] bool is_cuda() const { return device_.is_cuda(); }
   [[nodiscard]] std::string kind() const { return is_cuda() ? "cuda" : "cpu"; }
+  [[nodiscard]] const DeviceInfo& info() const { return info_; }
   [[nodiscard]] const std::string& name() const { return info_.name; }
   [[nodiscard]] int64_t memory_bytes() const { return info_.memory_bytes; }
   [[nodiscard]] bool has_fast_bf16() const { return info_.has_fast_bf16; }
@@ -43,6 +50,9 @@ class Device {
 
   /// Keys the draws of dropout and its like. A captured graph takes the seed at each replay.
   void seed(uint64_t key) const;
+
+  /// Where those draws come from.
+  [[nodiscard]] at::Generator generator() const { return at::globalContext().defaultGenerator(device_); }
 
  private:
   at::Device device_ = at::kCPU;

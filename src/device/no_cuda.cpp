@@ -9,6 +9,10 @@ namespace {
 }  // namespace
 
 std::string release() { return "none"; }
+std::string driver_release() { return "none"; }
+std::string driver_problem() { return {}; }
+std::string device_problem(c10::Device) { missing(); }
+std::string compiler_problem() { return {}; }
 int64_t count() { return 0; }
 DeviceInfo describe(c10::Device) { missing(); }
 Streams start(c10::Device) { missing(); }
@@ -16,6 +20,8 @@ void* current_stream(c10::Device) { return nullptr; }
 std::shared_ptr<void> nvtx_range(const std::string&) { return nullptr; }
 Milestone make_milestone() { missing(); }
 int64_t peak_bytes(c10::Device) { missing(); }
-Recorder make_recorder() { missing(); }
+void release_cache(c10::Device) { missing(); }
+bool has_crashed() { return false; }
+std::unique_ptr<Recorder> make_recorder() { missing(); }
 
 }  // namespace lockstep::cuda

@@ -1,8 +1,5 @@
 #include "kernels/assignment.h"
 
-#include "device/cuda.h"
-#include "kernels/kernels.h"
-
 namespace lockstep {
 namespace {
 
@@ -30,18 +27,16 @@ Tensor assign_with(const Tensor& costs, const Tensor& counts,
 
 }  // namespace
 
-Tensor fused_assign(const Tensor& costs, const Tensor& counts) {
-  return assign_with(costs, counts,
-                     [&](const auto& all) { kernels::assign(all, cuda::current_stream(costs.device())); });
-}
+Tensor assign(const Tensor& costs, const Tensor& counts, Backend backend) {
+  if (backend == Backend::kTwin) return plain_assign(costs, counts);
+  if (backend == Backend::kKernel)
+    return assign_with(costs, counts, [&](const auto& all) { kernels::assign(all, stream_of(costs)); });
 
-Tensor assign(const Tensor& costs, const Tensor& counts) {
-  if (costs.is_cuda() && kernels::built()) return fused_assign(costs, counts);
   const auto solve = [](const kernels::Assignments& all) {
     for (int64_t problem = 0; problem < all.problems; ++problem)
       kernels::AssignmentSolver<OneThread>(all, problem).solve();
   };
-  return assign_with(costs.cpu(), counts.cpu(), solve).to(costs.device());
+  return assign_with(costs, counts, solve);
 }
 
 }  // namespace lockstep

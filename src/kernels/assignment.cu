@@ -25,7 +25,7 @@ __global__ void solve_assignments(Assignments problems) { AssignmentSolver<Warp>
 }  // namespace
 
 void assign(const Assignments& problems, void* stream) {
-  launch(solve_assignments, dim3(problems.problems), Warp::kSize, stream, problems);
+  launch<solve_assignments>(dim3(problems.problems), Warp::kSize, stream, problems);
 }
 
 }  // namespace lockstep::kernels

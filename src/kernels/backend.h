@@ -3,8 +3,10 @@
 #include <ATen/record_function.h>
 
 #include "core/tensor_map.h"
+#include "device/cuda.h"
 #include "kernels/cpu/choice.h"
 #include "kernels/kernels.h"
+#include "kernels/roster.h"
 
 namespace lockstep {
 
@@ -19,12 +21,29 @@ inline bool has_mixed_cpu_kernel(const Tensor& x) {
 }
 
 /// For operations whose CUDA kernels take 16 and 32 bits, and which have none for the CPU.
-inline Backend kernel_or_twin(const Tensor& x) {
-  return x.is_cuda() && kernels::built() && x.element_size() <= 4 ? Backend::kKernel : Backend::kTwin;
+inline Backend kernel_or_twin(Kernel kernel, const Tensor& x) {
+  const bool fits = x.element_size() <= 4 && x.numel() > 0;
+  return fits && runs_kernel(kernel, x.device()) ? Backend::kKernel : Backend::kTwin;
 }
 
 /// For those that have one of 32 bits for the CPU too.
-inline Backend backend_for(const Tensor& x) { return has_cpu_kernel(x) ? Backend::kLoop : kernel_or_twin(x); }
+inline Backend backend_for(Kernel kernel, const Tensor& x) {
+  return has_cpu_kernel(x) ? Backend::kLoop : kernel_or_twin(kernel, x);
+}
+
+/// For those that sum down the columns of each image, whose CPU kernels take bfloat16 too.
+inline Backend column_backend_for(Kernel kernel, const Tensor& x) {
+  if (has_mixed_cpu_kernel(x)) return Backend::kLoop;
+  return x.size(0) <= kernels::ColumnShape::kMostImages ? kernel_or_twin(kernel, x) : Backend::kTwin;
+}
+
+/// For those whose twins are too slow for the CPU, which has a plain loop for every type.
+inline Backend loop_unless_on_gpu(Kernel kernel, const Tensor& x) {
+  const Backend backend = backend_for(kernel, x);
+  return backend == Backend::kTwin && x.is_cpu() ? Backend::kLoop : backend;
+}
+
+inline void* stream_of(const Tensor& x) { return cuda::current_stream(x.device()); }
 
 /// Dense in `format`, and aligned for 16-byte loads. An undefined tensor stays so.
 inline Tensor packed(const Tensor& x, at::MemoryFormat format = at::MemoryFormat::Contiguous) {
@@ -58,5 +77,31 @@ inline kernels::Element element_of(const Tensor& x) {
                                                                     {at::kBFloat16, kernels::Element::kBFloat16}};
   return kElements.at(x.scalar_type());
 }
+
+inline kernels::AnyFloats any_floats(const Tensor& x) {
+  return x.defined() ? kernels::AnyFloats{x.data_ptr(), element_of(x)} : kernels::AnyFloats{};
+}
+
+/// Of a dense tensor whose last axis has the channels, cut into that many images.
+inline kernels::ColumnShape column_shape(const Tensor& x, int64_t images) {
+  return {element_of(x), images, x.numel() / images / x.size(-1), static_cast<int>(x.size(-1))};
+}
+
+inline Tensor new_floats(const Tensor& like, at::IntArrayRef shape) { return like.new_empty(shape, at::kFloat); }
+
+/// Room for the gradients of a layer on [N, H, W, C] that has a weight and a bias for each channel.
+struct ColumnGradients {
+  explicit ColumnGradients(const Tensor& x)
+      : dx(at::empty_like(x)),
+        dweight(new_floats(x, x.size(3))),
+        dbias(new_floats(x, x.size(3))),
+        scratch(new_floats(x, {x.size(0), 4, x.size(3)})) {}
+
+  [[nodiscard]] kernels::ColumnGradients pointers() const {
+    return {scratch.data_ptr<float>(), dweight.data_ptr<float>(), dbias.data_ptr<float>()};
+  }
+
+  Tensor dx, dweight, dbias, scratch;
+};
 
 }  // namespace lockstep

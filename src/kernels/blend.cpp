@@ -2,8 +2,6 @@
 
 #include <torch/csrc/autograd/custom_function.h>
 
-#include "kernels/backend.h"
-
 namespace lockstep {
 namespace {
 
@@ -32,10 +30,38 @@ struct CpuBlend : torch::autograd::Function<CpuBlend> {
   }
 };
 
+struct FusedBlend : torch::autograd::Function<FusedBlend> {
+  static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& input, const Tensor& epsilon,
+                        const Tensor& rest) {
+    const Tensor x = input.contiguous(), others = rest.contiguous();
+    Tensor y = at::empty_like(x);
+    kernels::blend(x.numel(), {x.data_ptr(), others.data_ptr(), y.data_ptr()}, epsilon.const_data_ptr<float>(), nullptr,
+                   stream_of(x));
+    context->save_for_backward({x, epsilon});
+    return y;
+  }
+
+  static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
+                                                 const torch::autograd::variable_list& gradients) {
+    const auto saved = context->get_saved_variables();
+    const Tensor &x = saved[0], &epsilon = saved[1];
+    const Tensor dy = gradients[0].contiguous(), dx = at::empty_like(x), depsilon = at::empty_like(epsilon);
+    kernels::blend(x.numel(), {x.data_ptr(), dy.data_ptr(), dx.data_ptr()}, epsilon.const_data_ptr<float>(),
+                   depsilon.data_ptr<float>(), stream_of(x));
+    return {dx, depsilon, dy};
+  }
+};
+
 }  // namespace
 
 Tensor blend(const Tensor& x, const Tensor& epsilon, const Tensor& rest) {
-  if (has_cpu_kernel(x) && has_cpu_kernel(rest) && x.sizes() == rest.sizes()) return CpuBlend::apply(x, epsilon, rest);
+  const bool fits = x.scalar_type() == at::kFloat && rest.scalar_type() == at::kFloat && x.sizes() == rest.sizes();
+  return blend(x, epsilon, rest, fits ? backend_for(Kernel::kBlend, x) : Backend::kTwin);
+}
+
+Tensor blend(const Tensor& x, const Tensor& epsilon, const Tensor& rest, Backend backend) {
+  if (backend == Backend::kKernel) return FusedBlend::apply(x, epsilon, rest);
+  if (backend == Backend::kLoop) return CpuBlend::apply(x, epsilon, rest);
   return at::addcmul(rest, x, 1 + epsilon);
 }
 

@@ -2,8 +2,6 @@
 
 #include <torch/csrc/autograd/custom_function.h>
 
-#include "device/cuda.h"
-
 namespace lockstep {
 namespace {
 
@@ -26,7 +24,7 @@ struct FusedIou : torch::autograd::Function<FusedIou> {
     Tensor overlaps = a.new_empty(a.select(-1, 0).sizes());
     const Tensor slopes = at::empty_like(a);
     kernels::box_overlaps(a.const_data_ptr<float>(), b.const_data_ptr<float>(), overlaps.numel(),
-                          overlaps.data_ptr<float>(), slopes.data_ptr<float>(), cuda::current_stream(a.device()));
+                          overlaps.data_ptr<float>(), slopes.data_ptr<float>(), stream_of(a));
     context->save_for_backward({slopes});
     return overlaps;
   }

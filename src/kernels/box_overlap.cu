@@ -47,7 +47,7 @@ __global__ void overlap_pair(const float* first, const float* second, int64_t co
 }  // namespace
 
 void box_overlaps(const float* a, const float* b, int64_t count, float* overlaps, float* slopes, void* stream) {
-  launch(overlap_pair, blocks_for(count), kThreads, stream, a, b, count, overlaps, slopes);
+  launch<overlap_pair>(blocks_for(count), kThreads, stream, a, b, count, overlaps, slopes);
 }
 
 }  // namespace lockstep::kernels

@@ -2,9 +2,10 @@
 
 #include <torch/csrc/autograd/custom_function.h>
 
-#include "kernels/columns.h"
+#include "kernels/bias_act.h"
 #include "kernels/cpu/workers.h"
 #include "kernels/product_path.h"
+#include "kernels/run_columns.h"
 #include "kernels/saved_value.h"
 #include "kernels/upsampled_conv.h"
 
@@ -90,12 +91,11 @@ struct CpuConvolution : torch::autograd::Function<CpuConvolution> {
     Tensor dy = packed(gradients[0], at::MemoryFormat::ChannelsLast), dbias;
     const auto as_rows = [&](const Tensor& map) { return map.permute({0, 2, 3, 1}).view({1, 1, -1, map.size(1)}); };
     if (plan.relu) {
-      const ColumnResult passed =
-          run_columns(kernels::ColumnStep::kReluGradient, Backend::kLoop, {as_rows(saved[2]), as_rows(dy)});
+      const ColumnResult passed = run_columns(kernels::ColumnStep::kReluGradient, {as_rows(saved[2]), as_rows(dy)});
       dy = passed.out.as_strided(dy.sizes(), dy.strides());
       dbias = passed.first_sum[0];
     } else if (plan.has_bias && context->needs_input_grad(2)) {
-      dbias = run_columns(kernels::ColumnStep::kNormMoments, Backend::kLoop, {as_rows(dy)}).first_sum[0];
+      dbias = run_columns(kernels::ColumnStep::kNormMoments, {as_rows(dy)}).first_sum[0];
     }
 
     Tensor dx, dweight;
@@ -112,8 +112,10 @@ struct CpuConvolution : torch::autograd::Function<CpuConvolution> {
 };
 
 Tensor aten_convolution(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
-  if (options.upsampled)
-    return bias.defined() ? upsampled_conv(x, weight) + bias.view({-1, 1, 1}) : upsampled_conv(x, weight);
+  if (options.upsampled) {
+    const Tensor y = upsampled_conv(x, weight, kernel_or_twin(Kernel::kUpsampledConv, weight));
+    return bias.defined() ? y + bias.view({-1, 1, 1}) : y;
+  }
 
   // For a strided 1 x 1 convolution of fewer channels than a vector holds, oneDNN's weight gradient writes past its
   // workspace (github.com/uxlfoundation/oneDNN/issues/6035). Taking the pixels first is the same sum.
@@ -153,9 +155,14 @@ Tensor cpu_convolve(ConvMethod method, const Tensor& x, const Tensor& weight, co
 Tensor plain_convolve(const Tensor& x, const Tensor& weight, const ConvOptions& options, const ConvFinish& finish) {
   if (finish.relu) {
     const Tensor y = aten_convolution(x, weight, {}, options);
-    return bias_relu(y, finish.added, finish.bias, column_backend_for(y));
+    return bias_relu(y, finish.added, finish.bias, column_backend_for(Kernel::kBiasAct, y));
   }
-  const Tensor y = aten_convolution(x, weight, finish.bias, options);
+
+  // cuDNN adds no bias, so ATen takes a pass for that in any case.
+  const bool by_kernel = finish.bias.defined() && kernel_or_twin(Kernel::kBiasAct, x) == Backend::kKernel;
+  Tensor y = aten_convolution(x, weight, by_kernel ? Tensor() : finish.bias, options);
+  if (by_kernel)
+    y = bias_act(y.permute({0, 2, 3, 1}), finish.bias, Activation::kNone, {}, Backend::kKernel).permute({0, 3, 1, 2});
   return finish.added.defined() ? y + finish.added : y;
 }
 

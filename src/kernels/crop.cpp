@@ -6,7 +6,6 @@
 #include <cstring>
 #include <vector>
 
-#include "device/cuda.h"
 #include "kernels/backend.h"
 
 namespace lockstep {
@@ -17,7 +16,7 @@ Tensor crop_table(std::span<const Crop> crops) {
   return table;
 }
 
-bool can_crop_on(at::Device device) { return device.is_cpu() || kernels::built(); }
+bool can_crop_on(at::Device device) { return device.is_cpu() || runs_kernel(Kernel::kCrop, device); }
 
 void crop_image(const uint8_t* pixels, const Crop& crop, Canvas canvas,
                 uint8_t* out) {  // NOLINT(misc-const-correctness): it is written.
@@ -61,12 +60,16 @@ Tensor fused_crop_images(const Tensor& pixels, const Tensor& table, Canvas canva
       pixels.new_empty({table.size(0), canvas.height, canvas.width, 3}, normalise != nullptr ? at::kFloat : at::kByte);
   kernels::crop(pixels.const_data_ptr<uint8_t>(), table.const_data_ptr<int64_t>(), table.size(0), canvas,
                 {out.data_ptr(), pointer_or_null<float>(given.scale), pointer_or_null<float>(given.shift)},
-                cuda::current_stream(pixels.device()));
+                stream_of(pixels));
   return normalise != nullptr ? out.permute({0, 3, 1, 2}) : out;
 }
 
 Tensor crop_images(const Tensor& pixels, const Tensor& table, Canvas canvas, const Normaliser* normalise) {
-  if (pixels.is_cuda()) return fused_crop_images(pixels, table, canvas, normalise);
+  if (runs_kernel(Kernel::kCrop, pixels.device())) return fused_crop_images(pixels, table, canvas, normalise);
+  return plain_crop_images(pixels, table, canvas, normalise);
+}
+
+Tensor plain_crop_images(const Tensor& pixels, const Tensor& table, Canvas canvas, const Normaliser* normalise) {
   const Tensor out = at::empty({table.size(0), canvas.height, canvas.width, 3}, at::kByte);
   const auto* crops = static_cast<const Crop*>(table.const_data_ptr());
   at::parallel_for(0, table.size(0), 1, [&](int64_t begin, int64_t end) {

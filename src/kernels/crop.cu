@@ -38,8 +38,8 @@ __global__ void crop_pixels(const uint8_t* __restrict__ pixels, const Crop* __re
 
 void crop(const uint8_t* pixels, const int64_t* crops, int64_t count, Canvas canvas, CropOutput out, void* stream) {
   const dim3 grid(count, (canvas.height * canvas.width + kCropThreads - 1) / kCropThreads);
-  launch(crop_pixels, grid, kCropThreads, stream, pixels, reinterpret_cast<const Crop*>(crops),
-         static_cast<int>(canvas.height), static_cast<int>(canvas.width), out);
+  launch<crop_pixels>(grid, kCropThreads, stream, pixels, reinterpret_cast<const Crop*>(crops),
+                      static_cast<int>(canvas.height), static_cast<int>(canvas.width), out);
 }
 
 }  // namespace lockstep::kernels

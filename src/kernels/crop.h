@@ -18,7 +18,7 @@ struct Normaliser {
 /// `crops` as an int64 tensor [count, kCropFields].
 Tensor crop_table(std::span<const Crop> crops);
 
-/// Whether `crop_images` runs on `device` in this build.
+/// Whether `crop_images` runs on `device`. If not, the loader's threads crop the images.
 bool can_crop_on(at::Device device);
 
 /// Bytes [count, height, width, 3] cut from the flat byte buffer `pixels` as `table` says. Grey is copied to 3
@@ -29,7 +29,11 @@ Tensor crop_images(const Tensor& pixels, const Tensor& table, Canvas canvas, con
 Tensor fused_crop_images(const Tensor& pixels, const Tensor& table, Canvas canvas,
                          const Normaliser* normalise = nullptr);
 
-/// Its CPU twin, for one image.
+/// Its twin, which runs on the host.
+Tensor plain_crop_images(const Tensor& pixels, const Tensor& table, Canvas canvas,
+                         const Normaliser* normalise = nullptr);
+
+/// The same for one image.
 void crop_image(const uint8_t* pixels, const Crop& crop, Canvas canvas, uint8_t* out);
 
 }  // namespace lockstep

@@ -9,10 +9,16 @@
 #include "core/random.h"
 
 namespace lockstep {
+namespace {
+
+constexpr double kLevels = 1 << 16;
+
+}  // namespace
 
 Tensor dropout_rows(const Tensor& x, double share) {
-  if (!x.is_cpu() || share == 0) return at::dropout(x, share, /*train=*/true);
-  constexpr double kLevels = 1 << 16;
+  if (!x.is_cpu() || backend_for(Kernel::kBiasAct, x) == Backend::kKernel || share == 0)
+    return at::dropout(x, share, /*train=*/true);
+
   constexpr int64_t kLeastRowsAThread = 64;
   const auto dropped = static_cast<uint16_t>(share * kLevels);
   const auto key = static_cast<int64_t>(at::detail::getDefaultCPUGenerator().get<at::CPUGeneratorImpl>()->random64());
@@ -33,6 +39,38 @@ Tensor dropout_rows(const Tensor& x, double share) {
     });
   });
   return x * factors;
+}
+
+kernels::DropoutMask Dropout::mask() const {
+  if (share == 0) return {};
+  const auto dropped = static_cast<uint16_t>(share * kLevels);
+  return {key.const_data_ptr<int64_t>(), dropped, static_cast<float>(kLevels / (kLevels - dropped))};
+}
+
+Tensor Dropout::operator()(const Tensor& x) const {
+  if (share == 0) return x;
+  if (!key.defined()) return dropout_rows(x, share);
+
+  // SplitMix64. ATen's integers have signs, so each shift is masked.
+  const auto number = [](uint64_t bits) { return static_cast<int64_t>(bits); };
+  const auto stirred = [&](const Tensor& z, int by) {
+    return z ^ (at::__rshift__(z, by) & number(~uint64_t{0} >> by));
+  };
+  const Tensor place = at::arange(x.numel(), key.options()).view(x.sizes());
+  Tensor z = key + (place.floor_divide(4) + 1) * number(0x9e3779b97f4a7c15);
+  z = stirred(z, 30) * number(0xbf58476d1ce4e5b9);
+  z = stirred(stirred(z, 27) * number(0x94d049bb133111eb), 31);
+  const Tensor kept = (at::__rshift__(z, place % 4 * 16) & 0xffff) >= int64_t{mask().threshold};
+  return x * kept * mask().scale;
+}
+
+Dropout Dropouts::next() {
+  constexpr int64_t kKeysADraw = 64;
+  if (!keyed_) return {share_};
+  if (keys_.empty()) keys_ = at::empty(kKeysADraw, at::device(device_).dtype(at::kLong)).random_().unbind();
+  Dropout dropout{share_, keys_.back()};
+  keys_.pop_back();
+  return dropout;
 }
 
 }  // namespace lockstep

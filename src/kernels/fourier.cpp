@@ -9,15 +9,18 @@
 namespace lockstep {
 namespace {
 
-// An FFT wants each channel's pixels together, and for small maps the copies cost more than it saves. So the CPU
-// multiplies by the matrix of the transform along each axis, with the channels side by side in the vectors.
+// An FFT wants each channel's pixels together, and for small maps the copies cost more than it saves. So those are
+// multiplied by the matrix of the transform along each axis, with the channels side by side.
 bool by_products(const Tensor& real, int64_t height, int64_t width) {
   constexpr int64_t kLongestSide = 96;
-  return has_cpu_kernel(real) && real.numel() > 0 && std::max(height, width) <= kLongestSide;
+  return backend_for(Kernel::kSpectrumMask, real) != Backend::kTwin && real.numel() > 0 &&
+         std::max(height, width) <= kLongestSide;
 }
 
 /// `matrix` [P, Q] times each of `stack` [B, Q, C].
 Tensor multiply_each(const Tensor& matrix, const Tensor& stack) {
+  if (!has_cpu_kernel(stack)) return matrix.expand({stack.size(0), -1, -1}).bmm(stack);
+
   const Tensor x = packed(stack);
   Tensor y = x.new_empty({x.size(0), matrix.size(0), x.size(2)});
   cpu::table().multiply_stack({.matrix = {matrix.const_data_ptr<float>(), matrix.stride(0), matrix.stride(1)},
@@ -49,24 +52,25 @@ struct FourierMatrices {
   Tensor to_real;    ///< [place, (part, frequency up to half)]
   Tensor complex;    ///< [(frequency, part), (place, part)]. Its transpose is its inverse.
 
-  explicit FourierMatrices(int64_t length) {
+  FourierMatrices(int64_t length, at::Device device) {
     const Tensor places = at::arange(length, at::kDouble), half = places.slice(0, 0, length / 2 + 1);
     const Tensor angles = at::outer(places, places) * (-2 * std::numbers::pi / static_cast<double>(length));
     const Tensor cosines = angles.cos() / std::sqrt(length), sines = angles.sin() / std::sqrt(length);
     complex = at::stack({at::stack({cosines, -sines}, 2), at::stack({sines, cosines}, 2)}, 1)
                   .view({2 * length, 2 * length})
-                  .to(at::kFloat);
+                  .to(device, at::kFloat);
 
     // Each frequency stands for its mirror image too, unless it is its own.
     const Tensor paired = ((2 * half).remainder(length) != 0).unsqueeze(1);
     const Tensor real = cosines.slice(0, 0, half.numel()), imaginary = sines.slice(0, 0, half.numel()) * paired;
-    from_real = at::cat({real, imaginary}).to(at::kFloat);
-    to_real = at::cat({real + real * paired, 2 * imaginary}).t().to(at::kFloat);
+    from_real = at::cat({real, imaginary}).to(device, at::kFloat);
+    to_real = at::cat({real + real * paired, 2 * imaginary}).t().to(device, at::kFloat);
   }
 
-  static const FourierMatrices& of(int64_t length) {
-    thread_local std::map<int64_t, FourierMatrices> made;
-    return made.try_emplace(length, length).first->second;
+  static const FourierMatrices& of(int64_t length, at::Device device) {
+    thread_local std::map<std::pair<int64_t, at::DeviceType>, FourierMatrices> made;
+    const at::DisableRecordFunctionGuard unobserved;  // Only a step's warm-up makes them, which may wait for a copy.
+    return made.try_emplace({length, device.type()}, length, device).first->second;
   }
 };
 
@@ -76,18 +80,23 @@ Tensor spectrum_of(const Tensor& maps) {
   const int64_t images = maps.size(0), height = maps.size(1), width = maps.size(2), channels = maps.size(3);
   if (!by_products(maps, height, width)) return at::fft_rfft2(maps, {}, {1, 2}, "ortho").contiguous();
 
-  const Tensor rows = ConstantProduct::apply(FourierMatrices::of(width).from_real, maps.flatten(0, 1));
-  const Tensor parts = ConstantProduct::apply(FourierMatrices::of(height).complex, rows.view({images, 2 * height, -1}));
-  return at::view_as_complex(at::stack(parts.view({images, height, 2, -1, channels}).unbind(2), 4));
+  const at::Device device = maps.device();
+  const Tensor rows = ConstantProduct::apply(FourierMatrices::of(width, device).from_real, maps.flatten(0, 1));
+  const Tensor parts =
+      ConstantProduct::apply(FourierMatrices::of(height, device).complex, rows.view({images, 2 * height, -1}));
+  const Tensor pairs = at::stack(parts.view({images * height, 2, -1}).unbind(1), 2);
+  return at::view_as_complex(pairs.view({images, height, -1, channels, 2}));
 }
 
 Tensor maps_of_spectrum(const Tensor& spectrum, int64_t width) {
   const int64_t images = spectrum.size(0), height = spectrum.size(1), channels = spectrum.size(3);
   const Tensor pairs = at::view_as_real(spectrum);
   if (by_products(pairs, height, width)) {
-    const Tensor parts = at::stack(pairs.unbind(4), 2).view({images, 2 * height, -1});
-    const Tensor rows = ConstantProduct::apply(FourierMatrices::of(height).complex.t(), parts);
-    return ConstantProduct::apply(FourierMatrices::of(width).to_real, rows.view({images * height, -1, channels}))
+    const at::Device device = pairs.device();
+    const Tensor parts = at::stack(pairs.reshape({images * height, -1, 2}).unbind(2), 1).view({images, 2 * height, -1});
+    const Tensor rows = ConstantProduct::apply(FourierMatrices::of(height, device).complex.t(), parts);
+    return ConstantProduct::apply(FourierMatrices::of(width, device).to_real,
+                                  rows.view({images * height, -1, channels}))
         .view({images, height, width, channels});
   }
 

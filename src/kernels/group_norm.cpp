@@ -2,6 +2,9 @@
 
 #include <torch/csrc/autograd/custom_function.h>
 
+#include "kernels/run_columns.h"
+#include "kernels/saved_value.h"
+
 namespace lockstep {
 namespace {
 
@@ -11,15 +14,15 @@ Tensor group_means(const Tensor& numbers, int64_t groups) {
   return grouped.mean(2, /*keepdim=*/true).expand_as(grouped).reshape_as(numbers);
 }
 
-struct GroupNormAct : torch::autograd::Function<GroupNormAct> {
+struct CpuGroupNorm : torch::autograd::Function<CpuGroupNorm> {
   using Step = kernels::ColumnStep;
 
   /// `x` is [N, H, W, C]. `weight` and `bias` repeat members of `norm`, because autograd tracks only direct arguments.
   static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& x, const Tensor& weight,
-                        const Tensor& bias, const GroupNorm& norm, Backend backend) {
+                        const Tensor& bias, const GroupNorm& norm) {
     // Offsets from each channel's middle pixel are summed, so that a large mean does not take the variance's digits.
     const Tensor pivot = x.select(1, x.size(1) / 2).select(1, x.size(2) / 2).type_as(weight);
-    const auto [unused, sum, squares] = run_columns(Step::kNormMoments, backend, {x, {}, {pivot}});
+    const auto [unused, sum, squares] = run_columns(Step::kNormMoments, {x, {}, {pivot}});
     const int64_t pixels = x.size(1) * x.size(2);
     const Tensor offset = sum / pixels, own_mean = pivot + offset, mean = group_means(own_mean, norm.groups);
     const Tensor spread = at::addcmul(squares / pixels, offset, offset, -1).clamp_min(0) + (own_mean - mean).square();
@@ -27,8 +30,8 @@ struct GroupNormAct : torch::autograd::Function<GroupNormAct> {
                  shift = bias.expand_as(scale).contiguous();
     const double floor = norm.relu ? 0 : -std::numeric_limits<double>::infinity();
     context->save_for_backward({x, mean, scale, shift, inverse});
-    context->saved_data = {{"loop", backend == Backend::kLoop}, {"groups", norm.groups}, {"floor", floor}};
-    return run_columns(Step::kNormScale, backend, {x, {}, {mean, scale, shift}, floor}).out;
+    context->saved_data = {{"groups", norm.groups}, {"floor", floor}};
+    return run_columns(Step::kNormScale, {x, {}, {mean, scale, shift}, floor}).out;
   }
 
   static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
@@ -36,22 +39,58 @@ struct GroupNormAct : torch::autograd::Function<GroupNormAct> {
     const auto saved = context->get_saved_variables();
     const Tensor &x = saved[0], &scale = saved[2], &inverse = saved[4];
     auto& data = context->saved_data;
-    const Backend backend = data["loop"].toBool() ? Backend::kLoop : Backend::kKernel;
+
     ColumnInputs inputs{x, packed(gradients[0]), {saved[1], scale, saved[3]}, data["floor"].toDouble()};
-    const auto [unused, dbias, centred] = run_columns(Step::kNormSums, backend, inputs);
+    const auto [unused, dbias, centred] = run_columns(Step::kNormSums, inputs);
     const Tensor dweight = centred * inverse, share = scale / -(x.size(1) * x.size(2));
     inputs.numbers.s = group_means(dweight * share, data["groups"].toInt()) * inverse;
     inputs.numbers.t = group_means(dbias * share, data["groups"].toInt());
-    return {run_columns(Step::kNormGradient, backend, inputs).out, dweight.sum(0), dbias.sum(0), {}, {}};
+    return {run_columns(Step::kNormGradient, inputs).out, dweight.sum(0), dbias.sum(0), {}};
+  }
+};
+
+struct FusedGroupNorm : torch::autograd::Function<FusedGroupNorm> {
+  static kernels::GroupNorm describe(const GroupNorm& norm, const Tensor& statistics) {
+    return {norm.weight.const_data_ptr<float>(),
+            norm.bias.const_data_ptr<float>(),
+            static_cast<float>(norm.epsilon),
+            static_cast<int>(norm.groups),
+            norm.relu,
+            statistics.data_ptr<float>()};
+  }
+
+  /// It takes the same arguments.
+  static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& input, const Tensor&, const Tensor&,
+                        const GroupNorm& norm) {
+    const Tensor x = packed(input), statistics = new_floats(x, {x.size(0), 2, x.size(3)});
+    Tensor y = at::empty_like(x);
+    kernels::group_norm_forward(column_shape(x, x.size(0)), {x.data_ptr(), nullptr, y.data_ptr()},
+                                describe(norm, statistics), stream_of(x));
+    context->save_for_backward({x, statistics});
+    save_value(context, norm);
+    return y;
+  }
+
+  static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
+                                                 const torch::autograd::variable_list& gradients) {
+    const auto saved = context->get_saved_variables();
+    const Tensor &x = saved[0], dy = packed(gradients[0]);
+    const ColumnGradients out(x);
+    kernels::group_norm_backward(column_shape(x, x.size(0)), {x.data_ptr(), dy.data_ptr(), out.dx.data_ptr()},
+                                 describe(saved_value<GroupNorm>(context), saved[1]), out.pointers(), stream_of(x));
+    return {out.dx, out.dweight, out.dbias, {}};
   }
 };
 
 }  // namespace
 
 Tensor group_norm_act(const Tensor& x, const GroupNorm& norm, Backend backend) {
-  if (backend != Backend::kTwin)
-    return GroupNormAct::apply(x.permute({0, 2, 3, 1}).contiguous(), norm.weight, norm.bias, norm, backend)
-        .permute({0, 3, 1, 2});
+  if (backend != Backend::kTwin) {
+    const Tensor pixels = x.permute({0, 2, 3, 1}).contiguous();
+    const Tensor y = backend == Backend::kKernel ? FusedGroupNorm::apply(pixels, norm.weight, norm.bias, norm)
+                                                 : CpuGroupNorm::apply(pixels, norm.weight, norm.bias, norm);
+    return y.permute({0, 3, 1, 2});
+  }
   const Tensor y = at::group_norm(x, norm.groups, norm.weight, norm.bias, norm.epsilon);
   return norm.relu ? y.relu_() : y;
 }

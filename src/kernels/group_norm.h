@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/run_columns.h"
+#include "kernels/backend.h"
 
 namespace lockstep {
 

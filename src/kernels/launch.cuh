@@ -10,9 +10,9 @@
 
 namespace lockstep::kernels {
 
-template <class... Parameters, class... Arguments>
-void launch(void (*kernel)(Parameters...), dim3 grid, int threads, void* stream, Arguments... arguments) {
-  kernel<<<grid, threads, 0, static_cast<cudaStream_t>(stream)>>>(arguments...);
+template <auto kKernel, class... Arguments>
+void launch(dim3 grid, int threads, void* stream, Arguments... arguments) {
+  kKernel<<<grid, threads, 0, static_cast<cudaStream_t>(stream)>>>(arguments...);
   if (const cudaError_t error = cudaGetLastError(); error != cudaSuccess) {
     throw std::runtime_error(std::string("a kernel did not start: ") + cudaGetErrorString(error));
   }

@@ -2,50 +2,84 @@
 
 #include <torch/csrc/autograd/custom_function.h>
 
-#include "device/cuda.h"
+#include "kernels/saved_value.h"
+#include "kernels/weight_copies.h"
 
 namespace lockstep {
 namespace {
 
-kernels::AnyFloats any_floats(const Tensor& x) {
-  return x.defined() ? kernels::AnyFloats{x.data_ptr(), element_of(x)} : kernels::AnyFloats{};
-}
+struct LayerNormPlan {
+  double epsilon;
+  Dropout dropout;
+  std::vector<at::ScalarType> types;  ///< Of the first one, two or three of `Tokens`.
+};
 
-/// From x, other, the weight and the statistics.
-kernels::LayerNormRows norm_rows(const std::vector<Tensor>& saved) {
-  const int64_t channels = saved[2].numel();
-  return {saved[0].numel() / channels, static_cast<int>(channels),       any_floats(saved[0]),
-          any_floats(saved[1]),        saved[2].const_data_ptr<float>(), saved[3].data_ptr<float>()};
+kernels::LayerNormResults results_of(std::vector<Tensor> tensors) {
+  tensors.resize(3);
+  return {any_floats(tensors[0]), any_floats(tensors[1]), any_floats(tensors[2])};
 }
 
 struct FusedLayerNorm : torch::autograd::Function<FusedLayerNorm> {
-  static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& x, const Tensor& weight,
-                        const Tensor& bias, const std::optional<Tensor>& other, double epsilon, at::ScalarType type) {
+  /// From x, other, the weight and the statistics.
+  static kernels::LayerNormRows describe(const std::vector<Tensor>& saved, const LayerNormPlan& plan) {
+    return {.rows = saved[3].size(0),
+            .channels = static_cast<int>(saved[2].numel()),
+            .x = any_floats(saved[0]),
+            .other = any_floats(saved[1]),
+            .dropout = plan.dropout.mask(),
+            .weight = saved[2].const_data_ptr<float>(),
+            .statistics = saved[3].data_ptr<float>()};
+  }
+
+  static torch::autograd::variable_list forward(torch::autograd::AutogradContext* context, const Tensor& x,
+                                                const Tensor& weight, const Tensor& bias,
+                                                const std::optional<Tensor>& other,
+                                                const std::optional<Tensor>& given_positions,
+                                                const LayerNormPlan& plan) {
+    const Tensor positions = packed(given_positions.value_or(Tensor()));
     const std::vector saved{packed(x), packed(other.value_or(Tensor())), weight,
-                            weight.new_empty({x.numel() / x.size(-1), 2})};
-    Tensor y = x.new_empty(x.sizes(), type);
-    kernels::layer_norm_forward(norm_rows(saved), bias.const_data_ptr<float>(), static_cast<float>(epsilon),
-                                any_floats(y), cuda::current_stream(x.device()));
+                            new_floats(x, {x.numel() / x.size(-1), 2}), positions};
+    std::vector<Tensor> y(plan.types.size());
+    std::ranges::transform(plan.types, y.begin(), [&](at::ScalarType type) { return x.new_empty(x.sizes(), type); });
+    kernels::layer_norm_forward(describe(saved, plan),
+                                {.bias = bias.const_data_ptr<float>(),
+                                 .epsilon = static_cast<float>(plan.epsilon),
+                                 .positions = any_floats(positions),
+                                 .position_rows = positions.defined() ? positions.numel() / x.size(-1) : 1,
+                                 .y = results_of(y)},
+                                stream_of(x));
+
     context->save_for_backward(saved);
+    context->set_materialize_grads(false);
+    save_value(context, plan);
     return y;
   }
 
   static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
-                                                 const torch::autograd::variable_list& gradients) {
-    constexpr int64_t kLeastRowsAThread = 16, kElementsInFlight = 1 << 20;
+                                                 torch::autograd::variable_list dy) {
     const auto saved = context->get_saved_variables();
-    const kernels::LayerNormRows in = norm_rows(saved);
-    const int64_t slots = std::max<int64_t>(1, std::min(in.rows / kLeastRowsAThread, kElementsInFlight / in.channels));
-    const Tensor dy = packed(gradients[0]), dx = at::empty_like(saved[0]),
-                 dother = saved[1].defined() ? at::empty_like(saved[1]) : Tensor(),
-                 sums = saved[2].new_empty({slots, 2, in.channels});
+    for (Tensor& gradient : dy) gradient = packed(gradient);
+    const Tensor dx = at::empty_like(saved[0]), dother = saved[1].defined() ? at::empty_like(saved[1]) : Tensor();
+    const Tensor dweight = at::empty_like(saved[2]), dbias = at::empty_like(saved[2]);
     kernels::layer_norm_backward(
-        in, {any_floats(dy), any_floats(dx), any_floats(dother), static_cast<int>(slots), sums.data_ptr<float>()},
-        cuda::current_stream(dy.device()));
-    const Tensor totals = sums.sum(0);
-    return {dx, totals[0], totals[1], dother, {}, {}};
+        describe(saved, saved_value<LayerNormPlan>(context)),
+        {results_of(dy), any_floats(dx), any_floats(dother), dweight.data_ptr<float>(), dbias.data_ptr<float>()},
+        stream_of(dx));
+
+    Tensor dpositions;
+    const size_t positions_input = dother.defined() ? 4 : 3;  // Absent inputs are not counted.
+    if (const Tensor& positions = saved[4];
+        positions.defined() && dy[2].defined() && context->needs_input_grad(positions_input))
+      dpositions = dy[2].view({-1, positions.numel()}).sum(0, false, positions.scalar_type()).view_as(positions);
+    return {dx, dweight, dbias, dother, dpositions, {}};
   }
 };
+
+std::vector<Tensor> fused_layer_norm(const LayerNorm& norm, const Tensor& x, const TokenTerms& terms,
+                                     const std::vector<at::ScalarType>& types) {
+  return FusedLayerNorm::apply(x, norm.weight, norm.bias, if_defined(terms.branch), if_defined(terms.positions),
+                               LayerNormPlan{norm.epsilon, terms.dropout, types});
+}
 
 struct CpuLayerNorm : torch::autograd::Function<CpuLayerNorm> {
   /// From x, other, the weight and the statistics.
@@ -84,11 +118,25 @@ struct CpuLayerNorm : torch::autograd::Function<CpuLayerNorm> {
 }  // namespace
 
 Tensor LayerNorm::apply(const Tensor& x, const Tensor& other, at::ScalarType type, Backend backend) const {
-  if (backend == Backend::kKernel) return FusedLayerNorm::apply(x, weight, bias, if_defined(other), epsilon, type);
+  if (backend == Backend::kKernel) {
+    return fused_layer_norm(*this, x, {.branch = other}, {type})[0];
+  }
   if (backend == Backend::kLoop)
     return CpuLayerNorm::apply(x, weight, bias, if_defined(other.defined() ? other.type_as(x) : other), epsilon)
         .to(type);
   return at::layer_norm(other.defined() ? x + other : x, x.size(-1), weight, bias, epsilon).to(type);
+}
+
+Tokens LayerNorm::tokens(const Tensor& x, const TokenTerms& terms, Backend backend) const {
+  const bool fused_dropout = backend == Backend::kKernel && terms.dropout.key.defined();
+  const Tensor branch = fused_dropout ? terms.branch : terms.dropout(terms.branch);
+  if (backend != Backend::kKernel) return Tokens::of(apply(x, branch, weight.scalar_type(), backend), terms.positions);
+
+  std::vector types(terms.positions.defined() ? 3 : 2, type_in_products(weight));
+  types[0] = weight.scalar_type();
+  auto y = fused_layer_norm(*this, x, {branch, fused_dropout ? terms.dropout : Dropout{}, terms.positions}, types);
+  y.resize(3);
+  return {y[0], y[1], y[2]};
 }
 
 }  // namespace lockstep

@@ -2,6 +2,7 @@
 
 #include <torch/csrc/autograd/custom_function.h>
 
+#include "kernels/bias_act.h"
 #include "kernels/product_path.h"
 #include "kernels/saved_value.h"
 
@@ -79,23 +80,31 @@ struct CpuLinear : torch::autograd::Function<CpuLinear> {
   }
 };
 
+Tensor linear_by_libtorch(const Tensor& x, const Tensor& weight, const Tensor& bias, const LinearOptions& options) {
+  const bool by_kernel =
+      bias.defined() && weight.numel() > 0 && kernel_or_twin(Kernel::kBiasAct, x) == Backend::kKernel;
+  if (by_kernel && options.relu && !options.added.defined())
+    return bias_act(at::linear(x, weight), bias, Activation::kRelu, options.dropout, Backend::kKernel);
+
+  Tensor y = by_kernel ? with_bias_gradient(at::linear(x, weight, bias.detach()), bias) : at::linear(x, weight, bias);
+  if (options.added.defined()) y = options.added + y;
+  return options.relu ? options.dropout(y.relu()) : y;
+}
+
 }  // namespace
 
 Tensor linear_layer(const Tensor& x, const Tensor& weight, const Tensor& bias, const LinearOptions& options) {
   const ProductPath path = product_path(x);
-  if (path == ProductPath::kLibTorch || weight.numel() == 0 || x.size(-1) != weight.size(1)) {
-    Tensor y = at::linear(x, weight, bias);
-    if (options.added.defined()) y = options.added + y;
-    return options.relu ? y.relu() : y;
-  }
+  if (path == ProductPath::kLibTorch || weight.numel() == 0 || x.size(-1) != weight.size(1))
+    return linear_by_libtorch(x, weight, bias, options);
 
   // One row is always worked out, so that a batch of only padding needs no case of its own.
   const int64_t used =
       options.used_rows.defined() ? std::max(1, *options.used_rows.const_data_ptr<int32_t>()) : x.numel() / x.size(-1);
   const LinearPlan plan{used, bias.defined(), options.added.defined(), options.relu, x.sizes().vec()};
-  return product_result(CpuLinear::apply(operand(x, path), operand(weight, path), if_defined(operand(bias, path)),
-                                         if_defined(operand(options.added, path)), plan),
-                        path);
+  const Tensor y = CpuLinear::apply(operand(x, path), operand(weight, path), if_defined(operand(bias, path)),
+                                    if_defined(operand(options.added, path)), plan);
+  return options.dropout(product_result(y, path));
 }
 
 }  // namespace lockstep

@@ -1,7 +1,7 @@
 // The linear layers of all built-in networks.
 #pragma once
 
-#include "core/tensor_map.h"
+#include "kernels/dropout.h"
 
 namespace lockstep {
 
@@ -11,6 +11,8 @@ struct LinearOptions {
 
   /// One int32, for [rows, C]: the later rows are padding, whose results nothing may use. Undefined if there is none.
   Tensor used_rows;
+
+  Dropout dropout;  ///< After the ReLU, and only with one.
 };
 
 /// x weight^T + bias on the last axis; `bias` may be undefined. The CPU's kernel does no arithmetic on padding.

@@ -8,21 +8,33 @@ namespace {
 
 }  // namespace
 
-bool built() { return false; }
+Home home() { return Home::kNowhere; }
 void crop(const uint8_t*, const int64_t*, int64_t, Canvas, CropOutput, void*) { missing(); }
 void retouch(const RetouchBatch&, void*) { missing(); }
-void pass_columns(ColumnStep, Element, const ColumnPass<float>&, void*) { missing(); }
-void layer_norm_forward(const LayerNormRows&, const float*, float, AnyFloats, void*) { missing(); }
-void layer_norm_backward(const LayerNormRows&, const LayerNormGradients&, void*) { missing(); }
+void recolour(const Recolour&, void*) { missing(); }
+void norm_act_forward(const ColumnShape&, const NormForward&, void*) { missing(); }
+void norm_act_backward(const ColumnShape&, const NormBackward&, void*) { missing(); }
+void bias_act_forward(const ColumnShape&, const ColumnMaps&, const BiasAct&, void*) { missing(); }
+void bias_act_backward(const ColumnShape&, const ColumnMaps&, const BiasAct&, AnyFloats, void*) { missing(); }
+void gelu_grn_forward(const ColumnShape&, const ColumnMaps&, const Grn&, void*) { missing(); }
+void gelu_grn_backward(const ColumnShape&, const ColumnMaps&, const Grn&, const ColumnGradients&, void*) { missing(); }
+void group_norm_forward(const ColumnShape&, const ColumnMaps&, const GroupNorm&, void*) { missing(); }
+void group_norm_backward(const ColumnShape&, const ColumnMaps&, const GroupNorm&, const ColumnGradients&, void*) {
+  missing();
+}
+void layer_norm_forward(const LayerNormRows&, const LayerNormForward&, void*) { missing(); }
+void layer_norm_backward(const LayerNormRows&, const LayerNormBackward&, void*) { missing(); }
+void blend(int64_t, const ColumnMaps&, const float*, float*, void*) { missing(); }
+void complex_layer(const ComplexLayer&, bool, void*) { missing(); }
+void mask_spectrum(const SpectrumMask&, void*) { missing(); }
+void upsample_weights(const UpsampledWeights&, bool, void*) { missing(); }
 void pixel_losses(const PixelLosses&, void*) { missing(); }
 void box_overlaps(const float*, const float*, int64_t, float*, float*, void*) { missing(); }
-void update(const UpdateRule&, const FlatUpdate&, void*) { missing(); }
 void assign(const Assignments&, void*) { missing(); }
-int64_t NormShape::workspace_floats() const { missing(); }  // NOLINT(readability-convert-member-*)
-void norm_act_forward(const NormShape&, const NormForward&, void*) { missing(); }
-void norm_act_backward(const NormShape&, const NormBackward&, void*) { missing(); }
 void sum_rows(const SparseSum<float>&, void*) { missing(); }
 void sum_rows(const MessageSum<float>&, void*) { missing(); }
 void sum_rows(const MessageGradients<float>&, void*) { missing(); }
+void judge_step(const StepVerdict&, void*) { missing(); }
+void update(const UpdateRule&, const FlatUpdate&, void*) { missing(); }
 
 }  // namespace lockstep::kernels

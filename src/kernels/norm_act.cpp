@@ -2,9 +2,9 @@
 
 #include <torch/csrc/autograd/custom_function.h>
 
-#include "device/cuda.h"
 #include "kernels/backend.h"
 #include "kernels/cpu_norm.h"
+#include "kernels/saved_value.h"
 #include "kernels/shared_norm.h"
 
 namespace lockstep {
@@ -15,69 +15,89 @@ using torch::autograd::variable_list;
 
 Tensor as_rows(const Tensor& tensor) { return packed(tensor, at::MemoryFormat::ChannelsLast); }
 
-kernels::NormShape shape_of(const Tensor& x, const Tensor& used_rows) {
-  return {element_of(x), x.numel() / x.size(1), static_cast<int>(x.size(1)),
-          used_rows.defined() ? used_rows.const_data_ptr<int32_t>() : nullptr};
+/// [rows, C]. The gradient of one part of a `cat` has gaps between its rows, and need not be copied for that.
+Tensor as_spaced_rows(const Tensor& tensor) {
+  const Tensor rows = tensor.permute({0, 2, 3, 1}).reshape({-1, tensor.size(1)});
+  const auto is_aligned = [&](int64_t elements) { return elements * rows.element_size() % 16 == 0; };
+  return rows.stride(1) == 1 && is_aligned(rows.stride(0)) && is_aligned(rows.storage_offset()) ? rows : packed(rows);
 }
 
-Tensor floats_like(const Tensor& x, at::IntArrayRef shape) { return at::empty(shape, x.options().dtype(at::kFloat)); }
+struct FusedNormPlan {
+  BatchNormState norm;
+  Activation activation;
+  bool training;
+  Tensor used_rows;  ///< Undefined if there is no padding.
+  Dropout dropout;
 
-struct Padding {
-  Tensor used_rows;  ///< Undefined if there is none.
+  [[nodiscard]] kernels::ColumnShape shape_of(const Tensor& x) const {
+    return {element_of(x), 1, x.numel() / x.size(1), static_cast<int>(x.size(1)), pointer_or_null<int32_t>(used_rows)};
+  }
+
+  /// `statistics` is [2, channels] in training.
+  [[nodiscard]] kernels::NormNumbers numbers(const Tensor& statistics) const {
+    return {norm.weight.const_data_ptr<float>(), norm.bias.const_data_ptr<float>(),
+            (training ? statistics[0] : norm.running_mean).data_ptr<float>(),
+            (training ? statistics[1] : norm.running_variance).data_ptr<float>(), static_cast<float>(norm.epsilon)};
+  }
 };
 
 struct FusedNormAct : torch::autograd::Function<FusedNormAct> {
-  /// `weight` and `bias` repeat members of `norm`, because autograd tracks only direct arguments.
-  static Tensor forward(AutogradContext* context, const Tensor& input, const Tensor& weight, const Tensor& bias,
-                        const std::optional<Tensor>& residual, const BatchNormState& norm, Activation activation,
-                        const Padding& padding) {
+  /// The weight and the bias repeat members of `plan`, because autograd tracks only direct arguments.
+  static Tensor forward(AutogradContext* context, const Tensor& input, const Tensor&, const Tensor&,
+                        const std::optional<Tensor>& residual, const FusedNormPlan& plan, bool wants_gradient) {
     const Tensor x = as_rows(input), skip = residual ? as_rows(*residual) : Tensor();
-    const kernels::NormShape shape = shape_of(x, padding.used_rows);
-    const Tensor statistics = floats_like(x, {4, shape.channels}), workspace = floats_like(x, shape.workspace_floats());
-    const Tensor mask =
-        activation == Activation::kRelu ? at::empty(shape.mask_bytes(), x.options().dtype(at::kByte)) : Tensor();
+    const kernels::ColumnShape shape = plan.shape_of(x);
+    const Tensor statistics = plan.training ? new_floats(x, {2, shape.channels}) : Tensor();
+    const bool keeps_mask = wants_gradient && (plan.activation == Activation::kRelu || plan.dropout.share > 0);
+    const Tensor mask = keeps_mask ? x.new_empty(shape.mask_bytes(), at::kByte) : Tensor();
     Tensor y = at::empty_like(x);
     kernels::norm_act_forward(shape,
-                              {.x = x.data_ptr(),
+                              {.numbers = plan.numbers(statistics),
+                               .x = x.data_ptr(),
                                .residual = pointer_or_null(skip),
-                               .weight = weight.data_ptr<float>(),
-                               .bias = bias.data_ptr<float>(),
-                               .momentum = static_cast<float>(norm.momentum),
-                               .epsilon = static_cast<float>(norm.epsilon),
-                               .running_mean = norm.running_mean.data_ptr<float>(),
-                               .running_variance = norm.running_variance.data_ptr<float>(),
-                               .workspace = workspace.data_ptr<float>(),
-                               .statistics = statistics.data_ptr<float>(),
+                               .momentum = static_cast<float>(plan.norm.momentum),
+                               .running_mean = plan.training ? plan.norm.running_mean.data_ptr<float>() : nullptr,
+                               .running_variance = plan.norm.running_variance.data_ptr<float>(),
                                .y = y.data_ptr(),
                                .mask = pointer_or_null<uint8_t>(mask),
-                               .silu = activation == Activation::kSilu},
-                              cuda::current_stream(x.device()));
-    context->save_for_backward({x, mask, statistics, padding.used_rows});
-    context->saved_data = {{"residual", residual.has_value()}, {"silu", activation == Activation::kSilu}};
+                               .activation = plan.activation,
+                               .dropout = plan.dropout.mask()},
+                              stream_of(x));
+
+    const bool keeps_input = plan.training || plan.activation == Activation::kSilu;
+    context->save_for_backward({keeps_input ? x : Tensor(), mask, statistics});
+    context->saved_data["residual"] = residual.has_value();
+    save_value(context, plan);
     return y;
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& gradients) {
     const variable_list saved = context->get_saved_variables();
-    const Tensor &x = saved[0], &mask = saved[1], &statistics = saved[2];
-    const kernels::NormShape shape = shape_of(x, saved[3]);
-    const Tensor dy = as_rows(gradients[0]), dx = at::empty_like(x);
-    const Tensor dresidual = context->saved_data["residual"].toBool() ? at::empty_like(x) : Tensor();
-    const Tensor sums = floats_like(x, {2, shape.channels}), workspace = floats_like(x, shape.workspace_floats());
-    kernels::norm_act_backward(shape,
-                               {.dy = dy.data_ptr(),
-                                .x = x.data_ptr(),
-                                .mask = pointer_or_null<uint8_t>(mask),
-                                .statistics = statistics.data_ptr<float>(),
-                                .workspace = workspace.data_ptr<float>(),
-                                .sums = sums.data_ptr<float>(),
+    const auto& plan = saved_value<FusedNormPlan>(context);
+    const Tensor dy = as_spaced_rows(gradients[0]), dx = at::empty_like(gradients[0], at::MemoryFormat::ChannelsLast);
+    const Tensor dresidual = context->saved_data["residual"].toBool() ? at::empty_like(dx) : Tensor();
+    const Tensor sums = plan.training ? new_floats(dy, {2, dy.size(1)}) : Tensor();
+    kernels::norm_act_backward(plan.shape_of(dy),
+                               {.numbers = plan.numbers(saved[2]),
+                                .dy = dy.data_ptr(),
+                                .x = pointer_or_null(saved[0]),
+                                .dy_stride = dy.stride(0),
+                                .mask = pointer_or_null<uint8_t>(saved[1]),
+                                .kept_scale = plan.dropout.mask().scale,
+                                .sums = pointer_or_null<float>(sums),
                                 .dx = dx.data_ptr(),
                                 .dresidual = pointer_or_null(dresidual),
-                                .silu = context->saved_data["silu"].toBool()},
-                               cuda::current_stream(x.device()));
-    return {dx, sums[1], sums[0], dresidual, {}, {}, {}};
+                                .silu = plan.activation == Activation::kSilu},
+                               stream_of(dy));
+    if (!plan.training) return {dx, {}, {}, dresidual, {}, {}};
+    return {dx, sums[1], sums[0], dresidual, {}, {}};
   }
 };
+
+Tensor run_norm_plan(const Tensor& x, const Tensor& residual, const FusedNormPlan& plan) {
+  const auto skip = residual.defined() ? std::optional(residual.to(x.scalar_type())) : std::nullopt;
+  return FusedNormAct::apply(x, plan.norm.weight, plan.norm.bias, skip, plan, at::GradMode::is_enabled());
+}
 
 }  // namespace
 
@@ -91,18 +111,16 @@ Tensor plain_norm_act(const Tensor& x, const Tensor& residual, const BatchNormSt
   return activate(y, activation);
 }
 
-Tensor fused_norm_act(const Tensor& x, const Tensor& residual, const BatchNormState& norm, Activation activation) {
+Tensor fused_norm_act(const Tensor& x, const Tensor& residual, const BatchNormState& norm, Activation activation,
+                      bool training) {
   if (activation == Activation::kSilu && residual.defined())  // Its slope would need the residual again.
-    return at::silu(fused_norm_act(x, residual, norm, Activation::kNone));
-  const auto skip = residual.defined() ? std::optional(residual.to(x.scalar_type())) : std::nullopt;
-  return FusedNormAct::apply(x, norm.weight, norm.bias, skip, norm, activation, Padding{});
+    return at::silu(fused_norm_act(x, residual, norm, Activation::kNone, training));
+  return run_norm_plan(x, residual, {norm, activation, training});
 }
 
 Tensor fused_padded_norm_act(const Tensor& x, const Tensor& used_rows, const BatchNormState& norm,
-                             Activation activation) {
-  const Tensor as_images = x.unsqueeze(2).unsqueeze(3);
-  return FusedNormAct::apply(as_images, norm.weight, norm.bias, std::optional<Tensor>(), norm, activation,
-                             Padding{used_rows})
+                             Activation activation, const Dropout& dropout) {
+  return run_norm_plan(x.unsqueeze(2).unsqueeze(3), {}, {norm, activation, /*training=*/true, used_rows, dropout})
       .flatten(1);
 }
 
@@ -110,7 +128,10 @@ Tensor norm_act(const Tensor& x, const Tensor& residual, const BatchNormState& n
                 bool training) {
   if (training && NormSharing::current()) return plain_norm_act(x, residual, norm, activation, training);
   if (has_mixed_cpu_kernel(x)) return cpu_norm_act(x, residual, x.numel() / x.size(1), norm, activation, training);
-  if (training && kernel_or_twin(x) == Backend::kKernel) return fused_norm_act(x, residual, norm, activation);
+
+  const bool kernel_has_gradients = training || !at::GradMode::is_enabled() || !norm.weight.requires_grad();
+  if (x.dim() == 4 && kernel_has_gradients && kernel_or_twin(Kernel::kNormAct, x) == Backend::kKernel)
+    return fused_norm_act(x, residual, norm, activation, training);
   return plain_norm_act(x, residual, norm, activation, training);
 }
 

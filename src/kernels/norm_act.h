@@ -1,8 +1,7 @@
 // Batch norm, then an optional residual, then an optional activation.
 #pragma once
 
-#include "core/tensor_map.h"
-#include "kernels/activation.h"
+#include "kernels/dropout.h"
 
 namespace lockstep {
 
@@ -26,11 +25,12 @@ Tensor norm_act(const Tensor& x, const Tensor& residual, const BatchNormState& n
 Tensor plain_norm_act(const Tensor& x, const Tensor& residual, const BatchNormState& norm, Activation activation,
                       bool training);
 
-/// The kernels: training only, on fp32, fp16 or bf16 with fp32 parameters.
-Tensor fused_norm_act(const Tensor& x, const Tensor& residual, const BatchNormState& norm, Activation activation);
+/// The kernels, on fp32, fp16 or bf16 with fp32 parameters. Those get a gradient only in training.
+Tensor fused_norm_act(const Tensor& x, const Tensor& residual, const BatchNormState& norm, Activation activation,
+                      bool training = true);
 
 /// The same kernels for `padded_norm_act`.
 Tensor fused_padded_norm_act(const Tensor& x, const Tensor& used_rows, const BatchNormState& norm,
-                             Activation activation);
+                             Activation activation, const Dropout& dropout);
 
 }  // namespace lockstep

@@ -21,11 +21,15 @@ Tensor plain_padded_norm(const Tensor& x, const Tensor& used_rows, const BatchNo
 }  // namespace
 
 Tensor padded_norm_act(const Tensor& x, const Tensor& used_rows, const BatchNormState& norm, Activation activation,
-                       Backend backend) {
-  if (backend == Backend::kKernel) return fused_padded_norm_act(x, used_rows, norm, activation);
+                       Backend backend, const Dropout& dropout) {
+  if (backend == Backend::kKernel) {
+    const bool fused = dropout.key.defined();
+    const Tensor y = fused_padded_norm_act(x, used_rows, norm, activation, fused ? dropout : Dropout{});
+    return fused ? y : dropout(y);
+  }
   if (backend == Backend::kLoop)
-    return cpu_norm_act(x, {}, *used_rows.const_data_ptr<int32_t>(), norm, activation, /*training=*/true);
-  return activate(plain_padded_norm(x, used_rows, norm), activation);
+    return dropout(cpu_norm_act(x, {}, *used_rows.const_data_ptr<int32_t>(), norm, activation, /*training=*/true));
+  return dropout(activate(plain_padded_norm(x, used_rows, norm), activation));
 }
 
 }  // namespace lockstep

@@ -2,8 +2,6 @@
 
 #include <torch/csrc/autograd/custom_function.h>
 
-#include "device/cuda.h"
-
 namespace lockstep {
 namespace {
 
@@ -40,7 +38,7 @@ struct FusedClassLoss : torch::autograd::Function<FusedClassLoss> {
                            .gamma = static_cast<float>(loss.gamma),
                            .dsums = pointer_or_null<float>(dsums),
                            .out = out.data_ptr<float>()},
-                          cuda::current_stream(logits.device()));
+                          stream_of(logits));
     return out;
   }
 };

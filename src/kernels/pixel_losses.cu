@@ -43,7 +43,7 @@ __global__ void classify_pixel(PixelLosses in) {
 }  // namespace
 
 void pixel_losses(const PixelLosses& losses, void* stream) {
-  launch(classify_pixel, blocks_for(losses.images * losses.pixels), kThreads, stream, losses);
+  launch<classify_pixel>(blocks_for(losses.images * losses.pixels), kThreads, stream, losses);
 }
 
 }  // namespace lockstep::kernels

@@ -4,9 +4,6 @@
 
 #include <cstring>
 
-#include "device/cuda.h"
-#include "kernels/kernels.h"
-
 namespace lockstep {
 namespace {
 
@@ -35,14 +32,10 @@ Tensor retouch_table(std::span<const Retouch> programs, int64_t images) {
   return table;
 }
 
-Tensor fused_retouch_images(const Tensor& images, const Tensor& table) {
-  return retouch_with(images, table, [&](const RetouchBatch& batch) {
-    kernels::retouch(batch, cuda::current_stream(images.device()));
-  });
-}
-
-Tensor retouch_images(const Tensor& images, const Tensor& table) {
-  if (images.is_cuda()) return fused_retouch_images(images, table);
+Tensor retouch_images(const Tensor& images, const Tensor& table, Backend backend) {
+  if (backend == Backend::kTwin) return plain_retouch_images(images, table);
+  if (backend == Backend::kKernel)
+    return retouch_with(images, table, [&](const RetouchBatch& batch) { kernels::retouch(batch, stream_of(images)); });
   return retouch_with(images, table, [](const RetouchBatch& batch) {
     at::parallel_for(0, batch.count, 1, [&](int64_t first, int64_t last) {
       RetouchTables tables{};

@@ -13,7 +13,7 @@ struct WholeBlock {
 };
 
 /// A block an image, since an operation may need statistics of all that the one before it wrote.
-__global__ void retouch_each_image(RetouchBatch batch) {
+__global__ void __launch_bounds__(WholeBlock::kSize) retouch_each_image(RetouchBatch batch) {
   __shared__ RetouchTables tables;
   Retoucher<WholeBlock>(batch, tables).run(blockIdx.x);
 }
@@ -21,7 +21,7 @@ __global__ void retouch_each_image(RetouchBatch batch) {
 }  // namespace
 
 void retouch(const RetouchBatch& batch, void* stream) {
-  launch(retouch_each_image, dim3(batch.count), WholeBlock::kSize, stream, batch);
+  launch<retouch_each_image>(dim3(batch.count), WholeBlock::kSize, stream, batch);
 }
 
 }  // namespace lockstep::kernels

@@ -3,8 +3,7 @@
 
 #include <span>
 
-#include "core/tensor_map.h"
-#include "kernels/retouch_program.h"
+#include "kernels/backend.h"
 
 namespace lockstep {
 
@@ -12,9 +11,9 @@ namespace lockstep {
 Tensor retouch_table(std::span<const Retouch> programs, int64_t images);
 
 /// Bytes [N, H, W, 3], after the programs in `table`.
-Tensor retouch_images(const Tensor& images, const Tensor& table);
+Tensor retouch_images(const Tensor& images, const Tensor& table, Backend backend);
 
-/// The CUDA kernel that `retouch_images` uses on a GPU.
-Tensor fused_retouch_images(const Tensor& images, const Tensor& table);
+/// The twin, in ATen. With fixed shapes, it has to work out every operation for every image at each place of a program.
+Tensor plain_retouch_images(const Tensor& images, const Tensor& table);
 
 }  // namespace lockstep

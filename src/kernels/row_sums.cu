@@ -16,7 +16,7 @@ __global__ void each_element(Operation operation) {
 template <class Operation>
 void start(const Operation& operation, void* stream) {
   const dim3 grid((operation.rows() * operation.channels + kRowThreads - 1) / kRowThreads);
-  launch(each_element<Operation>, grid, kRowThreads, stream, operation);
+  launch<each_element<Operation>>(grid, kRowThreads, stream, operation);
 }
 
 }  // namespace

@@ -46,6 +46,7 @@ struct SparseSum {
   SetLinks links;
   int64_t channels;
   const T* x;
+  int64_t stride;  ///< From one row of x to the next.
   T* y;
 
   [[nodiscard]] LOCKSTEP_HOST_DEVICE int rows() const { return target.size; }
@@ -56,7 +57,7 @@ struct SparseSum {
     Lanes<T, kLanes> out;
     for (int i = links.begin(origin), end = links.end(origin); i < end; ++i) {
       const T weight = links.weight != nullptr ? static_cast<T>(links.weight[i]) : 1;
-      const T* in = x + (links.column[i] + shift) * channels + channel;
+      const T* in = x + (links.column[i] + shift) * stride + channel;
       for (int k = 0; k < kLanes; ++k) out.sum[k] += weight * in[k];
     }
     out.store(y + row * channels + channel);

@@ -1,11 +1,9 @@
-// A step of column_pass.h on tensors, by the CUDA kernel or the CPU's.
+// A step of column_pass.h on tensors, by the CPU's kernel.
 #pragma once
 
 #include "kernels/backend.h"
 
 namespace lockstep {
-
-Backend column_backend_for(const Tensor& x);
 
 struct ColumnInputs {
   Tensor a, b;                             ///< [N, H, W, C]
@@ -18,6 +16,6 @@ struct ColumnResult {
 };
 
 /// Undefined inputs are zeros.
-ColumnResult run_columns(kernels::ColumnStep step, Backend backend, ColumnInputs inputs);
+ColumnResult run_columns(kernels::ColumnStep step, ColumnInputs inputs);
 
 }  // namespace lockstep

@@ -3,7 +3,6 @@
 #include <ATen/Parallel.h>
 #include <torch/csrc/autograd/custom_function.h>
 
-#include "device/cuda.h"
 #include "kernels/saved_value.h"
 
 namespace lockstep {
@@ -45,7 +44,7 @@ void loop_over_rows(const Operation& operation) {
 template <class Make>
 void run_rows(const Tensor& like, Backend backend, const Make& make) {
   if (backend == Backend::kKernel) {
-    kernels::sum_rows(make(0.0F), cuda::current_stream(like.device()));
+    kernels::sum_rows(make(0.0F), stream_of(like));
   } else if (has_cpu_kernel(like)) {
     RECORD_FUNCTION("lockstep::row_sums", {like});
     cpu::table().sum_rows(make(0.0F));
@@ -62,12 +61,16 @@ struct SavedMap {
 };
 
 Tensor sparse_product(const SparseMap& map, const Tensor& input, Backend backend) {
-  const Tensor x = input.contiguous();
+  const Tensor x = input.stride(1) == 1 ? input : input.contiguous();
   Tensor y = x.new_empty({map.target.origin.size(0), x.size(1)});
   run_rows(x, backend, [&]<class T>(T) {
-    return kernels::SparseSum<T>{pointers_of(map.target),    pointers_of(map.source),
-                                 pointers_of(map.by_target), x.size(1),
-                                 x.const_data_ptr<T>(),      y.data_ptr<T>()};
+    return kernels::SparseSum<T>{pointers_of(map.target),
+                                 pointers_of(map.source),
+                                 pointers_of(map.by_target),
+                                 x.size(1),
+                                 x.const_data_ptr<T>(),
+                                 x.stride(0),
+                                 y.data_ptr<T>()};
   });
   return y;
 }

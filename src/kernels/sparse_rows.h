@@ -18,8 +18,8 @@ struct SetLinks {
 
 /// The twins read values back, so the CPU always takes a loop: a plain one where its kernels do not apply.
 inline Backend sparse_backend_for(const Tensor& x) {
-  if (x.is_cpu()) return Backend::kLoop;
-  return kernels::built() && x.scalar_type() == at::kFloat ? Backend::kKernel : Backend::kTwin;
+  if (x.scalar_type() == at::kFloat) return loop_unless_on_gpu(Kernel::kRowSums, x);
+  return x.is_cpu() ? Backend::kLoop : Backend::kTwin;
 }
 
 /// A linear map between two kinds of rows of a batch.

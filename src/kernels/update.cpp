@@ -1,7 +1,5 @@
 #include "kernels/update.h"
 
-#include "device/cuda.h"
-
 namespace lockstep {
 namespace {
 
@@ -43,7 +41,7 @@ void fused_update(const UpdateRule& rule, const UpdateInputs& in, Backend backen
                                  .weight_decay = static_cast<float>(in.weight_decay),
                                  .average_share = static_cast<float>(in.average_share)};
   if (backend == Backend::kKernel) {
-    kernels::update(rule, flat, cuda::current_stream(in.parameters.device()));
+    kernels::update(rule, flat, stream_of(in.parameters));
   } else {
     RECORD_FUNCTION("lockstep::update", {in.parameters});
     cpu::table().update(rule, flat);

@@ -62,8 +62,8 @@ __global__ void update_four(UpdateRule rule, Momentum first, Momentum second, Fl
 
 void update(const UpdateRule& rule, const FlatUpdate& flat, void* stream) {
   const Momentum first(rule.momentum, rule.kind == UpdateRule::Kind::kSgd ? rule.dampening : rule.momentum);
-  launch(update_four, blocks_for(flat.count / 4), kThreads, stream, rule, first,
-         Momentum(rule.square_momentum, rule.square_momentum), flat);
+  launch<update_four>(blocks_for(flat.count / 4), kThreads, stream, rule, first,
+                      Momentum(rule.square_momentum, rule.square_momentum), flat);
 }
 
 }  // namespace lockstep::kernels

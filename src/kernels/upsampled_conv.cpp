@@ -1,19 +1,53 @@
 #include "kernels/upsampled_conv.h"
 
+#include <torch/csrc/autograd/custom_function.h>
+
+#include "kernels/weight_copies.h"
+
 namespace lockstep {
+namespace {
+
+struct FusedUpsampledWeights : torch::autograd::Function<FusedUpsampledWeights> {
+  static void convert(const Tensor& narrow, const Tensor& wide, bool backward) {
+    kernels::upsample_weights(
+        {static_cast<int>(narrow.size(0)), static_cast<int>(narrow.size(1)), narrow.data_ptr<float>(), narrow.stride(0),
+         narrow.stride(1), narrow.stride(2), narrow.stride(3), any_floats(wide)},
+        backward, stream_of(wide));
+  }
+
+  static Tensor forward(torch::autograd::AutogradContext*, const Tensor& weight) {
+    Tensor wide = at::empty({weight.size(1), weight.size(0), 4, 4}, weight.options().dtype(type_in_products(weight)),
+                            at::MemoryFormat::ChannelsLast);
+    convert(weight, wide, /*backward=*/false);
+    return wide;
+  }
+
+  static torch::autograd::variable_list backward(torch::autograd::AutogradContext*,
+                                                 const torch::autograd::variable_list& gradients) {
+    const Tensor dwide = gradients[0].contiguous(at::MemoryFormat::ChannelsLast);
+    const Tensor dweight = at::empty({dwide.size(1), dwide.size(0), 3, 3}, dwide.options().dtype(at::kFloat),
+                                     at::MemoryFormat::ChannelsLast);
+    convert(dweight, dwide, /*backward=*/true);
+    return {dweight};
+  }
+};
+
+}  // namespace
 
 // Each input pixel stands for 2 x 2, so along an axis it reaches four outputs, by the taps w2, w1 + w2, w0 + w1 and w0.
-Tensor upsampled_conv(const Tensor& x, const Tensor& weight) {
-  Tensor wide;
-  {
-    const c10::impl::ExcludeDispatchKeyGuard full_precision(c10::autocast_dispatch_keyset);
-    const Tensor places = at::arange(4, weight.options()).unsqueeze(1) + at::arange(3, weight.options());
-    const Tensor taps = ((places - 2.5).abs() < 1).type_as(weight);
-    wide = at::kron(taps, taps)
-               .expand({weight.size(1), 16, 9})
-               .bmm(weight.permute({1, 2, 3, 0}).flatten(1, 2).contiguous());
-  }
-  return at::conv_transpose2d(x, wide.unflatten(1, {4, 4}).permute({0, 3, 1, 2}), {}, /*stride=*/2, /*padding=*/1);
+Tensor upsampled_weights(const Tensor& weight, Backend backend) {
+  if (backend == Backend::kKernel) return FusedUpsampledWeights::apply(weight);
+
+  const c10::impl::ExcludeDispatchKeyGuard full_precision(c10::autocast_dispatch_keyset);
+  const Tensor places = at::arange(4, weight.options()).unsqueeze(1) + at::arange(3, weight.options());
+  const Tensor taps = ((places - 2.5).abs() < 1).type_as(weight);
+  const Tensor wide =
+      at::kron(taps, taps).expand({weight.size(1), 16, 9}).bmm(weight.permute({1, 2, 3, 0}).flatten(1, 2).contiguous());
+  return wide.unflatten(1, {4, 4}).permute({0, 3, 1, 2});
+}
+
+Tensor upsampled_conv(const Tensor& x, const Tensor& weight, Backend backend) {
+  return at::conv_transpose2d(x, upsampled_weights(weight, backend), {}, /*stride=*/2, /*padding=*/1);
 }
 
 }  // namespace lockstep

@@ -38,4 +38,9 @@ Tensor for_autocast(const Tensor& weight) {
   return StandIn::apply(weight, active_copies->copies_);
 }
 
+at::ScalarType type_in_products(const Tensor& x) {
+  const at::DeviceType device = x.device().type();
+  return at::autocast::is_autocast_enabled(device) ? at::autocast::get_autocast_dtype(device) : x.scalar_type();
+}
+
 }  // namespace lockstep

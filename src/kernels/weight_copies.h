@@ -27,4 +27,10 @@ class WeightCopies {
 /// if there is no copy. Its gradient then arrives in 16 bits.
 Tensor for_autocast(const Tensor& weight);
 
+/// The type that `x` has inside a convolution or a matrix product: autocast's, or its own.
+at::ScalarType type_in_products(const Tensor& x);
+
+/// For a tensor that goes into several products. A GPU gets it in their type, since autocast would cast it for each.
+inline Tensor cast_once(const Tensor& x) { return x.is_cpu() ? x : x.to(type_in_products(x)); }
+
 }  // namespace lockstep

@@ -2,6 +2,6 @@
 
 namespace lockstep::kernels {
 
-bool built() { return true; }
+Home home() { return Home::kGpu; }
 
 }  // namespace lockstep::kernels

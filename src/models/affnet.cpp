@@ -3,8 +3,10 @@
 #include <cmath>
 
 #include "core/error.h"
+#include "kernels/bias_act.h"
 #include "kernels/fourier.h"
 #include "kernels/group_norm.h"
+#include "kernels/spectrum_mask.h"
 
 namespace lockstep {
 namespace {
@@ -42,24 +44,38 @@ Layer aff_norm(Module& owner, const std::string& path, int64_t channels, const A
   const Tensor weight = module->register_parameter("weight", at::ones(channels));
   const Tensor bias = module->register_parameter("bias", at::zeros(channels));
   if (!options.norm_each_pixel)
-    return [=](const Tensor& x) { return group_norm_act(x, {1, weight, bias, kEpsilon}, column_backend_for(x)); };
+    return [=](const Tensor& x) {
+      return group_norm_act(x, {1, weight, bias, kEpsilon}, column_backend_for(Kernel::kGroupNorm, x));
+    };
   return [=](const Tensor& x) {
     const auto [deviation, mean] = at::std_mean(x.type_as(weight), 1, /*unbiased=*/false, /*keepdim=*/true);
     return at::addcmul(bias.view({-1, 1, 1}), (x - mean) / (deviation + kEpsilon), weight.view({-1, 1, 1}));
   };
 }
 
-/// A complex linear layer for each group, as one real product. Rows are [groups, count, 2d], with each real part
-/// followed by its imaginary one.
-Layer complex_linear(Module& module, const char* weight_name, const char* bias_name, int64_t d) {
-  const Tensor weight = module.register_parameter(weight_name, at::empty({2, kFilterGroups, d, d}).normal_(0, 0.02));
-  const Tensor bias = module.register_parameter(bias_name, at::empty({2, kFilterGroups, d}).normal_(0, 0.02));
-  return [=](const Tensor& rows) {
-    const std::vector<Tensor> parts = weight.unbind();
-    const Tensor matrix = at::stack({at::stack(parts, 3), at::stack({-parts[1], parts[0]}, 3)}, 2);
-    return at::baddbmm(bias.permute({1, 2, 0}).reshape({kFilterGroups, 1, 2 * d}), rows,
-                       matrix.reshape({kFilterGroups, 2 * d, 2 * d}));
-  };
+struct ComplexLinear {
+  ComplexLinear(Module& module, const char* weight_name, const char* bias_name, int64_t d)
+      : weight(module.register_parameter(weight_name, at::empty({2, kFilterGroups, d, d}).normal_(0, 0.02))),
+        bias(module.register_parameter(bias_name, at::empty({2, kFilterGroups, d}).normal_(0, 0.02))) {}
+
+  Tensor weight, bias;
+};
+
+/// The spectrum [count, groups, 2d], times the mask that two layers make of it.
+Tensor filter_spectrum(const Tensor& spectrum, const std::array<ComplexLinear, 2>& layers, const AffOptions& options) {
+  const Backend backend = kernel_or_twin(Kernel::kSpectrumMask, spectrum);
+  const RealLayer first = real_layer(layers[0].weight, layers[0].bias, backend),
+                  second = real_layer(layers[1].weight, layers[1].bias, backend);
+  const Tensor rows = spectrum.transpose(0, 1);
+  if (backend == Backend::kKernel) {
+    const Tensor hidden = bias_act(rows.bmm(first.matrix), first.offset, activation_of(options), {},
+                                   kernel_or_twin(Kernel::kBiasAct, rows));
+    return masked_spectrum(spectrum, hidden.bmm(second.matrix), second.offset, options.threshold, backend);
+  }
+
+  const Tensor hidden = activate(at::baddbmm(first.offset.unsqueeze(1), rows, first.matrix), activation_of(options));
+  const Tensor mask = at::baddbmm(second.offset.unsqueeze(1), hidden, second.matrix);
+  return masked_spectrum(spectrum, mask, {}, options.threshold, backend);
 }
 
 class AffNet : public Backbone {
@@ -125,15 +141,13 @@ struct AffNetConfig : BackboneConfig {
 Layer frequency_filter(Module& owner, const std::string& path, int64_t channels, const AffOptions& options) {
   const auto module = add_container(owner, path);
   const int64_t d = channels / kFilterGroups;
-  const Layer first = complex_linear(*module, "w1", "b1", d), second = complex_linear(*module, "w2", "b2", d);
+  const std::array layers{ComplexLinear(*module, "w1", "b1", d), ComplexLinear(*module, "w2", "b2", d)};
   return [=](const Tensor& given) {
     const c10::impl::ExcludeDispatchKeyGuard full_precision(c10::autocast_dispatch_keyset);
     const Tensor x = given.to(at::promote_types(given.scalar_type(), at::kFloat)).permute({0, 2, 3, 1});
-    const Tensor spectrum = spectrum_of(x);
-    const Tensor rows = at::view_as_real(spectrum).view({-1, kFilterGroups, 2 * d}).transpose(0, 1);
-    const Tensor mask =
-        at::softshrink(second(activate(first(rows), activation_of(options))), options.threshold).transpose(0, 1);
-    const Tensor product = spectrum * at::view_as_complex(mask.reshape({-1, 2})).view_as(spectrum);
+    const Tensor spectrum = at::view_as_real(spectrum_of(x));
+    const Tensor product = at::view_as_complex(
+        filter_spectrum(spectrum.view({-1, kFilterGroups, 2 * d}), layers, options).view_as(spectrum));
     return (x + maps_of_spectrum(product, x.size(2))).permute({0, 3, 1, 2});
   };
 }
@@ -146,7 +160,7 @@ Layer aff_block(Module& owner, int64_t channels, int units, const AffOptions& op
     const Layer filter = frequency_filter(owner, unit + "filter", channels, options);
     const Layer norm2 = aff_norm(owner, unit + "norm2", channels, options);
     const Layer mix = inverted_residual(owner, unit + "mlp", {channels, channels, 3}, 2, options);
-    path.emplace_back([=](const Tensor& x) { return x + filter(norm2(mix(norm1(x)))); });
+    path.emplace_back([=](const Tensor& x) { return x + filter(norm2(mix(cast_once(norm1(x))))); });
   }
   path.push_back(aff_norm(owner, fmt::format("global_rep.{}", units), channels, options));
   const ConvNorm project = aff_conv(owner, "conv_proj", {channels, channels, 1}, options);

@@ -66,7 +66,7 @@ class BitNet : public Backbone {
     const Tensor bias = module->register_parameter("bias", at::zeros(channels));
     return [=](const Tensor& x) {
       return group_norm_act(x, {.groups = kGroups, .weight = weight, .bias = bias, .relu = true},
-                            column_backend_for(x));
+                            column_backend_for(Kernel::kGroupNorm, x));
     };
   }
 

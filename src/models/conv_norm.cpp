@@ -40,14 +40,14 @@ ConvNorm& ConvNorm::uniform() {
 
 Tensor ConvNorm::operator()(const Tensor& x, Activation activation, const Tensor& residual) const {
   const ConvOptions options{shape_.stride, shape_.kernel / 2 * shape_.dilation, shape_.dilation, shape_.groups};
-  const bool training = norm_module_->is_training();
-  if (!frozen_ && (training || !has_cpu_kernel(x))) {
+  const bool training = !frozen_ && norm_module_->is_training();
+  if (training || backend_for(Kernel::kNormAct, x) == Backend::kKernel || (!frozen_ && !has_cpu_kernel(x))) {
     BatchNormState norm = norm_;
     if (is_recomputing()) norm.momentum = 0;
     return norm_act(convolve(x, for_autocast(weight_), options), residual, norm, activation, training);
   }
 
-  // A constant norm folds into the weights, which are far smaller than the activations.
+  // With no CUDA kernel, a constant norm folds into the weights, which are far smaller than the activations.
   const Tensor scale = norm_.weight * (norm_.running_variance + norm_.epsilon).rsqrt();
   const ConvFinish finish{.bias = at::addcmul(norm_.bias, norm_.running_mean, scale, -1),
                           .added = residual,

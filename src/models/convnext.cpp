@@ -3,8 +3,8 @@
 #include <numeric>
 
 #include "core/error.h"
-#include "kernels/columns.h"
 #include "kernels/convolution.h"
+#include "kernels/gelu_grn.h"
 
 namespace lockstep {
 namespace {
@@ -113,8 +113,9 @@ class ConvNeXt : public Backbone {
       const Tensor mixed =
           convolve(x, for_autocast(conv.weight), {.padding = 3, .groups = channels}, {for_autocast(conv.bias)});
       const Tensor wide = up(normalise(mixed).permute({0, 2, 3, 1}));
-      const Tensor branch = down(v2_ ? gelu_grn(wide, grn.first, grn.second, column_backend_for(wide)) : at::gelu(wide))
-                                .permute({0, 3, 1, 2});
+      const Tensor branch =
+          down(v2_ ? gelu_grn(wide, grn.first, grn.second, column_backend_for(Kernel::kGeluGrn, wide)) : at::gelu(wide))
+              .permute({0, 3, 1, 2});
       return add_branch(x, v2_ ? branch : branch * scale, drop, is_training());
     });
   }

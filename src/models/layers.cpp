@@ -1,11 +1,32 @@
 #include "models/layers.h"
 
+#include <torch/csrc/autograd/custom_function.h>
+
 #include <cmath>
 
 #include "core/text.h"
 #include "models/recompute.h"
 
 namespace lockstep {
+namespace {
+
+/// x + branch * kept * scale. Autograd's own gradient would take two launches.
+struct AddKept : torch::autograd::Function<AddKept> {
+  static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& x, const Tensor& branch,
+                        const Tensor& kept, double scale) {
+    context->save_for_backward({kept});
+    context->saved_data["scale"] = scale;
+    return at::addcmul(x, branch, kept, scale);
+  }
+
+  static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
+                                                 const torch::autograd::variable_list& gradients) {
+    const Tensor &dy = gradients[0], kept = context->get_saved_variables()[0];
+    return {dy, at::native_dropout_backward(dy, kept, context->saved_data["scale"].toDouble()), {}, {}};
+  }
+};
+
+}  // namespace
 
 std::shared_ptr<torch::nn::Module> add_container(torch::nn::Module& owner, const std::string& path) {
   std::shared_ptr<torch::nn::Module> module;
@@ -39,8 +60,10 @@ LayerNorm layer_norm(torch::nn::Module& owner, const std::string& path, int64_t 
 
 Tensor add_branch(const Tensor& x, const Tensor& branch, double drop, bool training) {
   if (!training || drop == 0) return x + branch;
-  const Tensor kept = drawn_once([&] { return branch.new_empty({x.size(0), 1, 1, 1}).bernoulli_(1 - drop); });
-  return at::addcmul(x, branch, kept, 1 / (1 - drop));
+  const at::ScalarType type = x.is_cpu() ? branch.scalar_type() : at::kBool;
+  const Tensor kept = drawn_once([&] { return branch.new_empty({x.size(0), 1, 1, 1}, type).bernoulli_(1 - drop); });
+  const double scale = 1 / (1 - drop);
+  return x.is_cpu() ? at::addcmul(x, branch, kept, scale) : AddKept::apply(x, branch, kept, scale);
 }
 
 }  // namespace lockstep

@@ -26,7 +26,7 @@ std::vector<GradientSum::Slice> slice_gradients(const Job& job) {
 
 BackwardPass::BackwardPass(const Job& job, const Tensor& vector, const std::vector<GradientSum::Slice>& slices,
                            std::function<void(size_t)> written)
-    : slices_(slices.size()), written_(std::move(written)), next_(slices.size()) {
+    : slices_(slices.size()), written_(std::move(written)), next_(slices.size()), one_(vector.new_ones({})) {
   const TensorMap slots = job.model.layout().views(vector);
   for (const auto& [name, parameter] : job.model.trained()) {
     const auto holder = std::ranges::find_if(slices, [offset = parameter.storage_offset()](const auto& slice) {
@@ -55,13 +55,16 @@ void BackwardPass::set_frozen(bool frozen) {
   for (const Entry& entry : slices_ | std::views::join) entry.parameter.set_requires_grad(!frozen || !entry.thaws);
 }
 
-void BackwardPass::run(const Tensor& loss) {
+void BackwardPass::run(const Tensor& terms, const Tensor& scale) {
   std::vector<Tensor> parameters;
-  for (const Entry& entry : slices_ | std::views::join) {
+  for (Entry& entry : slices_ | std::views::join) {
+    entry.gradient.reset();  // A recording that failed may have left one.
     if (entry.parameter.requires_grad()) parameters.push_back(entry.parameter);
   }
   next_ = 0;
-  const std::vector<Tensor> gradients = torch::autograd::grad({loss}, parameters, {}, {}, false, /*allow_unused=*/true);
+  const Tensor dterms = (scale.defined() ? scale : one_).type_as(terms).expand_as(terms);
+  const std::vector<Tensor> gradients =
+      torch::autograd::grad({terms}, parameters, {dterms}, {}, false, /*allow_unused=*/true);
   for (auto next = gradients.begin(); Entry& entry : slices_ | std::views::join) {
     if (entry.parameter.requires_grad()) entry.gradient = *next++;
   }

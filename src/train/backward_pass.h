@@ -25,7 +25,8 @@ class BackwardPass {
   /// Whether the parameters that thaw are left out.
   void set_frozen(bool frozen);
 
-  void run(const Tensor& loss);
+  /// Of the sum of `terms`, times `scale` if that is defined.
+  void run(const Tensor& terms, const Tensor& scale);
 
  private:
   struct Entry {
@@ -40,6 +41,7 @@ class BackwardPass {
   std::vector<std::vector<Entry>> slices_;
   std::function<void(size_t)> written_;
   size_t next_;
+  Tensor one_;
 };
 
 }  // namespace lockstep

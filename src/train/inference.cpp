@@ -6,6 +6,7 @@
 #include "core/text.h"
 #include "train/agreement.h"
 #include "train/commands.h"
+#include "train/device_check.h"
 #include "train/evaluation.h"
 #include "train/recall.h"
 #include "train/result_folder.h"
@@ -27,8 +28,12 @@ bool was_trained_on_dark_images(const Json& data) {
 /// The stored config, less what belonged to the machine or to the training data.
 Value config_for_inference(const WeightsFile& file, const Device& device, const InferenceRequest& request) {
   Json stored = file.run.config;
-  for (const char* key : {"threads", "cpu_kernels", "micro_batch_size", "compression"}) stored["train"].erase(key);
+  for (const char* key : {"threads", "cpu_kernels", "micro_batch_size", "compression", "skip_kernels"})
+    stored["train"].erase(key);
   if (file.run.device != device.kind()) stored["train"].erase("precision");
+  // Weights that were trained in bf16 may overflow in fp16, which is what a GPU without bf16 would otherwise get.
+  if (device.is_cuda() && !device.has_fast_bf16() && file.run.config["train"]["precision"] != "fp16")
+    stored["train"]["precision"] = "fp32";
 
   Json& data = stored["data"];
   data.erase("workers");
@@ -221,6 +226,7 @@ Json infer(Context context, const InferenceRequest& request, bool labelled) {
   require_agreement(group, {{"the model's step", model.file.step}, {"the data", model.job.catalog.fingerprint()}});
   require_agreement(group, shared_facts(model.config.resolved()));
   require_same_task(model, request);
+  choose_kernels(device, group, model.config.train.skip_kernels);
 
   const Job& job = model.job;
   const bool own_data = request.inputs.empty();

@@ -43,7 +43,9 @@ int64_t settle_machine(RunConfig& config, const Device& device, const Placement&
   const int64_t micro = train.micro_batch_size.settle((train.batch_size + sharers - 1) / sharers);
   const char* mixed = device.has_fast_bf16() ? "bf16" : "fp16";
   train.precision.settle(device.is_cuda() ? mixed : "fp32");
-  const bool deterministic = train.deterministic.settle(!device.is_cuda());
+  if (device.is_cuda() && !device.has_fast_bf16() && *train.precision == "bf16")
+    warn("{} has no bfloat16 arithmetic, so this will be slow; train.precision=fp16 suits it", device.name());
+  const bool deterministic = train.deterministic.settle(!device.is_cuda() || train.compression == "none");
   if (deterministic && train.compression != "none") {
     train.scope()["compression"].refuse("the deterministic sum is never compressed; set train.deterministic=false");
   }
@@ -266,8 +268,8 @@ void Job::check_trainable() const {
 }
 
 void Job::place_data() {
-  const int64_t sharers = device.is_cuda() ? 1 : placement.local_ranks;
-  dataset->place(catalog.splits().all(), device.memory_bytes() / 4 / sharers, workers);
+  const int64_t on_host = describe_cpu().memory_bytes / 4 / placement.local_ranks;
+  dataset->place(catalog.splits().all(), {device.is_cuda() ? device.memory_bytes() / 4 : on_host, on_host}, workers);
 }
 
 int64_t Job::parameter_count() const {

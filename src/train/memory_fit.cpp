@@ -1,53 +1,135 @@
 #include "train/memory_fit.h"
 
+#include <c10/util/ScopeExit.h>
 #include <torch/csrc/autograd/autograd.h>
+
+#include "core/console.h"
+#include "kernels/weight_copies.h"
+#include "train/out_of_memory.h"
 
 namespace lockstep {
 namespace {
 
-/// What a run holds beside one pass: sums of gradients, the optimizer's state, the average, and some slack.
+/// What a run holds beside one pass: sums of gradients, the optimizer's state and the average; a copy of those while a
+/// graph is checked; and some slack.
 Tensor reserve_for_the_step(const Job& job) {
-  constexpr int64_t kSumsAndCopies = 5, kSlackShare = 20;
-  const int64_t copies = kSumsAndCopies + std::ssize(job.config.optimizer->state_names());
+  constexpr int64_t kSumsAndCopies = 4, kSlackShare = 20;
+  const int64_t copies = 2 * (kSumsAndCopies + std::ssize(job.config.optimizer->state_names()));
   const auto weights = static_cast<int64_t>(job.model.flat().nbytes());
   return at::empty(copies * weights + job.device.memory_bytes() / kSlackShare,
                    at::device(job.device.get()).dtype(at::kByte));
 }
 
-Tensor trial_loss(const Job& job, int64_t variant) {
-  Pick pick = job.stream().take(0, job.plan.size_of(0, variant));
-  pick.variant = variant;
-  const TensorMap batch = job.model.conform(job.dataset->prepare(job.device.upload(job.dataset->load(pick))));
-  const Autocast autocast(job.model.precision(), job.device.get().type());
-  return job.task->loss(batch, job.model.counters().new_ones(std::max<int64_t>(1, job.task->count_size()))).sum();
+/// The `count` samples of `ids` that need the most memory. If there are fewer, some come twice.
+SampleIds largest_of(const Dataset& dataset, const SampleIds& ids, int64_t count) {
+  std::vector<std::pair<int64_t, int64_t>> by_size(ids.size());
+  std::ranges::transform(ids, by_size.begin(), [&](int64_t id) { return std::pair(dataset.size_of(id), id); });
+  std::ranges::sort(by_size, std::greater());
+
+  SampleIds largest(count);
+  for (size_t i = 0; i < largest.size(); ++i) largest[i] = by_size[i % by_size.size()].second;
+  return largest;
 }
 
-bool pass_fits(const Job& job) try {
-  const Tensor reserve = reserve_for_the_step(job);
-  // A new shape first runs uncaptured, beside the memory that the graphs of the earlier shapes keep.
-  const bool several_shapes = job.plan.variants() > 1 || job.plan.smallest() < job.plan.size_of(0, 0);
-  const Tensor graphs = job.config.train.capture && several_shapes ? trial_loss(job, 0) : Tensor();
+TensorMap trial_batch(const Job& job, const Pick& pick) {
+  return job.model.conform(job.dataset->prepare(job.device.upload(job.dataset->load(pick))));
+}
+
+/// At each input size, and with no part of the model frozen for the time being.
+void try_passes(const Job& job) {
   std::vector<Tensor> parameters(job.model.trained().size());
   std::ranges::copy(job.model.trained() | std::views::values, parameters.begin());
-  for (int64_t variant = 0; variant < job.plan.variants(); ++variant)
-    torch::autograd::grad({trial_loss(job, variant)}, parameters, {}, {}, false, /*allow_unused=*/true);
+  const Tensor counts = job.model.counters().new_ones(std::max<int64_t>(1, job.task->count_size()));
+
+  for (int64_t variant = 0; variant < job.plan.variants(); ++variant) {
+    const SampleIds ids = largest_of(*job.dataset, job.catalog.splits()[Split::kTrain], job.plan.size_of(0, variant));
+    const TensorMap batch = trial_batch(job, {.ids = ids, .position = 0, .variant = variant, .largest = true});
+    Tensor loss;
+    {
+      const Autocast autocast(job.model.precision(), job.device.get().type());
+      const WeightCopies copies(job.model.parameters(), job.model.precision().autocast);
+      loss = job.task->loss(batch, counts).sum();
+    }
+    torch::autograd::grad({loss}, parameters, {}, {}, false, /*allow_unused=*/true);
+  }
+}
+
+void try_evaluation(const Job& job, const SampleIds& ids) {
+  const at::NoGradGuard no_grad;
+  const auto restore = c10::make_scope_exit([&] { job.task->model().train(); });
+  job.task->model().eval();
+  const int64_t count = std::min(job.config.eval.batch_size, std::ssize(ids));
+  const TensorMap batch = trial_batch(job, {largest_of(*job.dataset, ids, count)});
+  const Autocast autocast(job.model.precision(), job.device.get().type());
+  job.task->evaluate(batch, /*predictions=*/false);
+}
+
+bool fits(const std::function<void()>& work) try {
+  work();
   return true;
-} catch (const c10::OutOfMemoryError&) {
+} catch (const std::exception& error) {
+  if (!is_out_of_gpu_memory(error)) throw;
   return false;
+}
+
+/// Whether a later step will be the first of its kind, and so be run uncaptured beside the graphs of the others.
+bool meets_new_graphs(const Job& job) {
+  const bool has_short_micro_batch = job.plan.smallest() < job.plan.size_of(0, 0);
+  return job.dataset->shapes_vary() || job.plan.variants() > 1 || has_short_micro_batch || job.task->thaw().amount > 0;
+}
+
+/// Holds as much memory as the run will between its steps.
+struct Rehearsal {
+  Rehearsal(const Job& job, const MakeRecorder& make_recorder) : reserve(reserve_for_the_step(job)) {
+    try_passes(job);
+    if (!make_recorder) return;
+
+    if (job.device.is_cuda()) cuda::release_cache(job.device.get());
+    recorder = make_recorder();
+    recorder->run_in_pool([&] { try_passes(job); });
+    if (meets_new_graphs(job)) try_passes(job);
+  }
+
+  Tensor reserve;
+  std::unique_ptr<Recorder> recorder;
+};
+
+/// The next smaller size that cuts `whole` evenly.
+int64_t smaller_part(int64_t whole, int64_t size) {
+  const int64_t cuts = (whole + size - 2) / (size - 1);
+  return (whole + cuts - 1) / cuts;
+}
+
+void fit_evaluation(Job& job, Group& group) {
+  const Splits& splits = job.catalog.splits();
+  SampleIds ids = splits[Split::kVal];
+  std::ranges::copy(splits[Split::kTest], std::back_inserter(ids));
+  if (job.config.eval.score_train) std::ranges::copy(splits[Split::kTrain], std::back_inserter(ids));
+  if (ids.empty()) return;
+
+  int64_t& size = job.config.eval.batch_size;
+  const int64_t asked = size;
+  while (size > 1 && group.any(!fits([&] { try_evaluation(job, ids); })))
+    size = (std::min(size, std::ssize(ids)) + 1) / 2;
+  if (size < asked) say("note    evaluations take {} samples at once, since {} do not fit", size, asked);
 }
 
 }  // namespace
 
-void fit_micro_batch(Job& job, Group& group) {
-  const Tensor buffers = job.model.buffers().clone();
+void fit_batches(Job& job, Group& group, const MakeRecorder& make_recorder) {
+  const TensorMap before = map_tensors(job.model.unlearnt(), [](const Tensor& tensor) { return tensor.clone(); });
   const int64_t whole = *job.config.train.micro_batch_size;
-  for (int64_t cuts = 1, size = whole; size > 1;) {
-    if (!group.any(!pass_fits(job))) break;
-    while ((whole + cuts - 1) / cuts >= size) ++cuts;
-    size = (whole + cuts - 1) / cuts;
-    job.set_micro_batch(size);
+  for (int64_t size = whole;; job.set_micro_batch(size = smaller_part(whole, size))) {
+    std::optional<Rehearsal> rehearsal;
+    if (!group.any(!fits([&] { rehearsal.emplace(job, make_recorder); }))) {
+      fit_evaluation(job, group);
+      break;
+    }
+    if (size == 1 || !job.micro_batch_is_open) break;  // The reserve is a guess, so the run may still fit.
   }
-  job.model.buffers().copy_(buffers);
+
+  copy_tensors(before, job.model.unlearnt(), "the model");
+  if (job.device.is_cuda()) cuda::release_cache(job.device.get());
 }
 
 }  // namespace lockstep

@@ -4,8 +4,13 @@
 
 namespace lockstep {
 
-/// Lowers the job's micro-batch until a pass runs on every rank, with room left for the rest of the step. The batch is
-/// cut evenly, into as few micro-batches as will do. No weight or statistic changes.
-void fit_micro_batch(Job& job, Group& group);
+/// Makes a recorder; or it is empty, if the step will not be captured.
+using MakeRecorder = std::function<std::unique_ptr<Recorder>()>;
+
+/// Tries the largest batches that the run can meet, with room left for the rest of the step and for its graphs.
+///
+/// If the job's micro-batch is open, it is lowered until it fits on every rank: the batch is cut evenly, into as few
+/// parts as will do. Then the batch of an evaluation is halved until that fits too. No weight or statistic changes.
+void fit_batches(Job& job, Group& group, const MakeRecorder& make_recorder);
 
 }  // namespace lockstep

@@ -87,4 +87,13 @@ TensorMap ModelState::task_state(const Tensor& flat) const {
   return views;
 }
 
+TensorMap ModelState::unlearnt() const {
+  TensorMap tensors{{"", buffers()}};
+  std::set<const void*> listed;
+  for (const auto& [name, tensor] : model_) {
+    if (!tensor.is_floating_point() && listed.insert(tensor.const_data_ptr()).second) tensors[name] = tensor;
+  }
+  return tensors;
+}
+
 }  // namespace lockstep

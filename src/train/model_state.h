@@ -34,6 +34,9 @@ class ModelState {
   /// Every `num_batches_tracked`. The engine counts for them.
   [[nodiscard]] const Tensor& counters() const { return counters_; }
 
+  /// What a forward pass may change: the float buffers as one tensor, and each buffer of integers once.
+  [[nodiscard]] TensorMap unlearnt() const;
+
   /// The parameters that take gradients, by name.
   [[nodiscard]] const TensorMap& trained() const { return trained_; }
 

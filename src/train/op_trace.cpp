@@ -45,6 +45,7 @@ bool waits_for_device(const at::RecordFunction& call, bool outermost) {
   const auto arguments = call.inputs();
   if (arguments.empty() || !arguments[0].isTensor()) return false;
   const at::Tensor& self = arguments[0].toTensor();
+  if (name == "aten::repeat_interleave") return arguments.size() == 2 && arguments[1].isNone();  // No output size.
   if (name == "aten::copy_") return self.device() != arguments[1].toTensor().device();
   if (name == "aten::index" || name.starts_with("aten::index_put")) return outermost && has_mask(arguments[1]);
   return kReadBack.contains(name) && (outermost || self.is_cuda());

@@ -2,16 +2,28 @@
 
 #include <c10/util/Exception.h>
 
+#include <algorithm>
+#include <array>
+#include <cstring>
 #include <new>
 
 #include "core/error.h"
 
 namespace lockstep {
 
+/// Whether this was thrown because a GPU has no memory left. CUDA's libraries each say that in their own way, and
+/// TorchScript keeps only the words. LibTorch drops cuDNN's plans that do not fit, and then finds none.
+inline bool is_out_of_gpu_memory(const std::exception& error) {
+  static constexpr std::array kSigns{
+      "CUDA out of memory",       "CUDA error: out of memory",           "_ALLOC_FAILED",
+      "DEVICE_ALLOCATION_FAILED", "unable to find an engine to execute", "Unable to find a valid cuDNN algorithm"};
+  const auto is_said = [&](const char* sign) { return std::strstr(error.what(), sign) != nullptr; };
+  return dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr || std::ranges::any_of(kSigns, is_said);
+}
+
 /// Whether LibTorch threw this because the host or a GPU has no memory left.
-inline bool is_out_of_memory(const c10::Error& error) {
-  return dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr ||
-         std::string_view(error.what_without_backtrace()).find("can't allocate memory") != std::string_view::npos;
+inline bool is_out_of_memory(const std::exception& error) {
+  return is_out_of_gpu_memory(error) || std::strstr(error.what(), "can't allocate memory") != nullptr;
 }
 
 inline constexpr const char* kModelTooLarge =

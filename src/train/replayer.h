@@ -2,34 +2,62 @@
 
 #include <functional>
 #include <map>
+#include <memory>
+#include <span>
 #include <string>
 
-#include "core/tensor_map.h"
-#include "device/cuda.h"
+#include "device/device.h"
 
 namespace lockstep {
 
+/// One part of a step, which is captured as a whole.
+struct Phase {
+  std::string name;
+
+  /// It must have no effect on the host, since a replay would skip that.
+  std::function<TensorMap(const TensorMap&)> run;
+
+  /// All that it may change on the device. No two of them overlap.
+  std::span<const Tensor> state;
+
+  /// Whether the last bits of its results may vary, as those of a pass do if it is not deterministic.
+  bool may_vary = false;
+};
+
 /// Runs the phases of a step, as captured graphs where it can: one for each phase and set of input shapes.
+///
+/// The first call is the warm-up, and the phase is recorded after it. The second is both replayed and run uncaptured,
+/// and only if the two agree is the graph used from then on.
 class Replayer {
  public:
-  /// Must have no effect on the host, since a replay would skip it.
-  using Phase = std::function<TensorMap(const TensorMap&)>;
+  /// With no `recorder`, phases are simply called.
+  Replayer(const Device& device, std::unique_ptr<Recorder> recorder)
+      : device_(device), recorder_(std::move(recorder)) {}
 
-  /// With an empty `recorder`, phases are simply called.
-  explicit Replayer(cuda::Recorder recorder) : recorder_(std::move(recorder)) {}
+  TensorMap run(const Phase& phase, const TensorMap& inputs);
 
-  TensorMap run(const std::string& name, const TensorMap& inputs, const Phase& phase);
+  /// Why a graph could not be trusted; empty if none has failed. Nothing is captured after that.
+  [[nodiscard]] const std::string& failure() const { return failure_; }
+
+  void stop_capturing();
 
  private:
   struct Graph {
-    TensorMap inputs, outputs;
-    std::function<void()> replay;  // Empty if the phase cannot be captured.
+    TensorMap inputs, outputs;  // In the pool, where other graphs may use the same memory.
+    Recorder::Work replay;      // Empty if the phase cannot be captured.
+    bool is_checked = false;
   };
 
-  TensorMap run_and_record(const std::string& name, const TensorMap& inputs, const Phase& phase, Graph& graph);
+  [[nodiscard]] TensorMap run_uncaptured(const Phase& phase, const TensorMap& inputs) const;
+  TensorMap run_and_record(const Phase& phase, const TensorMap& inputs, Graph& graph);
+  TensorMap run_both_ways(const Phase& phase, const TensorMap& inputs, Graph& graph);
+  static TensorMap replay(const Graph& graph, const TensorMap& inputs);
+  void fail(const Phase& phase, const std::string& problem);
 
-  cuda::Recorder recorder_;
+  const Device& device_;
+  std::unique_ptr<Recorder> recorder_;
   std::map<std::string, Graph> graphs_;
+  std::string failure_;
 };
 
 }  // namespace lockstep

@@ -47,7 +47,10 @@ void require_same_config(const RunConfig& config, const RunIdentity& stored, con
 }
 
 void notice_other_kernels(const std::optional<RunRecord>& before, const RunRecord& now) {
-  if (!before || before->run.device != now.run.device || before->cpu_kernels == now.cpu_kernels) return;
+  if (!before || before->run.device != now.run.device) return;
+  if (before->skipped_kernels != now.skipped_kernels)
+    say("note    more kernels are skipped than before, so the last bits will differ from those of an unbroken run");
+  if (before->cpu_kernels == now.cpu_kernels) return;
   warn("the CPU kernels were {} and are now {}, so the last bits will differ from those of an unbroken run",
        before->cpu_kernels.empty() ? "those of an earlier lockstep" : before->cpu_kernels, now.cpu_kernels);
 }

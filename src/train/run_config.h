@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "data/data_config.h"
+#include "kernels/roster.h"
 #include "optim/optimizer.h"
 #include "optim/schedule.h"
 #include "optim/sharpness.h"
@@ -29,9 +30,10 @@ struct TrainConfig : Section {
       "precision", one_of({"fp32", "bf16", "fp16", "fp64"}),
       "bf16 on GPUs that have it, fp16 on older ones, fp32 on CPU. fp64 is for checking arithmetic.",
       OnResume::kNotice);
-  Auto<bool> deterministic = automatic<bool>(
-      "deterministic", {}, "Give the same bits on every repeat and rank count; true on CPU, false on GPUs.",
-      OnResume::kNotice);
+  Auto<bool> deterministic =
+      automatic<bool>("deterministic", {},
+                      "Give the same bits on every repeat and rank count; true, unless a GPU run asks for compression.",
+                      OnResume::kNotice);
   Auto<int64_t> threads = automatic<int64_t>(
       "threads", within(1, 1024),
       "Compute threads a rank. By default lockstep's CPU kernels use the cores over the ranks, and this is LibTorch's "
@@ -64,6 +66,9 @@ struct TrainConfig : Section {
   Span time_limit = option("time_limit", Span{}, time_or_never(),
                            "Save and stop this long after each launch, as in '4 hours'.", OnResume::kAllow);
   bool capture = option("capture", true, {}, "On a GPU, replay the step as CUDA graphs.", OnResume::kAllow);
+  std::vector<std::string> skip_kernels =
+      option("skip_kernels", std::vector<std::string>{}, one_of(kernel_names()),
+             "Fused GPU kernels to replace by plain operators, beside any that fail their check.", OnResume::kAllow);
   std::optional<int64_t> run_ahead = optional<int64_t>(
       "run_ahead", within(0, 64),
       "Steps that may be queued before their results are read; by default 3 on a GPU and 0 on CPU.", OnResume::kAllow);
@@ -76,8 +81,9 @@ struct EvalConfig : Section {
                       "How often to score the validation split; it is scored at the end too.");
   Auto<std::string> metric =
       automatic<std::string>("metric", {}, "The metric that picks the best weights; the usual one for the targets.");
-  int64_t batch_size =
-      option<int64_t>("batch_size", 128, at_least(1), "Samples scored at once by a rank.", OnResume::kAllow);
+  int64_t batch_size = option<int64_t>(
+      "batch_size", 128, at_least(1),
+      "Samples scored at once by a rank; fewer in a run, if that many do not fit a GPU.", OnResume::kAllow);
   std::optional<int64_t> patience = optional<int64_t>(
       "patience", at_least(0), "Stop when more evaluations in a row than this bring no better score.");
   bool score_train = option("score_train", false, {}, "Score the training split too, without augmentation or dropout.",

@@ -24,7 +24,7 @@ GradientSum::Options sum_options(const Job& job, int64_t terms) {
 
 }  // namespace
 
-Step::Step(Job& job, Group& group, cuda::Recorder recorder)
+Step::Step(Job& job, Group& group, std::unique_ptr<Recorder> recorder)
     : job_(job),
       group_(group),
       model_(job.model),
@@ -36,12 +36,23 @@ Step::Step(Job& job, Group& group, cuda::Recorder recorder)
       counts_(model_.counters().new_zeros(std::max<int64_t>(1, job.task->count_size()))),
       backward_(job, sum_.contribution(), sum_.slices(), [this](size_t slice) { sum_.written(slice); }),
       // NCCL wants all ranks to capture a collective together, but they meet new shapes at different steps.
-      replayer_(shares_norms(job) ? nullptr : std::move(recorder)) {
+      replayer_(job.device, shares_norms(job) ? nullptr : std::move(recorder)) {
   if (job.config.sharpness.enabled()) {
     const Tensor parameters = model_.parameters();
     first_sweep_ = {parameters.clone(), sum_.contribution().slice(0, parameters.numel()).clone(),
                     parameters.new_zeros({})};
   }
+  list_state();
+}
+
+void Step::list_state() {
+  pass_state_ = {sum_.contribution()};
+  for (const auto& [name, tensor] : model_.unlearnt()) pass_state_.push_back(tensor);
+
+  update_state_ = updater_.tensors();
+  update_state_.insert(update_state_.end(), {model_.flat(), model_.counters(), sum_.total(), first_sweep_.parameters,
+                                             first_sweep_.rest, first_sweep_.norm});
+  std::erase_if(update_state_, [](const Tensor& tensor) { return !tensor.defined(); });
 }
 
 QueuedStep Step::run(Clock clock, const NextBatch& next_batch, Votes votes) {
@@ -60,13 +71,14 @@ QueuedStep Step::run(Clock clock, const NextBatch& next_batch, Votes votes) {
     return twice ? batches.emplace_back(next_batch()) : next_batch();
   });
   if (twice) {
-    replayer_.run("ascent", {}, [this](const TensorMap&) { return ascend(); });
+    replayer_.run({"ascent", [this](const TensorMap&) { return ascend(); }, update_state_}, {});
     run_passes(clock.step, 1, {}, [&](int64_t round) { return batches[round]; });
   }
-  const TensorMap result = replayer_.run(frozen_ ? "frozen update" : "update", {}, [this, twice](const TensorMap&) {
+  const auto update = [this, twice](const TensorMap&) {
     if (twice) descend();
     return commit();
-  });
+  };
+  const TensorMap result = replayer_.run({frozen_ ? "frozen update" : "update", update, update_state_}, {});
   clock.advance();
   return {clock, rate, Download(result.at("report"))};
 }
@@ -78,9 +90,11 @@ void Step::run_passes(int64_t step, int64_t sweep, Votes votes, const std::funct
     if (const auto number = plan_.number_in(round)) {
       job_.device.seed(Random(job_.config.seed, Purpose::kDropout, {step, *number, sweep}).bits());
       // With constant counts nothing comes between preparing and the pass, so they are one graph.
-      const TensorMap result = replayer_.run(
-          frozen_ ? "frozen pass" : "pass", batch_of(round),
-          [this](const TensorMap& batch) { return pass(job_.task->count_size() > 0 ? batch : prepare(batch)); });
+      const auto run = [this](const TensorMap& batch) {
+        return pass(job_.task->count_size() > 0 ? batch : prepare(batch));
+      };
+      const Phase phase{frozen_ ? "frozen pass" : "pass", run, pass_state_, !*job_.config.train.deterministic};
+      const TensorMap result = replayer_.run(phase, batch_of(round));
       losses_in(contribution)[*number].copy_(result.at("terms"));
     } else {
       contribution.fill_(-0.0);  // Adding this changes no bit of a sum, not even the sign of a zero.
@@ -88,6 +102,7 @@ void Step::run_passes(int64_t step, int64_t sweep, Votes votes, const std::funct
     }
     // A request that came during the pass counts too, or one more step would be taken.
     if (votes.stop || stop_requested()) contribution[-1].fill_(1);
+
     if (votes.save) contribution[-2].fill_(1);
     sum_.add();
   }
@@ -113,15 +128,15 @@ void Step::descend() {
 }
 
 std::vector<TensorMap> Step::prepare_and_count(const NextBatch& next_batch) {
+  const auto run = [this](const TensorMap& loaded) {
+    TensorMap batch = prepare(loaded);
+    counts_ += job_.task->count(batch);
+    return batch;
+  };
   std::vector<TensorMap> prepared;
   counts_.zero_();
-  for (int64_t round = 0; plan_.number_in(round); ++round) {
-    prepared.push_back(replayer_.run("prepare", next_batch(), [this](const TensorMap& loaded) {
-      TensorMap batch = prepare(loaded);
-      counts_ += job_.task->count(batch);
-      return batch;
-    }));
-  }
+  for (int64_t round = 0; plan_.number_in(round); ++round)
+    prepared.push_back(replayer_.run({"prepare", run, {&counts_, 1}}, next_batch()));
   group_.all_reduce(counts_);
   return prepared;
 }
@@ -138,7 +153,7 @@ TensorMap Step::pass(const TensorMap& batch) {
     const WeightCopies copies(model_.parameters(), model_.precision().autocast);
     terms = job_.task->loss(batch, counts_);
   }
-  backward_.run(updater_.loss_scale().defined() ? terms.sum() * updater_.loss_scale() : terms.sum());
+  backward_.run(terms, updater_.loss_scale());
 
   // Every micro-batch starts from the same buffers. Their change is what travels, so a constant one stays exact.
   const Tensor contribution = sum_.contribution();

@@ -44,7 +44,7 @@ class Step {
  public:
   using NextBatch = std::function<TensorMap()>;
 
-  Step(Job& job, Group& group, cuda::Recorder recorder);
+  Step(Job& job, Group& group, std::unique_ptr<Recorder> recorder);
 
   /// Queues the step that follows `clock`. `next_batch` gives this rank's loaded micro-batches in order.
   QueuedStep run(Clock clock, const NextBatch& next_batch, Votes votes);
@@ -53,11 +53,13 @@ class Step {
   [[nodiscard]] StepResult read(const QueuedStep& step) const;
 
   [[nodiscard]] Updater& updater() { return updater_; }
+  [[nodiscard]] Replayer& replayer() { return replayer_; }
 
  private:
   std::vector<TensorMap> prepare_and_count(const NextBatch& next_batch);
   [[nodiscard]] TensorMap prepare(const TensorMap& loaded) const;
   void run_passes(int64_t step, int64_t sweep, Votes votes, const std::function<TensorMap(int64_t)>& batch_of);
+  void list_state();
   TensorMap pass(const TensorMap& batch);
   TensorMap ascend();
   void descend();
@@ -77,6 +79,7 @@ class Step {
   struct {
     Tensor parameters, rest, norm;
   } first_sweep_;
+  std::vector<Tensor> pass_state_, update_state_;  // What those phases change.
   Replayer replayer_;
 };
 

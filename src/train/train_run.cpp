@@ -8,6 +8,7 @@
 #include "kernels/cpu/choice.h"
 #include "train/agreement.h"
 #include "train/commands.h"
+#include "train/device_check.h"
 #include "train/memory_fit.h"
 #include "train/out_of_memory.h"
 #include "train/recall.h"
@@ -182,17 +183,40 @@ void require_same_first_weights(const Job& job, Group& group) {
     require_agreement(group, {{"the hash of the first weights", to_hex(hash_bytes(bytes_of(job.model.flat().cpu())))}});
 }
 
-void place_on_device(Job& job, Group& group) {
+void place_on_device(Job& job, Group& group, const MakeRecorder& make_recorder) {
   job.place_data();
-  if (!job.micro_batch_is_open || !job.device.is_cuda() || job.config.train.sync_norm) return;
-  fit_micro_batch(job, group);
+  if (!job.device.is_cuda() || job.config.train.sync_norm) return;
+  fit_batches(job, group, make_recorder);
   job.check_batches();
 }
 
+/// A run never goes back to a kernel that it has skipped, since that would change its bits.
+std::vector<std::string> choose_kernels_of_run(const Job& job, Group& group, const std::optional<RunRecord>& before) {
+  std::vector<std::string> skipped = job.config.train.skip_kernels;
+  if (before) std::ranges::copy(before->skipped_kernels, std::back_inserter(skipped));
+  if (!skipped.empty() && job.device.is_cuda())
+    say("note    plain operators stand in for the kernels {}",
+        fmt::join(std::set(skipped.begin(), skipped.end()), ", "));
+  return choose_kernels(job.device, group, skipped);
+}
+
+MakeRecorder recorder_of_run(const Context& context, const Job& job, const std::optional<RunRecord>& before) {
+  if (!job.config.train.capture) return {};
+  if (context.make_recorder || !job.device.is_cuda()) return context.make_recorder;
+  if (!before || !before->capture_failed) return cuda::make_recorder;
+  say("note    the step runs uncaptured, since a graph failed its check earlier in this run");
+  return {};
+}
+
 RunRecord record_of_launch(const Job& job, const std::optional<RunRecord>& before, const std::string& from,
-                           const std::vector<std::string>& marks) {
-  const std::string id = before ? before->id : fresh_token();
-  return {job.identity(), before ? before->from : from, marks, job.device.is_cuda() ? "" : cpu::identity(), id};
+                           const std::vector<std::string>& marks, const std::vector<std::string>& skipped_kernels) {
+  return {.run = job.identity(),
+          .from = before ? before->from : from,
+          .launch = marks,
+          .cpu_kernels = job.device.is_cuda() ? "" : cpu::identity(),
+          .id = before ? before->id : fresh_token(),
+          .skipped_kernels = skipped_kernels,
+          .capture_failed = before && before->capture_failed};
 }
 
 /// The checkpoint that an unfinished run goes on from; none if it was cut short before its first.
@@ -268,11 +292,14 @@ Json train_run(const Context& context, TrainRequest request) {
   }
   const int64_t first_step = resumed ? resumed->progress.step : 0;
   require_agreement(group, {{"the newest step that can be read", first_step}});
-  place_on_device(job, group);
+  const std::vector<std::string> skipped_kernels = choose_kernels_of_run(job, group, record);
+  const MakeRecorder make_recorder = recorder_of_run(context, job, record);
+  place_on_device(job, group, make_recorder);
   job.introduce();
 
-  const RunRecord now = record_of_launch(job, record, from, marks_of_all(group, marks.to_leave));
-  Trainer trainer = explaining_no_memory(kModelTooLarge, [&] { return Trainer(job, group, folder, now.run); });
+  const RunRecord now = record_of_launch(job, record, from, marks_of_all(group, marks.to_leave), skipped_kernels);
+  Trainer trainer = explaining_no_memory(
+      kModelTooLarge, [&] { return Trainer(job, group, folder, now, make_recorder ? make_recorder() : nullptr); });
   if (resumed) {
     notice_other_kernels(record, now);
     say("run     {}, resumed at step {}", out.string(), resumed->progress.step);
@@ -301,6 +328,8 @@ Json check_run(const Context& context, const TrainRequest& request, std::optiona
   const Device device(context.device, 0);
   Job job(config, device, context.placement);
   job.check_trainable();
+  Group alone({}, device.get());
+  choose_kernels_of_run(job, alone, {});
   job.introduce();
   Json result = job.dataset->describe();
   for (const Split split : kSplits) {

@@ -9,6 +9,7 @@
 #include "distributed/watchdog.h"
 #include "report/metrics_reader.h"
 #include "report/or_warn.h"
+#include "train/device_check.h"
 #include "train/illustration.h"
 
 namespace lockstep {
@@ -18,13 +19,13 @@ constexpr int64_t kGpuRunAhead = 3;
 
 }  // namespace
 
-Trainer::Trainer(Job& job, Group& group, RunFolder& folder, RunIdentity identity)
+Trainer::Trainer(Job& job, Group& group, RunFolder& folder, RunRecord record, std::unique_ptr<Recorder> recorder)
     : job_(job),
       config_(job.config),
       group_(group),
       folder_(folder),
-      identity_(std::move(identity)),
-      step_(job, group, job.device.is_cuda() && job.config.train.capture ? cuda::make_recorder() : nullptr),
+      record_(std::move(record)),
+      step_(job, group, std::move(recorder)),
       k_best_(job.config, folder, identity_),
       validator_(job, group, folder, k_best_, step_.updater().average()),
       clock_(job.clock()) {}
@@ -124,7 +125,8 @@ Trainer::Outcome Trainer::train() {
       log_->add_data_wait(waiting.seconds());
       return batch;
     };
-    queued_.push_back(step_.run(clock_, next_batch, {.stop = stop_requested(), .save = save_due}));
+    const bool has_news = !step_.replayer().failure().empty() && !record_.capture_failed;
+    queued_.push_back(step_.run(clock_, next_batch, {.stop = stop_requested(), .save = save_due || has_news}));
     clock_.advance();
     read_results(run_ahead);
     folder_.collect_save(false);
@@ -162,8 +164,24 @@ bool Trainer::validate() {
   return true;
 }
 
+/// A rank whose graph has failed runs uncaptured at once, and asks for a checkpoint. There the others follow it.
+void Trainer::share_failed_graphs() {
+  if (record_.capture_failed) return;
+  const std::vector<std::string> failures = group_.gather_bytes(step_.replayer().failure());
+  const auto first = std::ranges::find_if_not(failures, &std::string::empty);
+  if (first == failures.end()) return;
+
+  const std::string where = group_.size() > 1 ? fmt::format("on rank {}, ", first - failures.begin()) : "";
+  warn("{}{}. No result of it was used, and the run goes on uncaptured, which is slower. {}", where, *first,
+       kWhatToReport);
+  step_.replayer().stop_capturing();
+  record_.capture_failed = true;
+  folder_.write_record(record_);
+}
+
 void Trainer::save() {
   read_results(0);
+  share_failed_graphs();
   agreed_.save = false;
   if (std::exchange(saved_step_, clock_.step) == clock_.step || !group_.is_first()) return;
   progress_.seconds = earlier_seconds_ + running_.seconds();
@@ -271,7 +289,9 @@ Json Trainer::summary(const char* status) const {
           {"peak_gpu_bytes", job_.device.is_cuda() ? Json(cuda::peak_bytes(job_.device.get())) : Json()},
           {"parameters", job_.parameter_count()},
           {"versions", {{"lockstep", version()}, {"torch", TORCH_VERSION}}},
-          {"hardware", {{"device", job_.device.kind()}, {"name", job_.device.name()}, {"ranks", group_.size()}}}};
+          {"hardware", {{"device", job_.device.kind()}, {"name", job_.device.name()}, {"ranks", group_.size()}}},
+          {"skipped_kernels", record_.skipped_kernels},
+          {"capture_failed", record_.capture_failed}};
 }
 
 }  // namespace lockstep

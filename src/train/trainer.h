@@ -10,7 +10,7 @@ namespace lockstep {
 /// The one training loop. Every rank runs it, and takes each decision from values that all ranks share.
 class Trainer {
  public:
-  Trainer(Job& job, Group& group, RunFolder& folder, RunIdentity identity);
+  Trainer(Job& job, Group& group, RunFolder& folder, RunRecord record, std::unique_ptr<Recorder> recorder);
 
   /// Takes over the whole state of this run's own checkpoint.
   void resume(const Checkpoint& checkpoint);
@@ -32,6 +32,7 @@ class Trainer {
   bool close();
   bool average_the_best();
   [[nodiscard]] TensorMap state();
+  void share_failed_graphs();
   void save();
   void conclude(const Json& summary);
   [[nodiscard]] Json last_score() const;
@@ -41,7 +42,8 @@ class Trainer {
   const RunConfig& config_;
   Group& group_;
   RunFolder& folder_;
-  RunIdentity identity_;
+  RunRecord record_;
+  const RunIdentity& identity_ = record_.run;
   Step step_;
   KBest k_best_;
   Validator validator_;

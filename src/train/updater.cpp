@@ -1,5 +1,6 @@
 #include "train/updater.h"
 
+#include "kernels/verdict.h"
 #include "optim/adaptive_clip.h"
 
 namespace lockstep {
@@ -41,21 +42,25 @@ Tensor Updater::apply(const Tensor& changes, const Tensor& losses, int64_t micro
   const int64_t parameters = model_.groups().back().end;
   const Tensor gradients = changes.slice(0, 0, parameters), buffer_changes = changes.slice(0, parameters);
 
-  Tensor norm = flat_norm(gradients);
-  const Tensor scale = loss_scale_.defined() ? loss_scale_.to(norm.dtype(), false, /*copy=*/true) : at::ones_like(norm);
-  if (loss_scale_.defined()) norm = norm / scale;
-  const Tensor finite = (norm + losses.sum() + buffer_changes.sum()).isfinite();
-  const Tensor skip = finite.logical_not().to(at::kFloat);
+  const Verdict verdict = judge_step({.gradients = gradients,
+                                      .losses = losses,
+                                      .buffer_changes = buffer_changes,
+                                      .buffers = model_.buffers(),
+                                      .buffer_share = 1.0 / static_cast<double>(micro_batches),
+                                      .counters = model_.counters(),
+                                      .clip_norm = config_.train.clip_norm,
+                                      .loss_scale = loss_scale_,
+                                      .steps_at_scale = steps_at_scale_,
+                                      .growth_interval = config_.train.loss_scale_interval},
+                                     kernel_or_twin(Kernel::kVerdict, gradients));
+  const Tensor& skip = verdict.skip;
 
-  Tensor divisor;
-  if (const auto limit = config_.train.clip_norm; limit || loss_scale_.defined()) {
-    // A NaN must not reach the padding, which nothing rewrites.
-    divisor = at::where(finite, limit ? scale * ((norm + 1e-6) / *limit).clamp_min(1) : scale, 1);
-  }
+  Tensor divisor = verdict.divisor;
   if (const auto share = config_.optimizer->adaptive_clip) {
     if (divisor.defined()) gradients.div_(std::exchange(divisor, Tensor()));
     clip_units(gradients, *share);
   }
+
   const double average_share = 1 - config_.train.ema_decay.value_or(1);
   const auto only_average = [&](int64_t begin, int64_t end) {
     if (average_.defined())
@@ -67,21 +72,17 @@ Tensor Updater::apply(const Tensor& changes, const Tensor& losses, int64_t micro
       only_average(group.begin, group.end);
       continue;
     }
-    updates_[i] += finite;
+    updates_[i] += verdict.taken;
     const auto part = [&](const Tensor& flat) { return flat.defined() ? flat.slice(0, group.begin, group.end) : flat; };
     std::vector<Tensor> state(moments_.size());
     std::ranges::transform(moments_, state.begin(), part);
     update(config_.optimizer->rule(),
            {part(model_.flat()), part(gradients), state, divisor, rates_[i], group.weight_decay, updates_[i], skip,
             part(average_), average_share},
-           backend_for(gradients));
+           backend_for(Kernel::kUpdate, gradients));
   }
-  model_.buffers().add_(at::where(finite, buffer_changes, 0), 1.0 / static_cast<double>(micro_batches));
-  model_.counters().add_(finite);
   only_average(parameters, model_.flat().numel());
-  if (loss_scale_.defined())
-    at::_amp_update_scale_(loss_scale_, steps_at_scale_, skip, 2, 0.5, config_.train.loss_scale_interval);
-  return at::stack({norm, skip.to(norm.dtype()), scale});
+  return verdict.outcome;
 }
 
 TensorMap Updater::state() const {
@@ -98,6 +99,12 @@ TensorMap Updater::state() const {
   }
   if (loss_scale_.defined()) state.insert({{"loss_scale/scale", loss_scale_}, {"loss_scale/steps", steps_at_scale_}});
   return state;
+}
+
+std::vector<Tensor> Updater::tensors() const {
+  std::vector<Tensor> all = moments_;
+  all.insert(all.end(), {updates_, loss_scale_, steps_at_scale_, average_});
+  return all;
 }
 
 }  // namespace lockstep

@@ -31,6 +31,9 @@ class Updater {
   /// The optimizer's tensors and the loss scale, by name.
   [[nodiscard]] TensorMap state() const;
 
+  /// All that it keeps, in whole tensors. Those that this run does not use are undefined.
+  [[nodiscard]] std::vector<Tensor> tensors() const;
+
  private:
   void clip_units(const Tensor& gradients, double share) const;
 

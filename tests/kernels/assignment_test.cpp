@@ -22,11 +22,11 @@ double least_cost(const Tensor& costs) {
   return least;
 }
 
-TEST(Assignment, FindsTheLeastCostOfAllPairings) {
+void expect_the_least_cost_of_all_pairings(Backend backend) {
   at::manual_seed(0);
   const Tensor counts = at::arange(8);
   for (const Tensor& costs : {at::randn({6, 8, 7, 5}), at::randint(3, {6, 8, 7, 5}).to(at::kFloat)}) {
-    const Tensor match = assign(costs, counts);
+    const Tensor match = assign(costs, counts, backend);
     for (int64_t problem = 0; problem < 48; ++problem) {
       const int64_t layer = problem / 8, used = problem % 8;
       const Tensor queries = (match[layer][used] >= 0).nonzero().flatten(),
@@ -38,9 +38,14 @@ TEST(Assignment, FindsTheLeastCostOfAllPairings) {
   }
 }
 
+TEST(Assignment, FindsTheLeastCostOfAllPairings) { expect_the_least_cost_of_all_pairings(Backend::kLoop); }
+TEST(Assignment, TwinFindsTheLeastCostOfAllPairings) { expect_the_least_cost_of_all_pairings(Backend::kTwin); }
+
 TEST(Assignment, EndsWhenCostsAreNotFinite) {
-  for (const double bad : {double{NAN}, double{INFINITY}, -double{INFINITY}})
-    EXPECT_EQ((assign(at::full({1, 3, 4}, bad), at::full(1, 3, at::kLong)) >= 0).sum().item<int64_t>(), 3);
+  for (const double bad : {double{NAN}, double{INFINITY}, -double{INFINITY}}) {
+    for (const Backend backend : {Backend::kLoop, Backend::kTwin})
+      EXPECT_EQ((assign(at::full({1, 3, 4}, bad), at::full(1, 3, at::kLong), backend) >= 0).sum().item<int64_t>(), 3);
+  }
 }
 
 TEST_F(KernelTest, AssignmentEqualsTheCpuLoopTiesIncluded) {
@@ -49,7 +54,8 @@ TEST_F(KernelTest, AssignmentEqualsTheCpuLoopTiesIncluded) {
     const Tensor costs =
         at::stack({at::randn({4, targets, queries}), at::randint(4, {4, targets, queries}).to(at::kFloat)});
     costs[0][1].fill_(NAN);
-    EXPECT_TRUE(fused_assign(costs.to(device), counts.to(device)).cpu().equal(assign(costs, counts))) << targets;
+    EXPECT_TRUE(assign(costs.to(device), counts.to(device), Backend::kKernel).cpu().equal(assign(costs, counts)))
+        << targets;
   }
 }
 

@@ -1,6 +1,6 @@
-#include "kernels/columns.h"
-
 #include "cpu/oracle.h"
+#include "kernels/bias_act.h"
+#include "kernels/gelu_grn.h"
 #include "kernels/group_norm.h"
 #include "kernels/upsampled_conv.h"
 
@@ -8,7 +8,8 @@ namespace lockstep {
 namespace {
 
 void expect_columns_match_their_twins(Backend backend, at::Device device, at::ScalarType type) {
-  const std::vector<std::vector<int64_t>> shapes{{3, 17, 23, 16}, {2, 5, 7, 35}, {1, 1, 1, 264}, {5, 9, 4, 3}};
+  const std::vector<std::vector<int64_t>> shapes{
+      {3, 17, 23, 16}, {2, 5, 7, 35}, {1, 1, 1, 264}, {5, 9, 4, 3}, {1, 40, 41, 128}};
   for (const auto& shape : shapes) {
     const auto map = [&] { return at::randn(shape).to(device, type); };
     const auto column = [&] { return at::randn(shape[3]).to(device, at::kFloat); };
@@ -68,7 +69,7 @@ TEST(Columns, LoopsMatchTheirTwins) {
 TEST(UpsampledConv, MatchesUpsamplingAndThenConvolving) {
   at::manual_seed(0);
   expect_same_function(
-      [](const auto& in) { return upsampled_conv(in[0], in[1]); },
+      [](const auto& in) { return upsampled_conv(in[0], in[1], Backend::kTwin); },
       [](const auto& in) { return at::conv2d(at::upsample_nearest2d(in[0], {6, 10}), in[1], {}, 1, 1); },
       {at::randn({2, 7, 3, 5}), at::randn({4, 7, 3, 3})});
 }

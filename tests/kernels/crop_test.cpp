@@ -49,7 +49,7 @@ struct CropCases {
 
 TEST(Crop, TwinMatchesAntialiasedResize) {
   const CropCases cases;
-  cases.check(crop_images(cases.pixels, crop_table(cases.crops), kCanvas));
+  cases.check(plain_crop_images(cases.pixels, crop_table(cases.crops), kCanvas));
 }
 
 TEST_F(KernelTest, CropNormalisesTheBytesThatItWouldGive) {

@@ -5,11 +5,15 @@
 #include <optional>
 
 #include "core/tensor_map.h"
+#include "device/cuda.h"
 
 namespace lockstep {
 
 /// Where the kernels of this test program run; empty if nowhere.
 std::optional<at::Device> kernel_device();
+
+/// A recorder for that device.
+std::unique_ptr<Recorder> kernel_recorder();
 
 class KernelTest : public ::testing::Test {
  protected:

@@ -7,8 +7,8 @@ namespace lockstep {
 
 /// Steps of a job on the CPU, each on freshly loaded micro-batches.
 struct Stepper {
-  Stepper(const TaskKinds& tasks, const std::vector<std::string>& overrides, cuda::Recorder recorder = {})
-      : config(Scope(config_from(overrides)), tasks), step(job, group, std::move(recorder)) {
+  Stepper(const TaskKinds& tasks, const std::vector<std::string>& overrides)
+      : config(Scope(config_from(overrides)), tasks), step(job, group, nullptr) {
     job.place_data();
   }
 

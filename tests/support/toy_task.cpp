@@ -23,7 +23,7 @@ class Rows : public Dataset {
   [[nodiscard]] Json describe() const override { return Json::object(); }
   [[nodiscard]] Json totals(const SampleIds&) const override { return Json::object(); }
   [[nodiscard]] std::string summary() const override { return "toy rows"; }
-  void place(const SampleIds&, int64_t, int64_t) override {}
+  void place(const SampleIds&, MemoryBudget, int64_t) override {}
 
   /// Padded by a length that depends on the contents, with missing targets.
   [[nodiscard]] TensorMap load(const Pick& pick) const override {

@@ -1,7 +1,6 @@
 // Whether a step can be captured, shown without a GPU: two steps make the same calls and read nothing back.
 #include <c10/util/ScopeExit.h>
 
-#include "core/console.h"
 #include "kernels/cpu/choice.h"
 #include "support/stepper.h"
 #include "support/toy_task.h"
@@ -154,52 +153,6 @@ TEST(Capture, TraceSeesValuesBeingReadBack) {
     read();
     EXPECT_THAT(trace.obstacle(), HasSubstr(name + " makes"));
   }
-}
-
-/// Like a graph, it runs nothing when recording, and replays on the tensors that it recorded with.
-cuda::Recorder counting_recorder(int& graphs) {
-  return [&graphs](const std::function<void()>& work) {
-    ++graphs;
-    return work;
-  };
-}
-
-TEST(Replayer, GivesTheSameBitsWithAGraphForEachPhaseAndBucket) {
-  const std::vector<std::string> config{"task=toy", "data={path: /, split: none}", "optimizer.sam=asam",
-                                        "train={batch_size: 8, micro_batch_size: 4}"};
-  int graphs = 0;
-  Stepper plain(toy::tasks(), config), replayed(toy::tasks(), config, counting_recorder(graphs));
-  for (int i = 0; i < 8; ++i) {
-    EXPECT_EQ(plain.step.read(plain.run(plain.load())).losses,
-              replayed.step.read(replayed.run(replayed.load())).losses);
-  }
-  EXPECT_TRUE(plain.job.model.flat().equal(replayed.job.model.flat()));
-  EXPECT_EQ(graphs, 2 + 2 + 2);  // Prepare and pass in two buckets, the ascent and the update.
-}
-
-TEST(Replayer, HasOneGraphForEachImageSize) {
-  const Scratch scratch;
-  const auto config = scratch.tiny_classification({"data.multi_scale={range: [8, 16], count: 3, multiple: 4}",
-                                                   "train.batch_size=8", "augment=[rand_augment, cutmix]"});
-  int graphs = 0;
-  Stepper plain(all_tasks(), config), replayed(all_tasks(), config, counting_recorder(graphs));
-  for (int i = 0; i < 9; ++i) {
-    EXPECT_EQ(plain.step.read(plain.run(plain.load())).losses,
-              replayed.step.read(replayed.run(replayed.load())).losses);
-  }
-  EXPECT_TRUE(plain.job.model.flat().equal(replayed.job.model.flat()));
-  EXPECT_EQ(graphs, 3 + 1);
-}
-
-TEST(Replayer, SaysWhyItRunsAPhaseUncaptured) {
-  int graphs = 0;
-  Replayer replayer(counting_recorder(graphs));
-  const auto phase = [](const TensorMap& in) { return TensorMap{{"y", in.at("x") * in.at("x").sum().item<double>()}}; };
-  for (const double value : {2.0, 3.0}) {
-    EXPECT_EQ(replayer.run("reading", {{"x", at::full(1, value)}}, phase).at("y").item<double>(), value * value);
-  }
-  EXPECT_EQ(graphs, 0);
-  EXPECT_THAT(console::warnings(), Contains(HasSubstr("uncaptured, which is slower, because aten::item")));
 }
 
 }  // namespace

@@ -3,11 +3,11 @@
 #include "core/text.h"
 #include "formats/safetensors.h"
 #include "support/devices.h"
+#include "support/same_bits.h"
 #include "support/scratch.h"
 #include "support/toy_task.h"
 #include "tasks/registry.h"
 #include "train/commands.h"
-#include "train/storage/checkpoint.h"
 
 namespace lockstep {
 namespace {
@@ -17,9 +17,10 @@ class WholeRun : public OnEachDevice {
   /// Trains in the folder `name`, and returns its last checkpoint.
   Checkpoint train(const TaskKinds& tasks, const std::string& name, const std::vector<std::string>& overrides,
                    const Placement& placement = {}) {
+    const auto earlier = std::ssize(console::warnings());
     const Json summary = train_run({tasks, placement, GetParam()}, {.out = scratch / name, .overrides = overrides});
-    EXPECT_THAT(console::warnings(), ::testing::Each(::testing::Not(::testing::ContainsRegex(
-                                         "(prepare|pass|ascent|update) phase runs uncaptured"))));
+    for (const std::vector all = console::warnings(); const std::string& warning : all | std::views::drop(earlier))
+      EXPECT_THAT(warning, ::testing::Not(::testing::HasSubstr("uncaptured")));
     return Checkpoint::read(checkpoint_path(scratch / name, summary.at("step")));
   }
 
@@ -29,13 +30,10 @@ class WholeRun : public OnEachDevice {
 
   void expect_exact(const std::string& name, const std::vector<std::string>& overrides) {
     SCOPED_TRACE(name);
-    const auto run = [&](const char* suffix, const char* setting) {
-      std::vector<std::string> config = overrides;
-      config.emplace_back(setting);
-      return train(all_tasks(), name + suffix, config);
-    };
-    run("captured", "train.duration=5 steps");
-    expect_same_bits(run("captured", "train.capture=true"), run("plain", "train.capture=false"));
+    std::vector<std::string> shorter = overrides;
+    shorter.emplace_back("train.duration=5 steps");
+    train(all_tasks(), name + "resumed", shorter);
+    expect_same_bits(train(all_tasks(), name + "resumed", overrides), train(all_tasks(), name, overrides));
   }
 
   static std::vector<std::string> toy_config(std::vector<std::string> more) {
@@ -44,22 +42,15 @@ class WholeRun : public OnEachDevice {
                  "schedule=constant", "train={batch_size: 16, duration: 3 steps, deterministic: true}"});
     return more;
   }
-
-  static void expect_same_bits(const Checkpoint& a, const Checkpoint& b) {
-    for (const auto part : {&Checkpoint::model, &Checkpoint::average, &Checkpoint::best, &Checkpoint::state}) {
-      ASSERT_EQ((a.*part).size(), (b.*part).size());
-      for (const auto& [name, tensor] : a.*part) EXPECT_TRUE(tensor.equal((b.*part).at(name))) << name;
-    }
-  }
 };
 INSTANTIATE_ON_EACH_DEVICE(WholeRun);
 
-TEST_P(WholeRun, CapturedEqualsUncaptured) {
+TEST_P(WholeRun, RunningAheadChangesNothing) {
   for (const std::string precision : {"fp32", "bf16", "fp16"}) {
     SCOPED_TRACE(precision);
     const std::string setting = "train.precision=" + precision;
-    expect_same_bits(classify(precision + "-captured", {setting, "train.capture=true", "train.run_ahead=3"}),
-                     classify(precision + "-plain", {setting, "train.capture=false", "train.run_ahead=0"}));
+    expect_same_bits(classify(precision + "-ahead", {setting, "train.run_ahead=3"}),
+                     classify(precision + "-plain", {setting, "train.run_ahead=0"}));
   }
 }
 
@@ -71,15 +62,15 @@ TEST_P(WholeRun, ResumedEqualsUnbroken) {
   }
 }
 
-TEST_P(WholeRun, GraphsCapturedAndResumedEqualUncapturedAndUnbroken) {
+TEST_P(WholeRun, GraphsResumedEqualUnbroken) {
   for (const auto& variant : Scratch::graph_variants()) expect_exact(variant[0], scratch.tiny_molecules(variant));
 }
 
-TEST_P(WholeRun, DetectorsCapturedAndResumedEqualUncapturedAndUnbroken) {
+TEST_P(WholeRun, DetectorsResumedEqualUnbroken) {
   for (const auto& variant : Scratch::detection_variants()) expect_exact(variant[0], scratch.tiny_detection(variant));
 }
 
-TEST_P(WholeRun, SegmentersCapturedAndResumedEqualUncapturedAndUnbroken) {  // They resume on each side of the thaw.
+TEST_P(WholeRun, SegmentersResumedEqualUnbroken) {  // They resume on each side of the thaw.
   for (const auto& variant : Scratch::nuclei_variants()) expect_exact(variant[0], scratch.tiny_nuclei(variant));
 }
 

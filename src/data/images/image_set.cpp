@@ -144,14 +144,24 @@ void ImageSet::make_resident(const SampleIds& ids, at::Device device, int64_t th
   offsets_.resize(sources_.size());
   int64_t size = 0;
   for (const int64_t id : ids) offsets_[id] = std::exchange(size, size + decoded_bytes({id}));
-  const Tensor buffer = at::empty(size, at::kByte);
-  parallel_each(std::ssize(ids), threads, [&](int64_t i) {
-    const ImageFacts& image = facts_[ids[i]];
-    Crop whole{0, image.width, image.channels, {0, image.height}, {0, image.width}};
-    const Tensor pixels = decode_for(ids[i], whole, false);
-    std::memcpy(buffer.data_ptr<uint8_t>() + offsets_[ids[i]], pixels.const_data_ptr(), pixels.nbytes());
-  });
-  resident_ = buffer.to(device);
+  resident_ = at::empty(size, at::device(device).dtype(at::kByte));
+
+  // A GPU may have more memory than its host, so it gets the images a stretch at a time.
+  constexpr int64_t kStretchBytes = 64 << 20;
+  for (auto first = ids.begin(); first != ids.end();) {
+    const int64_t start = offsets_[*first];
+    const auto last = std::find_if(first, ids.end(), [&](int64_t id) { return offsets_[id] >= start + kStretchBytes; });
+    const Tensor target = resident_.slice(0, start, last == ids.end() ? size : offsets_[*last]);
+    const Tensor staged = device.is_cpu() ? target : at::empty(target.numel(), at::kByte);
+    parallel_each(last - first, threads, [&](int64_t i) {
+      const ImageFacts& image = facts_[first[i]];
+      Crop whole{0, image.width, image.channels, {0, image.height}, {0, image.width}};
+      const Tensor pixels = decode_for(first[i], whole, false);
+      std::memcpy(staged.data_ptr<uint8_t>() + (offsets_[first[i]] - start), pixels.const_data_ptr(), pixels.nbytes());
+    });
+    target.copy_(staged);
+    first = last;
+  }
   sources_ = {};
 }
 

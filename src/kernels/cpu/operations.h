@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "kernels/activation.h"
+#include "kernels/cpu/column_pass.h"
 #include "kernels/kernels.h"
 
 namespace lockstep::cpu {

@@ -47,8 +47,9 @@ Tensor ImageTask::loss(const TensorMap& batch, const Tensor& counts) {
     sum = at::lerp(summed_loss(scores, others, weights), sum, batch.at("own_share"));
     right = at::lerp(count_right(scores.detach(), others).type_as(sum), right, batch.at("own_share"));
   }
-  accuracy_ = right / counts.clamp_min(1);
-  return sum / counts.clamp_min(1);
+  const Tensor samples = counts.clamp_min(1);
+  accuracy_ = right / samples;
+  return sum / samples;
 }
 
 void ImageTask::check_micro_batch(int64_t samples) const {

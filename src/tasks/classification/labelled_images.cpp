@@ -5,7 +5,6 @@
 #include "core/hash.h"
 #include "core/text.h"
 #include "data/class_names.h"
-#include "kernels/kernels.h"
 #include "kernels/retouch.h"
 #include "tasks/classification/input_shape.h"
 
@@ -84,9 +83,6 @@ void LabelledImages::settle_images(const SampleIds& train) {
   settle_input_shape(data, sizes, /*prefers_square=*/model == "timm" || names_a_script(model));
   if (!request_.legacy) record_shown_share(data, sizes);
   config_.settle_augmentation(usual_augmentation(data.canvas(), grey));
-  if (request_.device.is_cuda() && !kernels::built() && has_stage(config_.augmentation, AugmentStep::Stage::kPixels))
-    config_.augment_list.refuse(
-        "steps that change pixels need the fused kernels, and this lockstep was built without nvcc");
   data.crop_fraction.settle(has_stage(config_.augmentation, AugmentStep::Stage::kZoom) ? 0.875 : 1);
   config_.pixels.settle(images_, train);
 }
@@ -110,8 +106,8 @@ std::string LabelledImages::summary() const {
                      list_some(classes, 5));
 }
 
-void LabelledImages::place(const SampleIds& ids, int64_t budget, int64_t threads) {
-  config_.pixels.place(images_, ids, request_.device, budget, threads);
+void LabelledImages::place(const SampleIds& ids, MemoryBudget budget, int64_t threads) {
+  config_.pixels.place(images_, ids, request_.device, budget.device, threads);
 }
 
 std::vector<int64_t> LabelledImages::batch_variants(int64_t samples) const {
@@ -147,9 +143,12 @@ TensorMap LabelledImages::load(const Pick& pick) const {
 TensorMap LabelledImages::prepare(const TensorMap& loaded) const {
   const Canvas canvas{loaded.at("canvas").size(0), loaded.at("canvas").size(1)};
   const Tensor& images = loaded.at("images");
-  TensorMap batch{{"images", loaded.contains("programs")
-                                 ? normalise_(retouch_images(images_.gather(images, canvas), loaded.at("programs")))
-                                 : images_.gather(images, canvas, &normalise_)}};
+  const bool retouches = loaded.contains("programs");
+  Tensor pixels = images_.gather(images, canvas, retouches ? nullptr : &normalise_);
+  if (retouches)
+    pixels = normalise_(retouch_images(pixels, loaded.at("programs"), loop_unless_on_gpu(Kernel::kRetouch, pixels)));
+
+  TensorMap batch{{"images", pixels}};
   if (labels_) batch["labels"] = loaded.at("labels");
   if (loaded.contains("mix")) {
     batch["images"] = mix_images(batch["images"], loaded.at("mix"));

@@ -27,7 +27,7 @@ class LabelledImages : public Dataset {
   [[nodiscard]] Json describe() const override;
   [[nodiscard]] Json totals(const SampleIds& ids) const override;
   [[nodiscard]] std::string summary() const override;
-  void place(const SampleIds& ids, int64_t budget, int64_t threads) override;
+  void place(const SampleIds& ids, MemoryBudget budget, int64_t threads) override;
   [[nodiscard]] std::vector<int64_t> batch_variants(int64_t samples) const override;
   [[nodiscard]] TensorMap load(const Pick& pick) const override;
   [[nodiscard]] TensorMap prepare(const TensorMap& loaded) const override;

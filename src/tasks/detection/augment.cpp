@@ -148,6 +148,7 @@ template BoxView augment(BoxView, const Steps&, int64_t, int64_t);
 template PatchView augment(PatchView, const Steps&, int64_t, int64_t);
 
 bool crops(const Steps& steps) { return has_step<RandomCrop>(steps); }
+bool resizes(const Steps& steps) { return has_step<RandomResize>(steps); }
 bool shifts(const Steps& steps) { return has_step<Shift>(steps); }
 
 }  // namespace lockstep::detection

@@ -32,6 +32,9 @@ View augment(View view, const Steps& steps, int64_t seed, int64_t position);
 /// Whether a step changes the shape of images.
 bool crops(const Steps& steps);
 
+/// Whether a step changes their size.
+bool resizes(const Steps& steps);
+
 /// Whether a step moves patches.
 bool shifts(const Steps& steps);
 

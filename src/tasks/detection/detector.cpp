@@ -39,7 +39,7 @@ Tensor Detector::loss(const TensorMap& batch, const Tensor& counts) {
 
   const Tensor logits = guesses.logits[-1].detach(), wanted = labels[-1];
   const Tensor wrong = (wanted < logits.size(2) - 1) & (logits.argmax(2) != wanted);
-  class_error_ = 100 * wrong.sum().type_as(terms) / counts[1].clamp_min(1);
+  class_error_ = 100 * wrong.sum(terms.scalar_type()) / counts[1].clamp_min(1);
   return loss_.normalise(terms.sum(0), counts);
 }
 
@@ -51,11 +51,19 @@ void Detector::check_micro_batch(int64_t samples) const {
 // Padding changes a little what the backbone sees. So that an image's detections do not depend on its batch, images of
 // each size run by themselves.
 TensorMap Detector::evaluate(const TensorMap& batch, bool /*predictions*/) {
+  // With so many shapes, cuDNN would take longer to time its convolutions and to plan its attention than to do the
+  // work.
+  at::Context& torch = at::globalContext();
+  const auto restore =
+      c10::make_scope_exit([&torch, timed = torch.benchmarkCuDNN(), attends = torch.userEnabledCuDNNSDP()] {
+        torch.setBenchmarkCuDNN(timed);
+        torch.setSDPUseCuDNN(attends);
+      });
+  torch.setBenchmarkCuDNN(false);
+  torch.setSDPUseCuDNN(false);
+
   if (!batch.contains("sizes")) return evaluate_unpadded(batch);
-  // With this many shapes, timing cuDNN's algorithms for each would take longer than the work.
-  const auto restore = c10::make_scope_exit(
-      [timed = at::globalContext().benchmarkCuDNN()] { at::globalContext().setBenchmarkCuDNN(timed); });
-  at::globalContext().setBenchmarkCuDNN(false);
+
   const Tensor sizes = batch.at("sizes").cpu();
   std::map<std::pair<int64_t, int64_t>, std::vector<int64_t>> by_size;
   for (int64_t i = 0; i < sizes.size(0); ++i)

@@ -2,6 +2,7 @@
 
 #include "kernels/assignment.h"
 #include "kernels/box_overlap.h"
+#include "kernels/scalars.h"
 
 namespace lockstep::detection {
 
@@ -13,7 +14,7 @@ std::vector<std::string> SetLoss::terms() const {
 
 Tensor SetLoss::count(const Targets& targets, int64_t queries) {
   const Tensor matched = targets.counts.clamp_max(queries);
-  return at::stack({targets.counts, matched, queries - matched}, 1);
+  return at::stack({targets.counts, matched, at::rsub(matched, queries)}, 1);
 }
 
 Tensor SetLoss::costs(const Guesses& guesses, const Targets& targets) const {
@@ -22,16 +23,18 @@ Tensor SetLoss::costs(const Guesses& guesses, const Targets& targets) const {
   const Tensor rows = targets.labels.unsqueeze(2).expand({guessed.size(0), -1, -1, guessed.size(3)});
   Tensor total = guesses.logits.softmax(3).transpose(2, 3).gather(2, rows) * -config_.costs.label;
   total.add_(geometry_.distance(guessed, wanted, false), config_.costs.distance);
-  if (geometry_.is_box()) total.sub_(generalised_iou(guessed, wanted, kernel_or_twin(guessed)), config_.costs.giou);
+  if (geometry_.is_box())
+    total.sub_(generalised_iou(guessed, wanted, kernel_or_twin(Kernel::kBoxOverlap, guessed)), config_.costs.giou);
   return total;
 }
 
 SetLoss::Sums SetLoss::sum(const Guesses& guesses, const Targets& targets) const {
   const c10::impl::ExcludeDispatchKeyGuard full_precision(c10::autocast_dispatch_keyset);
-  const Tensor match = assign(costs(guesses, targets), targets.counts);
+  const Tensor table = costs(guesses, targets).to(at::kFloat);
+  const Tensor match = assign(table, targets.counts, loop_unless_on_gpu(Kernel::kAssignment, table));
   const Tensor spare = match < 0, index = match.clamp_min(0);
   const int64_t layers = match.size(0), no_object = guesses.logits.size(3) - 1;
-  const Tensor labels = targets.labels.expand({layers, -1, -1}).gather(2, index).masked_fill(spare, no_object);
+  const Tensor labels = targets.labels.expand({layers, -1, -1}).gather(2, index).masked_fill_(spare, no_object);
   const Tensor places =
       targets.places.expand({layers, -1, -1, -1}).gather(2, index.unsqueeze(3).expand_as(guesses.places));
 
@@ -45,15 +48,16 @@ SetLoss::Sums SetLoss::sum(const Guesses& guesses, const Targets& targets) const
   std::vector<Tensor> terms{surprise * matched.masked_fill(spare, config_.no_object_weight),
                             geometry_.distance(guesses.places, places, config_.distance == "l2") * matched};
   if (geometry_.is_box())
-    terms.push_back((1 - generalised_iou(guesses.places, places, kernel_or_twin(places))) * matched);
+    terms.push_back(at::rsub(generalised_iou(guesses.places, places, kernel_or_twin(Kernel::kBoxOverlap, places)), 1) *
+                    matched);
   return {at::stack(terms, 3).sum(at::IntArrayRef{0, 2}), labels};
 }
 
 Tensor SetLoss::normalise(const Tensor& sums, const Tensor& counts) const {
   const std::vector<Tensor> totals = counts.type_as(sums).unbind();
   const Tensor objects = totals[0].clamp_min(1);
-  const Tensor factors = at::stack({config_.weights.label / totals[1].add(totals[2], config_.no_object_weight),
-                                    config_.weights.distance / objects, config_.weights.giou / objects});
+  const Tensor factors = at::stack({over(config_.weights.label, totals[1].add(totals[2], config_.no_object_weight)),
+                                    over(config_.weights.distance, objects), over(config_.weights.giou, objects)});
   return sums * factors.narrow(0, 0, sums.size(0));
 }
 

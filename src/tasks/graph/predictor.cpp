@@ -17,7 +17,7 @@ Tensor Predictor::loss_sum(const Tensor& outputs, const TensorMap& batch) const 
 
 Tensor Predictor::loss(const TensorMap& batch, const Tensor& counts) {
   const Tensor labels = graphs_.has_gaps() ? counts.clamp_min(1) : counts * batch.at("y").size(1);
-  return loss_sum(network_->forward({graphs_.maps(), batch}), batch) / labels;
+  return loss_sum(network_->forward({graphs_.maps(), batch}), batch).view(1) / labels;
 }
 
 Tensor Predictor::in_own_units(const Tensor& outputs) const {

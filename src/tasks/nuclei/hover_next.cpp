@@ -21,7 +21,8 @@ Affine add_conv(torch::nn::Module& owner, const std::string& path, at::IntArrayR
 /// Two convolutions with ReLU, on the channels of `x` at twice its size and then those of `skip`, if it is defined.
 Tensor decode(const std::array<Affine, 2>& block, const Tensor& x, const Tensor& skip) {
   const auto& [first, second] = block;
-  const auto weights = first.weight.split_with_sizes({x.size(1), first.weight.size(1) - x.size(1)}, 1);
+  const auto weights =
+      skip.defined() ? first.weight.split_with_sizes({x.size(1), skip.size(1)}, 1) : std::vector{first.weight};
   const Tensor from_skip = skip.defined() ? convolve(skip, weights[1], {.padding = 1}) : skip;
   const Tensor joined = convolve(x, weights[0], {.padding = 1, .upsampled = true},
                                  {.bias = first.bias, .added = from_skip, .relu = true});

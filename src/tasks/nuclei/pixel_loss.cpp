@@ -1,6 +1,7 @@
 #include "tasks/nuclei/pixel_loss.h"
 
 #include "kernels/pixel_losses.h"
+#include "kernels/scalars.h"
 #include "tasks/nuclei/hover_next.h"
 
 namespace lockstep::nuclei {
@@ -58,7 +59,7 @@ Tensor PixelLoss::class_sums(const Tensor& logits, const Tensor& classes) const 
   if (config_.own) return config_.own(logits, classes).flatten(1).sum(1);
   const ClassLoss loss = config_.name == "focal" ? ClassLoss::focal(config_.gamma)
                                                  : ClassLoss::cross_entropy(class_weights(), kEmaSmoothing);
-  return pixel_classification(logits, classes, loss, kernel_or_twin(logits));
+  return pixel_classification(logits, classes, loss, kernel_or_twin(Kernel::kPixelLosses, logits));
 }
 
 Tensor PixelLoss::sum(const Tensor& output, const TensorMap& targets) const {
@@ -67,7 +68,7 @@ Tensor PixelLoss::sum(const Tensor& output, const TensorMap& targets) const {
   return at::stack({pixel_regression(parts[0], targets.at("vectors"), config_.vectors == "smooth_l1"),
                     pixel_classification(parts[1], targets.at("three_class"),
                                          ClassLoss::cross_entropy(three_class_weights(output), config_.label_smoothing),
-                                         kernel_or_twin(output)),
+                                         kernel_or_twin(Kernel::kPixelLosses, output)),
                     class_sums(parts[2], targets.at("classes"))},
                    1);
 }
@@ -77,8 +78,8 @@ Tensor PixelLoss::normalise(const Tensor& sums, const Tensor& counts) const {
   const Tensor of_classes = config_.name == "ema" ? (classes * class_weights().type_as(sums)).sum()
                                                   : classes.sum() * (config_.own ? 1 : prior_.size(0));
   const double weight = config_.instance_weight;
-  return sums * at::stack({weight / (kVectorChannels * three.sum()), weight / (three * three_class_weights(sums)).sum(),
-                           (1 - weight) / of_classes});
+  return sums * at::stack({over(weight, kVectorChannels * three.sum()),
+                           over(weight, (three * three_class_weights(sums)).sum()), over(1 - weight, of_classes)});
 }
 
 }  // namespace lockstep::nuclei

@@ -62,6 +62,8 @@ std::optional<RunRecord> RunRecord::read(const fs::path& folder) try {
   json.at("launch").get_to(record.launch);
   record.cpu_kernels = json.value("cpu_kernels", "");
   if (format > 1) record.id = json.at("id");
+  record.skipped_kernels = json.value("skipped_kernels", record.skipped_kernels);
+  record.capture_failed = json.value("capture_failed", false);
   return record;
 } catch (const Json::exception&) {
   throw InputError("{} is damaged or not lockstep's; choose another --out, with --from to go on from a checkpoint",
@@ -100,9 +102,17 @@ void RunFolder::require_ours() const {
 
 void RunFolder::write_record(const RunRecord& record) const {
   const RunIdentity& run = record.run;
-  const Json json = {{"format", kStorageFormat}, {"lockstep", version()},   {"id", record.id},
-                     {"legacy", run.legacy},     {"device", run.device},    {"from", record.from},
-                     {"data", run.data},         {"launch", record.launch}, {"cpu_kernels", record.cpu_kernels},
+  const Json json = {{"format", kStorageFormat},
+                     {"lockstep", version()},
+                     {"id", record.id},
+                     {"legacy", run.legacy},
+                     {"device", run.device},
+                     {"from", record.from},
+                     {"data", run.data},
+                     {"launch", record.launch},
+                     {"cpu_kernels", record.cpu_kernels},
+                     {"skipped_kernels", record.skipped_kernels},
+                     {"capture_failed", record.capture_failed},
                      {"config", run.config}};
   write(kRecordName, to_text(json, 2) + "\n");
   write(kKnownSamplesName, encode_known_samples(*run.known));

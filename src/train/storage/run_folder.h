@@ -24,6 +24,10 @@ struct RunRecord {
 
   std::string id;  ///< Drawn when the run begins. Empty in a run that began in storage format 1.
 
+  // What the checks of a GPU have decided, in this launch or an earlier one.
+  std::vector<std::string> skipped_kernels;
+  bool capture_failed = false;
+
   [[nodiscard]] bool owns(const Checkpoint& checkpoint) const;
 
   /// Empty if `folder` holds no run.
@@ -47,6 +51,8 @@ class RunFolder {
   /// Puts the folder back to what it was at `resumed`, or with none to that of a new run. Only what a run writes is
   /// removed.
   void begin(const RunRecord& record, const std::string& splits_table, const Checkpoint* resumed, bool overwrite);
+
+  void write_record(const RunRecord& record) const;
 
   void append(const char* log, const std::string& text);
   [[nodiscard]] std::map<std::string, int64_t> log_lengths() const;
@@ -74,7 +80,7 @@ class RunFolder {
  private:
   void lock(std::chrono::seconds patience = {});
   void require_ours() const;
-  void write_record(const RunRecord& record) const;
+
   void erase_run() const;
   void remove_checkpoint(int64_t step) const;
 

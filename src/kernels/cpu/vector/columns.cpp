@@ -1,4 +1,4 @@
-// The steps of kernels/column_pass.h.
+// The steps of kernels/cpu/column_pass.h.
 #include <vector>
 
 #include "kernels/cpu/vector/entry_points.h"
@@ -14,7 +14,7 @@ struct VectorTerms {
   Vec out, first_sum = zeros(), second_sum = zeros();
 };
 
-/// `column_terms` on vectors. The compiler drops the loads that a step does not use.
+/// What a step makes of its inputs. The compiler drops the loads that a step does not use.
 template <ColumnStep kStep>
 HWY_INLINE VectorTerms vector_terms(Vec a, Vec b, const kernels::ColumnNumbers<Vec>& column, Vec floor) {
   using enum ColumnStep;

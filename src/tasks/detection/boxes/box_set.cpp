@@ -190,6 +190,9 @@ void BoxSet::settle_sizes(const Splits& splits) {
   for (const int64_t id : train)
     largest_in_training_ = covering(largest_in_training_, resize_view(whole_view(id), *data.max_size));
   if (!train.empty() && crops(config.steps)) largest_in_training_ = {*data.max_size, *data.max_size};
+  canvases_vary_ = resizes(config.steps) || crops(config.steps) || std::ranges::any_of(train, [&](int64_t id) {
+                     return size_of(id) < largest_in_training_.height * largest_in_training_.width;
+                   });
   largest_ = largest_in_training_;
   for (const int64_t id : splits.all()) largest_ = covering(largest_, resize_view(whole_view(id), *data.max_size));
 }
@@ -226,9 +229,14 @@ BoxView BoxSet::whole_view(int64_t id) const {
   return {{0, pixels_.facts(id).height}, {0, pixels_.facts(id).width}, static_cast<double>(*config.data.image_size)};
 }
 
+int64_t BoxSet::size_of(int64_t id) const {
+  const BoxView view = resize_view(whole_view(id), *config.data.max_size);
+  return view.y.resized * view.x.resized;
+}
+
 TensorMap BoxSet::load(const Pick& pick) const {
   std::vector<BoxView> views;
-  Canvas canvas{};
+  Canvas canvas = pick.largest ? largest_in_training_ : Canvas{};
   for (const int64_t id : pick.ids) {
     const BoxView view = pick.position ? augment(whole_view(id), config.steps, seed, *pick.position + std::ssize(views))
                                        : whole_view(id);

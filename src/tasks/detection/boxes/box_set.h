@@ -16,9 +16,11 @@ class BoxSet : public ObjectSet {
   [[nodiscard]] Json describe() const override { return {{"classes", *config.data.classes}}; }
   [[nodiscard]] Json totals(const SampleIds& ids) const override;
   [[nodiscard]] std::string summary() const override;
-  void place(const SampleIds& ids, int64_t budget, int64_t threads) override {
-    config.pixels.place(pixels_, ids, device, budget, threads);
+  void place(const SampleIds& ids, MemoryBudget budget, int64_t threads) override {
+    config.pixels.place(pixels_, ids, device, budget.device, threads);
   }
+  [[nodiscard]] int64_t size_of(int64_t id) const override;
+  [[nodiscard]] bool shapes_vary() const override { return canvases_vary_; }
   [[nodiscard]] TensorMap load(const Pick& pick) const override;
   [[nodiscard]] TensorMap prepare(const TensorMap& loaded) const override;
 
@@ -53,6 +55,7 @@ class BoxSet : public ObjectSet {
   ImageSet pixels_{config.pixels.white_level.reading(request.legacy)};
   Normaliser normalise_;
   Canvas largest_{}, largest_in_training_{};
+  bool canvases_vary_ = false;
 };
 
 }  // namespace lockstep::detection

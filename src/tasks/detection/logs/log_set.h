@@ -19,7 +19,8 @@ class LogSet : public ObjectSet {
   [[nodiscard]] Json describe() const override;
   [[nodiscard]] Json totals(const SampleIds& ids) const override;
   [[nodiscard]] std::string summary() const override;
-  void place(const SampleIds& /*ids*/, int64_t /*budget*/, int64_t /*threads*/) override {}  // A patch is one copy.
+  void place(const SampleIds& /*ids*/, MemoryBudget /*budget*/, int64_t /*threads*/) override {
+  }  // A patch is one copy.
   [[nodiscard]] TensorMap load(const Pick& pick) const override;
   [[nodiscard]] TensorMap prepare(const TensorMap& loaded) const override;
 

@@ -8,14 +8,14 @@ namespace {
 /// [N, h, w, width] from which cells of [N, h, w] are not padding.
 Tensor sine_positions(const Tensor& seen, int64_t width, at::ScalarType type) {
   const Tensor pair = at::arange(width / 4, seen.options().dtype(type));
-  const Tensor frequencies = at::pow(1e4, pair * (-4.0 / static_cast<double>(width)));
-  std::vector<Tensor> halves;
+  const Tensor frequencies = at::pow(at::scalar_tensor(1e4, type), pair * (-4.0 / static_cast<double>(width)));
+  std::vector<Tensor> shares;
   for (const int64_t axis : {1, 2}) {
-    const Tensor count = seen.cumsum(axis).to(type);
-    const Tensor angles = (count / (count.slice(axis, -1) + 1e-6) * (2 * std::numbers::pi)).unsqueeze(3) * frequencies;
-    halves.push_back(at::stack({angles.sin(), angles.cos()}, 4).flatten(3));
+    const Tensor count = seen.cumsum(axis, type);
+    shares.push_back(count / (count.slice(axis, -1) + 1e-6));
   }
-  return at::cat(halves, 3);
+  const Tensor angles = (at::stack(shares, 3) * (2 * std::numbers::pi)).view({-1, 1}) * frequencies;
+  return at::stack({angles.sin(), angles.cos()}, 2).view({seen.size(0), seen.size(1), seen.size(2), width});
 }
 
 }  // namespace
@@ -63,11 +63,14 @@ Transformer::Image Detr::embed(const Tensor& features, const Tensor& sizes, Canv
 Guesses Detr::forward(const Tensor& images, const Tensor& sizes, bool every_layer) const {
   Transformer::Image image = embed(backbone_->features(images).back(), sizes, {images.size(2), images.size(3)});
   image.tokens = transformer_->encode(image);
-  const Tensor states = transformer_->decode(image, queries_).slice(0, every_layer ? 0 : -1);
+  Tensor states = transformer_->decode(image, queries_);
+  if (!every_layer) states = states.slice(0, -1);
+
   // In 16 bits a box's edges would be pixels apart from where they are meant to be.
   const c10::impl::ExcludeDispatchKeyGuard full_precision(c10::autocast_dispatch_keyset);
   const Tensor x = states.type_as(queries_);
-  return {class_head_(x), place_head_[2](place_head_[1](place_head_[0](x).relu()).relu()).sigmoid()};
+  const Tensor logits = class_head_(x), hidden = place_head_[1](place_head_[0](x, {.relu = true}), {.relu = true});
+  return {logits, place_head_[2](hidden).sigmoid()};
 }
 
 }  // namespace lockstep::detection

@@ -43,15 +43,30 @@ Transformer::Block Transformer::add_block(const std::string& path, const std::ve
   return block;
 }
 
-Tensor Transformer::drop(const Tensor& x) const { return is_training() ? dropout_rows(x, config_.dropout) : x; }
-
-Tensor Transformer::residual(const LayerNorm& norm, const Tensor& x, const Layer& sublayer) const {
-  return config_.pre_norm ? x + drop(sublayer(norm(x))) : norm(x, drop(sublayer(x)));
+Dropouts Transformer::dropouts_for(const Tensor& x) const {
+  return {is_training() ? config_.dropout : 0, Kernel::kLayerNorm, x};
 }
 
-Tensor Transformer::feed_forward(const Block& block, const Tensor& x) const {
-  return residual(block.norms.back(), x,
-                  [&](const Tensor& y) { return block.down(drop(block.up(y, {.relu = true}))); });
+Tokens Transformer::start(const Tensor& x, const Tensor& positions) const {
+  return config_.pre_norm ? Tokens{x} : Tokens::of(x, positions);
+}
+
+Tokens Transformer::residual(const LayerNorm& norm, const Tokens& x, const Positions& positions, Dropouts& dropouts,
+                             const std::function<Tensor(const Tokens&)>& sublayer) const {
+  const Backend backend = backend_for(Kernel::kLayerNorm, x.stream);
+  if (!config_.pre_norm) {
+    const Tensor branch = sublayer(x);
+    return norm.tokens(x.stream, {branch, dropouts.next(), positions.next}, backend);
+  }
+  const Tensor branch = sublayer(norm.tokens(x.stream, {.positions = positions.own}, backend));
+  return {x.stream + (is_training() ? dropout_rows(branch, config_.dropout) : branch)};
+}
+
+Tokens Transformer::feed_forward(const Block& block, const Tokens& x, const Tensor& next_positions,
+                                 Dropouts& dropouts) const {
+  return residual(block.norms.back(), x, {.next = next_positions}, dropouts, [&](const Tokens& y) {
+    return block.down(block.up(y.plain, {.relu = true, .dropout = dropouts.next()}));
+  });
 }
 
 Tensor Transformer::attend(const Attention& layer, const Tensor& query, const Tensor& key, const Tensor& value,
@@ -72,30 +87,28 @@ Tensor Transformer::attend(const Attention& layer, const Tensor& query, const Te
 }
 
 Tensor Transformer::encode(const Image& image) const {
-  Tensor x = image.tokens;
+  Dropouts dropouts = dropouts_for(image.tokens);
+  Tokens x = start(image.tokens, image.positions);
   for (const Block& block : encoder_) {
-    x = residual(block.norms[0], x, [&](const Tensor& y) {
-      const Tensor placed = y + image.positions;
-      return attend(block.attentions[0], placed, placed, y, image.seen);
-    });
-    x = feed_forward(block, x);
+    x = residual(block.norms[0], x, {.own = image.positions}, dropouts,
+                 [&](const Tokens& y) { return attend(block.attentions[0], y.placed, y.placed, y.plain, image.seen); });
+    x = feed_forward(block, x, &block == &encoder_.back() ? Tensor() : image.positions, dropouts);
   }
-  return config_.pre_norm ? encoder_norm_(x) : x;
+  return config_.pre_norm ? encoder_norm_(x.stream) : x.stream;
 }
 
 Tensor Transformer::decode(const Image& memory, const Tensor& queries) const {
-  const Tensor keys = memory.tokens + memory.positions;
-  Tensor x = queries.new_zeros({keys.size(0), queries.size(0), queries.size(1)});
+  const Tensor keys = cast_once(memory.tokens + memory.positions), values = cast_once(memory.tokens);
+  Dropouts dropouts = dropouts_for(queries);
+  Tokens x = start(queries.new_zeros({keys.size(0), queries.size(0), queries.size(1)}), queries);
   std::vector<Tensor> states;
   for (const Block& block : decoder_) {
-    x = residual(block.norms[0], x, [&](const Tensor& y) {
-      const Tensor placed = y + queries;
-      return attend(block.attentions[0], placed, placed, y, {});
-    });
-    x = residual(block.norms[1], x, [&](const Tensor& y) {
-      return attend(block.attentions[1], y + queries, keys, memory.tokens, memory.seen);
-    });
-    states.push_back(x = feed_forward(block, x));
+    x = residual(block.norms[0], x, {.own = queries, .next = queries}, dropouts,
+                 [&](const Tokens& y) { return attend(block.attentions[0], y.placed, y.placed, y.plain, {}); });
+    x = residual(block.norms[1], x, {.own = queries}, dropouts,
+                 [&](const Tokens& y) { return attend(block.attentions[1], y.placed, keys, values, memory.seen); });
+    x = feed_forward(block, x, &block == &decoder_.back() ? Tensor() : queries, dropouts);
+    states.push_back(x.stream);
   }
   return decoder_norm_(at::stack(states));
 }

@@ -31,10 +31,18 @@ class Transformer : public torch::nn::Module {
     std::vector<LayerNorm> norms;
   };
 
+  /// What a sublayer adds to its input, and what the one after it does. Either may be undefined.
+  struct Positions {
+    Tensor own, next;
+  };
+
   Block add_block(const std::string& path, const std::vector<const char*>& attentions);
-  [[nodiscard]] Tensor drop(const Tensor& x) const;
-  [[nodiscard]] Tensor residual(const LayerNorm& norm, const Tensor& x, const Layer& sublayer) const;
-  [[nodiscard]] Tensor feed_forward(const Block& block, const Tensor& x) const;
+  [[nodiscard]] Dropouts dropouts_for(const Tensor& x) const;
+  [[nodiscard]] Tokens start(const Tensor& x, const Tensor& positions) const;
+  [[nodiscard]] Tokens residual(const LayerNorm& norm, const Tokens& x, const Positions& positions, Dropouts& dropouts,
+                                const std::function<Tensor(const Tokens&)>& sublayer) const;
+  [[nodiscard]] Tokens feed_forward(const Block& block, const Tokens& x, const Tensor& next_positions,
+                                    Dropouts& dropouts) const;
   [[nodiscard]] Tensor attend(const Attention& layer, const Tensor& query, const Tensor& key, const Tensor& value,
                               const Tensor& seen) const;
 

@@ -106,8 +106,11 @@ void FeatureTable::finish(at::Device device) {
       value_of_column.push_back(static_cast<int32_t>(options_.lowest->at(label)) + value);
     }
   }
-  column_of_zero_ = at::tensor(column_of_zero).to(device);
   value_of_column_ = at::tensor(value_of_column).to(device);
+  if (columns_.degrees) return;
+
+  // From here on a label is its column. The row that padding copies may hold no real labels, and gets any valid one.
+  labels_ = (labels_ + at::tensor(column_of_zero).to(device)).clamp_(0, value_of_column_.numel() - 1).to(at::kInt);
 }
 
 Tensor FeatureTable::gather(const Tensor& origin) const {
@@ -116,10 +119,7 @@ Tensor FeatureTable::gather(const Tensor& origin) const {
   if (columns_.degrees) {
     chosen = (labels.unsqueeze(2) == value_of_column_).to(at::kFloat).mean(1);
   } else {
-    // The row that padding copies may hold no real labels, and so gets any valid column.
-    const int64_t width = value_of_column_.numel();
-    const Tensor columns = (labels + column_of_zero_).clamp(0, width - 1);
-    chosen = at::zeros({rows.size(0), width}, labels.options().dtype(at::kFloat)).scatter_(1, columns, 1);
+    chosen = labels.new_zeros({rows.size(0), value_of_column_.numel()}, at::kFloat).scatter_(1, labels, 1);
   }
   return columns_.attributes > 0 ? at::cat({chosen, attributes_.index_select(0, rows)}, 1) : chosen;
 }

@@ -43,7 +43,6 @@ class FeatureTable {
   Features added_;
   std::vector<size_t> starts_{0};  // Of each graph in `added_.labels`.
   Tensor labels_, attributes_;
-  Tensor column_of_zero_;  // For each label, where its value 0 would be among the one-hot columns.
   Tensor value_of_column_;
 };
 

@@ -267,8 +267,8 @@ TensorMap GraphSet::prepare(const TensorMap& loaded) const {
   batch["edges"] = edges_.gather(maps_.rows(loaded, kEdge).origin);
   if (!reading_.labelled()) return batch;
   const Tensor y = scaled_values_.index_select(0, maps_.rows(loaded, kGraph).origin);
-  batch["known"] = y.isfinite();
   batch["y"] = y.nan_to_num();
+  batch["known"] = y == batch["y"];
   return batch;
 }
 

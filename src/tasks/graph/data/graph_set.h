@@ -24,7 +24,9 @@ class GraphSet : public Dataset {
   [[nodiscard]] Json describe() const override;
   [[nodiscard]] Json totals(const SampleIds& ids) const override;
   [[nodiscard]] std::string summary() const override;
-  void place(const SampleIds&, int64_t, int64_t) override {}
+  void place(const SampleIds&, MemoryBudget, int64_t) override {}
+  [[nodiscard]] int64_t size_of(int64_t id) const override { return maps_.rows_of(place_of_[id]); }
+  [[nodiscard]] bool shapes_vary() const override { return true; }
   [[nodiscard]] TensorMap load(const Pick& pick) const override;
   [[nodiscard]] TensorMap prepare(const TensorMap& loaded) const override;
 

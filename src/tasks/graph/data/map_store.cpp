@@ -63,6 +63,12 @@ int64_t MapStore::rows_of(int64_t graph, const std::string& kind) const {
   return starts[graph + 1] - starts[graph];
 }
 
+int64_t MapStore::rows_of(int64_t graph) const {
+  int64_t rows = 0;
+  for (const auto& [kind, starts] : starts_) rows += rows_of(graph, kind);
+  return rows;
+}
+
 // Each bucket is a captured graph. Rounding every count by itself would give hundreds, so kinds grow together, in
 // their proportions over the set: nodes and edges on one ladder, and all that depends on cycles on another.
 std::map<std::string, int64_t> MapStore::bucket(const std::map<std::string, int64_t>& counts) const {

@@ -17,6 +17,9 @@ class MapStore {
 
   [[nodiscard]] int64_t rows_of(int64_t graph, const std::string& kind) const;
 
+  /// Of all kinds.
+  [[nodiscard]] int64_t rows_of(int64_t graph) const;
+
   /// On the host: "rows/KIND" [2, padded rows], "shifts" [kinds, graphs] and "counts" [kinds].
   [[nodiscard]] TensorMap layout(std::span<const int64_t> graphs) const;
 

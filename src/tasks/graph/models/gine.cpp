@@ -84,16 +84,18 @@ class Gine : public Network {
 
   Tensor forward(const Batch& batch) override {
     const auto finish = [&](const Tensor& output, const Tensor& input) {
-      const Tensor dropped = is_training() ? dropout_rows(output, config_.dropout) : output;
-      return config_.residual ? dropped + input : dropped;
+      return config_.residual ? output + input : output;
     };
     Tensor h = atoms_(batch.tensors.at("nodes"));
+    const double share = is_training() ? config_.dropout : 0;
+    Dropouts dropouts(share, Kernel::kNormAct, h);
     Tensor v = config_.virtual_node ? virtual_start_.expand({batch.tensors.at("shifts").size(1), -1}) : Tensor();
     for (size_t i = 0; i < convs_.size(); ++i) {
       const bool last = i + 1 == convs_.size();
       const Tensor input = v.defined() ? h + batch["sum"].transposed()(v) : h;
-      h = finish(norms_[i](batch, convs_[i](batch, input), last ? Activation::kNone : Activation::kRelu), input);
-      if (v.defined() && !last) v = finish(virtual_mlps_[i](batch, v + batch["sum"](input)), v);
+      const Activation activation = last ? Activation::kNone : Activation::kRelu;
+      h = finish(norms_[i](batch, convs_[i](batch, input), activation, dropouts.next()), input);
+      if (v.defined() && !last) v = finish(dropout_rows(virtual_mlps_[i](batch, v + batch["sum"](input)), share), v);
     }
     return head_(config_.pooling == "max" ? max_pool(batch["sum"], h) : batch[config_.pooling](h));
   }

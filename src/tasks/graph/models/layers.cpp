@@ -31,6 +31,12 @@ Tensor Linear::operator()(const std::vector<Tensor>& parts, const Tensor& used_r
 
 Tensor Linear::operator()(const std::vector<Tensor>& parts, const Tensor& used_rows, const Tensor& shared,
                           const SparseMap& spread) const {
+  if (!shared.is_cpu()) {  // On a GPU, the launches of a second product cost more than the rows that it saves.
+    std::vector<Tensor> all = parts;
+    all.insert(all.begin() + 1, spread(shared));
+    return (*this)(all, used_rows);
+  }
+
   const int64_t before = parts[0].size(1), after = layer_->weight.size(1) - before - shared.size(1);
   const auto weights = layer_->weight.split_with_sizes({before, shared.size(1), after}, 1);
   const Tensor from_shared = spread(linear_layer(shared, weights[1], layer_->bias).type_as(shared));
@@ -38,9 +44,9 @@ Tensor Linear::operator()(const std::vector<Tensor>& parts, const Tensor& used_r
                          {.added = from_shared, .used_rows = used_rows});
 }
 
-Tensor RowNorm::operator()(const Batch& batch, const Tensor& x, Activation activation) const {
+Tensor RowNorm::operator()(const Batch& batch, const Tensor& x, Activation activation, const Dropout& dropout) const {
   if (!module_->is_training()) return norm_act(x, {}, state_, activation, /*training=*/false);
-  return padded_norm_act(x, batch.used_rows(kind_), state_, activation, backend_for(x));
+  return padded_norm_act(x, batch.used_rows(kind_), state_, activation, backend_for(Kernel::kNormAct, x), dropout);
 }
 
 Mlp::Mlp(Module& sequential, const std::string& kind, const std::vector<int64_t>& widths, Options options)

@@ -27,8 +27,8 @@ class Linear {
   /// On the channels of `parts`, side by side.
   Tensor operator()(const std::vector<Tensor>& parts, const Tensor& used_rows) const;
 
-  /// The same, with those of `spread(shared)` put in after the first part. The product comes before the spreading,
-  /// where there are fewer rows.
+  /// The same, with those of `spread(shared)` put in after the first part. On CPU the product comes before the
+  /// spreading, where there are fewer rows.
   Tensor operator()(const std::vector<Tensor>& parts, const Tensor& used_rows, const Tensor& shared,
                     const SparseMap& spread) const;
 
@@ -42,7 +42,8 @@ class RowNorm {
   RowNorm(Module& owner, const std::string& name, std::string kind, int64_t width)
       : module_(add_container(owner, name)), state_(add_batch_norm(*module_, width)), kind_(std::move(kind)) {}
 
-  Tensor operator()(const Batch& batch, const Tensor& x, Activation activation = Activation::kRelu) const;
+  Tensor operator()(const Batch& batch, const Tensor& x, Activation activation = Activation::kRelu,
+                    const Dropout& dropout = {}) const;
 
  private:
   std::shared_ptr<Module> module_;

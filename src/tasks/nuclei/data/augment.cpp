@@ -240,16 +240,14 @@ void Augmentation::apply(Tensor& images, Tensor& labels, const Tensor& draws) co
   images = warp(images, sources, false);
   labels = warp(labels, sources, true);
 
-  if (stains_ && find<Hed>() != nullptr) {
-    const auto numbers = field(offsetof(Draws, stains), sizeof(Draws::stains)).split(3, 1);
-    images = at::where(numbers[2].reshape({-1, 1, 1, 1}) > 0, (*stains_)(images, numbers[0], numbers[1]), images);
-  }
+  Recolouring colours;
+  if (find<Hed>() != nullptr) colours.stains = field(offsetof(Draws, stains), sizeof(Draws::stains));
   if (find<ColorJitter>() != nullptr) {
-    for (int slot = 0; const Tensor& numbers : field(offsetof(Draws, blends), sizeof(Draws::blends)).split(3, 1)) {
-      if (slot++ == 3) images = turn_hue(images, field(offsetof(Draws, hue)));
-      images = blend_with_grey(images, numbers);
-    }
+    colours.blends = field(offsetof(Draws, blends), sizeof(Draws::blends));
+    colours.hue = field(offsetof(Draws, hue));
   }
+  if (stains_) images = recolour(images, *stains_, colours, kernel_or_twin(Kernel::kRecolour, images));
+
   if (find<Noise>() != nullptr)
     images = images + field(offsetof(Draws, noise)).reshape({-1, 1, 1, 1}) * noise_like(images, 3, starts.select(1, 1));
   if (find<Blur>() != nullptr) images = gaussian_blur(images, field(offsetof(Draws, blur)).flatten(), kBlurRadius);

@@ -260,9 +260,9 @@ std::string TileSet::summary() const {
                      counted(std::ssize(classes), "class", "classes"), list_some(classes, 5));
 }
 
-void TileSet::place(const SampleIds& ids, int64_t budget, int64_t threads) {
+void TileSet::place(const SampleIds& ids, MemoryBudget budget, int64_t threads) {
   constexpr int64_t kBytesAPixel = 7;
-  if (std::ssize(ids) * *config_.data.tile_size * *config_.data.tile_size * kBytesAPixel > budget) return;
+  if (std::ssize(ids) * *config_.data.tile_size * *config_.data.tile_size * kBytesAPixel > budget.host) return;
   each_tile(ids, threads, [&](size_t i, const Pixels& pixels, const std::string&) { tiles_[ids[i]].held = pixels; });
 }
 

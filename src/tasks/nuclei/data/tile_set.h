@@ -23,7 +23,7 @@ class TileSet : public Dataset {
   [[nodiscard]] Json describe() const override { return {{"classes", *config_.data.classes}}; }
   [[nodiscard]] Json totals(const SampleIds& ids) const override;
   [[nodiscard]] std::string summary() const override;
-  void place(const SampleIds& ids, int64_t budget, int64_t threads) override;
+  void place(const SampleIds& ids, MemoryBudget budget, int64_t threads) override;
   [[nodiscard]] TensorMap load(const Pick& pick) const override;
   [[nodiscard]] TensorMap prepare(const TensorMap& loaded) const override;
 

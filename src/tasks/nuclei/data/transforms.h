@@ -1,7 +1,7 @@
 // Augmentation's work on the device. Images are [N, 3, H, W] in 0..1, and each sample has its own numbers.
 #pragma once
 
-#include "core/tensor_map.h"
+#include "kernels/recolour.h"
 
 namespace lockstep::nuclei {
 
@@ -16,24 +16,5 @@ Tensor gaussian_blur(const Tensor& maps, const Tensor& sigmas, int64_t radius);
 
 /// [N, H, W, 2] to add to the sources, from `noise` [N, 2, H, W] in -1..1.
 Tensor elastic_displacement(const Tensor& noise, double sigma, const std::array<double, 2>& alpha);
-
-/// Changes the amounts of haematoxylin, eosin and DAB (Tellez et al., 2018).
-class Stains {
- public:
-  explicit Stains(at::Device device);
-
-  /// `scales` and `shifts` are [N, 3]; zeros change nothing but black.
-  Tensor operator()(const Tensor& images, const Tensor& scales, const Tensor& shifts) const;
-
- private:
-  Tensor to_colours_, to_stains_;
-};
-
-/// Brightness, contrast and saturation are all a blend: with black, with the mean grey or with each pixel's grey.
-/// `numbers` is [N, 3]: the share of the image, of the mean grey and of the pixel's grey.
-Tensor blend_with_grey(const Tensor& images, const Tensor& numbers);
-
-/// `turns` is [N], in shares of the circle.
-Tensor turn_hue(const Tensor& images, const Tensor& turns);
 
 }  // namespace lockstep::nuclei

@@ -16,7 +16,7 @@ class InputSet : public Dataset {
   [[nodiscard]] Json describe() const override { return {{"classes", *config_.data.classes}}; }
   [[nodiscard]] Json totals(const SampleIds& /*ids*/) const override { return Json::object(); }
   [[nodiscard]] std::string summary() const override { return {}; }
-  void place(const SampleIds& /*ids*/, int64_t /*budget*/, int64_t /*threads*/) override {}
+  void place(const SampleIds& /*ids*/, MemoryBudget /*budget*/, int64_t /*threads*/) override {}
   [[nodiscard]] TensorMap load(const Pick& /*pick*/) const override { throw std::logic_error("inputs are streamed"); }
   [[nodiscard]] TensorMap prepare(const TensorMap& loaded) const override { return loaded; }
 

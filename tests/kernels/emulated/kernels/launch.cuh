@@ -1,90 +1,86 @@
-// Stands in for src/kernels/launch.cuh, and runs CUDA kernels on the CPU: a block at a time, each thread a fiber.
-// It checks indexing and arithmetic. It says nothing of speed, or of races between threads that a GPU runs at once.
+// Stands in for src/kernels/launch.cuh, so that the .cu files compile as plain C++ and run on the CPU.
 #pragma once
 
 #include <c10/util/BFloat16.h>
 #include <c10/util/Half.h>
-#include <ucontext.h>
 
-#include <algorithm>
 #include <cmath>
-#include <functional>
-#include <vector>
+#include <tuple>
+#include <typeinfo>
+#include <utility>
+
+#include "kernels/emulated/threads.h"
 
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming): the names are CUDA's.
 #define __global__
 #define __device__
 #define __shared__ static
+#define __launch_bounds__(threads)
+#define __syncthreads() emulation::wait_for_block(__FILE__, __LINE__)
 
-using __half = c10::Half;
-using __nv_bfloat16 = c10::BFloat16;
-
-struct dim3 {
-  explicit dim3(int64_t x = 1, int64_t y = 1) noexcept : x(x), y(y) {}
-  unsigned x, y;
+struct __half : c10::Half {
+  using Half::Half;
 };
 
-inline dim3 threadIdx, blockIdx, gridDim;
-
-namespace emulation {
-
-struct Fiber {
-  ucontext_t context{};
-  std::vector<char> stack = std::vector<char>(size_t{1} << 16);
-  bool done = false;
-  double shuffled = 0;  ///< Holds any float or int exactly.
+struct __nv_bfloat16 : c10::BFloat16 {
+  using BFloat16::BFloat16;
 };
 
-inline ucontext_t scheduler;
-inline std::vector<Fiber> fibers;
-inline std::function<void()> kernel;
+struct dim3 : emulation::Shape {
+  explicit dim3(int64_t x = 1, int64_t y = 1) : Shape{static_cast<unsigned>(x), static_cast<unsigned>(y)} {}
+};
 
-/// Runs every thread up to its next barrier, again and again, until all have returned.
-inline void run_block() {
-  for (Fiber& fiber : fibers) {
-    getcontext(&fiber.context);
-    fiber.context.uc_stack = {.ss_sp = fiber.stack.data(), .ss_size = fiber.stack.size()};
-    fiber.context.uc_link = &scheduler;
-    fiber.done = false;
-    const auto body = [] {
-      kernel();
-      fibers[threadIdx.x].done = true;
-    };
-    makecontext(&fiber.context, body, 0);
-  }
-  while (!std::ranges::all_of(fibers, &Fiber::done)) {
-    for (threadIdx.x = 0; threadIdx.x < fibers.size(); ++threadIdx.x) {
-      if (!fibers[threadIdx.x].done) swapcontext(&scheduler, &fibers[threadIdx.x].context);
-    }
-  }
+using emulation::blockIdx, emulation::threadIdx;
+
+inline void __threadfence() {}
+inline void atomicAdd(int* counter, int amount) { *counter += amount; }
+inline unsigned atomicInc(unsigned* counter, unsigned last) {
+  return std::exchange(*counter, *counter >= last ? 0 : *counter + 1);
 }
 
-}  // namespace emulation
+template <class Number>
+Number __ldg(const Number* place) {
+  return *place;
+}
 
-inline void __syncthreads() { swapcontext(&emulation::fibers[threadIdx.x].context, &emulation::scheduler); }
+inline float __ldcg(const float* place) { return *place; }
 
-inline void atomicAdd(int* counter, int amount) { *counter += amount; }
-
+/// A double holds any float or int exactly.
 template <class Number>
 Number __shfl_xor_sync(unsigned, Number value, unsigned mask) {
-  emulation::fibers[threadIdx.x].shuffled = value;
-  __syncthreads();
-  const auto other = static_cast<Number>(emulation::fibers[threadIdx.x ^ mask].shuffled);
-  __syncthreads();
-  return other;
+  return static_cast<Number>(emulation::exchange_in_warp(value, mask));
 }
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
 
+namespace emulation {
+
+template <class... Parameters>
+Binder binder_of(void (*kernel)(Parameters...)) {
+  return [kernel](void* const* places) -> std::function<void()> {
+    const auto arguments = [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
+      return std::tuple{*static_cast<const Parameters*>(places[kIndex])...};
+    }(std::index_sequence_for<Parameters...>());
+return [kernel, arguments] { std::apply(kernel, arguments); };
+  };
+}
+
+/// Puts a kernel into the catalogue when the program starts.
+template <auto kKernel>
+struct Listed {
+  // NOLINTNEXTLINE(bugprone-throwing-static-initialization)
+  static inline const bool kDone = catalogue().emplace(kernel_name(typeid(Listed).name()), binder_of(kKernel)).second;
+};
+
+}  // namespace emulation
+
 namespace lockstep::kernels {
 
-template <class... Parameters, class... Arguments>
-void launch(void (*kernel)(Parameters...), dim3 grid, int threads, void*, Arguments... arguments) {
-  emulation::kernel = [&] { kernel(arguments...); };
-  emulation::fibers.resize(threads);
-  gridDim = grid;
-  for (blockIdx.y = 0; blockIdx.y < grid.y; ++blockIdx.y) {
-    for (blockIdx.x = 0; blockIdx.x < grid.x; ++blockIdx.x) emulation::run_block();
-  }
+template <auto kKernel, class... Arguments>
+void launch(dim3 grid, int threads, void*, Arguments... arguments) {
+  static_cast<void>(emulation::Listed<kKernel>::kDone);
+  const auto run = [=] { emulation::run_grid(grid, threads, [&] { kKernel(arguments...); }); };
+  if (emulation::settings().observer) emulation::settings().observer(run);
+  run();
 }
 
 }  // namespace lockstep::kernels

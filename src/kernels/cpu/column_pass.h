@@ -1,11 +1,8 @@
 // One pass over channels-last activations [images, rows, channels] that maps each element and may sum down the columns.
-// The CUDA kernel's formulas are here, and cpu/vector/columns.cpp has them for vectors.
+// The formulas are in vector/columns.cpp.
 #pragma once
 
-#include <cmath>
 #include <cstdint>
-
-#include "kernels/host_device.h"
 
 namespace lockstep::kernels {
 
@@ -46,41 +43,6 @@ struct ColumnPass {
   void* out;
   Real* sums;  ///< [images, slots, 2, channels]
 };
-
-template <class Real>
-struct ColumnTerms {
-  Real out = 0, first_sum = 0, second_sum = 0;
-};
-
-template <ColumnStep kStep, class Real>
-LOCKSTEP_HOST_DEVICE ColumnTerms<Real> norm_terms(Real a, Real b, const ColumnNumbers<Real>& column, Real floor) {
-  const Real centred = a - column.p, y = centred * column.q + column.r, g = y > floor ? b : 0;
-  if constexpr (kStep == ColumnStep::kNormMoments) return {0, centred, centred * centred};
-  if constexpr (kStep == ColumnStep::kNormScale) return {y < floor ? floor : y};  // A NaN passes.
-  if constexpr (kStep == ColumnStep::kNormSums) return {0, g, g * centred};
-  return {g * column.q + centred * column.s + column.t};
-}
-
-template <ColumnStep kStep, class Real>
-LOCKSTEP_HOST_DEVICE ColumnTerms<Real> column_terms(Real a, Real b, const ColumnNumbers<Real>& column, Real floor) {
-  if constexpr (kStep >= ColumnStep::kNormMoments) {
-    return norm_terms<kStep>(a, b, column, floor);
-  } else if constexpr (kStep == ColumnStep::kBiasRelu) {
-    const Real sum = a + b + column.p;
-    return {sum < 0 ? 0 : sum};  // A NaN passes.
-  } else if constexpr (kStep == ColumnStep::kReluGradient) {
-    const Real passed = a > 0 ? b : 0;
-    return {passed, passed};
-  } else {
-    constexpr Real kRootHalf = 0.70710678F, kNormalPeak = 0.39894228F;
-    const Real below = (1 + erff(a * kRootHalf)) / 2, g = a * below;
-    if constexpr (kStep == ColumnStep::kGrnSquares) return {0, g * g};
-    if constexpr (kStep == ColumnStep::kGrnScale) return {g * column.p + column.q};
-    if constexpr (kStep == ColumnStep::kGrnSums) return {0, b * g, b};
-    const Real slope = below + a * kNormalPeak * expf(-a * a / 2);
-    return {(b * column.p + g * column.q) * slope};
-  }
-}
 
 /// Calls `run.template operator()<step>()`.
 template <ColumnStep kCandidate = ColumnStep::kGrnSquares, class Run>

@@ -1,0 +1,73 @@
+#include "doctor/doctor.h"
+
+#include <iostream>
+
+#include "cli/command.h"
+#include "core/text.h"
+#include "distributed/launcher.h"
+
+namespace lockstep::cli {
+namespace {
+
+void print_line(const char* title, const std::string& text) { std::cout << fmt::format("{:8}{}\n", title, text); }
+
+double gigabytes(const Json& device) { return device.at("memory_bytes").get<double>() / 1e9; }
+
+void print_device(const Json& device, size_t rank) {
+  if (device.contains("capability")) {
+    print_line("gpu", fmt::format("{}: {}, {:.0f} GB, compute capability {}", rank, device.value("name", ""),
+                                  gigabytes(device), device.value("capability", "")));
+  }
+  if (device.contains("kernels")) {
+    const Json& kernels = device.at("kernels");
+    const int64_t checked = kernels.at("checked");
+    print_line("kernels",
+               fmt::format("{} of {} agree with their twins, checked in {:.1f} s",
+                           checked - std::ssize(kernels.at("faults")), checked, kernels.value("seconds", 0.0)));
+  }
+  if (!device.contains("step")) return;
+
+  const Json& step = device.at("step");
+  const bool is_replayed = device.contains("capability") && step.value("graph_failure", "").empty();
+  print_line("step", fmt::format("{:.2f} ms for a small ResNet in {} on {}{}", step.value("milliseconds", 0.0),
+                                 step.value("precision", ""), device.value("name", ""),
+                                 is_replayed ? "; its graphs equal the uncaptured step" : ""));
+}
+
+void print_report(const Json& report) {
+  const auto version_of = [&](const char* name) { return report.at("versions").value(name, ""); };
+  print_line("build", fmt::format("lockstep {} {} fused kernels; torch {}, CUDA {}, cuDNN {}, NCCL {}",
+                                  version_of("lockstep"), report.at("fused_kernels") == true ? "with" : "without",
+                                  version_of("torch"), version_of("cuda"), version_of("cudnn"), version_of("nccl")));
+  const Json& cpu = report.at("cpu");
+  print_line("cpu", fmt::format("{}, {}, {:.0f} GB, {} kernels", cpu.value("name", ""),
+                                counted(cpu.at("cores"), "core"), gigabytes(cpu), cpu.value("kernels", "")));
+  print_line("driver", version_of("driver") == "none" ? "none" : "for CUDA " + version_of("driver"));
+  if (!report.at("devices")[0].contains("capability")) print_line("gpu", "none in use");
+  for (size_t rank = 0; const Json& device : report.at("devices")) print_device(device, rank++);
+
+  if (const Json& sum = report.at("all_reduce"); !sum.is_null()) {
+    print_line("sum", fmt::format("{} over {}; {:.0f} MB take {:.2f} ms", sum.at("right") == true ? "right" : "wrong",
+                                  counted(sum.at("ranks"), "rank"), sum.value("bytes", 0.0) / 1e6,
+                                  sum.value("milliseconds", 0.0)));
+  }
+  for (const std::string problem : report.at("problems")) print_line("problem", problem);
+  if (report.at("problems").empty()) std::cout << "no problems found\n";
+}
+
+}  // namespace
+
+void add_doctor(CLI::App& app, Invocation& invocation) {
+  CLI::App* command = invocation.add_command(app, "doctor", "Show what this machine has, and test its GPUs", true,
+                                             [&invocation](const Context& context) {
+                                               const Json report = examine_machine(context);
+                                               invocation.report(context, report, [&] { print_report(report); });
+                                               if (report.at("problems").empty() || context.placement.rank != 0)
+                                                 return kDone;
+                                               tell_launcher({kBadInput});  // The report has said it all.
+                                               return kBadInput;
+                                             });
+  command->preparse_callback([&invocation](size_t) { invocation.tests_collectives = true; });
+}
+
+}  // namespace lockstep::cli

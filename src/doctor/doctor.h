@@ -1,0 +1,12 @@
+// `lockstep doctor`: what this machine has, and whether lockstep works on it.
+#pragma once
+
+#include "train/commands.h"
+
+namespace lockstep {
+
+/// Each rank examines its own device, and all get the whole report. Its list of "problems" is empty if all is well.
+/// It names no machine, user or path, so it can go into a bug report as it is.
+Json examine_machine(const Context& context);
+
+}  // namespace lockstep

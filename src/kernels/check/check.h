@@ -1,0 +1,13 @@
+// Compares each fused kernel with its twin, on the device that is about to be used.
+#pragma once
+
+#include <string>
+
+#include "kernels/roster.h"
+
+namespace lockstep {
+
+/// What is wrong with `kernel` on `device`, in words; empty if it starts and agrees with its twin.
+std::string find_fault(Kernel kernel, c10::Device device);
+
+}  // namespace lockstep

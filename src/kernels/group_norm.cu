@@ -1,0 +1,166 @@
+// Each direction is two passes. The first sums the columns, and its last block of an image joins them into groups.
+#include "kernels/column_pass.cuh"
+
+namespace lockstep::kernels {
+namespace {
+
+/// The kinds in the two tables. The statistics take the places of the sums that they are made from.
+enum GroupStatistics : uint8_t { kGroupMean, kGroupInverse };
+enum GroupGradients : uint8_t { kOfGroupBias, kOfCentred, kGroupSlope, kGroupOffset };
+
+/// The channels of one group, as a warp shares them out.
+struct ChannelGroup {
+  int first, count;
+
+  template <class Visit>
+  __device__ void each(const Visit& visit) const {
+    for (int c = first + threadIdx.x % kWarp; c < first + count; c += kWarp) visit(c);
+  }
+
+  template <class Value>
+  __device__ float mean(const Value& value) const {
+    float sum = 0;
+    each([&](int c) { sum += value(c); });
+    return warp_sum(sum) / static_cast<float>(count);
+  }
+};
+
+struct GroupStep {
+  struct Column {
+    float mean, scale, shift;
+  };
+
+  GroupNorm layer;
+  int channels;
+  int64_t rows;
+
+  __device__ ColumnTable statistics() const { return {layer.statistics, 2, channels}; }
+  __device__ float inverse(int64_t image, int c) const { return statistics().at(image, kGroupInverse, c); }
+
+  __device__ Column column(int64_t image, int c) const {
+    return {statistics().at(image, kGroupMean, c), inverse(image, c) * layer.weight[c], layer.bias[c]};
+  }
+
+  __device__ static float normalised(const Column& column, float x) {
+    return (x - column.mean) * column.scale + column.shift;
+  }
+
+  __device__ float passed(const Column& column, float x, float dy) const {
+    return !layer.relu || normalised(column, x) > 0 ? dy : 0;
+  }
+
+  /// By the whole block, with a warp for each group.
+  template <class Visit>
+  __device__ void each_group(const Visit& visit) const {
+    const int count = channels / layer.groups;
+    for (int group = threadIdx.x / kWarp; group < layer.groups; group += kThreads / kWarp)
+      visit(ChannelGroup{group * count, count});
+  }
+};
+
+/// Offsets from each channel's middle row are summed, so that a large mean does not take the variance's digits.
+struct GroupMoments : GroupStep {
+  AnyFloats x;
+
+  __device__ float column(int64_t image, int c) const { return load_one(x, (image * rows + rows / 2) * channels + c); }
+
+  __device__ static ColumnTerms terms(float pivot, float value, float, int64_t) {
+    return {0, {value - pivot, (value - pivot) * (value - pivot)}};
+  }
+
+  __device__ void keep(int64_t image, int c, const TwoSums& sums) const { statistics().keep(image, c, sums); }
+
+  __device__ void finish_image(int64_t image) const {
+    const auto moment = [&](int order, int c) { return statistics().fresh(image, order - 1, c) / rows; };
+    each_group([&](const ChannelGroup& group) {
+      const float mean = group.mean([&](int c) { return column(image, c) + moment(1, c); });
+      const float variance = group.mean([&](int c) {
+        const float offset = moment(1, c), apart = column(image, c) + offset - mean;
+        return fmaxf(moment(2, c) - offset * offset, 0) + apart * apart;
+      });
+      group.each([&](int c) {
+        statistics().at(image, kGroupMean, c) = mean;
+        statistics().at(image, kGroupInverse, c) = 1 / sqrtf(variance + layer.epsilon);
+      });
+    });
+  }
+};
+
+struct GroupScale : GroupStep {
+  __device__ ColumnTerms terms(const Column& column, float x, float, int64_t) const {
+    return {activated(normalised(column, x), layer.relu ? Activation::kRelu : Activation::kNone), {}};
+  }
+};
+
+struct GroupSums : GroupStep {
+  ColumnTable table;
+
+  __device__ ColumnTerms terms(const Column& column, float x, float dy, int64_t) const {
+    const float g = passed(column, x, dy);
+    return {0, {g, g * (x - column.mean)}};
+  }
+
+  __device__ void keep(int64_t image, int c, const TwoSums& sums) const { table.keep(image, c, sums); }
+
+  __device__ void finish_image(int64_t image) const {
+    each_group([&](const ChannelGroup& group) {
+      const float own = inverse(image, group.first), share = -own / rows;
+      const auto weighted = [&](int kind) {
+        return group.mean([&](int c) { return table.fresh(image, kind, c) * layer.weight[c]; });
+      };
+      const float slope = weighted(kOfCentred) * share * own * own, offset = weighted(kOfGroupBias) * share;
+      group.each([&](int c) {
+        table.at(image, kGroupSlope, c) = slope;
+        table.at(image, kGroupOffset, c) = offset;
+      });
+    });
+  }
+};
+
+struct GroupGradient : GroupStep {
+  struct Sloped {
+    Column norm;
+    float slope, offset;
+  };
+
+  ColumnTable table;
+  int64_t images;
+  ColumnGradients out;
+
+  __device__ Sloped column(int64_t image, int c) const {
+    return {GroupStep::column(image, c), table.at(image, kGroupSlope, c), table.at(image, kGroupOffset, c)};
+  }
+
+  __device__ ColumnTerms terms(const Sloped& column, float x, float dy, int64_t) const {
+    return {passed(column.norm, x, dy) * column.norm.scale + (x - column.norm.mean) * column.slope + column.offset, {}};
+  }
+
+  __device__ void finish_channel(int c) const {
+    float dweight = 0, dbias = 0;
+    for (int64_t image = 0; image < images; ++image) {
+      dweight += table.at(image, kOfCentred, c) * inverse(image, c);
+      dbias += table.at(image, kOfGroupBias, c);
+    }
+    out.dweight[c] = dweight;
+    out.dbias[c] = dbias;
+  }
+};
+
+}  // namespace
+
+void group_norm_forward(const ColumnShape& shape, const ColumnMaps& maps, const GroupNorm& layer, void* stream) {
+  const GroupStep step{layer, shape.channels, shape.rows};
+  const AnyFloats x{const_cast<void*>(maps.a), shape.element};
+  pass_columns(shape, {maps.a, nullptr, nullptr}, GroupMoments{step, x}, stream);
+  pass_columns(shape, maps, GroupScale{step}, stream);
+}
+
+void group_norm_backward(const ColumnShape& shape, const ColumnMaps& maps, const GroupNorm& layer,
+                         const ColumnGradients& out, void* stream) {
+  const GroupStep step{layer, shape.channels, shape.rows};
+  const ColumnTable table{out.scratch, 4, shape.channels};
+  pass_columns(shape, {maps.a, maps.b, nullptr}, GroupSums{step, table}, stream);
+  pass_columns(shape, maps, GroupGradient{step, table, shape.images, out}, stream);
+}
+
+}  // namespace lockstep::kernels

@@ -1,0 +1,45 @@
+// The fused CUDA kernels by name, and which of them this process has replaced by their twins.
+#pragma once
+
+#include <c10/core/Device.h>
+
+#include <string>
+#include <vector>
+
+namespace lockstep {
+
+enum class Kernel : uint8_t {
+  kAssignment,
+  kBiasAct,
+  kBlend,
+  kBoxOverlap,
+  kCrop,
+  kGeluGrn,
+  kGroupNorm,
+  kLayerNorm,
+  kNormAct,
+  kPixelLosses,
+  kRecolour,
+  kRetouch,
+  kRowSums,
+  kSpectrumMask,
+  kUpdate,
+  kUpsampledConv,
+  kVerdict,
+};
+
+/// Those of their .cu files, in the order of the enum.
+const std::vector<std::string>& kernel_names();
+
+inline const std::string& name_of(Kernel kernel) { return kernel_names().at(static_cast<size_t>(kernel)); }
+
+/// From now on the twins of exactly these kernels run in their place.
+void skip_kernels(const std::vector<std::string>& names);
+
+/// Whether this build has the kernel for `device`, and it is not skipped.
+bool runs_kernel(Kernel kernel, c10::Device device);
+
+/// Whether a skipped kernel has a twin that reads values back, so that a phase which uses it cannot be captured.
+bool uses_a_twin_that_waits();
+
+}  // namespace lockstep

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "core/tensor_map.h"
+
+namespace lockstep {
+
+/// `numerator / x`. LibTorch's own operator takes a second launch, to fill a tensor with the numerator.
+inline Tensor over(double numerator, const Tensor& x) { return at::scalar_tensor(numerator, x.scalar_type()) / x; }
+
+}  // namespace lockstep

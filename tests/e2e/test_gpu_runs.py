@@ -1,0 +1,210 @@
+"""Every task through `--device cuda`, on the hollow GPU."""
+
+import json
+
+import lockstep
+import pytest
+import torch
+from boxes import save_coco, scenes, tiny_detr
+from cells import draw, save_tiles, tiny_hover
+from chemistry import save_table
+from chemistry import tiny as tiny_graphs
+from hollow import lines, needs_hollow_gpu, on_gpu, steps_of, warnings_of, without_computing
+from images import save_arrays, save_folders, save_marked, tiny
+from own_model import save_all
+from PIL import Image
+from program import assert_same_run, records, relative_error, result, summary, train
+from safetensors.torch import load_file
+from torch import Tensor, nn
+
+pytestmark = needs_hollow_gpu
+
+SHORT = {"train.batch_size": 4, "train.duration": "6 steps", "schedule.duration": "6 steps", "eval.every": "3 steps"}
+
+# At rate 0 the weights stay as they are, and the velocity sums the gradients of a warm-up, a check and a replay.
+GRADIENTS = {"optimizer": {"name": "sgd", "lr": 0, "weight_decay": 0}, "train.batch_size": 4, "eval.every": "never"}
+GRADIENTS |= {"train.duration": "3 steps", "log.every": "1 step"}
+
+
+@pytest.fixture(scope="module")
+def tasks(tmp_path_factory):
+    """For each: a config, the keys that turn its dropout off, and an input to predict on."""
+    folder = tmp_path_factory.mktemp("data")
+    photos = save_folders(folder / "photos", 3)
+    save_marked(folder / "marked", train=12, val=9)
+    boxes = save_coco(folder / "boxes", train=list(scenes(8, size=(40, 48))), val=list(scenes(3, 1)))
+    Image.fromarray(draw(64, 64)[0]).save(folder / "slide.png")
+    table = save_table(folder / "table.csv", "logp")
+    images = tiny(save_arrays(folder / "arrays", train=24, val=6)) | {"model.dropout": 0.2}
+    images |= {"augment": ["padded_crop", "flip", "rand_augment", "mixup"], "train.ema_decay": 0.5}
+    still = {"model.dropout": 0}
+    return {
+        "classification": (images, still, photos),
+        "labels": (tiny(folder / "marked") | {"eval.metric": "loss"}, {}, photos),
+        "detection": (tiny_detr(boxes) | {"augment": ["flip"]}, still, boxes / "val2017"),
+        "nuclei": (tiny_hover(save_tiles(folder / "tiles", train=4, val=2)), {}, folder / "slide.png"),
+        "gine": (tiny_graphs(table) | {"model.virtual_node": True, "data.limit": 24}, still, table),
+        "ptensors": (tiny_graphs(table, "ptensors") | {"data.limit": 24}, still, table),
+    }
+
+
+TASKS = ["classification", "labels", "detection", "nuclei", "gine", "ptensors"]
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_task_trains_validates_saves_resumes_and_predicts(tmp_path, tasks, task):
+    config, _, given = tasks[task]
+    config = config | SHORT
+    on_gpu("train", config | {"train.duration": "3 steps"}, "--out", tmp_path / "resumed")
+    done = on_gpu("train", config, "--out", tmp_path / "resumed")
+    assert "Hollow GPU" in done.stderr and "bf16, deterministic" in done.stderr and "resumed at step 3" in done.stderr
+    assert lines(done.log, "replay") and "uncaptured" not in done.stderr
+
+    plain = on_gpu("train", config, {"train.capture": False}, "--out", tmp_path / "plain")
+    assert not lines(plain.log, "graph") and len(records(tmp_path / "plain", "val")) >= 2
+    assert_same_run(tmp_path / "resumed", tmp_path / "plain")
+
+    on_gpu("predict", tmp_path / "resumed", given, "--out", tmp_path / "predicted", "--device", "cuda")
+    assert len((tmp_path / "predicted/predictions.csv").read_text().splitlines()) > 1
+
+
+def velocity(folder):
+    state = load_file(folder / "checkpoints/step-3/state.safetensors")
+    return {name: tensor for name, tensor in state.items() if "momentum" in name}
+
+
+NETWORKS = {
+    "affnet": ("classification", {"model": {"name": "affnet_et"}, "data.image_size": 64}),
+    "frozen detr": ("detection", {"model.frozen_norms": True, "model.pre_norm": True, "model.positions": "learned"}),
+    "convnext": ("nuclei", {"model.backbone": "convnextv2_atto", "model.drop_path": 0}),
+}
+
+
+@pytest.mark.parametrize("network", [*TASKS, *NETWORKS])
+def test_the_fused_step_has_the_gradients_and_scores_of_float64_on_the_cpu(tmp_path, tasks, network):
+    task, changes = NETWORKS.get(network, (network, {}))
+    config, still, _ = tasks[task]
+    config = config | still | GRADIENTS | changes
+    train(tmp_path / "cpu", config, {"train.precision": "fp64"})
+    done = on_gpu("train", config, {"train.precision": "fp32"}, "--out", tmp_path / "gpu")
+    assert "uncaptured" not in done.stderr and "kernels" not in done.stderr
+    assert relative_error(velocity(tmp_path / "gpu"), velocity(tmp_path / "cpu")) < 1e-3
+    found, wanted = ([record["loss"] for record in records(tmp_path / name)] for name in ("gpu", "cpu"))
+    assert len(found) == 4 and found == pytest.approx(wanted, rel=1e-4)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_steady_step_neither_waits_nor_allocates(tmp_path, tasks, task):
+    config = tasks[task][0] | {"train.batch_size": 4, "train.duration": "60 steps", "eval.every": "never"}
+    steps = steps_of(without_computing("train", config, "--out", tmp_path).log)
+
+    def is_checked(step):
+        """A graph's first replay is compared with an uncaptured run, which launches our kernels one by one."""
+        return any(name.startswith("lockstep") for name in lines(step, "launch"))
+
+    steady = [step for step in steps[5:] if not is_checked(step)]
+    assert len(steady) > 20
+    assert [line for step in steady for line in step if line.startswith("wait")] == []
+    assert [line for step in steady[-5:] for line in step if line.startswith("memory")] == []
+
+
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+def test_two_gpus_give_the_bits_of_one(tmp_path, tasks, precision):
+    config = tasks["classification"][0] | SHORT | {"train.micro_batch_size": 2, "train.precision": precision}
+    on_gpu("train", config, "--out", tmp_path / "one")
+    assert "2 ranks" in on_gpu("train", config, "--out", tmp_path / "two", count=2).stderr
+    assert_same_run(tmp_path / "two", tmp_path / "one")
+
+
+def test_compression_still_gets_the_fast_sum(tmp_path, tasks):
+    config = tasks["labels"][0] | GRADIENTS | {"train.micro_batch_size": 2, "train.precision": "fp32"}
+    on_gpu("train", config, "--out", tmp_path / "one")
+    sliced = {"train.compression": "fp16", "train.slice_size": 500}
+    done = on_gpu("train", config, sliced, "--out", tmp_path / "two", count=2)
+    assert "fast sum" in done.stderr and "uncaptured" not in done.stderr
+    assert 0 < relative_error(velocity(tmp_path / "two"), velocity(tmp_path / "one")) < 2**-10
+
+
+BACKBONES = ["resnet50", "bit_r50x1", "convnext_tiny", "mobilenet_v2", "mobilenet_v3_small", "efficientnet_b0"]
+VARIANTS = {name: ("classification", {"model": {"name": name}, "data.image_size": 64}) for name in BACKBONES} | {
+    "recompute": ("classification", {"model.recompute": True, "optimizer": {"sam": "asam", "adaptive_clip": 0.01}}),
+    "large spectra": ("classification", {"model": {"name": "affnet_et"}, "data.image_size": 800}),
+    "canvases": ("detection", {"augment": ["random_crop", "random_resize"], "loss": "focal"}),
+    "thaw": ("nuclei", {"model.frozen_for": "2 steps", "loss": "ema"}),
+    "max pooling": ("gine", {"model.pooling": "max"}),
+    "second order": ("ptensors", {"model.second_order": True, "model.cycle_to_cycle": True, "model.schur": True}),
+}
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_no_operator_refuses_the_deterministic_mode(tmp_path, tasks, variant):
+    task, changes = VARIANTS[variant]
+    config = tasks[task][0] | {"train.batch_size": 4, "train.duration": "3 steps", "train.precision": "fp16"} | changes
+    done = without_computing("train", config, "--out", tmp_path)
+    assert "fp16, deterministic" in done.stderr and "uncaptured" not in done.stderr
+
+
+def test_a_users_module_is_captured(tmp_path, tasks):
+    save_all(tmp_path, width=4)
+    config = tasks["labels"][0] | SHORT | {"data.path": tasks["classification"][0]["data.path"]}
+    config |= {"model": {"name": str(tmp_path / "classifier.pt")}, "loss": tmp_path / "loss.pt"}
+    done = on_gpu("train", config, "--out", tmp_path / "captured")
+    assert lines(done.log, "replay") and warnings_of(done) == []
+    on_gpu("train", config, {"train.capture": False}, "--out", tmp_path / "plain")
+    assert_same_run(tmp_path / "captured", tmp_path / "plain")
+
+
+class DrawsOnTheHost(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear = nn.Linear(3, 3)
+
+    def forward(self, images: Tensor) -> Tensor:
+        logits = self.linear(images.mean((2, 3)))
+        return logits * (1 + torch.rand(())) if self.training else logits
+
+
+class PoolsAdaptively(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Conv2d(3, 3, 1), nn.AdaptiveAvgPool2d(5), nn.Flatten(), nn.Linear(75, 3))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.layers(images)
+
+
+def with_module(folder, tasks, module):
+    lockstep.save_model(module, torch.rand(2, 3, 12, 12), folder / "own.pt")
+    return tiny(tasks["classification"][0]["data.path"]) | SHORT | {"model": {"name": str(folder / "own.pt")}}
+
+
+def test_a_draw_on_the_host_is_not_frozen_and_resumes_exactly(tmp_path, tasks):
+    config = with_module(tmp_path, tasks, DrawsOnTheHost())
+    [warning] = warnings_of(on_gpu("train", config, "--out", tmp_path / "whole"))
+    assert "pass phase runs uncaptured" in warning and "draws random numbers on the CPU" in warning
+    on_gpu("train", config | {"train.duration": "3 steps"}, "--out", tmp_path / "resumed")
+    on_gpu("train", config, "--out", tmp_path / "resumed")
+    assert_same_run(tmp_path / "resumed", tmp_path / "whole")
+
+
+def test_an_operator_that_cannot_repeat_is_named_before_the_run_begins(tmp_path, tasks):
+    config = with_module(tmp_path, tasks, PoolsAdaptively())
+    said = on_gpu("train", config, "--out", tmp_path / "run", status=2).stderr
+    assert "uses adaptive_avg_pool2d_backward_cuda, which cannot" in said and "train.deterministic=false" in said
+    assert not (tmp_path / "run").exists()
+    on_gpu("train", config, {"train.deterministic": False}, "--out", tmp_path / "run")
+
+
+def test_a_model_of_bf16_predicts_in_fp32_on_a_card_without_it(tmp_path, tasks):
+    on_gpu("train", tasks["classification"][0] | SHORT, "--out", tmp_path)
+    done = on_gpu("eval", tmp_path, "--json", capability=75)
+    wanted = result("eval", tmp_path, "--device", "cpu")["metrics"]["loss"]
+    assert json.loads(done.stdout)["metrics"]["loss"] == pytest.approx(wanted, rel=1e-5)
+    assert summary(tmp_path)["last"] and warnings_of(done) == []
+
+
+def test_a_detector_is_scored_without_cudnns_attention(tmp_path, tasks):
+    """An H100 prefers it, and would plan it for each size of image. The hollow GPU does not have it."""
+    config = tasks["detection"][0] | SHORT | {"model.width": 64, "train.deterministic": False}
+    without_computing("train", config, "--out", tmp_path)
+    assert any("flash" in name for name in lines(without_computing("eval", tmp_path, capability=90).log, "launch"))
