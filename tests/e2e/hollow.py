@@ -1,5 +1,6 @@
 """Runs the installed program on the hollow GPU of tests/hollow_gpu, and reads its log."""
 
+import functools
 import itertools
 import os
 import tempfile
@@ -31,13 +32,13 @@ def on_gpu(*arguments, status=0, **settings):
 
 def without_computing(*arguments, **settings):
     """For steps of any size. No kernel could pass its check here, so a pass from a GPU that computes is cached first."""
-    if (capability := settings.get("capability", 80)) not in checked:
-        on_gpu("doctor", capability=capability)
-        checked.add(capability)
+    cache_a_pass()
     return on_gpu(*arguments, computes=0, **settings)
 
 
-checked = set()
+@functools.cache
+def cache_a_pass():
+    on_gpu("doctor")
 
 
 def lines(log, kind):

@@ -41,9 +41,9 @@ def test_a_step_is_within_its_budget_of_nodes(tmp_path, name):
 @pytest.fixture(scope="module")
 def canvases(tmp_path_factory):
     """A detector whose batches come in many shapes."""
-    data = save_coco(tmp_path_factory.mktemp("boxes"), train=list(scenes(32)), val=list(scenes(8, 1)))
+    data = save_coco(tmp_path_factory.mktemp("boxes"), train=list(scenes(32)))
     model = {"name": "detr", "backbone": "resnet18", "encoder_layers": 1, "decoder_layers": 1, "queries": 5}
-    config = {"task": "detection", "data.path": data, "data.image_size": 480, "model": model, "eval.every": "never"}
+    config = {"task": "detection", "data.path": data, "data.image_size": 480, "model": model, "data.split": "none"}
     config |= {"augment": ["random_crop", "random_resize"], "train.batch_size": 8, "train.precision": "fp16"}
     return config | {"train.duration": "60 steps"}
 

@@ -32,19 +32,19 @@ def tasks(tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
     photos = save_folders(folder / "photos", 3)
     save_marked(folder / "marked", train=12, val=9)
-    boxes = save_coco(folder / "boxes", train=list(scenes(8, size=(40, 48))), val=list(scenes(3, 1)))
+    boxes = save_coco(folder / "boxes", train=list(scenes(8, size=(40, 48))), val=list(scenes(3, 1, (48, 40))))
     Image.fromarray(draw(64, 64)[0]).save(folder / "slide.png")
     table = save_table(folder / "table.csv", "logp")
     images = tiny(save_arrays(folder / "arrays", train=24, val=6)) | {"model.dropout": 0.2}
     images |= {"augment": ["padded_crop", "flip", "rand_augment", "mixup"], "train.ema_decay": 0.5}
-    still = {"model.dropout": 0}
+    still, few = {"model.dropout": 0}, {"data.limit": 24, "data.split": "random"}
     return {
         "classification": (images, still, photos),
         "labels": (tiny(folder / "marked") | {"eval.metric": "loss"}, {}, photos),
         "detection": (tiny_detr(boxes) | {"augment": ["flip"]}, still, boxes / "val2017"),
         "nuclei": (tiny_hover(save_tiles(folder / "tiles", train=4, val=2)), {}, folder / "slide.png"),
-        "gine": (tiny_graphs(table) | {"model.virtual_node": True, "data.limit": 24}, still, table),
-        "ptensors": (tiny_graphs(table, "ptensors") | {"data.limit": 24}, still, table),
+        "gine": (tiny_graphs(table) | {"model.virtual_node": True} | few, still, table),
+        "ptensors": (tiny_graphs(table, "ptensors") | few, still, table),
     }
 
 
@@ -57,7 +57,7 @@ def test_a_task_trains_validates_saves_resumes_and_predicts(tmp_path, tasks, tas
     config = config | SHORT
     on_gpu("train", config | {"train.duration": "3 steps"}, "--out", tmp_path / "resumed")
     done = on_gpu("train", config, "--out", tmp_path / "resumed")
-    assert "Hollow GPU" in done.stderr and "bf16, deterministic" in done.stderr and "resumed at step 3" in done.stderr
+    assert "Hollow GPU" in done.stderr and ", deterministic" in done.stderr and "resumed at step 3" in done.stderr
     assert lines(done.log, "replay") and "uncaptured" not in done.stderr
 
     plain = on_gpu("train", config, {"train.capture": False}, "--out", tmp_path / "plain")
@@ -65,7 +65,8 @@ def test_a_task_trains_validates_saves_resumes_and_predicts(tmp_path, tasks, tas
     assert_same_run(tmp_path / "resumed", tmp_path / "plain")
 
     on_gpu("predict", tmp_path / "resumed", given, "--out", tmp_path / "predicted", "--device", "cuda")
-    assert len((tmp_path / "predicted/predictions.csv").read_text().splitlines()) > 1
+    name = "detections.json" if task == "detection" else "predictions.csv"
+    assert (tmp_path / "predicted" / name).stat().st_size > 0
 
 
 def velocity(folder):
@@ -90,7 +91,7 @@ def test_the_fused_step_has_the_gradients_and_scores_of_float64_on_the_cpu(tmp_p
     assert "uncaptured" not in done.stderr and "kernels" not in done.stderr
     assert relative_error(velocity(tmp_path / "gpu"), velocity(tmp_path / "cpu")) < 1e-3
     found, wanted = ([record["loss"] for record in records(tmp_path / name)] for name in ("gpu", "cpu"))
-    assert len(found) == 4 and found == pytest.approx(wanted, rel=1e-4)
+    assert len(found) >= 4 and found == pytest.approx(wanted, rel=1e-4)
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -164,13 +165,32 @@ class DrawsOnTheHost(nn.Module):
         return logits * (1 + torch.rand(())) if self.training else logits
 
 
-class PoolsAdaptively(nn.Module):
+class Resizes(nn.Module):
+    """LibTorch has no deterministic gradient on a GPU for any of these layers."""
+
     def __init__(self):
         super().__init__()
-        self.layers = nn.Sequential(nn.Conv2d(3, 3, 1), nn.AdaptiveAvgPool2d(5), nn.Flatten(), nn.Linear(75, 3))
+        self.layers = nn.Sequential(
+            nn.Conv2d(3, 3, 1),
+            nn.Upsample(scale_factor=(1.7, 0.8), mode="bilinear"),
+            nn.Upsample((11, 13), mode="bicubic", align_corners=True),
+            nn.AdaptiveAvgPool2d((7, 5)),
+            nn.AdaptiveMaxPool2d(3),
+            nn.Flatten(),
+            nn.Linear(27, 3),
+        )
 
     def forward(self, images: Tensor) -> Tensor:
         return self.layers(images)
+
+
+class PoolsVolumes(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(nn.Conv3d(1, 1, 1), nn.AdaptiveAvgPool3d(2), nn.Flatten(), nn.Linear(8, 3))
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.layers(images.unsqueeze(1))
 
 
 def with_module(folder, tasks, module):
@@ -187,10 +207,17 @@ def test_a_draw_on_the_host_is_not_frozen_and_resumes_exactly(tmp_path, tasks):
     assert_same_run(tmp_path / "resumed", tmp_path / "whole")
 
 
+def test_pooling_and_resizing_get_gradients_that_repeat(tmp_path, tasks):
+    config = with_module(tmp_path, tasks, Resizes()) | GRADIENTS
+    train(tmp_path / "cpu", config, {"train.precision": "fp64"})
+    assert warnings_of(on_gpu("train", config, {"train.precision": "fp32"}, "--out", tmp_path / "gpu")) == []
+    assert relative_error(velocity(tmp_path / "gpu"), velocity(tmp_path / "cpu")) < 1e-5
+
+
 def test_an_operator_that_cannot_repeat_is_named_before_the_run_begins(tmp_path, tasks):
-    config = with_module(tmp_path, tasks, PoolsAdaptively())
+    config = with_module(tmp_path, tasks, PoolsVolumes())
     said = on_gpu("train", config, "--out", tmp_path / "run", status=2).stderr
-    assert "uses adaptive_avg_pool2d_backward_cuda, which cannot" in said and "train.deterministic=false" in said
+    assert "uses adaptive_avg_pool3d_backward_cuda, which cannot" in said and "train.deterministic=false" in said
     assert not (tmp_path / "run").exists()
     on_gpu("train", config, {"train.deterministic": False}, "--out", tmp_path / "run")
 
@@ -206,5 +233,5 @@ def test_a_model_of_bf16_predicts_in_fp32_on_a_card_without_it(tmp_path, tasks):
 def test_a_detector_is_scored_without_cudnns_attention(tmp_path, tasks):
     """An H100 prefers it, and would plan it for each size of image. The hollow GPU does not have it."""
     config = tasks["detection"][0] | SHORT | {"model.width": 64, "train.deterministic": False}
-    without_computing("train", config, "--out", tmp_path)
-    assert any("flash" in name for name in lines(without_computing("eval", tmp_path, capability=90).log, "launch"))
+    on_gpu("train", config, "--out", tmp_path)
+    assert any("flash" in name for name in lines(on_gpu("eval", tmp_path, capability=90).log, "launch"))

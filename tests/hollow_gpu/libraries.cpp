@@ -16,7 +16,9 @@ thread_local cudaStream_t library_stream = nullptr;
 /// The three kinds of result have one layout.
 int offer_one_algorithm(int* count, cudnnConvolutionFwdAlgoPerf_t* found) {
   *count = 1;
-  *found = {.algo = CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, .determinism = CUDNN_DETERMINISTIC};
+  *found = {.algo = CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM,
+            .determinism = CUDNN_DETERMINISTIC,
+            .mathType = CUDNN_FMA_MATH};
   return 0;
 }
 

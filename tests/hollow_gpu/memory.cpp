@@ -26,6 +26,7 @@ struct Memory {
   char *visible, *backing;  // Two views of the same bytes. cudaMalloc hands out the first.
   size_t next = 0, in_use = 0;
   std::map<const char*, size_t> blocks, pinned;
+  std::map<const void*, std::string> small_uploads;
 };
 
 Memory& memory() {
@@ -40,6 +41,18 @@ bool on_device(const void* address) {
 bool is_pinned(const void* address) {
   const auto after = memory().pinned.upper_bound(static_cast<const char*>(address));
   return after != memory().pinned.begin() && address < std::prev(after)->first + std::prev(after)->second;
+}
+
+/// The host then reads zeros, but for the small tables that it has sent itself, such as the sizes of images.
+void copy_without_computing(void* to, const void* from, size_t bytes) {
+  constexpr size_t kLargestKept = 1024;
+  if (!on_device(from) && bytes <= kLargestKept)
+    memory().small_uploads[to].assign(static_cast<const char*>(from), bytes);
+  if (on_device(to)) return;
+
+  std::memset(to, 0, bytes);
+  const std::string& sent = memory().small_uploads[from];
+  if (sent.size() == bytes && !is_pinned(to)) sent.copy(static_cast<char*>(to), bytes);
 }
 
 }  // namespace
@@ -109,7 +122,7 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const vo
   const auto locked = lock();
   *attributes = {.type = is_pinned(address) ? cudaMemoryTypeHost : cudaMemoryTypeUnregistered};
   if (on_device(address)) attributes->type = cudaMemoryTypeDevice;
-  return cudaSuccess;
+  return cudaGetDevice(&attributes->device);  // Each rank uses one.
 }
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind, cudaStream_t stream) {
@@ -119,15 +132,13 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
     if (const cudaError_t error = drain("a copy of pageable memory")) return error;
   }
 
-  const auto copy = [=] { std::memmove(readable(to), readable(from), bytes); };
-  if (!on_device(to)) {
-    const auto clear = [=] { std::memset(to, 0, bytes); };
-    return enqueue(stream, {"copy to host", settings().computes ? std::function<void()>(copy) : clear});
-  }
-  const bool is_done = settings().computes && !inside_operator;
+  const char* name = on_device(from) ? "copy on device" : "copy to device";
+  if (!on_device(to)) name = "copy to host";
   if (!on_device(from)) note("upload " + std::to_string(bytes));
-  return enqueue(stream,
-                 {on_device(from) ? "copy on device" : "copy to device", is_done ? copy : std::function<void()>()});
+  if (!settings().computes) return enqueue(stream, {name, [=] { copy_without_computing(to, from, bytes); }});
+
+  const auto copy = [=] { std::memmove(readable(to), readable(from), bytes); };
+  return enqueue(stream, {name, on_device(to) && inside_operator ? std::function<void()>() : copy});
 }
 
 cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {

@@ -72,6 +72,7 @@ void do_the_work(const c10::OperatorHandle& op, const Values& arguments, const V
   // An operator's bits may not depend on the thread that it is done on, and a replay is done on another than its
   // warm-up.
   if (at::get_num_threads() != 1) at::set_num_threads(1);
+  at::globalContext().setUserEnabledMkldnn(false);  // It has a fault in narrow layers; see kernels/convolution.cpp.
 
   const auto swap_draws = [&] {
     if (!op.hasTag(at::Tag::nondeterministic_seeded)) return;

@@ -6,6 +6,7 @@
 
 #include "core/text.h"
 #include "models/layers.h"
+#include "models/script/repeatable.h"
 
 namespace lockstep {
 namespace {
@@ -24,6 +25,7 @@ std::string cause_in(const std::string& message) {
 Script::Script(fs::path path, Scope place) : path_(std::move(path)), place_(std::move(place)) {
   if (!fs::is_regular_file(path_))
     refuse(fmt::format("is not there; if it has moved, say where with {}=PATH", place_.key()));
+  use_repeatable_gradients();
   torch::jit::ExtraFilesMap files{{kFactsName, ""}};
   try {
     module_ = std::make_shared<torch::jit::Module>(torch::jit::load(path_.string(), at::Device(at::kCPU), files));

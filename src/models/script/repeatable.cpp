@@ -1,0 +1,67 @@
+#include "models/script/repeatable.h"
+
+#include <torch/library.h>
+
+#include "core/tensor_map.h"
+
+namespace lockstep {
+namespace {
+
+bool must_repeat() { return at::globalContext().deterministicAlgorithms(); }
+
+/// Resizes the rows of [1, 1, H, W] to `length`, for axis 0 or 1 of the layer.
+using ResizeRows = std::function<Tensor(const Tensor& map, int64_t length, int axis)>;
+
+/// A layer that is linear along each axis is a product with two matrices, which it makes itself from identities.
+Tensor separable_gradient(const Tensor& dy, at::IntArrayRef input_sizes, const ResizeRows& resize) {
+  const c10::impl::ExcludeDispatchKeyGuard full_precision(c10::autocast_dispatch_keyset);
+  const Tensor wide = dy.to(at::promote_types(dy.scalar_type(), at::kFloat));
+  const auto matrix_of = [&](int axis) {
+    const int64_t side = input_sizes[input_sizes.size() - 2 + axis];
+    return resize(at::eye(side, wide.options()).view({1, 1, side, side}), dy.size(axis - 2), axis).view({-1, side});
+  };
+  return matrix_of(0).t().matmul(wide.matmul(matrix_of(1))).type_as(dy);
+}
+
+Tensor average_pool_gradient(const Tensor& dy, const Tensor& x) {
+  const at::AutoDispatchBelowAutograd as_a_kernel;
+  if (!must_repeat()) return at::_adaptive_avg_pool2d_backward(dy, x);
+  return separable_gradient(dy, x.sizes(), [](const Tensor& map, int64_t length, int) {
+    return at::_adaptive_avg_pool2d(map, {length, map.size(3)});
+  });
+}
+
+Tensor max_pool_gradient(const Tensor& dy, const Tensor& x, const Tensor& places) {
+  const at::AutoDispatchBelowAutograd as_a_kernel;
+  if (!must_repeat()) return at::adaptive_max_pool2d_backward(dy, x, places);
+  return dy.new_zeros(x.sizes()).flatten(-2).scatter_add_(-1, places.flatten(-2), dy.flatten(-2)).view(x.sizes());
+}
+
+/// `Forward` and `Backward` are the two operators of one way to resize.
+template <class Forward, class Backward>
+Tensor resize_gradient(const Tensor& dy, c10::SymIntArrayRef output_sizes, c10::SymIntArrayRef input_sizes,
+                       bool align_corners, std::optional<double> row_scale, std::optional<double> column_scale) {
+  const at::AutoDispatchBelowAutograd as_a_kernel;
+  if (!must_repeat()) return Backward::call(dy, output_sizes, input_sizes, align_corners, row_scale, column_scale);
+  return separable_gradient(dy, C10_AS_INTARRAYREF_SLOW(input_sizes), [&](const Tensor& map, int64_t length, int axis) {
+    return Forward::call(map, {length, map.size(3)}, align_corners, axis == 0 ? row_scale : column_scale, std::nullopt);
+  });
+}
+
+torch::Library register_gradients() {
+  namespace ops = at::_ops;
+  torch::Library library(torch::Library::IMPL, "aten", c10::DispatchKey::AutogradCUDA, __FILE__, __LINE__);
+  library.impl("_adaptive_avg_pool2d_backward", average_pool_gradient);
+  library.impl("adaptive_max_pool2d_backward", max_pool_gradient);
+  library.impl("upsample_bilinear2d_backward",
+               resize_gradient<ops::upsample_bilinear2d, ops::upsample_bilinear2d_backward>);
+  library.impl("upsample_bicubic2d_backward",
+               resize_gradient<ops::upsample_bicubic2d, ops::upsample_bicubic2d_backward>);
+  return library;
+}
+
+}  // namespace
+
+void use_repeatable_gradients() { static const torch::Library kRegistered = register_gradients(); }
+
+}  // namespace lockstep
