@@ -4,6 +4,7 @@ string(REGEX MATCH "[0-9.]+" version "${version_line}")
 project(lockstep VERSION ${version} LANGUAGES CXX)
 
 option(LOCKSTEP_TESTS "Build the C++ tests" OFF)
+option(LOCKSTEP_INSTALL_TESTS "Install them beside the program, for scripts/gpu-check" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

@@ -21,6 +21,9 @@ from workload import Config, Workload
 
 BATCHES_OF_DATA = 4
 
+# All ratios are to the first, which is the default. On one CPU rank the two are the same.
+GPU_MODES: dict[str, Config] = {"lockstep": {}, "inexact": {"train.deterministic": False}}
+
 
 @dataclass(frozen=True)
 class Bench:
@@ -46,14 +49,14 @@ class Bench:
     def train(self, overrides: Config, *flags: str) -> tuple[list[dict[str, float]], int]:
         """The training records, and the peak of resident bytes."""
         printed, resident = run_to_end([*self.command(overrides), *flags])
-        if "uncaptured" in printed:
+        if "uncaptured" in printed or "failed their check" in printed:
             sys.exit(printed)
         return [json.loads(line) for line in (self.folder / "run/metrics.jsonl").read_text().splitlines()], resident
 
     def check_loss(self) -> None:
         """One batch is the whole set, so its order does not matter; at rate 0 the saved weights are those used.
 
-        The third step is taken, because on a GPU the first is not a replay.
+        The third step is taken, because on a GPU the first two are run uncaptured.
         """
         still = {"train.duration": "3 steps", "log.every": "1 step", "train.precision": "fp32", "optimizer.lr": 0}
         self.write_data(self.batch_size)
@@ -73,25 +76,25 @@ class Bench:
         batch = next(self.workload.batches(self.folder / "data", self.batch_size, self.device))
         return count_flops(self.workload.model().to(self.device), batch)
 
-    def time_first_step(self) -> float:
-        words = self.command({"train.duration": "1 step", "log.every": "1 step"})
+    def time_first_step(self, mode: Config) -> float:
+        words = self.command(mode | {"train.duration": "1 step", "log.every": "1 step"})
         log, began = self.folder / "run/metrics.jsonl", time.perf_counter()
         with subprocess.Popen(words, stderr=subprocess.DEVNULL) as process:
             while process.poll() is None and not (log.exists() and log.stat().st_size):
                 time.sleep(0.02)
             return time.perf_counter() - began
 
-    def measure_lockstep(self) -> Figures:
+    def measure_lockstep(self, mode: Config) -> Figures:
         timed: Config = {
             "train.duration": f"{(WARM_UPS + TIMINGS) * self.steps} steps",
             "log.every": f"{self.steps} steps",
         }
-        records, resident = self.train(timed | {"eval.every": "never"})
+        records, resident = self.train(timed | mode | {"eval.every": "never"})
         peak = json.loads((self.folder / "run/summary.json").read_text())["peak_gpu_bytes"] or resident
         steps = [self.batch_size / record["samples_per_second"] for record in records[WARM_UPS:]]
-        figures = Figures(steps, self.time_first_step(), None, peak)
+        figures = Figures(steps, self.time_first_step(mode), None, peak)
         if self.device.type == "cuda":
-            self.train({"train.duration": f"{3 + PROFILED_STEPS} steps"}, "--profile")
+            self.train(mode | {"train.duration": f"{3 + PROFILED_STEPS} steps"}, "--profile")
             figures.kernels = kernel_seconds(self.folder / "run/profile.json")
         return figures
 
@@ -159,9 +162,13 @@ def main() -> None:
             torch.cuda.empty_cache()
             bench.write_data(BATCHES_OF_DATA * size)
             peers = arguments.peers or [mode for mode in MODES if mode != ("untuned" if on_gpu else "graphs")]
-            rounds = [[bench.measure_lockstep(), *map(bench.measure_peer, peers)] for _ in range(arguments.rounds)]
+            ours = GPU_MODES if on_gpu else {"lockstep": {}}
+            rounds = [
+                [*map(bench.measure_lockstep, ours.values()), *map(bench.measure_peer, peers)]
+                for _ in range(arguments.rounds)
+            ]
             figures = [pooled(turns) for turns in zip(*rounds, strict=True)]
-            for contender, found in zip(["lockstep", *peers], figures, strict=True):
+            for contender, found in zip([*ours, *peers], figures, strict=True):
                 print_row(f"{name} {size} {contender}", found, figures[0], flops)
                 results.setdefault(name, {})[contender] = asdict(found)
         if arguments.json:

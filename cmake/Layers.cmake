@@ -52,3 +52,11 @@ function(add_kernel target source)
             -MD -MF ${object}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${object})
   target_sources(${target} PRIVATE ${object})
 endfunction()
+
+# install_beside_torch(TARGET): installs a program in site-packages/lockstep/bin, from where it finds torch and CUDA.
+# A RUNPATH would not reach the libraries that those open themselves, such as NVRTC's builtins. An RPATH does.
+function(install_beside_torch target)
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH "$ORIGIN/../../torch/lib;$ORIGIN/../../nvidia/cu13/lib")
+  target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
+  install(TARGETS ${target} DESTINATION lockstep/bin)
+endfunction()

@@ -62,11 +62,7 @@ add_executable(lockstep ${commands})
 target_link_libraries(lockstep PUBLIC doctor tasks sweep PkgConfig::cli_libraries)
 build_as_one_unit(lockstep)
 
-# The program is installed in site-packages/lockstep/bin, beside torch.
-set_target_properties(lockstep PROPERTIES INSTALL_RPATH "$ORIGIN/../../torch/lib;$ORIGIN/../../nvidia/cu13/lib")
-# A RUNPATH would not reach the libraries that those open themselves, such as NVRTC's libnvrtc-builtins. An RPATH does.
-target_link_options(lockstep PRIVATE LINKER:--disable-new-dtags)
-install(TARGETS lockstep DESTINATION lockstep/bin)
+install_beside_torch(lockstep)
 # The `lockstep` command compares this with the torch that is installed.
 file(STRINGS ${torch_root}/version.py torch_build REGEX "^(__version__|cuda)[ :]")
 list(JOIN torch_build "\n" torch_build)

@@ -19,6 +19,9 @@ file(GLOB sources CONFIGURE_DEPENDS core/*.cpp cpu/*.cpp distributed/*.cpp forma
 add_executable(unit_tests ${sources})
 target_link_libraries(unit_tests PUBLIC kernel_tests classification_tests detection_tests graph_tests nuclei_tests)
 build_as_one_unit(unit_tests)
+if(LOCKSTEP_INSTALL_TESTS)
+  install_beside_torch(unit_tests)
+endif()
 
 add_library(emulated_kernels OBJECT kernels/emulated/emulated_kernels.cpp kernels/emulated/threads.cpp)
 target_include_directories(emulated_kernels BEFORE PRIVATE kernels/emulated . ../src)

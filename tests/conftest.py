@@ -15,7 +15,7 @@ from twins import config_for  # noqa: E402
 @pytest.fixture(scope="session", autouse=True)
 def _environment(tmp_path_factory):
     os.environ["LOCKSTEP_CACHE"] = str(tmp_path_factory.mktemp("cache"))
-    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # scripts/gpu-check tests the GPU.
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""  # scripts/gpu-check tests a real GPU.
     torch.set_num_threads(1)
 
 

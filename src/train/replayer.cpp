@@ -8,12 +8,19 @@
 #include "core/text.h"
 #include "kernels/roster.h"
 #include "train/op_trace.h"
+#include "train/out_of_memory.h"
 
 namespace lockstep {
 namespace {
 
 TensorMap clone_all(const TensorMap& tensors) {
   return map_tensors(tensors, [](const Tensor& tensor) { return tensor.clone(); });
+}
+
+std::vector<Tensor> clone_all(std::span<const Tensor> tensors) {
+  std::vector<Tensor> copies(tensors.size());
+  std::ranges::transform(tensors, copies.begin(), [](const Tensor& tensor) { return tensor.clone(); });
+  return copies;
 }
 
 /// The same memory, which is no longer kept from being used for other things.
@@ -76,19 +83,37 @@ TensorMap Replayer::run_uncaptured(const Phase& phase, const TensorMap& inputs) 
   });
 }
 
+// The pool grows with the number of shapes. If a new one no longer fits beside it, the graphs make way.
+std::optional<TensorMap> Replayer::warm_up(const Phase& phase, const TensorMap& inputs) {
+  const std::vector<Tensor> before = clone_all(phase.state);
+  const Tensor draws = device_.generator().get_state();
+  try {
+    return run_uncaptured(phase, inputs);
+  } catch (const std::exception& error) {
+    if (!is_out_of_gpu_memory(error) || graphs_.size() == 1) throw;
+  }
+
+  for (size_t i = 0; i < before.size(); ++i) phase.state[i].copy_(before[i]);
+  device_.generator().set_state(draws);
+  fail(phase, "does not fit in memory beside the others");
+  return std::nullopt;
+}
+
 // Recording runs nothing, so there is no state to restore.
 TensorMap Replayer::run_and_record(const Phase& phase, const TensorMap& inputs, Graph& graph) {
   const Tensor draws_before = host_draws();
   std::optional<OpTrace> trace(std::in_place);
-  TensorMap outputs = run_uncaptured(phase, inputs);
+  const std::optional<TensorMap> outputs = warm_up(phase, inputs);
   std::string obstacle = trace->obstacle();
   trace.reset();
+  if (!outputs) return run_uncaptured(phase, inputs);
+
   if (device_.is_cuda() && !host_draws().equal(draws_before))
     obstacle = "it draws random numbers on the CPU, which a replay would not do again. Draw them on the input's device";
   if (!obstacle.empty()) {
     if (!uses_a_twin_that_waits())
       warn("the step's {} phase runs uncaptured, which is slower, because {}", phase.name, obstacle);
-    return outputs;
+    return *outputs;
   }
 
   try {
@@ -100,7 +125,7 @@ TensorMap Replayer::run_and_record(const Phase& phase, const TensorMap& inputs, 
   } catch (const std::exception& error) {
     fail(phase, "could not be recorded: " + split_words(error.what(), "\n").at(0));
   }
-  return outputs;
+  return *outputs;
 }
 
 TensorMap Replayer::replay(const Graph& graph, const TensorMap& inputs) {
@@ -112,8 +137,7 @@ TensorMap Replayer::replay(const Graph& graph, const TensorMap& inputs) {
 // This call has other inputs, draws and rates than the recorded one, so whatever the graph has frozen shows too.
 TensorMap Replayer::run_both_ways(const Phase& phase, const TensorMap& inputs, Graph& graph) {
   constexpr double kAllowedIfItMayVary = 0.05;
-  std::vector<Tensor> kept(phase.state.size());
-  std::ranges::transform(phase.state, kept.begin(), [](const Tensor& tensor) { return tensor.clone(); });
+  std::vector<Tensor> kept = clone_all(phase.state);
   const Tensor draws = device_.generator().get_state();
 
   TensorMap replayed;

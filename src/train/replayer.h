@@ -49,6 +49,7 @@ class Replayer {
   };
 
   [[nodiscard]] TensorMap run_uncaptured(const Phase& phase, const TensorMap& inputs) const;
+  std::optional<TensorMap> warm_up(const Phase& phase, const TensorMap& inputs);
   TensorMap run_and_record(const Phase& phase, const TensorMap& inputs, Graph& graph);
   TensorMap run_both_ways(const Phase& phase, const TensorMap& inputs, Graph& graph);
   static TensorMap replay(const Graph& graph, const TensorMap& inputs);

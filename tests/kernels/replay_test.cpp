@@ -18,7 +18,7 @@ using ::testing::HasSubstr;
 struct CountingRecorder : Recorder {
   struct Counts {
     int graphs = 0;
- int replays = 0;  ///< Without the first of each graph, whose results are only compared.
+    int replays = 0;  ///< Without the first of each graph, whose results are only compared.
   };
 
   explicit CountingRecorder(Counts& counts) : counts(counts) {}
@@ -26,7 +26,7 @@ struct CountingRecorder : Recorder {
   Work record(const Work& work) override {
     ++counts.graphs;
     return [&tally = counts, replay = inner->record(work), calls = 0]() mutable {
- if (calls++ > 0) ++tally.replays;
+      if (calls++ > 0) ++tally.replays;
       replay();
     };
   }
@@ -159,6 +159,20 @@ TEST_F(Replay, TheCheckOfTheFirstReplayFindsAFrozenRate) {
                                            "uncaptured ones by 0.33 of their size"
                                          : "");
   }
+}
+
+TEST_F(Replay, DropsItsGraphsWhenANewShapeDoesNotFitBesideThem) {
+  const Device place(choice(), 0);
+  Replayer replayer(place, recorder());
+  const Tensor total = at::zeros({}, device);
+  const auto run = [&](const TensorMap& in) {
+    total.add_(in.at("x").sum());
+    TORCH_CHECK_WITH(OutOfMemoryError, in.at("x").numel() == 1 || !replayer.failure().empty(), "");
+    return TensorMap();
+  };
+  for (const int64_t size : {1, 1, 1, 5, 1}) replayer.run({"pass", run, {&total, 1}}, {{"x", at::ones(size, device)}});
+  EXPECT_EQ(total.item<double>(), 9);
+  EXPECT_THAT(replayer.failure(), HasSubstr("does not fit in memory"));
 }
 
 TEST_F(Replay, SaysWhyItRunsAPhaseUncaptured) {
