@@ -28,7 +28,7 @@ void print_device(const Json& device, size_t rank) {
   if (!device.contains("step")) return;
 
   const Json& step = device.at("step");
-  const bool is_replayed = device.contains("capability") && step.value("graph_failure", "").empty();
+  const bool is_replayed = step.at("replayed");
   print_line("step", fmt::format("{:.2f} ms for a small ResNet in {} on {}{}", step.value("milliseconds", 0.0),
                                  step.value("precision", ""), device.value("name", ""),
                                  is_replayed ? "; its graphs equal the uncaptured step" : ""));
@@ -46,7 +46,7 @@ void print_report(const Json& report) {
   if (!report.at("devices")[0].contains("capability")) print_line("gpu", "none in use");
   for (size_t rank = 0; const Json& device : report.at("devices")) print_device(device, rank++);
 
-  if (const Json& sum = report.at("all_reduce"); !sum.is_null()) {
+  if (const Json& sum = report.at("all_reduce"); sum.contains("right")) {
     print_line("sum", fmt::format("{} over {}; {:.0f} MB take {:.2f} ms", sum.at("right") == true ? "right" : "wrong",
                                   counted(sum.at("ranks"), "rank"), sum.value("bytes", 0.0) / 1e6,
                                   sum.value("milliseconds", 0.0)));
@@ -55,18 +55,27 @@ void print_report(const Json& report) {
   if (report.at("problems").empty()) std::cout << "no problems found\n";
 }
 
+ExitCode run_doctor(const Invocation& invocation, const Context& context) {
+  constexpr double kLongestSum = 60;
+  const Json report = examine_machine(context, std::min(invocation.timeout, kLongestSum));
+  invocation.report(context, report, [&] { print_report(report); });
+
+  // Only the first rank fails, or a launcher might end it before it has printed.
+  const ExitCode code = report.at("problems").empty() || context.placement.rank != 0 ? kDone : kBadInput;
+  if (code != kDone) tell_launcher({code});
+  if (!report.at("all_reduce").contains("error")) return code;
+
+  std::cout.flush();
+  watchdog::leave({code});
+  std::_Exit(code);
+}
+
 }  // namespace
 
 void add_doctor(CLI::App& app, Invocation& invocation) {
-  CLI::App* command = invocation.add_command(app, "doctor", "Show what this machine has, and test its GPUs", true,
-                                             [&invocation](const Context& context) {
-                                               const Json report = examine_machine(context);
-                                               invocation.report(context, report, [&] { print_report(report); });
-                                               if (report.at("problems").empty() || context.placement.rank != 0)
-                                                 return kDone;
-                                               tell_launcher({kBadInput});  // The report has said it all.
-                                               return kBadInput;
-                                             });
+  CLI::App* command =
+      invocation.add_command(app, "doctor", "Show what this machine has, and test its GPUs", /*with_ranks=*/true,
+                             [&invocation](const Context& context) { return run_doctor(invocation, context); });
   command->preparse_callback([&invocation](size_t) { invocation.tests_collectives = true; });
 }
 

@@ -53,6 +53,10 @@ int64_t peak_bytes(c10::Device device) {
   return c10::cuda::CUDACachingAllocator::getDeviceStats(device.index()).reserved_bytes[0].peak;
 }
 
+int64_t failed_allocations(c10::Device device) {
+  return c10::cuda::CUDACachingAllocator::getDeviceStats(device.index()).num_ooms;
+}
+
 void release_cache(c10::Device device) {
   c10::cuda::CUDACachingAllocator::emptyCache();
   c10::cuda::CUDACachingAllocator::resetPeakStats(device.index());

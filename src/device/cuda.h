@@ -86,6 +86,9 @@ Milestone make_milestone();
 /// The most that LibTorch has held of the GPU's memory.
 int64_t peak_bytes(c10::Device device);
 
+/// How often LibTorch has found no room for a tensor, whether or not that ended in an error.
+int64_t failed_allocations(c10::Device device);
+
 /// Gives back the memory that LibTorch has cached, and starts counting its peak again.
 void release_cache(c10::Device device);
 

@@ -40,6 +40,7 @@ class GraphRecorder : public Recorder {
   }
 
   void run_in_pool(const Work& work) override {
+    release_warm_up();
     const c10::DeviceIndex device = stream_.device_index();
     allocator::beginAllocateToPool(device, pool_, [this](cudaStream_t stream) { return stream == stream_.stream(); });
     const auto leave = c10::make_scope_exit([&] {
@@ -50,7 +51,8 @@ class GraphRecorder : public Recorder {
   }
 
  private:
-  /// The pool cannot take over what an uncaptured run has left cached.
+  /// The pool cannot take over what uncaptured work has left cached, and LibTorch does not free that to make room for
+  /// it.
   static void release_warm_up() {
     c10::cuda::device_synchronize();
     allocator::emptyCache();

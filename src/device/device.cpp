@@ -64,10 +64,10 @@ Device::Device(const std::string& choice, int64_t local_rank) {
                      cuda::count());
   }
   device_ = at::Device(at::kCUDA, static_cast<at::DeviceIndex>(local_rank));
-  streams_ = cuda::start(device_);
-  info_ = cuda::describe(device_);
   if (const std::string problem = cuda::device_problem(device_); !problem.empty())
     throw InputError("{}, or pass --device cpu", problem);
+  streams_ = cuda::start(device_);
+  info_ = cuda::describe(device_);
 }
 
 void Device::configure(int64_t threads, bool deterministic) const {

@@ -20,6 +20,7 @@ void* current_stream(c10::Device) { return nullptr; }
 std::shared_ptr<void> nvtx_range(const std::string&) { return nullptr; }
 Milestone make_milestone() { missing(); }
 int64_t peak_bytes(c10::Device) { missing(); }
+int64_t failed_allocations(c10::Device) { missing(); }
 void release_cache(c10::Device) { missing(); }
 bool has_crashed() { return false; }
 std::unique_ptr<Recorder> make_recorder() { missing(); }

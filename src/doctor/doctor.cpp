@@ -3,6 +3,9 @@
 #include <sys/utsname.h>
 #include <torch/version.h>
 
+#include <future>
+#include <thread>
+
 #include "core/stopwatch.h"
 #include "core/text.h"
 #include "core/threads.h"
@@ -102,6 +105,22 @@ Json try_all_reduce(Group& group, const Device& device) {
           {"right", !group.any(!is_right)}};
 }
 
+/// Links between GPUs that are set up wrongly tend to hang. So the sum gets a thread of its own, which is left behind
+/// if it takes too long. After an "error" the group must not be shut down, since that would hang too.
+Json try_all_reduce_within(double seconds, Group& group, const Device& device) {
+  std::packaged_task<Json()> task(
+      [&group, kind = device.kind(), gpu = device.get().index()] { return try_all_reduce(group, Device(kind, gpu)); });
+  std::future<Json> result = task.get_future();
+  std::thread(std::move(task)).detach();
+  if (result.wait_for(std::chrono::duration<double>(seconds)) != std::future_status::ready)
+    return {{"error", fmt::format("it did not end within {:g} seconds", seconds)}};
+  try {
+    return result.get();
+  } catch (const std::exception& error) {
+    return {{"error", first_line_of(error)}};
+  }
+}
+
 std::vector<std::string> problems_of_the_setup(const std::string& choice) {
   if (choice == "cpu") return {};
   std::vector problems{cuda::driver_problem(), cuda::compiler_problem()};
@@ -113,14 +132,15 @@ std::vector<std::string> problems_of_the_setup(const std::string& choice) {
 
 }  // namespace
 
-Json examine_machine(const Context& context) {
+Json examine_machine(const Context& context, double patience) {
   const bool on_gpu = context.device != "cpu" && cuda::count() > 0;
   Json report = describe_machine();
   report["problems"] = problems_of_the_setup(context.device);
 
   std::optional<Device> device;
   const Json own = examine_device(context, on_gpu, device);
-  Group group(context.placement, device ? device->get() : at::Device(at::kCPU));
+  auto held = std::make_unique<Group>(context.placement, device ? device->get() : at::Device(at::kCPU));
+  Group& group = *held;
   for (int64_t rank = 0; const std::string& text : group.gather_bytes(to_text(own))) {
     Json found = Json::parse(text);
     for (const std::string problem : found["problems"])
@@ -132,10 +152,14 @@ Json examine_machine(const Context& context) {
 
   report["all_reduce"] = nullptr;
   if (group.any(!device) || !device || group.alone()) return report;
-  report["all_reduce"] = try_all_reduce(group, *device);
-  if (report["all_reduce"]["right"] == false)
-    report["problems"].push_back(
-        "the ranks' sum is wrong. Try NCCL_P2P_DISABLE=1, and until it is right train with --ranks 1");
+  const Json sum = report["all_reduce"] = try_all_reduce_within(patience, group, *device);
+  if (sum.value("right", false)) return report;
+
+  if (sum.contains("error")) std::ignore = held.release();
+  report["problems"].push_back(
+      fmt::format("the ranks' sum {}. NCCL_DEBUG=INFO says more. Try NCCL_P2P_DISABLE=1, or in a container a larger "
+                  "/dev/shm; until it works, train with --ranks 1",
+                  sum.contains("error") ? "failed: " + sum.value("error", "") : "is wrong"));
   return report;
 }
 

@@ -48,6 +48,7 @@ Json time_small_step(const TaskKinds& tasks, const Device& device) {
   take_steps(kTimedSteps);
   return {{"milliseconds", 1e3 * timing.seconds() / kTimedSteps},
           {"precision", *config.train.precision},
+          {"replayed", step.replayer().replays_everything()},
           {"graph_failure", step.replayer().failure()}};
 }
 

@@ -162,7 +162,8 @@ Tensor plain_convolve(const Tensor& x, const Tensor& weight, const ConvOptions& 
   const bool by_kernel = finish.bias.defined() && kernel_or_twin(Kernel::kBiasAct, x) == Backend::kKernel;
   Tensor y = aten_convolution(x, weight, by_kernel ? Tensor() : finish.bias, options);
   if (by_kernel)
-    y = bias_act(y.permute({0, 2, 3, 1}), finish.bias, Activation::kNone, {}, Backend::kKernel).permute({0, 3, 1, 2});
+    y = bias_act(y.permute({0, 2, 3, 1}), finish.bias.type_as(y), Activation::kNone, {}, Backend::kKernel)
+            .permute({0, 3, 1, 2});
   return finish.added.defined() ? y + finish.added : y;
 }
 

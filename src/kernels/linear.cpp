@@ -5,6 +5,7 @@
 #include "kernels/bias_act.h"
 #include "kernels/product_path.h"
 #include "kernels/saved_value.h"
+#include "kernels/weight_copies.h"
 
 namespace lockstep {
 namespace {
@@ -80,9 +81,10 @@ struct CpuLinear : torch::autograd::Function<CpuLinear> {
   }
 };
 
-Tensor linear_by_libtorch(const Tensor& x, const Tensor& weight, const Tensor& bias, const LinearOptions& options) {
+Tensor linear_by_libtorch(const Tensor& x, const Tensor& weight, Tensor bias, const LinearOptions& options) {
   const bool by_kernel =
       bias.defined() && weight.numel() > 0 && kernel_or_twin(Kernel::kBiasAct, x) == Backend::kKernel;
+  if (by_kernel) bias = bias.to(type_in_products(bias));
   if (by_kernel && options.relu && !options.added.defined())
     return bias_act(at::linear(x, weight), bias, Activation::kRelu, options.dropout, Backend::kKernel);
 

@@ -2,9 +2,22 @@
 
 #include "core/signals.h"
 #include "formats/safetensors.h"
+#include "train/out_of_memory.h"
 
 namespace lockstep {
 namespace {
+
+TensorMap evaluate_batch(Job& job, const TensorMap& loaded, bool predictions) {
+  while (true) {
+    try {
+      const TensorMap batch = job.model.conform(job.dataset->prepare(loaded));
+      const Autocast autocast(job.model.precision(), job.device.get().type());
+      return job.task->evaluate(batch, predictions);
+    } catch (const std::exception& error) {
+      if (!is_out_of_gpu_memory(error) || !job.make_room()) throw;
+    }
+  }
+}
 
 /// This rank's rows, by the number of their batch.
 std::optional<std::map<int64_t, TensorMap>> evaluate_share(Job& job, const Group& group, const SampleIds& ids,
@@ -19,9 +32,7 @@ std::optional<std::map<int64_t, TensorMap>> evaluate_share(Job& job, const Group
   std::map<int64_t, TensorMap> rows;
   for (int64_t number = group.rank(); number * size < count; number += group.size()) {
     if (stop_requested()) return std::nullopt;
-    const TensorMap batch = job.model.conform(job.dataset->prepare(loader.next()));
-    const Autocast autocast(job.model.precision(), job.device.get().type());
-    rows[number] = job.task->evaluate(batch, predictions);
+    rows[number] = evaluate_batch(job, loader.next(), predictions);
   }
   return rows;
 }

@@ -59,6 +59,9 @@ struct Job {
   std::unique_ptr<Task> task;
   ModelState model;
   std::optional<LoadReport> loaded;
+
+  /// Frees memory when an evaluation has run out of it, and says whether it could.
+  std::function<bool()> make_room = [] { return false; };
 };
 
 }  // namespace lockstep

@@ -24,7 +24,7 @@ Tensor reserve_for_the_step(const Job& job) {
 SampleIds largest_of(const Dataset& dataset, const SampleIds& ids, int64_t count) {
   std::vector<std::pair<int64_t, int64_t>> by_size(ids.size());
   std::ranges::transform(ids, by_size.begin(), [&](int64_t id) { return std::pair(dataset.size_of(id), id); });
-  std::ranges::sort(by_size, std::greater());
+  std::ranges::stable_sort(by_size, std::greater(), &std::pair<int64_t, int64_t>::first);
 
   SampleIds largest(count);
   for (size_t i = 0; i < largest.size(); ++i) largest[i] = by_size[i % by_size.size()].second;
@@ -64,12 +64,19 @@ void try_evaluation(const Job& job, const SampleIds& ids) {
   job.task->evaluate(batch, /*predictions=*/false);
 }
 
-bool fits(const std::function<void()>& work) try {
-  work();
-  return true;
-} catch (const std::exception& error) {
-  if (!is_out_of_gpu_memory(error)) throw;
-  return false;
+/// cuDNN passes over a method whose workspace does not fit, and the next one gives other bits. So in the deterministic
+/// mode no allocation may have failed, even if the work got done.
+bool fits(const Job& job, const std::function<void()>& work) {
+  const bool counts_failures = job.device.is_cuda() && *job.config.train.deterministic;
+  const auto failures = [&] { return counts_failures ? cuda::failed_allocations(job.device.get()) : 0; };
+  const int64_t before = failures();
+  try {
+    work();
+  } catch (const std::exception& error) {
+    if (!is_out_of_gpu_memory(error)) throw;
+    return false;
+  }
+  return failures() == before;
 }
 
 /// Whether a later step will be the first of its kind, and so be run uncaptured beside the graphs of the others.
@@ -109,7 +116,7 @@ void fit_evaluation(Job& job, Group& group) {
 
   int64_t& size = job.config.eval.batch_size;
   const int64_t asked = size;
-  while (size > 1 && group.any(!fits([&] { try_evaluation(job, ids); })))
+  while (size > 1 && group.any(!fits(job, [&] { try_evaluation(job, ids); })))
     size = (std::min(size, std::ssize(ids)) + 1) / 2;
   if (size < asked) say("note    evaluations take {} samples at once, since {} do not fit", size, asked);
 }
@@ -121,11 +128,18 @@ void fit_batches(Job& job, Group& group, const MakeRecorder& make_recorder) {
   const int64_t whole = *job.config.train.micro_batch_size;
   for (int64_t size = whole;; job.set_micro_batch(size = smaller_part(whole, size))) {
     std::optional<Rehearsal> rehearsal;
-    if (!group.any(!fits([&] { rehearsal.emplace(job, make_recorder); }))) {
+    if (!group.any(!fits(job, [&] { rehearsal.emplace(job, make_recorder); }))) {
       fit_evaluation(job, group);
       break;
     }
-    if (size == 1 || !job.micro_batch_is_open) break;  // The reserve is a guess, so the run may still fit.
+    if (size > 1 && job.micro_batch_is_open) continue;
+
+    // The reserve is a guess, so the run may still fit.
+    warn(
+        "a micro-batch of {} leaves the GPU no memory to spare, so the run may run out, and its last bits may depend "
+        "on how much is free",
+        size);
+    break;
   }
 
   copy_tensors(before, job.model.unlearnt(), "the model");

@@ -69,6 +69,17 @@ void Replayer::stop_capturing() {
   recorder_.reset();
 }
 
+bool Replayer::replays_everything() const {
+  return !graphs_.empty() && std::ranges::all_of(graphs_ | std::views::values, &Graph::is_checked);
+}
+
+bool Replayer::make_room_for(const std::string& what) {
+  if (!recorder_) return false;
+  failure_ = what + " does not fit in memory beside the step's graphs";
+  stop_capturing();
+  return true;
+}
+
 void Replayer::fail(const Phase& phase, const std::string& problem) {
   failure_ = fmt::format("the graph of the step's {} phase {}", phase.name, problem);
   stop_capturing();
@@ -95,7 +106,7 @@ std::optional<TensorMap> Replayer::warm_up(const Phase& phase, const TensorMap& 
 
   for (size_t i = 0; i < before.size(); ++i) phase.state[i].copy_(before[i]);
   device_.generator().set_state(draws);
-  fail(phase, "does not fit in memory beside the others");
+  make_room_for("a new shape of batch");
   return std::nullopt;
 }
 

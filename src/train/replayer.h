@@ -39,7 +39,13 @@ class Replayer {
   /// Why a graph could not be trusted; empty if none has failed. Nothing is captured after that.
   [[nodiscard]] const std::string& failure() const { return failure_; }
 
+  /// Whether every phase so far has a graph that has passed its check.
+  [[nodiscard]] bool replays_everything() const;
+
   void stop_capturing();
+
+  /// Drops the graphs, so that `what` can have their memory. False if there are none.
+  bool make_room_for(const std::string& what);
 
  private:
   struct Graph {

@@ -28,7 +28,9 @@ Trainer::Trainer(Job& job, Group& group, RunFolder& folder, RunRecord record, st
       step_(job, group, std::move(recorder)),
       k_best_(job.config, folder, identity_),
       validator_(job, group, folder, k_best_, step_.updater().average()),
-      clock_(job.clock()) {}
+      clock_(job.clock()) {
+  job.make_room = [this] { return step_.replayer().make_room_for("an evaluation"); };
+}
 
 TensorMap Trainer::state() {
   TensorMap state = step_.updater().state();
@@ -172,8 +174,7 @@ void Trainer::share_failed_graphs() {
   if (first == failures.end()) return;
 
   const std::string where = group_.size() > 1 ? fmt::format("on rank {}, ", first - failures.begin()) : "";
-  warn("{}{}. No result of it was used, and the run goes on uncaptured, which is slower. {}", where, *first,
-       kWhatToReport);
+  warn("{}{}. The run goes on uncaptured, with the right results but more slowly. {}", where, *first, kWhatToReport);
   step_.replayer().stop_capturing();
   record_.capture_failed = true;
   folder_.write_record(record_);

@@ -71,7 +71,11 @@ def test_the_micro_batch_fits_the_largest_graphs(tmp_path):
     rows = [{"name": n, "smiles": "C" * (3 + n % 20) + "O" * (1 + n // 20), "logp": n} for n in range(200)]
     rows += [{"name": n, "smiles": "C" * n, "logp": n} for n in range(400, 404)]
     config = {"task": "graph", "data.path": save_table(tmp_path / "table.csv", "logp", rows=rows), "data.split": "none"}
-    config |= {"model": {"name": "gine", "width": 512, "layers": 5}, "train.batch_size": 8, "train.duration": "2 epochs"}
+    config |= {
+        "model": {"name": "gine", "width": 512, "layers": 5},
+        "train.batch_size": 8,
+        "train.duration": "2 epochs",
+    }
     assert micro_batch_of(without_computing("train", config, "--out", tmp_path / "run", mb=480)) < 8
 
 

@@ -112,7 +112,7 @@ def test_the_doctor_passes_a_sound_machine():
     assert report["problems"] == [] and report["all_reduce"]["right"] and report["all_reduce"]["ranks"] == 2
     assert [(gpu["name"], gpu["kernels"]["faults"]) for gpu in report["devices"]] == [("Hollow GPU", {})] * 2
     assert all(report["versions"][name][0].isdigit() for name in ("lockstep", "torch", "cudnn", "nccl", "driver"))
-    assert report["devices"][1]["step"]["milliseconds"] > 0
+    assert report["devices"][1]["step"]["milliseconds"] > 0 and report["devices"][1]["step"]["replayed"]
 
 
 def test_the_doctor_needs_no_gpu_and_nvrtc_no_library_path(monkeypatch):
@@ -128,12 +128,14 @@ def test_the_doctor_needs_no_gpu_and_nvrtc_no_library_path(monkeypatch):
         ({"fault": "wrong:overlap_pair"}, "the fused kernel box_overlap fails: its output"),
         ({"fault": "replay:norm_scale"}, "the graph of the step's pass phase"),
         ({"fault": "wrong:nccl", "count": 2}, "the ranks' sum is wrong"),
+        ({"fault": "launch:nccl", "count": 2}, "the ranks' sum failed"),
+        ({"fault": "hang:nccl", "count": 2, "faulty_device": 1}, "did not end within 5 seconds"),
         ({"driver": 12040}, "driver is too old"),
         ({"capability": 70}, "compute capability is 7.0"),
     ],
 )
 def test_the_doctor_names_a_problem(settings, problem):
-    done = on_gpu("doctor", status=2, **settings)
+    done = on_gpu("doctor", "--timeout", 5 if "hang" in str(settings) else 60, status=2, **settings)
     [line] = [line for line in done.stdout.splitlines() if line.startswith("problem")]
     assert problem in line and "error" not in done.stderr
 
@@ -143,6 +145,7 @@ def test_the_doctor_names_a_problem(settings, problem):
     [
         ({"driver": 12040}, "it supports CUDA 12.4, and this torch needs 13.0. Install driver 580 or newer"),
         ({"capability": 70}, "its compute capability is 7.0, and this torch needs 7.5 or more"),
+        ({"fault": "busy"}, "See with nvidia-smi whether another program has it"),
     ],
 )
 def test_a_gpu_that_cannot_be_used_never_means_training_on_the_cpu(tmp_path, config, settings, fix):

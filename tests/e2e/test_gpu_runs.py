@@ -131,6 +131,7 @@ VARIANTS = {name: ("classification", {"model": {"name": name}, "data.image_size"
     "recompute": ("classification", {"model.recompute": True, "optimizer": {"sam": "asam", "adaptive_clip": 0.01}}),
     "large spectra": ("classification", {"model": {"name": "affnet_et"}, "data.image_size": 800}),
     "canvases": ("detection", {"augment": ["random_crop", "random_resize"], "loss": "focal"}),
+    "convnext in bf16": ("nuclei", {"model.backbone": "convnextv2_atto", "train.precision": "bf16"}),
     "thaw": ("nuclei", {"model.frozen_for": "2 steps", "loss": "ema"}),
     "max pooling": ("gine", {"model.pooling": "max"}),
     "second order": ("ptensors", {"model.second_order": True, "model.cycle_to_cycle": True, "model.schur": True}),
@@ -142,7 +143,7 @@ def test_no_operator_refuses_the_deterministic_mode(tmp_path, tasks, variant):
     task, changes = VARIANTS[variant]
     config = tasks[task][0] | {"train.batch_size": 4, "train.duration": "3 steps", "train.precision": "fp16"} | changes
     done = without_computing("train", config, "--out", tmp_path)
-    assert "fp16, deterministic" in done.stderr and "uncaptured" not in done.stderr
+    assert ", deterministic" in done.stderr and "uncaptured" not in done.stderr
 
 
 def test_a_users_module_is_captured(tmp_path, tasks):

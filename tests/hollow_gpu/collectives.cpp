@@ -48,6 +48,9 @@ at::Tensor elements_at(const void* address, size_t count, ncclDataType_t type) {
 ncclResult_t collective(const void* from, void* to, size_t count, ncclDataType_t type, ncclComm_t group,
                         cudaStream_t stream, const std::function<at::Tensor(const at::Tensor&)>& choose) {
   if (is_capturing(stream)) refuse(cudaErrorStreamCaptureUnsupported, "collective in a graph");
+  if (is_faulty("launch", "nccl")) return ncclSystemError;
+  while (is_faulty("hang", "nccl")) std::this_thread::sleep_for(std::chrono::seconds(1));
+
   const auto exchange = [=] {
     const aten_call::Unobserved unobserved;
     const at::Tensor received = choose(group->gather(elements_at(from, count, type))).flatten();

@@ -86,6 +86,7 @@ cudaError_t refuse(cudaError_t error, const std::string& what) {
 extern "C" {
 
 cudaError_t cudaGetDeviceCount(int* count) {
+  intercept_this_thread();  // Any thread that runs a rank asks this first.
   if (settings().driver < CUDART_VERSION) return fail(cudaErrorInsufficientDriver);
   *count = settings().count;
   return *count > 0 ? cudaSuccess : fail(cudaErrorNoDevice);

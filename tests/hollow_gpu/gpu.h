@@ -57,6 +57,9 @@ cudaError_t blocking_call(const std::string& what);
 /// Notes that the host waits until the device has nothing left to do.
 cudaError_t drain(const std::string& what);
 
+/// From now on, the operators that this thread calls are worked out too.
+void intercept_this_thread();
+
 /// While it is set, copies and fills on the device are counted but not done, since their operator is done as a whole.
 inline thread_local bool inside_operator = false;
 

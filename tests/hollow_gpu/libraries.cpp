@@ -55,6 +55,7 @@ int offer_one_algorithm(int* count, cudnnConvolutionFwdAlgoPerf_t* found) {
 
 CREATES(cudnnCreate)
 SETS_STREAM(cudnnSetStream)
+SUCCEEDS(cudnnSetConvolutionNdDescriptor)  // The real one refuses bfloat16, which depthwise layers bring here.
 CONVOLUTION(Forward)
 CONVOLUTION(BackwardData)
 CONVOLUTION(BackwardFilter)

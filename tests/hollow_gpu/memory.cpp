@@ -14,7 +14,6 @@ constexpr size_t kAddressSpace = size_t{1} << 40;
 
 struct Memory {
   Memory() {
-    const int file = ::memfd_create("hollow-gpu", MFD_CLOEXEC);
     if (::ftruncate(file, kAddressSpace) != 0) std::abort();
     const auto map = [&](int protection) {
       return static_cast<char*>(::mmap(nullptr, kAddressSpace, protection, MAP_SHARED | MAP_NORESERVE, file, 0));
@@ -23,6 +22,7 @@ struct Memory {
     backing = map(PROT_READ | PROT_WRITE);
   }
 
+  int file = ::memfd_create("hollow-gpu", MFD_CLOEXEC);
   char *visible, *backing;  // Two views of the same bytes. cudaMalloc hands out the first.
   size_t next = 0, in_use = 0;
   std::map<const char*, size_t> blocks, pinned;
@@ -99,6 +99,10 @@ cudaError_t cudaFree(void* address) {
   if (const auto block = memory().blocks.extract(static_cast<char*>(address))) {
     memory().in_use -= block.mapped();
     ::madvise(readable(address), block.mapped(), MADV_REMOVE);
+    // Mapping it afresh drops its page tables, which each `mprotect` would walk.
+    if (::mmap(address, block.mapped(), PROT_NONE, MAP_SHARED | MAP_NORESERVE | MAP_FIXED, memory().file,
+               block.key() - memory().visible) != address)
+      std::abort();
   }
   return drain("cudaFree");
 }

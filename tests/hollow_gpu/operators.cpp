@@ -114,13 +114,14 @@ void intercept(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Values* 
   enqueue(stream, {"", [=] { do_the_work(op, inputs, results); }});
 }
 
-// Autograd's threads take the key over from the main one. The loader's threads only copy.
 [[gnu::constructor]] void intercept_operators() {
   auto& library = *new torch::Library(torch::Library::IMPL, "_", aten_call::kKey, __FILE__, __LINE__);
   library.fallback(torch::CppFunction::makeFromBoxedFunction<intercept>());
-  c10::impl::tls_set_dispatch_key_included(aten_call::kKey, true);
+  intercept_this_thread();
 }
 
 }  // namespace
+
+void intercept_this_thread() { c10::impl::tls_set_dispatch_key_included(aten_call::kKey, true); }
 
 }  // namespace hollow

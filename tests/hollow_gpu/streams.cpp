@@ -71,6 +71,7 @@ cudaError_t enqueue(cudaStream_t stream, Node node) {
 
 cudaError_t blocking_call(const std::string& what) {
   const auto locked = lock();
+  if (is_faulty("busy")) return fail(cudaErrorDevicesUnavailable);
   if (queues().has_crashed) return fail(cudaErrorIllegalAddress);
   if (own_capture == nullptr || capture_mode == cudaStreamCaptureModeRelaxed) return cudaSuccess;
   own_capture->is_spoilt = true;
@@ -85,6 +86,7 @@ cudaError_t drain(const std::string& what) {
 extern "C" {
 
 cudaError_t cudaStreamCreateWithPriority(cudaStream_t* stream, unsigned, int) {
+  if (is_faulty("busy")) return fail(cudaErrorDevicesUnavailable);
   *stream = fresh_handle<cudaStream_t>();
   return cudaSuccess;
 }

@@ -48,10 +48,11 @@ inline bool does_no_work(const c10::OperatorHandle& op) {
   const std::string& name = op.schema().name();
   const auto& results = op.schema().returns();
   const bool is_view = !results.empty() && results[0].alias_info() != nullptr && !results[0].alias_info()->isWrite();
+  const bool is_composite = op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) &&
+                            !op.hasKernelForDispatchKey(c10::DispatchKey::CPU);
   return is_view || op.hasTag(at::Tag::inplace_view) || name.starts_with("aten::empty") ||
          name.starts_with("aten::new_empty") || name.starts_with("aten::unsafe_") || name == "aten::_unsafe_view" ||
-         name == "aten::_to_copy" || name == "aten::record_stream" ||
-         op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd);
+         name == "aten::_to_copy" || name == "aten::record_stream" || is_composite;
 }
 
 /// While one lives, calls on this thread go straight to their kernels, and nothing sees them.

@@ -56,7 +56,7 @@ TEST(MemoryFit, KnowsHowEachLibraryRunsOutAndLetsOtherErrorsPass) {
 }
 
 TEST(MemoryFit, HalvesTheBatchOfAnEvaluation) {
-  const TaskKinds tasks = greedy_tasks(2);
+  const TaskKinds tasks = greedy_tasks(3);  // Two samples, and perhaps a row of padding.
   Stepper stepper(tasks, {"task=toy", "data={path: /, split: random, val_fraction: 0.5}", "train.batch_size=2"});
   fit_batches(stepper.job, stepper.group, {});
   EXPECT_EQ(stepper.config.eval.batch_size, 2);

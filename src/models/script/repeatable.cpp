@@ -44,7 +44,11 @@ Tensor resize_gradient(const Tensor& dy, c10::SymIntArrayRef output_sizes, c10::
   const at::AutoDispatchBelowAutograd as_a_kernel;
   if (!must_repeat()) return Backward::call(dy, output_sizes, input_sizes, align_corners, row_scale, column_scale);
   return separable_gradient(dy, C10_AS_INTARRAYREF_SLOW(input_sizes), [&](const Tensor& map, int64_t length, int axis) {
-    return Forward::call(map, {length, map.size(3)}, align_corners, axis == 0 ? row_scale : column_scale, std::nullopt);
+    // A map that keeps its size is copied, whatever the scale. If only one axis keeps it, a longer result is cut short.
+    const std::optional<double> scale = axis == 0 ? row_scale : column_scale;
+    const int64_t asked =
+        scale && !align_corners && output_sizes != input_sizes.slice(2) ? length + map.size(2) : length;
+    return Forward::call(map, {asked, map.size(3)}, align_corners, scale, std::nullopt).narrow(2, 0, length);
   });
 }
 
