@@ -35,14 +35,13 @@ target_link_libraries(emulated_kernel_tests PUBLIC emulated_kernels kernel_tests
 build_as_one_unit(emulated_kernel_tests)
 
 if(LOCKSTEP_CUDA)
-  file(GLOB sources CONFIGURE_DEPENDS hollow_gpu/*.cpp)
-  add_library(hollow_gpu SHARED ${sources})
+  add_library(hollow_gpu SHARED hollow_gpu/hollow_gpu.cpp)
   target_include_directories(hollow_gpu PRIVATE .)
   target_include_directories(hollow_gpu SYSTEM PRIVATE ${site_packages}/nvidia/cudnn/include)
   target_link_libraries(hollow_gpu PRIVATE emulated_kernels torch::cpu torch::cuda)
   # It answers for the driver too, which LibTorch opens by this name.
   target_link_options(hollow_gpu PRIVATE LINKER:-soname,libcuda.so.1)
-  set_target_properties(hollow_gpu PROPERTIES NO_SONAME ON UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  set_target_properties(hollow_gpu PROPERTIES NO_SONAME ON)
 endif()
 
 add_executable(assign_file kernels/assign_file.cpp)

@@ -6,6 +6,8 @@
 #include <climits>
 #include <clocale>
 #include <csignal>
+#include <cstdio>
+#include <cstdlib>
 #include <iostream>
 
 #include "cli/command.h"
@@ -143,5 +145,9 @@ int main(int count, char** arguments) {  // NOLINT(bugprone-exception-escape): o
   watchdog::arm([&invocation](const Ending& ending) { cli::report(invocation, ending); });
   const Ending ending = cli::run(invocation, {arguments, arguments + count});
   watchdog::leave(ending);
-  return ending.code;
+  if (cuda::has_started()) return ending.code;  // Profilers of GPUs write their traces in exit handlers.
+
+  // LibTorch's static destructors unregister each operator, which takes a fifth of a short command's time.
+  std::fflush(nullptr);
+  std::_Exit(ending.code);
 }

@@ -8,20 +8,29 @@
 #include <c10/cuda/CUDAStream.h>
 #include <nvtx3/nvToolsExt.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <memory>
 
 namespace lockstep::cuda {
+namespace {
+
+std::atomic<bool> started = false;
+
+}  // namespace
 
 Streams start(c10::Device device) {
   ::setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8", 0);  // What cuBLAS needs to repeat exactly.
   at::globalContext().lazyInitDevice(at::kCUDA);
   c10::cuda::set_device(device.index());
+  started = true;
   // The default stream cannot be captured, and a graph's warm-up must run on the stream that captures it.
   const c10::cuda::CUDAStream compute = c10::cuda::getStreamFromPool();
   c10::cuda::setCurrentCUDAStream(compute);
   return {compute, c10::cuda::getStreamFromPool()};
 }
+
+bool has_started() { return started; }
 
 void* current_stream(c10::Device device) {
   return device.is_cuda() ? c10::cuda::getCurrentCUDAStream(device.index()).stream() : nullptr;

@@ -37,6 +37,9 @@ class Recorder {
   virtual void run_in_pool(const Work& work) = 0;
 };
 
+/// Makes a recorder; or it is empty, if the step is not to be captured.
+using MakeRecorder = std::function<std::unique_ptr<Recorder>()>;
+
 namespace cuda {
 
 struct Streams {
@@ -66,6 +69,9 @@ DeviceInfo describe(c10::Device device);
 
 /// Makes `device` and the returned compute stream current on this thread.
 Streams start(c10::Device device);
+
+/// Whether this process has called start.
+bool has_started();
 
 /// The current stream of `device` as a cudaStream_t, for our own kernels; null for the CPU.
 void* current_stream(c10::Device device);

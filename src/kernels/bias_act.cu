@@ -3,19 +3,21 @@
 namespace lockstep::kernels {
 namespace {
 
-struct AddBias {
+struct BiasStep {
   BiasAct layer;
   int channels;
 
   __device__ float column(int64_t image, int channel) const { return load_one(layer.bias, image * channels + channel); }
+};
 
+struct AddBias : BiasStep {
   __device__ ColumnTerms terms(float bias, float x, float other, int64_t place) const {
     return {activated(x + other + bias, layer.activation) * dropout_factor(layer.dropout, place), {}};
   }
 };
 
 /// An element that dropout took has an output of 0, just as one that the ReLU took.
-struct BiasGradient : AddBias {
+struct BiasGradient : BiasStep {
   AnyFloats dbias;
 
   __device__ ColumnTerms terms(float bias, float dy, float saved, int64_t) const {
@@ -32,7 +34,7 @@ struct BiasGradient : AddBias {
 }  // namespace
 
 void bias_act_forward(const ColumnShape& shape, const ColumnMaps& maps, const BiasAct& layer, void* stream) {
-  pass_columns(shape, maps, AddBias{layer, shape.channels}, stream);
+  pass_columns(shape, maps, AddBias{{layer, shape.channels}}, stream);
 }
 
 void bias_act_backward(const ColumnShape& shape, const ColumnMaps& maps, const BiasAct& layer, AnyFloats dbias,

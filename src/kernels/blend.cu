@@ -25,8 +25,11 @@ struct BlendGradient {
 // NOLINTNEXTLINE(readability-non-const-parameter): the kernel writes through it.
 void blend(int64_t count, const ColumnMaps& maps, const float* epsilon, float* depsilon, void* stream) {
   const ColumnShape shape{Element::kFloat32, 1, count, 1};
-  if (depsilon == nullptr) return pass_columns_of<float, 1>(shape, maps, Blend{epsilon}, stream);
-  pass_columns_of<float, 1>(shape, maps, BlendGradient{epsilon, depsilon}, stream);
+  if (depsilon == nullptr) {
+    pass_columns_of<float, 1>(shape, maps, Blend{epsilon}, stream);
+  } else {
+    pass_columns_of<float, 1>(shape, maps, BlendGradient{epsilon, depsilon}, stream);
+  }
 }
 
 }  // namespace lockstep::kernels

@@ -86,7 +86,7 @@ struct BlockScratch {
   unsigned parts_done[kLevels][kSummingBlocks], tiles_done[ColumnShape::kMostImages];
 };
 
-static __device__ BlockScratch block_scratch;
+static __device__ BlockScratch block_scratch;  // NOLINT(misc-use-anonymous-namespace): each .cu file has its own.
 
 /// Whether this block is the last of `blocks` to get here. If so, `__ldcg` gives it all that the others have written.
 __device__ inline bool arrives_last(unsigned* counter, unsigned blocks) {

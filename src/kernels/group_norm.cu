@@ -37,7 +37,7 @@ struct GroupStep {
   __device__ ColumnTable statistics() const { return {layer.statistics, 2, channels}; }
   __device__ float inverse(int64_t image, int c) const { return statistics().at(image, kGroupInverse, c); }
 
-  __device__ Column column(int64_t image, int c) const {
+  __device__ Column norm_of(int64_t image, int c) const {
     return {statistics().at(image, kGroupMean, c), inverse(image, c) * layer.weight[c], layer.bias[c]};
   }
 
@@ -87,6 +87,8 @@ struct GroupMoments : GroupStep {
 };
 
 struct GroupScale : GroupStep {
+  __device__ Column column(int64_t image, int c) const { return norm_of(image, c); }
+
   __device__ ColumnTerms terms(const Column& column, float x, float, int64_t) const {
     return {activated(normalised(column, x), layer.relu ? Activation::kRelu : Activation::kNone), {}};
   }
@@ -94,6 +96,8 @@ struct GroupScale : GroupStep {
 
 struct GroupSums : GroupStep {
   ColumnTable table;
+
+  __device__ Column column(int64_t image, int c) const { return norm_of(image, c); }
 
   __device__ ColumnTerms terms(const Column& column, float x, float dy, int64_t) const {
     const float g = passed(column, x, dy);
@@ -128,7 +132,7 @@ struct GroupGradient : GroupStep {
   ColumnGradients out;
 
   __device__ Sloped column(int64_t image, int c) const {
-    return {GroupStep::column(image, c), table.at(image, kGroupSlope, c), table.at(image, kGroupOffset, c)};
+    return {norm_of(image, c), table.at(image, kGroupSlope, c), table.at(image, kGroupOffset, c)};
   }
 
   __device__ ColumnTerms terms(const Sloped& column, float x, float dy, int64_t) const {

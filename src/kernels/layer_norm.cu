@@ -120,13 +120,19 @@ void start_layer_norm_backward(const LayerNormRows& in, const LayerNormBackward&
 
 void layer_norm_forward(const LayerNormRows& in, const LayerNormForward& arguments, void* stream) {
   const dim3 grid = blocks_for(in.rows * kWarp);
-  if (in.channels % 4 == 0) return launch<normalise_row<4>>(grid, kThreads, stream, in, arguments);
-  launch<normalise_row<1>>(grid, kThreads, stream, in, arguments);
+  if (in.channels % 4 == 0) {
+    launch<normalise_row<4>>(grid, kThreads, stream, in, arguments);
+  } else {
+    launch<normalise_row<1>>(grid, kThreads, stream, in, arguments);
+  }
 }
 
 void layer_norm_backward(const LayerNormRows& in, const LayerNormBackward& arguments, void* stream) {
-  if (in.channels % 4 == 0) return start_layer_norm_backward<4>(in, arguments, stream);
-  start_layer_norm_backward<1>(in, arguments, stream);
+  if (in.channels % 4 == 0) {
+    start_layer_norm_backward<4>(in, arguments, stream);
+  } else {
+    start_layer_norm_backward<1>(in, arguments, stream);
+  }
 }
 
 }  // namespace lockstep::kernels

@@ -56,7 +56,7 @@ __device__ inline float warp_sum(float mine) {
 template <int kSize>
 __device__ float block_sum(float mine) {
   __shared__ float of_warps[kSize / kWarp];
-  const unsigned lane = threadIdx.x % kWarp;
+  const int lane = threadIdx.x % kWarp;
   const float of_warp = warp_sum(mine);
   __syncthreads();  // All have read the sums of the call before.
   if (lane == 0) of_warps[threadIdx.x / kWarp] = of_warp;

@@ -85,8 +85,11 @@ void mask_spectrum(const SpectrumMask& arguments, void* stream) {
   const bool backward = arguments.dout != nullptr;
   const Tiling tiling({Element::kFloat32, arguments.groups, arguments.count, arguments.width}, 2,
                       backward ? kSummingBlocks : kStreamingBlocks);
-  if (backward) return launch<apply_spectrum_mask<true>>(tiling.grid(), kThreads, stream, tiling, arguments);
-  launch<apply_spectrum_mask<false>>(tiling.grid(), kThreads, stream, tiling, arguments);
+  if (backward) {
+    launch<apply_spectrum_mask<true>>(tiling.grid(), kThreads, stream, tiling, arguments);
+  } else {
+    launch<apply_spectrum_mask<false>>(tiling.grid(), kThreads, stream, tiling, arguments);
+  }
 }
 
 }  // namespace lockstep::kernels

@@ -27,8 +27,11 @@ __global__ void convert_taps(UpsampledWeights w) {
 
 void upsample_weights(const UpsampledWeights& weights, bool backward, void* stream) {
   const dim3 grid = blocks_for(int64_t{weights.ins} * weights.outs);
-  if (backward) return launch<convert_taps<true>>(grid, kThreads, stream, weights);
-  launch<convert_taps<false>>(grid, kThreads, stream, weights);
+  if (backward) {
+    launch<convert_taps<true>>(grid, kThreads, stream, weights);
+  } else {
+    launch<convert_taps<false>>(grid, kThreads, stream, weights);
+  }
 }
 
 }  // namespace lockstep::kernels

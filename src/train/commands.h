@@ -17,7 +17,7 @@ struct Context {
   int64_t gpu = 0;  ///< Which of those that are visible.
 
   /// Captures the step on any device, in place of CUDA's. The tests have one for the CPU.
-  std::function<std::unique_ptr<Recorder>()> make_recorder;
+  MakeRecorder make_recorder;
 };
 
 struct TrainRequest {

@@ -4,9 +4,6 @@
 
 namespace lockstep {
 
-/// Makes a recorder; or it is empty, if the step will not be captured.
-using MakeRecorder = std::function<std::unique_ptr<Recorder>()>;
-
 /// Tries the largest batches that the run can meet, with room left for the rest of the step and for its graphs.
 ///
 /// If the job's micro-batch is open, it is lowered until it fits on every rank: the batch is cut evenly, into as few

@@ -4,6 +4,8 @@
 #include <ATen/record_function.h>
 #include <fmt/ranges.h>
 
+#include <ranges>
+
 #include "core/console.h"
 #include "core/text.h"
 #include "kernels/roster.h"

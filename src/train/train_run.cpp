@@ -298,8 +298,8 @@ Json train_run(const Context& context, TrainRequest request) {
   job.introduce();
 
   const RunRecord now = record_of_launch(job, record, from, marks_of_all(group, marks.to_leave), skipped_kernels);
-  Trainer trainer = explaining_no_memory(
-      kModelTooLarge, [&] { return Trainer(job, group, folder, now, make_recorder ? make_recorder() : nullptr); });
+  Trainer trainer =
+      explaining_no_memory(kModelTooLarge, [&] { return Trainer(job, group, folder, now, make_recorder); });
   if (resumed) {
     notice_other_kernels(record, now);
     say("run     {}, resumed at step {}", out.string(), resumed->progress.step);

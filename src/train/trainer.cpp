@@ -19,13 +19,13 @@ constexpr int64_t kGpuRunAhead = 3;
 
 }  // namespace
 
-Trainer::Trainer(Job& job, Group& group, RunFolder& folder, RunRecord record, std::unique_ptr<Recorder> recorder)
+Trainer::Trainer(Job& job, Group& group, RunFolder& folder, RunRecord record, const MakeRecorder& make_recorder)
     : job_(job),
       config_(job.config),
       group_(group),
       folder_(folder),
       record_(std::move(record)),
-      step_(job, group, std::move(recorder)),
+      step_(job, group, make_recorder ? make_recorder() : nullptr),
       k_best_(job.config, folder, identity_),
       validator_(job, group, folder, k_best_, step_.updater().average()),
       clock_(job.clock()) {

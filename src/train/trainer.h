@@ -10,7 +10,7 @@ namespace lockstep {
 /// The one training loop. Every rank runs it, and takes each decision from values that all ranks share.
 class Trainer {
  public:
-  Trainer(Job& job, Group& group, RunFolder& folder, RunRecord record, std::unique_ptr<Recorder> recorder);
+  Trainer(Job& job, Group& group, RunFolder& folder, RunRecord record, const MakeRecorder& make_recorder);
 
   /// Takes over the whole state of this run's own checkpoint.
   void resume(const Checkpoint& checkpoint);

@@ -31,7 +31,7 @@ def on_gpu(*arguments, status=0, **settings):
 
 
 def without_computing(*arguments, **settings):
-    """For steps of any size. No kernel could pass its check here, so a pass from a GPU that computes is cached first."""
+    """For steps of any size. No kernel could pass its check here, so a pass is cached first."""
     cache_a_pass()
     return on_gpu(*arguments, computes=0, **settings)
 

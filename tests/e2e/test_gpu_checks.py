@@ -1,4 +1,4 @@
-"""What lockstep does about a GPU, a driver, a kernel or a graph that does not work. The hollow GPU is broken for this."""
+"""What lockstep does about a GPU, a driver, a kernel or a graph that does not work. The hollow GPU stands in."""
 
 import json
 
@@ -23,7 +23,8 @@ def config(tmp_path_factory):
 @pytest.fixture(scope="module")
 def sound(tmp_path_factory, config):
     """That config's run on a GPU that works."""
-    assert warnings_of(on_gpu("train", config, "--out", out := tmp_path_factory.mktemp("sound"))) == []
+    out = tmp_path_factory.mktemp("sound")
+    assert warnings_of(on_gpu("train", config, "--out", out)) == []
     return out
 
 

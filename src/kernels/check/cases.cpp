@@ -273,7 +273,7 @@ void try_update(Trial& trial) {
 
 }  // namespace
 
-void run_cases(Kernel kernel, Trial& trial) {
+void run_cases(Kernel kernel, Trial& trial) {  // NOLINT(misc-const-correctness): the cases draw from it.
   static const std::map<Kernel, void (*)(Trial&)> kCases{{Kernel::kAssignment, try_assignment},
                                                          {Kernel::kBiasAct, try_bias_act},
                                                          {Kernel::kBlend, try_blend},

@@ -1,7 +1,10 @@
 #include "kernels/check/check.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <torch/csrc/autograd/autograd.h>
+
+#include <ranges>
 
 #include "core/text.h"
 #include "kernels/check/trial.h"

@@ -1,6 +1,8 @@
 // A GPU may run blocks and warps in any order, so the kernels' results must not depend on it.
 #include <c10/util/ScopeExit.h>
+#include <fmt/format.h>
 
+#include <ranges>
 #include <sstream>
 
 #include "core/files.h"
