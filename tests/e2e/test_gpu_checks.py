@@ -1,12 +1,16 @@
 """What lockstep does about a GPU, a driver, a kernel or a graph that does not work. The hollow GPU stands in."""
 
 import json
+import os
+import subprocess
+from pathlib import Path
 
+import lockstep
 import pytest
 from boxes import save_coco, scenes, tiny_detr
 from hollow import lines, needs_hollow_gpu, on_gpu, warnings_of
 from images import save_arrays, tiny
-from program import all_tensors, assert_same_run, relative_error, result, run, summary
+from program import all_tensors, assert_same_run, relative_error, run, summary
 
 pytestmark = needs_hollow_gpu
 
@@ -116,9 +120,15 @@ def test_the_doctor_passes_a_sound_machine():
     assert report["devices"][1]["step"]["milliseconds"] > 0 and report["devices"][1]["step"]["replayed"]
 
 
-def test_the_doctor_needs_no_gpu_and_nvrtc_no_library_path(monkeypatch):
-    monkeypatch.delenv("LD_LIBRARY_PATH", raising=False)
-    assert result("doctor")["problems"] == []
+def test_nvrtc_compiles_with_no_library_path_and_no_cuda_of_the_system():
+    """Without its cache, the loader cannot find a toolkit that is installed, and that would hide the fault."""
+    program = Path(lockstep.__file__).with_name("bin") / "lockstep"
+    words = ["/lib64/ld-linux-x86-64.so.2", "--inhibit-cache", program, "doctor", "--json"]
+    done = subprocess.run(words, capture_output=True, env=os.environ | {"LD_LIBRARY_PATH": ""})
+    assert json.loads(done.stdout)["problems"] == []
+
+
+def test_the_doctor_needs_no_gpu():
     said = run("doctor").stdout
     assert "none in use" in said and "ms for a small ResNet" in said and said.endswith("no problems found\n")
 
