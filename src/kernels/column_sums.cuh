@@ -50,7 +50,9 @@ struct Tiling {
   __device__ int64_t stride() const { return stride(packs); }
 
   // The same in a slice of a wider activation, whose rows are `row_packs` apart.
-  __device__ int64_t begin(int64_t row_packs) const { return (image() * rows + part() * height + row()) * row_packs + pack(); }
+  __device__ int64_t begin(int64_t row_packs) const {
+    return (image() * rows + part() * height + row()) * row_packs + pack();
+  }
   __device__ int64_t stride(int64_t row_packs) const { return row_packs * parts * height; }
 
   /// For work on each channel of the tile by one thread: this thread's channel, or -1.
@@ -148,7 +150,7 @@ __device__ bool sum_columns(const Tiling& tiling, const Sum (&mine)[kLanes], Sum
       }
       total.merge(run);
     }
-}
+  }
   return true;
 }
 

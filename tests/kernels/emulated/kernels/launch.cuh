@@ -60,7 +60,7 @@ Binder binder_of(void (*kernel)(Parameters...)) {
     const auto arguments = [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
       return std::tuple{*static_cast<const Parameters*>(places[kIndex])...};
     }(std::index_sequence_for<Parameters...>());
-return [kernel, arguments] { std::apply(kernel, arguments); };
+    return [kernel, arguments] { std::apply(kernel, arguments); };
   };
 }
 
