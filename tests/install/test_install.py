@@ -58,6 +58,7 @@ def test_the_wheel_needs_no_compiler_and_no_library_of_the_system(tmp_path):
     linked = subprocess.check_output(["ldd", packages / "lockstep/bin/lockstep"], text=True).splitlines()
     outside = [line.split()[0] for line in linked if "=>" in line and str(environment) not in line]
     assert [name for name in outside if not name.startswith(RUNTIMES)] == []
+    assert [*packages.glob("lockstep_torch.libs/libcuda*"), *packages.glob("lockstep_torch.libs/libnv*")] == []
     [licences] = packages.glob("lockstep_torch-*.dist-info/licenses/bundled")
     for library in ("librdkit", "libopenslide", "libcurl", "libcli11"):
         assert "copyright" in next(licences.glob(f"{library}*")).read_text().lower()
