@@ -58,8 +58,7 @@ void Sweep::check_split_keys(const Json& found) const {
       Json values = found.at("values");
       values[key] = value;
       try {
-        const Json other =
-            values == found.at("values") ? found : check_run({context_.tasks, {}, "cpu"}, request_for(values));
+        const Json other = values == found.at("values") ? found : check_trial(context_.tasks, request_for(values));
         fingerprints.insert(to_text(other.at("fingerprint")));
         val_samples.insert(to_text(other.at("split").at("val_samples")));
         ++tried;

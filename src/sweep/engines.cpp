@@ -99,6 +99,10 @@ void run_locally(Sweep& sweep, const std::string& device, const std::function<vo
   std::vector<Slot> slots = make_slots(config, device, sweep.left());
   const int64_t busy = std::min(std::ssize(slots), sweep.left()) * config.ranks;
   const int64_t threads = config.threads.value_or(std::max<int64_t>(1, usable_cores() / std::max<int64_t>(1, busy)));
+  if (busy > 0) {
+    say("device  {} at once, each on {}", counted(busy / config.ranks, "trial"),
+        slots[0].gpus.empty() ? "the CPU" : counted(config.ranks, "GPU"));
+  }
   do {
     std::this_thread::sleep_for(std::chrono::milliseconds(20));
     for (Slot& slot : slots) {

@@ -69,7 +69,7 @@ Json Sweep::check_a_trial() const {
   for (int64_t setting = 0; setting < kTries; ++setting) {
     try {
       const Json values = space_.values(space_.draw(config_.seed, setting), setting % space_.combinations(), 0);
-      Json found = check_run({context_.tasks, {}, "cpu"}, request_for(values));
+      Json found = check_trial(context_.tasks, request_for(values));
       found["values"] = values;
       if (found["splits"].contains("val")) return found;
       failures.emplace("a sweep needs a validation split");

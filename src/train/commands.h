@@ -52,6 +52,9 @@ Json train_run(const Context& context, TrainRequest request);
 /// Does all that comes before step 1, and returns what it found. May also time the loading of some batches.
 Json check_run(const Context& context, const TrainRequest& request, std::optional<int64_t> timed_batches = {});
 
+/// The same for a trial of a sweep. It looks on the CPU, and says nothing of the device, since trials may get another.
+Json check_trial(const TaskKinds& tasks, const TrainRequest& request);
+
 /// The metrics, and what they were measured on.
 Json evaluate_model(const Context& context, const InferenceRequest& request);
 Json predict_with_model(const Context& context, const InferenceRequest& request);

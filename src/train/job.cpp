@@ -287,7 +287,6 @@ RunIdentity Job::identity() const {
 
 void Job::introduce() const {
   const auto size = [&](Split split) { return fmt::group_digits(catalog.splits()[split].size()); };
-  const TrainConfig& train = config.train;
   say("data    {} train, {} val, {} test; {}", size(Split::kTrain), size(Split::kVal), size(Split::kTest),
       dataset->summary());
   say("split   {}", describe_split(catalog.report()));
@@ -295,6 +294,10 @@ void Job::introduce() const {
   say("model   {}, {}", network.value("timm", network.at("name")).get<std::string>(),
       counted(parameter_count(), "parameter"));
   if (loaded) loaded->say();
+}
+
+void Job::announce_steps() const {
+  const TrainConfig& train = config.train;
   const bool more_workers = cpu::worker_count() > *train.threads;
   say("device  {}: {}, {} each{}, {}, {}{}", device.name(), counted(placement.ranks, "rank"),
       counted(cpu::worker_count(), "thread"), more_workers ? fmt::format(" ({} for LibTorch)", *train.threads) : "",

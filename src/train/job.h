@@ -43,8 +43,9 @@ struct Job {
   /// What to store with the weights.
   [[nodiscard]] RunIdentity identity() const;
 
-  /// The opening summary.
+  /// The opening summary: first the data and the model, and then the device and the steps.
   void introduce() const;
+  void announce_steps() const;
 
   RunConfig& config;
   const Device& device;

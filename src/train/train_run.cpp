@@ -244,6 +244,27 @@ Json time_loader(Job& job, int64_t batches) {
   return {{"samples_per_second", rate}, {"workers", job.workers}};
 }
 
+/// What `check` reports.
+Json findings_of(Job& job, std::optional<int64_t> timed_batches) {
+  Json result = job.dataset->describe();
+  for (const Split split : kSplits) {
+    const SampleIds& ids = job.catalog.splits()[split];
+    if (ids.empty()) continue;
+    Json& totals = result["splits"][name_of(split)] = {{"samples", ids.size()}};
+    totals.update(job.dataset->totals(ids));
+  }
+  result["split"] = job.catalog.report();
+  result["fingerprint"] = job.catalog.fingerprint();
+  result["metric"] = {{"name", *job.config.eval.metric},
+                      {"higher_is_better", job.config.metric(*job.config.eval.metric).higher_is_better}};
+  result["parameters"] = job.parameter_count();
+  if (job.loaded) result["pretrained"] = job.loaded->to_json();
+  if (timed_batches) result["loader"] = time_loader(job, *timed_batches);
+  result["unreadable"] = job.catalog.skipped();
+  result["warnings"] = console::warnings();
+  return result;
+}
+
 }  // namespace
 
 Json train_run(const Context& context, TrainRequest request) {
@@ -296,6 +317,7 @@ Json train_run(const Context& context, TrainRequest request) {
   const MakeRecorder make_recorder = recorder_of_run(context, job, record);
   place_on_device(job, group, make_recorder);
   job.introduce();
+  job.announce_steps();
 
   const RunRecord now = record_of_launch(job, record, from, marks_of_all(group, marks.to_leave), skipped_kernels);
   Trainer trainer =
@@ -331,23 +353,18 @@ Json check_run(const Context& context, const TrainRequest& request, std::optiona
   Group alone({}, device.get());
   choose_kernels_of_run(job, alone, {});
   job.introduce();
-  Json result = job.dataset->describe();
-  for (const Split split : kSplits) {
-    const SampleIds& ids = job.catalog.splits()[split];
-    if (ids.empty()) continue;
-    Json& totals = result["splits"][name_of(split)] = {{"samples", ids.size()}};
-    totals.update(job.dataset->totals(ids));
-  }
-  result["split"] = job.catalog.report();
-  result["fingerprint"] = job.catalog.fingerprint();
-  result["metric"] = {{"name", *config.eval.metric},
-                      {"higher_is_better", config.metric(*config.eval.metric).higher_is_better}};
-  result["parameters"] = job.parameter_count();
-  if (job.loaded) result["pretrained"] = job.loaded->to_json();
-  if (timed_batches) result["loader"] = time_loader(job, *timed_batches);
-  result["unreadable"] = job.catalog.skipped();
-  result["warnings"] = console::warnings();
-  return result;
+  job.announce_steps();
+  return findings_of(job, timed_batches);
+}
+
+Json check_trial(const TaskKinds& tasks, const TrainRequest& request) {
+  RunConfig config(Scope(assemble_config(request, {})), tasks);
+  const Device device("cpu", 0);
+  const Placement alone;
+  Job job(config, device, alone);
+  job.check_trainable();
+  job.introduce();
+  return findings_of(job, std::nullopt);
 }
 
 }  // namespace lockstep

@@ -117,6 +117,14 @@ def test_two_gpus_give_the_bits_of_one(tmp_path, tasks, precision):
     assert_same_run(tmp_path / "two", tmp_path / "one")
 
 
+def test_a_sweep_gives_each_trial_a_gpu_and_says_so(tmp_path, tasks):
+    sweep = {"sweep": {"trials": 2, "space": {"optimizer.lr": {"loguniform": [0.001, 0.01]}}}}
+    said = on_gpu("sweep", tasks["gine"][0] | SHORT | sweep, "--out", tmp_path, count=2).stderr
+    devices = [line for line in said.splitlines() if line.startswith("device")]
+    assert devices == ["device  2 trials at once, each on 1 GPU"]
+    assert all("Hollow GPU" in (tmp_path / f"logs/{trial}.log").read_text() for trial in range(2))
+
+
 def test_compression_still_gets_the_fast_sum(tmp_path, tasks):
     config = tasks["labels"][0] | GRADIENTS | {"train.micro_batch_size": 2, "train.precision": "fp32"}
     on_gpu("train", config, "--out", tmp_path / "one")
