@@ -47,6 +47,8 @@ std::vector<std::string> split_words(std::string_view text, std::string_view sep
   return words;
 }
 
+std::string first_line(std::string_view text) { return split_words(text, "\n").at(0); }
+
 std::vector<std::string> words_in_name(std::string_view name) {
   std::vector<std::string> words;
   unsigned char before = ' ';

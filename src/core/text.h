@@ -15,6 +15,9 @@ std::string lowercase(std::string_view text);
 /// The non-empty pieces of `text` between any of the `separators`.
 std::vector<std::string> split_words(std::string_view text, std::string_view separators);
 
+/// The first line that is not empty, as of a library's error. There must be one.
+std::string first_line(std::string_view text);
+
 /// The words of a name, in lower case and without digits: "valImages_2017" has "val" and "images".
 std::vector<std::string> words_in_name(std::string_view name);
 

@@ -82,7 +82,7 @@ std::string device_problem(c10::Device device) try {
       gpu.capability < kOldestOfCuda
           ? fmt::format("its compute capability is {}.{}, and this torch needs 7.5 or more. Use a newer GPU",
                         gpu.capability / 10, gpu.capability % 10)
-          : split_words(error.what(), "\n").at(0) + ". See with nvidia-smi whether another program has it";
+          : first_line(error.what()) + ". See with nvidia-smi whether another program has it";
   return fmt::format("torch cannot use GPU {} ({}): {}", device.index(), gpu.name, cause);
 }
 

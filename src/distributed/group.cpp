@@ -29,7 +29,7 @@ auto with_peers(const Call& call) {
   try {
     return call();
   } catch (const std::exception& error) {
-    throw PeerError("lost contact with another rank: {}", split_words(error.what(), "\n").at(0));
+    throw PeerError("lost contact with another rank: {}", first_line(error.what()));
   }
 }
 

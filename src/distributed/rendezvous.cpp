@@ -182,7 +182,7 @@ Rendezvous meet(Placement& placement) try {
   watchdog::watch(placement, std::move(links));
   return {own_store, address};
 } catch (const c10::DistError& error) {
-  throw PeerError("the ranks could not meet: {}", split_words(error.what_without_backtrace(), "\n").at(0));
+  throw PeerError("the ranks could not meet: {}", first_line(error.what_without_backtrace()));
 }
 
 }  // namespace lockstep

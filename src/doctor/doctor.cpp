@@ -47,8 +47,6 @@ Json describe_machine() {
           {"cuda_visible_devices", visible != nullptr ? Json(visible) : Json()}};
 }
 
-std::string first_line_of(const std::exception& error) { return split_words(error.what(), "\n").at(0); }
-
 void check_kernels(const Device& device, Json& report) {
   const Stopwatch checking;
   const std::map<std::string, std::string> faults = find_kernel_faults(device, {});
@@ -81,7 +79,7 @@ Json examine_device(const Context& context, bool on_gpu, std::optional<Device>& 
     if (const std::string failure = report["step"]["graph_failure"]; !failure.empty())
       report["problems"].push_back(failure + ". Runs will go on uncaptured");
   } catch (const std::exception& error) {
-    report["problems"].push_back(first_line_of(error));
+    report["problems"].push_back(first_line(error.what()));
     device.reset();
   }
   return report;
@@ -117,7 +115,7 @@ Json try_all_reduce_within(double seconds, Group& group, const Device& device) {
   try {
     return result.get();
   } catch (const std::exception& error) {
-    return {{"error", first_line_of(error)}};
+    return {{"error", first_line(error.what())}};
   }
 }
 

@@ -201,7 +201,7 @@ Molecule parse_smiles(const std::string& smiles, Chirality chirality) try {
 } catch (const InputError& error) {
   return {.problem = error.what()};
 } catch (const std::exception& error) {
-  return {.problem = fmt::format("'{}' is not a valid molecule: {}", smiles, split_words(error.what(), "\n").at(0))};
+  return {.problem = fmt::format("'{}' is not a valid molecule: {}", smiles, first_line(error.what()))};
 }
 
 std::vector<Molecule> parse_all(const std::vector<std::string>& smiles, Chirality chirality, int64_t threads) {

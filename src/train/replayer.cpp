@@ -136,7 +136,7 @@ TensorMap Replayer::run_and_record(const Phase& phase, const TensorMap& inputs, 
     graph.inputs = without_holding(held_inputs);
     graph.outputs = without_holding(held_outputs);
   } catch (const std::exception& error) {
-    fail(phase, "could not be recorded: " + split_words(error.what(), "\n").at(0));
+    fail(phase, "could not be recorded: " + first_line(error.what()));
   }
   return *outputs;
 }
@@ -158,7 +158,7 @@ TensorMap Replayer::run_both_ways(const Phase& phase, const TensorMap& inputs, G
   try {
     replayed = replay(graph, inputs);
   } catch (const c10::AcceleratorError& error) {
-    problem = "could not be launched: " + split_words(error.what(), "\n").at(0);
+    problem = "could not be launched: " + first_line(error.what());
   }
 
   // From here on, `kept` has what the replay left, and the state is as it was.

@@ -64,7 +64,7 @@ std::string find_fault(Kernel kernel, c10::Device device) {
   } catch (const c10::OutOfMemoryError&) {
     throw;
   } catch (const std::exception& error) {
-    return split_words(error.what(), "\n").at(0);
+    return first_line(error.what());
   }
   return first_difference(fused, twin);
 }
