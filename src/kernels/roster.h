@@ -31,8 +31,6 @@ enum class Kernel : uint8_t {
 /// Those of their .cu files, in the order of the enum.
 const std::vector<std::string>& kernel_names();
 
-inline const std::string& name_of(Kernel kernel) { return kernel_names().at(static_cast<size_t>(kernel)); }
-
 /// From now on the twins of exactly these kernels run in their place.
 void skip_kernels(const std::vector<std::string>& names);
 

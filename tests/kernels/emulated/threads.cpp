@@ -112,7 +112,6 @@ Settings& settings() {
 void run_grid(Shape grid, unsigned threads, const std::function<void()>& kernel) {
   if (threads % kWarpSize != 0 || threads > kMostThreads) throw std::logic_error("a block must be 1 to 32 whole warps");
   block().kernel = &kernel;
-  gridDim = grid;
   for (const unsigned number : in_order(grid.x * grid.y)) {
     blockIdx = {number % grid.x, number / grid.x};
     std::ranges::for_each(block().fibers | std::views::take(threads), prepare);

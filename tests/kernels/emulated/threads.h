@@ -27,7 +27,7 @@ struct Shape {
 };
 
 // NOLINTNEXTLINE(readability-identifier-naming): the names are CUDA's.
-inline Shape threadIdx, blockIdx, gridDim;
+inline Shape threadIdx, blockIdx;
 
 void run_grid(Shape grid, unsigned threads, const std::function<void()>& kernel);
 
