@@ -89,19 +89,19 @@ inline kernels::ColumnShape column_shape(const Tensor& x, int64_t images) {
 
 inline Tensor new_floats(const Tensor& like, at::IntArrayRef shape) { return like.new_empty(shape, at::kFloat); }
 
-/// Room for the gradients of a layer on [N, H, W, C] that has a weight and a bias for each channel.
-struct ColumnGradients {
-  explicit ColumnGradients(const Tensor& x)
-      : dx(at::empty_like(x)),
-        dweight(new_floats(x, x.size(3))),
-        dbias(new_floats(x, x.size(3))),
-        scratch(new_floats(x, {x.size(0), 4, x.size(3)})) {}
+/// Runs the backward `kernel` of a layer on [N, H, W, C] that has a weight and a bias for each channel. Returns the
+/// gradients of `x`, the weight and the bias.
+template <class Backward, class Layer>
+std::array<Tensor, 3> channel_layer_backward(Backward kernel, const Layer& layer, const Tensor& x,
+                                             const Tensor& gradient) {
+  const int64_t images = x.size(0), channels = x.size(3);
+  const Tensor dy = packed(gradient), dx = at::empty_like(x);
+  const Tensor dweight = new_floats(x, channels), dbias = new_floats(x, channels);
+  const Tensor scratch = new_floats(x, {images, kernels::ColumnGradients::kKinds, channels});
 
-  [[nodiscard]] kernels::ColumnGradients pointers() const {
-    return {scratch.data_ptr<float>(), dweight.data_ptr<float>(), dbias.data_ptr<float>()};
-  }
-
-  Tensor dx, dweight, dbias, scratch;
-};
+  kernel(column_shape(x, images), {x.data_ptr(), dy.data_ptr(), dx.data_ptr()}, layer,
+         {scratch.data_ptr<float>(), dweight.data_ptr<float>(), dbias.data_ptr<float>()}, stream_of(x));
+  return {dx, dweight, dbias};
+}
 
 }  // namespace lockstep

@@ -85,4 +85,30 @@ struct ColumnTable {
   }
 };
 
+/// The backward pass of a layer with a weight and a bias for each channel. Its first launch keeps sums for each image
+/// in `table`, and its second adds them up.
+struct ChannelGradients {
+  ColumnTable table;
+  int64_t images;
+  float *dweight, *dbias;
+
+  ChannelGradients(const ColumnShape& shape, const ColumnGradients& out)
+      : table{out.scratch, ColumnGradients::kKinds, shape.channels},
+        images(shape.images),
+        dweight(out.dweight),
+        dbias(out.dbias) {}
+
+  /// `of_weight` and `of_bias` are kinds in the table. The first counts `factor(image)` times.
+  template <class Factor>
+  __device__ void add_up(int channel, int of_weight, int of_bias, const Factor& factor) const {
+    float weight = 0, bias = 0;
+    for (int64_t image = 0; image < images; ++image) {
+      weight += table.at(image, of_weight, channel) * factor(image);
+      bias += table.at(image, of_bias, channel);
+    }
+    dweight[channel] = weight;
+    dbias[channel] = bias;
+  }
+};
+
 }  // namespace lockstep::kernels

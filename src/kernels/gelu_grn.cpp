@@ -58,11 +58,9 @@ struct FusedGeluGrn : torch::autograd::Function<FusedGeluGrn> {
   static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
                                                  const torch::autograd::variable_list& gradients) {
     const auto saved = context->get_saved_variables();
-    const Tensor &x = saved[0], dy = packed(gradients[0]);
-    const ColumnGradients out(x);
-    kernels::gelu_grn_backward(column_shape(x, x.size(0)), {x.data_ptr(), dy.data_ptr(), out.dx.data_ptr()},
-                               describe(saved), out.pointers(), stream_of(x));
-    return {out.dx, out.dweight, out.dbias};
+    const auto [dx, dweight, dbias] =
+        channel_layer_backward(kernels::gelu_grn_backward, describe(saved), saved[0], gradients[0]);
+    return {dx, dweight, dbias};
   }
 };
 

@@ -82,11 +82,11 @@ struct GrnGradient : GrnStep {
     float gain, slope;
   };
 
-  ColumnTable table;
-  int64_t images;
-  ColumnGradients out;
+  ChannelGradients gradients;
 
-  __device__ Column column(int64_t image, int c) const { return {gain(image, c), table.at(image, kGrnSlope, c)}; }
+  __device__ Column column(int64_t image, int c) const {
+    return {gain(image, c), gradients.table.at(image, kGrnSlope, c)};
+  }
 
   __device__ static ColumnTerms terms(const Column& column, float x, float dy, int64_t) {
     constexpr float kNormalPeak = 0.39894228F;
@@ -95,13 +95,7 @@ struct GrnGradient : GrnStep {
   }
 
   __device__ void finish_channel(int c) const {
-    float dweight = 0, dbias = 0;
-    for (int64_t image = 0; image < images; ++image) {
-      dweight += table.at(image, kOfGain, c) * share(image, c);
-      dbias += table.at(image, kOfGrnBias, c);
-    }
-    out.dweight[c] = dweight;
-    out.dbias[c] = dbias;
+    gradients.add_up(c, kOfGain, kOfGrnBias, [&](int64_t image) { return share(image, c); });
   }
 };
 
@@ -116,9 +110,9 @@ void gelu_grn_forward(const ColumnShape& shape, const ColumnMaps& maps, const Gr
 void gelu_grn_backward(const ColumnShape& shape, const ColumnMaps& maps, const Grn& layer, const ColumnGradients& out,
                        void* stream) {
   const GrnStep step{layer, shape.channels};
-  const ColumnTable table{out.scratch, 4, shape.channels};
-  pass_columns(shape, {maps.a, maps.b, nullptr}, GrnSums{step, table}, stream);
-  pass_columns(shape, maps, GrnGradient{step, table, shape.images, out}, stream);
+  const ChannelGradients gradients(shape, out);
+  pass_columns(shape, {maps.a, maps.b, nullptr}, GrnSums{step, gradients.table}, stream);
+  pass_columns(shape, maps, GrnGradient{step, gradients}, stream);
 }
 
 }  // namespace lockstep::kernels

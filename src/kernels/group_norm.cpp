@@ -74,11 +74,10 @@ struct FusedGroupNorm : torch::autograd::Function<FusedGroupNorm> {
   static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
                                                  const torch::autograd::variable_list& gradients) {
     const auto saved = context->get_saved_variables();
-    const Tensor &x = saved[0], dy = packed(gradients[0]);
-    const ColumnGradients out(x);
-    kernels::group_norm_backward(column_shape(x, x.size(0)), {x.data_ptr(), dy.data_ptr(), out.dx.data_ptr()},
-                                 describe(saved_value<GroupNorm>(context), saved[1]), out.pointers(), stream_of(x));
-    return {out.dx, out.dweight, out.dbias, {}};
+    const kernels::GroupNorm layer = describe(saved_value<GroupNorm>(context), saved[1]);
+    const auto [dx, dweight, dbias] =
+        channel_layer_backward(kernels::group_norm_backward, layer, saved[0], gradients[0]);
+    return {dx, dweight, dbias, {}};
   }
 };
 

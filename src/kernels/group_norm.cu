@@ -127,12 +127,10 @@ struct GroupGradient : GroupStep {
     float slope, offset;
   };
 
-  ColumnTable table;
-  int64_t images;
-  ColumnGradients out;
+  ChannelGradients gradients;
 
   __device__ Sloped column(int64_t image, int c) const {
-    return {norm_of(image, c), table.at(image, kGroupSlope, c), table.at(image, kGroupOffset, c)};
+    return {norm_of(image, c), gradients.table.at(image, kGroupSlope, c), gradients.table.at(image, kGroupOffset, c)};
   }
 
   __device__ ColumnTerms terms(const Sloped& column, float x, float dy, int64_t) const {
@@ -140,13 +138,7 @@ struct GroupGradient : GroupStep {
   }
 
   __device__ void finish_channel(int c) const {
-    float dweight = 0, dbias = 0;
-    for (int64_t image = 0; image < images; ++image) {
-      dweight += table.at(image, kOfCentred, c) * inverse(image, c);
-      dbias += table.at(image, kOfGroupBias, c);
-    }
-    out.dweight[c] = dweight;
-    out.dbias[c] = dbias;
+    gradients.add_up(c, kOfCentred, kOfGroupBias, [&](int64_t image) { return inverse(image, c); });
   }
 };
 
@@ -162,9 +154,9 @@ void group_norm_forward(const ColumnShape& shape, const ColumnMaps& maps, const 
 void group_norm_backward(const ColumnShape& shape, const ColumnMaps& maps, const GroupNorm& layer,
                          const ColumnGradients& out, void* stream) {
   const GroupStep step{layer, shape.channels, shape.rows};
-  const ColumnTable table{out.scratch, 4, shape.channels};
-  pass_columns(shape, {maps.a, maps.b, nullptr}, GroupSums{step, table}, stream);
-  pass_columns(shape, maps, GroupGradient{step, table, shape.images, out}, stream);
+  const ChannelGradients gradients(shape, out);
+  pass_columns(shape, {maps.a, maps.b, nullptr}, GroupSums{step, gradients.table}, stream);
+  pass_columns(shape, maps, GroupGradient{step, gradients}, stream);
 }
 
 }  // namespace lockstep::kernels

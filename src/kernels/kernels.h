@@ -135,7 +135,9 @@ void bias_act_backward(const ColumnShape& shape, const ColumnMaps& maps, const B
 
 /// What the backward pass of a layer with a weight and a bias for each channel writes, beside the input's gradient.
 struct ColumnGradients {
-  float* scratch;  ///< [images, 4, channels]
+  static constexpr int kKinds = 4;
+
+  float* scratch;  ///< [images, kKinds, channels]
   float *dweight, *dbias;
 };
 
