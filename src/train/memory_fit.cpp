@@ -20,29 +20,41 @@ Tensor reserve_for_the_step(const Job& job) {
                    at::device(job.device.get()).dtype(at::kByte));
 }
 
-/// The `count` samples of `ids` that need the most memory. If there are fewer, some come twice.
-SampleIds largest_of(const Dataset& dataset, const SampleIds& ids, int64_t count) {
-  std::vector<std::pair<int64_t, int64_t>> by_size(ids.size());
-  std::ranges::transform(ids, by_size.begin(), [&](int64_t id) { return std::pair(dataset.size_of(id), id); });
-  std::ranges::stable_sort(by_size, std::greater(), &std::pair<int64_t, int64_t>::first);
+/// Samples in the order of the memory that they need.
+class LargestSamples {
+ public:
+  LargestSamples(const Dataset& dataset, const SampleIds& ids) : by_size_(ids.size()) {
+    std::ranges::transform(ids, by_size_.begin(), [&](int64_t id) { return Sample{dataset.size_of(id), id}; });
+    std::ranges::stable_sort(by_size_, std::greater(), &Sample::size);
+  }
 
-  SampleIds largest(count);
-  for (size_t i = 0; i < largest.size(); ++i) largest[i] = by_size[i % by_size.size()].second;
-  return largest;
-}
+  /// If there are fewer than `count`, some come twice.
+  [[nodiscard]] SampleIds take(int64_t count) const {
+    SampleIds ids(count);
+    for (size_t i = 0; i < ids.size(); ++i) ids[i] = by_size_[i % by_size_.size()].id;
+    return ids;
+  }
+
+ private:
+  struct Sample {
+    int64_t size, id;
+  };
+
+  std::vector<Sample> by_size_;
+};
 
 TensorMap trial_batch(const Job& job, const Pick& pick) {
   return job.model.conform(job.dataset->prepare(job.device.upload(job.dataset->load(pick))));
 }
 
 /// At each input size, and with no part of the model frozen for the time being.
-void try_passes(const Job& job) {
+void try_passes(const Job& job, const LargestSamples& largest) {
   std::vector<Tensor> parameters(job.model.trained().size());
   std::ranges::copy(job.model.trained() | std::views::values, parameters.begin());
   const Tensor counts = job.model.counters().new_ones(std::max<int64_t>(1, job.task->count_size()));
 
   for (int64_t variant = 0; variant < job.plan.variants(); ++variant) {
-    const SampleIds ids = largest_of(*job.dataset, job.catalog.splits()[Split::kTrain], job.plan.size_of(0, variant));
+    const SampleIds ids = largest.take(job.plan.size_of(0, variant));
     const TensorMap batch = trial_batch(job, {.ids = ids, .position = 0, .variant = variant, .largest = true});
     Tensor loss;
     {
@@ -58,8 +70,7 @@ void try_evaluation(const Job& job, const SampleIds& ids) {
   const at::NoGradGuard no_grad;
   const auto restore = c10::make_scope_exit([&] { job.task->model().train(); });
   job.task->model().eval();
-  const int64_t count = std::min(job.config.eval.batch_size, std::ssize(ids));
-  const TensorMap batch = trial_batch(job, {largest_of(*job.dataset, ids, count)});
+  const TensorMap batch = trial_batch(job, {ids});
   const Autocast autocast(job.model.precision(), job.device.get().type());
   job.task->evaluate(batch, /*predictions=*/false);
 }
@@ -87,14 +98,15 @@ bool meets_new_graphs(const Job& job) {
 
 /// Holds as much memory as the run will between its steps.
 struct Rehearsal {
-  Rehearsal(const Job& job, const MakeRecorder& make_recorder) : reserve(reserve_for_the_step(job)) {
-    try_passes(job);
+  Rehearsal(const Job& job, const LargestSamples& largest, const MakeRecorder& make_recorder)
+      : reserve(reserve_for_the_step(job)) {
+    try_passes(job, largest);
     if (!make_recorder) return;
 
     if (job.device.is_cuda()) cuda::release_cache(job.device.get());
     recorder = make_recorder();
-    recorder->run_in_pool([&] { try_passes(job); });
-    if (meets_new_graphs(job)) try_passes(job);
+    recorder->run_in_pool([&] { try_passes(job, largest); });
+    if (meets_new_graphs(job)) try_passes(job, largest);
   }
 
   Tensor reserve;
@@ -114,9 +126,10 @@ void fit_evaluation(Job& job, Group& group) {
   if (job.config.eval.score_train) std::ranges::copy(splits[Split::kTrain], std::back_inserter(ids));
   if (ids.empty()) return;
 
+  const LargestSamples largest(*job.dataset, ids);
   int64_t& size = job.config.eval.batch_size;
   const int64_t asked = size;
-  while (size > 1 && group.any(!fits(job, [&] { try_evaluation(job, ids); })))
+  while (size > 1 && group.any(!fits(job, [&] { try_evaluation(job, largest.take(std::min(size, std::ssize(ids)))); })))
     size = (std::min(size, std::ssize(ids)) + 1) / 2;
   if (size < asked) say("note    evaluations take {} samples at once, since {} do not fit", size, asked);
 }
@@ -124,11 +137,12 @@ void fit_evaluation(Job& job, Group& group) {
 }  // namespace
 
 void fit_batches(Job& job, Group& group, const MakeRecorder& make_recorder) {
-  const TensorMap before = map_tensors(job.model.unlearnt(), [](const Tensor& tensor) { return tensor.clone(); });
+  const TensorMap before = snapshot(job.model.unlearnt());
+  const LargestSamples largest(*job.dataset, job.catalog.splits()[Split::kTrain]);
   const int64_t whole = *job.config.train.micro_batch_size;
   for (int64_t size = whole;; job.set_micro_batch(size = smaller_part(whole, size))) {
     std::optional<Rehearsal> rehearsal;
-    if (!group.any(!fits(job, [&] { rehearsal.emplace(job, make_recorder); }))) {
+    if (!group.any(!fits(job, [&] { rehearsal.emplace(job, largest, make_recorder); }))) {
       fit_evaluation(job, group);
       break;
     }
