@@ -6,7 +6,8 @@ namespace lockstep {
 namespace {
 
 // The CPU's side of this is held against torchvision in test_augmentation.py.
-void expect_like_the_cpu_for_every_pair_of_operations(Backend backend, at::Device device, double share_allowed) {
+void expect_like_the_cpu_for_every_pair_of_operations(Backend backend, at::Device device, double hue,
+                                                      double share_allowed) {
   const std::vector operations{Retouch{},
                                Retouch::of(Touch::kWarp, 0.75, 0.25, -1.5, -0.25, 1.25, 2),
                                Retouch::of(Touch::kErase, 3, 9, 2, 30),
@@ -14,7 +15,7 @@ void expect_like_the_cpu_for_every_pair_of_operations(Backend backend, at::Devic
                                Retouch::of(Touch::kSharpness, 0.25),
                                Retouch::of(Touch::kBrightness, 1.25),
                                Retouch::of(Touch::kContrast, 0.5),
-                               Retouch::of(Touch::kHue, -0.23),
+                               Retouch::of(Touch::kHue, hue),
                                Retouch::of(Touch::kPosterize, 5),
                                Retouch::of(Touch::kSolarize, 100),
                                Retouch::of(Touch::kAutocontrast),
@@ -33,12 +34,13 @@ void expect_like_the_cpu_for_every_pair_of_operations(Backend backend, at::Devic
 
 // A GPU fuses multiplications with additions, so a value on the edge between two levels may fall the other way.
 TEST_F(KernelTest, RetouchMatchesTheCpu) {
-  expect_like_the_cpu_for_every_pair_of_operations(Backend::kKernel, device, device.is_cuda() ? 0.05 : 0);
+  expect_like_the_cpu_for_every_pair_of_operations(Backend::kKernel, device, /*hue=*/-0.25,
+                                                   device.is_cuda() ? 0.05 : 0);
 }
 
-// So may one of the twin, which rounds in other places.
+// So may one of the twin, which rounds in other places. A quarter turn of the hue puts many values on such an edge.
 TEST_F(KernelTest, RetouchTwinMatchesTheCpu) {
-  expect_like_the_cpu_for_every_pair_of_operations(Backend::kTwin, device, 0.05);
+  expect_like_the_cpu_for_every_pair_of_operations(Backend::kTwin, device, /*hue=*/-0.23, 0.05);
 }
 
 }  // namespace
