@@ -47,13 +47,8 @@ class Replay : public KernelTest {
   /// On CPU the emulated kernels run, since our own for the CPU make no calls that could be recorded.
   Checkpoint train(const TaskKinds& tasks, std::vector<std::string> overrides, const char* capture) {
     overrides.insert(overrides.end(), {capture, "train.cpu_kernels=false"});
-    const fs::path out = scratch / fresh_token();
-    const auto earlier = std::ssize(console::warnings());
-    const Json summary =
-        train_run({tasks, {}, choice(), 0, [this] { return recorder(); }}, {.out = out, .overrides = overrides});
-    for (const std::vector all = console::warnings(); const std::string& warning : all | std::views::drop(earlier))
-      EXPECT_THAT(warning, ::testing::Not(HasSubstr("uncaptured")));
-    return Checkpoint::read(checkpoint_path(out, summary.at("step")));
+    return train_to_the_end({tasks, {}, choice(), 0, [this] { return recorder(); }}, scratch / fresh_token(),
+                            overrides);
   }
 
   /// Returns the number of graphs.

@@ -17,11 +17,7 @@ class WholeRun : public OnEachDevice {
   /// Trains in the folder `name`, and returns its last checkpoint.
   Checkpoint train(const TaskKinds& tasks, const std::string& name, const std::vector<std::string>& overrides,
                    const Placement& placement = {}) {
-    const auto earlier = std::ssize(console::warnings());
-    const Json summary = train_run({tasks, placement, GetParam()}, {.out = scratch / name, .overrides = overrides});
-    for (const std::vector all = console::warnings(); const std::string& warning : all | std::views::drop(earlier))
-      EXPECT_THAT(warning, ::testing::Not(::testing::HasSubstr("uncaptured")));
-    return Checkpoint::read(checkpoint_path(scratch / name, summary.at("step")));
+    return train_to_the_end({tasks, placement, GetParam()}, scratch / name, overrides);
   }
 
   Checkpoint classify(const std::string& name, const std::vector<std::string>& more, const Placement& placement = {}) {
