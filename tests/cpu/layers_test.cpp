@@ -1,3 +1,5 @@
+#include <ATen/TensorIterator.h>
+
 #include "cpu/oracle.h"
 #include "kernels/attention.h"
 #include "kernels/bias_act.h"
@@ -82,12 +84,14 @@ void expect_right_batch_norm(const std::vector<Tensor>& inputs, Activation activ
 
 TEST_F(CpuLayers, BatchNormMatchesTheOracle) {
   for (const std::vector<int64_t>& shape :
-       {std::vector<int64_t>{9, 7, 33, 31}, {5, 130, 7, 9}, {4, 8, 5, 3}, {3, 3, 1, 2}, {77, 300}}) {
+       {std::vector<int64_t>{9, 7, 33, 31}, {5, 130, 7, 9}, {2, 130, 7, 9}, {4, 8, 5, 3}, {3, 3, 1, 2}, {77, 300}}) {
     for (const Activation activation : {Activation::kNone, Activation::kRelu, Activation::kSilu}) {
       std::vector inputs{at::randn(shape) + 0.5, at::rand(shape[1]) + 0.5, at::randn(shape[1])};
       expect_right_batch_norm(inputs, activation, /*training=*/true, 2e-6);
       expect_right_batch_norm(inputs, activation, /*training=*/false, 2e-6);
-      if (activation == Activation::kSilu && shape[0] > 5) continue;  // ATen applies that one, on its own threads.
+
+      // After a residual it is ATen that applies SiLU. It cuts a large tensor among its threads, which changes bits.
+      if (activation == Activation::kSilu && inputs[0].numel() > at::internal::GRAIN_SIZE) continue;
       inputs.push_back(at::randn(shape));
       expect_right_batch_norm(inputs, activation, /*training=*/true, 2e-6);
     }
