@@ -16,11 +16,11 @@
 #include "core/text.h"
 #include "core/version.h"
 #include "device/arena.h"
+#include "device/out_of_memory.h"
 #include "distributed/launcher.h"
 #include "distributed/nccl.h"
 #include "kernels/kernels.h"
 #include "tasks/registry.h"
-#include "train/out_of_memory.h"
 
 namespace lockstep::cli {
 namespace {

@@ -70,6 +70,7 @@ class HungarianMethod {
 
 Tensor plain_assign(const Tensor& costs, const Tensor& counts) {
   constexpr double kWorstCost = 1e6;  // In place of one that is not finite. Such a step is skipped anyway.
+  const ExpectedWaits expected(Kernel::kAssignment);
   const int64_t targets = costs.size(-2), queries = costs.size(-1);
   const Tensor all =
       costs.to(at::kDouble).nan_to_num(kWorstCost, kWorstCost, kWorstCost).reshape({-1, targets, queries});

@@ -9,6 +9,7 @@ namespace lockstep {
 namespace {
 
 std::atomic<uint64_t> skipped_kernels = 0;  // A bit for each.
+thread_local bool waits_are_expected = false;
 
 bool is_skipped(Kernel kernel) { return (skipped_kernels >> static_cast<int>(kernel) & 1) != 0; }
 
@@ -35,5 +36,11 @@ bool runs_kernel(Kernel kernel, c10::Device device) {
 }
 
 bool uses_a_twin_that_waits() { return is_skipped(Kernel::kAssignment) || is_skipped(Kernel::kRowSums); }
+
+ExpectedWaits::ExpectedWaits(Kernel kernel) { waits_are_expected = is_skipped(kernel); }
+
+ExpectedWaits::~ExpectedWaits() { waits_are_expected = false; }
+
+bool ExpectedWaits::active() { return waits_are_expected; }
 
 }  // namespace lockstep

@@ -40,4 +40,17 @@ bool runs_kernel(Kernel kernel, c10::Device device);
 /// Whether a skipped kernel has a twin that reads values back, so that a phase which uses it cannot be captured.
 bool uses_a_twin_that_waits();
 
+/// Such a twin holds one of these while it reads values back. The user has already been told that its kernel is
+/// skipped, so these waits need no warning of their own.
+class ExpectedWaits {
+ public:
+  explicit ExpectedWaits(Kernel kernel);
+  ExpectedWaits(const ExpectedWaits&) = delete;
+  ExpectedWaits& operator=(const ExpectedWaits&) = delete;
+  ~ExpectedWaits();
+
+  /// Whether this thread is now within the twin of a skipped kernel.
+  static bool active();
+};
+
 }  // namespace lockstep

@@ -114,6 +114,7 @@ struct EdgeMessages : torch::autograd::Function<EdgeMessages> {
 /// For the twins: a map's entries within the batch. Their number is read back, so a twin cannot be captured.
 struct BatchEntries {
   explicit BatchEntries(const SparseMap& map) {
+    const ExpectedWaits expected(Kernel::kRowSums);
     const Tensor origin = map.target.origin.to(at::kLong), start = map.by_target.start;
     const Tensor first = start.index({origin.clamp_min(0)}),
                  lengths = (start.index({origin + 1}) - first) * (origin >= 0);

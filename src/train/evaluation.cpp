@@ -1,8 +1,8 @@
 #include "train/evaluation.h"
 
 #include "core/signals.h"
+#include "device/out_of_memory.h"
 #include "formats/safetensors.h"
-#include "train/out_of_memory.h"
 
 namespace lockstep {
 namespace {

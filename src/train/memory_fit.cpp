@@ -4,8 +4,8 @@
 #include <torch/csrc/autograd/autograd.h>
 
 #include "core/console.h"
+#include "device/out_of_memory.h"
 #include "kernels/weight_copies.h"
-#include "train/out_of_memory.h"
 
 namespace lockstep {
 namespace {

@@ -6,6 +6,8 @@
 #include <set>
 #include <sstream>
 
+#include "kernels/roster.h"
+
 namespace lockstep {
 namespace {
 
@@ -77,7 +79,11 @@ void OpTrace::note(const at::RecordFunction& call, bool outermost) {
     std::ranges::transform(call.inputs(), arguments.begin(), describe_argument);
     calls_.push_back(fmt::format("{}({})", call.name(), fmt::join(arguments, ", ")));
   }
-  if (obstacle_.empty() && !calls_.empty() && waits_for_device(call, outermost)) {
+
+  if (calls_.empty() || !waits_for_device(call, outermost)) return;
+  if (ExpectedWaits::active()) {
+    has_expected_wait_ = true;
+  } else if (obstacle_.empty()) {
     obstacle_ = calls_.back().substr(0, calls_.back().find('(')) + " makes the host wait for the device";
   }
 }

@@ -20,8 +20,11 @@ class OpTrace {
   /// The outermost calls, with the types and shapes of tensor arguments and the values of all others.
   [[nodiscard]] const std::vector<std::string>& calls() const { return calls_; }
 
-  /// The first call that makes the host wait for the device, in words; empty if none does.
+  /// The first call that makes the host wait for the device unexpectedly, in words; empty if none does.
   [[nodiscard]] const std::string& obstacle() const { return obstacle_; }
+
+  /// Whether the twin of a skipped kernel made the host wait. That too rules a capture out.
+  [[nodiscard]] bool has_expected_wait() const { return has_expected_wait_; }
 
  private:
   void note(const at::RecordFunction& call, bool outermost);
@@ -30,6 +33,7 @@ class OpTrace {
   std::mutex mutex_;
   std::vector<std::string> calls_;
   std::string obstacle_;
+  bool has_expected_wait_ = false;
 };
 
 }  // namespace lockstep

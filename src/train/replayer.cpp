@@ -8,9 +8,8 @@
 
 #include "core/console.h"
 #include "core/text.h"
-#include "kernels/roster.h"
+#include "device/out_of_memory.h"
 #include "train/op_trace.h"
-#include "train/out_of_memory.h"
 
 namespace lockstep {
 namespace {
@@ -118,16 +117,14 @@ TensorMap Replayer::run_and_record(const Phase& phase, const TensorMap& inputs, 
   std::optional<OpTrace> trace(std::in_place);
   const std::optional<TensorMap> outputs = warm_up(phase, inputs);
   std::string obstacle = trace->obstacle();
+  const bool has_expected_wait = trace->has_expected_wait();
   trace.reset();
   if (!outputs) return run_uncaptured(phase, inputs);
 
   if (device_.is_cuda() && !host_draws().equal(draws_before))
     obstacle = "it draws random numbers on the CPU, which a replay would not do again. Draw them on the input's device";
-  if (!obstacle.empty()) {
-    if (!uses_a_twin_that_waits())
-      warn("the step's {} phase runs uncaptured, which is slower, because {}", phase.name, obstacle);
-    return *outputs;
-  }
+  if (!obstacle.empty()) warn("the step's {} phase runs uncaptured, which is slower, because {}", phase.name, obstacle);
+  if (!obstacle.empty() || has_expected_wait) return *outputs;
 
   try {
     TensorMap held_inputs, held_outputs;

@@ -80,6 +80,13 @@ def test_a_kernel_that_crashes_the_gpu_is_named_with_the_way_out(tmp_path, confi
     assert_close_runs(tmp_path / "run", sound)
 
 
+def test_a_full_gpu_is_not_taken_for_a_broken_kernel(tmp_path, config, sound):
+    done = on_gpu("train", config, "--out", tmp_path, fault="memory:norm_sums", status=1)
+    assert "too little free memory" in done.stderr and warnings_of(done) == []
+    on_gpu("train", config, "--out", tmp_path)
+    assert_same_run(tmp_path, sound)
+
+
 def test_a_pass_is_cached_for_one_gpu_and_driver(tmp_path, config, monkeypatch):
     def checks(**settings):
         return "launch lockstep solve_assignments" in on_gpu("check", config, **settings).log
@@ -137,6 +144,7 @@ def test_the_doctor_needs_no_gpu():
     ("settings", "problem"),
     [
         ({"fault": "wrong:overlap_pair"}, "the fused kernel box_overlap fails: its output"),
+        ({"fault": "memory:norm_sums"}, "too little free memory"),
         ({"fault": "replay:norm_scale"}, "the graph of the step's pass phase"),
         ({"fault": "wrong:nccl", "count": 2}, "the ranks' sum is wrong"),
         ({"fault": "launch:nccl", "count": 2}, "the ranks' sum failed"),

@@ -69,6 +69,14 @@ def test_a_task_trains_validates_saves_resumes_and_predicts(tmp_path, tasks, tas
     assert (tmp_path / "predicted" / name).stat().st_size > 0
 
 
+def test_a_twin_that_reads_back_runs_uncaptured_with_no_warning(tmp_path, tasks):
+    config = tasks["gine"][0] | SHORT | {"train.skip_kernels": ["row_sums"]}
+    done = on_gpu("train", config, "--out", tmp_path / "run")
+    assert warnings_of(done) == [] and not summary(tmp_path / "run")["capture_failed"]
+    captured = {name for name in lines(done.log, "node") if name.startswith("lockstep")}
+    assert captured == {"lockstep judge_totals", "lockstep update_four"}  # The update's kernels, and none of the pass.
+
+
 def velocity(folder):
     state = load_file(folder / "checkpoints/step-3/state.safetensors")
     return {name: tensor for name, tensor in state.items() if "momentum" in name}

@@ -39,6 +39,7 @@ cudaError_t launch(const void* kernel, dim3 grid, dim3 block, void* const* argum
   if (!within(grid.x, 0x7fffffff) || !within(grid.y, 65535) || !within(grid.z, 65535) || !within(threads, 1024))
     return refuse(cudaErrorInvalidConfiguration, "size of the launch of " + name);
   if (settings().capability < kOldestOfTorch || is_faulty("launch", name)) return fail(cudaErrorNoKernelImageForDevice);
+  if (is_faulty("memory", name)) return fail(cudaErrorMemoryAllocation);
   if (ours.empty() || !settings().computes) return enqueue(stream, {name, {}});
 
   const std::function<void()> call = emulation::catalogue().at(ours)(arguments);

@@ -1,5 +1,8 @@
 // A replayed step equals an uncaptured one: by CUDA graphs on a GPU, and on CPU by a recorder that really replays.
+#include <c10/util/ScopeExit.h>
+
 #include "core/console.h"
+#include "kernels/assignment.h"
 #include "kernels/update.h"
 #include "support/devices.h"
 #include "support/same_bits.h"
@@ -179,6 +182,28 @@ TEST_F(Replay, SaysWhyItRunsAPhaseUncaptured) {
               value * value);
   EXPECT_EQ(counts.graphs, 0);
   EXPECT_THAT(console::warnings(), ::testing::Contains(HasSubstr("uncaptured, which is slower, because aten::item")));
+}
+
+TEST_F(Replay, IsSilentOnlyAboutTheWaitsOfASkippedKernelsTwin) {
+  const Device place(choice(), 0);
+  Replayer replayer(place, recorder());
+  skip_kernels({"assignment"});
+  const auto restore = c10::make_scope_exit([] { skip_kernels({}); });
+
+  const TensorMap inputs{{"costs", at::eye(2, device).unsqueeze(0)}, {"counts", at::full(1, 2, at::kLong).to(device)}};
+  const auto match = [](const TensorMap& in) {
+    return TensorMap{{"match", assign(in.at("costs"), in.at("counts"), Backend::kTwin)}};
+  };
+  const auto match_and_read = [&](const TensorMap& in) { return TensorMap{{"used", match(in).at("match").nonzero()}}; };
+  replayer.run({"matching", match}, inputs);
+  replayer.run({"selecting", match_and_read}, inputs);
+
+  EXPECT_EQ(counts.graphs, 0);
+  EXPECT_EQ(replayer.failure(), "");
+  EXPECT_THAT(console::warnings(), ::testing::Each(::testing::Not(HasSubstr("matching phase"))));
+  EXPECT_THAT(
+      console::warnings(),
+      ::testing::Contains(HasSubstr("selecting phase runs uncaptured, which is slower, because aten::nonzero")));
 }
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "core/text.h"
+#include "device/out_of_memory.h"
 #include "kernels/check/trial.h"
 
 namespace lockstep {
@@ -61,9 +62,13 @@ std::string find_fault(Kernel kernel, c10::Device device) {
   run_cases(kernel, twin);
   try {
     run_cases(kernel, fused);
-  } catch (const c10::OutOfMemoryError&) {
-    throw;
   } catch (const std::exception& error) {
+    // A run keeps to a twin for good, so a GPU that is only full for now must not count against the kernel.
+    if (is_out_of_gpu_memory(error)) {
+      throw Error(
+          "the GPU has too little free memory to check the kernels. See with nvidia-smi whether another program is "
+          "using it");
+    }
     return first_line(error.what());
   }
   return first_difference(fused, twin);

@@ -14,9 +14,13 @@ namespace lockstep {
 /// Whether this was thrown because a GPU has no memory left. CUDA's libraries each say that in their own way, and
 /// TorchScript keeps only the words. LibTorch drops cuDNN's plans that do not fit, and then finds none.
 inline bool is_out_of_gpu_memory(const std::exception& error) {
-  static constexpr std::array kSigns{
-      "CUDA out of memory",       "CUDA error: out of memory",           "_ALLOC_FAILED",
-      "DEVICE_ALLOCATION_FAILED", "unable to find an engine to execute", "Unable to find a valid cuDNN algorithm"};
+  static constexpr std::array kSigns{"CUDA out of memory",
+                                     "CUDA error: out of memory",
+                                     "a kernel did not start: out of memory",
+                                     "_ALLOC_FAILED",
+                                     "DEVICE_ALLOCATION_FAILED",
+                                     "unable to find an engine to execute",
+                                     "Unable to find a valid cuDNN algorithm"};
   const auto is_said = [&](const char* sign) { return std::strstr(error.what(), sign) != nullptr; };
   return dynamic_cast<const c10::OutOfMemoryError*>(&error) != nullptr || std::ranges::any_of(kSigns, is_said);
 }
