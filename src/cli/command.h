@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
+#include "commands/commands.h"
 #include "core/error.h"
 #include "distributed/watchdog.h"
-#include "train/commands.h"
 
 namespace lockstep::cli {
 

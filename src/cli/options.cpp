@@ -3,8 +3,8 @@
 #include "cli/command.h"
 #include "core/config/reference.h"
 #include "core/text.h"
+#include "job/run_config.h"
 #include "sweep/config.h"
-#include "train/run_config.h"
 
 namespace lockstep::cli {
 namespace {

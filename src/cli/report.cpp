@@ -1,7 +1,7 @@
 #include "cli/command.h"
 #include "core/console.h"
+#include "run/reporter.h"
 #include "sweep/results.h"
-#include "train/reporter.h"
 
 namespace lockstep::cli {
 

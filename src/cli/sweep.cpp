@@ -1,9 +1,9 @@
 #include "sweep/sweep.h"
 
 #include "cli/command.h"
+#include "convert/converter.h"
 #include "core/console.h"
 #include "core/signals.h"
-#include "train/converter.h"
 
 namespace lockstep::cli {
 namespace {

@@ -14,7 +14,7 @@
 #include "doctor/small_step.h"
 #include "kernels/cpu/choice.h"
 #include "kernels/kernels.h"
-#include "train/device_check.h"
+#include "run/device_check.h"
 
 namespace lockstep {
 namespace {

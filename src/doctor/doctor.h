@@ -1,7 +1,7 @@
 // `lockstep doctor`: what this machine has, and whether lockstep works on it.
 #pragma once
 
-#include "train/commands.h"
+#include "commands/commands.h"
 
 namespace lockstep {
 

@@ -2,7 +2,7 @@
 
 #include "core/stopwatch.h"
 #include "formats/arrays.h"
-#include "train/step.h"
+#include "step/step.h"
 
 namespace lockstep {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "train/commands.h"
+#include "commands/commands.h"
 
 namespace lockstep {
 

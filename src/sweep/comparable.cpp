@@ -2,9 +2,9 @@
 #include <set>
 #include <span>
 
+#include "commands/resume_rules.h"
 #include "core/text.h"
 #include "sweep/sweep.h"
-#include "train/resume_rules.h"
 
 namespace lockstep::sweep {
 namespace {

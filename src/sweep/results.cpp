@@ -1,13 +1,13 @@
 #include "sweep/results.h"
 
+#include "convert/converter.h"
 #include "core/console.h"
 #include "core/text.h"
 #include "formats/csv.h"
 #include "report/metrics_reader.h"
 #include "report/page.h"
+#include "storage/run_folder.h"
 #include "sweep/best_config.h"
-#include "train/converter.h"
-#include "train/storage/run_folder.h"
 
 namespace lockstep::sweep {
 namespace {

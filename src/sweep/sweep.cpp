@@ -5,9 +5,9 @@
 #include "core/random.h"
 #include "core/signals.h"
 #include "core/text.h"
+#include "job/run_config.h"
+#include "run/agreement.h"
 #include "sweep/results.h"
-#include "train/agreement.h"
-#include "train/run_config.h"
 
 namespace lockstep::sweep {
 namespace {

@@ -3,13 +3,13 @@
 
 #include <set>
 
+#include "commands/commands.h"
 #include "core/lock.h"
 #include "report/metrics_reader.h"
 #include "sweep/asha.h"
 #include "sweep/config.h"
 #include "sweep/journal.h"
 #include "sweep/space.h"
-#include "train/commands.h"
 
 namespace lockstep::sweep {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "train/task.h"
+#include "task/task.h"
 
 namespace lockstep {
 

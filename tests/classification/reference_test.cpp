@@ -3,12 +3,12 @@
 #include <sstream>
 
 #include "core/text.h"
+#include "job/run_config.h"
 #include "models/affnet.h"
 #include "support/devices.h"
 #include "support/scratch.h"
 #include "tasks/classification/images_config.h"
 #include "tasks/registry.h"
-#include "train/run_config.h"
 
 namespace lockstep::classification {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "core/random.h"
 #include "cpu/oracle.h"
-#include "train/precision.h"
+#include "job/precision.h"
 
 namespace lockstep {
 namespace {

@@ -1,10 +1,10 @@
 // Against values from DETR's own code, timm and torchvision.
 #include "support/reference.h"
 
+#include "job/model_state.h"
 #include "kernels/assignment.h"
 #include "support/scratch.h"
 #include "tasks/detection/set_loss.h"
-#include "train/model_state.h"
 
 namespace lockstep::detection {
 namespace {

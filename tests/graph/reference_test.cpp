@@ -4,12 +4,12 @@
 #include "formats/csv.h"
 #include "formats/safetensors.h"
 #include "formats/smiles.h"
+#include "job/job.h"
 #include "support/devices.h"
 #include "support/scratch.h"
 #include "tasks/graph/metrics.h"
 #include "tasks/graph/models/transfer.h"
 #include "tasks/registry.h"
-#include "train/job.h"
 
 namespace lockstep::graph {
 namespace {

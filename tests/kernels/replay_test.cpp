@@ -1,16 +1,16 @@
 // A replayed step equals an uncaptured one: by CUDA graphs on a GPU, and on CPU by a recorder that really replays.
 #include <c10/util/ScopeExit.h>
 
+#include "commands/commands.h"
 #include "core/console.h"
 #include "kernels/assignment.h"
 #include "kernels/update.h"
+#include "step/step.h"
 #include "support/devices.h"
 #include "support/same_bits.h"
 #include "support/scratch.h"
 #include "support/toy_task.h"
 #include "tasks/registry.h"
-#include "train/commands.h"
-#include "train/step.h"
 
 namespace lockstep {
 namespace {

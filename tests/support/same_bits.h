@@ -4,9 +4,9 @@
 
 #include <ranges>
 
+#include "commands/commands.h"
 #include "core/console.h"
-#include "train/commands.h"
-#include "train/storage/checkpoint.h"
+#include "storage/checkpoint.h"
 
 namespace lockstep {
 

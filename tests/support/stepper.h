@@ -1,7 +1,7 @@
 #pragma once
 
+#include "step/step.h"
 #include "support/scratch.h"
-#include "train/step.h"
 
 namespace lockstep {
 

@@ -2,7 +2,7 @@
 // frozen, one that gets no gradient, and state of its own. It fits y = w . x + b where most y are missing.
 #pragma once
 
-#include "train/task.h"
+#include "task/task.h"
 
 namespace lockstep::toy {
 

@@ -2,10 +2,10 @@
 #include <c10/util/ScopeExit.h>
 
 #include "kernels/cpu/choice.h"
+#include "step/op_trace.h"
 #include "support/stepper.h"
 #include "support/toy_task.h"
 #include "tasks/registry.h"
-#include "train/op_trace.h"
 
 namespace lockstep {
 namespace {

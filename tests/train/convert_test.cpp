@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
+#include "commands/commands.h"
 #include "core/text.h"
 #include "tasks/registry.h"
-#include "train/commands.h"
 
 namespace lockstep {
 namespace {

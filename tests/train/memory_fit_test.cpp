@@ -1,4 +1,4 @@
-#include "train/memory_fit.h"
+#include "step/memory_fit.h"
 
 #include "support/stepper.h"
 #include "support/toy_task.h"

@@ -1,4 +1,5 @@
 // Whole runs in this process, on each device. scripts/gpu-check relies on these.
+#include "commands/commands.h"
 #include "core/console.h"
 #include "core/text.h"
 #include "formats/safetensors.h"
@@ -7,7 +8,6 @@
 #include "support/scratch.h"
 #include "support/toy_task.h"
 #include "tasks/registry.h"
-#include "train/commands.h"
 
 namespace lockstep {
 namespace {

@@ -5,7 +5,6 @@
 
 #include "data/class_names.h"
 #include "tasks/classification/classifier.h"
-#include "tasks/classification/convert/formats.h"
 #include "tasks/classification/labelled_images.h"
 
 namespace lockstep::classification {
@@ -71,18 +70,6 @@ std::unique_ptr<Task> Config::make_task() {
     loss.name.refuse(fmt::format("with data.multi_label {}, it is {}", *data.multi_label, fitting));
   if (*data.multi_label) return std::make_unique<Tagger>(*this);
   return std::make_unique<Classifier>(*this);
-}
-
-std::optional<Conversion> Config::convert(const Value& foreign, std::optional<int64_t> gpus) const {
-  Converter file(foreign, gpus.value_or(1));
-  if (!file.keys_under("dataset").empty() && !file.keys_under("model.classification").empty()) {
-    convert_cvnets(file);
-  } else if (!file.keys_under("data.type").empty() && !file.keys_under("model.type").empty()) {
-    convert_horovod(file);
-  } else {
-    return std::nullopt;
-  }
-  return file.finish();
 }
 
 }  // namespace lockstep::classification

@@ -5,8 +5,8 @@
 #include "data/images/pixels.h"
 #include "models/backbone.h"
 #include "models/script/own_loss.h"
+#include "task/task.h"
 #include "tasks/classification/images_config.h"
-#include "train/task.h"
 
 namespace lockstep::classification {
 
@@ -66,7 +66,6 @@ struct Config : TaskConfig {
   void adopt(const Pretrained& weights) override;
   std::unique_ptr<Dataset> make_dataset(const DataRequest& request) override;
   std::unique_ptr<Task> make_task() override;
-  [[nodiscard]] std::optional<Conversion> convert(const Value& foreign, std::optional<int64_t> gpus) const override;
 
   /// Chooses the augmentation, unless the config has.
   void settle_augmentation(const Json& steps);

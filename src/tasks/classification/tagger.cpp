@@ -1,7 +1,7 @@
 #include <cmath>
 
+#include "heads/ranking.h"
 #include "tasks/classification/classifier.h"
-#include "train/ranking.h"
 
 namespace lockstep::classification {
 

@@ -2,10 +2,10 @@
 #pragma once
 
 #include "data/images/pixels.h"
+#include "task/task.h"
 #include "tasks/detection/augment.h"
 #include "tasks/detection/object_set.h"
 #include "tasks/detection/set_loss.h"
-#include "train/task.h"
 
 namespace lockstep::detection {
 
@@ -99,7 +99,6 @@ struct Config : TaskConfig {
   [[nodiscard]] std::vector<Metric> metrics() const override;
   [[nodiscard]] Json score_files(const Scope& root, const fs::path& truth, const fs::path& predictions) const override;
   std::unique_ptr<Task> make_task() override;
-  [[nodiscard]] std::optional<Conversion> convert(const Value& foreign, std::optional<int64_t> gpus) const override;
 
   ObjectsConfig data{scope()["data"]};
   PixelsConfig pixels{scope()["data"]};

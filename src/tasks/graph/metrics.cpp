@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "train/ranking.h"
+#include "heads/ranking.h"
 
 namespace lockstep::graph {
 namespace {

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "data/images/white_level.h"
+#include "task/task.h"
 #include "tasks/nuclei/data/augment.h"
 #include "tasks/nuclei/hover_next.h"
 #include "tasks/nuclei/pixel_loss.h"
 #include "tasks/nuclei/scoring/tally.h"
-#include "train/task.h"
 
 namespace lockstep::nuclei {
 
@@ -109,7 +109,6 @@ struct Config : TaskConfig {
   std::unique_ptr<Dataset> make_dataset(const DataRequest& request) override;
   [[nodiscard]] std::vector<Metric> metrics() const override;
   [[nodiscard]] Json score_files(const Scope& root, const fs::path& truth, const fs::path& predictions) const override;
-  [[nodiscard]] std::optional<Conversion> convert(const Value& foreign, std::optional<int64_t> gpus) const override;
   std::unique_ptr<Task> make_task() override;
 
   TilesConfig data{scope()["data"]};

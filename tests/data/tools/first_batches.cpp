@@ -3,8 +3,8 @@
 #include <iostream>
 
 #include "formats/safetensors.h"
+#include "job/job.h"
 #include "tasks/registry.h"
-#include "train/job.h"
 
 int main(int count, char** arguments) try {
   using namespace lockstep;

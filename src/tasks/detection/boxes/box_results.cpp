@@ -1,11 +1,11 @@
 // What is done with predicted boxes: scores, COCO files and pictures.
 #include <cmath>
 
+#include "convert/converter.h"
 #include "core/text.h"
 #include "core/version.h"
 #include "report/picture.h"
 #include "tasks/detection/boxes/box_set.h"
-#include "train/converter.h"
 
 namespace lockstep::detection {
 namespace {

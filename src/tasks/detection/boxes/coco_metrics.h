@@ -1,8 +1,8 @@
 // COCO's twelve figures of average precision and recall, as pycocotools computes them.
 #pragma once
 
+#include "task/task.h"
 #include "tasks/detection/boxes/annotations.h"
-#include "train/task.h"
 
 namespace lockstep::detection {
 

@@ -1,8 +1,8 @@
 // How well predicted picks agree with true ones, along whole wells.
 #pragma once
 
+#include "task/task.h"
 #include "tasks/detection/logs/tables.h"
-#include "train/task.h"
 
 namespace lockstep::detection {
 

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "task/task.h"
 #include "tasks/graph/data/feature_table.h"
 #include "tasks/graph/data/map_store.h"
-#include "train/task.h"
 
 namespace lockstep::graph {
 

@@ -1,7 +1,7 @@
 // The metrics of CoNIC and PanNuke, and the F1 family, from the tallies of all tiles.
 #pragma once
 
-#include "train/task.h"
+#include "task/task.h"
 
 namespace lockstep::nuclei {
 

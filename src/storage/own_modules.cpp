@@ -1,0 +1,44 @@
+#include "storage/own_modules.h"
+
+#include "core/config/types.h"
+
+namespace lockstep {
+namespace {
+
+/// Each entry of `config` that is the path of a module, by the name of its copy.
+std::map<std::string, Json::json_pointer> module_entries(const Json& config) {
+  std::map<std::string, Json::json_pointer> found;
+  for (const char* section : {"/model", "/model/backbone", "/loss"}) {
+    const Json::json_pointer at(section);
+    const Json name = config.contains(at / "name") ? config.at(at / "name") : Json("");
+    const Json::json_pointer path = at / (name == "timm" ? "file" : "name");
+    if (name == "timm" || names_a_script(name.get<std::string>())) found[at.back() + ".pt"] = path;
+  }
+  return found;
+}
+
+}  // namespace
+
+std::map<std::string, std::string> read_modules(const Json& config) {
+  std::map<std::string, std::string> files;
+  for (const auto& [name, entry] : module_entries(config)) files[name] = read_file(config.at(entry).get<std::string>());
+  return files;
+}
+
+Json with_kept_modules(Json config, const fs::path& place) {
+  constexpr int kDeepest = 4;  // As in RUN/checkpoints/step-N/k-best/FILE.
+  fs::path run = fs::weakly_canonical(fs::absolute(place));
+  for (int up = 0; up < kDeepest && !fs::exists(run / "run.json"); ++up) run = run.parent_path();
+  for (const auto& [name, entry] : module_entries(config)) {
+    if (const fs::path copy = run / kModulesFolder / name; fs::exists(run / "run.json") && fs::exists(copy))
+      config[entry] = copy.string();
+  }
+  return config;
+}
+
+Json without_module_paths(Json config) {
+  for (const auto& [name, entry] : module_entries(config)) config[entry] = kScriptChoice;
+  return config;
+}
+
+}  // namespace lockstep

@@ -1,0 +1,261 @@
+#include "storage/run_folder.h"
+
+#include <array>
+#include <regex>
+#include <thread>
+
+#include "core/console.h"
+#include "core/text.h"
+#include "core/version.h"
+#include "storage/format.h"
+#include "storage/migration.h"
+#include "storage/own_modules.h"
+#include "storage/run_of_weights.h"
+
+namespace lockstep {
+namespace {
+
+constexpr std::array kResultNames{
+    "summary.json",    "best.safetensors",    "last.safetensors",        "splits.csv",  "config.yaml",
+    "pretrained.json", "average.safetensors", "ema-average.safetensors", "report.html", "trackers.json",
+    "trackers.log",    "profile.json",        kKnownSamplesName};
+constexpr std::array kLogNames{kMetricsLog, kSkippedLog};
+
+/// Removes the entries of `folder` whose names match `pattern`. If that captures a step, only those past `last_step`.
+void remove_matching(const fs::path& folder, const char* pattern, int64_t last_step = -1) {
+  if (!fs::is_directory(folder)) return;
+  const std::regex wanted(pattern);
+  const std::vector<fs::path> entries{fs::directory_iterator(folder), fs::directory_iterator()};
+  for (const fs::path& entry : entries) {
+    const std::string name = entry.filename().string();
+    if (std::smatch match;
+        std::regex_match(name, match, wanted) && parse_number<int64_t>(match.str(1)).value_or(INT64_MAX) > last_step)
+      fs::remove_all(entry);
+  }
+}
+
+void refuse_foreign_files(const fs::path& folder) {
+  std::vector<const char*> names{"checkpoints", "validation", "k-best", "figures"};
+  names.insert(names.end(), kResultNames.begin(), kResultNames.end());
+  names.insert(names.end(), kLogNames.begin(), kLogNames.end());
+  for (const char* name : names) {
+    if (!fs::exists(folder / name)) continue;
+    throw InputError("{} is not a lockstep run, but has a {} that a run would replace; choose another --out",
+                     folder.string(), name);
+  }
+}
+
+}  // namespace
+
+std::optional<RunRecord> RunRecord::read(const fs::path& folder) try {
+  if (!fs::exists(folder / kRecordName)) return std::nullopt;
+  const Json json = Json::parse(read_file(folder / kRecordName));
+  const int64_t format = json.at("format");
+  require_known_format(format, folder.string());
+
+  RunRecord record;
+  record.run.config = migrated_config(json.at("config"), format);
+  record.run.data = json.at("data");
+  record.run.device = json.at("device");
+  record.run.legacy = format == 1 || json.at("legacy").get<bool>();
+  record.from = json.at("from");
+  json.at("launch").get_to(record.launch);
+  record.cpu_kernels = json.value("cpu_kernels", "");
+  if (format > 1) record.id = json.at("id");
+  record.skipped_kernels = json.value("skipped_kernels", record.skipped_kernels);
+  record.capture_failed = json.value("capture_failed", false);
+  return record;
+} catch (const Json::exception&) {
+  throw InputError("{} is damaged or not lockstep's; choose another --out, with --from to go on from a checkpoint",
+                   (folder / kRecordName).string());
+}
+
+bool RunRecord::owns(const Checkpoint& checkpoint) const {
+  return checkpoint.owner == id && checkpoint.run.data == run.data &&
+         checkpoint.run.config.at("seed") == run.config.at("seed");
+}
+
+RunFolder::RunFolder(fs::path path, bool owner, std::chrono::seconds wait_for_lock)
+    : path_(std::move(path)), owner_(owner) {
+  if (!owner_ || !fs::exists(path_)) return;
+  if (!fs::is_directory(path_)) throw InputError("{} is a file; --out names a folder", path_.string());
+  if (!fs::exists(path_ / kRecordName)) refuse_foreign_files(path_);
+  lock(wait_for_lock);
+}
+
+void RunFolder::lock(std::chrono::seconds patience) {
+  for (FileLock& file = lock_.emplace(path_ / ".lock"); !file.try_lock();) {
+    if (patience-- > std::chrono::seconds(0)) {
+      std::this_thread::sleep_for(std::chrono::seconds(1));
+      continue;
+    }
+    throw InputError("another lockstep is training in {}; wait for it, or choose another --out", path_.string());
+  }
+}
+
+void RunFolder::require_ours() const {
+  if (is_ours()) return;
+  throw InputError(
+      "{} was removed, moved or taken over while this run was going, so the run stops and writes nothing more",
+      path_.string());
+}
+
+void RunFolder::write_record(const RunRecord& record) const {
+  const RunIdentity& run = record.run;
+  const Json json = {{"format", kStorageFormat},
+                     {"lockstep", version()},
+                     {"id", record.id},
+                     {"legacy", run.legacy},
+                     {"device", run.device},
+                     {"from", record.from},
+                     {"data", run.data},
+                     {"launch", record.launch},
+                     {"cpu_kernels", record.cpu_kernels},
+                     {"skipped_kernels", record.skipped_kernels},
+                     {"capture_failed", record.capture_failed},
+                     {"config", run.config}};
+  write(kRecordName, to_text(json, 2) + "\n");
+  write(kKnownSamplesName, encode_known_samples(*run.known));
+}
+
+Json RunFolder::summary() const {
+  return fs::exists(path_ / "summary.json") ? Json::parse(read_file(path_ / "summary.json"), nullptr, false) : Json();
+}
+
+void RunFolder::erase_run() const {
+  fs::remove(path_ / "summary.json");  // First, so that a half-erased run does not pass for finished.
+  for (const int64_t step : checkpoint_steps(path_)) remove_checkpoint(step);
+  remove_matching(path_ / "checkpoints", R"(step-\d+\.damaged)");
+  remove_matching(path_ / kModulesFolder, R"((?:model|backbone|loss)\.pt)");
+  for (const char* name : kResultNames) fs::remove(path_ / name);
+}
+
+void RunFolder::begin(const RunRecord& record, const std::string& splits_table, const Checkpoint* resumed,
+                      bool overwrite) {
+  if (!owner_) return;
+  if (!lock_) {
+    std::error_code error;
+    fs::create_directories(path_, error);
+    if (error) throw InputError("cannot make the run folder {}: {}", path_.string(), error.message());
+    lock();
+    if (fs::exists(path_ / kRecordName))
+      throw InputError("another lockstep has just started a run in {}", path_.string());
+  }
+  const Json& config = record.run.config;
+  const auto modules = read_modules(config);  // First, since they may be the copies of the run that is erased.
+  if (overwrite) erase_run();
+  for (const auto& [name, bytes] : modules) {
+    fs::create_directories(path_ / kModulesFolder);
+    publish_file(path_ / kModulesFolder / name, bytes);
+  }
+  id_ = record.id;
+  write_record(record);
+  if (const Json before = summary(); before.contains("warnings")) before.at("warnings").get_to(warnings_);
+  write_summary({{"status", "running"}});
+  write("config.yaml", to_yaml(config));
+  if (!splits_table.empty()) write("splits.csv", splits_table);
+
+  const Progress progress = resumed != nullptr ? resumed->progress : Progress{};
+  remove_matching(path_ / "checkpoints", R"(\.step-\d+\.partial)");
+  remove_matching(path_ / "validation", R"(best|step-(\d+)(?:-ema)?|\.(?:best|step-.*)\.partial)",
+                  resumed != nullptr ? progress.step : -1);
+  for (const int64_t step : checkpoint_steps(path_)) {
+    if (step <= progress.step) continue;
+    const fs::path damaged = checkpoint_path(path_, step), aside = damaged.string() + ".damaged";
+    fs::remove_all(aside);
+    fs::rename(damaged, aside);
+  }
+  remove_matching(path_ / "figures", R"((?:samples|results)(?:-\d+\.jpg|\.json))");
+  remove_matching(path_ / "k-best", R"(\.?step-\d+(?:-ema)?\.safetensors(?:\.partial)?)");
+  for (const KeptWeights& kept : progress.k_best)
+    link_file(checkpoint_path(path_, progress.step) / kept.file(), path_ / kept.file());
+  for (const char* name : kLogNames) {
+    const OpenFile& log = logs_.try_emplace(name, path_ / name, OpenFile::Mode::kAppend).first->second;
+    const int64_t length = progress.log_lengths.contains(name) ? progress.log_lengths.at(name) : 0;
+    if (log.size() < length)
+      warn("{} is shorter than at the checkpoint, so it lacks some records", (path_ / name).string());
+    log.truncate(std::min(length, log.size()));
+  }
+  if (progress.best) write("best.safetensors", resumed->best_file().encode());
+}
+
+void RunFolder::append(const char* log, const std::string& text) {
+  if (owner_) logs_.at(log).write(text);
+}
+
+std::map<std::string, int64_t> RunFolder::log_lengths() const {
+  std::map<std::string, int64_t> lengths;
+  for (const auto& [name, log] : logs_) lengths[name] = log.size();
+  return lengths;
+}
+
+void RunFolder::save(Checkpoint checkpoint, CountOrAll keep) {
+  if (!owner_) return;
+  collect_save(true);
+  if (console::warnings().size() > warnings_told_) write_summary({{"status", "running"}});
+  checkpoint.owner = id_;
+  saving_ = std::async(std::launch::async, [this, checkpoint = std::move(checkpoint), keep] {
+    for (const auto& [name, log] : logs_) log.sync();
+    require_ours();
+    checkpoint.write(path_);
+    require_ours();
+    const auto best = checkpoint.progress.best ? std::optional(checkpoint.progress.best->step) : std::nullopt;
+    if (std::exchange(best_written_, best) != best) write("best.safetensors", checkpoint.best_file().encode());
+    const std::vector<int64_t> steps = checkpoint_steps(path_);
+    for (int64_t i = keep.count.value_or(std::ssize(steps)); i < std::ssize(steps); ++i) {
+      if (steps[i] != best) remove_checkpoint(steps[i]);
+    }
+  });
+}
+
+void RunFolder::collect_save(bool wait) {
+  require_ours();
+  if (saving_.valid() && (wait || saving_.wait_for(std::chrono::seconds(0)) == std::future_status::ready))
+    saving_.get();
+}
+
+void RunFolder::remove_checkpoint(int64_t step) const {
+  const fs::path folder = checkpoint_path(path_, step), hidden = partial_path(folder);
+  fs::remove_all(hidden);
+  fs::rename(folder, hidden);  // So that it is never seen half removed.
+  fs::remove_all(hidden);
+}
+
+void RunFolder::write(const char* name, const std::string& bytes) const {
+  require_ours();
+  if (owner_) publish_file(path_ / name, bytes);
+}
+
+void RunFolder::keep(const KeptWeights& entry, const std::function<std::string()>& bytes) const {
+  if (!owner_) return;
+  require_ours();
+  fs::create_directory(path_ / "k-best");
+  publish_file(path_ / entry.file(), bytes());
+}
+
+void RunFolder::drop(const KeptWeights& entry) {
+  collect_save(true);  // It may be linking to the file.
+  if (owner_) fs::remove(path_ / entry.file());
+}
+
+void RunFolder::write_validation(const std::string& name, const std::function<void(const fs::path&)>& fill) const {
+  if (!owner_) return;
+  require_ours();
+  publish(path_ / "validation" / name, [&](const fs::path& partial) {
+    fs::create_directories(partial);
+    fill(partial);
+    fs::remove_all(path_ / "validation" / name);
+  });
+}
+
+void RunFolder::write_summary(Json summary) {
+  const std::vector<std::string> now = console::warnings();
+  warnings_told_ = now.size();
+  for (const std::string& warning : now) {
+    if (std::ranges::count(warnings_, warning) == 0) warnings_.push_back(warning);
+  }
+  summary["warnings"] = warnings_;
+  write("summary.json", to_text(summary, 2) + "\n");
+}
+
+}  // namespace lockstep

@@ -1,0 +1,100 @@
+#include "storage/weights_file.h"
+
+#include <charconv>
+
+#include "core/config/value.h"
+#include "core/error.h"
+#include "core/hash.h"
+#include "formats/safetensors.h"
+#include "storage/format.h"
+#include "storage/migration.h"
+
+namespace lockstep {
+namespace {
+
+/// Other readers of safetensors limit the size of the metadata. The run folder has the identities of a larger set.
+constexpr size_t kMostKnownSamples = 2'000'000;
+constexpr size_t kDigits = 16;
+
+constexpr std::array kKnownKeys{std::pair("lockstep.samples.trained", &KnownSamples::trained),
+                                std::pair("lockstep.samples.val", &KnownSamples::val),
+                                std::pair("lockstep.samples.test", &KnownSamples::test)};
+
+std::string identities_as_text(const std::vector<uint64_t>& identities) {
+  std::string text;
+  for (const uint64_t identity : identities) text += to_hex(identity);
+  return text;
+}
+
+std::vector<uint64_t> identities_in(const std::string& text) {
+  std::vector<uint64_t> identities(text.size() / kDigits);
+  for (size_t i = 0; i < identities.size(); ++i)
+    std::from_chars(&text[i * kDigits], &text[(i + 1) * kDigits], identities[i], /*base=*/16);
+  return identities;
+}
+
+}  // namespace
+
+std::map<std::string, std::string> known_samples_as_text(const KnownSamples& known) {
+  std::map<std::string, std::string> entries;
+  if (known.size() > kMostKnownSamples) return entries;
+  for (const auto& [key, member] : kKnownKeys) entries[key] = identities_as_text(known.*member);
+  return entries;
+}
+
+KnownSamples known_samples_in(const std::map<std::string, std::string>& entries) {
+  KnownSamples known;
+  for (const auto& [key, member] : kKnownKeys) {
+    if (entries.contains(key)) known.*member = identities_in(entries.at(key));
+  }
+  return known;
+}
+
+std::vector<Json::json_pointer> private_keys(const Json& config) {
+  std::vector<Json::json_pointer> keys;
+  for (const char* key : {"data.path", "data.val", "data.test", "data.images", "model.pretrained", "model.file",
+                          "model.backbone.file", "track", "settled"}) {
+    if (config.contains(pointer_to(key))) keys.push_back(pointer_to(key));
+  }
+  return keys;
+}
+
+WeightsFile WeightsFile::read(const fs::path& path) { return from(read_safetensors(path), path); }
+
+WeightsFile WeightsFile::from(Safetensors contents, const fs::path& path) try {
+  auto& [tensors, metadata] = contents;
+  if (!metadata.contains("lockstep.format"))
+    throw InputError("{} was not written by lockstep, so it does not say what model it is", path.string());
+  const int64_t format = parse_json(metadata["lockstep.format"]);
+  require_known_format(format, path.string());
+
+  WeightsFile file{std::move(tensors), metadata["lockstep.weights"]};
+  file.step = parse_json(metadata["lockstep.step"]);
+  file.run.config = migrated_config(parse_json(metadata["lockstep.config"]), format);
+  file.run.data = parse_json(metadata["lockstep.data"]);
+  file.run.device = metadata["lockstep.device"];
+  file.run.legacy = format == 1 || metadata["lockstep.legacy"] == "true";
+  file.run.known = std::make_shared<KnownSamples>(known_samples_in(metadata));
+  return file;
+} catch (const Json::exception&) {
+  throw InputError("cannot read {}: its metadata is damaged", path.string());
+}
+
+std::string WeightsFile::encode() const {
+  Json config = run.config;
+  for (const Json::json_pointer& key : private_keys(config)) config[key.parent_pointer()].erase(key.back());
+
+  Safetensors contents{tensors,
+                       {{"format", "pt"},
+                        {"lockstep.format", std::to_string(kStorageFormat)},
+                        {"lockstep.weights", kind},
+                        {"lockstep.step", std::to_string(step)},
+                        {"lockstep.config", to_text(config)},
+                        {"lockstep.data", to_text(run.data)},
+                        {"lockstep.device", run.device},
+                        {"lockstep.legacy", fmt::to_string(run.legacy)}}};
+  contents.metadata.merge(known_samples_as_text(*run.known));
+  return encode_safetensors(contents);
+}
+
+}  // namespace lockstep
