@@ -11,39 +11,46 @@
 #include <set>
 #include <unordered_map>
 
+#include "core/error.h"
 #include "core/text.h"
 
 namespace lockstep {
 namespace {
 
-/// The pattern's first parenthesised part, or else its whole match.
+/// Searches `name` for `pattern`, and returns the first capture group, or the whole match if the pattern has none.
 std::optional<std::string> group_in(const std::string& name, const std::regex& pattern) {
   std::smatch match;
   if (!std::regex_search(name, match, pattern)) return std::nullopt;
   return match.str(match.size() > 1 ? 1 : 0);
 }
 
-/// A part such as `patient12` or `sub-03`. Every path of a set may be tried, so the slow pattern sees only the likely
-/// ones.
+/// Finds a part of `path` that names a person, such as `patient12` or `sub-03`.
 std::optional<std::string> person_in(const std::string& path) {
   static constexpr std::array kWords{"patient", "subject", "participant", "donor"};
   static const std::regex kPerson(fmt::format(R"((?:{})[-_ ]?\d+|\bsub-[a-z]*\d+)", fmt::join(kWords, "|")),
                                   std::regex::icase);
+
+  // Every path of a dataset may come here and std::regex is slow, so a plain search rules most of them out first.
   const std::string lower = lowercase(path);
   const auto has = [&](const char* word) { return lower.find(word) != std::string::npos; };
-  return has("sub-") || std::ranges::any_of(kWords, has) ? group_in(path, kPerson) : std::nullopt;
+  if (!has("sub-") && std::ranges::none_of(kWords, has)) return std::nullopt;
+  return group_in(path, kPerson);
 }
 
-/// Most of the paths must name a person, and not all the same one.
+/// Groups the samples by the person in each path, and returns whether it did. At least half of the paths must name a
+/// person, and not all the same one.
 bool guess_groups(const SampleIds& ids, std::vector<Sample>& samples) {
   std::map<int64_t, std::string> groups;
   std::set<std::string> names;
   size_t unnamed = 0;
   for (const int64_t id : ids) {
-    if (const auto group = samples[id].group ? std::nullopt : person_in(samples[id].name)) {
-      names.insert(groups[id] = *group);
-    } else if (2 * ++unnamed > ids.size()) {
-      return false;
+    const auto person = samples[id].group ? std::nullopt : person_in(samples[id].name);
+    if (person) {
+      groups[id] = *person;
+      names.insert(*person);
+    } else {
+      ++unnamed;
+      if (2 * unnamed > ids.size()) return false;
     }
   }
   if (names.size() < 2) return false;
@@ -52,24 +59,38 @@ bool guess_groups(const SampleIds& ids, std::vector<Sample>& samples) {
   return true;
 }
 
-/// Union-find. Each set is known by its first member.
+std::regex compile_group_pattern(const std::string& pattern, const Scope& option) {
+  try {
+    return std::regex(pattern);
+  } catch (const std::regex_error& error) {
+    option.refuse(fmt::format("this is not a regular expression: {}", error.what()));
+  }
+}
+
+/// A union-find structure. The representative of each set is its first member.
 class DisjointSets {
  public:
   explicit DisjointSets(size_t count) : parents_(count) { std::iota(parents_.begin(), parents_.end(), 0); }
 
   size_t find(size_t member) {
-    while (parents_[member] != member) member = parents_[member] = parents_[parents_[member]];
+    while (parents_[member] != member) {
+      parents_[member] = parents_[parents_[member]];  // Path halving keeps later searches short.
+      member = parents_[member];
+    }
     return member;
   }
 
-  /// Joins the members to which `key_of` gives the same key. One with no key is left alone.
+  /// Joins the members to which `key_of` gives the same key. A member with no key is left alone.
   template <class Key>
   void join_by(const std::function<std::optional<Key>(size_t)>& key_of) {
     std::unordered_map<Key, size_t> first_with;
     for (size_t member = 0; member < parents_.size(); ++member) {
       const std::optional<Key> key = key_of(member);
       if (!key) continue;
-      const size_t mine = find(member), theirs = find(first_with.try_emplace(*key, member).first->second);
+
+      const size_t first = first_with.try_emplace(*key, member).first->second;
+      const size_t mine = find(member);
+      const size_t theirs = find(first);
       parents_[std::max(mine, theirs)] = std::min(mine, theirs);
     }
   }
@@ -84,30 +105,33 @@ std::string group_by_paths(const DataConfig& config, bool guess, const SampleIds
   if (!config.group) return guess && guess_groups(ids, samples) ? "the person in each path" : "";
   if (*config.group == "none") return {};
 
-  std::optional<std::regex> pattern;
+  std::optional<std::regex> pattern;  // Compiled on first use: `data.group` may name a column and be no valid pattern.
   for (const int64_t id : ids) {
     if (samples[id].group) continue;
-    try {
-      if (!pattern) pattern.emplace(*config.group);
-    } catch (const std::regex_error& error) {
-      config.scope()["group"].refuse(fmt::format("this is not a regular expression: {}", error.what()));
-    }
+    if (!pattern) pattern = compile_group_pattern(*config.group, config.scope()["group"]);
+
     samples[id].group = group_in(samples[id].name, *pattern);
-    if (!samples[id].group)
+    if (!samples[id].group) {
       config.scope()["group"].refuse(fmt::format("the pattern finds nothing in '{}'", samples[id].name));
+    }
   }
   return pattern ? *config.group : "";
 }
 
-void group_where_possible(const DataConfig& config, const SampleIds& ids, std::vector<Sample>& samples) try {
-  group_by_paths(config, /*guess=*/true, ids, samples);
-} catch (const InputError&) {
-  return;  // Other data need not be named as the training data was.
+void group_where_possible(const DataConfig& config, const SampleIds& ids, std::vector<Sample>& samples) {
+  try {
+    group_by_paths(config, /*guess=*/true, ids, samples);
+  } catch (const InputError&) {
+    return;  // Other data need not be named as the training data was.
+  }
 }
 
 std::string plain_group(const std::string& cell) {
-  const auto number = cell.size() <= std::numeric_limits<double>::digits10 ? parse_number<double>(cell) : std::nullopt;
-  return number && *number == std::floor(*number) ? fmt::format("{:.0f}", *number) : cell;
+  if (cell.size() > std::numeric_limits<double>::digits10) return cell;  // A double would lose some of its digits.
+
+  const auto number = parse_number<double>(cell);
+  if (number && *number == std::floor(*number)) return fmt::format("{:.0f}", *number);
+  return cell;
 }
 
 std::vector<SampleIds> tied_sets(const std::vector<Sample>& samples, const SampleIds& pool, Ties ties) {

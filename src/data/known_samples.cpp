@@ -5,6 +5,14 @@
 #include "core/hash.h"
 
 namespace lockstep {
+namespace {
+
+void sort_and_deduplicate(std::vector<uint64_t>& hashes) {
+  std::ranges::sort(hashes);
+  hashes.erase(std::ranges::unique(hashes).begin(), hashes.end());
+}
+
+}  // namespace
 
 KnownSamples KnownSamples::of(const std::vector<Sample>& samples, const Splits& splits, KnownSamples before) {
   KnownSamples known{.trained = std::move(before.trained), .groups = std::move(before.groups)};
@@ -16,15 +24,17 @@ KnownSamples KnownSamples::of(const std::vector<Sample>& samples, const Splits& 
   for (const int64_t id : splits[Split::kVal]) known.val.push_back(samples[id].identity);
   for (const int64_t id : splits[Split::kTest]) known.test.push_back(samples[id].identity);
 
-  for (std::vector<uint64_t>* identities : {&known.trained, &known.val, &known.test, &known.groups}) {
-    std::ranges::sort(*identities);
-    identities->erase(std::ranges::unique(*identities).begin(), identities->end());
-  }
+  sort_and_deduplicate(known.trained);
+  sort_and_deduplicate(known.val);
+  sort_and_deduplicate(known.test);
+  sort_and_deduplicate(known.groups);
   return known;
 }
 
 bool KnownSamples::has(Split split, uint64_t identity) const {
-  return std::ranges::binary_search(*std::array{&trained, &val, &test}.at(static_cast<size_t>(split)), identity);
+  if (split == Split::kTrain) return std::ranges::binary_search(trained, identity);
+  if (split == Split::kVal) return std::ranges::binary_search(val, identity);
+  return std::ranges::binary_search(test, identity);
 }
 
 bool KnownSamples::has_group_of(const Sample& sample) const {

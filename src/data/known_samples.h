@@ -1,4 +1,4 @@
-// What a model remembers of its data, so that it is never scored on what it has learnt.
+// The record that a run keeps of its samples, so that its model is never scored on data that it was trained on.
 #pragma once
 
 #include <map>
@@ -7,14 +7,15 @@
 
 namespace lockstep {
 
-/// The `Inspection::identity` of each sample, sorted and without repeats.
+/// The `Inspection::identity` of the samples in each split of a run. Each list is sorted and has no repeats.
 struct KnownSamples {
-  std::vector<uint64_t> trained;  ///< By this run, or by any run whose weights it started from.
+  std::vector<uint64_t> trained;  ///< Trained on by this run, or by any run whose weights it started from.
   std::vector<uint64_t> val, test;
   /// Hashes of the names of the groups that were trained on. A name can be guessed from its hash, so only the run
   /// folder has them.
   std::vector<uint64_t> groups;
 
+  /// Records `splits`. What `before` was trained on still counts as trained on.
   static KnownSamples of(const std::vector<Sample>& samples, const Splits& splits, KnownSamples before);
 
   [[nodiscard]] bool empty() const { return trained.empty(); }
@@ -23,12 +24,12 @@ struct KnownSamples {
   [[nodiscard]] bool has_group_of(const Sample& sample) const;
 };
 
-/// How a stored run was split, and what the job at hand does with that run.
+/// How a stored run was split, and what the current job does with that run.
 struct EarlierSplit {
   enum class Use : uint8_t {
     kResume,   ///< Every sample goes where it was.
-    kScore,    ///< The same, but samples that it does not know are left out.
-    kInherit,  ///< A new run starts from its weights. What those were trained on stays in training.
+    kScore,    ///< As kResume, but samples that the stored run does not know are left out.
+    kInherit,  ///< A new run starts from the stored weights. What those were trained on stays in training.
   };
 
   Use use;
@@ -37,7 +38,7 @@ struct EarlierSplit {
   // A run of storage format 1 did not record `known`. Its split is found again from these.
   bool legacy = false;
   Json fingerprint;
-  std::string table;  ///< Its splits.csv, if that is at hand.
+  std::string table;  ///< The contents of the run's splits.csv, if it is available.
 
   /// Whether the data must be read as storage format 1 read it.
   [[nodiscard]] bool reads_as_legacy() const { return legacy && use != Use::kInherit; }

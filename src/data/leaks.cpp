@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "core/console.h"
+#include "core/error.h"
 #include "core/text.h"
 
 namespace lockstep {
@@ -11,9 +12,9 @@ namespace {
 
 constexpr const char* kToAllowLeaks = "To score samples that the model has learnt, set data.allow_leaks=true";
 
-/// Moves the samples for which `goes` holds out of `ids`.
-SampleIds take_out(SampleIds& ids, const std::function<bool(int64_t)>& goes) {
-  const auto tail = std::ranges::stable_partition(ids, std::not_fn(goes));
+/// Removes from `ids` the samples for which `should_go` is true, and returns them. Both lists keep their order.
+SampleIds take_out(SampleIds& ids, const std::function<bool(int64_t)>& should_go) {
+  const auto tail = std::ranges::stable_partition(ids, std::not_fn(should_go));
   SampleIds taken(tail.begin(), tail.end());
   ids.erase(tail.begin(), tail.end());
   return taken;
@@ -23,19 +24,27 @@ SampleIds take_out(SampleIds& ids, const std::function<bool(int64_t)>& goes) {
 
 void LeakGuard::separate(Splits& splits) {
   if (config_.allow_leaks) return;
-  using enum Split;
-  for (const auto& [from, scored] : {std::pair(kTrain, kVal), std::pair(kTrain, kTest), std::pair(kVal, kTest)}) {
-    remove_copies(splits, from, scored);
-    remove_shared_groups(splits, from, scored);
-  }
+
+  remove_overlap(splits, /*from=*/Split::kTrain, /*scored=*/Split::kVal);
+  remove_overlap(splits, /*from=*/Split::kTrain, /*scored=*/Split::kTest);
+  remove_overlap(splits, /*from=*/Split::kVal, /*scored=*/Split::kTest);
+}
+
+void LeakGuard::remove_overlap(Splits& splits, Split from, Split scored) {
+  remove_copies(splits, from, scored);
+  remove_shared_groups(splits, from, scored);
 }
 
 void LeakGuard::remove_copies(Splits& splits, Split from, Split scored) {
   std::unordered_map<uint64_t, int64_t> originals;
   for (const int64_t id : splits[scored]) originals.emplace(samples_[id].identity, id);
+
+  // A sample is a copy if it, or the whole input that it was cut from, is among the scored samples.
   const auto original_of = [&](int64_t id) {
-    const auto found = originals.find(samples_[id].identity);
-    return found != originals.end() || samples_[id].cut_from == 0 ? found : originals.find(samples_[id].cut_from);
+    const Sample& sample = samples_[id];
+    const auto found = originals.find(sample.identity);
+    if (found != originals.end() || sample.cut_from == 0) return found;
+    return originals.find(sample.cut_from);
   };
 
   const size_t before = splits[from].size();
@@ -48,19 +57,22 @@ void LeakGuard::remove_copies(Splits& splits, Split from, Split scored) {
     throw InputError("{} of the {} {} samples are copies of {} samples: {}. Give each split its own samples. {}",
                      copies.size(), before, name_of(from), name_of(scored), example, kToAllowLeaks);
   }
+
   warn("leaving {} of {} samples out of the {} split: {}", counted(std::ssize(copies), "copy", "copies"),
        name_of(scored), name_of(from), example);
   count("copies", copies);
 }
 
 void LeakGuard::remove_shared_groups(Splits& splits, Split from, Split scored) {
-  std::set<std::string> theirs, shared;
+  std::set<std::string> scored_groups;
   for (const int64_t id : splits[scored]) {
-    if (const auto& group = samples_[id].group) theirs.insert(*group);
+    if (const auto& group = samples_[id].group) scored_groups.insert(*group);
   }
+
+  std::set<std::string> shared;
   const SampleIds members = take_out(splits[from], [&](int64_t id) {
     const auto& group = samples_[id].group;
-    if (!group || !theirs.contains(*group)) return false;
+    if (!group || !scored_groups.contains(*group)) return false;
     shared.insert(*group);
     return true;
   });
@@ -81,19 +93,22 @@ void LeakGuard::remove_shared_groups(Splits& splits, Split from, Split scored) {
         "these are not groups, set data.group=none",
         found, counted(std::ssize(members), "sample"), name_of(from));
   }
+
   warn("{}; leaving their {} out of the {} split", found, counted(std::ssize(members), "sample"), name_of(from));
   count("groups", members);
 }
 
 SampleIds LeakGuard::remove_trained(const KnownSamples& known, SampleIds& ids, const std::string& what, bool in_a_run) {
   if (config_.allow_leaks) return {};
+
   const size_t before = ids.size();
   SampleIds learnt = take_out(ids, [&](int64_t id) { return known.has(Split::kTrain, samples_[id].identity); });
   if (!learnt.empty()) {
     const std::string found = fmt::format("the weights were trained on {} of the {} samples of {}, such as {}",
                                           learnt.size(), before, what, name_of_(learnt[0]));
-    if (ids.empty() || (in_a_run && ids.size() < learnt.size()))
-      throw InputError("{}. Score them on data that they have not seen. {}", found, kToAllowLeaks);
+    const bool too_few_left = ids.empty() || (in_a_run && ids.size() < learnt.size());
+    if (too_few_left) throw InputError("{}. Score them on data that they have not seen. {}", found, kToAllowLeaks);
+
     warn("{}; those are not scored", found);
     count("trained_on", learnt);
   }
@@ -115,6 +130,7 @@ SampleIds LeakGuard::remove_trained_groups(const KnownSamples& known, SampleIds&
         "data.allow_leaks=true",
         found, ids.empty() ? "" : "Set data.shared_groups=drop to leave them out. ");
   }
+
   warn("{}; those are not scored", found);
   count("groups", members);
   return members;

@@ -1,4 +1,4 @@
-// Keeps what is scored apart from what is learnt, in splits that lockstep did not cut itself.
+// Prevents data leakage in splits that lockstep did not make itself: no scored sample may also be trained on.
 #pragma once
 
 #include "data/data_config.h"
@@ -6,7 +6,7 @@
 
 namespace lockstep {
 
-/// Takes samples out of splits, and counts them by the reason.
+/// Removes leaking samples from splits, and counts them by the reason for their removal.
 class LeakGuard {
  public:
   using NameOf = std::function<std::string(int64_t)>;
@@ -18,14 +18,16 @@ class LeakGuard {
   /// two splits is treated likewise or refused, as `data.shared_groups` says.
   void separate(Splits& splits);
 
-  /// Takes what the model was trained on, and its groups, out of `ids`, which `what` names, and returns it. In a run,
-  /// most of a split must be left; to score a model, one sample will do.
+  /// Removes from `ids` the samples that the model was trained on, and the other members of their groups, and returns
+  /// them. `what` names `ids` in messages. With `in_a_run`, at least half of the samples must be new to the model;
+  /// otherwise one is enough.
   SampleIds remove_trained(const KnownSamples& known, SampleIds& ids, const std::string& what, bool in_a_run);
 
   /// How many samples were taken out as "copies", for their "groups", and as "trained_on".
   [[nodiscard]] const Json& counts() const { return counts_; }
 
  private:
+  void remove_overlap(Splits& splits, Split from, Split scored);
   void remove_copies(Splits& splits, Split from, Split scored);
   void remove_shared_groups(Splits& splits, Split from, Split scored);
   SampleIds remove_trained_groups(const KnownSamples& known, SampleIds& ids, const std::string& what);

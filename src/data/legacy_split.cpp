@@ -1,7 +1,8 @@
-// Finds again the split of a run of storage format 1. Such a run stored only the size and the hash of each split and,
-// if lockstep had cut them, the samples' names.
+// Reconstructs the split of a run of storage format 1. Such a run stored only the size and the hash of each split and,
+// if lockstep had made the splits, the samples' names.
 #include <unordered_map>
 
+#include "core/error.h"
 #include "core/text.h"
 #include "data/catalog.h"
 #include "data/splits.h"
@@ -10,22 +11,25 @@
 namespace lockstep {
 namespace {
 
-/// What format 1 may have done with samples whose file or folder has a name that it did not know as a split's.
+/// Format 1 knew fewer names for splits. These are the things that it may have done with the samples of a split whose
+/// name it did not know.
 enum class Fate : uint8_t { kAsNow, kTrainedOn, kIgnored };
 constexpr std::array kFates{Fate::kAsNow, Fate::kTrainedOn, Fate::kIgnored};
 
 void apply_fate(Fate fate, Split split, Splits& splits) {
   if (fate == Fate::kAsNow) return;
-  const SampleIds moved = std::exchange(splits[split], {});
-  if (fate == Fate::kIgnored) return;
-  SampleIds& train = splits[Split::kTrain];
-  train.insert(train.end(), moved.begin(), moved.end());
-  std::ranges::sort(train);
+
+  if (fate == Fate::kTrainedOn) {
+    SampleIds& train = splits[Split::kTrain];
+    train.insert(train.end(), splits[split].begin(), splits[split].end());
+    std::ranges::sort(train);
+  }
+  splits[split].clear();
 }
 
-/// All the splits that format 1 may have seen in data in which we see `given`. The first is `given`.
+/// Lists every way in which format 1 may have read data whose own splits are `given`. The first is `given` itself.
 std::vector<Splits> earlier_readings(const std::vector<Sample>& samples, const Splits& given) {
-  Splits named = given;
+  Splits named = given;  // Without the samples that are in training only because nothing names their split.
   std::erase_if(named[Split::kTrain], [&](int64_t id) { return !samples[id].split; });
 
   std::vector<Splits> readings;
@@ -35,7 +39,8 @@ std::vector<Splits> earlier_readings(const std::vector<Sample>& samples, const S
         Splits reading = start;
         apply_fate(of_val, Split::kVal, reading);
         apply_fate(of_test, Split::kTest, reading);
-        if (std::ranges::count(readings, reading.ids, &Splits::ids) == 0) readings.push_back(std::move(reading));
+        const bool is_new = std::ranges::count(readings, reading.ids, &Splits::ids) == 0;
+        if (is_new) readings.push_back(std::move(reading));
       }
     }
   }
@@ -46,6 +51,7 @@ std::vector<Splits> earlier_readings(const std::vector<Sample>& samples, const S
 
 std::optional<Splits> Catalog::find_legacy_split(const DataConfig& config, const EarlierSplit& earlier) const {
   if (!earlier.legacy) return std::nullopt;
+
   for (const Splits& given : earlier_readings(samples_, splits_)) {
     try {
       Cutter cutter(config, samples_, given, /*legacy=*/true);
@@ -59,11 +65,11 @@ std::optional<Splits> Catalog::find_legacy_split(const DataConfig& config, const
 }
 
 std::optional<Splits> Catalog::splits_in_table(const EarlierSplit& earlier) const {
-  std::unordered_map<std::string, Split> places;
+  std::unordered_map<std::string, Split> places;  // The key is a sample's name as a CSV row of one cell.
   for (const std::string& line : split_words(earlier.table, "\n")) {
     for (const Split split : kSplits) {
-      if (line.ends_with(fmt::format(",{}", name_of(split))))
-        places.emplace(line.substr(0, line.rfind(',')) + "\n", split);
+      if (!line.ends_with(fmt::format(",{}", name_of(split)))) continue;
+      places.emplace(line.substr(0, line.rfind(',')) + "\n", split);
     }
   }
 
@@ -72,8 +78,11 @@ std::optional<Splits> Catalog::splits_in_table(const EarlierSplit& earlier) cons
   std::ranges::sort(ids);
   for (const int64_t id : ids) {
     const auto place = places.find(csv_row({name(id)}));
-    if (place != places.end()) found[place->second].push_back(id);
-    if (place == places.end() && earlier.use == EarlierSplit::Use::kResume) return std::nullopt;
+    if (place != places.end()) {
+      found[place->second].push_back(id);
+    } else if (earlier.use == EarlierSplit::Use::kResume) {
+      return std::nullopt;
+    }
   }
   return found.all().empty() ? std::nullopt : std::optional(found);
 }
@@ -94,8 +103,9 @@ void Catalog::split_as_legacy(const DataConfig& config, const EarlierSplit& earl
 
   known_ = KnownSamples::of(samples_, splits_, {});
   known_.groups.clear();  // Such a run may have the same group in several splits.
-  for (const Split split : {Split::kVal, Split::kTest}) {
-    if (scoring) guard_.remove_trained(known_, splits_[split], fmt::format("the {} split", name_of(split)), false);
+  if (scoring) {
+    guard_.remove_trained(known_, splits_[Split::kVal], "the val split", /*in_a_run=*/false);
+    guard_.remove_trained(known_, splits_[Split::kTest], "the test split", /*in_a_run=*/false);
   }
   describe(cutter.kind());
 }

@@ -1,3 +1,4 @@
+// Prefetches batches on background threads, as PyTorch's DataLoader does with worker processes.
 #pragma once
 
 #include <condition_variable>
@@ -21,21 +22,22 @@ class Loader {
 
   Loader(const Dataset& dataset, const Device& device, int64_t workers, Plan plan);
 
-  /// Rethrows what loading threw.
+  /// Waits for the next batch and returns it. If loading it threw, the exception is rethrown here.
   TensorMap next();
 
  private:
-  void request();
+  void request_batch();
   void work(const std::stop_token& stop);
 
   const Dataset& dataset_;
   const Device& device_;
   Plan plan_;
-  std::deque<std::future<TensorMap>> results_;
-  std::mutex mutex_;
+  std::deque<std::future<TensorMap>> results_;  // In the order of the plan. Only the consumer's thread uses them.
+
+  std::mutex mutex_;  // Guards `jobs_`.
   std::condition_variable_any wake_;
   std::deque<std::packaged_task<TensorMap()>> jobs_;
-  std::vector<std::jthread> threads_;
+  std::vector<std::jthread> threads_;  // Last, so that the threads are joined before what they use is destroyed.
 };
 
 }  // namespace lockstep

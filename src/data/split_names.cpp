@@ -17,9 +17,11 @@ std::optional<Split> split_of_word(std::string word) {
       {"validation", kVal}, {"validate", kVal},   {"dev", kVal},        {"devel", kVal},    {"minival", kVal},
       {"eval", kVal},       {"evaluation", kVal}, {"test", kTest},      {"testing", kTest}, {"testdev", kTest},
       {"minitest", kTest},  {"holdout", kTest},   {"heldout", kTest},   {"unseen", kTest}};
+
   for (const std::string_view ending : {"set", "data", "split", "images", "imgs", "labels"}) {
     if (word.ends_with(ending)) word.erase(word.size() - ending.size());
   }
+
   const auto found = kWords.find(word);
   return found == kWords.end() ? std::nullopt : std::optional(found->second);
 }
@@ -37,13 +39,16 @@ std::optional<Split> split_in_name(std::string_view name) {
   std::set<Split> named;
   const std::vector<std::string> words = words_in_name(name);
   for (size_t i = 0; i < words.size(); ++i) {
-    const bool goes_on = i + 1 < words.size() && words[i + 1] == "out";
-    if (const auto split = split_of_word(words[i] + (goes_on ? "out" : ""))) named.insert(*split);
+    const bool followed_by_out = i + 1 < words.size() && words[i + 1] == "out";  // As in "hold_out".
+    const std::string word = followed_by_out ? words[i] + "out" : words[i];
+    if (const auto split = split_of_word(word)) named.insert(*split);
   }
 
-  const bool train = named.contains(Split::kTrain), test = named.contains(Split::kTest);
+  const bool train = named.contains(Split::kTrain);
+  const bool test = named.contains(Split::kTest);
   if (named.empty() || (train && test)) return std::nullopt;
-  return train ? Split::kTrain : *named.rbegin();
+  if (train) return Split::kTrain;
+  return test ? Split::kTest : Split::kVal;
 }
 
 std::optional<Split> split_in_path(const fs::path& path) {

@@ -1,4 +1,4 @@
-// The names that people give to their splits.
+// Recognises the many names that people give to the training, validation and test splits in files, folders and tables.
 #pragma once
 
 #include "data/dataset.h"
@@ -12,7 +12,7 @@ std::optional<Split> split_named(std::string_view text);
 /// `train_val` is for training, and `train_val_test` names no split.
 std::optional<Split> split_in_name(std::string_view name);
 
-/// That of the innermost part of `path` which names one.
+/// The split named by the innermost part of `path` that names one.
 std::optional<Split> split_in_path(const fs::path& path);
 
 }  // namespace lockstep

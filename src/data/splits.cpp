@@ -3,16 +3,47 @@
 #include <algorithm>
 #include <map>
 
+#include "core/error.h"
 #include "core/random.h"
 #include "core/text.h"
 #include "data/groups.h"
 #include "data/scaffold_split.h"
 
 namespace lockstep {
+namespace {
+
+/// The number of samples in each stratum.
+using StratumCounts = std::map<std::string, double>;
+
+/// Chooses the part for a set with these `strata` by the Sainte-Lague rule: the part with the least
+/// (held + half the set) / share, summed over the strata. Ties go to the part that is smallest for its share, so that
+/// the remainders of the strata even out over folds, and then to the first part.
+size_t choose_part(const StratumCounts& strata, const std::vector<double>& shares, const std::vector<SampleIds>& parts,
+                   std::vector<StratumCounts>& held) {
+  size_t chosen = 0;
+  std::pair least{std::numeric_limits<double>::infinity(), 0.0};
+  for (size_t part = 0; part < parts.size(); ++part) {
+    if (shares[part] == 0) continue;
+
+    double fullness = 0;
+    for (const auto& [stratum, count] : strata) fullness += count * (held[part][stratum] + count / 2) / shares[part];
+    const double relative_size = static_cast<double>(parts[part].size()) / shares[part];
+
+    const std::pair rank{fullness, relative_size};
+    if (rank < least) {
+      least = rank;
+      chosen = part;
+    }
+  }
+  return chosen;
+}
+
+}  // namespace
 
 void check_split_options(const DataConfig& config) {
   const Scope& scope = config.scope();
   const std::string split = config.split ? *config.split : "given";
+
   if (config.folds && config.fold >= *config.folds) {
     scope["fold"].complain(fmt::format("with {} folds it runs from 0 to {}", *config.folds, *config.folds - 1));
   }
@@ -36,11 +67,14 @@ Cutter::Cutter(const DataConfig& config, const std::vector<Sample>& samples, Spl
     : config_(config), samples_(samples), splits_(std::move(given)), legacy_(legacy) {
   auto& [train, val, test] = splits_.ids;
   const std::string& split = *config.split;
+
+  // Data without SMILES cannot be split by scaffold, but it may say that its own split was made so.
   if (split == "scaffold" && !have_scaffolds(samples, train)) {
     if (!val.empty() && !config.folds && samples[val[0]].split_by_scaffold) return;
     config.split.refuse("a scaffold split needs SMILES; use random or stratified");
   }
 
+  // The given validation samples return to the pool if validation is to be cut anew.
   if (split != "given" || config.folds) {
     train.insert(train.end(), val.begin(), val.end());
     std::ranges::sort(train);
@@ -49,10 +83,13 @@ Cutter::Cutter(const DataConfig& config, const std::vector<Sample>& samples, Spl
   if (train.empty()) config.scope()["path"].refuse("there are no training samples here, only validation or test ones");
 
   if (test.empty()) test_share_ = *config.test_fraction;
-  if (val.empty() && split != "none")
+  if (val.empty() && split != "none") {
     val_share_ = config.folds ? (1 - test_share_) / static_cast<double>(*config.folds) : config.val_fraction;
-  const bool is_open = split == "given" && val_share_ > 0 && !(legacy && (config.group || config.folds));
-  by_scaffold_ = split == "scaffold" || (is_open && have_scaffolds(samples, train));
+  }
+
+  // Molecules are split by scaffold if the config leaves the choice open. Format 1 did not do so with groups or folds.
+  const bool choice_is_open = split == "given" && val_share_ > 0 && !(legacy && (config.group || config.folds));
+  by_scaffold_ = split == "scaffold" || (choice_is_open && have_scaffolds(samples, train));
 }
 
 std::string Cutter::kind() const {
@@ -69,40 +106,33 @@ std::vector<SampleIds> Cutter::shuffled_sets(const SampleIds& pool) const {
   return sets;
 }
 
-/// Deals `sets` into parts with the given shares, on top of what `parts` hold. Each set goes to the part that is
-/// furthest behind its share of the set's strata, by Sainte-Lague's rule: the least (held + half the set) / share. Part
-/// 0 wins ties.
+/// Deals `sets` into parts with the given shares, on top of what `parts` already hold. Each set goes to the part that
+/// is furthest behind its share of the set's strata.
 std::vector<SampleIds> Cutter::deal(const std::vector<SampleIds>& sets, const std::vector<double>& shares,
                                     std::vector<SampleIds> parts) const {
   const auto strata_of = [&](const SampleIds& ids) {
-    std::map<std::string, double> strata;
+    StratumCounts strata;
     for (const int64_t id : ids) strata[*config_.split == "random" ? "" : samples_[id].stratum] += 1;
     return strata;
   };
+
   parts.resize(shares.size());
-  std::vector<std::map<std::string, double>> held(shares.size());
+  std::vector<StratumCounts> held(shares.size());
   std::ranges::transform(parts, held.begin(), strata_of);
 
   for (const SampleIds& set : sets) {
-    const std::map<std::string, double> strata = strata_of(set);
-    // Among equal claims the smaller part comes first, so that the remainders of the strata even out over folds.
-    std::pair least{std::numeric_limits<double>::infinity(), 0.0};
-    size_t chosen = 0;
-    for (size_t part = 0; part < parts.size(); ++part) {
-      if (shares[part] == 0) continue;
-      std::pair fullness{0.0, static_cast<double>(parts[part].size()) / shares[part]};
-      for (const auto& [stratum, count] : strata)
-        fullness.first += count * (held[part][stratum] + count / 2) / shares[part];
-      if (fullness < least) std::tie(least, chosen) = std::pair(fullness, part);
-    }
+    const StratumCounts strata = strata_of(set);
+    const size_t chosen = choose_part(strata, shares, parts, held);
     for (const auto& [stratum, count] : strata) held[chosen][stratum] += count;
     parts[chosen].insert(parts[chosen].end(), set.begin(), set.end());
   }
+
   for (SampleIds& part : parts) std::ranges::sort(part);
   return parts;
 }
 
-/// Moves about `share` of the training split out of it, and never nothing.
+/// Removes about `share` of the training split, and at least one set, and returns it. `key` is the option to blame if
+/// nothing is left.
 SampleIds Cutter::take_share(double share, const char* key) {
   SampleIds& pool = splits_[Split::kTrain];
   const std::vector<SampleIds> sets = shuffled_sets(pool);
@@ -119,6 +149,7 @@ SampleIds Cutter::take_share(double share, const char* key) {
   return taken;
 }
 
+/// Deals the training split into folds, and makes the one that `data.fold` names the validation split.
 void Cutter::take_fold(int64_t folds) {
   SampleIds& pool = splits_[Split::kTrain];
   const std::vector<SampleIds> sets = shuffled_sets(pool);
@@ -128,7 +159,9 @@ void Cutter::take_fold(int64_t folds) {
     config_.scope()["folds"].refuse(
         fmt::format("there are too few {} for {} folds", sets.size() < pool.size() ? tied : "samples", folds));
   }
-  const SampleIds& val = splits_[Split::kVal] = splits_.folds[config_.fold];
+
+  splits_[Split::kVal] = splits_.folds[config_.fold];
+  const SampleIds& val = splits_[Split::kVal];
   std::erase_if(pool, [&](int64_t id) { return std::ranges::binary_search(val, id); });
 }
 
@@ -148,7 +181,7 @@ void Cutter::cut() {
   }
 }
 
-/// Where a stored run had this sample, among the splits that are cut now.
+/// The split in which a stored run had this sample, among the splits that this cutter makes.
 std::optional<Split> Cutter::stored_place(const KnownSamples& known, int64_t id) const {
   const uint64_t identity = samples_[id].identity;
   if (test_share_ > 0 && known.has(Split::kTest, identity)) return Split::kTest;
@@ -157,22 +190,32 @@ std::optional<Split> Cutter::stored_place(const KnownSamples& known, int64_t id)
 }
 
 void Cutter::cut_as_stored(const KnownSamples& known, bool keep_unknown) {
-  for (const int64_t id : std::exchange(splits_[Split::kTrain], {})) {
+  const SampleIds pool = splits_[Split::kTrain];
+  splits_[Split::kTrain].clear();
+
+  for (const int64_t id : pool) {
     const auto place = stored_place(known, id);
     if (place || keep_unknown) splits_[place.value_or(Split::kTrain)].push_back(id);
   }
 }
 
+/// The first split, in the order train, val, test, in which a stored run had any member of `set`.
+std::optional<Split> Cutter::inherited_place(const KnownSamples& known, const SampleIds& set) const {
+  std::optional<Split> place;
+  for (const int64_t id : set) {
+    const bool is_learnt = known.has(Split::kTrain, samples_[id].identity) || known.has_group_of(samples_[id]);
+    const auto own = is_learnt ? Split::kTrain : stored_place(known, id);
+    if (own && (!place || own < place)) place = own;
+  }
+  return place;
+}
+
 void Cutter::cut_around(const KnownSamples& known) {
-  std::vector<SampleIds> parts(kSplits.size()), unknown;
+  // The sets that the stored run knows stay where it had them.
+  std::vector<SampleIds> parts(kSplits.size());
+  std::vector<SampleIds> unknown;
   for (SampleIds& set : shuffled_sets(splits_[Split::kTrain])) {
-    std::optional<Split> place;  // The first in the order train, val, test that any member had.
-    for (const int64_t id : set) {
-      const bool is_learnt = known.has(Split::kTrain, samples_[id].identity) || known.has_group_of(samples_[id]);
-      const auto own = is_learnt ? Split::kTrain : stored_place(known, id);
-      if (own && (!place || own < place)) place = own;
-    }
-    if (place) {
+    if (const auto place = inherited_place(known, set)) {
       std::ranges::copy(set, std::back_inserter(parts[static_cast<size_t>(*place)]));
     } else {
       unknown.push_back(std::move(set));
@@ -183,31 +226,39 @@ void Cutter::cut_around(const KnownSamples& known) {
     return;
   }
 
+  // The new sets fill each split up to its share.
   const std::vector shares{1 - val_share_ - test_share_, val_share_, test_share_};
   parts = deal(unknown, shares, std::move(parts));
   for (size_t i = 0; i < parts.size(); ++i) {
     if (shares[i] <= 0) continue;
-    splits_.ids.at(i) = parts[i];
-    if (!parts[i].empty() || i == 0) continue;
-    throw InputError(
-        "the weights that this run starts from were trained on all that could be its {} split, or on their groups. Add "
-        "data that they have "
-        "not seen, or set data.{}_fraction=0. To score samples that they have learnt, set data.allow_leaks=true",
-        name_of(kSplits.at(i)), name_of(kSplits.at(i)));
+
+    const Split split = kSplits.at(i);
+    splits_[split] = parts[i];
+    if (parts[i].empty() && split != Split::kTrain) {
+      throw InputError(
+          "the weights that this run starts from were trained on all that could be its {0} split, or on their groups. "
+          "Add data that they have not seen, or set data.{0}_fraction=0. To score samples that they have learnt, set "
+          "data.allow_leaks=true",
+          name_of(split));
+    }
   }
 }
 
 SampleIds first_samples(const std::vector<Sample>& samples, SampleIds ids, int64_t limit) {
   if (std::ssize(ids) <= limit) return ids;
+
+  // Number the samples within each stratum, and count the runs of equal strata.
   std::map<std::string, int64_t> seen;
-  std::map<int64_t, int64_t> turn;
+  std::map<int64_t, int64_t> index_in_stratum;
   size_t runs = 0;
   for (size_t i = 0; i < ids.size(); ++i) {
     const std::string& stratum = samples[ids[i]].stratum;
     if (i == 0 || stratum != samples[ids[i - 1]].stratum) ++runs;
-    turn[ids[i]] = seen[stratum]++;
+    index_in_stratum[ids[i]] = seen[stratum]++;
   }
-  if (runs == seen.size()) std::ranges::stable_sort(ids, {}, [&](int64_t id) { return turn[id]; });
+
+  const bool sorted_by_stratum = runs == seen.size();
+  if (sorted_by_stratum) std::ranges::stable_sort(ids, {}, [&](int64_t id) { return index_in_stratum[id]; });
   ids.resize(limit);
   std::ranges::sort(ids);
   return ids;

@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "core/error.h"
 #include "core/text.h"
 #include "data/class_names.h"
 #include "data/split_names.h"
@@ -18,23 +19,26 @@ std::optional<bool> flag_in(const std::string& cell) {
   return std::nullopt;
 }
 
-/// The split that a column such as `is_valid`, `holdout_flag` or `test` flags.
+/// If a column is a yes-or-no flag such as `is_valid`, `holdout_flag` or `test`, returns the split that it marks.
 std::optional<Split> flagged_split(const Table& table, size_t column) {
+  const std::string& header = table.header[column];
+  if (header.find_first_of("0123456789") != std::string::npos) return std::nullopt;  // "test 1" is a measurement.
+
   static const std::set<std::string> kFillers{"is", "in", "for", "use", "flag", "mask", "image", "sample", "row"};
-  std::vector<std::string> words = words_in_name(table.header[column]);
+  std::vector<std::string> words = words_in_name(header);
   std::erase_if(words, [](const std::string& word) { return kFillers.contains(word); });
   const std::string name = fmt::format("{}", fmt::join(words, ""));
-  const bool has_digits = table.header[column].find_first_of("0123456789") != std::string::npos;  // As "test 1".
-  const auto split = has_digits ? std::nullopt : split_named(name.starts_with("is") ? name.substr(2) : name);
+  const auto split = split_named(name.starts_with("is") ? name.substr(2) : name);
   if (!split) return std::nullopt;
-  // A blank or a slip is reported later, and does not hide the column.
+
+  // A majority of flags is enough, so that a blank or a typo does not hide the column. It is reported later.
   const auto is_flag = [&](const TableRow& row) { return flag_in(row.cells[column]).has_value(); };
   const auto is_other = [&](const TableRow& row) { return !is_flag(row) && !is_missing(row.cells[column]); };
-  return std::ranges::count_if(table.rows, is_flag) > std::ranges::count_if(table.rows, is_other) ? split
-                                                                                                  : std::nullopt;
+  const bool mostly_flags = std::ranges::count_if(table.rows, is_flag) > std::ranges::count_if(table.rows, is_other);
+  return mostly_flags ? split : std::nullopt;
 }
 
-/// Under such a heading, one cell that names a split is sign enough.
+/// Whether a column has a heading such as "split" or "subset", and at least one cell that names a split.
 bool is_headed_like_splits(const Table& table, size_t column) {
   static const std::set<std::string> kWords{"split", "splits", "set", "subset", "partition", "usage"};
   const auto is_telling = [](const std::string& word) { return kWords.contains(word); };
@@ -43,38 +47,44 @@ bool is_headed_like_splits(const Table& table, size_t column) {
          std::ranges::any_of(table.rows, names_a_split);
 }
 
-/// Whether nearly all cells name splits, training among them, so that a slip is reported and does not hide the column.
+/// Whether a column names the training split and at least one other. A tenth of its cells may be anything else, so that
+/// a typo does not hide the column.
 bool names_splits(const Table& table, size_t column) {
   std::set<Split> named;
   size_t others = 0;
   for (const TableRow& row : table.rows) {
     if (const auto split = split_named(row.cells[column])) {
       named.insert(*split);
-    } else if (10 * ++others > table.rows.size()) {
-      return false;
+    } else {
+      ++others;
+      if (10 * others > table.rows.size()) return false;
     }
   }
   return named.size() > 1 && named.contains(Split::kTrain);
 }
 
-/// The column with the widest unit whose rows are not independent: a patient before a slide.
+/// Whether `header` is that of a column of identifiers of `unit`, as "Patient ID" or "patient_no" is for "patient".
+bool identifies_unit(const std::string& header, const std::string& unit) {
+  const std::string name = plain_spelling(header);
+  if (!name.starts_with(unit)) return false;
+
+  const std::string rest = name.substr(unit.size());
+  if (rest == "id" || rest == "submitterid") return true;
+
+  // Without "id", other units such as "group" or "case" may also head a column of classes or conditions.
+  static const std::set<std::string> kPlainUnits{"patient", "subject",  "subj", "participant",
+                                                 "donor",   "specimen", "slide"};
+  static const std::set<std::string> kEndings{"id",   "no",  "nr",  "number", "name",
+                                              "code", "uid", "nbr", "num",    "barcode"};
+  return kPlainUnits.contains(unit) && (rest.empty() || kEndings.contains(rest));
+}
+
+/// Finds a column that says which rows are not independent. The widest unit wins: a patient comes before a slide.
 std::optional<size_t> find_group_column(const Table& table) {
   for (const std::string unit : {"patient", "subject", "participant", "person", "donor", "animal", "mouse", "case",
                                  "specimen", "slide", "lesion", "group", "subj", "pat", "pt", "p", "study"}) {
-    // Alone, some of these words also head a column of classes or a condition.
-    static const std::set<std::string> kPlainUnits{"patient", "subject",  "subj", "participant",
-                                                   "donor",   "specimen", "slide"};
-    const bool needs_id = !kPlainUnits.contains(unit);
-    const auto is_named_so = [&](const std::string& header) {
-      static const std::set<std::string> kEndings{"id",   "no",  "nr",  "number", "name",
-                                                  "code", "uid", "nbr", "num",    "barcode"};
-      const std::string name = plain_spelling(header);
-      if (!name.starts_with(unit)) return false;
-      const std::string rest = name.substr(unit.size());
-      if (rest == "id" || rest == "submitterid") return true;
-      return !needs_id && (rest.empty() || kEndings.contains(rest));
-    };
-    const auto found = std::ranges::find_if(table.header, is_named_so);
+    const auto found =
+        std::ranges::find_if(table.header, [&](const std::string& header) { return identifies_unit(header, unit); });
     if (found == table.header.end()) continue;
 
     // A flag such as 1 for patients and 0 for controls is a label.
@@ -87,6 +97,7 @@ std::optional<size_t> find_group_column(const Table& table) {
   return std::nullopt;
 }
 
+/// Whether `pattern` has none of the special characters of a regular expression.
 bool is_plain_word(const std::string& pattern) { return pattern.find_first_of("\\^$.|?*+[{") == std::string::npos; }
 
 }  // namespace
@@ -101,6 +112,8 @@ TableRoles::TableRoles(const Table& table, const DataRequest& request, bool may_
     : splits_matter_(request.own) {
   const DataConfig& config = request.config;
   if (!config.group && !request.legacy) group = find_group_column(table);
+
+  // Other data for a trained model need not have the columns that the config names.
   if (!request.own) {
     split = table.find(config.split_column.value_or("split"));
     if (config.group) group = table.find(*config.group);
@@ -109,17 +122,28 @@ TableRoles::TableRoles(const Table& table, const DataRequest& request, bool may_
 
   if (config.split_column != "none") find_split(table, config, request.legacy);
   if (!config.group || *config.group == "none") return;
+
   const bool is_pattern =
       may_be_pattern && !table.find(*config.group) && (request.legacy || !is_plain_word(*config.group));
   if (!is_pattern) group = require_column(table, *config.group, config.scope()["group"]);
 }
 
 void TableRoles::find_split(const Table& table, const DataConfig& config, bool legacy) {
-  split = config.split_column ? require_column(table, *config.split_column, config.scope()["split_column"])
-                              : table.find("split");
-  if (split) flagged_ = flagged_split(table, *split);
-  if (split || legacy) return;
+  if (config.split_column) {
+    split = require_column(table, *config.split_column, config.scope()["split_column"]);
+  } else {
+    split = table.find("split");
+  }
 
+  if (split) {
+    flagged_ = flagged_split(table, *split);
+  } else if (!legacy) {
+    detect_split(table);
+  }
+}
+
+/// Looks for a split column by its heading and contents, when the config names none and none is called "split".
+void TableRoles::detect_split(const Table& table) {
   for (size_t column = 0; column < table.header.size(); ++column) {
     const auto flagged = flagged_split(table, column);
     if (!flagged && !names_splits(table, column) && !is_headed_like_splits(table, column)) continue;
@@ -127,12 +151,17 @@ void TableRoles::find_split(const Table& table, const DataConfig& config, bool l
       throw InputError("{}: both '{}' and '{}' may say how the rows are split; name one in data.split_column",
                        table.name, table.header[*split], table.header[column]);
     }
-    std::tie(split, flagged_) = std::pair(column, flagged);
+    split = column;
+    flagged_ = flagged;
   }
 
   if (!split || !flagged_) return;
-  const auto held_out = [&](const TableRow& row) { return flag_in(row.cells[*split]) == (flagged_ != Split::kTrain); };
-  if (const auto count = std::ranges::count_if(table.rows, held_out); 2 * count > std::ssize(table.rows)) {
+
+  // A flag that would hold out most of the rows probably means something else.
+  const bool held_out_value = flagged_ != Split::kTrain;
+  const auto is_held_out = [&](const TableRow& row) { return flag_in(row.cells[*split]) == held_out_value; };
+  const int64_t count = std::ranges::count_if(table.rows, is_held_out);
+  if (2 * count > std::ssize(table.rows)) {
     throw InputError(
         "{0}: '{1}' may mark the rows to hold out, but would hold out {2} of {3}. If that is meant, set "
         "data.split_column={1}; if the column means something else, set data.split_column=none",
@@ -142,6 +171,7 @@ void TableRoles::find_split(const Table& table, const DataConfig& config, bool l
 
 std::optional<Split> TableRoles::split_of(const TableRow& row) const {
   if (!split || !splits_matter_) return std::nullopt;
+
   const std::string& cell = row.cells[*split];
   if (flagged_) {
     const Split otherwise = flagged_ == Split::kTrain ? Split::kTest : Split::kTrain;
@@ -151,6 +181,7 @@ std::optional<Split> TableRoles::split_of(const TableRow& row) const {
         "data.split_column=none",
         name_of(*flagged_), cell);
   }
+
   if (const auto named = split_named(cell)) return named;
   if (const auto named = split_in_name(cell)) return named;  // As in "PublicTest".
   throw InputError("its split is '{}', not train, val or test", cell);

@@ -1,4 +1,4 @@
-// The columns of a table that say how its rows are split and grouped. Every reader of labelled tables asks here.
+// Finds the columns of a table that say how its rows are split and grouped. All readers of labelled tables share it.
 #pragma once
 
 #include "data/data_request.h"
@@ -7,26 +7,28 @@
 
 namespace lockstep {
 
+/// The split column and the group column of one table, as the config names them or else as they are detected.
 class TableRoles {
  public:
   TableRoles() = default;
 
-  /// With `may_be_pattern`, a `data.group` that is no column may be meant for the paths.
+  /// With `may_be_pattern`, a `data.group` that is not a column may be a regular expression for the samples' paths.
   TableRoles(const Table& table, const DataRequest& request, bool may_be_pattern);
 
-  /// Empty if there is no such column, or the data is not split. Throws the cause if the cell names no split.
+  /// The split of a row. Empty if there is no split column or the data is not split. Throws if the cell names no split.
   [[nodiscard]] std::optional<Split> split_of(const TableRow& row) const;
 
-  std::optional<size_t> split, group;
+  std::optional<size_t> split, group;  ///< Indices of the columns.
 
  private:
   void find_split(const Table& table, const DataConfig& config, bool legacy);
+  void detect_split(const Table& table);
 
-  bool splits_matter_ = false;    // They do not in other data for a trained model.
+  bool splits_matter_ = false;    // False in other data for a trained model, which is used as a whole.
   std::optional<Split> flagged_;  // If the column is a flag such as `is_valid`: the split of the rows that have it.
 };
 
-/// The column called `name`. If there is none, `option` is refused.
+/// Returns the index of the column called `name`. If there is none, throws an error that blames `option`.
 size_t require_column(const Table& table, const std::string& name, const Scope& option);
 
 }  // namespace lockstep

@@ -1,4 +1,4 @@
-// IDX and .npy files: an array of images beside one of labels, paired by name.
+// Reads IDX (MNIST) and .npy files, in which an array of images lies beside an array of labels with a matching name.
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -16,7 +16,7 @@ namespace lockstep::classification {
 namespace {
 
 struct ArrayFormat {
-  bool (*is_named_so)(const std::string& lower_case_name);
+  bool (*matches_name)(const std::string& lower_case_name);
   Array (*parse)(std::string_view);
 };
 
@@ -30,19 +30,25 @@ std::map<std::string, ArrayPair> find_pairs(const std::vector<File>& files, cons
   static const std::set<std::string> kImages{"images", "image", "imgs", "img", "x", "data", "inputs"};
   static const std::set<std::string> kLabels{"labels", "label", "lab", "y", "targets", "target"};
   static const std::set<std::string> kEndings{"idx1", "idx3", "idx", "ubyte", "gz", "npy"};
+
   std::map<std::string, ArrayPair> pairs;
   for (const File& file : files) {
     const fs::path path = lowercase(file.name);
-    if (!format.is_named_so(path.filename().string())) continue;
+    if (!format.matches_name(path.filename().string())) continue;
+
+    // The words that are left once these are removed are the key that the two files of a pair share.
     auto words = split_words(path.filename().string(), "-_. ");
     std::erase_if(words, [](const std::string& word) { return kEndings.contains(word); });
-    const bool is_labels = std::erase_if(words, [](const std::string& word) { return kLabels.contains(word); }) > 0;
+    const size_t label_words = std::erase_if(words, [](const std::string& word) { return kLabels.contains(word); });
     std::erase_if(words, [](const std::string& word) { return kImages.contains(word); });
     const std::string key = fmt::format("{}/{}", path.parent_path().string(), fmt::join(words, " "));
+
+    // A file may lie beside a gzipped copy of itself, which is then ignored.
     ArrayPair& pair = pairs[key];
-    auto& slot = is_labels ? pair.labels : pair.images;
-    if (slot && slot->name + ".gz" != file.name)
+    std::optional<File>& slot = label_words > 0 ? pair.labels : pair.images;
+    if (slot && slot->name + ".gz" != file.name) {
       throw InputError("{} and {} look like the same array; keep one", slot->name, file.name);
+    }
     if (!slot) slot = file;
     pair.split = split_in_path(file.name);
   }
@@ -54,10 +60,11 @@ struct ImageArray {
   Depth depth;
 };
 
-/// [N, H, W], [N, H, W, C] or [N, C, H, W], in 0..255 or as floats in 0..1, to bytes [N, H, W, 1 or 3].
-ImageArray as_images(const Array& array, const ImageReading& reading) {
+/// Rearranges [N, H, W], [N, H, W, C] or [N, C, H, W] as [N, H, W, 1 or 3]. An alpha channel is dropped.
+Tensor as_channels_last(const Array& array, const ImageReading& reading) {
   Tensor images = array.numbers;
   if (!images.defined()) throw InputError("it holds text, not images");
+
   const auto is_channels = [&](int64_t axis) { return std::set<int64_t>{1, 3, 4}.contains(images.size(axis)); };
   if (images.dim() == 3) images = images.unsqueeze(3);
   if (images.dim() == 4 && !is_channels(3) && is_channels(1)) images = images.permute({0, 2, 3, 1});
@@ -66,21 +73,34 @@ ImageArray as_images(const Array& array, const ImageReading& reading) {
         "its shape is {}; images are [count, height, width], with or without an axis of 1, 3 or 4 channels",
         array.numbers.sizes().vec());
   }
-  if (images.size(3) == 4 && !reading.legacy && !is_plain_alpha(images))
+
+  if (images.size(3) == 4 && !reading.legacy && !is_plain_alpha(images)) {
     throw InputError("its images have 4 channels, and lockstep reads grey or RGB; save the channels to use");
-  images = images.slice(3, 0, 3);
-  if (images.scalar_type() == at::kByte) return {images.contiguous()};
-  const bool is_whole = at::isIntegralType(images.scalar_type(), /*includeBool=*/false),
-             is_16_bit = images.scalar_type() == at::kUInt16;
+  }
+  return images.slice(/*dim=*/3, /*start=*/0, /*end=*/3);
+}
+
+/// Converts an array of images in 0..255, in 16 bits or as floats in 0..1 to bytes of shape [N, H, W, 1 or 3].
+ImageArray as_images(const Array& array, const ImageReading& reading) {
+  Tensor images = as_channels_last(array, reading);
+  if (images.scalar_type() == at::kByte) return {.bytes = images.contiguous()};
+
+  const bool is_whole = at::isIntegralType(images.scalar_type(), /*includeBool=*/false);
+  const bool is_16_bit = images.scalar_type() == at::kUInt16;
   images = images.to(at::kFloat);
-  if (const Tensor bad = images.isfinite().logical_not().flatten(1).any(1).nonzero(); bad.numel() > 0) {
+  const Tensor bad = images.isfinite().logical_not().flatten(1).any(1).nonzero();
+  if (bad.numel() > 0) {
     throw InputError("{} NaN or infinite values, the first in row {}", counted(bad.numel(), "image has", "images have"),
                      bad[0].item<int64_t>());
   }
-  const double low = images.min().item<double>(), high = images.max().item<double>();
+
+  // The range of the values says how they map to bytes.
+  const double low = images.min().item<double>();
+  const double high = images.max().item<double>();
   const bool has_white_level = reading.white_level != kFullWhite && !reading.legacy;
+  const bool is_deep = has_white_level ? is_16_bit || high > 255 : is_16_bit && high > 255;
   Depth depth;
-  if (has_white_level ? is_16_bit || high > 255 : is_16_bit && high > 255) {
+  if (is_deep) {
     for (const Tensor& image : images.unbind()) depth.include(measure_depth(image.to(at::kInt)));
     images = to_bytes(images.clamp_min(0).to(at::kInt), reading.white_level);
   } else if (low < 0 || high > 255 || (!is_whole && high > 1 && high < 2)) {
@@ -91,10 +111,10 @@ ImageArray as_images(const Array& array, const ImageReading& reading) {
   } else if (!is_whole && high <= 1) {
     images = images * 255;
   }
-  return {images.round().to(at::kByte).contiguous(), depth};
+  return {.bytes = images.round().to(at::kByte).contiguous(), .depth = depth};
 }
 
-/// [N], [N, 1] or one-hot [N, classes], to integers.
+/// Converts labels of shape [N], [N, 1] or one-hot [N, classes] to integers.
 std::vector<int64_t> as_labels(const Tensor& numbers) {
   Tensor labels = numbers.to(at::kDouble);
   if (labels.dim() == 2 && labels.size(1) > 1) {
@@ -103,24 +123,41 @@ std::vector<int64_t> as_labels(const Tensor& numbers) {
     }
     labels = labels.argmax(1);
   }
-  if (labels.dim() == 0 || labels.numel() != labels.size(0))
+  if (labels.dim() == 0 || labels.numel() != labels.size(0)) {
     throw InputError("its shape is {}; labels are [count]", numbers.sizes().vec());
+  }
+
   labels = labels.flatten();
-  if (const Tensor bad = ((labels != labels.floor()) | labels.isinf()).nonzero(); bad.numel() > 0) {
+  const Tensor bad = ((labels != labels.floor()) | labels.isinf()).nonzero();
+  if (bad.numel() > 0) {
     throw InputError("the label in row {} is {}, not a whole number", bad[0].item<int64_t>(),
                      labels[bad[0].item<int64_t>()].item<double>());
   }
+
   labels = labels.to(at::kLong).contiguous();
   return {labels.const_data_ptr<int64_t>(), labels.const_data_ptr<int64_t>() + labels.numel()};
+}
+
+/// The labels of an array, which holds either numbers or texts.
+struct LabelArray {
+  std::vector<int64_t> numbers;
+  std::vector<std::string> texts;
+};
+
+LabelArray as_label_array(const Array& array) {
+  LabelArray labels{.texts = array.texts};
+  if (array.numbers.defined()) labels.numbers = as_labels(array.numbers);
+  return labels;
 }
 
 std::vector<Entry> read_pair(const Root& root, const ArrayFormat& format, const File& image_file,
                              const ArrayPair& pair) {
   const auto read = [&](const File& file, const auto& convert) {
     const std::string bytes = read_uncompressed(file);
-    return naming(fs::is_directory(root.path) || file.holder != root.path ? file.name : root.path.string(),
-                  [&] { return convert(format.parse(bytes)); });
+    const bool is_the_root = !fs::is_directory(root.path) && file.holder == root.path;
+    return naming(is_the_root ? root.path.string() : file.name, [&] { return convert(format.parse(bytes)); });
   };
+
   const ImageArray array = read(image_file, [&](const Array& stored) { return as_images(stored, root.images); });
   const Tensor& images = array.bytes;
   const auto entries_with = [&](const std::vector<int64_t>& labels) {
@@ -129,31 +166,40 @@ std::vector<Entry> read_pair(const Root& root, const ArrayFormat& format, const 
     return entries;
   };
   if (!root.request.labelled || !pair.labels) return entries_with({});
-  const auto [numbers, texts] = read(*pair.labels, [](const Array& array) {
-    return std::pair(array.numbers.defined() ? as_labels(array.numbers) : std::vector<int64_t>{}, array.texts);
-  });
-  if (const auto count = std::ssize(numbers) + std::ssize(texts); count != images.size(0)) {
+
+  const auto [numbers, texts] = read(*pair.labels, as_label_array);
+  const int64_t count = std::ssize(numbers) + std::ssize(texts);
+  if (count != images.size(0)) {
     throw InputError("{} has {} but {} has {}", image_file.name, counted(images.size(0), "image"), pair.labels->name,
                      counted(count, "label"));
   }
+
   auto entries = entries_with(numbers);
   for (size_t row = 0; row < texts.size(); ++row) entries[row].sample.stratum = texts[row];
   return entries;
 }
 
+std::vector<File> files_beside(const fs::path& file) {
+  std::vector<File> files;
+  for (const auto& entry : fs::directory_iterator(fs::absolute(file).parent_path())) {
+    files.push_back(File::on_disk(entry.path(), entry.path().filename().string()));
+  }
+  std::ranges::sort(files, {}, &File::name);
+  return files;
+}
+
 std::vector<Entry> read_pairs(const Root& root, const ArrayFormat& format) {
   auto pairs = find_pairs(root.files, format);
+
+  // If the root is a single file, its partner lies next to it.
   if (root.request.labelled && pairs.size() == 1 && root.files[0].holder == root.path && !is_archive(root.path)) {
-    std::vector<File> beside;  // One file was named; its partner lies next to it.
-    for (const auto& entry : fs::directory_iterator(fs::absolute(root.path).parent_path())) {
-      beside.push_back(File::on_disk(entry.path(), entry.path().filename().string()));
-    }
-    std::ranges::sort(beside, {}, &File::name);
-    pairs.begin()->second = find_pairs(beside, format)[pairs.begin()->first];
+    auto& [key, pair] = *pairs.begin();
+    pair = find_pairs(files_beside(root.path), format)[key];
   }
+
   std::vector<Entry> entries;
-  std::vector<std::string> unpaired;
-  std::vector<Unread> lost;
+  std::vector<std::string> unpaired;  // These are ignored with a warning.
+  std::vector<Unread> lost;           // These belong to a split, so they count as unreadable data.
   for (const auto& [key, pair] : pairs) {
     if (pair.images && (pair.labels || !root.request.labelled)) {
       std::ranges::move(read_pair(root, format, *pair.images, pair), std::back_inserter(entries));
@@ -167,8 +213,10 @@ std::vector<Entry> read_pairs(const Root& root, const ArrayFormat& format) {
       }
     }
   }
-  if (!entries.empty()) std::ranges::copy(lost, std::back_inserter(root.listing.unread));
-  if (!entries.empty() && !unpaired.empty()) {
+  if (entries.empty()) return {};
+
+  std::ranges::copy(lost, std::back_inserter(root.listing.unread));
+  if (!unpaired.empty()) {
     warn("{}: ignoring {}, with no partner of images or labels", root.path.string(), list_some(unpaired, 4));
   }
   return entries;
@@ -177,13 +225,15 @@ std::vector<Entry> read_pairs(const Root& root, const ArrayFormat& format) {
 }  // namespace
 
 std::vector<Entry> read_idx_pairs(const Root& root) {
-  return read_pairs(
-      root, {[](const std::string& name) { return name.find("ubyte") != std::string::npos || name.ends_with(".idx"); },
-             parse_idx});
+  const auto is_idx = [](const std::string& name) {
+    return name.find("ubyte") != std::string::npos || name.ends_with(".idx");
+  };
+  return read_pairs(root, {.matches_name = is_idx, .parse = parse_idx});
 }
 
 std::vector<Entry> read_npy_pairs(const Root& root) {
-  return read_pairs(root, {[](const std::string& name) { return name.ends_with(".npy"); }, parse_npy});
+  const auto is_npy = [](const std::string& name) { return name.ends_with(".npy"); };
+  return read_pairs(root, {.matches_name = is_npy, .parse = parse_npy});
 }
 
 }  // namespace lockstep::classification

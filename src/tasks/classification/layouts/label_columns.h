@@ -1,4 +1,5 @@
-// Which columns of a table are labels, and what each row says in them.
+// Finds the columns of a table that are labels, and reads each row's labels from them. They may be one column of
+// classes, one column of lists of labels, or one column of marks (1, 0, -1 or blank) per label.
 #pragma once
 
 #include "formats/table.h"
@@ -24,7 +25,11 @@ class LabelColumns {
 
  private:
   void choose_columns(const std::set<size_t>& taken);
+  static void name_labels(const std::vector<LabelColumns*>& tables, const std::set<std::string>& cells,
+                          const std::string& separator);
   void name_columns();
+  void read_class(const TableRow& row, Entry& entry) const;
+  void read_list(const TableRow& row, Entry& entry) const;
   void read_marks(const TableRow& row, Entry& entry) const;
   [[nodiscard]] bool holds_marks(size_t column) const;
   [[nodiscard]] bool holds_names() const { return columns_.size() == 1 && !holds_marks(columns_[0]); }
@@ -34,8 +39,8 @@ class LabelColumns {
   const Root& root_;
   std::string blank_column_;
   std::vector<size_t> columns_;
-  std::optional<size_t> no_finding_;
-  std::string separator_;                            // Of a column of lists; empty for any other.
+  std::optional<size_t> no_finding_;                 // The column "No Finding", if there is one.
+  std::string separator_;                            // Empty unless the labels are one column of lists.
   std::shared_ptr<std::vector<std::string>> names_;  // Null if each row has one class.
 };
 

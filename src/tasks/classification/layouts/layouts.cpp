@@ -11,8 +11,10 @@ std::vector<Entry> array_entries(const File& file, std::optional<Split> split, c
                                  const std::vector<int64_t>& labels) {
   std::vector<Entry> entries(images.size(0));
   for (int64_t row = 0; row < images.size(0); ++row) {
-    entries[row] = {{fmt::format("{}[{}]", file.name, row), split}, {{}, images, row}};
+    entries[row].sample = {.name = fmt::format("{}[{}]", file.name, row), .split = split};
+    entries[row].image = {{}, images, row};
     if (labels.empty()) continue;
+
     entries[row].number = labels[row];
     entries[row].sample.stratum = std::to_string(labels[row]);
   }
@@ -23,8 +25,9 @@ std::vector<Entry> read_entries(const Root& root) {
   struct Layout {
     const char* name;
     std::vector<Entry> (*read)(const Root&);
-    const char* looks;
+    const char* description;
   };
+  // The layouts are tried in this order.
   constexpr std::array<Layout, 8> kLayouts{{
       {"cifar", read_cifar, "data_batch_1 and test_batch, or train, test and meta; with or without .bin"},
       {"idx", read_idx_pairs, "train-images-idx3-ubyte and train-labels-idx1-ubyte, perhaps gzipped"},
@@ -38,14 +41,17 @@ std::vector<Entry> read_entries(const Root& root) {
   }};
 
   std::string expected;
-  for (const auto& [name, read, looks] : kLayouts) {
+  for (const auto& [name, read, description] : kLayouts) {
     if (root.options.format != "auto" && root.options.format != name) continue;
-    if (auto entries = read(root); !entries.empty()) {
+
+    std::vector<Entry> entries = read(root);
+    if (!entries.empty()) {
       if (root.request.own && !root.request.legacy) apply_split_lists(root, entries);
       return entries;
     }
-    expected += fmt::format("\n  {}: {}", name, looks);
+    expected += fmt::format("\n  {}: {}", name, description);
   }
+
   std::vector<std::string> names(root.files.size());
   std::ranges::transform(root.files, names.begin(), &File::name);
   throw InputError("no images found in {}, which holds {}. Expected:{}", root.path.string(),

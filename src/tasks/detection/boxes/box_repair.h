@@ -1,4 +1,4 @@
-// What has to be done to boxes as files give them, once the sizes of their images are known.
+// Checks and repairs the boxes of annotation files, once the sizes of their images are known.
 #pragma once
 
 #include "data/images/image_set.h"
@@ -6,12 +6,13 @@
 
 namespace lockstep::detection {
 
-/// Why an image's boxes cannot be trusted; empty if they can.
+/// Returns a message if the image does not have the size that its annotation states, and otherwise an empty string.
 std::string size_problem(const AnnotatedImage& image, const ImageFacts& facts);
 
-/// Leaves one of each box that an image has several times.
+/// Removes exact duplicates among an image's boxes.
 void drop_repeated_boxes(AnnotatedImage& image);
 
+/// How many boxes `fit_boxes` clipped, and how many it dropped.
 struct Repairs {
   int64_t clipped = 0, dropped = 0;
 };
@@ -24,10 +25,13 @@ class BoxFormatSurvey {
  public:
   void add(const AnnotatedImage& image, const ImageFacts& facts);
 
-  /// All would fit their images as corners, and many do not as sizes, or have the area of corners.
+  /// Whether the boxes seem to be corners (x1, y1, x2, y2): all fit their images when read so, and at least a tenth
+  /// make no sense as sizes.
   [[nodiscard]] bool suggests_corners() const {
     return boxes_ > 0 && fit_as_corners_ == boxes_ && 10 * wrong_as_sizes_ >= boxes_;
   }
+
+  /// Whether the boxes seem to be fractions of the image's sides, because no number is above 1.
   [[nodiscard]] bool suggests_shares() const { return boxes_ > 0 && within_a_pixel_ == boxes_; }
 
  private:

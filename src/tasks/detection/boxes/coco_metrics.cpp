@@ -5,7 +5,9 @@
 namespace lockstep::detection {
 namespace {
 
-constexpr size_t kThresholds = 10, kRecallPoints = 101, kMostDetections = 100;
+constexpr size_t kThresholds = 10;       // IoU thresholds: 0.5, 0.55, ..., 0.95.
+constexpr size_t kRecallPoints = 101;    // Recalls at which precision is sampled: 0, 0.01, ..., 1.
+constexpr size_t kMostDetections = 100;  // Per image and class.
 
 struct AreaRange {
   double low, high;
@@ -13,83 +15,104 @@ struct AreaRange {
   [[nodiscard]] bool holds(double area) const { return area >= low && area <= high; }
 };
 
+constexpr size_t kAllAreas = 0, kSmallAreas = 1, kMediumAreas = 2, kLargeAreas = 3;
 constexpr std::array<AreaRange, 4> kAreaRanges{{{0, 1e10}, {0, 32 * 32}, {32 * 32, 96 * 96}, {96 * 96, 1e10}}};
 
-struct CocoFigure {
+/// One of the twelve metrics. It is a mean over `thresholds` IoU thresholds, starting at `first_threshold`.
+struct CocoMetric {
   const char* name;
-  bool recall;
-  size_t range, detections = kMostDetections, first_threshold = 0, thresholds = kThresholds;
+  bool is_recall = false;
+  size_t area_range = kAllAreas;
+  size_t max_detections = kMostDetections;
+  size_t first_threshold = 0;
+  size_t thresholds = kThresholds;
+  bool per_class = false;  ///< Whether it is also reported for each class.
 };
 
-constexpr std::array<CocoFigure, 12> kCocoFigures{{{"box_ap", false, 0},
-                                                   {"box_ap50", false, 0, kMostDetections, 0, 1},
-                                                   {"box_ap75", false, 0, kMostDetections, 5, 1},
-                                                   {"box_ap_small", false, 1},
-                                                   {"box_ap_medium", false, 2},
-                                                   {"box_ap_large", false, 3},
-                                                   {"box_ar1", true, 0, 1},
-                                                   {"box_ar10", true, 0, 10},
-                                                   {"box_ar100", true, 0},
-                                                   {"box_ar_small", true, 1},
-                                                   {"box_ar_medium", true, 2},
-                                                   {"box_ar_large", true, 3}}};
+constexpr std::array<CocoMetric, 12> kCocoMetrics{{
+    {.name = "box_ap", .per_class = true},
+    {.name = "box_ap50", .first_threshold = 0, .thresholds = 1, .per_class = true},
+    {.name = "box_ap75", .first_threshold = 5, .thresholds = 1},
+    {.name = "box_ap_small", .area_range = kSmallAreas},
+    {.name = "box_ap_medium", .area_range = kMediumAreas},
+    {.name = "box_ap_large", .area_range = kLargeAreas},
+    {.name = "box_ar1", .is_recall = true, .max_detections = 1},
+    {.name = "box_ar10", .is_recall = true, .max_detections = 10},
+    {.name = "box_ar100", .is_recall = true},
+    {.name = "box_ar_small", .is_recall = true, .area_range = kSmallAreas},
+    {.name = "box_ar_medium", .is_recall = true, .area_range = kMediumAreas},
+    {.name = "box_ar_large", .is_recall = true, .area_range = kLargeAreas},
+}};
 
 double area_of(const Rectangle& box) { return box[2] * box[3]; }
 
-double common_area(const Rectangle& a, const Rectangle& b) {
+double intersection_area(const Rectangle& a, const Rectangle& b) {
   const auto along = [&](size_t k) {
     return std::max(0.0, std::min(a.at(k) + a.at(k + 2), b.at(k) + b.at(k + 2)) - std::max(a.at(k), b.at(k)));
   };
   return along(0) * along(1);
 }
 
-enum class Verdict : uint8_t { kFalse, kTrue, kIgnored };
+enum class Verdict : uint8_t { kFalsePositive, kTruePositive, kIgnored };
 
-struct Judged {
+/// A detection, and what it counts as at each IoU threshold.
+struct MatchedDetection {
   double score;
   size_t rank;  ///< Among the detections of its class in its image.
   std::array<Verdict, kThresholds> verdicts;
 };
 
-/// All that is known of one class in one range of areas.
+/// The results of one class in one range of areas, over all images.
 struct Tally {
-  int64_t truths = 0;
-  std::vector<Judged> detections;
+  int64_t truths = 0;  ///< The ground-truth boxes that are not ignored.
+  std::vector<MatchedDetection> detections;
 };
 
-/// One class in one image. The detections are in order of falling score.
+/// The boxes of one class in one image.
 struct Scene {
   std::vector<const LabelledBox*> truth;
   std::vector<const ScoredBox*> detections;
 };
 
-/// The free truth that overlaps most, the later one of equals. An ignored one comes only after all others.
-std::optional<size_t> best_truth(std::span<const double> overlaps, const std::vector<bool>& ignored,
+/// Returns the unmatched ground-truth box with the highest IoU, or the later one of equals. An ignored box is chosen
+/// only if no other reaches the threshold.
+std::optional<size_t> best_truth(std::span<const double> ious, const std::vector<bool>& ignored,
                                  const std::vector<bool>& taken, double threshold) {
   std::optional<size_t> best;
-  for (size_t t = 0; t < overlaps.size(); ++t) {
-    if (taken[t] || overlaps[t] < threshold) continue;
-    if (!best || std::pair(!ignored[t], overlaps[t]) >= std::pair(!ignored[*best], overlaps[*best])) best = t;
+  for (size_t t = 0; t < ious.size(); ++t) {
+    if (taken[t] || ious[t] < threshold) continue;
+    if (!best || std::pair(!ignored[t], ious[t]) >= std::pair(!ignored[*best], ious[*best])) best = t;
   }
   return best;
 }
 
-void judge(const Scene& scene, const std::vector<double>& overlaps, const AreaRange& range, Tally& tally) {
-  const size_t count = scene.truth.size(), first = tally.detections.size();
-  std::vector<bool> ignored(count);
-  for (size_t t = 0; const LabelledBox* box : scene.truth)
-    ignored[t++] = box->crowd || box->difficult || !range.holds(box->area.value_or(area_of(box->box)));
+/// Matches detections to the ground truth greedily, as pycocotools' `evaluateImg` does, and adds them to `tally`. The
+/// detections are in order of falling score, and `ious` is [detections, truths].
+void match_detections(const Scene& scene, const std::vector<double>& ious, const AreaRange& range, Tally& tally) {
+  const size_t truths = scene.truth.size();
+  std::vector<bool> ignored(truths);
+  for (size_t t = 0; t < truths; ++t) {
+    const LabelledBox& truth = *scene.truth[t];
+    ignored[t] = truth.crowd || truth.difficult || !range.holds(truth.area.value_or(area_of(truth.box)));
+  }
   tally.truths += std::ranges::count(ignored, false);
-  for (size_t d = 0; d < scene.detections.size(); ++d) tally.detections.push_back({scene.detections[d]->score, d});
+
+  const size_t first = tally.detections.size();
+  for (size_t d = 0; d < scene.detections.size(); ++d) {
+    tally.detections.push_back({.score = scene.detections[d]->score, .rank = d});
+  }
+
   for (size_t step = 0; step < kThresholds; ++step) {
-    const double threshold = 0.5 + static_cast<double>(step) * ((0.95 - 0.5) / 9);
-    std::vector<bool> taken(count);
+    const double threshold = 0.5 + static_cast<double>(step) * ((0.95 - 0.5) / 9);  // The bits of np.linspace.
+    std::vector<bool> taken(truths);
     for (size_t d = 0; d < scene.detections.size(); ++d) {
-      const auto match = best_truth(std::span(overlaps).subspan(d * count, count), ignored, taken, threshold);
-      if (match) taken[*match] = !scene.truth[*match]->crowd;
-      const bool counts = match ? !ignored[*match] : range.holds(area_of(scene.detections[d]->box));
-      tally.detections[first + d].verdicts.at(step) =
-          counts ? static_cast<Verdict>(match.has_value()) : Verdict::kIgnored;
+      Verdict& verdict = tally.detections[first + d].verdicts.at(step);
+      if (const auto match = best_truth(std::span(ious).subspan(d * truths, truths), ignored, taken, threshold)) {
+        taken[*match] = !scene.truth[*match]->crowd;  // A crowd can be matched many times.
+        verdict = ignored[*match] ? Verdict::kIgnored : Verdict::kTruePositive;
+      } else {
+        verdict = range.holds(area_of(scene.detections[d]->box)) ? Verdict::kFalsePositive : Verdict::kIgnored;
+      }
     }
   }
 }
@@ -97,55 +120,77 @@ void judge(const Scene& scene, const std::vector<double>& overlaps, const AreaRa
 void add_scene(Scene scene, std::array<Tally, kAreaRanges.size()>& tallies) {
   std::ranges::stable_sort(scene.detections, std::greater(), &ScoredBox::score);
   scene.detections.resize(std::min(scene.detections.size(), kMostDetections));
-  std::vector<double> overlaps;
+
+  // With a crowd, the intersection is divided by the detection's own area and not by the union.
+  std::vector<double> ious;
   for (const ScoredBox* found : scene.detections) {
     for (const LabelledBox* truth : scene.truth) {
-      const double common = common_area(found->box, truth->box);
-      overlaps.push_back(truth->crowd && common > 0 ? common / area_of(found->box)
-                                                    : intersection_over_union(found->box, truth->box));
+      const double common = intersection_area(found->box, truth->box);
+      ious.push_back(truth->crowd && common > 0 ? common / area_of(found->box)
+                                                : intersection_over_union(found->box, truth->box));
     }
   }
-  for (size_t range = 0; range < tallies.size(); ++range)
-    judge(scene, overlaps, kAreaRanges.at(range), tallies.at(range));
+
+  for (size_t range = 0; range < tallies.size(); ++range) {
+    match_detections(scene, ious, kAreaRanges.at(range), tallies.at(range));
+  }
 }
 
-/// At one threshold. The detections are in order of falling score.
-double measure_figure(const Tally& tally, const CocoFigure& figure, size_t step) {
+/// Returns one class's average precision, or its recall, at one IoU threshold. The detections are in order of falling
+/// score.
+double value_at_threshold(const Tally& tally, const CocoMetric& metric, size_t step) {
+  // Trace the precision-recall curve.
+  constexpr double kEpsilon = 0x1p-52;  // np.spacing(1), which pycocotools adds to the denominator.
   std::vector<double> recalls, precisions;
-  double right = 0, counted = 0;
-  for (const Judged& detection : tally.detections) {
+  double true_positives = 0, positives = 0;
+  for (const MatchedDetection& detection : tally.detections) {
     const Verdict verdict = detection.verdicts.at(step);
-    if (detection.rank >= figure.detections || verdict == Verdict::kIgnored) continue;
-    right += verdict == Verdict::kTrue ? 1 : 0;
-    recalls.push_back(right / static_cast<double>(tally.truths));
-    precisions.push_back(right / (++counted + 0x1p-52));
+    if (detection.rank >= metric.max_detections || verdict == Verdict::kIgnored) continue;
+
+    ++positives;
+    if (verdict == Verdict::kTruePositive) ++true_positives;
+    recalls.push_back(true_positives / static_cast<double>(tally.truths));
+    precisions.push_back(true_positives / (positives + kEpsilon));
   }
-  if (figure.recall) return right / static_cast<double>(tally.truths);
+  if (metric.is_recall) return true_positives / static_cast<double>(tally.truths);
+
+  // Interpolate: each precision becomes the highest at its recall or above. Beyond the highest recall it is 0.
   std::inclusive_scan(precisions.rbegin(), precisions.rend(), precisions.rbegin(),
                       [](double a, double b) { return std::max(a, b); });
   precisions.push_back(0);
+
   double total = 0;
-  for (size_t k = 0; k < kRecallPoints; ++k)
-    total += precisions[std::ranges::lower_bound(recalls, static_cast<double>(k) * 0.01) - recalls.begin()];
+  for (size_t k = 0; k < kRecallPoints; ++k) {
+    const double recall = static_cast<double>(k) * 0.01;
+    total += precisions[std::ranges::lower_bound(recalls, recall) - recalls.begin()];
+  }
   return total / kRecallPoints;
+}
+
+double mean_over_thresholds(const Tally& tally, const CocoMetric& metric) {
+  double total = 0;
+  for (size_t i = 0; i < metric.thresholds; ++i) total += value_at_threshold(tally, metric, metric.first_threshold + i);
+  return total / static_cast<double>(metric.thresholds);
 }
 
 }  // namespace
 
 double intersection_over_union(const Rectangle& a, const Rectangle& b) {
-  const double common = common_area(a, b);
+  const double common = intersection_area(a, b);
   return common > 0 ? common / (area_of(a) + area_of(b) - common) : 0;
 }
 
 std::vector<Metric> coco_metrics() {
-  std::vector<Metric> metrics(kCocoFigures.size());
-  std::ranges::transform(kCocoFigures, metrics.begin(),
-                         [](const CocoFigure& figure) { return Metric{figure.name, true}; });
+  std::vector<Metric> metrics(kCocoMetrics.size());
+  std::ranges::transform(kCocoMetrics, metrics.begin(),
+                         [](const CocoMetric& metric) { return Metric{metric.name, true}; });
   return metrics;
 }
 
 Json score_boxes(std::vector<ScoredImage> images, const std::map<int64_t, std::string>& classes) {
   std::ranges::stable_sort(images, {}, [](const ScoredImage& image) { return std::tie(image.id, image.id_as_text); });
+
+  // Match the boxes of each class in each image.
   std::map<int64_t, std::array<Tally, kAreaRanges.size()>> tallies;
   for (const ScoredImage& image : images) {
     std::map<int64_t, Scene> scenes;
@@ -154,24 +199,26 @@ Json score_boxes(std::vector<ScoredImage> images, const std::map<int64_t, std::s
     for (auto& [label, scene] : scenes) add_scene(std::move(scene), tallies[label]);
   }
   for (auto& [label, by_range] : tallies) {
-    for (Tally& tally : by_range) std::ranges::stable_sort(tally.detections, std::greater(), &Judged::score);
+    for (Tally& tally : by_range) std::ranges::stable_sort(tally.detections, std::greater(), &MatchedDetection::score);
   }
-  Json figures, by_class = Json::object();
-  for (const CocoFigure& figure : kCocoFigures) {
+
+  // Each metric is a mean over the classes that have ground truth in its range of areas.
+  Json metrics;
+  Json by_class = Json::object();
+  for (const CocoMetric& metric : kCocoMetrics) {
     std::vector<double> values;
     for (const auto& [label, name] : classes) {
-      const Tally& tally = tallies[label].at(figure.range);
+      const Tally& tally = tallies[label].at(metric.area_range);
       if (tally.truths == 0) continue;
-      double total = 0;
-      for (size_t i = 0; i < figure.thresholds; ++i) total += measure_figure(tally, figure, figure.first_threshold + i);
-      values.push_back(total / static_cast<double>(figure.thresholds));
-      if (&figure < &kCocoFigures[2]) by_class[name][figure.name] = values.back();
+
+      values.push_back(mean_over_thresholds(tally, metric));
+      if (metric.per_class) by_class[name][metric.name] = values.back();
     }
-    figures[figure.name] =
+    metrics[metric.name] =
         values.empty() ? -1 : std::accumulate(values.begin(), values.end(), 0.0) / static_cast<double>(values.size());
   }
-  figures["by_class"] = by_class;
-  return figures;
+  metrics["by_class"] = by_class;
+  return metrics;
 }
 
 }  // namespace lockstep::detection

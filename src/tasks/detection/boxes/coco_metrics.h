@@ -1,4 +1,4 @@
-// COCO's twelve figures of average precision and recall, as pycocotools computes them.
+// Computes COCO's twelve metrics of average precision (AP) and average recall (AR), as pycocotools does.
 #pragma once
 
 #include "task/task.h"
@@ -23,7 +23,8 @@ double intersection_over_union(const Rectangle& a, const Rectangle& b);
 
 std::vector<Metric> coco_metrics();
 
-/// The metrics, each -1 if there is no truth that it counts; and under "by_class" each class's AP and AP50.
+/// Returns the twelve metrics, and under "by_class" each class's AP and AP50. As in pycocotools, a metric is -1 if no
+/// ground-truth box counts towards it.
 Json score_boxes(std::vector<ScoredImage> images, const std::map<int64_t, std::string>& classes);
 
 }  // namespace lockstep::detection

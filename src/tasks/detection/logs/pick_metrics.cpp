@@ -12,46 +12,73 @@ constexpr int kMainTolerance = 5;
 constexpr std::array kTolerances{kMainTolerance, 3, 9};  // Centimetres.
 
 using PickList = std::vector<const PlanePick*>;
-using PickPair = std::pair<const PlanePick*, const PlanePick*>;
+using PickPair = std::pair<const PlanePick*, const PlanePick*>;  // A true pick and a predicted one.
 
-/// Both lists are in order of depth. On a line some best pairing has no crossings, so this is an alignment, and only
-/// the pairs within the tolerance are visited.
+/// Finds the most pairs within `tolerance`, and among such pairings the one with the least error in depth. Both lists
+/// are in order of depth.
+///
+/// On a line some best pairing has no crossings, so this is a sequence alignment by dynamic programming. It keeps one
+/// row of the table, and visits only the pairs within the tolerance.
 std::vector<PickPair> pair_by_depth(const PickList& truth, const PickList& found, double tolerance) {
+  struct Link {
+    PickPair pair;
+    int64_t previous;  ///< An index into `links`, or -1.
+  };
+
+  /// A pairing, as a linked list.
   struct Chain {
     int64_t pairs = 0;
     double error = 0;
-    int64_t last = -1;  ///< In `links`.
+    int64_t last = -1;  ///< An index into `links`, or -1.
 
     [[nodiscard]] bool beats(const Chain& other) const {
       return pairs > other.pairs || (pairs == other.pairs && error < other.error);
     }
   };
-  std::vector<std::pair<PickPair, int64_t>> links;
-  std::vector<Chain> best(1);  // Of the truth so far, with the first j of `found`. The last stands for all later ones.
+
+  std::vector<Link> links;
+  // best[j] pairs the true picks so far with the first j of `found`. The last element stands for all greater j too.
+  std::vector<Chain> best(1);
   size_t first = 0;
   for (const PlanePick* pick : truth) {
+    // The predictions from `first` to `end` are within the tolerance of this pick.
     while (first < found.size() && pick->depth - found[first]->depth > tolerance) ++first;
     size_t end = first;
     while (end < found.size() && found[end]->depth - pick->depth <= tolerance) ++end;
     best.resize(end + 1, Chain(best.back()));
-    Chain before = best[first];
+
+    Chain before = best[first];  // What best[j] was without this pick.
     for (size_t j = first; j < end; ++j) {
-      const Chain longer{before.pairs + 1, before.error + std::abs(found[j]->depth - pick->depth), std::ssize(links)};
-      links.emplace_back(PickPair{pick, found[j]}, before.last);
+      const Chain longer{.pairs = before.pairs + 1,
+                         .error = before.error + std::abs(found[j]->depth - pick->depth),
+                         .last = std::ssize(links)};
+      links.push_back({.pair = {pick, found[j]}, .previous = before.last});
       before = best[j + 1];
       if (best[j].beats(best[j + 1])) best[j + 1] = best[j];
       if (longer.beats(best[j + 1])) best[j + 1] = longer;
     }
   }
+
   std::vector<PickPair> pairs;
-  for (int64_t link = best.back().last; link >= 0; link = links[link].second) pairs.push_back(links[link].first);
+  for (int64_t link = best.back().last; link >= 0; link = links[link].previous) pairs.push_back(links[link].pair);
   return pairs;
 }
+
+/// The picks of one class in one well, each list in order of depth.
+struct WellPicks {
+  PickList truth, found;
+};
 
 struct PickCounts {
   double pairs = 0, truth = 0, found = 0;
 
-  [[nodiscard]] Json figures(int centimetres) const {
+  void add(const WellPicks& picks, size_t paired) {
+    pairs += static_cast<double>(paired);
+    truth += static_cast<double>(picks.truth.size());
+    found += static_cast<double>(picks.found.size());
+  }
+
+  [[nodiscard]] Json metrics(int centimetres) const {
     const auto share = [&](double whole) { return pairs > 0 ? pairs / whole : 0; };
     return {{fmt::format("f1_{}cm", centimetres), share((truth + found) / 2)},
             {fmt::format("precision_{}cm", centimetres), share(found)},
@@ -59,21 +86,52 @@ struct PickCounts {
   }
 };
 
+/// Returns the mean errors of the pairs. They are NaN if there are no pairs.
 Json errors_of(const std::vector<PickPair>& pairs) {
-  std::array<double, 5> sums{};
+  double depth_errors = 0, dip_errors = 0, azimuth_errors = 0;
+  double close_dips = 0, close_azimuths = 0;
   for (const auto& [truth, found] : pairs) {
-    const double dip = std::abs(found->dip - truth->dip),
-                 azimuth = std::abs(std::remainder(found->azimuth - truth->azimuth, 360));
-    const std::array<double, 5> values{std::abs(found->depth - truth->depth), dip, azimuth, dip <= 3 ? 1.0 : 0.0,
-                                       azimuth <= 15 ? 1.0 : 0.0};
-    std::ranges::transform(sums, values, sums.begin(), std::plus());
+    const double dip_error = std::abs(found->dip - truth->dip);
+    const double azimuth_error = std::abs(std::remainder(found->azimuth - truth->azimuth, 360));
+    depth_errors += std::abs(found->depth - truth->depth);
+    dip_errors += dip_error;
+    azimuth_errors += azimuth_error;
+    if (dip_error <= 3) ++close_dips;
+    if (azimuth_error <= 15) ++close_azimuths;
   }
-  for (double& sum : sums) sum /= static_cast<double>(pairs.size());
-  return {{"depth_error", sums[0]},
-          {"dip_error", sums[1]},
-          {"azimuth_error", sums[2]},
-          {"dip_within_3", sums[3]},
-          {"azimuth_within_15", sums[4]}};
+
+  const auto count = static_cast<double>(pairs.size());
+  return {{"depth_error", depth_errors / count},
+          {"dip_error", dip_errors / count},
+          {"azimuth_error", azimuth_errors / count},
+          {"dip_within_3", close_dips / count},
+          {"azimuth_within_15", close_azimuths / count}};
+}
+
+/// If one file names no wells, all picks must be of one well, and the other file's name for it is dropped.
+void align_well_names(std::vector<PlanePick>& truth, std::vector<PlanePick>& predicted) {
+  std::set<std::string> wells;
+  for (const PlanePick& pick : truth) wells.insert(pick.well);
+  for (const PlanePick& pick : predicted) wells.insert(pick.well);
+  if (!wells.contains("")) return;
+
+  wells.erase("");
+  if (wells.size() > 1) {
+    throw InputError("one file has picks of {} wells, so the other needs a column 'well' too", wells.size());
+  }
+  for (PlanePick& pick : truth) pick.well.clear();
+  for (PlanePick& pick : predicted) pick.well.clear();
+}
+
+/// Warns of the values of `member` that only the predictions have. `noun` says what they are.
+void warn_of_unknown(const std::vector<PlanePick>& truth, const std::vector<PlanePick>& predicted,
+                     std::string PlanePick::* member, const char* noun) {
+  std::set<std::string> unknown;
+  for (const PlanePick& pick : predicted) unknown.insert(pick.*member);
+  for (const PlanePick& pick : truth) unknown.erase(pick.*member);
+  if (unknown.empty()) return;
+
+  warn("the truth has no picks of the {} {}", noun, list_some({unknown.begin(), unknown.end()}, 5));
 }
 
 }  // namespace
@@ -88,55 +146,46 @@ std::vector<Metric> pick_metrics() {
 }
 
 Json score_picks(const std::vector<PlanePick>& truth, const std::vector<PlanePick>& predicted) {
-  std::map<std::pair<std::string, std::string>, std::array<PickList, 2>> lists;
-  for (const PlanePick& pick : truth) lists[{pick.name, pick.well}][0].push_back(&pick);
-  for (const PlanePick& pick : predicted) lists[{pick.name, pick.well}][1].push_back(&pick);
-  Json figures, by_class = Json::object();
+  std::map<std::pair<std::string, std::string>, WellPicks> by_class_and_well;
+  for (const PlanePick& pick : truth) by_class_and_well[{pick.name, pick.well}].truth.push_back(&pick);
+  for (const PlanePick& pick : predicted) by_class_and_well[{pick.name, pick.well}].found.push_back(&pick);
+  for (auto& [key, picks] : by_class_and_well) {
+    std::ranges::stable_sort(picks.truth, {}, &PlanePick::depth);
+    std::ranges::stable_sort(picks.found, {}, &PlanePick::depth);
+  }
+
+  Json metrics;
+  Json by_class = Json::object();
   std::vector<PickPair> main_pairs;
   for (const int centimetres : kTolerances) {
-    std::map<std::string, PickCounts> counts;
+    constexpr double kRounding = 1e-9;  // So that 2450.05 is within 5 cm of 2450.
     PickCounts all;
-    for (auto& [key, sides] : lists) {
-      for (PickList& side : sides) std::ranges::stable_sort(side, {}, &PlanePick::depth);
-      constexpr double kRounding = 1e-9;  // So that 2450.05 is within 5 cm of 2450.
-      const auto pairs = pair_by_depth(sides[0], sides[1], centimetres / 100.0 + kRounding);
+    std::map<std::string, PickCounts> class_counts;
+    for (const auto& [key, picks] : by_class_and_well) {
+      const auto pairs = pair_by_depth(picks.truth, picks.found, centimetres / 100.0 + kRounding);
       if (centimetres == kMainTolerance) main_pairs.insert(main_pairs.end(), pairs.begin(), pairs.end());
-      for (PickCounts* tally : {&all, &counts[key.first]}) {
-        tally->pairs += static_cast<double>(pairs.size());
-        tally->truth += static_cast<double>(sides[0].size());
-        tally->found += static_cast<double>(sides[1].size());
-      }
+      all.add(picks, pairs.size());
+      class_counts[key.first].add(picks, pairs.size());
     }
-    figures.update(all.figures(centimetres));
-    for (const auto& [name, tally] : counts) by_class[name].update(tally.figures(centimetres));
+
+    metrics.update(all.metrics(centimetres));
+    for (const auto& [name, counts] : class_counts) by_class[name].update(counts.metrics(centimetres));
   }
-  figures.update(errors_of(main_pairs));
-  figures["by_class"] = by_class;
-  return figures;
+
+  metrics.update(errors_of(main_pairs));
+  metrics["by_class"] = by_class;
+  return metrics;
 }
 
 Json score_pick_files(const fs::path& truth_path, const fs::path& predictions_path, double min_score) {
-  std::vector<PlanePick> truth = read_picks(File::on_disk(truth_path, truth_path.string()), "");
-  std::vector<PlanePick> predicted = read_picks(File::on_disk(predictions_path, predictions_path.string()), "");
+  std::vector<PlanePick> truth = read_picks(File::on_disk(truth_path, truth_path.string()), /*well=*/"");
+  std::vector<PlanePick> predicted =
+      read_picks(File::on_disk(predictions_path, predictions_path.string()), /*well=*/"");
   std::erase_if(predicted, [&](const PlanePick& pick) { return pick.score < min_score; });
-  std::set<std::string> wells;
-  for (const auto* side : {&truth, &predicted}) {
-    for (const PlanePick& pick : *side) wells.insert(pick.well);
-  }
-  if (wells.erase("") > 0) {
-    if (wells.size() > 1)
-      throw InputError("one file has picks of {} wells, so the other needs a column 'well' too", wells.size());
-    for (auto* side : {&truth, &predicted}) {
-      for (PlanePick& pick : *side) pick.well.clear();
-    }
-  }
-  for (const auto& [member, noun] : {std::pair(&PlanePick::well, "well"), std::pair(&PlanePick::name, "class")}) {
-    std::set<std::string> unknown;
-    for (const PlanePick& pick : predicted) unknown.insert(pick.*member);
-    for (const PlanePick& pick : truth) unknown.erase(pick.*member);
-    if (!unknown.empty())
-      warn("the truth has no picks of the {} {}", noun, list_some({unknown.begin(), unknown.end()}, 5));
-  }
+
+  align_well_names(truth, predicted);
+  warn_of_unknown(truth, predicted, &PlanePick::well, "well");
+  warn_of_unknown(truth, predicted, &PlanePick::name, "class");
   return {{"samples", truth.size()}, {"metrics", score_picks(truth, predicted)}};
 }
 

@@ -1,4 +1,5 @@
-// How well predicted picks agree with true ones, along whole wells.
+// Scores predicted picks against true ones along whole wells: precision, recall and F1 at three tolerances of depth,
+// and the errors in depth, dip and azimuth.
 #pragma once
 
 #include "task/task.h"
@@ -8,11 +9,12 @@ namespace lockstep::detection {
 
 std::vector<Metric> pick_metrics();
 
-/// Picks of one well and class are paired one to one within a tolerance of depth: as many as can be, and then with the
-/// least error in depth. The errors are those of the pairs at 5 cm.
+/// Picks of the same well and class are paired one to one within a tolerance of depth: as many as possible, and then
+/// with the least error in depth. The errors are those of the pairs within 5 cm.
 Json score_picks(const std::vector<PlanePick>& truth, const std::vector<PlanePick>& predicted);
 
-/// The number of true picks, and the metrics.
+/// Scores two tables of picks, leaving out predictions below `min_score`. Returns the number of true picks and the
+/// metrics.
 Json score_pick_files(const fs::path& truth, const fs::path& predictions, double min_score);
 
 }  // namespace lockstep::detection

@@ -1,4 +1,5 @@
-// The tables that come with borehole logs: wells.csv, and picks. Lengths are metres, and angles degrees.
+// Reads and writes the tables that come with borehole logs: wells.csv, and tables of picks. A pick is a plane, such as
+// a fracture, that was marked in a log. Lengths are in metres, and angles in degrees.
 #pragma once
 
 #include "data/dataset.h"
@@ -10,19 +11,25 @@ namespace lockstep::detection {
 struct PlanePick {
   std::string well;
   double depth = 0, dip = 0, azimuth = 0;
-  std::string name;  ///< Of its class.
-  double score = 1, spread = 0;
+  std::string name;  ///< The name of its class.
+  double score = 1;
+  double spread = 0;  ///< The standard deviation of the score over an ensemble.
 };
 
-/// Rows that name no well get `well`.
+/// Reads a table of picks. If it has no column of wells, all picks are of `well`.
 std::vector<PlanePick> read_picks(const File& file, const std::string& well);
 
-/// With `scores` 1 the table has the score, and with 2 its spread too.
-std::string picks_table(const std::vector<PlanePick>& picks, int scores);
+enum class ScoreColumns : uint8_t { kNone, kScore, kScoreAndSpread };
 
+/// Returns the text of a CSV file of these picks.
+std::string picks_table(const std::vector<PlanePick>& picks, ScoreColumns scores);
+
+/// One row of wells.csv.
 struct WellRow {
   std::string name;
-  double top, step, diameter;
+  double top;   ///< The depth of the log's first row.
+  double step;  ///< The distance between its rows.
+  double diameter;
   std::optional<Split> split;
 };
 

@@ -19,43 +19,58 @@ bool is_well_table(const File& file) { return lowercase(fs::path(file.name).file
 /// The files that lie directly in a folder, by their names in lower case.
 using Siblings = std::map<std::string, File>;
 
+/// Finds the array or image that `table` means by `well`, which is a file's name with or without its ending.
 const File& find_log(const Siblings& siblings, const File& table, const std::string& well) {
   std::vector<const File*> logs;
   const std::string wanted = lowercase(well);
   const auto consider = [&](const std::string& name, const File& file) {
-    if ((name == wanted || fs::path(name).stem() == wanted) && (is_array(file) || has_image_extension(name)))
-      logs.push_back(&file);
+    const bool has_the_name = name == wanted || fs::path(name).stem() == wanted;
+    if (has_the_name && (is_array(file) || has_image_extension(name))) logs.push_back(&file);
   };
+
   if (siblings.contains(wanted)) consider(wanted, siblings.at(wanted));
-  for (auto next = siblings.lower_bound(wanted + "."); next != siblings.end() && next->first.starts_with(wanted + ".");
-       ++next)
+  const std::string prefix = wanted + ".";
+  for (auto next = siblings.lower_bound(prefix); next != siblings.end() && next->first.starts_with(prefix); ++next) {
     consider(next->first, next->second);
-  if (logs.empty())
+  }
+
+  if (logs.empty()) {
     throw InputError("{} lists '{}', but no {}.npy or image of that name lies beside it", table.name, well, well);
-  if (logs.size() > 1)
+  }
+  if (logs.size() > 1) {
     throw InputError("{}: '{}' could be {} or {}; give its ending", table.name, well, logs[0]->name, logs[1]->name);
+  }
   return *logs[0];
 }
 
-void add_picks(std::vector<Well>& wells, const Siblings& siblings) {
-  const bool shared = siblings.contains("picks.csv");
+/// Hands the picks in a picks.csv to their wells.
+void add_shared_picks(std::vector<Well>& wells, const File& table) {
   std::map<std::string, Well*> by_name;
   for (Well& well : wells) by_name.emplace(lowercase(well.name), &well);
-  for (const PlanePick& pick : shared ? read_picks(siblings.at("picks.csv"), wells.size() == 1 ? wells[0].name : "")
-                                      : std::vector<PlanePick>{}) {
+
+  for (const PlanePick& pick : read_picks(table, wells.size() == 1 ? wells[0].name : "")) {
+    if (pick.well.empty()) throw InputError("{} needs a column 'well', since there are several logs", table.name);
+
     const auto well = by_name.find(lowercase(pick.well));
-    if (pick.well.empty())
-      throw InputError("{} needs a column 'well', since there are several logs", siblings.at("picks.csv").name);
-    if (well == by_name.end())
-      throw InputError("{} has picks of '{}', which wells.csv does not list", siblings.at("picks.csv").name, pick.well);
+    if (well == by_name.end()) {
+      throw InputError("{} has picks of '{}', which wells.csv does not list", table.name, pick.well);
+    }
     well->second->picks.push_back(pick);
   }
+}
+
+/// Gives each well its picks, from picks.csv or from a table with the well's own name.
+void add_picks(std::vector<Well>& wells, const Siblings& siblings) {
+  if (siblings.contains("picks.csv")) add_shared_picks(wells, siblings.at("picks.csv"));
+
   for (Well& well : wells) {
     const auto own = siblings.find(lowercase(well.name) + ".csv");
-    if (own != siblings.end() && !well.picks.empty())
-      throw InputError("both {} and picks.csv have picks of {}; keep one", own->second.name, well.name);
-    if (own != siblings.end()) well.picks = read_picks(own->second, well.name);
-
+    if (own != siblings.end()) {
+      if (!well.picks.empty()) {
+        throw InputError("both {} and picks.csv have picks of {}; keep one", own->second.name, well.name);
+      }
+      well.picks = read_picks(own->second, well.name);
+    }
     std::ranges::stable_sort(well.picks, {}, &PlanePick::depth);
   }
 }
@@ -73,11 +88,22 @@ std::vector<Well> read_folder(const File& table, const Siblings& siblings, bool 
     listed.insert(log.name);
   }
   if (with_picks) add_picks(wells, siblings);
+
   for (const auto& [name, file] : siblings) {
-    if (is_array(file) && !listed.contains(file.name))
+    if (is_array(file) && !listed.contains(file.name)) {
       unlisted.push_back({file.name, table.name + " does not list it"});
+    }
   }
   return wells;
+}
+
+/// Resizes a log with antialiasing. Gaps take no part, and a pixel that is mostly gap stays a gap.
+Tensor resize_log(const Tensor& log, int64_t rows, int64_t columns) {
+  const auto resize = [&](const Tensor& map) {
+    return at::_upsample_bilinear2d_aa(map.unsqueeze(0).unsqueeze(0), {rows, columns}, /*align_corners=*/false)[0][0];
+  };
+  const Tensor weights = resize(log.isfinite().to(at::kFloat));
+  return (resize(log.nan_to_num()) / weights).masked_fill_(weights < 0.5, NAN);
 }
 
 }  // namespace
@@ -90,23 +116,31 @@ bool holds_logs(const fs::path& root) {
 }
 
 std::vector<Well> find_wells(const fs::path& root, bool with_picks, std::vector<Unread>& unlisted) {
+  // A single file is read with the files that lie directly beside it.
   const bool alone = fs::is_regular_file(root) && !is_archive(root);
   std::vector<File> files = list_files(alone ? fs::absolute(root).parent_path() : root);
   if (alone) std::erase_if(files, [](const File& file) { return file.name.find('/') != std::string::npos; });
-  std::vector<Well> wells;
+
   std::map<fs::path, Siblings> folders;
-  for (const File& file : files)
-    folders[fs::path(file.name).parent_path()].emplace(lowercase(fs::path(file.name).filename().string()), file);
+  for (const File& file : files) {
+    const fs::path path = file.name;
+    folders[path.parent_path()].emplace(lowercase(path.filename().string()), file);
+  }
+
+  std::vector<Well> wells;
   for (const File& file : files) {
     if (!is_well_table(file)) continue;
     std::ranges::move(read_folder(file, folders[fs::path(file.name).parent_path()], with_picks, unlisted),
                       std::back_inserter(wells));
   }
+
+  // If that file is a log, only its own well is wanted.
   if (alone && !is_well_table({root})) {
     std::erase_if(wells, [&](const Well& well) { return well.log.name != root.filename(); });
     for (Well& well : wells) well.split.reset();
     unlisted.clear();
   }
+
   if (!wells.empty()) return wells;
   throw InputError(
       "{}: a log needs a row in a wells.csv beside it, with its name, and its top depth, row step and diameter in "
@@ -121,6 +155,7 @@ Tensor decode_log(const File& file, const std::vector<double>& gap_values, bool 
     if (values.defined() && values.dim() == 2 && std::min(values.size(0), values.size(1)) >= 2) return values;
     throw InputError("a log is an array of numbers, with a row a depth and a column a direction");
   });
+
   const Tensor log = stored.to(at::kFloat).contiguous();
   log.masked_fill_(log.isinf(), NAN);
   for (const double value : gap_values) log.masked_fill_(log == static_cast<float>(value), NAN);
@@ -129,24 +164,27 @@ Tensor decode_log(const File& file, const std::vector<double>& gap_values, bool 
 }
 
 Tensor standardise_log(const Tensor& log, int64_t rows, int64_t columns) {
-  Tensor values = log;
-  if (rows != log.size(0) || columns != log.size(1)) {
-    const auto resize = [&](const Tensor& map) {
-      return at::_upsample_bilinear2d_aa(map.unsqueeze(0).unsqueeze(0), {rows, columns}, false)[0][0];
-    };
-    const Tensor weights = resize(log.isfinite().to(at::kFloat));
-    values = (resize(log.nan_to_num()) / weights).masked_fill_(weights < 0.5, NAN);
-  }
-  // A plain loop, because the last bits of ATen's sums depend on the number of threads.
+  const bool keeps_size = rows == log.size(0) && columns == log.size(1);
+  const Tensor values = keeps_size ? log : resize_log(log, rows, columns);
+
+  // These are plain loops, because the last bits of ATen's sums depend on the number of threads.
   const std::span all(values.const_data_ptr<float>(), values.numel());
-  double count = 0, sum = 0, squares = 0;
+  double count = 0, sum = 0;
   for (const double value : all) {
-    if (!std::isnan(value)) std::tie(count, sum) = std::pair(count + 1, sum + value);
+    if (std::isnan(value)) continue;
+    ++count;
+    sum += value;
   }
   const double mean = sum / count;
-  for (const double value : all) squares += std::isnan(value) ? 0 : (value - mean) * (value - mean);
-  constexpr double kFurthest = 8;  // Deviations; spikes are common.
-  return ((values - mean) / (squares > 0 ? std::sqrt(squares / count) : 1)).clamp(-kFurthest, kFurthest).to(at::kHalf);
+
+  double squares = 0;
+  for (const double value : all) {
+    if (!std::isnan(value)) squares += (value - mean) * (value - mean);
+  }
+  const double deviation = squares > 0 ? std::sqrt(squares / count) : 1;
+
+  constexpr double kFurthest = 8;  // In standard deviations. Logs often have spikes.
+  return ((values - mean) / deviation).clamp(-kFurthest, kFurthest).to(at::kHalf);
 }
 
 }  // namespace lockstep::detection

@@ -7,8 +7,9 @@ namespace lockstep::graph {
 namespace {
 
 int32_t as_index(int64_t count) {
-  if (count > INT32_MAX)
+  if (count > INT32_MAX) {
     throw InputError("the set needs over {} rows or links of one kind; use fewer graphs", INT32_MAX);
+  }
   return static_cast<int32_t>(count);
 }
 
@@ -16,6 +17,7 @@ int32_t as_index(int64_t count) {
 
 void MapStore::Compressed::append(std::vector<LinkList::Link> links, int64_t rows, int32_t first_column) {
   std::ranges::stable_sort(links, {}, &LinkList::Link::target);
+
   auto link = links.begin();
   for (int64_t row = 0; row < rows; ++row) {
     for (; link != links.end() && link->target == row; ++link) {
@@ -30,6 +32,7 @@ void MapStore::Compressed::append(std::vector<LinkList::Link> links, int64_t row
 
 SetLinks MapStore::Compressed::release(at::Device device) {
   if (!weight.empty()) weight.resize(column.size(), 1);
+
   SetLinks links{at::tensor(start).to(device), at::tensor(column).to(device),
                  weight.empty() ? Tensor() : at::tensor(weight).to(device)};
   *this = {};
@@ -38,13 +41,20 @@ SetLinks MapStore::Compressed::release(at::Device device) {
 
 void MapStore::add(const GraphMaps& graph) {
   for (const auto& [kind, count] : graph.rows) {
-    std::vector<int32_t>& starts = starts_.try_emplace(kind, 1, 0).first->second;
+    std::vector<int32_t>& starts = starts_[kind];
+    if (starts.empty()) starts.push_back(0);
     starts.push_back(as_index(starts.back() + count));
   }
-  const auto first_row = [&](const std::string& kind) { return starts_.at(kind).end()[-2]; };
+
+  // Each map is stored with its transpose, which the backward pass needs.
+  const auto first_row = [&](const std::string& kind) {
+    const std::vector<int32_t>& starts = starts_.at(kind);
+    return starts[starts.size() - 2];  // Of the graph that is being added.
+  };
   for (const auto& [name, list] : graph.maps) {
     Map& map = maps_.try_emplace(name, Map{list.target, list.source}).first->second;
     map.growing_by_target.append(list.links, graph.rows.at(list.target), first_row(list.source));
+
     std::vector<LinkList::Link> reversed = list.links;
     for (LinkList::Link& link : reversed) std::swap(link.target, link.source);
     map.growing_by_source.append(std::move(reversed), graph.rows.at(list.source), first_row(list.target));
@@ -69,27 +79,33 @@ int64_t MapStore::rows_of(int64_t graph) const {
   return rows;
 }
 
-// Each bucket is a captured graph. Rounding every count by itself would give hundreds, so kinds grow together, in
-// their proportions over the set: nodes and edges on one ladder, and all that depends on cycles on another.
+/// Returns the padded number of rows of each kind, for a batch with these `counts`.
+///
+/// Each distinct result is captured as its own CUDA graph, and rounding every count by itself would give hundreds. So
+/// the kinds grow together, in their proportions over the dataset, on two geometric ladders: one for nodes and edges,
+/// and one for all that depends on cycles. Rung 0 is the size of an average batch.
 std::map<std::string, int64_t> MapStore::bucket(const std::map<std::string, int64_t>& counts) const {
-  constexpr double kRungsAnOctave = 12, kLowestRung = -3 * kRungsAnOctave, kMultiple = 8;
-  const auto usual = [&](const std::string& kind) {
-    return static_cast<double>(counts.at(kGraph) * starts_.at(kind).back()) / starts_.at(kGraph).back();
-  };
+  constexpr double kRungsPerDoubling = 12;
+  constexpr double kLowestRung = -3 * kRungsPerDoubling;
+  constexpr double kMultiple = 8;  // Sizes are multiples of this.
   const auto size_at = [&](double rung, const std::string& kind) {
-    return std::llround(kMultiple *
-                        std::max(1.0, std::ceil(usual(kind) * std::exp2(rung / kRungsAnOctave) / kMultiple)));
+    const double average = static_cast<double>(counts.at(kGraph) * starts_.at(kind).back()) / starts_.at(kGraph).back();
+    const double rows = average * std::exp2(rung / kRungsPerDoubling);
+    return std::llround(kMultiple * std::max(1.0, std::ceil(rows / kMultiple)));
   };
+  const auto ladder_of = [](const std::string& kind) { return kind == kNode || kind == kEdge ? 0 : 1; };
+
+  // Climb each ladder until all of its kinds fit.
   std::array rungs{kLowestRung, kLowestRung};
-  const auto rung_of = [&](const std::string& kind) -> double& {
-    return rungs.at(kind == kNode || kind == kEdge ? 0 : 1);
-  };
-  std::map<std::string, int64_t> sizes = counts;
   for (const auto& [kind, count] : counts) {
-    while (kind != kGraph && size_at(rung_of(kind), kind) < count) ++rung_of(kind);
+    if (kind == kGraph) continue;
+    double& rung = rungs.at(ladder_of(kind));
+    while (size_at(rung, kind) < count) ++rung;
   }
+
+  std::map<std::string, int64_t> sizes = counts;
   for (auto& [kind, size] : sizes) {
-    if (kind != kGraph) size = size_at(rung_of(kind), kind);
+    if (kind != kGraph) size = size_at(rungs.at(ladder_of(kind)), kind);
   }
   return sizes;
 }
@@ -99,23 +115,28 @@ TensorMap MapStore::layout(std::span<const int64_t> graphs) const {
   for (const auto& [kind, starts] : starts_) {
     for (const int64_t graph : graphs) counts[kind] += starts[graph + 1] - starts[graph];
   }
+
   TensorMap tensors;
   std::vector<int32_t> shifts, used;
   for (const auto& [kind, size] : bucket(counts)) {
     const std::vector<int32_t>& starts = starts_.at(kind);
-    std::vector<int32_t> rows(2 * size);
+    std::vector<int32_t> rows(2 * size);  // The origin of each row, and then the slot of its graph.
     int32_t next = 0;
     for (int32_t slot = 0; slot < std::ssize(graphs); ++slot) {
-      shifts.push_back(next - starts[graphs[slot]]);
-      for (int32_t origin = starts[graphs[slot]]; origin < starts[graphs[slot] + 1]; ++origin, ++next) {
+      const int64_t graph = graphs[slot];
+      shifts.push_back(next - starts[graph]);
+      for (int32_t origin = starts[graph]; origin < starts[graph + 1]; ++origin) {
         rows[next] = origin;
         rows[size + next] = slot;
+        ++next;
       }
     }
+
     std::fill(rows.begin() + next, rows.begin() + size, -1);
     used.push_back(next);
     tensors["rows/" + kind] = at::tensor(rows).view({2, size});
   }
+
   tensors["shifts"] = at::tensor(shifts).view({std::ssize(used), -1});
   tensors["counts"] = at::tensor(used);
   return tensors;

@@ -1,3 +1,5 @@
+// Keeps the sparse maps of a whole dataset on the device, and lays out batches over them. It does the job of PyTorch
+// Geometric's `Batch.from_data_list`, but copies no index.
 #pragma once
 
 #include <span>
@@ -7,29 +9,34 @@
 
 namespace lockstep::graph {
 
-/// The maps of all graphs of a set, end to end on the device. They are never copied into a batch, which only lists the
-/// set's rows that it holds, padded to a bucket's sizes.
+/// The maps of all graphs, joined into block-diagonal matrices. A batch only lists which of the dataset's rows it
+/// holds, padded to one of a few sizes.
 class MapStore {
  public:
-  /// Graphs are numbered in the order in which they are added.
+  /// Adds one graph's maps. Graphs are numbered in the order in which they are added.
   void add(const GraphMaps& graph);
+
+  /// Moves the maps to the device, after the last `add`.
   void finish(at::Device device);
 
   [[nodiscard]] int64_t rows_of(int64_t graph, const std::string& kind) const;
 
-  /// Of all kinds.
+  /// The number of a graph's rows of all kinds together.
   [[nodiscard]] int64_t rows_of(int64_t graph) const;
 
-  /// On the host: "rows/KIND" [2, padded rows], "shifts" [kinds, graphs] and "counts" [kinds].
+  /// Describes a batch of these graphs, in tensors on the host:
+  /// - "rows/KIND" [2, padded rows]: each row's index in the dataset, or -1 for padding; and its graph in the batch.
+  /// - "shifts" [kinds, graphs]: what turns the index of a row in the dataset into its index in the batch.
+  /// - "counts" [kinds]: the number of rows that are not padding.
   [[nodiscard]] TensorMap layout(std::span<const int64_t> graphs) const;
 
-  // Of a batch that has those tensors:
+  // These take a batch that has the tensors of `layout`.
   [[nodiscard]] BatchRows rows(const TensorMap& batch, const std::string& kind) const;
   [[nodiscard]] Tensor used_rows(const TensorMap& batch, const std::string& kind) const;
   [[nodiscard]] SparseMap map(const TensorMap& batch, const std::string& name) const;
 
  private:
-  /// `SetLinks` while it grows.
+  /// A matrix in compressed sparse row (CSR) form while it grows on the host. `SetLinks` is the same on the device.
   struct Compressed {
     std::vector<int32_t> start{0}, column;
     std::vector<double> weight;  ///< Shorter than `column` if the rest are 1.
@@ -53,7 +60,7 @@ class MapStore {
   std::map<std::string, Map> maps_;
 };
 
-/// One prepared micro-batch, as a model sees it.
+/// One prepared micro-batch, as a model sees it. `batch["name"](x)` applies the map of that name to the rows of `x`.
 struct Batch {
   const MapStore& store;
   const TensorMap& tensors;

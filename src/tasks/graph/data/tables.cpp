@@ -1,4 +1,4 @@
-// Tables of SMILES and targets.
+// Reads molecules from tables with a column of SMILES, and from .smi files.
 #include <cmath>
 #include <regex>
 #include <set>
@@ -14,7 +14,7 @@
 namespace lockstep::graph {
 namespace {
 
-/// A SMILES a line, then perhaps a name.
+/// Reads a .smi file, in which each line is a SMILES and then perhaps a name.
 Table read_smiles_list(const File& file) {
   Table table{file.name, ' ', {"smiles", "name"}};
   std::istringstream text(read_uncompressed(file));
@@ -22,7 +22,8 @@ Table read_smiles_list(const File& file) {
   for (std::string line; std::getline(text, line); ++number) {
     const auto words = split_words(line, " \t\r");
     if (words.empty() || lowercase(words[0]) == "smiles") continue;
-    table.rows.push_back({number, {words[0], fmt::format("{}", fmt::join(words.begin() + 1, words.end(), " "))}});
+    const std::string name = fmt::format("{}", fmt::join(words.begin() + 1, words.end(), " "));
+    table.rows.push_back({number, {words[0], name}});
   }
   return table;
 }
@@ -50,10 +51,12 @@ Record read_record(const Table& table, const TableRow& row, const TableColumns& 
     if (is_bound(row.cells[column])) record.bound = fmt::format("'{}' is {}", table.header[column], row.cells[column]);
   }
   for (const size_t column : columns.passed_on) record.cells.emplace_back(table.header[column], row.cells[column]);
+
   if (row.cells.size() > table.header.size()) {
     record.problem = fmt::format("it has {} cells and the header has {}; a cell with '{}' in it needs quotes",
                                  row.cells.size(), table.header.size(), table.separator);
   }
+
   try {
     record.sample.split = columns.roles.split_of(row);
   } catch (const InputError& error) {
@@ -67,32 +70,39 @@ Record read_record(const Table& table, const TableRow& row, const TableColumns& 
 
 std::optional<Source> read_tables(const std::vector<File>& files, const Reading& reading) {
   static const std::regex kTableName(R"(.*\.(csv|tsv|smi)(\.(gz|bz2|xz|zst))?)");
-  Source source{.nodes = {kAtomFeatureSizes.size()}, .edges = {kBondFeatureSizes.size()}, .molecules = true};
-  std::optional<std::vector<std::string>> targets;
+  Source source{
+      .nodes = {.labels = kAtomFeatureSizes.size()}, .edges = {.labels = kBondFeatureSizes.size()}, .molecules = true};
+  std::optional<std::vector<std::string>> targets;  // If the config names none, the first table decides for all.
   if (reading.options.targets) targets = *reading.options.targets;
+
   bool found = false;
   for (const File& file : files) {
+    // A file that is named on its own is read whatever its ending.
     std::smatch match;
     const std::string name = lowercase(file.name);
     if (!std::regex_match(name, match, kTableName) && files.size() > 1) continue;
     found = true;
-    const Table table = match[1] == "smi" ? read_smiles_list(file) : read_table(file, [&](const std::string& cell) {
-      return smiles_fit(cell, reading.options);
-    });
+
+    const auto header_fit = [&](const std::string& cell) { return smiles_fit(cell, reading.options); };
+    const Table table = match[1] == "smi" ? read_smiles_list(file) : read_table(file, header_fit);
     const TableColumns columns(table, targets, reading);
     targets.emplace();
     for (const size_t column : columns.targets) targets->push_back(table.header[column]);
     if (columns.roles.group) source.group_column = table.header[*columns.roles.group];
-    const std::optional<Split> named = split_in_path(file.name);
-    const bool by_name = files.size() > 1 && reading.wants_own_splits() && !columns.roles.split;
+
+    // Among several tables, one with no split column is in the split that its path names.
+    const std::optional<Split> split_of_file = split_in_path(file.name);
+    const bool split_by_file = files.size() > 1 && reading.wants_own_splits() && !columns.roles.split;
     const NumberReader numbers(table, columns.targets);
     for (const TableRow& row : table.rows) {
       Record& record = source.records.emplace_back(read_record(table, row, columns, numbers));
-      if (by_name) record.sample.split = named;
+      if (split_by_file) record.sample.split = split_of_file;
     }
   }
-  source.targets = targets.value_or(source.targets);
-  return found ? std::optional(std::move(source)) : std::nullopt;
+  if (!found) return std::nullopt;
+
+  if (targets) source.targets = *targets;
+  return source;
 }
 
 }  // namespace lockstep::graph

@@ -12,7 +12,8 @@ namespace {
 constexpr size_t kMostCycles = 2000, kLongestPath = 2000;
 constexpr int64_t kMostSearchSteps = 20'000'000;
 
-/// Grows paths from each node through higher ones, never to a neighbour of an inner node, which would make a chord.
+/// A depth-first search for chordless cycles. It grows paths from each node through higher-numbered ones. A path never
+/// steps to a neighbour of one of its inner nodes, which would make a chord.
 class CycleSearch {
  public:
   CycleSearch(const Graph& graph, size_t longest)
@@ -27,6 +28,7 @@ class CycleSearch {
         if (second > start) extend();
       }
     }
+
     std::ranges::stable_sort(cycles_, {}, &Domain::size);
     return std::move(cycles_);
   }
@@ -35,16 +37,19 @@ class CycleSearch {
   void extend() {
     const std::set<int32_t>& around = neighbours_[path_.back()];
     steps_ += std::ssize(around);
-    if (cycles_.size() > kMostCycles || steps_ > kMostSearchSteps || path_.size() > kLongestPath)
+    if (cycles_.size() > kMostCycles || steps_ > kMostSearchSteps || path_.size() > kLongestPath) {
       throw InputError("it has over {} chordless cycles, or too many paths to find them; set a lower model.max_cycle",
                        kMostCycles);
-    // From here on the last node is an inner one, but it does not bar its own neighbours in this loop.
+    }
+
+    // The last node becomes an inner one. It adds 1 to the count of each candidate, so only a count above 1 is a chord.
     for (const int32_t next : around) ++inner_neighbours_[next];
     for (const int32_t next : around) {
       if (next <= path_[0] || next == path_[1] || inner_neighbours_[next] > 1) continue;
+
       path_.push_back(next);
       if (neighbours_[path_[0]].contains(next)) {
-        if (path_[1] < next) cycles_.push_back(path_);
+        if (path_[1] < next) cycles_.push_back(path_);  // Each cycle is found in both directions, and kept in one.
       } else if (path_.size() < longest_) {
         extend();
       }
@@ -55,7 +60,7 @@ class CycleSearch {
 
   size_t longest_;
   std::vector<std::set<int32_t>> neighbours_;
-  std::vector<int32_t> inner_neighbours_;
+  std::vector<int32_t> inner_neighbours_;  // For each node, how many inner nodes of the path are its neighbours.
   Domain path_;
   std::vector<Domain> cycles_;
   int64_t steps_ = 0;
@@ -74,11 +79,14 @@ std::vector<Domain> chordless_cycles(const Graph& graph, std::optional<int64_t> 
 }
 
 std::vector<Overlap> find_overlaps(const std::vector<Domain>& sources, const std::vector<Domain>& targets) {
-  std::map<int32_t, std::vector<std::pair<int32_t, int32_t>>> holders;  // By node: its targets, and its place in each.
+  // For each node, list the targets that hold it, and its place in each.
+  std::map<int32_t, std::vector<std::pair<int32_t, int32_t>>> holders;
   for (int32_t target = 0; target < std::ssize(targets); ++target) {
-    for (int32_t place = 0; place < std::ssize(targets[target]); ++place)
+    for (int32_t place = 0; place < std::ssize(targets[target]); ++place) {
       holders[targets[target][place]].emplace_back(target, place);
+    }
   }
+
   std::vector<Overlap> overlaps;
   for (int32_t source = 0; source < std::ssize(sources); ++source) {
     std::map<int32_t, Overlap> by_target;
@@ -97,8 +105,9 @@ std::vector<Overlap> find_overlaps(const std::vector<Domain>& sources, const std
 std::vector<int64_t> row_starts(const std::vector<Domain>& domains, int order) {
   std::vector<int64_t> starts{0};
   for (const Domain& domain : domains) {
-    const int64_t size = std::ssize(domain);
-    starts.push_back(starts.back() + (order > 0 ? size : 1) * (order > 1 ? size : 1));
+    int64_t rows = 1;
+    for (int index = 0; index < order; ++index) rows *= std::ssize(domain);
+    starts.push_back(starts.back() + rows);
   }
   return starts;
 }

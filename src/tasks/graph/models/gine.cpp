@@ -18,21 +18,22 @@ struct GineConfig : NetworkConfig {
 
   [[nodiscard]] GraphMaps maps_of(const Graph& graph) const override {
     GraphMaps maps = basic_maps(graph);
-    if (virtual_node || pooling != "mean") add_pooling(maps, "sum", kNode, false);
-    if (pooling == "mean") add_pooling(maps, "mean", kNode, true);
+    if (virtual_node || pooling != "mean") add_pooling(maps, "sum", kNode, /*mean=*/false);
+    if (pooling == "mean") add_pooling(maps, "mean", kNode, /*mean=*/true);
     return maps;
   }
 
   [[nodiscard]] std::shared_ptr<Network> build(const DataOptions& data, int64_t outputs) const override;
 };
 
+/// One convolution: MLP((1 + eps) x_i + the sum over the neighbours j of ReLU(x_j + e_ij)).
 class GineConv {
  public:
   GineConv(Module& module, const FeatureOptions& edges, int64_t width)
       : epsilon_(module.register_parameter("eps", at::zeros(1))),
         mlp_(add_container(module, "mlp")),
         up_(*mlp_, kNode, std::vector{width, 2 * width}, Mlp::Options{.bias = true}),
-        down_(*mlp_, "3", 2 * width, width, true),
+        down_(*mlp_, "3", 2 * width, width, /*bias=*/true),
         bonds_(module, "bond_encoder", "bond", edges, width) {}
 
   Tensor operator()(const Batch& batch, const Tensor& x) const {
@@ -49,13 +50,16 @@ class GineConv {
   Encoder bonds_;
 };
 
-/// The mean of the nodes that reach the maximum, so that the gradient needs only the sparse maps.
+/// Max pooling over each graph's nodes. It is computed as the mean of the nodes that reach the maximum, so that its
+/// gradient needs only the sparse maps.
 Tensor max_pool(const SparseMap& sum, const Tensor& x) {
+  // Padding goes to a spare row after those of the graphs.
   const int64_t graphs = sum.target.origin.size(0);
   const Tensor owner =
       at::where(sum.source.origin < 0, graphs, sum.source.graph).to(at::kLong).unsqueeze(1).expand_as(x);
   const Tensor top =
       x.new_zeros({graphs + 1, x.size(1)}).scatter_reduce_(0, owner, x.detach(), "amax", /*include_self=*/false);
+
   const Tensor reaches = (x == sum.transposed()(top)).type_as(x);
   return sum(x * reaches) / sum(reaches).clamp_min(1);
 }
@@ -66,41 +70,58 @@ class Gine : public Network {
       : config_(config),
         trunk_(add_container(*this, "gnn_node")),
         atoms_(*trunk_, "atom_encoder", "atom", data.nodes, config.width),
-        head_(*this, "graph_pred_linear", config.width, outputs, true) {
+        head_(*this, "graph_pred_linear", config.width, outputs, /*bias=*/true) {
     const int64_t width = config.width;
-    const auto convs = add_container(*trunk_, "convs"), norms = add_container(*trunk_, "batch_norms");
+    const auto convs = add_container(*trunk_, "convs");
+    const auto norms = add_container(*trunk_, "batch_norms");
     for (int64_t i = 0; i < config.layers; ++i) {
       convs_.emplace_back(*add_container(*convs, std::to_string(i)), data.edges, width);
       norms_.emplace_back(*norms, std::to_string(i), kNode, width);
     }
-    if (!config.virtual_node) return;
-    virtual_start_ =
-        add_container(*trunk_, "virtualnode_embedding")->register_parameter("weight", at::zeros({1, width}));
-    const auto mlps = add_container(*trunk_, "mlp_virtualnode_list");
-    for (int64_t i = 0; i + 1 < config.layers; ++i)
-      virtual_mlps_.emplace_back(*add_container(*mlps, std::to_string(i)), kGraph, std::vector{width, 2 * width, width},
-                                 Mlp::Options{.bias = true});
+    if (config.virtual_node) add_virtual_node();
   }
 
   Tensor forward(const Batch& batch) override {
-    const auto finish = [&](const Tensor& output, const Tensor& input) {
+    const auto add_residual = [&](const Tensor& output, const Tensor& input) {
       return config_.residual ? output + input : output;
     };
+
+    // `h` is [nodes, width], and `virtual_node` is [graphs, width].
     Tensor h = atoms_(batch.tensors.at("nodes"));
-    const double share = is_training() ? config_.dropout : 0;
-    Dropouts dropouts(share, Kernel::kNormAct, h);
-    Tensor v = config_.virtual_node ? virtual_start_.expand({batch.tensors.at("shifts").size(1), -1}) : Tensor();
+    const double dropout = is_training() ? config_.dropout : 0;
+    Dropouts dropouts(dropout, Kernel::kNormAct, h);
+    Tensor virtual_node;
+    if (config_.virtual_node) virtual_node = virtual_start_.expand({batch.tensors.at("shifts").size(1), -1});
+
     for (size_t i = 0; i < convs_.size(); ++i) {
       const bool last = i + 1 == convs_.size();
-      const Tensor input = v.defined() ? h + batch["sum"].transposed()(v) : h;
+      const Tensor input = config_.virtual_node ? h + batch["sum"].transposed()(virtual_node) : h;
       const Activation activation = last ? Activation::kNone : Activation::kRelu;
-      h = finish(norms_[i](batch, convs_[i](batch, input), activation, dropouts.next()), input);
-      if (v.defined() && !last) v = finish(dropout_rows(virtual_mlps_[i](batch, v + batch["sum"](input)), share), v);
+      h = add_residual(norms_[i](batch, convs_[i](batch, input), activation, dropouts.next()), input);
+
+      if (config_.virtual_node && !last) {
+        const Tensor update = dropout_rows(virtual_mlps_[i](batch, virtual_node + batch["sum"](input)), dropout);
+        virtual_node = add_residual(update, virtual_node);
+      }
     }
-    return head_(config_.pooling == "max" ? max_pool(batch["sum"], h) : batch[config_.pooling](h));
+
+    const Tensor pooled = config_.pooling == "max" ? max_pool(batch["sum"], h) : batch[config_.pooling](h);
+    return head_(pooled);
   }
 
  private:
+  void add_virtual_node() {
+    const int64_t width = config_.width;
+    virtual_start_ =
+        add_container(*trunk_, "virtualnode_embedding")->register_parameter("weight", at::zeros({1, width}));
+
+    const auto mlps = add_container(*trunk_, "mlp_virtualnode_list");
+    for (int64_t i = 0; i + 1 < config_.layers; ++i) {
+      virtual_mlps_.emplace_back(*add_container(*mlps, std::to_string(i)), kGraph, std::vector{width, 2 * width, width},
+                                 Mlp::Options{.bias = true});
+    }
+  }
+
   const GineConfig& config_;
   std::shared_ptr<Module> trunk_;
   Encoder atoms_;

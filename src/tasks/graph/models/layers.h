@@ -1,5 +1,5 @@
-// The parts of the graph networks. Like ConvNorm they are not modules themselves, but register with an `owner`, so
-// that the weights have the reference implementations' names.
+// The layers that the graph networks are built from. Like ConvNorm, they are not modules themselves. They register
+// their weights with an `owner`, so that those have the same names as in the reference implementations.
 #pragma once
 
 #include <torch/nn/modules/linear.h>
@@ -13,22 +13,22 @@ namespace lockstep::graph {
 
 using torch::nn::Module;
 
-/// Under autocast too, the result has the type of the input, as the sparse operations need.
+/// A linear layer whose result has the type of its input even under autocast, as the sparse operations need.
 class Linear {
  public:
   Linear(Module& owner, const std::string& name, int64_t in, int64_t out, bool bias = false)
       : layer_(owner.register_module(name, torch::nn::Linear(torch::nn::LinearOptions(in, out).bias(bias)))) {}
 
-  /// With `used_rows`, the CPU leaves the padding out.
+  /// With `used_rows`, the CPU skips the rows of padding.
   Tensor operator()(const Tensor& x, const Tensor& used_rows = {}) const {
     return linear_layer(x, layer_->weight, layer_->bias, {.used_rows = used_rows}).to(x.scalar_type());
   }
 
-  /// On the channels of `parts`, side by side.
+  /// Applies the layer to the concatenation of `parts` along the channels.
   Tensor operator()(const std::vector<Tensor>& parts, const Tensor& used_rows) const;
 
-  /// The same, with those of `spread(shared)` put in after the first part. On CPU the product comes before the
-  /// spreading, where there are fewer rows.
+  /// Applies the layer to the concatenation of `parts[0]`, `spread(shared)` and the other parts. The CPU multiplies
+  /// `shared` before it is spread, while it has fewer rows.
   Tensor operator()(const std::vector<Tensor>& parts, const Tensor& used_rows, const Tensor& shared,
                     const SparseMap& spread) const;
 
@@ -51,12 +51,12 @@ class RowNorm {
   std::string kind_;
 };
 
-/// Linear, batch norm and ReLU from each of `widths` to the next, numbered as in a `Sequential`.
+/// A linear layer, batch norm and ReLU from each of `widths` to the next. They are numbered as in an `nn.Sequential`.
 class Mlp {
  public:
   struct Options {
     bool bias = false;
-    int64_t first_number = 0;
+    int64_t first_number = 0;  ///< The index of the first linear layer in the `nn.Sequential`.
   };
 
   Mlp(Module& sequential, const std::string& kind, const std::vector<int64_t>& widths, Options options);
@@ -64,26 +64,33 @@ class Mlp {
       : Mlp(*add_container(owner, name), kind, widths, Options{}) {}
 
   Tensor operator()(const Batch& batch, const Tensor& x) const {
-    return finish(batch, stages_[0].first(x, batch.used_rows(kind_)));
+    return finish(batch, stages_[0].linear(x, batch.used_rows(kind_)));
   }
 
-  /// See `Linear` for these two.
+  /// These two take their input in parts, as the same overloads of `Linear` do.
   Tensor operator()(const Batch& batch, const std::vector<Tensor>& parts) const {
-    return finish(batch, stages_[0].first(parts, batch.used_rows(kind_)));
+    return finish(batch, stages_[0].linear(parts, batch.used_rows(kind_)));
   }
   Tensor operator()(const Batch& batch, const std::vector<Tensor>& parts, const Tensor& shared,
                     const SparseMap& spread) const {
-    return finish(batch, stages_[0].first(parts, batch.used_rows(kind_), shared, spread));
+    return finish(batch, stages_[0].linear(parts, batch.used_rows(kind_), shared, spread));
   }
 
  private:
+  struct Stage {
+    Linear linear;
+    RowNorm norm;
+  };
+
+  /// Runs all that follows the first linear layer.
   [[nodiscard]] Tensor finish(const Batch& batch, const Tensor& first_product) const;
 
   std::string kind_;
-  std::vector<std::pair<Linear, RowNorm>> stages_;
+  std::vector<Stage> stages_;
 };
 
-/// The sum of an embedding for each label and a linear map of the attributes, from a `FeatureTable`'s matrix.
+/// OGB's AtomEncoder and BondEncoder: the sum of one embedding per label, plus a linear map of the attributes. Its
+/// input is the matrix that a `FeatureTable` gathers.
 class Encoder {
  public:
   /// `noun` is "atom" or "bond".
@@ -91,7 +98,7 @@ class Encoder {
           int64_t width);
 
   Tensor operator()(const Tensor& features) const {
-    return linear_layer(features, at::cat(tables_).t(), {}).to(features.scalar_type());
+    return linear_layer(features, at::cat(tables_).t(), /*bias=*/{}).to(features.scalar_type());
   }
 
  private:

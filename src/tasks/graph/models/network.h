@@ -1,3 +1,5 @@
+// The interface of the graph networks. A network's config says which sparse maps it needs of each graph, and builds the
+// module that applies them.
 #pragma once
 
 #include <torch/nn/module.h>
@@ -9,17 +11,17 @@
 namespace lockstep::graph {
 
 struct Network : torch::nn::Module {
-  /// [graphs, outputs]
+  /// Returns the logits or regression outputs, of shape [graphs, outputs].
   virtual Tensor forward(const Batch& batch) = 0;
 };
 
 struct NetworkConfig : KindSection {
   using KindSection::KindSection;
 
-  /// All that the network needs of a graph's structure. Throws the cause if that is too much.
+  /// Returns all the maps that the network needs of one graph. Throws if the graph is too large for them.
   [[nodiscard]] virtual GraphMaps maps_of(const Graph& graph) const = 0;
 
-  /// Draws the weights from the CPU generator.
+  /// Builds the network, and draws its initial weights from the CPU's generator.
   [[nodiscard]] virtual std::shared_ptr<Network> build(const DataOptions& data, int64_t outputs) const = 0;
 };
 
@@ -27,7 +29,8 @@ std::unique_ptr<NetworkConfig> read_gine(const Scope& scope);
 std::unique_ptr<NetworkConfig> read_ptensors(const Scope& scope);
 std::unique_ptr<NetworkConfig> read_own_network(const Scope& scope);
 
-/// The graph, its nodes and its edges, and the map "ends" that gives an edge the sum of its two nodes.
+/// Returns the rows of the graph, its nodes and its edges, and the map "ends", which gives each edge the sum of its two
+/// nodes.
 GraphMaps basic_maps(const Graph& graph);
 
 /// Adds the map `name`, which gives the graph the sum or the mean of its rows of this `kind`.

@@ -1,14 +1,16 @@
-// A user's graph network, over the batch that python/lockstep/own/graphs.py describes.
+// Runs a user's TorchScript graph network, on the batch that python/lockstep/own/graphs.py describes.
 #include "models/script/script.h"
 #include "tasks/graph/models/network.h"
 
 namespace lockstep::graph {
 namespace {
 
+/// The number of columns in the matrix of features.
 int64_t width_of(const FeatureOptions& features) {
   return std::accumulate(features.sizes->begin(), features.sizes->end(), *features.attributes);
 }
 
+/// Appends one row that is filled with `value`.
 Tensor with_blank_row(const Tensor& rows, const at::Scalar& value) {
   return rows.dim() == 1 ? at::constant_pad_nd(rows, {0, 1}, value) : at::constant_pad_nd(rows, {0, 0, 0, 1}, value);
 }
@@ -17,20 +19,32 @@ class OwnNetwork : public Network {
  public:
   explicit OwnNetwork(std::shared_ptr<Script> script) : script_(std::move(script)) { script_->lend_state(*this); }
 
-  // All padding belongs to one more graph, and padded edges join one more node to itself.
+  // All padding belongs to one extra graph, and padded edges join one extra node to itself.
   Tensor forward(const Batch& batch) override {
     const SparseMap ends = batch["ends"];
-    const BatchRows &edges = ends.target, &nodes = ends.source;
-    const int64_t graphs = nodes.shift.size(0), spare = nodes.origin.size(0);
-    const Tensor real_nodes = nodes.origin >= 0, real_edges = edges.origin >= 0;
+    const BatchRows& edges = ends.target;
+    const BatchRows& nodes = ends.source;
+    const int64_t graphs = nodes.shift.size(0);
+    const int64_t extra_node = nodes.origin.size(0);
+    const Tensor real_nodes = nodes.origin >= 0;
+    const Tensor real_edges = edges.origin >= 0;
+
+    // The columns of the map "ends" are the two nodes of each edge of the dataset. `index` is [2, edges] in the batch.
     const Tensor in_set = ends.by_target.column.numel() > 0 ? ends.by_target.column : edges.origin.new_zeros(2);
     const Tensor pairs = in_set.view({-1, 2}).index_select(0, edges.origin.clamp_min(0)).t();
-    const Tensor index = at::where(real_edges, pairs + nodes.shift.index_select(0, edges.graph), spare).to(at::kLong);
+    const Tensor index =
+        at::where(real_edges, pairs + nodes.shift.index_select(0, edges.graph), extra_node).to(at::kLong);
+
+    // As in PyTorch Geometric, each edge is given in both directions.
     const Tensor x = with_blank_row(batch.tensors.at("nodes") * real_nodes.unsqueeze(1), 0);
-    const c10::IValue argument = script_->as_argument(
-        {x, (batch.tensors.at("edges") * real_edges.unsqueeze(1)).repeat({2, 1}), at::cat({index, index.flip(0)}, 1),
-         with_blank_row(at::where(real_nodes, nodes.graph, graphs), graphs).to(at::kLong),
-         with_blank_row(real_nodes, 0), real_edges.repeat(2), graphs + 1});
+    const Tensor edge_features = (batch.tensors.at("edges") * real_edges.unsqueeze(1)).repeat({2, 1});
+    const Tensor edge_index = at::cat({index, index.flip(0)}, 1);
+    const Tensor node_graph = with_blank_row(at::where(real_nodes, nodes.graph, graphs), graphs).to(at::kLong);
+    const Tensor node_mask = with_blank_row(real_nodes, 0);
+    const Tensor edge_mask = real_edges.repeat(2);
+
+    const c10::IValue argument =
+        script_->as_argument({x, edge_features, edge_index, node_graph, node_mask, edge_mask, graphs + 1});
     return script_->run({argument}, x, is_training()).toTensor().narrow(0, 0, graphs).type_as(x);
   }
 

@@ -1,11 +1,12 @@
-// The P-tensor network's options, and the maps that they call for.
+// The options of the P-tensor network, and the sparse maps that it needs of each graph. ptensors.cpp has the network.
 #pragma once
 
 #include "tasks/graph/models/transfer.h"
 
 namespace lockstep::graph {
 
-/// The rows of P-tensors on cycles: of order 0, of order 1 (one for each node of each cycle) and of order 2.
+/// The kinds of rows of P-tensors on cycles. Order 0 has one row per cycle. Order 1, a ring, has one per node of each
+/// cycle. Order 2 has one per pair of nodes of each cycle.
 inline constexpr const char *kCycle = "cycle", *kRing = "ring", *kRingPair = "ring_pair";
 
 struct PTensorConfig : NetworkConfig {
@@ -26,23 +27,29 @@ struct PTensorConfig : NetworkConfig {
       option("second_order", false, {},
              "Pass each layer's cycles through P-tensors of order 2, with a row for each pair of nodes.");
 
-  /// The maps of the Schur layer: one for each length and frequency.
+  /// Returns the cycle length and the frequency of each map of the Schur layer.
   [[nodiscard]] std::vector<std::pair<int64_t, int64_t>> schur_filters() const;
   static std::string schur_name(int64_t size, int64_t frequency) { return fmt::format("schur/{}/{}", size, frequency); }
 
-  // The order-2 layer.
-  [[nodiscard]] static TransferShape from_edges() { return {"from_edges", {kEdge, 0}, {kRingPair, 2}}; }
-  [[nodiscard]] static TransferShape from_rings() { return {"from_rings", {kRing, 1}, {kRingPair, 2}, true}; }
-  [[nodiscard]] TransferShape among_pairs() const {
-    return {"among_pairs", {kRingPair, 2}, {kRingPair, 2}, !cycle_to_cycle};
+  // The four transfers of the second-order layer.
+  [[nodiscard]] static TransferShape from_edges() {
+    return {.name = "from_edges", .source = {kEdge, 0}, .target = {kRingPair, 2}};
   }
-  [[nodiscard]] static TransferShape to_rings() { return {"to_rings", {kRingPair, 2}, {kRing, 1}, true}; }
+  [[nodiscard]] static TransferShape from_rings() {
+    return {.name = "from_rings", .source = {kRing, 1}, .target = {kRingPair, 2}, .linmaps = true};
+  }
+  [[nodiscard]] TransferShape among_pairs() const {
+    return {.name = "among_pairs", .source = {kRingPair, 2}, .target = {kRingPair, 2}, .linmaps = !cycle_to_cycle};
+  }
+  [[nodiscard]] static TransferShape to_rings() {
+    return {.name = "to_rings", .source = {kRingPair, 2}, .target = {kRing, 1}, .linmaps = true};
+  }
 
   [[nodiscard]] GraphMaps maps_of(const Graph& graph) const override {
     return maps_with(graph, chordless_cycles(graph, max_cycle));
   }
 
-  /// Cycles may come in any order, and each may start anywhere and run either way.
+  /// Like `maps_of`, for given cycles. They may come in any order, and each may start anywhere and run either way.
   [[nodiscard]] GraphMaps maps_with(const Graph& graph, const std::vector<Domain>& cycles) const;
 
   [[nodiscard]] std::shared_ptr<Network> build(const DataOptions& data, int64_t outputs) const override;

@@ -1,11 +1,13 @@
 // The P-tensor network on nodes, edges and cycles (Hands, Sun and Kondor, 2024), under its authors' weight names.
+// ptensor_config.cpp says what each of its sparse maps does. `blend(x, epsilon, y)` is (1 + epsilon) x + y, and `d` is
+// the number of channels.
 #include "kernels/dropout.h"
 #include "tasks/graph/models/ptensor_config.h"
 
 namespace lockstep::graph {
 namespace {
 
-/// Nodes and edges are of order 0, and the rings of cycles of order 1.
+/// The hidden states, each [rows, d]. Nodes and edges are P-tensors of order 0, and the rings of cycles of order 1.
 struct States {
   Tensor nodes, edges, rings;
 };
@@ -15,6 +17,7 @@ Tensor add_epsilon(Module& module, const char* name) { return module.register_pa
 /// Gives each row of a ring its cycle's row.
 Tensor to_rings(const Batch& batch, const Tensor& cycles) { return batch["ring_sum"].transposed()(cycles); }
 
+/// Passes messages between nodes and edges.
 class NodeEdge {
  public:
   NodeEdge(Module& module, int64_t d)
@@ -24,10 +27,11 @@ class NodeEdge {
         node_mlp_(module, "lvl_mlp_2", kNode, {d, 2 * d, d}),
         edge_mlp_(module, "lift_mlp", kEdge, {d, 2 * d, d}) {}
 
-  /// New nodes and edges.
+  /// Returns the new states of the nodes and of the edges.
   std::pair<Tensor, Tensor> operator()(const Batch& batch, const States& in) const {
     const SparseMap ends = batch["ends"];
-    const Tensor lifted = ends(in.nodes), messages = message_(batch, std::vector{lifted, in.edges});
+    const Tensor lifted = ends(in.nodes);
+    const Tensor messages = message_(batch, std::vector{lifted, in.edges});
     return {node_mlp_(batch, blend(in.nodes, node_epsilon_, ends.transposed()(messages))),
             edge_mlp_(batch, blend(in.edges, edge_epsilon_, lifted))};
   }
@@ -37,6 +41,7 @@ class NodeEdge {
   Mlp message_, node_mlp_, edge_mlp_;
 };
 
+/// Passes messages between edges and the cycles that they lie on.
 class EdgeCycle {
  public:
   EdgeCycle(Module& module, int64_t d, std::vector<std::pair<int64_t, int64_t>> filters)
@@ -50,25 +55,34 @@ class EdgeCycle {
     if (!filters_.empty()) schur_.emplace(module, "schur", std::ssize(filters_) * 2 * d, d);
   }
 
-  /// New edges and rings.
+  /// Returns the new states of the edges and of the rings.
   std::pair<Tensor, Tensor> operator()(const Batch& batch, const States& in) const {
-    // Half of each of a node's two edges. So a ring's sum has each edge once, and the transpose gives an edge the mean
-    // of its two rows.
-    const SparseMap halves = batch["ring_edges"], mean = batch["ring_mean"];
+    // `halves` gives a ring's row half of each of its node's two edges. So a ring's sum has each edge once, and the
+    // transpose gives an edge the mean of its two rows.
+    const SparseMap halves = batch["ring_edges"];
+    const SparseMap mean = batch["ring_mean"];
     const SparseMap spread = batch["ring_sum"].transposed();
-    const Tensor local = halves(in.edges), whole = batch["ring_sum"](local);
+
+    // Lift the edges to the rings: `local` has each row's own edges, and `whole` all the edges of each cycle.
+    const Tensor local = halves(in.edges);
+    const Tensor whole = batch["ring_sum"](local);
+
+    // An edge hears from the rows at its own ends, and from the whole of each of its cycles.
     const Tensor messages = message_(batch, {local, in.rings}, whole, spread);
     const Tensor from_cycles =
         blend(batch["edge_rings"](messages), local_epsilon_, halves.transposed()(to_rings(batch, mean(messages))));
+
     std::vector ring_input{blend(in.rings, ring_epsilon_, local)};
     if (schur_) {
       const Tensor lifted = at::cat({local, spread(whole)}, 1);
       std::vector<Tensor> filtered;
       filtered.reserve(filters_.size());
-      for (const auto& [size, frequency] : filters_)
+      for (const auto& [size, frequency] : filters_) {
         filtered.push_back(batch[PTensorConfig::schur_name(size, frequency)](lifted));
+      }
       ring_input.push_back((*schur_)(filtered, batch.used_rows(kRing)));
     }
+
     return {edge_mlp_(batch, blend(in.edges, edge_epsilon_, from_cycles)),
             ring_mlp_(batch, ring_input, blend(mean(in.rings), ring_epsilon_, whole), spread)};
   }
@@ -80,6 +94,7 @@ class EdgeCycle {
   std::optional<Linear> schur_;
 };
 
+/// Passes messages between overlapping cycles.
 class CycleCycle {
  public:
   CycleCycle(Module& transfer, Module& mlp, int64_t d)
@@ -93,6 +108,8 @@ class CycleCycle {
   Tensor operator()(const Batch& batch, const Tensor& rings) const {
     const SparseMap touching = batch["touching"];
     const Tensor means = batch["ring_mean"](rings);
+
+    // `shared` goes only to the rows at the nodes that two cycles share, and `whole` to all rows of a cycle.
     const Tensor shared = at::cat({batch["same_node"](rings), batch["shared_nodes"](rings), touching(means)}, 1);
     const Tensor whole = at::cat({touching.transposed()(rings), batch["overlapping"](means)}, 1);
     return mlp_(batch, norm_(batch, on_shared_(shared) + own_row_(rings) +
@@ -127,6 +144,7 @@ class SecondOrder {
   RowNorm lifted_norm_, mixed_norm_, norm_;
 };
 
+/// One round of messages. Its parts all read the same input, and an MLP merges their results for each kind of row.
 class PTensorLayer {
  public:
   PTensorLayer(Module& module, const PTensorConfig& config)
@@ -134,10 +152,12 @@ class PTensorLayer {
         edge_cycle_(*add_container(module, "edge_cycle"), config.width, config.schur_filters()),
         edge_mlp_(module, "mlp", kEdge, {2 * config.width, config.width}) {
     if (config.cycle_to_cycle) {
-      const auto holder = add_container(module, "cycle_cycle"), transfer = add_container(*holder, "transfer");
+      const auto holder = add_container(module, "cycle_cycle");
+      const auto transfer = add_container(*holder, "transfer");
       cycle_cycle_.emplace(*transfer, *add_container(*holder, "mlp"), config.width);
     }
     if (config.second_order) second_order_.emplace(*add_container(module, "second_order"), config);
+
     const int64_t parts = 1 + (cycle_cycle_ ? 1 : 0) + (second_order_ ? 1 : 0);
     if (parts > 1) ring_mlp_.emplace(module, "mlp_cycle", kRing, std::vector{parts * config.width, config.width});
   }
@@ -145,13 +165,16 @@ class PTensorLayer {
   States operator()(const Batch& batch, const States& in) const {
     const auto [nodes, edges_from_nodes] = node_edge_(batch, in);
     const auto [edges_from_cycles, rings] = edge_cycle_(batch, in);
+
     std::vector<Tensor> parts;
     parts.reserve(3);
     parts.push_back(rings);
     if (cycle_cycle_) parts.push_back((*cycle_cycle_)(batch, in.rings));
     if (second_order_) parts.push_back((*second_order_)(batch, in));
-    return {nodes, edge_mlp_(batch, std::vector{edges_from_nodes, edges_from_cycles}),
-            ring_mlp_ ? (*ring_mlp_)(batch, parts) : rings};
+
+    return {.nodes = nodes,
+            .edges = edge_mlp_(batch, std::vector{edges_from_nodes, edges_from_cycles}),
+            .rings = ring_mlp_ ? (*ring_mlp_)(batch, parts) : rings};
   }
 
  private:
@@ -172,24 +195,32 @@ class PTensorNetwork : public Network {
         cycle_encoder_(add_container(*this, "cycle_encoder")),
         ring_atoms_(*cycle_encoder_, "emb", "atom", data.nodes, config.width),
         ring_epsilon_(add_epsilon(*cycle_encoder_, "epsilon")),
-        head_(*this, "lin", 2 * config.width, outputs, true) {
-    const auto layers = add_container(*this, "layers"), pools = add_container(*this, "pool_mlps");
-    for (int64_t i = 0; i < config.layers; ++i)
+        head_(*this, "lin", 2 * config.width, outputs, /*bias=*/true) {
+    const auto layers = add_container(*this, "layers");
+    const auto pools = add_container(*this, "pool_mlps");
+    for (int64_t i = 0; i < config.layers; ++i) {
       layers_.emplace_back(*add_container(*layers, std::to_string(i)), config);
-    for (const char* name : {"0", "1", "2"})
+    }
+    for (const char* name : {"0", "1", "2"}) {  // For nodes, edges and rings.
       pool_mlps_.emplace_back(*pools, name, kGraph, std::vector{config.width, 2 * config.width});
+    }
   }
 
   Tensor forward(const Batch& batch) override {
     const auto drop = [&](const Tensor& x) { return is_training() ? dropout_rows(x, dropout_) : x; };
+
+    // A ring's row starts from the embedding of its own atom and those of all the atoms of its cycle.
     const Tensor& features = batch.tensors.at("nodes");
     const Tensor members = ring_atoms_(batch["ring_nodes"](features));
-    States states{atoms_(features), bonds_(batch.tensors.at("edges")),
-                  blend(members, ring_epsilon_, to_rings(batch, batch["ring_sum"](members)))};
+    States states{.nodes = atoms_(features),
+                  .edges = bonds_(batch.tensors.at("edges")),
+                  .rings = blend(members, ring_epsilon_, to_rings(batch, batch["ring_sum"](members)))};
+
     for (const PTensorLayer& layer : layers_) {
       const auto [nodes, edges, rings] = layer(batch, states);
-      states = {drop(nodes), drop(edges), drop(rings)};
+      states = {.nodes = drop(nodes), .edges = drop(edges), .rings = drop(rings)};
     }
+
     const auto pool = [&](size_t i, const std::string& kind, const Tensor& x) {
       return pool_mlps_[i](batch, batch["pool/" + kind](x));
     };

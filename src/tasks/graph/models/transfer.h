@@ -16,17 +16,18 @@
 
 namespace lockstep::graph {
 
+/// Says which P-tensors a transfer goes from and to, and names its sparse maps.
 struct TransferShape {
   struct Side {
-    std::string kind;  ///< Of its rows. Entry (p, q) of a domain of m nodes is its row p m + q.
+    std::string kind;  ///< The kind of its rows. Entry (p, q) of a domain of m nodes is its row p * m + q.
     int order;
   };
 
   std::string name;
   Side source, target;
-  bool linmaps = false;  ///< Each domain talks only to itself, so that A would be the same as I.
+  bool linmaps = false;  ///< Each domain sends only to itself, as in the paper's linmaps. Then A is the same as I.
 
-  /// The reductions of a side that keep this many indices.
+  /// These list the reductions of one side that keep this many indices.
   [[nodiscard]] std::vector<std::string> source_reductions(int kept) const;
   [[nodiscard]] std::vector<std::string> target_reductions(int kept) const;
 
@@ -42,7 +43,8 @@ struct TransferShape {
   }
 };
 
-/// The sum over all overlapping sources and all maps, with a weight matrix for each map.
+/// A layer that gives each target the sum over all overlapping sources and all equivariant maps, with one weight matrix
+/// per map.
 class Transfer {
  public:
   Transfer(Module& owner, TransferShape shape, int64_t width);

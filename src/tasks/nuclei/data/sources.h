@@ -1,35 +1,27 @@
-// Labelled images on disk: pairs of arrays, or folders of images with maps of their nuclei.
+// Finds the labelled images of nuclei on disk. They come as pairs of arrays, as in CoNIC and PanNuke, or as folders of
+// images and of instance maps.
 #pragma once
 
 #include "data/dataset.h"
-#include "formats/arrays.h"
-#include "formats/image/image.h"
-#include "tasks/nuclei/label_map.h"
+#include "tasks/nuclei/data/decoding.h"
 
 namespace lockstep::nuclei {
 
-/// Bytes [H, W, 3] from grey, RGB or RGBA values in 0..255, of any type; or up to the white level, if one is set.
-Tensor as_rgb_bytes(const Tensor& values, const ImageReading& reading);
-
-/// The same from an image file, or a .npy of one image.
-Tensor read_image(const File& file, const ImageReading& reading, Depth* depth = nullptr);
-
-/// From [H, W, 2] of ids and classes, or from PanNuke's [H, W, 6] of ids by class.
-Labelling labelling_of(const Tensor& labels);
-
+/// One labelled image. Its pixels and labels are read on demand.
 struct Source {
   std::string name;
   std::optional<Split> split;
   std::string tissue;
   int64_t height = 0, width = 0;
-  std::string problem;
+  std::string problem;  ///< Why it cannot be used; empty if it can.
 
-  /// Both throw an InputError that gives the cause.
+  /// These two read it, and throw an InputError if they cannot.
   std::function<Tensor()> image;
   std::function<Labelling()> labels;  ///< Its classes are empty if there is no map of them.
-  File file;                          ///< Unless it is a row of an array.
+
+  File file;  ///< Empty if it is a row of an array.
   Depth depth;
-  std::optional<double> microns_per_pixel;  ///< If its tags say.
+  std::optional<double> microns_per_pixel;  ///< The resolution, if the file's TIFF tags give it.
 };
 
 struct Sources {
@@ -38,7 +30,7 @@ struct Sources {
   bool is_pannuke = false;
 };
 
-/// `fold` chooses among the published splits of PanNuke and Lizard-Mitosis.
+/// Lists the labelled images under `root`. `fold` chooses among the published splits of PanNuke and Lizard-Mitosis.
 Sources find_sources(const fs::path& root, std::optional<int64_t> fold, const ImageReading& reading);
 
 }  // namespace lockstep::nuclei

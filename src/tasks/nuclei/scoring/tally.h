@@ -1,4 +1,5 @@
-// What one tile adds to the metrics.
+// Compares the predicted nuclei of one tile with the true ones, and reduces the result to a small table of counts and
+// sums, its tally. metrics.h computes the metrics from the tallies of all tiles.
 #pragma once
 
 #include "core/config/section.h"
@@ -17,22 +18,28 @@ struct MatchingConfig : Section {
 
 /// The columns of a tally.
 enum Figure : uint8_t {
-  kOverlapped,
-  kSpurious,
-  kMissed,
-  kIouSum,  // Pairs by overlap, and what is left over.
+  // Panoptic quality matches nuclei whose IoU is above 0.5.
+  kOverlapped,  ///< Matched pairs.
+  kSpurious,    ///< Predicted nuclei with no match.
+  kMissed,      ///< True nuclei with no match.
+  kIouSum,
+
+  // The F1 family matches nuclei by the distance of their centres.
   kTruePositives,
   kFalsePositives,
   kFalseNegatives,
-  kTrueNegatives,
+  kTrueNegatives,  ///< Matched pairs of which neither has this class.
   kDiceSum,
-  kHausdorffSum,  // Pairs by distance.
+  kHausdorffSum,
+
+  // These count the nuclei that touch the middle of the tile.
   kTrueCount,
-  kFoundCount,  // Nuclei that touch the middle of the tile.
-  kFigures
+  kFoundCount,
+
+  kFigures  ///< The number of columns.
 };
 
-/// Doubles [1 + classes, kFigures]. Row 0 ignores the class.
+/// Returns the tally of one tile, as doubles [1 + classes, kFigures]. Row 0 ignores the classes.
 Tensor tally(const Labelling& truth, const Labelling& found, int32_t classes, const MatchingConfig& config);
 
 }  // namespace lockstep::nuclei
