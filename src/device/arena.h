@@ -13,15 +13,17 @@
 
 namespace lockstep {
 
+/// A best-fit allocator that never returns memory to the system. A gap is a free range of its memory.
 class Arena {
  public:
-  /// Null if the system has no more. `bytes` is a multiple of the alignment that is wanted.
+  /// Returns a block of `bytes`, or null if the system has no more memory. `bytes` must be a multiple of the alignment
+  /// that the caller wants.
   std::byte* take(size_t bytes);
 
-  /// Any thread may call this.
+  /// Frees a block that `take` returned. Any thread may call this.
   void give_back(std::byte* block, size_t bytes);
 
-  /// All that it has taken from the system, which it keeps.
+  /// The total that the arena has taken from the system.
   [[nodiscard]] size_t reserved_bytes() const { return reserved_; }
 
  private:
@@ -30,13 +32,13 @@ class Arena {
   void remove_gap(std::map<std::byte*, size_t>::iterator gap);
 
   std::mutex mutex_;
-  std::map<std::byte*, size_t> gaps_by_place_;
+  std::map<std::byte*, size_t> gaps_by_address_;
   std::set<std::pair<size_t, std::byte*>> gaps_by_size_;
   std::byte* end_ = nullptr;
   size_t reserved_ = 0;
 };
 
-/// From now on, the large tensors that this thread makes come from one arena.
+/// After this call, the large CPU tensors that this thread makes come from one shared arena.
 void use_arena_for_tensors();
 
 }  // namespace lockstep

@@ -20,14 +20,17 @@ std::atomic<bool> started = false;
 }  // namespace
 
 Streams start(c10::Device device) {
-  ::setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8", 0);  // What cuBLAS needs to repeat exactly.
+  // cuBLAS needs a fixed workspace to repeat its results exactly.
+  ::setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8", /*replace=*/0);
+
   at::globalContext().lazyInitDevice(at::kCUDA);
   c10::cuda::set_device(device.index());
   started = true;
+
   // The default stream cannot be captured, and a graph's warm-up must run on the stream that captures it.
   const c10::cuda::CUDAStream compute = c10::cuda::getStreamFromPool();
   c10::cuda::setCurrentCUDAStream(compute);
-  return {compute, c10::cuda::getStreamFromPool()};
+  return {.compute = compute, .copy = c10::cuda::getStreamFromPool()};
 }
 
 bool has_started() { return started; }
@@ -45,17 +48,20 @@ Milestone make_milestone() {
   cudaEvent_t made = nullptr;
   C10_CUDA_CHECK(cudaEventCreateWithFlags(&made, cudaEventDisableTiming));
   const std::shared_ptr<CUevent_st> event(made, cudaEventDestroy);
+
   const auto pass = [event] {
     const bool capturing = c10::cuda::currentStreamCaptureStatusMayInitCtx() != c10::cuda::CaptureStatus::None;
     C10_CUDA_CHECK(cudaEventRecordWithFlags(event.get(), c10::cuda::getCurrentCUDAStream(),
                                             capturing ? cudaEventRecordExternal : cudaEventRecordDefault));
   };
+
   const c10::cuda::CUDAStream side = c10::cuda::getStreamFromPool(/*isHighPriority=*/true);
-  return {pass, [event, side](const std::function<void()>& queue) {
-            C10_CUDA_CHECK(cudaStreamWaitEvent(side, event.get()));
-            const c10::cuda::CUDAStreamGuard on_the_side(side);
-            queue();
-          }};
+  const auto then = [event, side](const std::function<void()>& queue) {
+    C10_CUDA_CHECK(cudaStreamWaitEvent(side, event.get()));
+    const c10::cuda::CUDAStreamGuard on_the_side(side);
+    queue();
+  };
+  return {.pass = pass, .then = then};
 }
 
 int64_t peak_bytes(c10::Device device) {
@@ -72,6 +78,7 @@ void release_cache(c10::Device device) {
 }
 
 bool has_crashed() {
+  // Clear any recoverable error first. Only a fault that CUDA cannot recover from makes the synchronisation fail.
   static_cast<void>(cudaGetLastError());
   return cudaDeviceSynchronize() != cudaSuccess;
 }

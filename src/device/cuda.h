@@ -1,4 +1,5 @@
-// All that lockstep asks of the CUDA runtime. The build links the files cuda*.cpp, or no_cuda.cpp.
+// Everything that lockstep asks of the CUDA runtime, behind an interface with no CUDA header. The build links either
+// the files cuda*.cpp or their stand-in, no_cuda.cpp.
 #pragma once
 
 #include <c10/core/Device.h>
@@ -15,11 +16,12 @@ struct DeviceInfo {
   std::string name;
   int64_t memory_bytes = 0;
   bool has_fast_bf16 = false;
-  int capability = 0;  ///< Of a GPU, as in 90 for 9.0.
-  std::string serial;  ///< Tells a GPU from others of its kind.
+  int capability = 0;  ///< A GPU's compute capability, as in 90 for 9.0.
+  std::string serial;  ///< Tells a GPU from others of the same model.
 };
 
-/// Turns work into graphs, which share one pool of memory. So a replay may overwrite whatever lies in that pool.
+/// Captures work as CUDA graphs. All of a recorder's graphs share one memory pool, so a replay may overwrite any tensor
+/// that lies in that pool.
 class Recorder {
  public:
   using Work = std::function<void()>;
@@ -33,11 +35,11 @@ class Recorder {
   /// If it throws, the device can still be used.
   virtual Work record(const Work& work) = 0;
 
-  /// Runs `work` as usual, but with its new tensors in the pool, most of which is free between replays.
+  /// Runs `work` without capturing it, but puts its new tensors in the pool, most of which is free between replays.
   virtual void run_in_pool(const Work& work) = 0;
 };
 
-/// Makes a recorder; or it is empty, if the step is not to be captured.
+/// A factory of recorders. An empty function means that the step is not captured.
 using MakeRecorder = std::function<std::unique_ptr<Recorder>()>;
 
 namespace cuda {
@@ -46,23 +48,25 @@ struct Streams {
   c10::Stream compute, copy;
 };
 
-/// Of the runtime, as in "13.0"; or "none".
+/// The release of the CUDA runtime, as in "13.0", or "none" in a build without CUDA.
 std::string release();
 
-/// The CUDA release that the driver supports, and its own version if it says, as in "13.0 (580.65.06)"; or "none".
+/// The CUDA release that the driver supports, with the driver's own version if that is known, as in "13.0 (580.65.06)".
+/// It is "none" without a driver.
 std::string driver_release();
 
-/// Why the driver's GPUs cannot be used, and what to do. Empty if they can, or if it has none, or if there is no
-/// driver.
+/// Says why the driver's GPUs cannot be used, and what to do. The result is empty if they can be used, if there are
+/// none, or if there is no driver.
 std::string driver_problem();
 
-/// Why LibTorch cannot run on this GPU, and what to do; empty if it can.
+/// Says why LibTorch cannot run on this GPU, and what to do. The result is empty if it can.
 std::string device_problem(c10::Device device);
 
-/// Why NVRTC, which cuDNN and LibTorch use, cannot compile a kernel; empty if it can. This needs no GPU.
+/// Says why NVRTC, which cuDNN and LibTorch use, cannot compile a kernel. The result is empty if it can. This needs no
+/// GPU.
 std::string compiler_problem();
 
-/// Visible GPUs that the driver can use.
+/// The number of visible GPUs that the driver can use.
 int64_t count();
 
 DeviceInfo describe(c10::Device device);
@@ -70,29 +74,30 @@ DeviceInfo describe(c10::Device device);
 /// Makes `device` and the returned compute stream current on this thread.
 Streams start(c10::Device device);
 
-/// Whether this process has called start.
+/// Whether this process has called `start`.
 bool has_started();
 
 /// The current stream of `device` as a cudaStream_t, for our own kernels; null for the CPU.
 void* current_stream(c10::Device device);
 
-/// Names a stretch of this thread's time for Nsight, until the result is dropped.
+/// Opens a named NVTX range on this thread, which Nsight shows. The range ends when the result is destroyed.
 std::shared_ptr<void> nvtx_range(const std::string& name);
 
-/// A point in the work of a stream, which a captured graph passes again at each replay.
+/// A CUDA event that marks a point in a stream's work. A captured graph records it again at each replay.
 struct Milestone {
+  /// Records the event on the current stream.
   std::function<void()> pass;
 
-  /// What the function queues goes on a stream of its own, and waits for the last passing only.
+  /// Calls the given function with a side stream current. That stream waits only for the latest `pass`.
   std::function<void(const std::function<void()>&)> then;
 };
 
 Milestone make_milestone();
 
-/// The most that LibTorch has held of the GPU's memory.
+/// The most GPU memory that LibTorch has reserved at one time.
 int64_t peak_bytes(c10::Device device);
 
-/// How often LibTorch has found no room for a tensor, whether or not that ended in an error.
+/// The number of allocations for which LibTorch found no room, whether or not they ended in an error.
 int64_t failed_allocations(c10::Device device);
 
 /// Gives back the memory that LibTorch has cached, and starts counting its peak again.
@@ -101,7 +106,7 @@ void release_cache(c10::Device device);
 /// Whether a kernel has faulted, after which this process cannot use the GPU any more.
 bool has_crashed();
 
-/// For the current device and stream.
+/// Makes a recorder for the current device and stream.
 std::unique_ptr<Recorder> make_recorder();
 
 }  // namespace cuda

@@ -1,3 +1,4 @@
+// The `Recorder` of device/cuda.h, made of LibTorch's CUDA graphs and one private pool of its caching allocator.
 #include <ATen/cuda/CUDAGraph.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAFunctions.h>
@@ -10,7 +11,7 @@ namespace {
 
 namespace allocator = c10::cuda::CUDACachingAllocator;
 
-// The loader's and NCCL's threads go on calling CUDA.
+// The loader's and NCCL's threads go on calling CUDA during a capture, so it must restrict only its own thread.
 constexpr cudaStreamCaptureMode kCaptureMode = cudaStreamCaptureModeThreadLocal;
 
 struct NoWarnings : c10::WarningHandler {
@@ -23,7 +24,8 @@ class GraphRecorder : public Recorder {
   ~GraphRecorder() override { allocator::releasePool(stream_.device_index(), pool_); }
 
   Work record(const Work& work) override {
-    release_warm_up();
+    release_cached_memory();
+
     const auto graph = std::make_shared<at::cuda::CUDAGraph>();
     graph->capture_begin(pool_, kCaptureMode);
     try {
@@ -35,38 +37,41 @@ class GraphRecorder : public Recorder {
       abandon(*graph);
       throw;
     }
+
     graph->capture_end();
     return [graph] { graph->replay(); };
   }
 
   void run_in_pool(const Work& work) override {
-    release_warm_up();
+    release_cached_memory();
+
     const c10::DeviceIndex device = stream_.device_index();
     allocator::beginAllocateToPool(device, pool_, [this](cudaStream_t stream) { return stream == stream_.stream(); });
-    const auto leave = c10::make_scope_exit([&] {
+    const auto leave_pool = c10::make_scope_exit([&] {
       allocator::endAllocateToPool(device, pool_);
       allocator::releasePool(device, pool_);
     });
+
     work();
   }
 
  private:
-  /// The pool cannot take over what uncaptured work has left cached, and LibTorch does not free that to make room for
-  /// it.
-  static void release_warm_up() {
+  /// Frees the memory that uncaptured work has left in LibTorch's cache. The pool cannot take that memory over, and
+  /// LibTorch does not free it to make room for the pool.
+  static void release_cached_memory() {
     c10::cuda::device_synchronize();
     allocator::emptyCache();
   }
 
-  /// LibTorch takes its allocator and its generator out of their capturing state only when a capture ends well. So the
-  /// spoilt one is ended behind its back, and it is given an empty one.
+  /// Cleans up after a failed capture. LibTorch takes its allocator and its generator out of their capturing state only
+  /// when a capture succeeds. So we end the failed capture directly through CUDA, and let LibTorch end an empty one.
   void abandon(at::cuda::CUDAGraph& graph) const {
     cudaGraph_t unfinished = nullptr;
     if (cudaStreamEndCapture(stream_, &unfinished) == cudaSuccess) cudaGraphDestroy(unfinished);
     static_cast<void>(cudaGetLastError());
 
     NoWarnings silence;
-    const c10::WarningUtils::WarningHandlerGuard of_an_empty_graph(&silence);
+    const c10::WarningUtils::WarningHandlerGuard ignore_empty_graph_warning(&silence);
     C10_CUDA_CHECK(cudaStreamBeginCapture(stream_, kCaptureMode));
     graph.capture_end();
   }

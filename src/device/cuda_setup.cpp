@@ -1,4 +1,4 @@
-// What is installed on this machine, and whether it can be used.
+// Finds out which driver and GPUs this machine has, and explains why they cannot be used if they cannot.
 #include <ATen/ATen.h>
 #include <ATen/cuda/CUDAContextLight.h>
 #include <dlfcn.h>
@@ -13,6 +13,7 @@
 namespace lockstep::cuda {
 namespace {
 
+/// CUDA numbers its releases as 1000 * major + 10 * minor.
 std::string release_text(int number) { return fmt::format("{}.{}", number / 1000, number % 1000 / 10); }
 
 int release_of_driver() {
@@ -20,18 +21,26 @@ int release_of_driver() {
   return cudaDriverGetVersion(&number) == cudaSuccess ? number : 0;
 }
 
-/// The runtime refuses an old driver before it looks for GPUs. A login node may have such a driver and no GPU.
+/// Asks the driver itself whether there is a GPU, because the runtime refuses an old driver before it looks for any. A
+/// login node may have an old driver and no GPU.
 bool driver_has_gpus() {
   void* driver = ::dlopen("libcuda.so.1", RTLD_LAZY);
-  const auto start = driver != nullptr ? reinterpret_cast<int (*)(unsigned)>(::dlsym(driver, "cuInit")) : nullptr;
-  return start != nullptr && start(0) != cudaErrorNoDevice;
+  if (driver == nullptr) return false;
+
+  const auto initialise = reinterpret_cast<int (*)(unsigned)>(::dlsym(driver, "cuInit"));
+  return initialise != nullptr && initialise(/*flags=*/0) != cudaErrorNoDevice;
 }
 
-std::pair<int, cudaError_t> count_gpus() {
+struct GpuCount {
+  int gpus;
+  cudaError_t error;
+};
+
+GpuCount count_gpus() {
   int found = 0;
   const cudaError_t error = cudaGetDeviceCount(&found);
   static_cast<void>(cudaGetLastError());
-  return {error == cudaSuccess ? found : 0, error};
+  return {.gpus = error == cudaSuccess ? found : 0, .error = error};
 }
 
 }  // namespace
@@ -40,15 +49,16 @@ std::string release() { return release_text(CUDART_VERSION); }
 
 std::string driver_release() {
   if (release_of_driver() == 0) return "none";
-  std::string own;
-  std::ifstream("/sys/module/nvidia/version") >> own;
-  return release_text(release_of_driver()) + (own.empty() ? "" : " (" + own + ")");
+
+  std::string driver_version;
+  std::ifstream("/sys/module/nvidia/version") >> driver_version;
+  return release_text(release_of_driver()) + (driver_version.empty() ? "" : " (" + driver_version + ")");
 }
 
-int64_t count() { return count_gpus().first; }
+int64_t count() { return count_gpus().gpus; }
 
 std::string driver_problem() {
-  const cudaError_t error = count_gpus().second;
+  const cudaError_t error = count_gpus().error;
   if (error == cudaSuccess || error == cudaErrorNoDevice || error == cudaErrorStubLibrary) return {};
   if (release_of_driver() == 0 || !driver_has_gpus()) return {};
 
@@ -76,10 +86,10 @@ std::string device_problem(c10::Device device) try {
   static_cast<void>(at::ones(1, device).item<float>());
   return {};
 } catch (const c10::Error& error) {
-  constexpr int kOldestOfCuda = 75;
+  constexpr int kOldestCapability = 75;
   const DeviceInfo gpu = describe(device);
   const std::string cause =
-      gpu.capability < kOldestOfCuda
+      gpu.capability < kOldestCapability
           ? fmt::format("its compute capability is {}.{}, and this torch needs 7.5 or more. Use a newer GPU",
                         gpu.capability / 10, gpu.capability % 10)
           : first_line(error.what()) + ". See with nvidia-smi whether another program has it";
@@ -88,9 +98,11 @@ std::string device_problem(c10::Device device) try {
 
 std::string compiler_problem() {
   nvrtcProgram program = nullptr;
-  nvrtcResult result = nvrtcCreateProgram(&program, "__global__ void idle() {}", "idle.cu", 0, nullptr, nullptr);
-  if (result == NVRTC_SUCCESS) result = nvrtcCompileProgram(program, 0, nullptr);
+  nvrtcResult result = nvrtcCreateProgram(&program, "__global__ void idle() {}", "idle.cu", /*numHeaders=*/0,
+                                          /*headers=*/nullptr, /*includeNames=*/nullptr);
+  if (result == NVRTC_SUCCESS) result = nvrtcCompileProgram(program, /*numOptions=*/0, /*options=*/nullptr);
   nvrtcDestroyProgram(&program);
+
   if (result == NVRTC_SUCCESS) return {};
   return fmt::format("NVRTC cannot compile a kernel ({}). Install torch again", nvrtcGetErrorString(result));
 }

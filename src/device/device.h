@@ -1,4 +1,4 @@
-// The machine that a rank computes on. The CPU and a GPU look the same to the code above.
+// The CPU or the GPU that a rank computes on. `Device` gives the layers above one interface to both.
 #pragma once
 
 #include <c10/core/Event.h>
@@ -14,7 +14,8 @@ namespace lockstep {
 
 DeviceInfo describe_cpu();
 
-/// If the machine has NVIDIA GPUs that CUDA does not show, and nobody asked to hide them: why, and what to do.
+/// Says why CUDA does not see this machine's NVIDIA GPUs, and what to do. The result is empty if CUDA sees a GPU, if
+/// the machine has none, or if CUDA_VISIBLE_DEVICES is set.
 std::string hidden_gpus_problem(const fs::path& pci_devices = "/sys/bus/pci/devices");
 
 class Device {
@@ -23,7 +24,8 @@ class Device {
   /// captured.
   Device(const std::string& choice, int64_t local_rank);
 
-  /// Whether `choice` comes to CUDA here. Unless it is cpu, a driver that cannot use its GPUs is refused.
+  /// Whether `choice` selects CUDA on this machine. Unless `choice` is cpu, this throws if the driver cannot use its
+  /// GPUs.
   static bool means_cuda(const std::string& choice);
 
   [[nodiscard]] at::Device get() const { return device_; }
@@ -37,21 +39,21 @@ class Device {
   /// Sets LibTorch's thread count and its choice of algorithms, for the whole process.
   void configure(int64_t threads, bool deterministic) const;
 
-  /// For loader threads: copies host tensors here through pinned memory, on a stream of their own.
+  /// Copies host tensors to this device through pinned memory, on the copy stream. The loader's threads call it.
   [[nodiscard]] TensorMap upload(TensorMap tensors) const;
 
   /// Copies a few host values into `target` without waiting for the device.
   void send(const Tensor& values, const Tensor& target) const;
 
-  /// Waits for all that has been queued.
+  /// Waits for all work that has been queued on the compute stream.
   void synchronize() const {
     if (streams_) streams_->compute.synchronize();
   }
 
-  /// Keys the draws of dropout and its like. A captured graph takes the seed at each replay.
+  /// Seeds the generators that dropout and other random operators use. A captured graph reads the seed at each replay.
   void seed(uint64_t key) const;
 
-  /// Where those draws come from.
+  /// The default generator of this device, which `seed` sets.
   [[nodiscard]] at::Generator generator() const { return at::globalContext().defaultGenerator(device_); }
 
  private:
@@ -65,7 +67,7 @@ class Download {
  public:
   explicit Download(const Tensor& tensor);
 
-  /// Waits for this copy only.
+  /// Returns the host tensor. It waits for this copy, but not for work that was queued later.
   [[nodiscard]] const Tensor& get() const;
 
  private:

@@ -1,3 +1,5 @@
+// The stand-in for device/cuda.h in a build against a torch without CUDA. It reports no GPUs, and throws if one is
+// used.
 #include "core/error.h"
 #include "device/cuda.h"
 

@@ -1,3 +1,4 @@
+// The activation functions that the fused kernels can apply.
 #pragma once
 
 #include <cstdint>

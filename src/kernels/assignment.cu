@@ -1,10 +1,11 @@
+// The CUDA kernel of `assign`. Each block is one warp, and solves one problem with assignment_solver.h.
 #include "kernels/kernels.h"
 #include "kernels/launch.cuh"
 
 namespace lockstep::kernels {
 namespace {
 
-/// A block of one warp.
+/// The `Team` of assignment_solver.h on a GPU: a block of one warp.
 struct Warp {
   static constexpr int kSize = 32;
 

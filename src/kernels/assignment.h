@@ -1,3 +1,4 @@
+// The linear sum assignment, which matches a detector's queries to the objects of each image.
 #pragma once
 
 #include "kernels/backend.h"
@@ -9,7 +10,7 @@ namespace lockstep {
 /// The CUDA kernel is one launch, and the host does not wait for it.
 Tensor assign(const Tensor& costs, const Tensor& counts, Backend backend = Backend::kLoop);
 
-/// The twin, in ATen. It reads back whether its searches have ended, so a step that uses it cannot be captured.
+/// The ATen twin of `assign`. It reads back whether its searches have ended, so a step that uses it cannot be captured.
 Tensor plain_assign(const Tensor& costs, const Tensor& counts);
 
 }  // namespace lockstep

@@ -1,5 +1,6 @@
-// The least-cost assignment, by shortest augmenting paths (Jonker and Volgenant, 1987; for rectangles, Crouse, 2016).
-// A CUDA warp and a CPU thread run this same code, in doubles and with the same rule for ties, so they give one answer.
+// Solves the least-cost assignment by shortest augmenting paths (Jonker and Volgenant, 1987; for rectangles, Crouse,
+// 2016). A CUDA warp and a CPU thread run this same code, in doubles and with the same rule for ties, so they give the
+// same answer.
 #pragma once
 
 #include <cmath>
@@ -9,7 +10,7 @@
 
 namespace lockstep::kernels {
 
-/// A batch of problems. Each pairs `queries` with the first of `targets`.
+/// A batch of assignment problems. Each one pairs its queries with as many of its targets as `counts` gives.
 struct Assignments {
   const float* costs;     ///< [problems, targets, queries]
   const int64_t* counts;  ///< Problem p uses counts[p % images] targets.
@@ -23,15 +24,20 @@ struct Assignments {
 /// A column that the search could go to next.
 struct Candidate {
   double distance;
-  int rank;  ///< The column, plus the number of columns if it is taken: a free one ends the search sooner.
+  /// Breaks ties. It is the column's index, plus the number of columns if the column is taken. So a free column wins,
+  /// which ends the search sooner.
+  int rank;
 
   [[nodiscard]] LOCKSTEP_HOST_DEVICE bool beats(const Candidate& other) const {
     return distance < other.distance || (distance == other.distance && rank < other.rank);
   }
 };
 
-/// The rows are the shorter side. A `Team` has `kSize` members, which share the columns out; it gives each its
-/// `member()`, and has `wait()` for all and `best(candidate)` of all.
+/// Solves one problem. The rows are whichever are fewer, the targets or the queries, and the prices are the dual
+/// variables of the rows and the columns.
+///
+/// A `Team` is the `kSize` threads that divide the columns among them. It provides `member()`, this thread's index;
+/// `wait()`, a barrier; and `best(candidate)`, the best of all threads' candidates.
 template <class Team>
 class AssignmentSolver {
  public:
@@ -46,6 +52,7 @@ class AssignmentSolver {
     row_price_ = all.reals + 3 * side * problem;
     column_price_ = row_price_ + side;
     distance_ = column_price_ + side;
+
     column_of_ = all.indices + 4 * side * problem;
     row_of_ = column_of_ + side;
     reached_from_ = row_of_ + side;
@@ -58,13 +65,16 @@ class AssignmentSolver {
       row_of_[j] = column_of_[j] = -1;
     }
     Team::wait();
+
     for (int row = 0; row < rows_; ++row) add_row(row);
-    for (int q = Team::member(); q < queries_; q += Team::kSize)
+
+    for (int q = Team::member(); q < queries_; q += Team::kSize) {
       match_[q] = used_ > queries_ ? column_of_[q] : row_of_[q];
+    }
   }
 
  private:
-  /// What is not finite counts as 0, so that the search ends. The loss is then not finite either.
+  /// A cost that is not finite counts as 0, so that the search ends. The loss is then not finite either.
   [[nodiscard]] LOCKSTEP_HOST_DEVICE double cost(int64_t row, int64_t column) const {
     const float value = used_ > queries_ ? costs_[column * queries_ + row] : costs_[row * queries_ + column];
     return fabsf(value) < INFINITY ? value : 0;
@@ -76,7 +86,9 @@ class AssignmentSolver {
       distance_[j] = INFINITY;
       settled_[j] = 0;
     }
+
     for (double so_far = 0;;) {
+      // Relax the distances through `row`, and find the nearest column that is not settled.
       Candidate nearest{INFINITY, 2 * columns_};
       for (int j = Team::member(); j < columns_; j += Team::kSize) {
         if (settled_[j] != 0) continue;
@@ -88,8 +100,11 @@ class AssignmentSolver {
         const Candidate here{distance_[j], row_of_[j] < 0 ? j : j + columns_};
         if (here.beats(nearest)) nearest = here;
       }
+
       nearest = Team::best(nearest);
       if (nearest.rank < columns_) return nearest;
+
+      // That column is taken, so the search goes on from the row that holds it.
       const int column = nearest.rank - columns_;
       if (column % Team::kSize == Team::member()) settled_[column] = 1;
       so_far = nearest.distance;
@@ -97,19 +112,26 @@ class AssignmentSolver {
     }
   }
 
+  /// Gives `row` a column, and moves other rows to other columns where that is cheaper.
   LOCKSTEP_HOST_DEVICE void add_row(int row) {
     const Candidate end = search(row);
+
     Team::wait();
+
+    // Update the prices of the rows and the columns that the search has settled.
     for (int j = Team::member(); j < columns_; j += Team::kSize) {
       if (settled_[j] == 0) continue;
       row_price_[row_of_[j]] += end.distance - distance_[j];
       column_price_[j] -= end.distance - distance_[j];
     }
     Team::wait();
+
+    // Walk back along the path and give each row on it the next column. The path ends at the row that had none.
     if (Team::member() == 0) {
       row_price_[row] = end.distance;
-      for (int column = end.rank; column >= 0;) {  // Back along the path, which ends at the row that had no column.
-        const int from = reached_from_[column], given_up = column_of_[from];
+      for (int column = end.rank; column >= 0;) {
+        const int from = reached_from_[column];
+        const int given_up = column_of_[from];
         row_of_[column] = from;
         column_of_[from] = column;
         column = given_up;

@@ -1,10 +1,11 @@
-// The Hungarian method with prices (Kuhn, 1955), on all problems at once. It shares no code with assignment_solver.h.
+// The ATen twin of `assign`: the Hungarian method with dual prices (Kuhn, 1955), on all problems at once. It shares no
+// code with assignment_solver.h.
 #include "kernels/assignment.h"
 
 namespace lockstep {
 namespace {
 
-/// Gives rows their columns, one row after another. Each problem has one more column, where its searches start.
+/// Gives rows their columns, one row after another. Each problem has an extra column, where its searches start.
 class HungarianMethod {
  public:
   /// `costs` is float64 [problems, rows, columns], with no more rows than columns.
@@ -16,13 +17,17 @@ class HungarianMethod {
         columns_(at::arange(start_ + 1, costs.options().dtype(at::kLong))),
         row_of_(at::full_like(column_prices_, -1, at::kLong)) {}
 
-  /// In the problems that are `wanted`, [problems, 1].
+  /// Gives `row` a column in each problem for which `wanted`, of shape [problems, 1], is true.
   void add_row(int64_t row, const Tensor& wanted) {
     row_of_.select(1, start_).fill_(row);
-    Tensor column = at::full_like(wanted, start_, at::kLong), came_from = at::full_like(row_of_, start_);
-    Tensor slack = at::full_like(column_prices_, INFINITY), reached = at::zeros_like(slack, at::kBool);
+    Tensor column = at::full_like(wanted, start_, at::kLong);
+    Tensor came_from = at::full_like(row_of_, start_);
+    Tensor slack = at::full_like(column_prices_, INFINITY);
+    Tensor reached = at::zeros_like(slack, at::kBool);
 
-    for (Tensor searching = wanted; searching.any().item<bool>(); searching = searching & (row_at(column) >= 0)) {
+    // Grow a tree of shortest paths until it reaches a free column.
+    Tensor searching = wanted;
+    while (searching.any().item<bool>()) {
       reached = reached | (columns_ == column);
       const Tensor reduced = reduced_costs(row_at(column).clamp_min(0));
       const Tensor closer = searching & ~reached & (reduced < slack);
@@ -34,6 +39,7 @@ class HungarianMethod {
       move_prices(reached, step);
       slack = slack - step;
       column = at::where(searching, nearest, column);
+      searching = searching & (row_at(column) >= 0);
     }
 
     // Each row on the path moves on to the next column.
@@ -44,7 +50,7 @@ class HungarianMethod {
     }
   }
 
-  /// [problems, columns]: each column's row, or -1.
+  /// Each column's row or -1, as [problems, columns].
   [[nodiscard]] Tensor rows() const { return row_of_.slice(1, 0, start_); }
 
  private:
@@ -69,15 +75,20 @@ class HungarianMethod {
 }  // namespace
 
 Tensor plain_assign(const Tensor& costs, const Tensor& counts) {
-  constexpr double kWorstCost = 1e6;  // In place of one that is not finite. Such a step is skipped anyway.
+  // This replaces a cost that is not finite. A step with such a cost is skipped anyway.
+  constexpr double kWorstCost = 1e6;
   const ExpectedWaits expected(Kernel::kAssignment);
-  const int64_t targets = costs.size(-2), queries = costs.size(-1);
+
+  const int64_t targets = costs.size(-2);
+  const int64_t queries = costs.size(-1);
   const Tensor all =
       costs.to(at::kDouble).nan_to_num(kWorstCost, kWorstCost, kWorstCost).reshape({-1, targets, queries});
   const Tensor used = counts.repeat(all.size(0) / counts.numel()).unsqueeze(1);
 
   // A target that is left over takes a made-up query, which costs more than any real one. So those are all taken first.
-  const Tensor spare = (all.amax({1, 2}, true) + 1).expand({-1, targets, std::max<int64_t>(0, targets - queries)});
+  const Tensor spare =
+      (all.amax({1, 2}, /*keepdim=*/true) + 1).expand({-1, targets, std::max<int64_t>(0, targets - queries)});
+
   HungarianMethod method(at::cat({all, spare}, 2));
   for (int64_t target = 0; target < targets; ++target) method.add_row(target, used > target);
   return method.rows().slice(1, 0, queries).reshape(costs.select(-2, 0).sizes());

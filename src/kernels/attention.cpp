@@ -8,12 +8,15 @@
 namespace lockstep {
 namespace {
 
+/// The kernel needs each token's channels to be contiguous, but allows gaps between tokens.
 Tensor dense_tokens(const Tensor& tokens) { return tokens.stride(2) == 1 ? tokens : tokens.contiguous(); }
 
 cpu::Heads heads_of(const Tensor& tokens) { return {tokens.data_ptr<float>(), tokens.stride(0), tokens.stride(1)}; }
 
 struct AttentionTensors {
-  Tensor query, key, value, kept, weights;
+  Tensor query, key, value;
+  Tensor kept;     ///< The dropout mask, [N, heads, queries, keys]. Undefined without dropout.
+  Tensor weights;  ///< The softmax, in the same shape. Undefined if no gradient is needed.
 
   [[nodiscard]] cpu::Attention describe(const AttentionOptions& options) const {
     return {.samples = query.size(0),
@@ -32,14 +35,19 @@ struct AttentionTensors {
 
 struct CpuAttention : torch::autograd::Function<CpuAttention> {
   static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& query, const Tensor& key,
-                        const Tensor& value, const AttentionOptions& options, bool wants_gradient) {
+                        const Tensor& value, const AttentionOptions& options, bool needs_gradient) {
     RECORD_FUNCTION("lockstep::attention", {query});
-    const auto for_each_pair = [&] {
+
+    const auto new_score_tensor = [&] {
       return query.new_empty({query.size(0), options.heads, query.size(1), key.size(1)});
     };
-    const AttentionTensors in{dense_tokens(query), dense_tokens(key), dense_tokens(value),
-                              options.dropout > 0 ? for_each_pair().bernoulli_(1 - options.dropout) : Tensor(),
-                              wants_gradient ? for_each_pair() : Tensor()};
+    const AttentionTensors in{
+        .query = dense_tokens(query),
+        .key = dense_tokens(key),
+        .value = dense_tokens(value),
+        .kept = options.dropout > 0 ? new_score_tensor().bernoulli_(1 - options.dropout) : Tensor(),
+        .weights = needs_gradient ? new_score_tensor() : Tensor()};
+
     const Tensor seen = packed(options.seen);
     cpu::Attention described = in.describe(options);
     described.seen = pointer_or_null<bool>(seen);
@@ -55,9 +63,13 @@ struct CpuAttention : torch::autograd::Function<CpuAttention> {
                                                  const torch::autograd::variable_list& gradients) {
     RECORD_FUNCTION("lockstep::attention_backward", {gradients[0]});
     const auto saved = context->get_saved_variables();
-    const AttentionTensors in{saved[0], saved[1], saved[2], saved[3], saved[4]};
-    const Tensor dy = dense_tokens(gradients[0]), dquery = dy.new_empty(in.query.sizes()),
-                 dkey = dy.new_empty(in.key.sizes()), dvalue = dy.new_empty(in.value.sizes());
+    const AttentionTensors in{
+        .query = saved[0], .key = saved[1], .value = saved[2], .kept = saved[3], .weights = saved[4]};
+
+    const Tensor dy = dense_tokens(gradients[0]);
+    const Tensor dquery = dy.new_empty(in.query.sizes());
+    const Tensor dkey = dy.new_empty(in.key.sizes());
+    const Tensor dvalue = dy.new_empty(in.value.sizes());
     cpu::table().attention_backward(in.describe(saved_value<AttentionOptions>(context)),
                                     {heads_of(dy), heads_of(dquery), heads_of(dkey), heads_of(dvalue)});
     return {dquery, dkey, dvalue, {}, {}};
@@ -77,10 +89,11 @@ Tensor plain_attention(const Tensor& query, const Tensor& key, const Tensor& val
 Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionOptions& options) {
   const ProductPath path = product_path(query);
   if (path == ProductPath::kLibTorch) return plain_attention(query, key, value, options);
-  const bool wants_gradient =
+
+  const bool needs_gradient =
       at::GradMode::is_enabled() && (query.requires_grad() || key.requires_grad() || value.requires_grad());
   return product_result(
-      CpuAttention::apply(operand(query, path), operand(key, path), operand(value, path), options, wants_gradient),
+      CpuAttention::apply(operand(query, path), operand(key, path), operand(value, path), options, needs_gradient),
       path);
 }
 

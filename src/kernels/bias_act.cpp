@@ -12,7 +12,9 @@ namespace {
 struct CpuBiasRelu : torch::autograd::Function<CpuBiasRelu> {
   static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& x, const Tensor& bias,
                         const std::optional<Tensor>& other) {
-    Tensor y = run_columns(kernels::ColumnStep::kBiasRelu, {x, other.value_or(Tensor()), {bias}}).out;
+    Tensor y =
+        run_columns(kernels::ColumnStep::kBiasRelu, {.a = x, .b = other.value_or(Tensor()), .numbers = {bias}}).out;
+
     context->save_for_backward({y});
     context->saved_data["other"] = other.has_value();
     return y;
@@ -21,7 +23,7 @@ struct CpuBiasRelu : torch::autograd::Function<CpuBiasRelu> {
   static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
                                                  const torch::autograd::variable_list& gradients) {
     const auto [dx, dbias, unused] =
-        run_columns(kernels::ColumnStep::kReluGradient, {context->get_saved_variables()[0], gradients[0]});
+        run_columns(kernels::ColumnStep::kReluGradient, {.a = context->get_saved_variables()[0], .b = gradients[0]});
     return {dx, dbias.sum(0), context->saved_data["other"].toBool() ? dx : Tensor()};
   }
 };
@@ -39,16 +41,20 @@ struct FusedBiasAct : torch::autograd::Function<FusedBiasAct> {
 
   static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& input, const Tensor& bias,
                         const std::optional<Tensor>& other, const BiasPlan& plan) {
-    const Tensor x = packed(input), second = packed(other.value_or(Tensor()));
+    const Tensor x = packed(input);
+    const Tensor second = packed(other.value_or(Tensor()));
     Tensor y = plan.is_added ? x.detach() : at::empty_like(x);
     if (!plan.is_added) {
-      kernels::bias_act_forward(shape_of(x, bias), {x.data_ptr(), pointer_or_null(second), y.data_ptr()},
+      kernels::bias_act_forward(shape_of(x, bias),
+                                {.a = x.data_ptr(), .b = pointer_or_null(second), .out = y.data_ptr()},
                                 {any_floats(bias), plan.activation, plan.dropout.mask()}, stream_of(x));
     }
 
-    Tensor for_slope;
-    if (plan.activation != Activation::kNone) for_slope = plan.activation == Activation::kRelu ? y : x;
-    context->save_for_backward({for_slope, bias});
+    // ReLU's derivative follows from its output, and SiLU's from its input.
+    Tensor for_derivative;
+    if (plan.activation == Activation::kRelu) for_derivative = y;
+    if (plan.activation == Activation::kSilu) for_derivative = x;
+    context->save_for_backward({for_derivative, bias});
     context->saved_data["other"] = other.has_value();
     save_value(context, plan);
     return y;
@@ -58,13 +64,19 @@ struct FusedBiasAct : torch::autograd::Function<FusedBiasAct> {
                                                  const torch::autograd::variable_list& gradients) {
     const auto saved = context->get_saved_variables();
     const auto& plan = saved_value<BiasPlan>(context);
-    const Tensor &for_slope = saved[0], &bias = saved[1];
-    const Tensor dy = packed(gradients[0]), dbias = at::empty_like(bias);
-    const Tensor passed = for_slope.defined() ? at::empty_like(dy) : Tensor();
-    kernels::bias_act_backward(shape_of(dy, bias), {dy.data_ptr(), pointer_or_null(for_slope), pointer_or_null(passed)},
-                               {any_floats(bias), plan.activation, plan.dropout.mask()}, any_floats(dbias),
-                               stream_of(dy));
-    const Tensor& dx = passed.defined() ? passed : dy;
+    const Tensor& for_derivative = saved[0];
+    const Tensor& bias = saved[1];
+
+    const Tensor dy = packed(gradients[0]);
+    const Tensor dbias = at::empty_like(bias);
+    const Tensor dactivation = for_derivative.defined() ? at::empty_like(dy) : Tensor();
+    kernels::bias_act_backward(
+        shape_of(dy, bias),
+        {.a = dy.data_ptr(), .b = pointer_or_null(for_derivative), .out = pointer_or_null(dactivation)},
+        {any_floats(bias), plan.activation, plan.dropout.mask()}, any_floats(dbias), stream_of(dy));
+
+    // Without an activation the kernel only sums the bias's gradient, and `dy` passes through unchanged.
+    const Tensor& dx = dactivation.defined() ? dactivation : dy;
     return {dx, dbias, context->saved_data["other"].toBool() ? dx : Tensor(), {}};
   }
 };
@@ -72,8 +84,10 @@ struct FusedBiasAct : torch::autograd::Function<FusedBiasAct> {
 }  // namespace
 
 Tensor bias_relu(const Tensor& x, const Tensor& other, const Tensor& bias, Backend backend) {
-  if (backend == Backend::kTwin)
+  if (backend == Backend::kTwin) {
     return ((other.defined() ? x + other.type_as(x) : x) + bias.type_as(x).view({-1, 1, 1})).relu_();
+  }
+
   const auto second = other.defined() ? std::optional(other.type_as(x).permute({0, 2, 3, 1})) : std::nullopt;
   const Tensor pixels = x.permute({0, 2, 3, 1});
   const Tensor y = backend == Backend::kLoop
@@ -83,12 +97,15 @@ Tensor bias_relu(const Tensor& x, const Tensor& other, const Tensor& bias, Backe
 }
 
 Tensor bias_act(const Tensor& x, const Tensor& bias, Activation activation, const Dropout& dropout, Backend backend) {
-  if (backend != Backend::kKernel)
+  if (backend != Backend::kKernel) {
     return dropout(activate(x + (bias.dim() == 2 ? bias.unsqueeze(1) : bias).type_as(x), activation));
-  const bool fused = dropout.key.defined();
+  }
+
+  // The kernel can apply only dropout that has a key. Any other is applied afterwards.
+  const bool fuses_dropout = dropout.key.defined();
   const Tensor y = FusedBiasAct::apply(x, bias.contiguous(), std::optional<Tensor>(),
-                                       BiasPlan{activation, fused ? dropout : Dropout{}});
-  return fused ? y : dropout(y);
+                                       BiasPlan{activation, fuses_dropout ? dropout : Dropout{}});
+  return fuses_dropout ? y : dropout(y);
 }
 
 Tensor with_bias_gradient(const Tensor& y, const Tensor& bias) {

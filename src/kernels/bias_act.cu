@@ -1,3 +1,4 @@
+// The CUDA kernels of `bias_act`, written as steps for column_pass.cuh.
 #include "kernels/column_pass.cuh"
 
 namespace lockstep::kernels {
@@ -16,13 +17,14 @@ struct AddBias : BiasStep {
   }
 };
 
-/// An element that dropout took has an output of 0, just as one that the ReLU took.
+/// `saved` is the output of a ReLU or the input of a SiLU. An element that dropout removed has an output of 0, just
+/// like one that the ReLU removed, so no mask is needed.
 struct BiasGradient : BiasStep {
   AnyFloats dbias;
 
   __device__ ColumnTerms terms(float bias, float dy, float saved, int64_t) const {
     if (layer.activation == Activation::kRelu) dy = saved > 0 ? dy * layer.dropout.scale : 0;
-    if (layer.activation == Activation::kSilu) dy *= silu_slope(saved + bias);
+    if (layer.activation == Activation::kSilu) dy *= silu_derivative(saved + bias);
     return {dy, {dy, 0}};
   }
 

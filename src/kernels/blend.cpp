@@ -5,15 +5,17 @@
 namespace lockstep {
 namespace {
 
-/// Autograd would take four passes for the gradients, and this takes one.
+/// The CPU's kernel. It computes all gradients in one pass, where autograd would take four.
 struct CpuBlend : torch::autograd::Function<CpuBlend> {
   static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& input, const Tensor& epsilon,
                         const Tensor& rest) {
     RECORD_FUNCTION("lockstep::blend", {input});
-    const Tensor x = packed(input), others = packed(rest);
+    const Tensor x = packed(input);
+    const Tensor others = packed(rest);
     Tensor y = at::empty_like(x);
     cpu::table().blend_forward({x.numel(), 1 + *epsilon.const_data_ptr<float>(), x.const_data_ptr<float>()},
                                others.const_data_ptr<float>(), y.data_ptr<float>());
+
     context->save_for_backward({x, epsilon});
     return y;
   }
@@ -22,8 +24,12 @@ struct CpuBlend : torch::autograd::Function<CpuBlend> {
                                                  const torch::autograd::variable_list& gradients) {
     RECORD_FUNCTION("lockstep::blend_backward", {gradients[0]});
     const auto saved = context->get_saved_variables();
-    const Tensor &x = saved[0], &epsilon = saved[1];
-    const Tensor dy = packed(gradients[0]), dx = at::empty_like(x), depsilon = at::empty_like(epsilon);
+    const Tensor& x = saved[0];
+    const Tensor& epsilon = saved[1];
+
+    const Tensor dy = packed(gradients[0]);
+    const Tensor dx = at::empty_like(x);
+    const Tensor depsilon = at::empty_like(epsilon);
     cpu::table().blend_backward({x.numel(), 1 + *epsilon.const_data_ptr<float>(), x.const_data_ptr<float>()},
                                 dy.const_data_ptr<float>(), dx.data_ptr<float>(), depsilon.data_ptr<float>());
     return {dx, depsilon, dy};
@@ -33,10 +39,12 @@ struct CpuBlend : torch::autograd::Function<CpuBlend> {
 struct FusedBlend : torch::autograd::Function<FusedBlend> {
   static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& input, const Tensor& epsilon,
                         const Tensor& rest) {
-    const Tensor x = input.contiguous(), others = rest.contiguous();
+    const Tensor x = input.contiguous();
+    const Tensor others = rest.contiguous();
     Tensor y = at::empty_like(x);
-    kernels::blend(x.numel(), {x.data_ptr(), others.data_ptr(), y.data_ptr()}, epsilon.const_data_ptr<float>(), nullptr,
-                   stream_of(x));
+    kernels::blend(x.numel(), {x.data_ptr(), others.data_ptr(), y.data_ptr()}, epsilon.const_data_ptr<float>(),
+                   /*depsilon=*/nullptr, stream_of(x));
+
     context->save_for_backward({x, epsilon});
     return y;
   }
@@ -44,8 +52,12 @@ struct FusedBlend : torch::autograd::Function<FusedBlend> {
   static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
                                                  const torch::autograd::variable_list& gradients) {
     const auto saved = context->get_saved_variables();
-    const Tensor &x = saved[0], &epsilon = saved[1];
-    const Tensor dy = gradients[0].contiguous(), dx = at::empty_like(x), depsilon = at::empty_like(epsilon);
+    const Tensor& x = saved[0];
+    const Tensor& epsilon = saved[1];
+
+    const Tensor dy = gradients[0].contiguous();
+    const Tensor dx = at::empty_like(x);
+    const Tensor depsilon = at::empty_like(epsilon);
     kernels::blend(x.numel(), {x.data_ptr(), dy.data_ptr(), dx.data_ptr()}, epsilon.const_data_ptr<float>(),
                    depsilon.data_ptr<float>(), stream_of(x));
     return {dx, depsilon, dy};

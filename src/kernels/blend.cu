@@ -1,4 +1,5 @@
-// All elements are taken for one column, so that the gradient of epsilon is that column's sum.
+// The CUDA kernels of `blend`, written as steps for column_pass.cuh. All elements are treated as a single column, so
+// that the gradient of epsilon is that column's sum.
 #include "kernels/column_pass.cuh"
 
 namespace lockstep::kernels {
@@ -24,7 +25,7 @@ struct BlendGradient {
 
 // NOLINTNEXTLINE(readability-non-const-parameter): the kernel writes through it.
 void blend(int64_t count, const ColumnMaps& maps, const float* epsilon, float* depsilon, void* stream) {
-  const ColumnShape shape{Element::kFloat32, 1, count, 1};
+  const ColumnShape shape{.element = Element::kFloat32, .images = 1, .rows = count, .channels = 1};
   if (depsilon == nullptr) {
     pass_columns_of<float, 1>(shape, maps, Blend{epsilon}, stream);
   } else {

@@ -1,16 +1,20 @@
-// One pass over a channels-last activation that maps each element, and may sum down the columns.
+// The CUDA kernel that several fused layers share: one pass over a channels-last activation [images, rows, channels]
+// that maps each element and may sum down the columns. A row is a pixel, and a column is one channel of one image.
 //
-// A `Step` says what is done. It has `column(image, channel)`, which gives what a thread keeps of a column, and
-// `terms(column, a, b, place)`. It may also have these:
-//   keep(image, channel, sums)  takes the sums of a column.
-//   finish_image(image)         is run by one whole block, once all sums of the image have been kept.
-//   finish_channel(channel)     is run by one thread for each channel, to add up what an earlier launch kept.
+// A layer supplies a `Step` with these two members:
+//   column(image, channel)      returns the constants of a column, which a thread keeps in registers.
+//   terms(column, a, b, index)  returns an element's output and what it adds to the column's two sums.
+// A step may also have these:
+//   keep(image, channel, sums)  stores the sums of a column.
+//   finish_image(image)         is run by one whole block, once all sums of the image have been stored.
+//   finish_channel(channel)     is run by one thread per channel, to add up what an earlier launch stored.
 #pragma once
 
 #include "kernels/column_sums.cuh"
 
 namespace lockstep::kernels {
 
+/// What a step makes of one element.
 struct ColumnTerms {
   float out;
   TwoSums sums;
@@ -19,13 +23,15 @@ struct ColumnTerms {
 template <class Step>
 concept SumsColumns = requires(Step step) { step.keep(0, 0, TwoSums{}); };
 
+/// Adds up the threads' sums and hands them to the step.
 template <class Step, int kLanes>
-__device__ void finish_sums(const Tiling& tiling, const Step& step, const TwoSums (&mine)[kLanes]) {
+__device__ void finish_sums(const Tiling& tiling, const Step& step, const TwoSums (&thread_sums)[kLanes]) {
   TwoSums total;
-  if (!sum_columns(tiling, mine, total)) return;
+  if (!sum_columns(tiling, thread_sums, total)) return;
   if (tiling.own_channel() >= 0) step.keep(tiling.image(), tiling.own_channel(), total);
+
   if constexpr (requires { step.finish_image(0); }) {
-    if (arrives_last(&block_scratch.tiles_done[tiling.image()], tiling.tiles)) step.finish_image(tiling.image());
+    if (is_last_to_arrive(&block_scratch.tiles_done[tiling.image()], tiling.tiles)) step.finish_image(tiling.image());
   }
 }
 
@@ -35,7 +41,7 @@ __global__ void __launch_bounds__(kThreads) down_columns(Tiling tiling, ColumnMa
   decltype(step.column(0, 0)) columns[kLanes] = {};
   for (int k = 0; k < kLanes && tiling.active(); ++k) columns[k] = step.column(tiling.image(), tiling.channel(k));
 
-  TwoSums mine[kLanes] = {};
+  TwoSums thread_sums[kLanes] = {};
 #pragma unroll 2
   for (int64_t i = tiling.begin(), end = tiling.end(); i < end; i += tiling.stride()) {
     const Packs a = static_cast<const Packs*>(maps.a)[i];
@@ -44,16 +50,19 @@ __global__ void __launch_bounds__(kThreads) down_columns(Tiling tiling, ColumnMa
     for (int k = 0; k < kLanes; ++k) {
       const ColumnTerms terms = step.terms(columns[k], a.lane[k], b.lane[k], i * kLanes + k);
       out.lane[k] = terms.out;
-      mine[k].merge(terms.sums);
+      thread_sums[k].merge(terms.sums);
     }
+
     if (maps.out != nullptr) static_cast<Packs*>(maps.out)[i] = out;
   }
 
   if constexpr (requires { step.finish_channel(0); }) {
-    if (tiling.image() == 0 && tiling.part() == 0 && tiling.own_channel() >= 0)
+    if (tiling.image() == 0 && tiling.part() == 0 && tiling.own_channel() >= 0) {
       step.finish_channel(tiling.own_channel());
+    }
   }
-  if constexpr (SumsColumns<Step>) finish_sums(tiling, step, mine);
+
+  if constexpr (SumsColumns<Step>) finish_sums(tiling, step, thread_sums);
 }
 
 template <class T, int kLanes, class Step>
@@ -62,13 +71,14 @@ void pass_columns_of(const ColumnShape& shape, const ColumnMaps& maps, const Ste
   launch<down_columns<Step, T, kLanes>>(tiling.grid(), kThreads, stream, tiling, maps, step);
 }
 
+/// Launches one pass of `step`, with the widest loads that the channel count allows.
 template <class Step>
 void pass_columns(const ColumnShape& shape, const ColumnMaps& maps, const Step& step, void* stream) {
   with_packs(shape.element, shape.channels,
              [&]<class T, int kLanes> { pass_columns_of<T, kLanes>(shape, maps, step, stream); });
 }
 
-/// Numbers for each column of each image, as [images, kinds, channels].
+/// A table of a few kinds of number for each column of each image, as [images, kinds, channels].
 struct ColumnTable {
   float* data;
   int kinds, channels;
@@ -77,8 +87,8 @@ struct ColumnTable {
     return data[(image * kinds + kind) * channels + channel];
   }
 
-  /// For `finish_image`, since other blocks of the same launch have written them.
-  __device__ float fresh(int64_t image, int kind, int channel) const { return __ldcg(&at(image, kind, channel)); }
+  /// Reads past the L1 cache. `finish_image` needs this, because other blocks of the same launch wrote the numbers.
+  __device__ float load_fresh(int64_t image, int kind, int channel) const { return __ldcg(&at(image, kind, channel)); }
 
   __device__ void keep(int64_t image, int channel, const TwoSums& sums) const {
     for (int kind = 0; kind < TwoSums::kCount; ++kind) at(image, kind, channel) = sums.values[kind];
@@ -98,14 +108,16 @@ struct ChannelGradients {
         dweight(out.dweight),
         dbias(out.dbias) {}
 
-  /// `of_weight` and `of_bias` are kinds in the table. The first counts `factor(image)` times.
+  /// Sums two kinds of number over the images to give a channel's gradients. Each image's term of the weight's gradient
+  /// is multiplied by `factor(image)`.
   template <class Factor>
-  __device__ void add_up(int channel, int of_weight, int of_bias, const Factor& factor) const {
+  __device__ void add_up(int channel, int weight_kind, int bias_kind, const Factor& factor) const {
     float weight = 0, bias = 0;
     for (int64_t image = 0; image < images; ++image) {
-      weight += table.at(image, of_weight, channel) * factor(image);
-      bias += table.at(image, of_bias, channel);
+      weight += table.at(image, weight_kind, channel) * factor(image);
+      bias += table.at(image, bias_kind, channel);
     }
+
     dweight[channel] = weight;
     dbias[channel] = bias;
   }

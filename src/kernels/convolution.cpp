@@ -12,29 +12,42 @@
 namespace lockstep {
 namespace {
 
+/// The height or width of the output, or 0 if the kernel does not fit the input.
 int64_t output_side(int64_t side, int64_t kernel, const ConvOptions& options) {
   const int64_t reach = (options.upsampled ? 2 * side : side) + 2 * options.padding - options.dilation * (kernel - 1);
   return reach > 0 ? (reach - 1) / options.stride + 1 : 0;
 }
 
-/// Compares the work for one image, in multiplications. A transform costs about six for each point and channel.
-bool winograd_pays(int64_t height, int64_t width, int64_t ins, int64_t outs, const ConvOptions& options) {
-  constexpr int64_t kTransformCost = 6, kGatherCost = 2, kTile = 4, kLeastChannels = 8;
-  const int64_t side = options.dilation * kTile, points = options.stride == 2 ? 81 : 36;
+/// Whether Winograd's method takes less work than a direct product for one image, counted in multiplications. A
+/// transform costs about six for each point and channel.
+bool winograd_is_cheaper(int64_t height, int64_t width, int64_t in_channels, int64_t out_channels,
+                         const ConvOptions& options) {
+  constexpr int64_t kTransformCost = 6;
+  constexpr int64_t kGatherCost = 2;
+  constexpr int64_t kTile = 4;
+  constexpr int64_t kMinChannels = 8;
+
+  const int64_t side = options.dilation * kTile;
+  const int64_t points = options.stride == 2 ? 81 : 36;
   const int64_t tiles =
       cpu::divide_up(height, side) * cpu::divide_up(width, side) * options.dilation * options.dilation;
-  const int64_t padded_ins = std::max(ins, kLeastChannels), padded_outs = std::max(outs, kLeastChannels);
-  return tiles * points * (padded_ins * padded_outs + kTransformCost * (padded_ins + padded_outs)) <
-         height * width * 9 * ins * (padded_outs + kGatherCost);
+  const int64_t padded_in = std::max(in_channels, kMinChannels);
+  const int64_t padded_out = std::max(out_channels, kMinChannels);
+
+  const int64_t winograd_cost = tiles * points * (padded_in * padded_out + kTransformCost * (padded_in + padded_out));
+  const int64_t direct_cost = height * width * 9 * in_channels * (padded_out + kGatherCost);
+  return winograd_cost < direct_cost;
 }
 
-/// Channels-last, but perhaps a slice of a larger weight's input channels if `sliced` allows it.
-Tensor weight_for_kernels(const Tensor& weight, bool sliced) {
-  const int64_t tap = weight.stride(3);
-  if (sliced && weight.strides() == at::IntArrayRef{9 * tap, 1, 3 * tap, tap}) return weight;
+/// Returns the weight in channels-last layout. With `allow_slice`, a slice of the input channels of a larger 3 x 3
+/// weight is used as it is, without a copy.
+Tensor weight_for_kernels(const Tensor& weight, bool allow_slice) {
+  const int64_t tap_stride = weight.stride(3);
+  if (allow_slice && weight.strides() == at::IntArrayRef{9 * tap_stride, 1, 3 * tap_stride, tap_stride}) return weight;
   return weight.contiguous(at::MemoryFormat::ChannelsLast);
 }
 
+/// The arguments of a convolution that are not tensors. The forward pass saves them for the backward pass.
 struct ConvPlan {
   ConvMethod method;
   ConvOptions options;
@@ -42,7 +55,8 @@ struct ConvPlan {
 
   [[nodiscard]] const cpu::ConvolutionMethod& kernels() const {
     if (method == ConvMethod::kWinograd) return cpu::table().winograd;
-    return method == ConvMethod::kDepthwise ? cpu::table().depthwise : cpu::table().direct;
+    if (method == ConvMethod::kDepthwise) return cpu::table().depthwise;
+    return cpu::table().direct;
   }
 
   [[nodiscard]] cpu::Convolution describe(const Tensor& x, const Tensor& weight) const {
@@ -66,10 +80,13 @@ struct CpuConvolution : torch::autograd::Function<CpuConvolution> {
                         const std::optional<Tensor>& given_bias, const std::optional<Tensor>& given_added,
                         const ConvPlan& plan) {
     RECORD_FUNCTION("lockstep::convolution", {input});
-    const Tensor x = packed(input, at::MemoryFormat::ChannelsLast), bias = packed(given_bias.value_or(Tensor())),
-                 added = packed(given_added.value_or(Tensor()), at::MemoryFormat::ChannelsLast),
-                 weight = weight_for_kernels(given_weight, /*sliced=*/plan.method == ConvMethod::kWinograd);
+
+    const Tensor x = packed(input, at::MemoryFormat::ChannelsLast);
+    const Tensor bias = packed(given_bias.value_or(Tensor()));
+    const Tensor added = packed(given_added.value_or(Tensor()), at::MemoryFormat::ChannelsLast);
+    const Tensor weight = weight_for_kernels(given_weight, /*allow_slice=*/plan.method == ConvMethod::kWinograd);
     const cpu::Convolution conv = plan.describe(x, weight);
+
     Tensor y = new_map(conv.out, x.scalar_type());
     TORCH_CHECK(!added.defined() || added.sizes() == y.sizes(), "cannot add ", added.sizes(), " to ", y.sizes());
     plan.kernels().forward(conv, x.const_data_ptr(), {pointer_or_null<float>(bias), pointer_or_null(added), plan.relu},
@@ -84,17 +101,22 @@ struct CpuConvolution : torch::autograd::Function<CpuConvolution> {
                                                  const torch::autograd::variable_list& gradients) {
     RECORD_FUNCTION("lockstep::convolution_backward", {gradients[0]});
     const auto saved = context->get_saved_variables();
-    const Tensor &x = saved[0], &weight = saved[1];
+    const Tensor& x = saved[0];
+    const Tensor& weight = saved[1];
     const auto& plan = saved_value<ConvPlan>(context);
     const cpu::Convolution conv = plan.describe(x, weight);
 
-    Tensor dy = packed(gradients[0], at::MemoryFormat::ChannelsLast), dbias;
+    // Go back through the ReLU, and sum the bias's gradient in the same pass.
+    Tensor dy = packed(gradients[0], at::MemoryFormat::ChannelsLast);
+    Tensor dbias;
     const auto as_rows = [&](const Tensor& map) { return map.permute({0, 2, 3, 1}).view({1, 1, -1, map.size(1)}); };
     if (plan.relu) {
-      const ColumnResult passed = run_columns(kernels::ColumnStep::kReluGradient, {as_rows(saved[2]), as_rows(dy)});
-      dy = passed.out.as_strided(dy.sizes(), dy.strides());
-      dbias = passed.first_sum[0];
+      const ColumnResult through_relu =
+          run_columns(kernels::ColumnStep::kReluGradient, {as_rows(saved[2]), as_rows(dy)});
+      dy = through_relu.out.as_strided(dy.sizes(), dy.strides());
+      dbias = through_relu.first_sum[0];
     } else if (plan.has_bias && context->needs_input_grad(2)) {
+      // With no pivot, the first sum of this step is the plain sum of each channel.
       dbias = run_columns(kernels::ColumnStep::kNormMoments, {as_rows(dy)}).first_sum[0];
     }
 
@@ -122,7 +144,8 @@ Tensor aten_convolution(const Tensor& x, const Tensor& weight, const Tensor& bia
   constexpr int64_t kWidestVector = 16;
   if (x.is_cpu() && weight.size(2) == 1 && options.stride > 1 && options.padding == 0 && x.size(1) < kWidestVector) {
     const Tensor taken = x.slice(2, 0, {}, options.stride).slice(3, 0, {}, options.stride);
-    return at::conv2d(taken, weight, bias, 1, at::IntArrayRef{0}, 1, options.groups);
+    return at::conv2d(taken, weight, bias, /*stride=*/1, /*padding=*/at::IntArrayRef{0}, /*dilation=*/1,
+                      options.groups);
   }
   return at::conv2d(x, weight, bias, options.stride, options.padding, options.dilation, options.groups);
 }
@@ -130,55 +153,73 @@ Tensor aten_convolution(const Tensor& x, const Tensor& weight, const Tensor& bia
 }  // namespace
 
 ConvMethod conv_method(at::IntArrayRef input, at::IntArrayRef weight, const ConvOptions& options) {
-  const int64_t ins = input[1], outs = weight[0], kernel = weight[2];
-  const int64_t height = output_side(input[2], kernel, options), width = output_side(input[3], kernel, options);
-  if (height == 0 || width == 0 || kernel != weight[3] || ins != weight[1] * options.groups)
-    return ConvMethod::kLibTorch;  // Which names what is wrong.
+  const int64_t in_channels = input[1];
+  const int64_t out_channels = weight[0];
+  const int64_t kernel = weight[2];
+
+  const int64_t height = output_side(input[2], kernel, options);
+  const int64_t width = output_side(input[3], kernel, options);
+
+  if (height == 0 || width == 0 || kernel != weight[3] || in_channels != weight[1] * options.groups) {
+    return ConvMethod::kLibTorch;  // LibTorch's error says what is wrong with the shapes.
+  }
   if (options.upsampled) return ConvMethod::kWinograd;
 
   if (options.groups > 1) {
-    const bool depthwise = options.groups == ins && outs == ins && options.dilation == 1;
+    const bool depthwise = options.groups == in_channels && out_channels == in_channels && options.dilation == 1;
     return depthwise && kernel <= cpu::kLargestDepthwiseKernel ? ConvMethod::kDepthwise : ConvMethod::kLibTorch;
   }
+
   const bool has_scheme = kernel == 3 && options.padding == options.dilation &&
                           (options.stride == 1 || (options.stride == 2 && options.dilation == 1));
-  if (has_scheme && winograd_pays(height, width, ins, outs, options)) return ConvMethod::kWinograd;
+  if (has_scheme && winograd_is_cheaper(height, width, in_channels, out_channels, options)) {
+    return ConvMethod::kWinograd;
+  }
   return options.dilation == 1 || kernel == 1 ? ConvMethod::kDirect : ConvMethod::kLibTorch;
 }
 
 Tensor cpu_convolve(ConvMethod method, const Tensor& x, const Tensor& weight, const ConvOptions& options,
                     const ConvFinish& finish) {
   return CpuConvolution::apply(x, weight, if_defined(finish.bias), if_defined(finish.added),
-                               ConvPlan{method, options, finish.bias.defined(), finish.added.defined(), finish.relu});
+                               ConvPlan{.method = method,
+                                        .options = options,
+                                        .has_bias = finish.bias.defined(),
+                                        .has_added = finish.added.defined(),
+                                        .relu = finish.relu});
 }
 
 Tensor plain_convolve(const Tensor& x, const Tensor& weight, const ConvOptions& options, const ConvFinish& finish) {
   if (finish.relu) {
-    const Tensor y = aten_convolution(x, weight, {}, options);
+    const Tensor y = aten_convolution(x, weight, /*bias=*/{}, options);
     return bias_relu(y, finish.added, finish.bias, column_backend_for(Kernel::kBiasAct, y));
   }
 
-  // cuDNN adds no bias, so ATen takes a pass for that in any case.
+  // cuDNN adds no bias, so ATen would take a separate pass for it anyway. Our kernel takes that pass instead.
   const bool by_kernel = finish.bias.defined() && kernel_or_twin(Kernel::kBiasAct, x) == Backend::kKernel;
+
   Tensor y = aten_convolution(x, weight, by_kernel ? Tensor() : finish.bias, options);
-  if (by_kernel)
-    y = bias_act(y.permute({0, 2, 3, 1}), finish.bias.type_as(y), Activation::kNone, {}, Backend::kKernel)
+  if (by_kernel) {
+    y = bias_act(y.permute({0, 2, 3, 1}), finish.bias.type_as(y), Activation::kNone, /*dropout=*/{}, Backend::kKernel)
             .permute({0, 3, 1, 2});
+  }
+
   return finish.added.defined() ? y + finish.added : y;
 }
 
 Tensor convolve(const Tensor& x, const Tensor& weight, const ConvOptions& options, const ConvFinish& finish) {
   const ConvMethod method = x.is_cpu() ? conv_method(x.sizes(), weight.sizes(), options) : ConvMethod::kLibTorch;
   const ProductPath path = product_path(x, /*by_winograd=*/method == ConvMethod::kWinograd);
-  if (method == ConvMethod::kLibTorch || path == ProductPath::kLibTorch)
+  if (method == ConvMethod::kLibTorch || path == ProductPath::kLibTorch) {
     return plain_convolve(x, weight, options, finish);
+  }
 
-  // Winograd's transforms widen and round the maps as they go.
-  const bool narrow = path == ProductPath::kOursWidened && method == ConvMethod::kWinograd;
+  // Winograd's transforms convert the maps from and to bfloat16 as they go, so these need no float32 copy.
+  const bool keeps_bfloat16 = path == ProductPath::kOursWidened && method == ConvMethod::kWinograd;
   const auto map = [&](const Tensor& given) {
-    return narrow && given.defined() ? given.to(at::kBFloat16) : operand(given, path);
+    return keeps_bfloat16 && given.defined() ? given.to(at::kBFloat16) : operand(given, path);
   };
-  const ConvFinish converted{operand(finish.bias, path), map(finish.added), finish.relu};
+
+  const ConvFinish converted{.bias = operand(finish.bias, path), .added = map(finish.added), .relu = finish.relu};
   return product_result(cpu_convolve(method, map(x), operand(weight, path), options, converted), path);
 }
 

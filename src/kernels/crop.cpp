@@ -20,9 +20,14 @@ bool can_crop_on(at::Device device) { return device.is_cpu() || runs_kernel(Kern
 
 void crop_image(const uint8_t* pixels, const Crop& crop, Canvas canvas,
                 uint8_t* out) {  // NOLINT(misc-const-correctness): it is written.
-  const int height = static_cast<int>(canvas.height), width = static_cast<int>(canvas.width);
-  const int64_t channels = crop.channels, count = crop.x.length * channels;
-  std::vector<std::pair<int64_t, int>> columns(width);  // Where in the line each one's taps start, and their number.
+  const int height = static_cast<int>(canvas.height);
+  const int width = static_cast<int>(canvas.width);
+  const int64_t channels = crop.channels;
+  const int64_t line_length = crop.x.length * channels;
+
+  // Every output row has the same horizontal filter, so its weights are computed once. For each output column,
+  // `columns` holds where its taps start in the line, and how many there are.
+  std::vector<std::pair<int64_t, int>> columns(width);
   std::vector<float> weights;
   for (int x = 0; x < width; ++x) {
     const Taps taps(crop.x, x, width);
@@ -31,7 +36,7 @@ void crop_image(const uint8_t* pixels, const Crop& crop, Canvas canvas,
   }
 
   // The filter is separable: source rows are blended into one line, which is then filtered along its length.
-  std::vector<float> line(count + 3);  // The last pixel is loaded as four floats too.
+  std::vector<float> line(line_length + 3);  // The margin lets the last pixel be loaded as four floats too.
   for (int y = 0; y < height; ++y) {
     const Taps rows(crop.y, y, height);
     std::ranges::fill(line, 0.0F);
@@ -39,12 +44,14 @@ void crop_image(const uint8_t* pixels, const Crop& crop, Canvas canvas,
       const uint8_t* source = pixels + crop.offset + ((rows.first + i) * crop.width + crop.x.start) * channels;
       const float weight = rows.weight(i);
 #pragma omp simd
-      for (int64_t k = 0; k < count; ++k) line[k] += weight * static_cast<float>(source[k]);
+      for (int64_t k = 0; k < line_length; ++k) line[k] += weight * static_cast<float>(source[k]);
     }
+
     const float* weight = weights.data();
     for (const auto& [first, taps] : columns) {
       using Lanes [[gnu::vector_size(16)]] = float;
-      Lanes sum{0.5F, 0.5F, 0.5F, 0.5F}, source{};  // The halves make the cast round.
+      Lanes sum{0.5F, 0.5F, 0.5F, 0.5F};  // Starting from one half makes the cast round to the nearest.
+      Lanes source{};
       for (int j = 0; j < taps; ++j) {
         std::memcpy(&source, &line[first + j * channels], sizeof source);
         sum += *weight++ * source;
@@ -59,8 +66,11 @@ Tensor fused_crop_images(const Tensor& pixels, const Tensor& table, Canvas canva
   const Tensor out =
       pixels.new_empty({table.size(0), canvas.height, canvas.width, 3}, normalise != nullptr ? at::kFloat : at::kByte);
   kernels::crop(pixels.const_data_ptr<uint8_t>(), table.const_data_ptr<int64_t>(), table.size(0), canvas,
-                {out.data_ptr(), pointer_or_null<float>(given.scale), pointer_or_null<float>(given.shift)},
+                {.pixels = out.data_ptr(),
+                 .scale = pointer_or_null<float>(given.scale),
+                 .shift = pointer_or_null<float>(given.shift)},
                 stream_of(pixels));
+
   return normalise != nullptr ? out.permute({0, 3, 1, 2}) : out;
 }
 
@@ -72,7 +82,7 @@ Tensor crop_images(const Tensor& pixels, const Tensor& table, Canvas canvas, con
 Tensor plain_crop_images(const Tensor& pixels, const Tensor& table, Canvas canvas, const Normaliser* normalise) {
   const Tensor out = at::empty({table.size(0), canvas.height, canvas.width, 3}, at::kByte);
   const auto* crops = static_cast<const Crop*>(table.const_data_ptr());
-  at::parallel_for(0, table.size(0), 1, [&](int64_t begin, int64_t end) {
+  at::parallel_for(0, table.size(0), /*grain_size=*/1, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
       crop_image(pixels.const_data_ptr<uint8_t>(), crops[i], canvas, out.data_ptr<uint8_t>() + i * out.stride(0));
     }

@@ -1,3 +1,4 @@
+// The CUDA kernel of `crop_images`.
 #include "kernels/crop_geometry.h"
 #include "kernels/kernels.h"
 #include "kernels/launch.cuh"
@@ -7,14 +8,19 @@ namespace {
 
 constexpr int kCropThreads = 256;
 
-/// A thread an output pixel; blockIdx.x is the image.
+/// One thread computes one output pixel, and blockIdx.x is the image.
 __global__ void crop_pixels(const uint8_t* __restrict__ pixels, const Crop* __restrict__ crops, int height, int width,
                             CropOutput out) {
   const int pixel = blockIdx.y * kCropThreads + threadIdx.x;
   if (pixel >= height * width) return;
+
   const Crop crop = crops[blockIdx.x];
-  const Taps rows(crop.y, pixel / width, height), columns(crop.x, pixel % width, width);
-  const int channels = static_cast<int>(crop.channels), next_colour = channels == 3 ? 1 : 0;
+  const Taps rows(crop.y, pixel / width, height);
+  const Taps columns(crop.x, pixel % width, width);
+  const int channels = static_cast<int>(crop.channels);
+  const int next_colour = channels == 3 ? 1 : 0;
+
+  // Sum the source pixels under the filter. A grey image gives its one channel to all three colours.
   float sum[3] = {};
   for (int i = 0; i < rows.count; ++i) {
     const uint8_t* source = pixels + crop.offset + ((rows.first + i) * crop.width + columns.first) * channels;
@@ -23,6 +29,7 @@ __global__ void crop_pixels(const uint8_t* __restrict__ pixels, const Crop* __re
       for (int c = 0; c < 3; ++c) sum[c] += weight * source[c * next_colour];
     }
   }
+
   const int64_t first = (int64_t{blockIdx.x} * height * width + pixel) * 3;
   for (int c = 0; c < 3; ++c) {
     const float level = floorf(sum[c] + 0.5F);

@@ -9,15 +9,16 @@
 namespace lockstep {
 namespace {
 
-// An FFT wants each channel's pixels together, and for small maps the copies cost more than it saves. So those are
-// multiplied by the matrix of the transform along each axis, with the channels side by side.
-bool by_products(const Tensor& real, int64_t height, int64_t width) {
+// Whether to transform by matrix products in place of an FFT. An FFT wants each channel's pixels together, and for
+// small maps those copies cost more than it saves. The products take one axis at a time, with the channels side by
+// side.
+bool uses_products(const Tensor& real, int64_t height, int64_t width) {
   constexpr int64_t kLongestSide = 96;
   return backend_for(Kernel::kSpectrumMask, real) != Backend::kTwin && real.numel() > 0 &&
          std::max(height, width) <= kLongestSide;
 }
 
-/// `matrix` [P, Q] times each of `stack` [B, Q, C].
+/// Multiplies `matrix` [P, Q] with each matrix of `stack` [B, Q, C].
 Tensor multiply_each(const Tensor& matrix, const Tensor& stack) {
   if (!has_cpu_kernel(stack)) return matrix.expand({stack.size(0), -1, -1}).bmm(stack);
 
@@ -32,6 +33,7 @@ Tensor multiply_each(const Tensor& matrix, const Tensor& stack) {
   return y;
 }
 
+/// `multiply_each` for autograd. Only the stack gets a gradient.
 struct ConstantProduct : torch::autograd::Function<ConstantProduct> {
   static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& matrix, const Tensor& stack) {
     RECORD_FUNCTION("lockstep::fourier", {stack});
@@ -46,31 +48,40 @@ struct ConstantProduct : torch::autograd::Function<ConstantProduct> {
   }
 };
 
-/// The transforms of one length, on real and imaginary parts that lie in separate rows.
+/// The matrices of the transforms of one length. Real and imaginary parts lie in separate rows, and a pair in round
+/// brackets is one flattened axis.
 struct FourierMatrices {
-  Tensor from_real;  ///< [(part, frequency up to half), place]
-  Tensor to_real;    ///< [place, (part, frequency up to half)]
-  Tensor complex;    ///< [(frequency, part), (place, part)]. Its transpose is its inverse.
+  Tensor from_real;  ///< [(part, frequency up to half), position]
+  Tensor to_real;    ///< [position, (part, frequency up to half)]
+  Tensor complex;    ///< [(frequency, part), (position, part)]. Its transpose is its inverse.
 
   FourierMatrices(int64_t length, at::Device device) {
-    const Tensor places = at::arange(length, at::kDouble), half = places.slice(0, 0, length / 2 + 1);
-    const Tensor angles = at::outer(places, places) * (-2 * std::numbers::pi / static_cast<double>(length));
-    const Tensor cosines = angles.cos() / std::sqrt(length), sines = angles.sin() / std::sqrt(length);
+    const Tensor positions = at::arange(length, at::kDouble);
+    const Tensor half = positions.slice(0, 0, length / 2 + 1);
+    const Tensor angles = at::outer(positions, positions) * (-2 * std::numbers::pi / static_cast<double>(length));
+    const Tensor cosines = angles.cos() / std::sqrt(length);
+    const Tensor sines = angles.sin() / std::sqrt(length);
     complex = at::stack({at::stack({cosines, -sines}, 2), at::stack({sines, cosines}, 2)}, 1)
                   .view({2 * length, 2 * length})
                   .to(device, at::kFloat);
 
-    // Each frequency stands for its mirror image too, unless it is its own.
+    // In the spectrum of a real signal each frequency also stands for its mirror image, unless it is its own mirror
+    // image.
     const Tensor paired = ((2 * half).remainder(length) != 0).unsqueeze(1);
-    const Tensor real = cosines.slice(0, 0, half.numel()), imaginary = sines.slice(0, 0, half.numel()) * paired;
+    const Tensor real = cosines.slice(0, 0, half.numel());
+    const Tensor imaginary = sines.slice(0, 0, half.numel()) * paired;
     from_real = at::cat({real, imaginary}).to(device, at::kFloat);
     to_real = at::cat({real + real * paired, 2 * imaginary}).t().to(device, at::kFloat);
   }
 
+  /// Returns the matrices for `length`, which each thread makes once.
   static const FourierMatrices& of(int64_t length, at::Device device) {
-    thread_local std::map<std::pair<int64_t, at::DeviceType>, FourierMatrices> made;
-    const at::DisableRecordFunctionGuard unobserved;  // Only a step's warm-up makes them, which may wait for a copy.
-    return made.try_emplace({length, device.type()}, length, device).first->second;
+    thread_local std::map<std::pair<int64_t, at::DeviceType>, FourierMatrices> cache;
+
+    // Making them may wait for a copy. That happens only in a step's warm-up, so it is hidden from the trace that looks
+    // for waits.
+    const at::DisableRecordFunctionGuard unobserved;
+    return cache.try_emplace({length, device.type()}, length, device).first->second;
   }
 };
 
@@ -78,8 +89,9 @@ struct FourierMatrices {
 
 Tensor spectrum_of(const Tensor& maps) {
   const int64_t images = maps.size(0), height = maps.size(1), width = maps.size(2), channels = maps.size(3);
-  if (!by_products(maps, height, width)) return at::fft_rfft2(maps, {}, {1, 2}, "ortho").contiguous();
+  if (!uses_products(maps, height, width)) return at::fft_rfft2(maps, /*s=*/{}, /*dim=*/{1, 2}, "ortho").contiguous();
 
+  // Transform along the width and then along the height, and interleave the real and imaginary parts.
   const at::Device device = maps.device();
   const Tensor rows = ConstantProduct::apply(FourierMatrices::of(width, device).from_real, maps.flatten(0, 1));
   const Tensor parts =
@@ -91,7 +103,8 @@ Tensor spectrum_of(const Tensor& maps) {
 Tensor maps_of_spectrum(const Tensor& spectrum, int64_t width) {
   const int64_t images = spectrum.size(0), height = spectrum.size(1), channels = spectrum.size(3);
   const Tensor pairs = at::view_as_real(spectrum);
-  if (by_products(pairs, height, width)) {
+
+  if (uses_products(pairs, height, width)) {
     const at::Device device = pairs.device();
     const Tensor parts = at::stack(pairs.reshape({images * height, -1, 2}).unbind(2), 1).view({images, 2 * height, -1});
     const Tensor rows = ConstantProduct::apply(FourierMatrices::of(height, device).complex.t(), parts);
@@ -104,8 +117,8 @@ Tensor maps_of_spectrum(const Tensor& spectrum, int64_t width) {
   // imaginary parts that a real signal cannot have dropped in between.
   const Tensor columns = at::arange(spectrum.size(2), pairs.options()).view({-1, 1, 1});
   const Tensor kept = ((2 * columns).remainder(width) != 0) | (at::arange(2, pairs.options()) == 0);
-  const Tensor by_rows = at::view_as_real(at::fft_ifft(spectrum, {}, 1, "ortho")) * kept;
-  return at::fft_irfft(at::view_as_complex(by_rows.contiguous()), width, 2, "ortho");
+  const Tensor by_rows = at::view_as_real(at::fft_ifft(spectrum, /*n=*/{}, /*dim=*/1, "ortho")) * kept;
+  return at::fft_irfft(at::view_as_complex(by_rows.contiguous()), width, /*dim=*/2, "ortho");
 }
 
 }  // namespace lockstep

@@ -1,26 +1,30 @@
-// With g = GELU(x), a channel's norm is that of g over the image, and its share is its norm over the mean norm.
-// Then y = g * (1 + weight * share) + bias. Each pass works out GELU again, so only x is kept.
+// The CUDA kernels of `gelu_grn`, written as steps for column_pass.cuh.
+//
+// With g = GELU(x), a channel's norm is the L2 norm of g over the image, and its relative norm is that divided by the
+// mean norm of all channels. Then y = g * (1 + weight * relative norm) + bias. Each pass computes GELU again, so only x
+// is saved.
 #include "kernels/column_pass.cuh"
 
 namespace lockstep::kernels {
 namespace {
 
-/// The normal distribution's share below x. GELU is x times this.
-__device__ float share_below(float x) {
+/// The cumulative distribution function of the standard normal. GELU is x times this.
+__device__ float normal_cdf(float x) {
   constexpr float kRootHalf = 0.70710678F;
   return (1 + erff(x * kRootHalf)) / 2;
 }
 
+/// What the four steps below share.
 struct GrnStep {
   Grn layer;
   int channels;
 
   __device__ ColumnTable squares() const { return {layer.squares, 2, channels}; }
-  __device__ float norm(int64_t image, int c) const { return sqrtf(squares().fresh(image, 0, c)); }
-  __device__ float share(int64_t image, int c) const { return norm(image, c) / layer.mean_norms[image]; }
-  __device__ float gain(int64_t image, int c) const { return 1 + layer.weight[c] * share(image, c); }
+  __device__ float norm(int64_t image, int c) const { return sqrtf(squares().load_fresh(image, 0, c)); }
+  __device__ float relative_norm(int64_t image, int c) const { return norm(image, c) / layer.mean_norms[image]; }
+  __device__ float gain(int64_t image, int c) const { return 1 + layer.weight[c] * relative_norm(image, c); }
 
-  /// By the whole block.
+  /// The mean of `value(channel)`. All threads of the block must call it.
   template <class Value>
   __device__ float mean_over_channels(const Value& value) const {
     float sum = 0;
@@ -29,11 +33,12 @@ struct GrnStep {
   }
 };
 
+/// The first forward pass finds each channel's norm, and their mean.
 struct GrnNorms : GrnStep {
   __device__ static int column(int64_t, int) { return 0; }
 
   __device__ static ColumnTerms terms(int, float x, float, int64_t) {
-    const float g = x * share_below(x);
+    const float g = x * normal_cdf(x);
     return {0, {g * g, 0}};
   }
 
@@ -45,6 +50,7 @@ struct GrnNorms : GrnStep {
   }
 };
 
+/// The second forward pass writes the output.
 struct GrnScale : GrnStep {
   struct Column {
     float gain, bias;
@@ -53,30 +59,35 @@ struct GrnScale : GrnStep {
   __device__ Column column(int64_t image, int c) const { return {gain(image, c), layer.bias[c]}; }
 
   __device__ static ColumnTerms terms(const Column& column, float x, float, int64_t) {
-    return {x * share_below(x) * column.gain + column.bias, {}};
+    return {x * normal_cdf(x) * column.gain + column.bias, {}};
   }
 };
 
-/// The kinds in the table of the backward pass. A slope is the gradient of g through its norm, over g.
-enum GrnGradients : uint8_t { kOfGain, kOfGrnBias, kGrnSlope };
+/// The kinds of number in the table of the backward pass. The slope times g is the gradient that reaches g through its
+/// norm.
+enum GrnGradients : uint8_t { kGainGradient, kGrnBiasGradient, kGrnSlope };
 
+/// The first backward pass sums the gradients of the gains and of the bias, and finds the slopes.
 struct GrnSums : GrnStep {
   ColumnTable table;
 
   __device__ static int column(int64_t, int) { return 0; }
-  __device__ static ColumnTerms terms(int, float x, float dy, int64_t) { return {0, {dy * x * share_below(x), dy}}; }
+  __device__ static ColumnTerms terms(int, float x, float dy, int64_t) { return {0, {dy * x * normal_cdf(x), dy}}; }
   __device__ void keep(int64_t image, int c, const TwoSums& sums) const { table.keep(image, c, sums); }
 
   __device__ void finish_image(int64_t image) const {
-    const auto of_share = [&](int c) { return table.fresh(image, kOfGain, c) * layer.weight[c]; };
-    const float of_mean = mean_over_channels([&](int c) { return of_share(c) * share(image, c); });
+    const auto drelative = [&](int c) { return table.load_fresh(image, kGainGradient, c) * layer.weight[c]; };
+    const float dmean = mean_over_channels([&](int c) { return drelative(c) * relative_norm(image, c); });
+
     for (int c = threadIdx.x; c < channels; c += kThreads) {
-      const float own = norm(image, c);
-      table.at(image, kGrnSlope, c) = own > 0 ? (of_share(c) - of_mean) / layer.mean_norms[image] / own : 0;
+      const float channel_norm = norm(image, c);
+      table.at(image, kGrnSlope, c) =
+          channel_norm > 0 ? (drelative(c) - dmean) / layer.mean_norms[image] / channel_norm : 0;
     }
   }
 };
 
+/// The second backward pass writes the gradient of x, and adds up those of the weight and the bias over the images.
 struct GrnGradient : GrnStep {
   struct Column {
     float gain, slope;
@@ -90,12 +101,12 @@ struct GrnGradient : GrnStep {
 
   __device__ static ColumnTerms terms(const Column& column, float x, float dy, int64_t) {
     constexpr float kNormalPeak = 0.39894228F;
-    const float below = share_below(x);
-    return {(dy * column.gain + x * below * column.slope) * (below + x * kNormalPeak * expf(-x * x / 2)), {}};
+    const float cdf = normal_cdf(x);
+    return {(dy * column.gain + x * cdf * column.slope) * (cdf + x * kNormalPeak * expf(-x * x / 2)), {}};
   }
 
   __device__ void finish_channel(int c) const {
-    gradients.add_up(c, kOfGain, kOfGrnBias, [&](int64_t image) { return share(image, c); });
+    gradients.add_up(c, kGainGradient, kGrnBiasGradient, [&](int64_t image) { return relative_norm(image, c); });
   }
 };
 
@@ -103,7 +114,7 @@ struct GrnGradient : GrnStep {
 
 void gelu_grn_forward(const ColumnShape& shape, const ColumnMaps& maps, const Grn& layer, void* stream) {
   const GrnStep step{layer, shape.channels};
-  pass_columns(shape, {maps.a, nullptr, nullptr}, GrnNorms{step}, stream);
+  pass_columns(shape, {.a = maps.a, .b = nullptr, .out = nullptr}, GrnNorms{step}, stream);
   pass_columns(shape, maps, GrnScale{step}, stream);
 }
 
@@ -111,7 +122,7 @@ void gelu_grn_backward(const ColumnShape& shape, const ColumnMaps& maps, const G
                        void* stream) {
   const GrnStep step{layer, shape.channels};
   const ChannelGradients gradients(shape, out);
-  pass_columns(shape, {maps.a, maps.b, nullptr}, GrnSums{step, gradients.table}, stream);
+  pass_columns(shape, {.a = maps.a, .b = maps.b, .out = nullptr}, GrnSums{step, gradients.table}, stream);
   pass_columns(shape, maps, GrnGradient{step, gradients}, stream);
 }
 

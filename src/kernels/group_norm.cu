@@ -1,14 +1,17 @@
-// Each direction is two passes. The first sums the columns, and its last block of an image joins them into groups.
+// The CUDA kernels of `group_norm_act`, written as steps for column_pass.cuh. Each direction takes two passes. The
+// first sums each channel, and its last block of an image joins the channels into groups. The second writes the
+// elements.
 #include "kernels/column_pass.cuh"
 
 namespace lockstep::kernels {
 namespace {
 
-/// The kinds in the two tables. The statistics take the places of the sums that they are made from.
-enum GroupStatistics : uint8_t { kGroupMean, kGroupInverse };
-enum GroupGradients : uint8_t { kOfGroupBias, kOfCentred, kGroupSlope, kGroupOffset };
+/// The kinds of number in the forward and the backward table. The statistics overwrite the sums that they are made
+/// from.
+enum GroupStatistics : uint8_t { kGroupMean, kGroupInverseStd };
+enum GroupGradients : uint8_t { kGradientSum, kCentredGradientSum, kGroupSlope, kGroupOffset };
 
-/// The channels of one group, as a warp shares them out.
+/// The channels of one group, which the lanes of a warp divide among them.
 struct ChannelGroup {
   int first, count;
 
@@ -25,6 +28,7 @@ struct ChannelGroup {
   }
 };
 
+/// What the four steps below share.
 struct GroupStep {
   struct Column {
     float mean, scale, shift;
@@ -35,30 +39,32 @@ struct GroupStep {
   int64_t rows;
 
   __device__ ColumnTable statistics() const { return {layer.statistics, 2, channels}; }
-  __device__ float inverse(int64_t image, int c) const { return statistics().at(image, kGroupInverse, c); }
+  __device__ float inverse_std(int64_t image, int c) const { return statistics().at(image, kGroupInverseStd, c); }
 
   __device__ Column norm_of(int64_t image, int c) const {
-    return {statistics().at(image, kGroupMean, c), inverse(image, c) * layer.weight[c], layer.bias[c]};
+    return {statistics().at(image, kGroupMean, c), inverse_std(image, c) * layer.weight[c], layer.bias[c]};
   }
 
   __device__ static float normalised(const Column& column, float x) {
     return (x - column.mean) * column.scale + column.shift;
   }
 
-  __device__ float passed(const Column& column, float x, float dy) const {
+  __device__ float through_relu(const Column& column, float x, float dy) const {
     return !layer.relu || normalised(column, x) > 0 ? dy : 0;
   }
 
-  /// By the whole block, with a warp for each group.
+  /// Calls `visit` for each group, with one warp per group. All threads of the block must call it.
   template <class Visit>
   __device__ void each_group(const Visit& visit) const {
     const int count = channels / layer.groups;
-    for (int group = threadIdx.x / kWarp; group < layer.groups; group += kThreads / kWarp)
+    for (int group = threadIdx.x / kWarp; group < layer.groups; group += kThreads / kWarp) {
       visit(ChannelGroup{group * count, count});
+    }
   }
 };
 
-/// Offsets from each channel's middle row are summed, so that a large mean does not take the variance's digits.
+/// The first forward pass finds each group's mean and variance. It sums the offsets from each channel's middle row, so
+/// that a large mean does not cost the variance its digits.
 struct GroupMoments : GroupStep {
   AnyFloats x;
 
@@ -71,21 +77,24 @@ struct GroupMoments : GroupStep {
   __device__ void keep(int64_t image, int c, const TwoSums& sums) const { statistics().keep(image, c, sums); }
 
   __device__ void finish_image(int64_t image) const {
-    const auto moment = [&](int order, int c) { return statistics().fresh(image, order - 1, c) / rows; };
+    const auto moment = [&](int order, int c) { return statistics().load_fresh(image, order - 1, c) / rows; };
     each_group([&](const ChannelGroup& group) {
       const float mean = group.mean([&](int c) { return column(image, c) + moment(1, c); });
       const float variance = group.mean([&](int c) {
-        const float offset = moment(1, c), apart = column(image, c) + offset - mean;
-        return fmaxf(moment(2, c) - offset * offset, 0) + apart * apart;
+        const float offset = moment(1, c);
+        const float from_mean = column(image, c) + offset - mean;
+        return fmaxf(moment(2, c) - offset * offset, 0) + from_mean * from_mean;
       });
+
       group.each([&](int c) {
         statistics().at(image, kGroupMean, c) = mean;
-        statistics().at(image, kGroupInverse, c) = 1 / sqrtf(variance + layer.epsilon);
+        statistics().at(image, kGroupInverseStd, c) = 1 / sqrtf(variance + layer.epsilon);
       });
     });
   }
 };
 
+/// The second forward pass writes the output.
 struct GroupScale : GroupStep {
   __device__ Column column(int64_t image, int c) const { return norm_of(image, c); }
 
@@ -94,13 +103,15 @@ struct GroupScale : GroupStep {
   }
 };
 
+/// The first backward pass sums g and g * (x - mean), where g is the gradient before the ReLU. From these it finds the
+/// slope and the offset of each group, which carry the gradient through the variance and the mean.
 struct GroupSums : GroupStep {
   ColumnTable table;
 
   __device__ Column column(int64_t image, int c) const { return norm_of(image, c); }
 
   __device__ ColumnTerms terms(const Column& column, float x, float dy, int64_t) const {
-    const float g = passed(column, x, dy);
+    const float g = through_relu(column, x, dy);
     return {0, {g, g * (x - column.mean)}};
   }
 
@@ -108,11 +119,14 @@ struct GroupSums : GroupStep {
 
   __device__ void finish_image(int64_t image) const {
     each_group([&](const ChannelGroup& group) {
-      const float own = inverse(image, group.first), share = -own / rows;
+      const float inv_std = inverse_std(image, group.first);
+      const float factor = -inv_std / rows;
       const auto weighted = [&](int kind) {
-        return group.mean([&](int c) { return table.fresh(image, kind, c) * layer.weight[c]; });
+        return group.mean([&](int c) { return table.load_fresh(image, kind, c) * layer.weight[c]; });
       };
-      const float slope = weighted(kOfCentred) * share * own * own, offset = weighted(kOfGroupBias) * share;
+      const float slope = weighted(kCentredGradientSum) * factor * inv_std * inv_std;
+      const float offset = weighted(kGradientSum) * factor;
+
       group.each([&](int c) {
         table.at(image, kGroupSlope, c) = slope;
         table.at(image, kGroupOffset, c) = offset;
@@ -121,24 +135,27 @@ struct GroupSums : GroupStep {
   }
 };
 
+/// The second backward pass writes the gradient of x, and adds up those of the weight and the bias over the images.
 struct GroupGradient : GroupStep {
-  struct Sloped {
+  struct GradientColumn {
     Column norm;
     float slope, offset;
   };
 
   ChannelGradients gradients;
 
-  __device__ Sloped column(int64_t image, int c) const {
+  __device__ GradientColumn column(int64_t image, int c) const {
     return {norm_of(image, c), gradients.table.at(image, kGroupSlope, c), gradients.table.at(image, kGroupOffset, c)};
   }
 
-  __device__ ColumnTerms terms(const Sloped& column, float x, float dy, int64_t) const {
-    return {passed(column.norm, x, dy) * column.norm.scale + (x - column.norm.mean) * column.slope + column.offset, {}};
+  __device__ ColumnTerms terms(const GradientColumn& column, float x, float dy, int64_t) const {
+    return {
+        through_relu(column.norm, x, dy) * column.norm.scale + (x - column.norm.mean) * column.slope + column.offset,
+        {}};
   }
 
   __device__ void finish_channel(int c) const {
-    gradients.add_up(c, kOfCentred, kOfGroupBias, [&](int64_t image) { return inverse(image, c); });
+    gradients.add_up(c, kCentredGradientSum, kGradientSum, [&](int64_t image) { return inverse_std(image, c); });
   }
 };
 
@@ -147,7 +164,7 @@ struct GroupGradient : GroupStep {
 void group_norm_forward(const ColumnShape& shape, const ColumnMaps& maps, const GroupNorm& layer, void* stream) {
   const GroupStep step{layer, shape.channels, shape.rows};
   const AnyFloats x{const_cast<void*>(maps.a), shape.element};
-  pass_columns(shape, {maps.a, nullptr, nullptr}, GroupMoments{step, x}, stream);
+  pass_columns(shape, {.a = maps.a, .b = nullptr, .out = nullptr}, GroupMoments{step, x}, stream);
   pass_columns(shape, maps, GroupScale{step}, stream);
 }
 
@@ -155,7 +172,7 @@ void group_norm_backward(const ColumnShape& shape, const ColumnMaps& maps, const
                          const ColumnGradients& out, void* stream) {
   const GroupStep step{layer, shape.channels, shape.rows};
   const ChannelGradients gradients(shape, out);
-  pass_columns(shape, {maps.a, maps.b, nullptr}, GroupSums{step, gradients.table}, stream);
+  pass_columns(shape, {.a = maps.a, .b = maps.b, .out = nullptr}, GroupSums{step, gradients.table}, stream);
   pass_columns(shape, maps, GroupGradient{step, gradients}, stream);
 }
 

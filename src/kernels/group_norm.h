@@ -1,3 +1,4 @@
+// Group norm, fused with the ReLU that may follow it.
 #pragma once
 
 #include "kernels/backend.h"
@@ -11,8 +12,8 @@ struct GroupNorm {
   bool relu = false;
 };
 
-/// Group norm (Wu and He, 2018) of [N, C, H, W], and perhaps a ReLU. On a GPU, ATen's own would first copy `x` to 32
-/// bits and to channels-first; the kernel keeps its type and its layout.
+/// Applies group norm (Wu and He, 2018) and an optional ReLU to [N, C, H, W]. On a GPU, ATen's group norm would first
+/// copy `x` to float32 and to channels-first; the kernel keeps its type and its layout.
 Tensor group_norm_act(const Tensor& x, const GroupNorm& norm, Backend backend);
 
 }  // namespace lockstep

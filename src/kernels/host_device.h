@@ -1,4 +1,4 @@
-// For code that is compiled both by nvcc and for the CPU.
+// Defines the mark for functions that are compiled both by nvcc, for a GPU, and by the host's compiler.
 #pragma once
 
 #ifdef __CUDACC__

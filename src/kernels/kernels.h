@@ -1,6 +1,10 @@
-// The entry points of the .cu files. No LibTorch header is included here, so nvcc builds them in seconds.
-// A `stream` is a cudaStream_t. All kernels of a process must be on one stream, since they share scratch memory.
-// The build links with_kernels.cpp and the .cu files, or no_kernels.cpp.
+// The entry points of the CUDA kernels, and the plain structs that they take. No LibTorch header is included here, so
+// nvcc builds the .cu files in seconds. The header with the same name as a .cu file has the tensor interface.
+//
+// A `stream` is a cudaStream_t. All kernels of a process must run on one stream, because they share scratch memory. A
+// name such as `dx` is the gradient of the loss with respect to `x`.
+//
+// The build links either with_kernels.cpp and the .cu files, or their stand-in, no_kernels.cpp.
 #pragma once
 
 #include <cstdint>
@@ -21,20 +25,21 @@ inline bool built() { return home() != Home::kNowhere; }
 
 enum class Element : uint8_t { kFloat32, kFloat16, kBFloat16 };
 
-/// Floats whose type the kernel finds out as it runs. Null if they are absent.
+/// An array of floats whose type the kernel looks up at run time. `data` is null for an absent array.
 struct AnyFloats {
   void* data = nullptr;
   Element element = Element::kFloat32;
 };
 
-/// An element is dropped if 16 bits of a hash of `key` and its place are below `threshold`.
+/// Describes dropout. An element is dropped if 16 bits of a hash of `key` and its index are below `threshold`.
 struct DropoutMask {
   const int64_t* key = nullptr;  ///< On the device. Null for no dropout.
   unsigned threshold = 0;
-  float scale = 1;  ///< Of the elements that are kept.
+  float scale = 1;  ///< Multiplies the elements that are kept.
 };
 
-/// A channels-last activation, as [images, rows, channels]. Sums are taken down the rows of each image.
+/// The shape of a channels-last activation, as [images, rows, channels]. A row is a pixel, and a column is one channel
+/// of one image. Sums are taken down the columns.
 struct ColumnShape {
   static constexpr int64_t kMostImages = 1 << 16;
 
@@ -43,17 +48,20 @@ struct ColumnShape {
   int channels;
   const int32_t* used_rows = nullptr;  ///< On the device. Later rows are padding, and come out as zeros. Null for all.
 
-  /// Channels that a thread loads at once: 16 bytes of them where the count allows it.
+  /// The number of channels that a thread loads at once: 16 bytes of them if that divides the channels, and otherwise
+  /// one.
   [[nodiscard]] int lanes() const {
     const int widest = element == Element::kFloat32 ? 4 : 8;
     return channels % widest == 0 ? widest : 1;
   }
 
-  /// A byte for each load, with a bit for each lane: whether the ReLU and dropout let it through.
+  /// The size of the mask that batch norm saves. It has one byte per load and one bit per lane, which says whether the
+  /// ReLU and dropout let the element through.
   [[nodiscard]] int64_t mask_bytes() const { return images * rows * channels / lanes(); }
 };
 
-/// The maps of one pass over such an activation. `b` may be null, for zeros, and `out` if nothing is written.
+/// The two inputs and the output of one pass over such an activation. A null `b` stands for zeros, and `out` is null if
+/// the pass writes no elements.
 struct ColumnMaps {
   const void *a, *b;
   void* out;
@@ -61,7 +69,8 @@ struct ColumnMaps {
 
 // Images
 
-/// Bytes; or with a scale and a shift for each of the three colours, floats that are made of those bytes.
+/// Where cropped images go. `pixels` holds bytes if `scale` is null, and otherwise floats that have been normalised
+/// with a scale and a shift for each of the three colours.
 struct CropOutput {
   void* pixels;
   const float *scale, *shift;
@@ -72,24 +81,24 @@ void crop(const uint8_t* pixels, const int64_t* crops, int64_t count, Canvas can
 
 void retouch(const RetouchBatch& batch, void* stream);
 
-/// As `Recolouring`, with null for what is undefined. The images are [count, 3, pixels].
+/// The pointers of a `Recolouring`, with null for its undefined tensors. The images are [count, 3, pixels].
 struct Recolour {
   int count, pixels;
   const float* images;
   float* out;
   const float *to_stains, *to_colours;  ///< [3, 3]
   const float *stains, *blends, *hue;
-  int64_t stride;  ///< From one image's numbers to the next one's, in each of those three.
+  int64_t stride;  ///< From one image's row to the next, in `stains`, `blends` and `hue`.
 };
 
 void recolour(const Recolour& batch, void* stream);
 
 // Norms and activations
 
-/// What a batch norm does to each channel.
+/// The parameters and the statistics of a batch norm, with one number per channel.
 struct NormNumbers {
   const float *weight, *bias;
-  float *mean, *variance;  ///< Of the batch, which the forward pass then writes; or constants.
+  float *mean, *variance;  ///< In training, the batch's, which the forward pass writes. Otherwise constants.
   float epsilon;
 };
 
@@ -100,17 +109,17 @@ struct NormForward {
   float momentum;
   float *running_mean, *running_variance;  ///< Null if the numbers are constants.
   void* y;
-  uint8_t* mask;  ///< Out. May be null.
+  uint8_t* mask;  ///< An output of `mask_bytes()` bytes. May be null.
   Activation activation;
-  DropoutMask dropout;  ///< After the activation, unless that is SiLU.
+  DropoutMask dropout;  ///< Follows the activation, which must not be SiLU.
 };
 
 struct NormBackward {
   NormNumbers numbers;
   const void *dy, *x;   ///< With constant numbers, only SiLU needs `x`.
-  int64_t dy_stride;    ///< From one of its rows to the next.
+  int64_t dy_stride;    ///< The distance between two rows of `dy`.
   const uint8_t* mask;  ///< Null with neither a ReLU nor dropout.
-  float kept_scale;     ///< Of the elements that pass the mask.
+  float kept_scale;     ///< Dropout's factor for the elements that pass the mask.
   float* sums;          ///< Out, [2, channels]: the gradients of the bias and of the weight. Null for constants.
   void* dx;
   void* dresidual;  ///< May be null.
@@ -126,14 +135,15 @@ struct BiasAct {
   DropoutMask dropout;  ///< Only after a ReLU.
 };
 
-/// out = dropout(activation(a + b + bias))
+/// Computes out = dropout(activation(a + b + bias)).
 void bias_act_forward(const ColumnShape& shape, const ColumnMaps& maps, const BiasAct& layer, void* stream);
 
 /// `a` is the output's gradient, and `b` is the output of a ReLU or the input of a SiLU.
 void bias_act_backward(const ColumnShape& shape, const ColumnMaps& maps, const BiasAct& layer, AnyFloats dbias,
                        void* stream);
 
-/// What the backward pass of a layer with a weight and a bias for each channel writes, beside the input's gradient.
+/// The gradients of a layer's weight and bias, which have one number per channel, and the scratch memory for their
+/// sums.
 struct ColumnGradients {
   static constexpr int kKinds = 4;
 
@@ -141,13 +151,15 @@ struct ColumnGradients {
   float *dweight, *dbias;
 };
 
+/// The parameters and the statistics of global response normalisation.
 struct Grn {
   const float *weight, *bias;
   float epsilon;
   float *squares, *mean_norms;  ///< [images, 2, channels] and [images]. The forward pass writes them.
 };
 
-// In these four, `a` is the input. In the backward passes, `b` is the output's gradient.
+// In the GRN and the group norm functions, `maps.a` is the input. In their backward passes, `maps.b` is the output's
+// gradient.
 void gelu_grn_forward(const ColumnShape& shape, const ColumnMaps& maps, const Grn& layer, void* stream);
 void gelu_grn_backward(const ColumnShape& shape, const ColumnMaps& maps, const Grn& layer, const ColumnGradients& out,
                        void* stream);
@@ -164,7 +176,7 @@ void group_norm_forward(const ColumnShape& shape, const ColumnMaps& maps, const 
 void group_norm_backward(const ColumnShape& shape, const ColumnMaps& maps, const GroupNorm& layer,
                          const ColumnGradients& out, void* stream);
 
-/// Layer norm of the rows of x + dropout(other). `other` may be null.
+/// The inputs of a layer norm over the rows of x + dropout(other). `other` may be null.
 struct LayerNormRows {
   int64_t rows;
   int channels;
@@ -174,7 +186,7 @@ struct LayerNormRows {
   float* statistics;  ///< [rows, 2]: mean and 1 / std. The forward pass writes them.
 };
 
-/// The result, a second copy of it, and its sum with positions; or their gradients. Any may be null.
+/// The three outputs that `Tokens` describes, or their gradients. Any may be null.
 struct LayerNormResults {
   AnyFloats stream, plain, placed;
 };
@@ -182,7 +194,7 @@ struct LayerNormResults {
 struct LayerNormForward {
   const float* bias;
   float epsilon;
-  AnyFloats positions;  ///< They repeat after `position_rows`.
+  AnyFloats positions;  ///< Position embeddings, which repeat after `position_rows` rows.
   int64_t position_rows;
   LayerNormResults y;
 };
@@ -196,23 +208,24 @@ struct LayerNormBackward {
 void layer_norm_forward(const LayerNormRows& in, const LayerNormForward& arguments, void* stream);
 void layer_norm_backward(const LayerNormRows& in, const LayerNormBackward& arguments, void* stream);
 
-/// out = (1 + epsilon) a + b, on `count` floats. With `depsilon`, the gradients: `b` is then that of the output.
+/// Computes out = (1 + epsilon) * a + b on `count` floats. If `depsilon` is not null, it computes the gradients
+/// instead: `b` is then the output's gradient, and `out` gets that of `a`.
 void blend(int64_t count, const ColumnMaps& maps, const float* epsilon, float* depsilon, void* stream);
 
-// Layers of single networks
+// Layers that only one network uses
 
-/// A complex linear layer for each group, and the same as a real one; or their gradients. See `real_layer`.
+/// A complex linear layer for each group and the equivalent real layer, or the gradients of both. See `real_layer`.
 struct ComplexLayer {
   int groups, width;
   float *weight, *bias;
-  int64_t part_stride, group_stride, in_stride, out_stride;  ///< Of the weight.
+  int64_t part_stride, group_stride, in_stride, out_stride;  ///< The strides of `weight`.
   float *matrix, *offset;
 };
 
-/// Writes the real layer or, going `backward`, the complex one.
+/// Writes the real layer from the complex one. With `backward`, it writes the complex layer's gradients instead.
 void complex_layer(const ComplexLayer& layer, bool backward, void* stream);
 
-/// See `masked_spectrum`. The last four are null in the forward pass.
+/// The arguments of `masked_spectrum`. The four gradients are null in the forward pass.
 struct SpectrumMask {
   int64_t groups, count;
   int width;  ///< In floats, two to a complex number.
@@ -225,7 +238,7 @@ struct SpectrumMask {
 
 void mask_spectrum(const SpectrumMask& arguments, void* stream);
 
-/// The weights of `upsampled_conv`, or their gradients.
+/// The 3 x 3 and the 4 x 4 weights of `upsampled_conv`, or the gradients of both.
 struct UpsampledWeights {
   int outs, ins;
   float* narrow;  ///< [outs, ins, 3, 3], with these strides.
@@ -233,19 +246,19 @@ struct UpsampledWeights {
   AnyFloats wide;  ///< [ins, 4, 4, outs]
 };
 
-/// Writes the wide ones or, going `backward`, the narrow ones.
+/// Writes the 4 x 4 weights from the 3 x 3 ones. With `backward`, it writes the gradient of the 3 x 3 ones instead.
 void upsample_weights(const UpsampledWeights& weights, bool backward, void* stream);
 
 // Losses
 
-/// The losses of `pixel_classification`, or their gradients.
+/// The arguments of `pixel_classification`, for its forward or its backward pass.
 struct PixelLosses {
   int64_t images, pixels;  ///< Pixels of one image.
   int channels;
   const float* logits;
   int64_t stride;  ///< From one pixel's logits to the next one's.
   const int64_t* labels;
-  const float* weights;  ///< Of the channels; null for ones.
+  const float* weights;  ///< One per class, or null for ones.
   float on, off;         ///< The target of the labelled channel, and of the others.
   float gamma;
   const float* dsums;  ///< The gradient of each image's sum; null in the forward pass.
@@ -254,8 +267,8 @@ struct PixelLosses {
 
 void pixel_losses(const PixelLosses& losses, void* stream);
 
-/// The generalised IoU of `count` pairs of boxes, and its `slopes` [count, 4] by the first of each.
-void box_overlaps(const float* a, const float* b, int64_t count, float* overlaps, float* slopes, void* stream);
+/// Computes the generalised IoU of `count` pairs of boxes, and its `derivatives` [count, 4] with respect to `a`.
+void box_overlaps(const float* a, const float* b, int64_t count, float* overlaps, float* derivatives, void* stream);
 
 void assign(const Assignments& problems, void* stream);
 
@@ -267,7 +280,7 @@ void sum_rows(const MessageGradients<float>& operation, void* stream);
 
 // The update
 
-/// As `StepTotals`, with null for what is undefined, and 0 for no clipping.
+/// The pointers of a `StepTotals`, with null for its undefined tensors. A `clip_norm` of 0 means no clipping.
 struct StepVerdict {
   const float *row_norms, *losses, *buffer_changes;
   int64_t row_count, loss_count, buffer_count, counter_count;
@@ -283,17 +296,19 @@ struct StepVerdict {
 
 void judge_step(const StepVerdict& step, void* stream);
 
+/// The optimizer that the fused update runs, and its hyperparameters.
 struct UpdateRule {
   enum class Kind : uint8_t { kSgd, kAdam, kAdamW };
 
   Kind kind;
-  double momentum;  ///< Adam's first beta.
+  double momentum;  ///< For Adam, the first beta.
   double dampening = 0;
   bool nesterov = false;
-  double square_momentum = 0, epsilon = 0;
+  double square_momentum = 0;  ///< Adam's second beta.
+  double epsilon = 0;
 };
 
-/// As `UpdateInputs`, with null for what is undefined or absent. The count is a multiple of 4.
+/// The pointers of an `UpdateInputs`, with null for what is undefined or absent. `count` is a multiple of 4.
 struct FlatUpdate {
   int64_t count;
   float *parameters, *velocity, *squares, *greatest_squares, *average;

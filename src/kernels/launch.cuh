@@ -1,4 +1,5 @@
-// Kernels start only through `launch`, so that the tests can put a CPU emulation of this file in its place.
+// Launches a CUDA kernel and checks that it started. Every kernel starts through `launch`, so that the tests can put a
+// CPU emulation of this file in its place.
 #pragma once
 
 #include <cuda_bf16.h>

@@ -11,7 +11,7 @@ namespace {
 struct LayerNormPlan {
   double epsilon;
   Dropout dropout;
-  std::vector<at::ScalarType> types;  ///< Of the first one, two or three of `Tokens`.
+  std::vector<at::ScalarType> types;  ///< The types of the outputs: the first one, two or three members of `Tokens`.
 };
 
 kernels::LayerNormResults results_of(std::vector<Tensor> tensors) {
@@ -20,7 +20,7 @@ kernels::LayerNormResults results_of(std::vector<Tensor> tensors) {
 }
 
 struct FusedLayerNorm : torch::autograd::Function<FusedLayerNorm> {
-  /// From x, other, the weight and the statistics.
+  /// `saved` starts with x, other, the weight and the statistics.
   static kernels::LayerNormRows describe(const std::vector<Tensor>& saved, const LayerNormPlan& plan) {
     return {.rows = saved[3].size(0),
             .channels = static_cast<int>(saved[2].numel()),
@@ -39,8 +39,10 @@ struct FusedLayerNorm : torch::autograd::Function<FusedLayerNorm> {
     const Tensor positions = packed(given_positions.value_or(Tensor()));
     const std::vector saved{packed(x), packed(other.value_or(Tensor())), weight,
                             new_floats(x, {x.numel() / x.size(-1), 2}), positions};
+
     std::vector<Tensor> y(plan.types.size());
     std::ranges::transform(plan.types, y.begin(), [&](at::ScalarType type) { return x.new_empty(x.sizes(), type); });
+
     kernels::layer_norm_forward(describe(saved, plan),
                                 {.bias = bias.const_data_ptr<float>(),
                                  .epsilon = static_cast<float>(plan.epsilon),
@@ -58,19 +60,31 @@ struct FusedLayerNorm : torch::autograd::Function<FusedLayerNorm> {
   static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
                                                  torch::autograd::variable_list dy) {
     const auto saved = context->get_saved_variables();
-    for (Tensor& gradient : dy) gradient = packed(gradient);
-    const Tensor dx = at::empty_like(saved[0]), dother = saved[1].defined() ? at::empty_like(saved[1]) : Tensor();
-    const Tensor dweight = at::empty_like(saved[2]), dbias = at::empty_like(saved[2]);
-    kernels::layer_norm_backward(
-        describe(saved, saved_value<LayerNormPlan>(context)),
-        {results_of(dy), any_floats(dx), any_floats(dother), dweight.data_ptr<float>(), dbias.data_ptr<float>()},
-        stream_of(dx));
 
+    for (Tensor& gradient : dy) gradient = packed(gradient);
+    const Tensor& x = saved[0];
+    const Tensor& other = saved[1];
+    const Tensor& weight = saved[2];
+    const Tensor& positions = saved[4];
+    const Tensor dx = at::empty_like(x);
+    const Tensor dother = other.defined() ? at::empty_like(other) : Tensor();
+    const Tensor dweight = at::empty_like(weight);
+    const Tensor dbias = at::empty_like(weight);
+    kernels::layer_norm_backward(describe(saved, saved_value<LayerNormPlan>(context)),
+                                 {.dy = results_of(dy),
+                                  .dx = any_floats(dx),
+                                  .dother = any_floats(dother),
+                                  .dweight = dweight.data_ptr<float>(),
+                                  .dbias = dbias.data_ptr<float>()},
+                                 stream_of(dx));
+
+    // The positions were added only to the third output, and may have been broadcast over the samples.
     Tensor dpositions;
-    const size_t positions_input = dother.defined() ? 4 : 3;  // Absent inputs are not counted.
-    if (const Tensor& positions = saved[4];
-        positions.defined() && dy[2].defined() && context->needs_input_grad(positions_input))
-      dpositions = dy[2].view({-1, positions.numel()}).sum(0, false, positions.scalar_type()).view_as(positions);
+    const size_t positions_input = dother.defined() ? 4 : 3;  // Autograd does not count absent inputs.
+    if (positions.defined() && dy[2].defined() && context->needs_input_grad(positions_input)) {
+      dpositions =
+          dy[2].view({-1, positions.numel()}).sum(0, /*keepdim=*/false, positions.scalar_type()).view_as(positions);
+    }
     return {dx, dweight, dbias, dother, dpositions, {}};
   }
 };
@@ -78,18 +92,18 @@ struct FusedLayerNorm : torch::autograd::Function<FusedLayerNorm> {
 std::vector<Tensor> fused_layer_norm(const LayerNorm& norm, const Tensor& x, const TokenTerms& terms,
                                      const std::vector<at::ScalarType>& types) {
   return FusedLayerNorm::apply(x, norm.weight, norm.bias, if_defined(terms.branch), if_defined(terms.positions),
-                               LayerNormPlan{norm.epsilon, terms.dropout, types});
+                               LayerNormPlan{.epsilon = norm.epsilon, .dropout = terms.dropout, .types = types});
 }
 
 struct CpuLayerNorm : torch::autograd::Function<CpuLayerNorm> {
-  /// From x, other, the weight and the statistics.
+  /// `saved` holds x, other, the weight and the statistics.
   static cpu::LayerNormRows describe(const std::vector<Tensor>& saved) {
-    return {saved[3].size(0),
-            saved[2].numel(),
-            saved[0].const_data_ptr<float>(),
-            pointer_or_null<float>(saved[1]),
-            saved[2].const_data_ptr<float>(),
-            saved[3].data_ptr<float>()};
+    return {.rows = saved[3].size(0),
+            .channels = saved[2].numel(),
+            .x = saved[0].const_data_ptr<float>(),
+            .other = pointer_or_null<float>(saved[1]),
+            .weight = saved[2].const_data_ptr<float>(),
+            .statistics = saved[3].data_ptr<float>()};
   }
 
   static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& x, const Tensor& weight,
@@ -97,9 +111,11 @@ struct CpuLayerNorm : torch::autograd::Function<CpuLayerNorm> {
     RECORD_FUNCTION("lockstep::layer_norm", {x});
     const std::vector saved{packed(x), packed(other.value_or(Tensor())), weight,
                             weight.new_empty({x.numel() / x.size(-1), 2})};
+
     Tensor y = x.new_empty(x.sizes());
     cpu::table().layer_norm_forward(describe(saved), bias.const_data_ptr<float>(), static_cast<float>(epsilon),
                                     y.data_ptr<float>());
+
     context->save_for_backward(saved);
     return y;
   }
@@ -108,7 +124,10 @@ struct CpuLayerNorm : torch::autograd::Function<CpuLayerNorm> {
                                                  const torch::autograd::variable_list& gradients) {
     RECORD_FUNCTION("lockstep::layer_norm_backward", {gradients[0]});
     const auto saved = context->get_saved_variables();
-    const Tensor dy = packed(gradients[0]), dx = at::empty_like(dy), sums = dy.new_empty({2, dy.size(-1)});
+
+    const Tensor dy = packed(gradients[0]);
+    const Tensor dx = at::empty_like(dy);
+    const Tensor sums = dy.new_empty({2, dy.size(-1)});
     cpu::table().layer_norm_backward(describe(saved), dy.const_data_ptr<float>(), dx.data_ptr<float>(),
                                      sums.data_ptr<float>());
     return {dx, sums[0], sums[1], saved[1].defined() ? dx : Tensor(), {}};
@@ -121,9 +140,10 @@ Tensor LayerNorm::apply(const Tensor& x, const Tensor& other, at::ScalarType typ
   if (backend == Backend::kKernel) {
     return fused_layer_norm(*this, x, {.branch = other}, {type})[0];
   }
-  if (backend == Backend::kLoop)
+  if (backend == Backend::kLoop) {
     return CpuLayerNorm::apply(x, weight, bias, if_defined(other.defined() ? other.type_as(x) : other), epsilon)
         .to(type);
+  }
   return at::layer_norm(other.defined() ? x + other : x, x.size(-1), weight, bias, epsilon).to(type);
 }
 
@@ -132,11 +152,13 @@ Tokens LayerNorm::tokens(const Tensor& x, const TokenTerms& terms, Backend backe
   const Tensor branch = fused_dropout ? terms.branch : terms.dropout(terms.branch);
   if (backend != Backend::kKernel) return Tokens::of(apply(x, branch, weight.scalar_type(), backend), terms.positions);
 
+  // The residual stream has the weights' type, and the other outputs have the type of the products that take them.
   std::vector types(terms.positions.defined() ? 3 : 2, type_in_products(weight));
   types[0] = weight.scalar_type();
   auto y = fused_layer_norm(*this, x, {branch, fused_dropout ? terms.dropout : Dropout{}, terms.positions}, types);
+
   y.resize(3);
-  return {y[0], y[1], y[2]};
+  return {.stream = y[0], .plain = y[1], .placed = y[2]};
 }
 
 }  // namespace lockstep

@@ -10,7 +10,7 @@
 namespace lockstep {
 namespace {
 
-/// As a matrix whose rows are dense, though there may be gaps between them.
+/// Views `x` as a matrix whose rows are contiguous, though there may be gaps between them.
 Tensor dense_rows(const Tensor& x) {
   const Tensor rows = x.reshape({-1, x.size(-1)});
   return rows.stride(1) == 1 ? rows : rows.contiguous();
@@ -20,16 +20,21 @@ cpu::Matrix matrix_of(const Tensor& matrix) {
   return {matrix.const_data_ptr<float>(), matrix.stride(0), matrix.stride(1)};
 }
 
+/// The arguments of a linear layer that are not tensors. The forward pass saves them for the backward pass.
 struct LinearPlan {
-  int64_t used;
+  int64_t used;  ///< The rows that are not padding.
   bool has_bias, has_added, relu;
   std::vector<int64_t> input_sizes;
 
   [[nodiscard]] cpu::Linear describe(const Tensor& rows, const Tensor& weight) const {
-    return {used, weight.size(1), weight.size(0), {rows.const_data_ptr<float>(), rows.stride(0)}, matrix_of(weight)};
+    return {.rows = used,
+            .in = weight.size(1),
+            .out = weight.size(0),
+            .x = {rows.const_data_ptr<float>(), rows.stride(0)},
+            .weight = matrix_of(weight)};
   }
 
-  /// Shaped like the input, but with this many channels.
+  /// Allocates a tensor that is shaped like the input but has this many channels. Its padding rows are zeros.
   [[nodiscard]] Tensor new_rows(int64_t channels) const {
     std::vector<int64_t> sizes = input_sizes;
     sizes.back() = channels;
@@ -44,9 +49,12 @@ struct CpuLinear : torch::autograd::Function<CpuLinear> {
                         const std::optional<Tensor>& given_bias, const std::optional<Tensor>& given_added,
                         const LinearPlan& plan) {
     RECORD_FUNCTION("lockstep::linear", {x});
-    const Tensor rows = dense_rows(x), bias = packed(given_bias.value_or(Tensor())),
-                 added = packed(given_added.value_or(Tensor()));
+
+    const Tensor rows = dense_rows(x);
+    const Tensor bias = packed(given_bias.value_or(Tensor()));
+    const Tensor added = packed(given_added.value_or(Tensor()));
     const Tensor weight = given_weight.stride(0) == 1 ? given_weight : dense_rows(given_weight);
+
     Tensor y = plan.new_rows(weight.size(0));
     TORCH_CHECK(!added.defined() || added.sizes() == y.sizes(), "cannot add ", added.sizes(), " to ", y.sizes());
     cpu::table().linear_forward(plan.describe(rows, weight),
@@ -63,8 +71,11 @@ struct CpuLinear : torch::autograd::Function<CpuLinear> {
     RECORD_FUNCTION("lockstep::linear_backward", {gradients[0]});
     const auto saved = context->get_saved_variables();
     const auto& plan = saved_value<LinearPlan>(context);
-    const cpu::Linear layer = plan.describe(saved[0], saved[1]);
-    const Tensor dy = dense_rows(plan.relu ? at::threshold_backward(gradients[0], saved[2], 0) : gradients[0]);
+    const Tensor& rows = saved[0];
+    const Tensor& weight = saved[1];
+    const Tensor& y = saved[2];
+    const cpu::Linear layer = plan.describe(rows, weight);
+    const Tensor dy = dense_rows(plan.relu ? at::threshold_backward(gradients[0], y, /*threshold=*/0) : gradients[0]);
 
     Tensor dx, dweight, dbias;
     if (context->needs_input_grad(1) || (plan.has_bias && context->needs_input_grad(2))) {
@@ -73,6 +84,7 @@ struct CpuLinear : torch::autograd::Function<CpuLinear> {
       cpu::table().linear_weight_gradient(layer, matrix_of(dy), dweight.data_ptr<float>(),
                                           pointer_or_null<float>(dbias));
     }
+
     if (context->needs_input_grad(0)) {
       dx = plan.new_rows(layer.in);
       cpu::table().linear_input_gradient(layer, matrix_of(dy), dx.data_ptr<float>());
@@ -81,12 +93,16 @@ struct CpuLinear : torch::autograd::Function<CpuLinear> {
   }
 };
 
+/// LibTorch does the product. On a GPU, our kernel applies the bias, the ReLU and dropout, or at least sums the bias's
+/// gradient.
 Tensor linear_by_libtorch(const Tensor& x, const Tensor& weight, Tensor bias, const LinearOptions& options) {
   const bool by_kernel =
       bias.defined() && weight.numel() > 0 && kernel_or_twin(Kernel::kBiasAct, x) == Backend::kKernel;
   if (by_kernel) bias = bias.to(type_in_products(bias));
-  if (by_kernel && options.relu && !options.added.defined())
+
+  if (by_kernel && options.relu && !options.added.defined()) {
     return bias_act(at::linear(x, weight), bias, Activation::kRelu, options.dropout, Backend::kKernel);
+  }
 
   Tensor y = by_kernel ? with_bias_gradient(at::linear(x, weight, bias.detach()), bias) : at::linear(x, weight, bias);
   if (options.added.defined()) y = options.added + y;
@@ -97,13 +113,19 @@ Tensor linear_by_libtorch(const Tensor& x, const Tensor& weight, Tensor bias, co
 
 Tensor linear_layer(const Tensor& x, const Tensor& weight, const Tensor& bias, const LinearOptions& options) {
   const ProductPath path = product_path(x);
-  if (path == ProductPath::kLibTorch || weight.numel() == 0 || x.size(-1) != weight.size(1))
+  if (path == ProductPath::kLibTorch || weight.numel() == 0 || x.size(-1) != weight.size(1)) {
     return linear_by_libtorch(x, weight, bias, options);
+  }
 
-  // One row is always worked out, so that a batch of only padding needs no case of its own.
+  // At least one row is computed, so that a batch of nothing but padding needs no special case.
   const int64_t used =
       options.used_rows.defined() ? std::max(1, *options.used_rows.const_data_ptr<int32_t>()) : x.numel() / x.size(-1);
-  const LinearPlan plan{used, bias.defined(), options.added.defined(), options.relu, x.sizes().vec()};
+  const LinearPlan plan{.used = used,
+                        .has_bias = bias.defined(),
+                        .has_added = options.added.defined(),
+                        .relu = options.relu,
+                        .input_sizes = x.sizes().vec()};
+
   const Tensor y = CpuLinear::apply(operand(x, path), operand(weight, path), if_defined(operand(bias, path)),
                                     if_defined(operand(options.added, path)), plan);
   return options.dropout(product_result(y, path));

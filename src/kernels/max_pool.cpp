@@ -9,12 +9,15 @@ namespace lockstep {
 namespace {
 
 struct CpuMaxPool : torch::autograd::Function<CpuMaxPool> {
-  static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& input, bool wants_gradient) {
+  static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& input, bool needs_gradient) {
     RECORD_FUNCTION("lockstep::max_pool", {input});
     const Tensor x = packed(input, at::MemoryFormat::ChannelsLast);
-    const cpu::MapShape in = map_shape(x), out{in.images, (in.height + 1) / 2, (in.width + 1) / 2, in.channels};
+    const cpu::MapShape in = map_shape(x);
+    const cpu::MapShape out{
+        .images = in.images, .height = (in.height + 1) / 2, .width = (in.width + 1) / 2, .channels = in.channels};
+
     Tensor y = new_map(out);
-    const Tensor places = wants_gradient ? at::empty(y.numel(), at::kByte) : Tensor();
+    const Tensor places = needs_gradient ? at::empty(y.numel(), at::kByte) : Tensor();
     const cpu::MaxPool pool{in, out, pointer_or_null<uint8_t>(places)};
     cpu::table().max_pool_forward(pool, x.const_data_ptr<float>(), y.data_ptr<float>());
 
@@ -27,8 +30,10 @@ struct CpuMaxPool : torch::autograd::Function<CpuMaxPool> {
                                                  const torch::autograd::variable_list& gradients) {
     RECORD_FUNCTION("lockstep::max_pool_backward", {gradients[0]});
     cpu::MaxPool pool = saved_value<cpu::MaxPool>(context);
-    const Tensor places = context->get_saved_variables()[0], dy = packed(gradients[0], at::MemoryFormat::ChannelsLast),
-                 dx = new_map(pool.in);
+
+    const Tensor places = context->get_saved_variables()[0];
+    const Tensor dy = packed(gradients[0], at::MemoryFormat::ChannelsLast);
+    const Tensor dx = new_map(pool.in);
     pool.places = places.data_ptr<uint8_t>();
     cpu::table().max_pool_backward(pool, dy.const_data_ptr<float>(), dx.data_ptr<float>());
     return {dx, {}};
@@ -38,7 +43,7 @@ struct CpuMaxPool : torch::autograd::Function<CpuMaxPool> {
 }  // namespace
 
 Tensor halving_max_pool(const Tensor& x) {
-  if (!has_cpu_kernel(x) || x.numel() == 0) return at::max_pool2d(x, 3, 2, 1);
+  if (!has_cpu_kernel(x) || x.numel() == 0) return at::max_pool2d(x, /*kernel_size=*/3, /*stride=*/2, /*padding=*/1);
   return CpuMaxPool::apply(x, x.requires_grad() && at::GradMode::is_enabled());
 }
 

@@ -1,3 +1,4 @@
+// The max-pool of a ResNet's stem, by our kernel on the CPU and by ATen elsewhere.
 #pragma once
 
 #include "core/tensor_map.h"

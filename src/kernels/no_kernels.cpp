@@ -1,3 +1,5 @@
+// The stand-in for the .cu files in a build without nvcc. The twins run in the kernels' place, so these entry points
+// only throw.
 #include "core/error.h"
 #include "kernels/kernels.h"
 

@@ -1,6 +1,6 @@
-// Batch norm + optional residual + optional ReLU or SiLU on a channels-last activation, forward and backward.
-// In training each direction is two kernels: the sums of each channel, and one pass over the elements. With constant
-// statistics it is only the second.
+// The CUDA kernels of `norm_act`: batch norm, an optional residual and an optional ReLU or SiLU on a channels-last
+// activation. In training each direction takes two kernels, one for the sums of each channel and one for the elements.
+// With constant statistics only the second runs.
 #include "kernels/column_sums.cuh"
 
 namespace lockstep::kernels {
@@ -19,17 +19,19 @@ struct Moments {
 
   __device__ void merge(const Moments& other) {
     if (other.count() == 0) return;
-    const float share = other.count() / (count() + other.count()), delta = other.mean() - mean();
-    *this = {count() + other.count(), mean() + delta * share,
-             deviation() + other.deviation() + delta * delta * count() * share};
+
+    const float fraction = other.count() / (count() + other.count());
+    const float delta = other.mean() - mean();
+    *this = {count() + other.count(), mean() + delta * fraction,
+             deviation() + other.deviation() + delta * delta * count() * fraction};
   }
 };
 
-__device__ float inverse_deviation(const NormNumbers& numbers, int c) {
+__device__ float inverse_std(const NormNumbers& numbers, int c) {
   return 1 / sqrtf(numbers.variance[c] + numbers.epsilon);
 }
 
-/// What the norm does to this thread's channels.
+/// The normalisation of this thread's channels, held in registers.
 template <int kLanes>
 struct Scaling {
   float mean[kLanes] = {}, scale[kLanes] = {}, shift[kLanes] = {};
@@ -38,35 +40,40 @@ struct Scaling {
     for (int k = 0; k < kLanes && tiling.active(); ++k) {
       const int c = tiling.channel(k);
       mean[k] = numbers.mean[c];
-      scale[k] = numbers.weight[c] * inverse_deviation(numbers, c);
+      scale[k] = numbers.weight[c] * inverse_std(numbers, c);
       shift[k] = numbers.bias[c];
     }
   }
 
   __device__ float operator()(float x, int k) const { return (x - mean[k]) * scale[k] + shift[k]; }
 
-  /// The part of `gradient` that passes the activation. A ReLU left its `bits`; SiLU's slope is worked out again.
+  /// Returns the gradient before the activation. A ReLU and dropout left their mask in `bits`, and SiLU's derivative is
+  /// computed again.
   template <bool kSilu>
   __device__ float passed(float gradient, float x, unsigned bits, float kept_scale, int k) const {
-    if (kSilu) return gradient * silu_slope((*this)(x, k));
+    if (kSilu) return gradient * silu_derivative((*this)(x, k));
     return (bits >> k & 1) != 0 ? gradient * kept_scale : 0.0F;
   }
 };
 
-__device__ void keep_moments(const NormForward& a, int c, const Moments& total) {
-  const float rows = total.count(), deviation = total.deviation() < 0 ? 0 : total.deviation();
-  const bool own = rows >= 2;  // Fewer rows have no statistics, and take the running ones.
-  a.numbers.mean[c] = own ? total.mean() : a.running_mean[c];
-  a.numbers.variance[c] = own ? deviation / rows : a.running_variance[c];
-  if (!own) return;
-  a.running_mean[c] += a.momentum * (total.mean() - a.running_mean[c]);
-  a.running_variance[c] += a.momentum * (deviation / (rows - 1) - a.running_variance[c]);
+/// Stores the batch's statistics of channel `c`, and updates the running ones.
+__device__ void store_moments(const NormForward& arguments, int c, const Moments& total) {
+  const float rows = total.count();
+  const float deviation = total.deviation() < 0 ? 0 : total.deviation();
+  const bool has_statistics = rows >= 2;  // With fewer rows the running statistics are used, and left as they are.
+  arguments.numbers.mean[c] = has_statistics ? total.mean() : arguments.running_mean[c];
+  arguments.numbers.variance[c] = has_statistics ? deviation / rows : arguments.running_variance[c];
+  if (!has_statistics) return;
+
+  arguments.running_mean[c] += arguments.momentum * (total.mean() - arguments.running_mean[c]);
+  arguments.running_variance[c] += arguments.momentum * (deviation / (rows - 1) - arguments.running_variance[c]);
 }
 
+/// The first forward kernel finds each channel's mean and variance.
 template <class T, int kLanes>
 __global__ void __launch_bounds__(kThreads)
-    norm_moments(Tiling tiling, const Pack<T, kLanes>* __restrict__ x, NormForward a) {
-  // Values are summed as offsets from the thread's first, which is near enough to the mean for so few of them.
+    norm_moments(Tiling tiling, const Pack<T, kLanes>* __restrict__ x, NormForward arguments) {
+  // Values are summed as offsets from the thread's first value, which is near enough to the mean for so few of them.
   float count = 0, pivot[kLanes] = {}, sum[kLanes] = {}, squares[kLanes] = {};
   if (tiling.begin() < tiling.end()) {
     const Pack<T, kLanes> first = x[tiling.begin()];
@@ -83,64 +90,75 @@ __global__ void __launch_bounds__(kThreads)
     }
   }
 
-  Moments mine[kLanes], total;
+  Moments thread_sums[kLanes], total;
   for (int k = 0; k < kLanes; ++k) {
     const float shift = sum[k] / fmaxf(count, 1);
-    mine[k] = {count, pivot[k] + shift, squares[k] - sum[k] * shift};
+    thread_sums[k] = {count, pivot[k] + shift, squares[k] - sum[k] * shift};
   }
-  if (sum_columns(tiling, mine, total) && tiling.own_channel() >= 0) keep_moments(a, tiling.own_channel(), total);
+  if (sum_columns(tiling, thread_sums, total) && tiling.own_channel() >= 0) {
+    store_moments(arguments, tiling.own_channel(), total);
+  }
 }
 
+/// The second forward kernel writes the output, and the mask for the backward pass.
 template <class T, int kLanes, bool kSilu>
 __global__ void __launch_bounds__(kThreads)
     norm_scale(Tiling tiling, const Pack<T, kLanes>* __restrict__ x, const Pack<T, kLanes>* __restrict__ residual,
                NormNumbers numbers, bool relu, DropoutMask dropout, Pack<T, kLanes>* __restrict__ y,
                uint8_t* __restrict__ mask) {
   if (!tiling.active()) return;
+
   const Scaling<kLanes> scaling(tiling, numbers);
-  const Activation unless_silu = relu ? Activation::kRelu : Activation::kNone;
+  const Activation relu_or_none = relu ? Activation::kRelu : Activation::kNone;
 #pragma unroll 4
   for (int64_t i = tiling.begin(), end = tiling.end(); i < end; i += tiling.stride()) {
-    const Pack<T, kLanes> in = x[i], skip = residual != nullptr ? residual[i] : Pack<T, kLanes>{};
+    const Pack<T, kLanes> in = x[i];
+    const Pack<T, kLanes> skip = residual != nullptr ? residual[i] : Pack<T, kLanes>{};
     Pack<T, kLanes> out;
     unsigned bits = 0;
     for (int k = 0; k < kLanes; ++k) {
       const float value = scaling(in.lane[k], k) + static_cast<float>(skip.lane[k]);
       const float factor = kSilu ? 1 : dropout_factor(dropout, i * kLanes + k);
       bits |= (factor > 0 && (value > 0 || !relu) ? 1U : 0U) << k;
-      out.lane[k] = activated(value, kSilu ? Activation::kSilu : unless_silu) * factor;
+      out.lane[k] = activated(value, kSilu ? Activation::kSilu : relu_or_none) * factor;
     }
+
     y[i] = out;
     if (mask != nullptr) mask[i] = bits;
   }
+
   tiling.clear_padding(y);
 }
 
-/// The sums of g and of g * (x - mean), where g is the gradient that passes the activation.
+/// The first backward kernel sums g and g * (x - mean), where g is the gradient before the activation. These give the
+/// gradients of the bias and of the weight.
 template <class T, int kLanes, bool kSilu>
 __global__ void __launch_bounds__(kThreads)
     norm_sums(Tiling tiling, const Pack<T, kLanes>* __restrict__ dy, int64_t dy_packs,
               const Pack<T, kLanes>* __restrict__ x, const uint8_t* __restrict__ mask, float kept_scale,
               NormNumbers numbers, float* sums) {
   const Scaling<kLanes> scaling(tiling, numbers);
-  TwoSums mine[kLanes] = {}, total;
+  TwoSums thread_sums[kLanes] = {}, total;
+
   int64_t j = tiling.begin(dy_packs);
 #pragma unroll 4
   for (int64_t i = tiling.begin(), end = tiling.end(); i < end; i += tiling.stride(), j += tiling.stride(dy_packs)) {
-    const Pack<T, kLanes> gradient = dy[j], in = x[i];
+    const Pack<T, kLanes> gradient = dy[j];
+    const Pack<T, kLanes> in = x[i];
     const unsigned bits = mask != nullptr ? mask[i] : ~0U;
     for (int k = 0; k < kLanes; ++k) {
       const float g = scaling.template passed<kSilu>(gradient.lane[k], in.lane[k], bits, kept_scale, k);
-      mine[k].merge({g, g * (static_cast<float>(in.lane[k]) - scaling.mean[k])});
+      thread_sums[k].merge({g, g * (static_cast<float>(in.lane[k]) - scaling.mean[k])});
     }
   }
 
   const int c = tiling.own_channel();
-  if (!sum_columns(tiling, mine, total) || c < 0) return;
+  if (!sum_columns(tiling, thread_sums, total) || c < 0) return;
   sums[c] = total.values[0];
-  sums[tiling.channels + c] = total.values[1] * inverse_deviation(numbers, c);
+  sums[tiling.channels + c] = total.values[1] * inverse_std(numbers, c);
 }
 
+/// The second backward kernel writes the gradients of x and of the residual.
 template <class T, int kLanes, bool kSilu>
 __global__ void __launch_bounds__(kThreads)
     norm_gradient(Tiling tiling, const Pack<T, kLanes>* __restrict__ dy, int64_t dy_packs,
@@ -149,17 +167,22 @@ __global__ void __launch_bounds__(kThreads)
                   Pack<T, kLanes>* __restrict__ dresidual) {
   if (!tiling.active()) return;
   const Scaling<kLanes> scaling(tiling, numbers);
+
+  // The slope and the offset carry the gradient through the batch's variance and mean. With constant statistics they
+  // are 0.
   float slope[kLanes] = {}, offset[kLanes] = {};
   for (int k = 0; k < kLanes && sums != nullptr && tiling.used() >= 2; ++k) {
     const int c = tiling.channel(k);
-    const float share = -scaling.scale[k] / static_cast<float>(tiling.used());
-    slope[k] = share * inverse_deviation(numbers, c) * sums[tiling.channels + c];
-    offset[k] = share * sums[c];
+    const float fraction = -scaling.scale[k] / static_cast<float>(tiling.used());
+    slope[k] = fraction * inverse_std(numbers, c) * sums[tiling.channels + c];
+    offset[k] = fraction * sums[c];
   }
+
   int64_t j = tiling.begin(dy_packs);
 #pragma unroll 4
   for (int64_t i = tiling.begin(), end = tiling.end(); i < end; i += tiling.stride(), j += tiling.stride(dy_packs)) {
-    const Pack<T, kLanes> gradient = dy[j], in = x != nullptr ? x[i] : Pack<T, kLanes>{};
+    const Pack<T, kLanes> gradient = dy[j];
+    const Pack<T, kLanes> in = x != nullptr ? x[i] : Pack<T, kLanes>{};
     const unsigned bits = mask != nullptr ? mask[i] : ~0U;
     Pack<T, kLanes> out, passed;
     for (int k = 0; k < kLanes; ++k) {
@@ -167,41 +190,53 @@ __global__ void __launch_bounds__(kThreads)
       passed.lane[k] = g;
       out.lane[k] = scaling.scale[k] * g + slope[k] * (static_cast<float>(in.lane[k]) - scaling.mean[k]) + offset[k];
     }
+
     dx[i] = out;
     if (dresidual != nullptr) dresidual[i] = passed;
   }
+
   tiling.clear_padding(dx);
 }
 
 template <class T, int kLanes, bool kSilu>
-void run_norm(const ColumnShape& shape, const NormForward& a, void* stream) {
+void run_norm(const ColumnShape& shape, const NormForward& arguments, void* stream) {
   using Packs = Pack<T, kLanes>;
-  const Tiling summing(shape, kLanes, kSummingBlocks), streaming(shape, kLanes, kStreamingBlocks);
-  const auto* x = static_cast<const Packs*>(a.x);
-  if (a.running_mean != nullptr) launch<norm_moments<T, kLanes>>(summing.grid(), kThreads, stream, summing, x, a);
+  const Tiling summing(shape, kLanes, kSummingBlocks);
+  const Tiling streaming(shape, kLanes, kStreamingBlocks);
+  const auto* x = static_cast<const Packs*>(arguments.x);
+
+  if (arguments.running_mean != nullptr) {
+    launch<norm_moments<T, kLanes>>(summing.grid(), kThreads, stream, summing, x, arguments);
+  }
   launch<norm_scale<T, kLanes, kSilu>>(streaming.grid(), kThreads, stream, streaming, x,
-                                       static_cast<const Packs*>(a.residual), a.numbers,
-                                       a.activation == Activation::kRelu, a.dropout, static_cast<Packs*>(a.y), a.mask);
+                                       static_cast<const Packs*>(arguments.residual), arguments.numbers,
+                                       arguments.activation == Activation::kRelu, arguments.dropout,
+                                       static_cast<Packs*>(arguments.y), arguments.mask);
 }
 
 template <class T, int kLanes, bool kSilu>
-void run_norm(const ColumnShape& shape, const NormBackward& a, void* stream) {
+void run_norm(const ColumnShape& shape, const NormBackward& arguments, void* stream) {
   using Packs = Pack<T, kLanes>;
-  const Tiling summing(shape, kLanes, kSummingBlocks), streaming(shape, kLanes, kStreamingBlocks);
-  const auto *dy = static_cast<const Packs*>(a.dy), *x = static_cast<const Packs*>(a.x);
-  if (a.sums != nullptr)
-    launch<norm_sums<T, kLanes, kSilu>>(summing.grid(), kThreads, stream, summing, dy, a.dy_stride / kLanes, x, a.mask,
-                                        a.kept_scale, a.numbers, a.sums);
-  launch<norm_gradient<T, kLanes, kSilu>>(streaming.grid(), kThreads, stream, streaming, dy, a.dy_stride / kLanes, x,
-                                          a.mask, a.kept_scale, a.numbers, a.sums, static_cast<Packs*>(a.dx),
-                                          static_cast<Packs*>(a.dresidual));
+  const Tiling summing(shape, kLanes, kSummingBlocks);
+  const Tiling streaming(shape, kLanes, kStreamingBlocks);
+  const auto* dy = static_cast<const Packs*>(arguments.dy);
+  const auto* x = static_cast<const Packs*>(arguments.x);
+
+  if (arguments.sums != nullptr) {
+    launch<norm_sums<T, kLanes, kSilu>>(summing.grid(), kThreads, stream, summing, dy, arguments.dy_stride / kLanes, x,
+                                        arguments.mask, arguments.kept_scale, arguments.numbers, arguments.sums);
+  }
+  launch<norm_gradient<T, kLanes, kSilu>>(streaming.grid(), kThreads, stream, streaming, dy,
+                                          arguments.dy_stride / kLanes, x, arguments.mask, arguments.kept_scale,
+                                          arguments.numbers, arguments.sums, static_cast<Packs*>(arguments.dx),
+                                          static_cast<Packs*>(arguments.dresidual));
 }
 
 template <class Arguments>
 void dispatch_norm(const ColumnShape& shape, const Arguments& arguments, bool silu, void* stream) {
   with_packs(shape.element, shape.channels, [&]<class T, int kLanes> {
-    if (silu) return run_norm<T, kLanes, true>(shape, arguments, stream);
-    run_norm<T, kLanes, false>(shape, arguments, stream);
+    if (silu) return run_norm<T, kLanes, /*kSilu=*/true>(shape, arguments, stream);
+    run_norm<T, kLanes, /*kSilu=*/false>(shape, arguments, stream);
   });
 }
 

@@ -1,4 +1,4 @@
-// What the kernels share: loads and stores of several neighbouring elements at once, sums over a warp, and dropout.
+// What the CUDA kernels share: vectorised loads and stores, sums over a warp or a block, activations and dropout.
 #pragma once
 
 #include "kernels/kernels.h"
@@ -6,9 +6,10 @@
 
 namespace lockstep::kernels {
 
-constexpr int kThreads = 256;
+constexpr int kThreads = 256;  ///< The threads of a block, unless a kernel chooses its own number.
 constexpr int kWarp = 32;
 
+/// `kLanes` neighbouring elements, aligned so that one instruction loads or stores them.
 template <class T, int kLanes>
 struct alignas(sizeof(T) * kLanes) Pack {
   T lane[kLanes];
@@ -24,79 +25,88 @@ __device__ Pack<To, kLanes> converted(const Pack<From, kLanes> from) {
   return to;
 }
 
-/// Pack number `i`; zeros if the floats are absent.
+/// Loads pack number `i` as floats. An absent array gives zeros.
 template <int kLanes>
 __device__ Pack<float, kLanes> load(AnyFloats from, int64_t i) {
   if (from.data == nullptr) return {};
   if (from.element == Element::kFloat32) return static_cast<const Pack<float, kLanes>*>(from.data)[i];
-  if (from.element == Element::kFloat16)
+  if (from.element == Element::kFloat16) {
     return converted<float>(static_cast<const Pack<__half, kLanes>*>(from.data)[i]);
+  }
   return converted<float>(static_cast<const Pack<__nv_bfloat16, kLanes>*>(from.data)[i]);
 }
 
+/// Stores pack number `i` in the array's own type, unless the array is absent.
 template <int kLanes>
 __device__ void store(AnyFloats to, int64_t i, const Pack<float, kLanes>& values) {
   if (to.data == nullptr) return;
   if (to.element == Element::kFloat32) static_cast<Pack<float, kLanes>*>(to.data)[i] = values;
   if (to.element == Element::kFloat16) static_cast<Pack<__half, kLanes>*>(to.data)[i] = converted<__half>(values);
-  if (to.element == Element::kBFloat16)
+  if (to.element == Element::kBFloat16) {
     static_cast<Pack<__nv_bfloat16, kLanes>*>(to.data)[i] = converted<__nv_bfloat16>(values);
+  }
 }
 
 __device__ inline float load_one(AnyFloats from, int64_t i) { return load<1>(from, i).lane[0]; }
 __device__ inline void store_one(AnyFloats to, int64_t i, float value) { store<1>(to, i, {{value}}); }
 
-/// All lanes of a warp must call it, and all get the sum.
-__device__ inline float warp_sum(float mine) {
-  for (int mask = kWarp / 2; mask > 0; mask /= 2) mine += __shfl_xor_sync(~0U, mine, mask);
-  return mine;
+/// Sums `value` over a warp. All of its lanes must call this, and all get the sum.
+__device__ inline float warp_sum(float value) {
+  for (int mask = kWarp / 2; mask > 0; mask /= 2) value += __shfl_xor_sync(~0U, value, mask);
+  return value;
 }
 
-/// Likewise for a block of `kSize` threads.
+/// Sums `value` over a block of `kSize` threads. All of them must call this, and all get the sum.
 template <int kSize>
-__device__ float block_sum(float mine) {
-  __shared__ float of_warps[kSize / kWarp];
+__device__ float block_sum(float value) {
+  __shared__ float warp_sums[kSize / kWarp];
   const int lane = threadIdx.x % kWarp;
-  const float of_warp = warp_sum(mine);
-  __syncthreads();  // All have read the sums of the call before.
-  if (lane == 0) of_warps[threadIdx.x / kWarp] = of_warp;
+  const float own_warp_sum = warp_sum(value);
+
+  __syncthreads();  // Wait until all threads have read the sums of the previous call.
+  if (lane == 0) warp_sums[threadIdx.x / kWarp] = own_warp_sum;
   __syncthreads();
-  return warp_sum(lane < kSize / kWarp ? of_warps[lane] : 0);
+
+  return warp_sum(lane < kSize / kWarp ? warp_sums[lane] : 0);
 }
 
 __device__ inline float sigmoid(float value) { return 1 / (1 + expf(-value)); }
 
-__device__ inline float silu_slope(float value) {
-  const float open = sigmoid(value);
-  return open * (1 + value * (1 - open));
+__device__ inline float silu_derivative(float value) {
+  const float gate = sigmoid(value);
+  return gate * (1 + value * (1 - gate));
 }
 
-/// A NaN passes, so that the step is skipped.
+/// Applies the activation. A NaN passes through, so that the step is skipped.
 __device__ inline float activated(float value, Activation activation) {
   if (activation == Activation::kSilu) return value * sigmoid(value);
   return activation == Activation::kRelu && value < 0 ? 0 : value;
 }
 
-/// What dropout multiplies the element at `place` by. One number of SplitMix64 serves four neighbours.
-__device__ inline float dropout_factor(const DropoutMask& mask, uint64_t place) {
+/// The factor by which dropout multiplies the element at `index`. One SplitMix64 draw serves four neighbouring
+/// elements.
+__device__ inline float dropout_factor(const DropoutMask& mask, uint64_t index) {
   if (mask.key == nullptr) return 1;
-  uint64_t z = static_cast<uint64_t>(__ldg(mask.key)) + (place / 4 + 1) * 0x9e3779b97f4a7c15;
+
+  uint64_t z = static_cast<uint64_t>(__ldg(mask.key)) + (index / 4 + 1) * 0x9e3779b97f4a7c15;
   z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9;
   z = (z ^ (z >> 27)) * 0x94d049bb133111eb;
-  return ((z ^ (z >> 31)) >> (place % 4 * 16) & 0xffff) < mask.threshold ? 0 : mask.scale;
+  return ((z ^ (z >> 31)) >> (index % 4 * 16) & 0xffff) < mask.threshold ? 0 : mask.scale;
 }
 
-/// Calls `run.template operator()<T, kLanes>()`, with 16 bytes of lanes where the channels allow it.
+/// Calls `run.template operator()<T, kLanes>()` with the element's type, and with 16 bytes of lanes if that divides the
+/// channels, or else one lane.
 template <class Run>
 void with_packs(Element element, int channels, const Run& run) {
-  const auto of = [&]<class T> {
+  const auto run_with_type = [&]<class T> {
     constexpr int kWidest = 16 / sizeof(T);
     if (channels % kWidest == 0) return run.template operator()<T, kWidest>();
     run.template operator()<T, 1>();
   };
-  if (element == Element::kBFloat16) return of.template operator()<__nv_bfloat16>();
-  if (element == Element::kFloat16) return of.template operator()<__half>();
-  of.template operator()<float>();
+
+  if (element == Element::kBFloat16) return run_with_type.template operator()<__nv_bfloat16>();
+  if (element == Element::kFloat16) return run_with_type.template operator()<__half>();
+  run_with_type.template operator()<float>();
 }
 
 }  // namespace lockstep::kernels

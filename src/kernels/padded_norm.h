@@ -1,3 +1,4 @@
+// Batch norm for the padded batches of the graph networks.
 #pragma once
 
 #include "kernels/backend.h"
@@ -5,9 +6,9 @@
 
 namespace lockstep {
 
-/// Batch norm in training, an optional ReLU and dropout, over the first `used_rows` (one int32, on the device) of
-/// [rows, C]. The other rows reach neither statistics nor gradients, and come out as zeros. Fewer than two rows have no
-/// statistics of their own: they take the running ones, and leave them as they are.
+/// Applies training-mode batch norm, an optional ReLU and dropout to the first `used_rows` rows of [rows, C].
+/// `used_rows` is one int32 on the device. The other rows reach neither the statistics nor the gradients, and come out
+/// as zeros. With fewer than two rows, the running statistics are used and left as they are.
 Tensor padded_norm_act(const Tensor& x, const Tensor& used_rows, const BatchNormState& norm, Activation activation,
                        Backend backend, const Dropout& dropout = {});
 

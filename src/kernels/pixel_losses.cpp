@@ -5,25 +5,29 @@
 namespace lockstep {
 namespace {
 
-Tensor sum_each(const Tensor& values) { return values.sum(at::IntArrayRef{1, 2, 3}); }
+Tensor sum_per_sample(const Tensor& values) { return values.sum(at::IntArrayRef{1, 2, 3}); }
 
-/// The kernel works the softmax out again for the gradient, so nothing the size of the logits is kept.
+/// The CUDA kernel computes the softmax again for the gradient, so nothing but the logits themselves is saved.
 struct FusedClassLoss : torch::autograd::Function<FusedClassLoss> {
-  /// `logits` is [pixels, C], and `labels` [N, pixels of one].
+  /// `logits` is [all pixels, C], and `labels` is [N, pixels per image].
   static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& logits, const Tensor& labels,
                         const ClassLoss& loss) {
     context->save_for_backward({logits, labels, loss.weights});
     context->saved_data["numbers"] = std::vector{loss.on, loss.off, loss.gamma};
-    return run(logits, labels, loss, {}).sum(1);
+    return run(logits, labels, loss, /*dsums=*/{}).sum(1);
   }
 
   static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
                                                  const torch::autograd::variable_list& gradients) {
     const auto saved = context->get_saved_variables();
     const auto numbers = context->saved_data["numbers"].toDoubleVector();
-    return {run(saved[0], saved[1], {saved[2], numbers[0], numbers[1], numbers[2]}, gradients[0].contiguous()), {}, {}};
+    const Tensor& logits = saved[0];
+    const Tensor& labels = saved[1];
+    const ClassLoss loss{.weights = saved[2], .on = numbers[0], .off = numbers[1], .gamma = numbers[2]};
+    return {run(logits, labels, loss, gradients[0].contiguous()), {}, {}};
   }
 
+  /// Returns each pixel's loss, or the gradient of the logits if `dsums`, the gradient of each image's sum, is defined.
   static Tensor run(const Tensor& logits, const Tensor& labels, const ClassLoss& loss, const Tensor& dsums) {
     Tensor out = logits.new_empty((dsums.defined() ? logits : labels).sizes());
     kernels::pixel_losses({.images = labels.size(0),
@@ -46,13 +50,14 @@ struct FusedClassLoss : torch::autograd::Function<FusedClassLoss> {
 }  // namespace
 
 Tensor pixel_regression(const Tensor& values, const Tensor& targets, bool smooth) {
-  return sum_each(smooth ? at::smooth_l1_loss(values, targets, at::Reduction::None) : (values - targets).square());
+  return sum_per_sample(smooth ? at::smooth_l1_loss(values, targets, at::Reduction::None)
+                               : (values - targets).square());
 }
 
 Tensor pixel_classification(const Tensor& logits, const Tensor& labels, const ClassLoss& loss, Backend backend) {
   if (backend == Backend::kKernel) {
-    const Tensor rows = logits.permute({0, 2, 3, 1}).flatten(0, 2).to(at::kFloat),
-                 weights = loss.weights.defined() ? packed(loss.weights.type_as(rows)) : Tensor();
+    const Tensor rows = logits.permute({0, 2, 3, 1}).flatten(0, 2).to(at::kFloat);
+    const Tensor weights = loss.weights.defined() ? packed(loss.weights.type_as(rows)) : Tensor();
     return FusedClassLoss::apply(rows.stride(1) == 1 ? rows : rows.contiguous(),
                                  labels.to(at::kLong).flatten(1).contiguous(),
                                  ClassLoss{weights, loss.on, loss.off, loss.gamma});
@@ -62,11 +67,12 @@ Tensor pixel_classification(const Tensor& logits, const Tensor& labels, const Cl
   const Tensor log_p = logits.contiguous().log_softmax(1);
   const Tensor one_hot =
       (labels.unsqueeze(1) == at::arange(logits.size(1), labels.options()).view({-1, 1, 1})).type_as(log_p);
+
   Tensor factors = one_hot * (loss.on - loss.off) + loss.off;
   if (loss.weights.defined()) factors = factors * loss.weights.view({-1, 1, 1});
   // The floor keeps the gradient finite where p is 1 and gamma is below 1.
   if (loss.gamma > 0) factors = factors * (1 - log_p.exp()).clamp_min(1e-12).pow(loss.gamma);
-  return -sum_each(factors * log_p);
+  return -sum_per_sample(factors * log_p);
 }
 
 }  // namespace lockstep

@@ -1,4 +1,4 @@
-// Who works out a convolution or a matrix product: our CPU kernels, which are of 32 bits, or LibTorch.
+// Chooses whether a convolution or a matrix product runs in our float32 CPU kernels or in LibTorch.
 #pragma once
 
 #include <ATen/autocast_mode.h>
@@ -10,13 +10,15 @@ namespace lockstep {
 enum class ProductPath : uint8_t {
   kLibTorch,
   kOurs,
-  kOursWidened,  ///< In mixed precision: the operands and the result are rounded to bfloat16.
+  kOursWidened,  ///< Mixed precision in our kernels: the operands and the result are rounded to bfloat16.
 };
 
-/// In bfloat16, oneDNN is about twice as fast as in 32 bits with AVX-512's instructions for it, and many times with
-/// AMX. Winograd's method saves more than the former does, but would lose too many digits in 16 bits.
+/// Chooses the faster path for `x`. oneDNN's bfloat16 products are about twice as fast as float32 with AVX-512's
+/// bfloat16 instructions, and many times as fast with AMX. Winograd's method saves more than the former does, but would
+/// lose too many digits in 16 bits.
 inline ProductPath product_path(const Tensor& x, bool by_winograd = false) {
   if (!x.is_cpu() || !cpu::enabled() || x.numel() == 0 || x.scalar_type() == at::kDouble) return ProductPath::kLibTorch;
+
   const at::ScalarType type =
       at::autocast::is_autocast_enabled(at::kCPU) ? at::autocast::get_autocast_dtype(at::kCPU) : x.scalar_type();
   if (type == at::kFloat) return ProductPath::kOurs;
@@ -27,12 +29,14 @@ inline ProductPath product_path(const Tensor& x, bool by_winograd = false) {
   return type == at::kBFloat16 && ours_is_faster ? ProductPath::kOursWidened : ProductPath::kLibTorch;
 }
 
-/// An operand for our kernels. An undefined one stays so.
+/// Converts an operand to float32 for our kernels, in mixed precision by way of bfloat16. An undefined tensor stays
+/// undefined.
 inline Tensor operand(const Tensor& given, ProductPath path) {
   if (!given.defined()) return given;
   return (path == ProductPath::kOursWidened ? given.to(at::kBFloat16) : given).to(at::kFloat);
 }
 
+/// Converts a result of our kernels to the type that autocast would have given.
 inline Tensor product_result(const Tensor& result, ProductPath path) {
   return path == ProductPath::kOursWidened ? result.to(at::kBFloat16) : result;
 }

@@ -1,9 +1,11 @@
+// The CUDA kernel of `retouch_images`. The operations themselves are in retouch_program.h.
 #include "kernels/kernels.h"
 #include "kernels/launch.cuh"
 
 namespace lockstep::kernels {
 namespace {
 
+/// The `Team` of retouch_program.h on a GPU.
 struct WholeBlock {
   static constexpr int kSize = 512;
 
@@ -12,7 +14,7 @@ struct WholeBlock {
   __device__ static void count(int& counter) { atomicAdd(&counter, 1); }
 };
 
-/// A block an image, since an operation may need statistics of all that the one before it wrote.
+/// One block takes one image, because an operation may need statistics of all that the previous one wrote.
 __global__ void __launch_bounds__(WholeBlock::kSize) retouch_each_image(RetouchBatch batch) {
   __shared__ RetouchTables tables;
   Retoucher<WholeBlock>(batch, tables).run(blockIdx.x);

@@ -1,4 +1,5 @@
-// Runs each image's own list of pixel operations, all in one launch.
+// Applies RandAugment and the other augmentations that change pixels. Each image has its own list of operations, called
+// its program, and all programs run in one launch.
 #pragma once
 
 #include <span>
@@ -7,13 +8,15 @@
 
 namespace lockstep {
 
-/// The programs of `images` images, end to end and equally long, as floats [images, length, kRetouchFields].
+/// Copies the programs of `images` images into floats [images, length, kRetouchFields]. The programs must be equally
+/// long, and lie end to end.
 Tensor retouch_table(std::span<const Retouch> programs, int64_t images);
 
-/// Bytes [N, H, W, 3], after the programs in `table`.
+/// Runs the programs in `table` on bytes [N, H, W, 3], and returns the new images.
 Tensor retouch_images(const Tensor& images, const Tensor& table, Backend backend);
 
-/// The twin, in ATen. With fixed shapes, it has to work out every operation for every image at each place of a program.
+/// The ATen twin of `retouch_images`. Its shapes are fixed, so it computes every operation for every image at each step
+/// of a program.
 Tensor plain_retouch_images(const Tensor& images, const Tensor& table);
 
 }  // namespace lockstep

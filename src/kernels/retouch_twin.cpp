@@ -1,4 +1,5 @@
-// The operations of retouch_program.h in ATen. Images are floats [N, H, W, 3] that hold whole levels.
+// The ATen twin of `retouch_images`: the operations of retouch_program.h on whole batches. Images are floats [N, H, W,
+// 3] that hold whole numbers from 0 to 255.
 #include "kernels/recolour.h"
 #include "kernels/retouch.h"
 
@@ -25,11 +26,14 @@ Tensor rows_of(const Tensor& images) { return at::arange(images.size(1), images.
 Tensor columns_of(const Tensor& images) { return at::arange(images.size(2), images.options()).view({-1, 1}); }
 
 Tensor warped(const Tensor& images, const RetouchNumbers& op) {
-  const Tensor x = columns_of(images), y = rows_of(images);
-  const Tensor from_x = op.a * x + op.b * y + op.c, from_y = op.d * x + op.e * y + op.f;
-  const int64_t height = images.size(1), width = images.size(2);
+  const Tensor x = columns_of(images);
+  const Tensor y = rows_of(images);
+  const Tensor from_x = op.a * x + op.b * y + op.c;
+  const Tensor from_y = op.d * x + op.e * y + op.f;
+  const int64_t height = images.size(1);
+  const int64_t width = images.size(2);
 
-  Tensor sum = at::full_like(images, 0.5);  // So that the result is rounded.
+  Tensor sum = at::full_like(images, 0.5);  // Starting from one half makes `to_levels` round to the nearest.
   for (const Tensor& row : {from_y.floor(), from_y.floor() + 1}) {
     for (const Tensor& column : {from_x.floor(), from_x.floor() + 1}) {
       const Tensor inside = (row >= 0) & (row < height) & (column >= 0) & (column < width);
@@ -42,47 +46,55 @@ Tensor warped(const Tensor& images, const RetouchNumbers& op) {
 }
 
 Tensor erased(const Tensor& images, const RetouchNumbers& op) {
-  const Tensor x = columns_of(images), y = rows_of(images);
+  const Tensor x = columns_of(images);
+  const Tensor y = rows_of(images);
   return images.masked_fill((y >= op.a) & (y < op.b) & (x >= op.c) & (x < op.d), 0);
 }
 
 Tensor smoothed(const Tensor& images) {
-  const Tensor x = columns_of(images), y = rows_of(images);
-  const Tensor around = at::avg_pool2d(images.permute({0, 3, 1, 2}), 3, 1, 1, false, true, /*divisor_override=*/1);
+  const Tensor x = columns_of(images);
+  const Tensor y = rows_of(images);
+  const Tensor around = at::avg_pool2d(images.permute({0, 3, 1, 2}), /*kernel_size=*/3, /*stride=*/1, /*padding=*/1,
+                                       /*ceil_mode=*/false, /*count_include_pad=*/true, /*divisor_override=*/1);
   const Tensor border = (x == 0) | (y == 0) | (x == images.size(2) - 1) | (y == images.size(1) - 1);
   return at::where(border, images, ((around.permute({0, 2, 3, 1}) + 4 * images) / 13).round());
 }
 
-Tensor stretched(const Tensor& images) {
-  const Tensor low = images.amin({1, 2}, true), range = images.amax({1, 2}, true) - low;
+Tensor autocontrasted(const Tensor& images) {
+  const Tensor low = images.amin({1, 2}, /*keepdim=*/true);
+  const Tensor range = images.amax({1, 2}, /*keepdim=*/true) - low;
   return at::where(range == 0, images, to_levels((images - low) * (range.reciprocal() * 255)));
 }
 
 Tensor equalised(const Tensor& images) {
   const Tensor levels = images.flatten(1, 2).to(at::kLong);
   const Tensor counts = levels.new_zeros({images.size(0), 256, 3}).scatter_add_(1, levels, at::ones_like(levels));
-  const Tensor step = (levels.size(1) - counts.gather(1, levels.amax(1, true))).floor_divide(255);
+  const Tensor step = (levels.size(1) - counts.gather(1, levels.amax(1, /*keepdim=*/true))).floor_divide(255);
   const Tensor table = (counts.cumsum(1) - counts + step.floor_divide(2)).floor_divide(step.clamp_min(1));
   return at::where(step == 0, levels, table.clamp_max(255).gather(1, levels)).view(images.sizes()).type_as(images);
 }
 
+/// Runs one step of all programs. It computes every operation, and each image selects the result of its own.
 Tensor retouched(const Tensor& images, const RetouchNumbers& op) {
   Tensor out = images;
-  const auto offer = [&](Touch touch, const Tensor& result) {
+  const auto select = [&](Touch touch, const Tensor& result) {
     out = at::where(op.kind == static_cast<int>(touch), result, out);
   };
-  const Tensor greys = greys_of(images), lowest_bit = (8 - op.a).exp2().round();
-  offer(Touch::kWarp, warped(images, op));
-  offer(Touch::kErase, erased(images, op));
-  offer(Touch::kSaturation, blended(images, greys, op.a));
-  offer(Touch::kSharpness, blended(images, smoothed(images), op.a));
-  offer(Touch::kBrightness, to_levels(op.a * images));
-  offer(Touch::kContrast, blended(images, greys.mean({1, 2}, true), op.a));
-  offer(Touch::kHue, to_levels(turn_hue(images.permute({0, 3, 1, 2}), op.a).permute({0, 2, 3, 1}) + 0.5));
-  offer(Touch::kPosterize, (images / lowest_bit).floor() * lowest_bit);
-  offer(Touch::kSolarize, at::where(images >= op.a, 255 - images, images));
-  offer(Touch::kAutocontrast, stretched(images));
-  offer(Touch::kEqualize, equalised(images));
+
+  const Tensor greys = greys_of(images);
+  const Tensor lowest_bit = (8 - op.a).exp2().round();
+
+  select(Touch::kWarp, warped(images, op));
+  select(Touch::kErase, erased(images, op));
+  select(Touch::kSaturation, blended(images, greys, op.a));
+  select(Touch::kSharpness, blended(images, smoothed(images), op.a));
+  select(Touch::kBrightness, to_levels(op.a * images));
+  select(Touch::kContrast, blended(images, greys.mean({1, 2}, /*keepdim=*/true), op.a));
+  select(Touch::kHue, to_levels(turn_hue(images.permute({0, 3, 1, 2}), op.a).permute({0, 2, 3, 1}) + 0.5));
+  select(Touch::kPosterize, (images / lowest_bit).floor() * lowest_bit);
+  select(Touch::kSolarize, at::where(images >= op.a, 255 - images, images));
+  select(Touch::kAutocontrast, autocontrasted(images));
+  select(Touch::kEqualize, equalised(images));
   return out;
 }
 

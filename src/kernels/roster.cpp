@@ -8,7 +8,7 @@
 namespace lockstep {
 namespace {
 
-std::atomic<uint64_t> skipped_kernels = 0;  // A bit for each.
+std::atomic<uint64_t> skipped_kernels = 0;  // One bit per `Kernel`.
 thread_local bool waits_are_expected = false;
 
 bool is_skipped(Kernel kernel) { return (skipped_kernels >> static_cast<int>(kernel) & 1) != 0; }
@@ -32,7 +32,8 @@ void skip_kernels(const std::vector<std::string>& names) {
 }
 
 bool runs_kernel(Kernel kernel, c10::Device device) {
-  return kernels::home() == (device.is_cuda() ? kernels::Home::kGpu : kernels::Home::kHost) && !is_skipped(kernel);
+  const kernels::Home needed = device.is_cuda() ? kernels::Home::kGpu : kernels::Home::kHost;
+  return kernels::home() == needed && !is_skipped(kernel);
 }
 
 bool uses_a_twin_that_waits() { return is_skipped(Kernel::kAssignment) || is_skipped(Kernel::kRowSums); }

@@ -1,4 +1,4 @@
-// The fused CUDA kernels by name, and which of them this process has replaced by their twins.
+// Lists the fused CUDA kernels by name, and tracks which of them this process has replaced by their twins.
 #pragma once
 
 #include <c10/core/Device.h>
@@ -28,10 +28,10 @@ enum class Kernel : uint8_t {
   kVerdict,
 };
 
-/// Those of their .cu files, in the order of the enum.
+/// The kernels' names, which are those of their .cu files, in the order of the enum.
 const std::vector<std::string>& kernel_names();
 
-/// From now on the twins of exactly these kernels run in their place.
+/// Makes the twins of exactly these kernels run in their place.
 void skip_kernels(const std::vector<std::string>& names);
 
 /// Whether this build has the kernel for `device`, and it is not skipped.
@@ -40,8 +40,8 @@ bool runs_kernel(Kernel kernel, c10::Device device);
 /// Whether a skipped kernel has a twin that reads values back, so that a phase which uses it cannot be captured.
 bool uses_a_twin_that_waits();
 
-/// Such a twin holds one of these while it reads values back. The user has already been told that its kernel is
-/// skipped, so these waits need no warning of their own.
+/// Marks the scope in which a twin reads values back from the device. If its kernel is skipped, the user has already
+/// been told so, and these waits need no warning of their own.
 class ExpectedWaits {
  public:
   explicit ExpectedWaits(Kernel kernel);

@@ -18,7 +18,7 @@ struct BatchRows {
   const int32_t* shift;   ///< [graphs]: a row's place in the batch less its place in the set.
 };
 
-/// A sparse matrix over the whole set, by compressed rows.
+/// A sparse matrix over the whole set, in compressed sparse row (CSR) form.
 struct SetLinks {
   const int32_t *start, *column;
   const double* weight;  ///< Null if all are 1.
@@ -39,7 +39,7 @@ struct Lanes {
 
 // Each operation below writes `kLanes` channels, from `channel` on, of one of its `rows()`.
 
-/// y = links x
+/// The product y = links x of a sparse matrix and a dense one.
 template <class T>
 struct SparseSum {
   BatchRows target, source;
@@ -53,7 +53,8 @@ struct SparseSum {
 
   template <int kLanes>
   LOCKSTEP_HOST_DEVICE void run(int row, int channel) const {
-    const int origin = target.origin[row], shift = source.shift[target.graph[row]];
+    const int origin = target.origin[row];
+    const int shift = source.shift[target.graph[row]];
     Lanes<T, kLanes> out;
     for (int i = links.begin(origin), end = links.end(origin); i < end; ++i) {
       const T weight = links.weight != nullptr ? static_cast<T>(links.weight[i]) : 1;
@@ -64,7 +65,7 @@ struct SparseSum {
   }
 };
 
-/// The states of nodes and undirected edges, and how they touch.
+/// The states of the nodes and of the undirected edges, and which edges meet which nodes.
 template <class T>
 struct EdgeStates {
   BatchRows nodes, edges;
@@ -76,15 +77,18 @@ struct EdgeStates {
   /// Calls `visit` with the offsets of the other end and of the edge, for each edge of the node in `row`.
   template <class Visit>
   LOCKSTEP_HOST_DEVICE void each_neighbour(int row, int channel, const Visit& visit) const {
-    const int origin = nodes.origin[row], graph = nodes.graph[row];
+    const int origin = nodes.origin[row];
+    const int graph = nodes.graph[row];
     for (int i = edges_of_node.begin(origin), end = edges_of_node.end(origin); i < end; ++i) {
-      const int64_t edge = edges_of_node.column[i], other = ends[2 * edge] - origin + ends[2 * edge + 1];
+      // An edge's other end is the sum of its two ends less this one.
+      const int64_t edge = edges_of_node.column[i];
+      const int64_t other = ends[2 * edge] - origin + ends[2 * edge + 1];
       visit((other + nodes.shift[graph]) * channels + channel, (edge + edges.shift[graph]) * channels + channel);
     }
   }
 };
 
-/// y[i] = the sum of relu(node_state[j] + edge_state[e]) over the edges e = {i, j}
+/// Computes y[i] as the sum of relu(node_state[j] + edge_state[e]) over the edges e = {i, j}.
 template <class T>
 struct MessageSum : EdgeStates<T> {
   T* y;
@@ -104,7 +108,7 @@ struct MessageSum : EdgeStates<T> {
   }
 };
 
-/// Its gradients. The rows are the nodes and then the edges.
+/// The gradients of `MessageSum`. Its rows are the nodes and then the edges.
 template <class T>
 struct MessageGradients : EdgeStates<T> {
   const T* dy;
@@ -122,18 +126,23 @@ struct MessageGradients : EdgeStates<T> {
       }
     };
     const int64_t channels = this->channels;
+
+    // A node's state went into one message to each of its neighbours.
     if (row < this->nodes.size) {
       const int64_t node = row * channels + channel;
       this->each_neighbour(row, channel, [&](int64_t other, int64_t edge) { add_message(node, edge, other); });
       out.store(dnodes + node);
       return;
     }
+
+    // An edge's state went into one message in each direction.
     row -= this->nodes.size;
-    const int64_t edge = row * channels + channel, origin = this->edges.origin[row];
+    const int64_t edge = row * channels + channel;
+    const int64_t origin = this->edges.origin[row];
     if (origin >= 0) {
       const int shift = this->nodes.shift[this->edges.graph[row]];
-      const int64_t a = (this->ends[2 * origin] + shift) * channels + channel,
-                    b = (this->ends[2 * origin + 1] + shift) * channels + channel;
+      const int64_t a = (this->ends[2 * origin] + shift) * channels + channel;
+      const int64_t b = (this->ends[2 * origin + 1] + shift) * channels + channel;
       add_message(a, edge, b);
       add_message(b, edge, a);
     }
@@ -141,7 +150,8 @@ struct MessageGradients : EdgeStates<T> {
   }
 };
 
-/// For the CPU: all channels of a row, as many as possible at each of these widths in turn. The last width is 1.
+/// Runs all channels of a row on the CPU. It takes as many as possible at each of `kWidths` in turn, the last of which
+/// must be 1.
 template <int... kWidths, class Operation>
 void sum_whole_row(const Operation& operation, int row) {
   int channel = 0;

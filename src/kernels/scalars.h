@@ -1,3 +1,4 @@
+// Arithmetic between a number and a tensor that takes fewer launches than LibTorch's operators.
 #pragma once
 
 #include "core/tensor_map.h"

@@ -1,4 +1,4 @@
-// Batch norm over the samples of all ranks.
+// Batch norm whose statistics cover the samples of all ranks, like PyTorch's SyncBatchNorm.
 #pragma once
 
 #include <functional>
@@ -7,10 +7,10 @@
 
 namespace lockstep {
 
-/// While one lives, batch norms that train on this thread take their statistics over all ranks.
+/// While an object of this class lives, batch norms that train on this thread take their statistics over all ranks.
 class NormSharing {
  public:
-  /// Adds a tensor up over the ranks, in place. An empty one turns sharing off.
+  /// Sums a tensor over the ranks, in place. An empty function turns sharing off.
   using Sum = std::function<void(const Tensor&)>;
 
   explicit NormSharing(Sum sum);
@@ -24,7 +24,7 @@ class NormSharing {
   Sum before_;
 };
 
-/// In training, on [N, C, H, W]. The forward and the backward pass each call `sum` once.
+/// Applies training-mode batch norm to [N, C, H, W]. The forward and the backward pass each call `sum` once.
 Tensor shared_batch_norm(const Tensor& x, const BatchNormState& norm, const NormSharing::Sum& sum);
 
 }  // namespace lockstep

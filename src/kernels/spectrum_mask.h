@@ -1,5 +1,5 @@
-// The parts of AFFNet's filter that lie between its matrix products. A complex number is two floats, the real part
-// first.
+// The parts of AFFNet's frequency filter that lie between its matrix products. A complex number is two floats, with the
+// real part first.
 #pragma once
 
 #include "kernels/backend.h"
@@ -11,11 +11,12 @@ struct RealLayer {
   Tensor offset;  ///< [groups, 2d]
 };
 
-/// A complex linear layer for each group, as a real one. `weight` is [2, groups, d, d], and `bias` [2, groups, d].
+/// Rewrites each group's complex linear layer as a real one. `weight` is [2, groups, d, d], and `bias` is [2, groups,
+/// d].
 RealLayer real_layer(const Tensor& weight, const Tensor& bias, Backend backend);
 
-/// `spectrum` [count, groups, 2d] times softshrink(mask + offset). `mask` is [groups, count, 2d].
-/// For the twin, `offset` may be undefined.
+/// Multiplies `spectrum` [count, groups, 2d] by softshrink(mask + offset), as complex numbers. `mask` is [groups,
+/// count, 2d]. For the twin, `offset` may be undefined.
 Tensor masked_spectrum(const Tensor& spectrum, const Tensor& mask, const Tensor& offset, double threshold,
                        Backend backend);
 

@@ -7,10 +7,12 @@ using kernels::UpdateRule;
 
 void plain_sgd(const UpdateRule& rule, const UpdateInputs& in) {
   if (rule.momentum > 0 && rule.dampening > 0) {
-    // PyTorch's first velocity is the undampened gradient. This start gives that with no branch on the host.
+    // PyTorch's first velocity is the undampened gradient. Starting from this value gives that result without a branch
+    // on the host.
     const Tensor start = in.gradients.add(in.parameters, in.weight_decay) * (rule.dampening / rule.momentum);
     in.state[0].copy_(at::where((in.updates == 1) & (in.skip == 0), start, in.state[0]));
   }
+
   at::_fused_sgd_(in.parameters, in.gradients, in.state, in.weight_decay, rule.momentum, in.rate, rule.dampening,
                   rule.nesterov,
                   /*maximize=*/false, /*is_first_step=*/false, /*grad_scale=*/{}, in.skip);
@@ -40,6 +42,7 @@ void fused_update(const UpdateRule& rule, const UpdateInputs& in, Backend backen
                                  .skip = in.skip.const_data_ptr<float>(),
                                  .weight_decay = static_cast<float>(in.weight_decay),
                                  .average_share = static_cast<float>(in.average_share)};
+
   if (backend == Backend::kKernel) {
     kernels::update(rule, flat, stream_of(in.parameters));
   } else {
@@ -56,8 +59,13 @@ void update(const UpdateRule& rule, const UpdateInputs& in, Backend backend) {
     fused_update(rule, in, backend);
     return;
   }
+
   if (in.divisor.defined()) in.gradients.div_(in.divisor);
-  (rule.kind == UpdateRule::Kind::kSgd ? plain_sgd : plain_adam)(rule, in);
+  if (rule.kind == UpdateRule::Kind::kSgd) {
+    plain_sgd(rule, in);
+  } else {
+    plain_adam(rule, in);
+  }
   if (in.average.defined()) move_average(in.average, in.parameters, in.average_share, in.skip);
 }
 

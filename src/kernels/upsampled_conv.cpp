@@ -8,11 +8,17 @@ namespace lockstep {
 namespace {
 
 struct FusedUpsampledWeights : torch::autograd::Function<FusedUpsampledWeights> {
+  /// Writes the 4 x 4 weights from the 3 x 3 ones. With `backward`, both are gradients and the direction is reversed.
   static void convert(const Tensor& narrow, const Tensor& wide, bool backward) {
-    kernels::upsample_weights(
-        {static_cast<int>(narrow.size(0)), static_cast<int>(narrow.size(1)), narrow.data_ptr<float>(), narrow.stride(0),
-         narrow.stride(1), narrow.stride(2), narrow.stride(3), any_floats(wide)},
-        backward, stream_of(wide));
+    kernels::upsample_weights({.outs = static_cast<int>(narrow.size(0)),
+                               .ins = static_cast<int>(narrow.size(1)),
+                               .narrow = narrow.data_ptr<float>(),
+                               .out_stride = narrow.stride(0),
+                               .in_stride = narrow.stride(1),
+                               .row_stride = narrow.stride(2),
+                               .column_stride = narrow.stride(3),
+                               .wide = any_floats(wide)},
+                              backward, stream_of(wide));
   }
 
   static Tensor forward(torch::autograd::AutogradContext*, const Tensor& weight) {
@@ -34,11 +40,14 @@ struct FusedUpsampledWeights : torch::autograd::Function<FusedUpsampledWeights> 
 
 }  // namespace
 
-// Each input pixel stands for 2 x 2, so along an axis it reaches four outputs, by the taps w2, w1 + w2, w0 + w1 and w0.
+// Each input pixel stands for 2 x 2 upsampled ones, so along an axis it reaches four outputs, with the weights w2, w1 +
+// w2, w0 + w1 and w0.
 Tensor upsampled_weights(const Tensor& weight, Backend backend) {
   if (backend == Backend::kKernel) return FusedUpsampledWeights::apply(weight);
 
   const c10::impl::ExcludeDispatchKeyGuard full_precision(c10::autocast_dispatch_keyset);
+
+  // `taps` is the [4, 3] matrix of those sums along one axis. Its Kronecker square does both axes.
   const Tensor places = at::arange(4, weight.options()).unsqueeze(1) + at::arange(3, weight.options());
   const Tensor taps = ((places - 2.5).abs() < 1).type_as(weight);
   const Tensor wide =
@@ -47,7 +56,7 @@ Tensor upsampled_weights(const Tensor& weight, Backend backend) {
 }
 
 Tensor upsampled_conv(const Tensor& x, const Tensor& weight, Backend backend) {
-  return at::conv_transpose2d(x, upsampled_weights(weight, backend), {}, /*stride=*/2, /*padding=*/1);
+  return at::conv_transpose2d(x, upsampled_weights(weight, backend), /*bias=*/{}, /*stride=*/2, /*padding=*/1);
 }
 
 }  // namespace lockstep

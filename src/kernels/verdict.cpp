@@ -8,7 +8,10 @@ namespace {
 bool has_divisor(const StepTotals& step) { return step.clip_norm || step.loss_scale.defined(); }
 
 Verdict fused_verdict(const StepTotals& step) {
-  const Tensor norms = row_norms(step.gradients), losses = step.losses.contiguous(), out = new_floats(norms, 5);
+  const Tensor norms = row_norms(step.gradients);
+  const Tensor losses = step.losses.contiguous();
+  const Tensor out = new_floats(norms, 5);
+
   kernels::judge_step({.row_norms = norms.const_data_ptr<float>(),
                        .losses = losses.const_data_ptr<float>(),
                        .buffer_changes = step.buffer_changes.const_data_ptr<float>(),
@@ -25,7 +28,10 @@ Verdict fused_verdict(const StepTotals& step) {
                        .growth_interval = static_cast<int32_t>(step.growth_interval),
                        .out = out.data_ptr<float>()},
                       stream_of(out));
-  return {out.slice(0, 0, 3), out[1], out[4], has_divisor(step) ? out[3] : Tensor()};
+
+  // `StepVerdict::out` lists the five numbers.
+  return {
+      .outcome = out.slice(0, 0, 3), .skip = out[1], .taken = out[4], .divisor = has_divisor(step) ? out[3] : Tensor()};
 }
 
 }  // namespace
@@ -35,22 +41,31 @@ Verdict judge_step(const StepTotals& step, Backend backend) {
 
   const bool is_scaled = step.loss_scale.defined();
   Tensor norm = flat_norm(step.gradients);
-  const Tensor scale = is_scaled ? step.loss_scale.to(norm.dtype(), false, /*copy=*/true) : at::ones_like(norm);
+  const Tensor scale =
+      is_scaled ? step.loss_scale.to(norm.dtype(), /*non_blocking=*/false, /*copy=*/true) : at::ones_like(norm);
   if (is_scaled) norm = norm / scale;
+
   const Tensor finite = (norm + step.losses.sum() + step.buffer_changes.sum()).isfinite();
   const Tensor skip = finite.logical_not().to(at::kFloat);
 
   Tensor divisor;
-  if (const auto limit = step.clip_norm; has_divisor(step)) {
-    // A NaN must not reach the padding, which nothing rewrites.
+  if (has_divisor(step)) {
+    const std::optional<double> limit = step.clip_norm;
+    // A skipped step divides by 1, because a NaN must not reach the flat buffer's padding, which nothing rewrites.
     divisor = at::where(finite, limit ? scale * ((norm + 1e-6) / *limit).clamp_min(1) : scale, 1);
   }
 
   step.buffers.add_(at::where(finite, step.buffer_changes, 0), step.buffer_share);
   step.counters.add_(finite);
-  if (Tensor moved = step.loss_scale, steps = step.steps_at_scale; is_scaled)
-    at::_amp_update_scale_(moved, steps, skip, 2, 0.5, step.growth_interval);
-  return {at::stack({norm, skip.to(norm.dtype()), scale}), skip, 1 - skip, divisor};
+  if (is_scaled) {
+    Tensor loss_scale = step.loss_scale;  // ATen wants these two as mutable references.
+    Tensor steps_at_scale = step.steps_at_scale;
+    at::_amp_update_scale_(loss_scale, steps_at_scale, skip, /*scale_growth_factor=*/2, /*scale_backoff_factor=*/0.5,
+                           step.growth_interval);
+  }
+
+  return {
+      .outcome = at::stack({norm, skip.to(norm.dtype()), scale}), .skip = skip, .taken = 1 - skip, .divisor = divisor};
 }
 
 }  // namespace lockstep

@@ -8,6 +8,7 @@ namespace {
 
 thread_local const WeightCopies* active_copies = nullptr;
 
+/// Returns a weight's 16-bit view in `copies`, and passes that view's gradient on to the weight.
 struct StandIn : torch::autograd::Function<StandIn> {
   static Tensor forward(torch::autograd::AutogradContext*, const Tensor& weight, const Tensor& copies) {
     return copies.as_strided(weight.sizes(), weight.strides(), weight.storage_offset()).detach();
@@ -32,9 +33,11 @@ WeightCopies::~WeightCopies() { active_copies = nullptr; }
 
 Tensor for_autocast(const Tensor& weight) {
   if (active_copies == nullptr || !weight.is_alias_of(active_copies->originals_) ||
-      !at::autocast::is_autocast_enabled(weight.device().type()))
+      !at::autocast::is_autocast_enabled(weight.device().type())) {
     return weight;
-  weight.set_grad_dtype(std::nullopt);  // Or autograd would cast the gradient back.
+  }
+
+  weight.set_grad_dtype(std::nullopt);  // Otherwise autograd would cast the gradient back to the weight's type.
   return StandIn::apply(weight, active_copies->copies_);
 }
 

@@ -1,4 +1,4 @@
-// One cast of all weights to 16 bits, in place of autocast's cast of each weight and of each gradient.
+// Casts all weights to 16 bits at once, in place of autocast's separate cast of each weight and of each gradient.
 #pragma once
 
 #include <optional>
@@ -7,8 +7,8 @@
 
 namespace lockstep {
 
-/// While one lives, `for_autocast` on this thread gives views of its copy. It is made for each pass, and not by the
-/// optimizer, since SAM's ascent and a resume change the weights too.
+/// Holds a 16-bit copy of the flat parameters. While it lives, `for_autocast` on this thread returns views of that
+/// copy. Each pass makes its own, and not the optimizer, because SAM's ascent and a resume change the weights too.
 class WeightCopies {
  public:
   /// With no `type` it does nothing.
@@ -23,14 +23,15 @@ class WeightCopies {
   Tensor originals_, copies_;
 };
 
-/// For a parameter that goes straight into a convolution or a matrix product: what autocast would cast it to, or itself
-/// if there is no copy. Its gradient then arrives in 16 bits.
+/// Returns the 16-bit copy of a parameter that goes straight into a convolution or a matrix product, or the parameter
+/// itself if there is no copy. With a copy, the parameter's gradient arrives in 16 bits.
 Tensor for_autocast(const Tensor& weight);
 
 /// The type that `x` has inside a convolution or a matrix product: autocast's, or its own.
 at::ScalarType type_in_products(const Tensor& x);
 
-/// For a tensor that goes into several products. A GPU gets it in their type, since autocast would cast it for each.
+/// Casts a tensor that goes into several products to their type, so that autocast does not cast it for each. On the CPU
+/// it does nothing.
 inline Tensor cast_once(const Tensor& x) { return x.is_cpu() ? x : x.to(type_in_products(x)); }
 
 }  // namespace lockstep

@@ -1,4 +1,7 @@
-// The inputs on which each kernel is compared with its twin. They are small, since every first run waits for them.
+// The inputs on which each CUDA kernel is compared with its twin. They are small, because every first run on a GPU
+// waits for them.
+//
+// Each function below runs twice, once for each side of the comparison, and `trial.backend` says which side it is.
 #include "core/flat_layout.h"
 #include "kernels/assignment.h"
 #include "kernels/bias_act.h"
@@ -24,30 +27,38 @@ namespace {
 
 constexpr std::array kFloatTypes{at::kFloat, at::kHalf, at::kBFloat16};
 
-/// [N, H, W, C]: one with whole 16-byte loads and several blocks each way, and one with single loads.
+/// Two shapes [N, H, W, C]. The first takes 16-byte loads and several blocks in each direction, and the second takes
+/// loads of single elements.
 constexpr std::array<std::array<int64_t, 4>, 2> kMapShapes{{{2, 9, 7, 264}, {3, 5, 3, 15}}};
 
 /// Calls `run(x)` with a channels-last map of each type and shape.
 template <class Run>
 void for_each_map(Trial& trial, const Run& run) {
   for (const at::ScalarType type : kFloatTypes) {
-    for (const auto& shape : kMapShapes) run(trial.learnt(shape, type));
+    for (const auto& shape : kMapShapes) run(trial.draw_leaf(shape, type));
   }
 }
 
 Tensor as_images(const Tensor& map) { return map.permute({0, 3, 1, 2}); }
 
-Dropout some_dropout(Trial& trial) { return {0.25, trial.place(trial.integers(int64_t{1} << 62, {}))}; }
+Dropout some_dropout(Trial& trial) { return {.share = 0.25, .key = trial.place(trial.integers(int64_t{1} << 62, {}))}; }
 
 void try_norm(Trial& trial, const Tensor& x, Activation activation, bool training) {
   const int64_t channels = x.size(3);
-  const auto numbers = [&] { return (trial.shares(channels) + 0.5).requires_grad_(training); };
-  const BatchNormState norm{numbers(), numbers(), trial.draw(channels), trial.shares(channels) + 0.5};
+  const auto parameter = [&] { return (trial.draw_uniform(channels) + 0.5).requires_grad_(training); };
+  const BatchNormState norm{.weight = parameter(),
+                            .bias = parameter(),
+                            .running_mean = trial.draw(channels),
+                            .running_variance = trial.draw_uniform(channels) + 0.5};
+
   TensorMap inputs{{"x", x}};
   if (training) inputs.insert({{"weight", norm.weight}, {"bias", norm.bias}});
+
   Tensor residual;
-  if (activation == Activation::kRelu)
-    residual = as_images(inputs["residual"] = trial.learnt(x.sizes(), x.scalar_type()));
+  if (activation == Activation::kRelu) {
+    inputs["residual"] = trial.draw_leaf(x.sizes(), x.scalar_type());
+    residual = as_images(inputs["residual"]);
+  }
 
   const auto run = trial.backend == Backend::kKernel ? fused_norm_act : plain_norm_act;
   trial.differentiate({run(as_images(x), residual, norm, activation, training)}, inputs);
@@ -57,41 +68,52 @@ void try_norm(Trial& trial, const Tensor& x, Activation activation, bool trainin
 
 void try_norm_act(Trial& trial) {
   for_each_map(trial, [&](const Tensor& x) {
-    for (const Activation activation : {Activation::kRelu, Activation::kSilu}) try_norm(trial, x, activation, true);
+    for (const Activation activation : {Activation::kRelu, Activation::kSilu}) {
+      try_norm(trial, x, activation, /*training=*/true);
+    }
     try_norm(trial, x, Activation::kRelu, /*training=*/false);
   });
-  try_norm(trial, trial.learnt({4, 24, 20, 128}), Activation::kNone, /*training=*/true);  // Sums of two levels.
 
-  const Tensor rows = trial.learnt({200, 12});
-  const BatchNormState norm{trial.learnt(12), trial.learnt(12), trial.draw(12), trial.shares(12)};
+  // This many rows take two levels of the tree in which blocks merge their sums.
+  try_norm(trial, trial.draw_leaf({4, 24, 20, 128}), Activation::kNone, /*training=*/true);
+
+  // Padded rows. The `cat` gives the output's gradient gaps between its rows.
+  const Tensor rows = trial.draw_leaf({200, 12});
+  const BatchNormState norm{.weight = trial.draw_leaf(12),
+                            .bias = trial.draw_leaf(12),
+                            .running_mean = trial.draw(12),
+                            .running_variance = trial.draw_uniform(12)};
   const Tensor used = trial.place(at::scalar_tensor(77, at::kInt));
-  for (const Activation activation : {Activation::kNone, Activation::kRelu})
-    trial.differentiate({at::cat({trial.draw({200, 4}),
-                                  padded_norm_act(rows, used, norm, activation, trial.backend, some_dropout(trial))},
-                                 1)},
-                        {{"padded rows", rows}, {"weight", norm.weight}});
+  for (const Activation activation : {Activation::kNone, Activation::kRelu}) {
+    const Tensor other_columns = trial.draw({200, 4});
+    const Tensor y = padded_norm_act(rows, used, norm, activation, trial.backend, some_dropout(trial));
+    trial.differentiate({at::cat({other_columns, y}, 1)}, {{"padded rows", rows}, {"weight", norm.weight}});
+  }
 }
 
 void try_bias_act(Trial& trial) {
   for_each_map(trial, [&](const Tensor& x) {
-    const Tensor bias = trial.learnt(x.size(3)), other = trial.learnt(x.sizes(), x.scalar_type());
+    const Tensor bias = trial.draw_leaf(x.size(3));
+    const Tensor other = trial.draw_leaf(x.sizes(), x.scalar_type());
     trial.differentiate({bias_relu(as_images(x), as_images(other), bias, trial.backend)},
                         {{"x", x}, {"other", other}, {"bias", bias}});
 
-    const Tensor narrow = trial.learnt(x.size(3), x.scalar_type());
-    trial.differentiate({bias_act(x, narrow, Activation::kRelu, some_dropout(trial), trial.backend)},
-                        {{"x", x}, {"bias", narrow}});
-    trial.differentiate({bias_act(x, narrow, Activation::kNone, {}, trial.backend)}, {{"x", x}, {"bias", narrow}});
+    const Tensor same_type_bias = trial.draw_leaf(x.size(3), x.scalar_type());
+    trial.differentiate({bias_act(x, same_type_bias, Activation::kRelu, some_dropout(trial), trial.backend)},
+                        {{"x", x}, {"bias", same_type_bias}});
+    trial.differentiate({bias_act(x, same_type_bias, Activation::kNone, /*dropout=*/{}, trial.backend)},
+                        {{"x", x}, {"bias", same_type_bias}});
 
-    const Tensor of_groups = trial.learnt({x.size(0), x.size(3)});
-    trial.differentiate({bias_act(x.flatten(1, 2), of_groups, Activation::kSilu, {}, trial.backend)},
-                        {{"x", x}, {"bias", of_groups}});
+    const Tensor group_biases = trial.draw_leaf({x.size(0), x.size(3)});
+    trial.differentiate({bias_act(x.flatten(1, 2), group_biases, Activation::kSilu, /*dropout=*/{}, trial.backend)},
+                        {{"x", x}, {"bias", group_biases}});
   });
 }
 
 void try_gelu_grn(Trial& trial) {
   for_each_map(trial, [&](const Tensor& x) {
-    const Tensor weight = trial.learnt(x.size(3)), bias = trial.learnt(x.size(3));
+    const Tensor weight = trial.draw_leaf(x.size(3));
+    const Tensor bias = trial.draw_leaf(x.size(3));
     trial.differentiate({gelu_grn(x, weight, bias, trial.backend)}, {{"x", x}, {"weight", weight}, {"bias", bias}});
   });
 }
@@ -99,7 +121,11 @@ void try_gelu_grn(Trial& trial) {
 void try_group_norm(Trial& trial) {
   for_each_map(trial, [&](const Tensor& x) {
     const bool is_wide = x.size(3) % 12 == 0;
-    const GroupNorm norm{is_wide ? 12 : 1, trial.learnt(x.size(3)), trial.learnt(x.size(3)), 1e-5, /*relu=*/is_wide};
+    const GroupNorm norm{.groups = is_wide ? 12 : 1,
+                         .weight = trial.draw_leaf(x.size(3)),
+                         .bias = trial.draw_leaf(x.size(3)),
+                         .epsilon = 1e-5,
+                         .relu = is_wide};
     trial.differentiate({group_norm_act(as_images(x), norm, trial.backend)},
                         {{"x", x}, {"weight", norm.weight}, {"bias", norm.bias}});
   });
@@ -107,88 +133,114 @@ void try_group_norm(Trial& trial) {
 
 void try_layer_norm(Trial& trial) {
   for_each_map(trial, [&](const Tensor& x) {
-    const LayerNorm norm{trial.learnt(x.size(3)), trial.learnt(x.size(3)), 1e-5};
+    const LayerNorm norm{.weight = trial.draw_leaf(x.size(3)), .bias = trial.draw_leaf(x.size(3)), .epsilon = 1e-5};
     TensorMap inputs{{"x", x}, {"weight", norm.weight}, {"bias", norm.bias}};
-    trial.differentiate({norm.apply(x, {}, x.scalar_type(), trial.backend)}, inputs);
+    trial.differentiate({norm.apply(x, /*other=*/{}, x.scalar_type(), trial.backend)}, inputs);
 
-    const TokenTerms terms{inputs["branch"] = trial.learnt(x.sizes(), x.scalar_type()), some_dropout(trial),
-                           inputs["positions"] = trial.learnt(x.sizes().slice(1))};
+    const TokenTerms terms{.branch = trial.draw_leaf(x.sizes(), x.scalar_type()),
+                           .dropout = some_dropout(trial),
+                           .positions = trial.draw_leaf(x.sizes().slice(1))};
+    inputs["branch"] = terms.branch;
+    inputs["positions"] = terms.positions;
+
     const Tokens tokens = norm.tokens(x, terms, trial.backend);
     trial.differentiate({tokens.stream, tokens.plain, tokens.placed}, inputs);
   });
 }
 
 void try_blend(Trial& trial) {
-  const Tensor x = trial.learnt({301, 35}), epsilon = trial.learnt(1), rest = trial.learnt({301, 35});
+  const Tensor x = trial.draw_leaf({301, 35});
+  const Tensor epsilon = trial.draw_leaf(1);
+  const Tensor rest = trial.draw_leaf({301, 35});
   trial.differentiate({blend(x, epsilon, rest, trial.backend)}, {{"x", x}, {"epsilon", epsilon}, {"rest", rest}});
 }
 
 void try_spectrum_mask(Trial& trial) {
-  const Tensor weight = trial.learnt({2, 13, 13, 8}), bias = trial.learnt({2, 8, 13});
+  const Tensor weight = trial.draw_leaf({2, 13, 13, 8});
+  const Tensor bias = trial.draw_leaf({2, 8, 13});
   const RealLayer layer = real_layer(as_images(weight), bias, trial.backend);
   trial.differentiate({layer.matrix, layer.offset}, {{"weight", weight}, {"bias", bias}});
 
-  const Tensor spectrum = trial.learnt({60, 3, 80}), mask = trial.learnt({3, 60, 80}), offset = trial.learnt({3, 80});
-  trial.differentiate({masked_spectrum(spectrum, mask, offset, 0.3, trial.backend)},
+  const Tensor spectrum = trial.draw_leaf({60, 3, 80});
+  const Tensor mask = trial.draw_leaf({3, 60, 80});
+  const Tensor offset = trial.draw_leaf({3, 80});
+  trial.differentiate({masked_spectrum(spectrum, mask, offset, /*threshold=*/0.3, trial.backend)},
                       {{"spectrum", spectrum}, {"mask", mask}, {"offset", offset}});
 }
 
 void try_upsampled_conv(Trial& trial) {
-  const Tensor weight = trial.learnt({21, 3, 3, 40});
-  const Tensor some_inputs = as_images(weight).narrow(1, 3, 29);
-  trial.differentiate({upsampled_weights(some_inputs, trial.backend)}, {{"weight", weight}});
+  const Tensor weight = trial.draw_leaf({21, 3, 3, 40});
+  const Tensor input_slice = as_images(weight).narrow(1, 3, 29);
+  trial.differentiate({upsampled_weights(input_slice, trial.backend)}, {{"weight", weight}});
 }
 
 void try_pixel_losses(Trial& trial) {
-  const Tensor logits = trial.learnt({3, 11, 13, 7}), labels = trial.place(trial.integers(7, {3, 11, 13}));
-  for (const ClassLoss& loss : {ClassLoss::cross_entropy(trial.shares(7), 0.1), ClassLoss::focal(2)})
+  const Tensor logits = trial.draw_leaf({3, 11, 13, 7});
+  const Tensor labels = trial.place(trial.integers(7, {3, 11, 13}));
+  for (const ClassLoss& loss :
+       {ClassLoss::cross_entropy(trial.draw_uniform(7), /*smoothing=*/0.1), ClassLoss::focal(/*gamma=*/2)}) {
     trial.differentiate({pixel_classification(as_images(logits), labels, loss, trial.backend)}, {{"logits", logits}});
-}
-
-void try_box_overlap(Trial& trial) {
-  const Tensor guesses = trial.shares({300, 4}).add(0.1).requires_grad_(), targets = trial.shares({300, 4}) + 0.1;
-  trial.differentiate({generalised_iou(guesses, targets, trial.backend)}, {{"boxes", guesses}});
-}
-
-void try_assignment(Trial& trial) {
-  for (const auto& [targets, queries] : {std::pair(12, 45), std::pair(9, 6)}) {
-    const Tensor counts = trial.place(at::tensor({0, 1, targets / 2, targets}, at::kLong));
-    trial.keep("matching", assign(trial.shares({2, 4, targets, queries}), counts, trial.backend));
   }
 }
 
-/// A triangle with a tail, a lone node and an edge. The batch has the last, the first and the second, and padding.
+void try_box_overlap(Trial& trial) {
+  const Tensor predictions = trial.draw_uniform({300, 4}).add(0.1).requires_grad_();
+  const Tensor targets = trial.draw_uniform({300, 4}) + 0.1;
+  trial.differentiate({generalised_iou(predictions, targets, trial.backend)}, {{"boxes", predictions}});
+}
+
+void try_assignment_of_size(Trial& trial, int targets, int queries) {
+  const Tensor counts = trial.place(at::tensor({0, 1, targets / 2, targets}, at::kLong));
+  trial.keep("matching", assign(trial.draw_uniform({2, 4, targets, queries}), counts, trial.backend));
+}
+
+void try_assignment(Trial& trial) {
+  try_assignment_of_size(trial, /*targets=*/12, /*queries=*/45);
+  try_assignment_of_size(trial, /*targets=*/9, /*queries=*/6);
+}
+
+/// The set has three graphs: a triangle with a tail, a lone node and a single edge. The batch holds the third, the
+/// first and the second, and then padding.
 void try_row_sums(Trial& trial) {
   const auto list = [&](const std::vector<int32_t>& values) { return trial.place(at::tensor(values)); };
-  SparseMap incidence{{list({5, 6, 0, 1, 2, 3, 4, -1, -1}), list({0, 0, 1, 1, 1, 1, 2, 0, 0}), list({-5, 2, 2})},
-                      {list({4, 0, 1, 2, 3, -1}), list({0, 1, 1, 1, 1, 0}), list({-4, 1, 1})},
-                      {list({0, 2, 4, 7, 8, 8, 9, 10}), list({0, 2, 0, 1, 1, 2, 3, 3, 4, 4})},
-                      {list({0, 2, 4, 6, 8, 10}), list({0, 1, 1, 2, 2, 0, 2, 3, 6, 5})}};
-  const Tensor nodes = trial.learnt({9, 70}), edges = trial.learnt({6, 70});
+  SparseMap incidence{
+      .target = {.origin = list({5, 6, 0, 1, 2, 3, 4, -1, -1}),
+                 .graph = list({0, 0, 1, 1, 1, 1, 2, 0, 0}),
+                 .shift = list({-5, 2, 2})},
+      .source = {.origin = list({4, 0, 1, 2, 3, -1}), .graph = list({0, 1, 1, 1, 1, 0}), .shift = list({-4, 1, 1})},
+      .by_target = {.start = list({0, 2, 4, 7, 8, 8, 9, 10}), .column = list({0, 2, 0, 1, 1, 2, 3, 3, 4, 4})},
+      .by_source = {.start = list({0, 2, 4, 6, 8, 10}), .column = list({0, 1, 1, 2, 2, 0, 2, 3, 6, 5})}};
+
+  const Tensor nodes = trial.draw_leaf({9, 70});
+  const Tensor edges = trial.draw_leaf({6, 70});
   trial.differentiate({edge_messages(incidence, nodes, edges, trial.backend)}, {{"nodes", nodes}, {"edges", edges}});
 
-  // Each link weighs as much as its edge's number.
+  // Each link's weight is the index of its edge.
   incidence.by_target.weight = incidence.by_target.column.to(at::kDouble);
   incidence.by_source.weight = list({0, 0, 1, 1, 2, 2, 3, 3, 4, 4}).to(at::kDouble);
   trial.differentiate({incidence.apply(edges, trial.backend)}, {{"rows", edges}});
 }
 
 void try_crop(Trial& trial) {
-  constexpr Canvas kCanvas{20, 24};
-  const std::array crops{Crop{0, 47, 3, {5, 50, 20, 0, 0}, {11, 33, 20, 0, 1}},
-                         Crop{100, 13, 1, {1, 7, 20, -3, 1}, {2, 5, 20, 4, 0}}};
+  constexpr Canvas kCanvas{.height = 20, .width = 24};
+  const std::array crops{
+      Crop{.offset = 0, .width = 47, .channels = 3, .y = {5, 50, 20, 0, 0}, .x = {11, 33, 20, 0, 1}},
+      Crop{.offset = 100, .width = 13, .channels = 1, .y = {1, 7, 20, -3, 1}, .x = {2, 5, 20, 4, 0}}};
+
   const Tensor pixels = trial.place(trial.integers(256, int64_t{61} * 47 * 3).to(at::kByte));
   const Tensor table = trial.place(crop_table(crops));
+
   const auto crop = trial.backend == Backend::kKernel ? fused_crop_images : plain_crop_images;
-  trial.keep("pixels", crop(pixels, table, kCanvas, nullptr));
+  trial.keep("pixels", crop(pixels, table, kCanvas, /*normalise=*/nullptr));
 
   // Without resizing no byte is rounded, so the floats can be held to their own precision.
-  const Tensor copy = trial.place(crop_table(std::array{Crop{0, 47, 3, {0, 20, 20, 0, 0}, {0, 24, 24, 0, 1}}}));
-  const Normaliser normalise{trial.shares(3), trial.shares(3)};
+  const Crop unresized{.offset = 0, .width = 47, .channels = 3, .y = {0, 20, 20, 0, 0}, .x = {0, 24, 24, 0, 1}};
+  const Tensor copy = trial.place(crop_table(std::array{unresized}));
+  const Normaliser normalise{.scale = trial.draw_uniform(3), .shift = trial.draw_uniform(3)};
   trial.keep("normalised pixels", crop(pixels, copy, kCanvas, &normalise));
 }
 
-/// The amounts are odd, so that few results lie on the edge between two levels.
+/// The parameters are not round numbers, so that few results lie on the edge between two levels.
 void try_retouch(Trial& trial) {
   const std::array operations{Retouch::of(Touch::kWarp, 0.77, 0.23, -1.51, -0.29, 1.27, 2.03),
                               Retouch::of(Touch::kErase, 3, 9, 2, 30),
@@ -201,15 +253,17 @@ void try_retouch(Trial& trial) {
                               Retouch::of(Touch::kSolarize, 100),
                               Retouch::of(Touch::kAutocontrast),
                               Retouch::of(Touch::kEqualize)};
-  std::vector<Retouch> programs;  // The first step moves pixels between the threads, and rounds nothing.
-  for (const Retouch& operation : operations)
+
+  // Each program first turns its image by 180 degrees, which moves pixels between the threads and rounds nothing.
+  std::vector<Retouch> programs;
+  for (const Retouch& operation : operations) {
     programs.insert(programs.end(), {Retouch::of(Touch::kWarp, -1, 0, 36, 0, -1, 22), operation});
+  }
 
   const int64_t count = std::ssize(operations);
   const Tensor images = trial.place((trial.integers(180, {count, 23, 37, 3}) + 20).to(at::kByte));
-  for (const Tensor& image :
-       retouch_images(images, trial.place(retouch_table(programs, count)).to(at::kFloat), trial.backend).unbind())
-    trial.keep("pixels", image);
+  const Tensor table = trial.place(retouch_table(programs, count)).to(at::kFloat);
+  for (const Tensor& image : retouch_images(images, table, trial.backend).unbind()) trial.keep("pixels", image);
 }
 
 void try_recolour(Trial& trial) {
@@ -218,10 +272,11 @@ void try_recolour(Trial& trial) {
                                    1.1,  0.0,   -0.1, 1.3,  -0.3,  0.0, 1.0, 0.0, 0.0,  // Blends
                                    -0.1})
                            .repeat({2, 1});
-  table[1][6] = 0;
+  table[1][6] = 0;  // The second image keeps its stains.
+
   const std::vector<Tensor> numbers = trial.place(table).split_with_sizes({7, 18, 1}, 1);
-  trial.keep("colours", recolour(trial.shares({2, 3, 27, 31}), Stains(trial.device),
-                                 {numbers[0], numbers[1], numbers[2]}, trial.backend));
+  trial.keep("colours", recolour(trial.draw_uniform({2, 3, 27, 31}), Stains(trial.device),
+                                 {.stains = numbers[0], .blends = numbers[1], .hue = numbers[2]}, trial.backend));
 }
 
 void try_verdict(Trial& trial) {
@@ -233,14 +288,18 @@ void try_verdict(Trial& trial) {
                   .loss_scale = scalar(8, at::kFloat),
                   .steps_at_scale = scalar(0, at::kInt),
                   .growth_interval = 2};
+
+  // Two good steps make the loss scale grow, and the infinite loss makes it shrink.
   for (const double loss : {1.0, 1.0, double{INFINITY}, 1.0}) {
     step.gradients = trial.draw(40 * kFlatRow);
     step.buffer_changes = trial.draw(1500);
     step.losses = trial.place(at::full({2, 3}, loss));
     const Verdict verdict = judge_step(step, trial.backend);
-    for (const Tensor& number : {verdict.outcome, verdict.skip, verdict.taken, verdict.divisor, step.loss_scale})
+    for (const Tensor& number : {verdict.outcome, verdict.skip, verdict.taken, verdict.divisor, step.loss_scale}) {
       trial.keep("verdict", number);
+    }
   }
+
   trial.keep("buffers", step.buffers);
   trial.keep("counters", step.counters);
 }
@@ -249,22 +308,34 @@ void try_update(Trial& trial) {
   using enum kernels::UpdateRule::Kind;
   constexpr int64_t kCount = 2052;
   const std::array<kernels::UpdateRule, 3> rules{
-      {{kSgd, 0.9, 0, true}, {kAdamW, 0.9, 0, false, 0.999, 1e-8}, {kAdam, 0.8, 0, false, 0.5, 1e-2}}};
+      {{.kind = kSgd, .momentum = 0.9, .nesterov = true},
+       {.kind = kAdamW, .momentum = 0.9, .square_momentum = 0.999, .epsilon = 1e-8},
+       {.kind = kAdam, .momentum = 0.8, .square_momentum = 0.5, .epsilon = 1e-2}}};
   const auto scalar = [&](double value) { return at::full({}, value).to(trial.device); };
-  for (size_t moments = 1; const kernels::UpdateRule& rule : rules) {
+
+  // The rules have one, two and three tensors of state, so the last one is AMSGrad.
+  size_t state_count = 0;
+  for (const kernels::UpdateRule& rule : rules) {
+    ++state_count;
     UpdateInputs in{.parameters = trial.draw(kCount),
+
                     .divisor = scalar(3),
                     .rate = trial.place(at::full({}, 0.5)),
                     .weight_decay = 0.1,
                     .average = trial.draw(kCount),
                     .average_share = 0.25};
-    std::generate_n(std::back_inserter(in.state), moments++, [&] { return trial.place(at::zeros(kCount)); });
-    for (const auto& [updates, skip] : {std::pair(1, 0), std::pair(1, 1), std::pair(2, 0)}) {
+    for (size_t i = 0; i < state_count; ++i) in.state.push_back(trial.place(at::zeros(kCount)));
+
+    const auto take_step = [&](int updates, bool skip) {
       in.gradients = trial.draw(kCount);
       in.updates = scalar(updates);
-      in.skip = scalar(skip);
+      in.skip = scalar(skip ? 1 : 0);
       update(rule, in, trial.backend);
-    }
+    };
+    take_step(/*updates=*/1, /*skip=*/false);
+    take_step(/*updates=*/1, /*skip=*/true);
+    take_step(/*updates=*/2, /*skip=*/false);
+
     trial.keep("weights", in.parameters);
     trial.keep("average", in.average);
     for (const Tensor& moment : in.state) trial.keep("state", moment);

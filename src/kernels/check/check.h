@@ -7,8 +7,8 @@
 
 namespace lockstep {
 
-/// What is wrong with `kernel` on `device`, in words; empty if it starts and agrees with its twin.
-/// Throws if the GPU has no memory for the check.
+/// Describes what is wrong with `kernel` on `device`. The result is empty if the kernel starts and agrees with its
+/// twin. This throws if the GPU has too little memory for the check.
 std::string find_fault(Kernel kernel, c10::Device device);
 
 }  // namespace lockstep

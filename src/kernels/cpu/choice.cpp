@@ -18,9 +18,11 @@ std::atomic<const InstructionSet*>& chosen() {
 std::span<const InstructionSet> instruction_sets() {
   static constexpr std::array<InstructionSet, 3> kSets{
       {{"AVX-512", avx512::kernel_table}, {"AVX2", avx2::kernel_table}, {"portable", portable::kernel_table}}};
+
   const std::string capability = at::get_cpu_capability();
   if (capability == "AVX512") return kSets;
-  return std::span(kSets).subspan(capability == "AVX2" ? 1 : 2);
+  if (capability == "AVX2") return std::span(kSets).subspan(1);
+  return std::span(kSets).subspan(2);
 }
 
 void use_instruction_set(const InstructionSet* set) { chosen() = set; }

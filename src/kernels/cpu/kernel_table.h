@@ -1,10 +1,12 @@
-// The CPU kernels of one instruction set. None of their bits depend on the number of threads.
+// The table of function pointers through which the program calls the CPU kernels of one instruction set. No kernel's
+// result depends on the number of threads.
 #pragma once
 
 #include "kernels/cpu/operations.h"
 
 namespace lockstep::cpu {
 
+/// The three operations of kernels/row_sums.h, callable as one overloaded function.
 struct RowSums {
   void (*sparse)(const kernels::SparseSum<float>&);
   void (*messages)(const kernels::MessageSum<float>&);
@@ -16,11 +18,15 @@ struct RowSums {
 };
 
 struct KernelTable {
-  ConvolutionMethod direct;     ///< No dilation, no groups, and dense weights.
-  ConvolutionMethod winograd;   ///< 3 x 3, padded by its dilation, and at most one of strided, dilated and upsampled.
-  ConvolutionMethod depthwise;  ///< No dilation, and a kernel of at most `kLargestDepthwiseKernel`.
+  ConvolutionMethod direct;  ///< Needs contiguous weights, with no dilation and no groups.
 
-  /// The results are dense. `dbias` may be null.
+  /// Needs a 3 x 3 kernel whose padding equals its dilation. It may be strided, dilated or upsampled, but only one of
+  /// these.
+  ConvolutionMethod winograd;
+
+  ConvolutionMethod depthwise;  ///< Needs a kernel of at most `kLargestDepthwiseKernel`, with no dilation.
+
+  /// The results are contiguous. `dbias` may be null.
   void (*linear_forward)(const Linear&, const Finish&, float* y);
   void (*linear_input_gradient)(const Linear&, const Matrix& dy, float* dx);
   void (*linear_weight_gradient)(const Linear&, const Matrix& dy, float* dweight, float* dbias);
@@ -30,7 +36,7 @@ struct KernelTable {
   void (*blend_forward)(const Blend&, const float* rest, float* y);
   void (*blend_backward)(const Blend&, const float* dy, float* dx, float* dfactor);
 
-  /// `residual` may be null, and must be so with SiLU.
+  /// `residual` may be null, and must be null with SiLU.
   void (*batch_norm_forward)(const NormRows&, const NormParameters&, const void* residual);
   void (*batch_norm_backward)(const NormRows&, const NormGradients&);
 
@@ -38,7 +44,7 @@ struct KernelTable {
   void (*layer_norm_forward)(const LayerNormRows&, const float* bias, float epsilon, float* y);
   void (*layer_norm_backward)(const LayerNormRows&, const float* dy, float* dx, float* sums);
 
-  /// It also adds up the sums of each image's slots, in the first of them.
+  /// A step that sums leaves each image's totals in the first of its slots.
   void (*pass_columns)(kernels::ColumnStep, kernels::Element, const kernels::ColumnPass<float>&);
 
   void (*max_pool_forward)(const MaxPool&, const float* x, float* y);

@@ -1,4 +1,4 @@
-// What the CPU kernels take: plain pointers and sizes, with no LibTorch header. Images are channels-last.
+// The arguments of the CPU kernels, as plain pointers and sizes with no LibTorch header. Images are channels-last.
 #pragma once
 
 #include <cstdint>
@@ -9,22 +9,26 @@
 
 namespace lockstep::cpu {
 
-/// A matrix that is read, with the distances from one row and from one column to the next.
+/// A read-only view of a matrix. The strides are in elements.
 struct Matrix {
   const float* data;
-  int64_t row_stride, column_stride = 1;
+  int64_t row_stride;
+  int64_t column_stride = 1;
 
   [[nodiscard]] const float* at(int64_t row, int64_t column) const {
     return data + row * row_stride + column * column_stride;
   }
+
+  /// The submatrix that starts at this element.
   [[nodiscard]] Matrix from(int64_t row, int64_t column) const { return {at(row, column), row_stride, column_stride}; }
   [[nodiscard]] Matrix transposed() const { return {data, column_stride, row_stride}; }
 };
 
-/// What happens to each result before it is stored, in this order. The pointers may be null.
+/// The epilogue of a product: what is applied to each result before it is stored, in this order. The pointers may be
+/// null.
 struct Finish {
   const float* bias = nullptr;  ///< One for each column or channel.
-  const void* added = nullptr;  ///< Of the type and layout of the result, which it may be.
+  const void* added = nullptr;  ///< Has the type and the layout of the result, and may be the result itself.
   bool relu = false;
 };
 
@@ -34,19 +38,20 @@ struct Linear {
   Matrix x, weight;
 };
 
-/// One small matrix [rows, depth] times each of `count` dense ones [depth, columns].
+/// The products of one small matrix [rows, depth] with each of `count` contiguous matrices [depth, columns].
 struct StackProduct {
   Matrix matrix;
   int64_t count, rows, depth, columns;
 };
 
-/// factor * x + the rest, on `count` floats.
+/// The first term of factor * x + rest, on `count` floats.
 struct Blend {
   int64_t count;
   float factor;
   const float* x;
 };
 
+/// The shape of a channels-last feature map.
 struct MapShape {
   int64_t images, height, width, channels;
 
@@ -55,17 +60,17 @@ struct MapShape {
 
 /// A convolution with a square kernel. The weights are [out channels, kernel, kernel, in channels of a group].
 struct Convolution {
-  kernels::Element element;  ///< Of the maps. Only Winograd's method takes bfloat16; it works in 32 bits within.
+  kernels::Element element;  ///< The maps' type. Only Winograd's method takes bfloat16, and it computes in float32.
   MapShape in, out;
   int64_t kernel, stride, padding, dilation;
-  bool upsampled;  ///< The input counts as twice its size, by the nearest pixel. Only Winograd's method takes this.
+  bool upsampled;  ///< The input is first doubled by nearest-neighbour upsampling. Only for Winograd's method.
   const float* weights;
-  int64_t tap_stride;  ///< From one place of the kernel to the next: the in channels, or more for a slice of them.
+  int64_t tap_stride;  ///< Between neighbouring taps of a filter: the input channels, or more in a sliced weight.
 };
 
 inline constexpr int64_t kLargestDepthwiseKernel = 15;
 
-/// One way to work out a convolution and its gradients.
+/// One method of computing a convolution and its gradients.
 struct ConvolutionMethod {
   void (*forward)(const Convolution&, const void* x, const Finish&, void* y);
   void (*input_gradient)(const Convolution&, const void* dy, void* dx);
@@ -86,7 +91,7 @@ struct NormParameters {
   const float *weight, *bias;
   float *running_mean, *running_variance;
   double momentum, epsilon;
-  bool own_statistics;  ///< Or else the running ones are used, and left as they are.
+  bool own_statistics;  ///< Whether to use the batch's statistics. If not, the running ones are used unchanged.
 };
 
 struct NormGradients {
@@ -97,7 +102,7 @@ struct NormGradients {
   bool own_statistics;
 };
 
-/// Layer norm of the rows of x + other, which may be null.
+/// The inputs of a layer norm over the rows of x + other. `other` may be null.
 struct LayerNormRows {
   int64_t rows, channels;
   const float *x, *other, *weight;
@@ -110,7 +115,7 @@ struct MaxPool {
   uint8_t* places;  ///< Shaped like the output: which of the nine pixels won. Null if no gradient is wanted.
 };
 
-/// The matrices of all heads of all samples, [samples, tokens, heads, head width].
+/// A view of the queries, keys or values of all heads, as [samples, tokens, heads, head width].
 struct Heads {
   float* data;
   int64_t sample_stride, token_stride;
@@ -121,7 +126,7 @@ struct Attention {
   Heads query, key, value;
   const bool* seen;   ///< [samples, keys]: the keys that may be attended to. Null for all.
   const float* kept;  ///< [samples, heads, queries, keys]: 0 for a weight that is dropped, and else 1. May be null.
-  float kept_scale;
+  float kept_scale;   ///< Dropout's factor for the weights that are kept.
   float* weights;  ///< Shaped like `kept`: the softmax, which the forward pass writes. Null if no gradient is wanted.
 };
 

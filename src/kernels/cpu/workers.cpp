@@ -17,18 +17,18 @@ namespace {
 
 /// Threads that work beside LibTorch's OpenMP team. That team cannot simply grow for our kernels: OpenMP would end and
 /// start its threads at every change of size.
-class Helpers {
+class ExtraThreads {
  public:
-  explicit Helpers(int64_t count) {
+  explicit ExtraThreads(int64_t count) {
     for (int64_t number = 0; number < count; ++number) threads_.emplace_back([this, number] { serve(number); });
   }
-  Helpers(const Helpers&) = delete;
-  Helpers& operator=(const Helpers&) = delete;
-  ~Helpers() { start(nullptr); }
+  ExtraThreads(const ExtraThreads&) = delete;
+  ExtraThreads& operator=(const ExtraThreads&) = delete;
+  ~ExtraThreads() { start(nullptr); }
 
   [[nodiscard]] int64_t count() const { return std::ssize(threads_); }
 
-  /// Has each helper call `job` with its number. Null ends them.
+  /// Makes each thread call `job` with its number. A null job ends the threads.
   void start(const c10::function_ref<void(int64_t)>* job) {
     job_ = job;
     busy_ = static_cast<int>(count());
@@ -36,8 +36,13 @@ class Helpers {
     round_.notify_all();
   }
 
+  /// Waits until all threads have finished the job.
   void wait() const {
-    for (int left = busy_; left > 0; left = busy_) busy_.wait(left);
+    int left = busy_;
+    while (left > 0) {
+      busy_.wait(left);
+      left = busy_;
+    }
   }
 
  private:
@@ -56,10 +61,11 @@ class Helpers {
   std::vector<std::jthread> threads_;
 };
 
-thread_local std::unique_ptr<Helpers> helpers;
+thread_local std::unique_ptr<ExtraThreads> extra_threads;
 
-/// The tasks that a worker takes first. Neighbouring passes then find their rows in the same core's cache.
-struct alignas(64) Share {
+/// The range of tasks that one worker takes first. A worker gets the same range in successive passes, and so finds its
+/// rows in its own core's cache.
+struct alignas(64) TaskQueue {
   std::atomic<int64_t> next;
   int64_t end;
 };
@@ -68,10 +74,10 @@ struct alignas(64) Share {
 
 void use_workers(int64_t count) {
   const int64_t more = count - omp_get_max_threads();
-  helpers = more > 0 ? std::make_unique<Helpers>(more) : nullptr;
+  extra_threads = more > 0 ? std::make_unique<ExtraThreads>(more) : nullptr;
 }
 
-int64_t worker_count() { return omp_get_max_threads() + (helpers ? helpers->count() : 0); }
+int64_t worker_count() { return omp_get_max_threads() + (extra_threads ? extra_threads->count() : 0); }
 
 void for_each_task(int64_t tasks, c10::function_ref<void(int64_t task, int64_t worker)> run) {
   const int64_t workers = worker_count();
@@ -80,55 +86,69 @@ void for_each_task(int64_t tasks, c10::function_ref<void(int64_t task, int64_t w
     return;
   }
 
-  std::vector<Share> shares(workers);
+  std::vector<TaskQueue> queues(workers);
   for (int64_t worker = 0; worker < workers; ++worker) {
-    shares[worker].next = divide_up(worker * tasks, workers);
-    shares[worker].end = divide_up((worker + 1) * tasks, workers);
+    queues[worker].next = divide_up(worker * tasks, workers);
+    queues[worker].end = divide_up((worker + 1) * tasks, workers);
   }
+
+  // Each worker empties its own queue, and then takes what the others have left.
   const auto work = [&](int64_t worker) {
-    for (int64_t offset = 0; offset < workers; ++offset) {  // Its own share, and then what the others have left.
-      Share& share = shares[(worker + offset) % workers];
-      while (share.next < share.end) {
-        if (const int64_t task = share.next++; task < share.end) run(task, worker);
+    for (int64_t offset = 0; offset < workers; ++offset) {
+      TaskQueue& queue = queues[(worker + offset) % workers];
+      while (queue.next < queue.end) {
+        const int64_t task = queue.next++;
+        if (task < queue.end) run(task, worker);
       }
     }
   };
 
-  const auto help = [&](int64_t number) { work(workers - 1 - number); };
-  const c10::function_ref<void(int64_t)> job = help;
-  if (helpers) helpers->start(&job);
+  // The OpenMP team has the first worker numbers, and the extra threads have the last ones.
+  const auto work_as_extra_thread = [&](int64_t number) { work(workers - 1 - number); };
+  const c10::function_ref<void(int64_t)> job = work_as_extra_thread;
+  if (extra_threads) extra_threads->start(&job);
 #pragma omp parallel
   work(omp_get_thread_num());
-  if (helpers) helpers->wait();
+  if (extra_threads) extra_threads->wait();
 }
 
 TaskGrid cut_into_tasks(const Axis& rows, const Axis& columns, int64_t copies) {
   const int64_t workers = worker_count();
-  const int64_t least_down = divide_up(rows.length, rows.longest),
-                least_across = divide_up(columns.length, columns.longest);
+  const int64_t min_down = divide_up(rows.length, rows.longest);
+  const int64_t min_across = divide_up(columns.length, columns.longest);
+
   const auto cut = [&](int64_t down, int64_t across) {
     return TaskGrid{{rows.length, divide_up(rows.length, down), rows.unit},
                     {columns.length, divide_up(columns.length, across), columns.unit}};
   };
+
+  // Estimates the time that a cut takes: the rounds of tasks, times the work of the largest task.
   const auto duration = [&](const TaskGrid& grid) {
-    const int64_t height = grid.rows.longest(), width = grid.columns.longest();
+    const int64_t height = grid.rows.longest();
+    const int64_t width = grid.columns.longest();
     return divide_up(grid.count() * copies, workers) *
            (height * width + height * rows.preparation + width * columns.preparation);
   };
 
-  // The fewest blocks, or else one of the shapes of as many as keep every worker busy to the end.
-  TaskGrid best = cut(least_down, least_across);
-  int64_t soonest = duration(best);
-  const int64_t wanted = divide_up(round_up(least_down * least_across * copies, workers), copies);
-  for (int64_t few = 1; few * few <= wanted; ++few) {
-    for (const auto& [down, across] : {std::pair(few, wanted / few), std::pair(wanted / few, few)}) {
-      const TaskGrid grid = cut(std::max(down, least_down), std::max(across, least_across));
-      if (const int64_t taken = duration(grid); taken < soonest) {
-        best = grid;
-        soonest = taken;
-      }
+  // Start with the fewest blocks that are allowed.
+  TaskGrid best = cut(min_down, min_across);
+  int64_t best_duration = duration(best);
+  const auto consider = [&](int64_t down, int64_t across) {
+    const TaskGrid grid = cut(std::max(down, min_down), std::max(across, min_across));
+    const int64_t taken = duration(grid);
+    if (taken < best_duration) {
+      best = grid;
+      best_duration = taken;
     }
+  };
+
+  // Then try each arrangement of as many blocks as keep every worker busy to the end.
+  const int64_t wanted = divide_up(round_up(min_down * min_across * copies, workers), copies);
+  for (int64_t side = 1; side * side <= wanted; ++side) {
+    consider(side, wanted / side);
+    consider(wanted / side, side);
   }
+
   return best;
 }
 

@@ -1,7 +1,8 @@
 // The threads and the temporary memory of the CPU kernels.
 //
-// A kernel cuts its work into tasks. Any thread may take any task, so whatever decides the order of a sum must follow
-// from the shapes alone. Everything else, such as the size of a block, may follow `worker_count()`.
+// A kernel cuts its work into tasks, and a worker is a thread that runs them. Any worker may take any task, so whatever
+// decides the order of a sum must follow from the shapes alone. Everything else, such as the size of a block, may
+// depend on `worker_count()`.
 #pragma once
 
 #include <c10/util/FunctionRef.h>
@@ -28,7 +29,7 @@ struct Range {
   [[nodiscard]] int64_t end() const { return first + count; }
 };
 
-/// A length cut into nearly equal blocks of at most about `longest`, each of which starts at a multiple of `unit`.
+/// Cuts a length into nearly equal blocks of at most about `longest`, each of which starts at a multiple of `unit`.
 class Blocks {
  public:
   Blocks(int64_t length, int64_t longest, int64_t unit = 1)
@@ -41,7 +42,8 @@ class Blocks {
   [[nodiscard]] int64_t longest() const { return count_ > 0 ? divide_up(units_, count_) * unit_ : 0; }
 
   Range operator[](int64_t block) const {
-    const int64_t first = block * units_ / count_ * unit_, end = (block + 1) * units_ / count_ * unit_;
+    const int64_t first = block * units_ / count_ * unit_;
+    const int64_t end = (block + 1) * units_ / count_ * unit_;
     return {first, (end < length_ ? end : length_) - first};
   }
 
@@ -58,16 +60,18 @@ struct TaskGrid {
   [[nodiscard]] Range columns_of(int64_t task) const { return columns[task % columns.count()]; }
 };
 
+/// One axis of the matrix that `cut_into_tasks` cuts.
 struct Axis {
-  int64_t length, longest, unit;  ///< As for `Blocks`.
-  int64_t preparation;            ///< The work to prepare one row or column, in results.
+  int64_t length, longest, unit;  ///< These mean the same as for `Blocks`.
+  int64_t preparation;            ///< The work to prepare one row or column, in units of one result's work.
 };
 
-/// The cut that the workers finish soonest, when `copies` such matrices are to be made. Small blocks share the work
-/// well, but prepare the same operands many times.
+/// Returns the cut that the workers finish soonest, when `copies` such matrices are to be computed. Small blocks
+/// balance the work well, but prepare the same operands many times.
 TaskGrid cut_into_tasks(const Axis& rows, const Axis& columns, int64_t copies = 1);
 
-/// Floats for the length of one call, in `parts` that each start on a cache line. They are not cleared.
+/// Uninitialised scratch memory for the length of one call: `parts` arrays of `floats` each. Every part starts on a
+/// cache line.
 class Workspace {
  public:
   explicit Workspace(int64_t floats, int64_t parts = 1);

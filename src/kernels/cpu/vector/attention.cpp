@@ -12,7 +12,7 @@ namespace lockstep::cpu::LOCKSTEP_ISA {
 namespace {
 
 constexpr int64_t kQueryBlock = 48;
-constexpr float kNever = -std::numeric_limits<float>::infinity();
+constexpr float kMinusInfinity = -std::numeric_limits<float>::infinity();
 
 /// One head of one sample.
 struct AttentionHead {
@@ -25,56 +25,68 @@ struct AttentionHead {
   [[nodiscard]] Matrix matrix(const Heads& heads) const { return {start(heads), heads.token_stride}; }
   [[nodiscard]] Destination destination(const Heads& heads) const { return {start(heads), heads.token_stride}; }
 
-  /// Of a query's row in `kept` and `weights`.
+  /// Where a query's row starts in `kept` and in `weights`.
   [[nodiscard]] int64_t offset(int64_t query) const { return (number * all.queries + query) * all.keys; }
 
   [[nodiscard]] float scale() const { return 1 / std::sqrt(static_cast<float>(all.head_width)); }
 
-  /// What dropout multiplies a query's weights by.
+  /// The factors by which dropout multiplies a query's weights.
   template <class Part>
   [[nodiscard]] HWY_INLINE Vec dropout(Part part, int64_t query) const {
-    if (all.kept == nullptr) return LOCKSTEP_ISA::all(1);
-    return part.load(all.kept + offset(query)) * LOCKSTEP_ISA::all(all.kept_scale);
+    if (all.kept == nullptr) return broadcast(1);
+    return part.load(all.kept + offset(query)) * broadcast(all.kept_scale);
   }
 };
 
-/// Turns a row of scores into weights. `mask` is 0 or minus infinity, and both rows are whole vectors long.
+/// Turns a row of scores into attention weights, in place. `mask` holds 0 or minus infinity, and `length` is a multiple
+/// of the vector's length.
 void softmax(float* scores, const float* mask, int64_t length, float scale) {
-  Vec greatest = all(kNever), sum = zeros();
+  Vec maximum = broadcast(kMinusInfinity);
+  Vec sum = zeros();
   for (int64_t at = 0; at < length; at += kLanes) {
-    const Vec score = fma(load(scores + at), all(scale), load(mask + at));
-    greatest = hn::Max(greatest, score);
+    const Vec score = fma(load(scores + at), broadcast(scale), load(mask + at));
+    maximum = hn::Max(maximum, score);
     store(score, scores + at);
   }
-  greatest = hn::MaxOfLanes(kFloats, greatest);
+  maximum = hn::MaxOfLanes(kFloats, maximum);
+
   for (int64_t at = 0; at < length; at += kLanes) {
-    const Vec power = exp_of_negative(load(scores + at) - greatest);
+    const Vec power = exp_of_negative(load(scores + at) - maximum);
     sum += power;
     store(power, scores + at);
   }
-  const Vec inverse = all(1 / sum_of_lanes(sum));
+
+  const Vec inverse = broadcast(1 / sum_of_lanes(sum));
   for (int64_t at = 0; at < length; at += kLanes) store(load(scores + at) * inverse, scores + at);
 }
 
 }  // namespace
 
 void attention_forward(const Attention& in, const Heads& y) {
-  const int64_t width = in.head_width, length = round_up(in.keys, kLanes), heads = in.samples * in.heads;
-  const Blocks stretches(in.queries, balanced_block(in.queries, kQueryBlock, in.queries, heads));
-  const Workspace key_memory(packed_size(width, in.keys), worker_count()),
-      value_memory(packed_size(in.keys, width), worker_count()), score_memory(kQueryBlock * length, worker_count()),
-      mask_memory(length, worker_count());
+  const int64_t width = in.head_width;
+  const int64_t length = round_up(in.keys, kLanes);
+  const int64_t heads = in.samples * in.heads;
+  const Blocks stretches(in.queries, balanced_block_length(in.queries, kQueryBlock, in.queries, heads));
+
+  const Workspace key_memory(packed_size(width, in.keys), worker_count());
+  const Workspace value_memory(packed_size(in.keys, width), worker_count());
+  const Workspace score_memory(kQueryBlock * length, worker_count());
+  const Workspace mask_memory(length, worker_count());
 
   for_each_task(heads * stretches.count(), [&](int64_t task, int64_t worker) {
     const AttentionHead head{in, task / stretches.count()};
-    const Panels keys = pack_panels(head.matrix(in.key).transposed(), width, in.keys, key_memory[worker]),
-                 values = pack_panels(head.matrix(in.value), in.keys, width, value_memory[worker]);
-    float *const scores = score_memory[worker], *const mask = mask_memory[worker];
+    const Panels keys = pack_panels(head.matrix(in.key).transposed(), width, in.keys, key_memory[worker]);
+    const Panels values = pack_panels(head.matrix(in.value), in.keys, width, value_memory[worker]);
+
+    // The mask hides both the keys that may not be attended to and the padding up to a whole vector.
+    float* const scores = score_memory[worker];
+    float* const mask = mask_memory[worker];
     for (int64_t key = 0; key < length; ++key) {
       const bool seen = key < in.keys && (in.seen == nullptr || in.seen[head.number / in.heads * in.keys + key]);
-      mask[key] = seen ? 0 : kNever;
+      mask[key] = seen ? 0 : kMinusInfinity;
     }
 
+    // For each block of queries: the scores, the softmax, dropout, and the product with the values.
     const Range stretch = stretches[task % stretches.count()];
     for (int64_t first = stretch.first; first < stretch.end(); first += kQueryBlock) {
       const int64_t rows = std::min(kQueryBlock, stretch.end() - first);
@@ -87,47 +99,58 @@ void attention_forward(const Attention& in, const Heads& y) {
           store(load(weights + part.at) * head.dropout(part, first + row), weights + part.at);
         });
       }
+
       multiply_block({rows, width, in.keys}, {scores, length}, values, head.destination(y).from(first, 0));
     }
   });
 }
 
 void attention_backward(const Attention& in, const AttentionGradients& gradients) {
-  const int64_t width = in.head_width, length = round_up(in.keys, kLanes);
+  const int64_t width = in.head_width;
+  const int64_t length = round_up(in.keys, kLanes);
   const Blocks blocks(in.queries, kQueryBlock, kRegisterRows);
-  const Workspace key_memory(packed_size(in.keys, width), worker_count()),
-      value_memory(packed_size(width, in.keys), worker_count()), score_memory(kQueryBlock * length, worker_count()),
-      weight_memory(kQueryBlock * length, worker_count()), row_memory(packed_size(kQueryBlock, width), worker_count());
+  const Workspace key_memory(packed_size(in.keys, width), worker_count());
+  const Workspace value_memory(packed_size(width, in.keys), worker_count());
+  const Workspace score_memory(kQueryBlock * length, worker_count());
+  const Workspace weight_memory(kQueryBlock * length, worker_count());
+  const Workspace row_memory(packed_size(kQueryBlock, width), worker_count());
 
   for_each_task(in.samples * in.heads, [&](int64_t task, int64_t worker) {
     const AttentionHead head{in, task};
-    const Panels keys = pack_panels(head.matrix(in.key), in.keys, width, key_memory[worker]),
-                 values = pack_panels(head.matrix(in.value).transposed(), width, in.keys, value_memory[worker]);
-    const Matrix dscores{score_memory[worker], length}, used_weights{weight_memory[worker], length};
+    const Panels keys = pack_panels(head.matrix(in.key), in.keys, width, key_memory[worker]);
+    const Panels values = pack_panels(head.matrix(in.value).transposed(), width, in.keys, value_memory[worker]);
+    const Matrix dscores{score_memory[worker], length};
+    const Matrix used_weights{weight_memory[worker], length};
 
     for (int64_t block = 0; block < blocks.count(); ++block) {
-      const int64_t first = blocks[block].first, rows = blocks[block].count;
-      const Matrix dy = head.matrix(gradients.dy).from(first, 0), queries = head.matrix(in.query).from(first, 0);
+      const int64_t first = blocks[block].first;
+      const int64_t rows = blocks[block].count;
+      const Matrix dy = head.matrix(gradients.dy).from(first, 0);
+      const Matrix queries = head.matrix(in.query).from(first, 0);
       multiply_block({rows, length, width}, dy, values, {score_memory[worker], length});
 
-      // From the gradient of the weights that were used, back through the dropout and the softmax.
+      // Go from the gradient of the weights after dropout back through the dropout and the softmax.
       for (int64_t row = 0; row < rows; ++row) {
-        float *const gradient = score_memory[worker] + row * length, *const used = weight_memory[worker] + row * length;
+        float* const gradient = score_memory[worker] + row * length;
+        float* const used = weight_memory[worker] + row * length;
         const float* weights = in.weights + head.offset(first + row);
-        Vec along = zeros();
+        Vec dot = zeros();
         for_each_vector(in.keys, [&](auto part) {
-          const Vec weight = part.load(weights) * head.dropout(part, first + row),
-                    term = weight * load(gradient + part.at);
-          along += term;
+          const Vec weight = part.load(weights) * head.dropout(part, first + row);
+          const Vec term = weight * load(gradient + part.at);
+          dot += term;
           store(weight, used + part.at);
           store(term, gradient + part.at);
         });
-        const Vec total = all(-sum_of_lanes(along)), scale = all(head.scale());
+
+        const Vec total = broadcast(-sum_of_lanes(dot));
+        const Vec scale = broadcast(head.scale());
         for_each_vector(in.keys, [&](auto part) {
           store(fma(part.load(weights), total, load(gradient + part.at)) * scale, gradient + part.at);
         });
       }
 
+      // The gradients of the keys and of the values add up over the blocks of queries.
       multiply_block({rows, width, in.keys}, dscores, keys, head.destination(gradients.dquery).from(first, 0));
       multiply_block({in.keys, width, rows}, dscores.transposed(),
                      pack_panels(queries, rows, width, row_memory[worker]),

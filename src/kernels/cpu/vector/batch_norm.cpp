@@ -1,4 +1,4 @@
-// Batch norm with its residual and activation: two passes over memory in each direction.
+// The CPU kernel of batch norm with its residual and activation. It takes two passes over memory in each direction.
 #include <cmath>
 #include <numeric>
 #include <vector>
@@ -10,27 +10,28 @@ HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::LOCKSTEP_ISA {
 namespace {
 
-/// Some neighbouring lines, of which a strip is wanted.
+/// A few neighbouring lines, restricted to a strip of their columns.
 struct LineRun {
-  int64_t offset;  ///< Of its first element.
+  int64_t offset;  ///< The index of its first element.
   int64_t lines;
   Range strip;
 };
 
-/// [rows, channels] as lines of a few whole rows, so that few channels still fill the vectors.
+/// Views [rows, channels] as lines of a few whole rows each, so that a layer with few channels still fills the vectors.
+/// A task takes one stretch of the lines and one strip of their columns.
 class Lines {
  public:
   Lines(int64_t rows, int64_t channels)
       : size_(rows * channels),
         channels_(channels),
-        width_(channels >= kLeastWidth ? channels : round_up(kLeastWidth, std::lcm(channels, kCacheLine))),
+        width_(channels >= kMinWidth ? channels : round_up(kMinWidth, std::lcm(channels, kCacheLine))),
         stretches_(divide_up(size_, width_),
-                   std::max({kLeastLines, kLeastElements / width_, divide_up(size_, width_ * kMostStretches)})),
-        strips_(width_, balanced_block(width_, 128, width_, stretches_.count()), kCacheLine) {}
+                   std::max({kMinLines, kMinElements / width_, divide_up(size_, width_ * kMaxStretches)})),
+        strips_(width_, balanced_block_length(width_, /*shortest=*/128, width_, stretches_.count()), kCacheLine) {}
 
   [[nodiscard]] int64_t width() const { return width_; }
 
-  /// A line of each channel's number.
+  /// Repeats one number per channel along a whole line.
   [[nodiscard]] std::vector<float> tiled(const float* numbers) const {
     std::vector<float> line(width_);
     for (int64_t first = 0; first < width_; first += channels_) copy_floats(numbers, channels_, &line[first]);
@@ -42,32 +43,46 @@ class Lines {
     const int64_t whole = size_ / width_;
     for_each_task(stretches_.count() * strips_.count(), [&](int64_t task, int64_t worker) {
       const int64_t stretch = task / strips_.count();
-      const Range lines = stretches_[stretch], strip = strips_[task % strips_.count()];
-      const int64_t end = std::min(lines.end(), whole), rest = std::min(size_ % width_ - strip.first, strip.count);
-      for (int64_t line = lines.first; line < end; line += kLinesInARun)
-        visit({line * width_ + strip.first, std::min(kLinesInARun, end - line), strip}, stretch, worker);
-      if (lines.end() > whole && rest > 0)
+      const Range lines = stretches_[stretch];
+      const Range strip = strips_[task % strips_.count()];
+      const int64_t end = std::min(lines.end(), whole);
+      const int64_t rest = std::min(size_ % width_ - strip.first, strip.count);
+
+      for (int64_t line = lines.first; line < end; line += kLinesPerRun) {
+        visit({line * width_ + strip.first, std::min(kLinesPerRun, end - line), strip}, stretch, worker);
+      }
+
+      // The last line may be only partly filled.
+      if (lines.end() > whole && rest > 0) {
         visit({whole * width_ + strip.first, 1, {strip.first, rest}}, stretch, worker);
+      }
     });
   }
 
-  /// Calls `visit(part, offset of the line, place in the line)` for each vector of a run.
+  /// Calls `visit(part, offset of the line, start of the strip)` for each vector of a run. The arguments are copies, so
+  /// that they stay in registers.
   template <class Visit>
-  HWY_INLINE void for_each_vector_of(LineRun run, const Visit visit) const {  // Copies, which stay in registers.
-    for (int64_t line = 0, width = width_; line < run.lines; ++line)
+  HWY_INLINE void for_each_vector_of(LineRun run, const Visit visit) const {
+    for (int64_t line = 0, width = width_; line < run.lines; ++line) {
       for_each_vector(run.strip.count, [&](auto part) { visit(part, run.offset + line * width, run.strip.first); });
+    }
   }
 
-  /// Two sums for each channel. `add_run(run, floats, doubles)` sums a run into two lines of floats, which start as
-  /// zeros, and then adds them to its stretch's two lines of doubles.
+  /// Computes two sums for each channel. `add_run(run, floats, doubles)` sums a run into two lines of floats, which
+  /// start as zeros, and then adds those to its stretch's two lines of doubles.
   [[nodiscard]] std::vector<double> sums(c10::function_ref<void(const LineRun&, float*, double*)> add_run) const {
-    std::vector<double> partial(stretches_.count() * 2 * width_), totals(2 * channels_);
+    std::vector<double> partial(stretches_.count() * 2 * width_);
+    std::vector<double> totals(2 * channels_);
     const Workspace floats(2 * width_, worker_count());
+
     for_each_run([&](const LineRun& run, int64_t stretch, int64_t worker) {
-      for (const int64_t line : {int64_t{0}, width_})
+      for (const int64_t line : {int64_t{0}, width_}) {
         std::fill_n(floats[worker] + line + run.strip.first, run.strip.count, 0.0F);
+      }
       add_run(run, floats[worker], &partial[stretch * 2 * width_]);
     });
+
+    // Add the stretches in their order, and fold each line down to the channels.
     for (int64_t line = 0; line < 2 * stretches_.count(); ++line) {
       double* const total = &totals[line % 2 * channels_];
       for (int64_t first = line * width_; first < (line + 1) * width_; first += channels_) {
@@ -79,15 +94,18 @@ class Lines {
   }
 
  private:
-  static constexpr int64_t kLeastWidth = 64, kLinesInARun = 64;
-  static constexpr int64_t kLeastLines = 32, kLeastElements = 1 << 14, kMostStretches = 128;
+  static constexpr int64_t kMinWidth = 64;
+  static constexpr int64_t kLinesPerRun = 64;
+  static constexpr int64_t kMinLines = 32;
+  static constexpr int64_t kMinElements = 1 << 14;
+  static constexpr int64_t kMaxStretches = 128;
 
   int64_t size_, channels_, width_;
   Blocks stretches_, strips_;
 };
 
-/// The sums of x and of its square. Floats sum only the offsets from a run's first line, so that a large mean does not
-/// take the variance's digits.
+/// Computes each channel's sum of x and of its square. The floats sum only the offsets from a run's first line, so that
+/// a large mean does not cost the variance its digits.
 template <class T>
 std::vector<double> moments(const Lines& lines, const T* x) {
   const int64_t width = lines.width();
@@ -98,40 +116,47 @@ std::vector<double> moments(const Lines& lines, const T* x) {
       part.store(part.load(sums + place) + offset, sums + place);
       part.store(fma(offset, offset, part.load(sums + width + place)), sums + width + place);
     });
+
     const auto count = static_cast<double>(run.lines);
-    const int64_t first = run.strip.first, end = run.strip.end();
+    const int64_t first = run.strip.first;
+    const int64_t end = run.strip.end();
 #pragma omp simd
     for (int64_t c = first; c < end; ++c) {
-      const double pivot = to_float(pivots[c - first]), sum = sums[c];
+      const double pivot = to_float(pivots[c - first]);
+      const double sum = sums[c];
       totals[c] += sum + count * pivot;
       totals[width + c] += sums[width + c] + pivot * (2 * sum + count * pivot);
     }
   });
 }
 
-void settle_statistics(const NormRows& rows, const NormParameters& norm, const std::vector<double>& sums) {
+/// Writes `rows.statistics`. If the batch's own statistics are used, it takes them from `sums` and updates the running
+/// ones.
+void write_statistics(const NormRows& rows, const NormParameters& norm, const std::vector<double>& sums) {
   const int64_t channels = rows.channels;
   const auto count = static_cast<double>(rows.rows);
   for (int64_t c = 0; c < channels; ++c) {
-    double mean = norm.running_mean[c], variance = norm.running_variance[c];
+    double mean = norm.running_mean[c];
+    double variance = norm.running_variance[c];
     if (norm.own_statistics) {
-      const double own_mean = sums[c] / count,
-                   own_variance = std::max(sums[channels + c] / count - own_mean * own_mean, 0.0);
-      norm.running_mean[c] = static_cast<float>(mean + norm.momentum * (own_mean - mean));
+      const double batch_mean = sums[c] / count;
+      const double batch_variance = std::max(sums[channels + c] / count - batch_mean * batch_mean, 0.0);
+      norm.running_mean[c] = static_cast<float>(mean + norm.momentum * (batch_mean - mean));
       norm.running_variance[c] =
-          static_cast<float>(variance + norm.momentum * (own_variance * count / (count - 1) - variance));
-      mean = own_mean;
-      variance = own_variance;
+          static_cast<float>(variance + norm.momentum * (batch_variance * count / (count - 1) - variance));
+      mean = batch_mean;
+      variance = batch_variance;
     }
-    const double inverse = 1 / std::sqrt(variance + norm.epsilon);
+
+    const double inverse_std = 1 / std::sqrt(variance + norm.epsilon);
     rows.statistics[c] = static_cast<float>(mean);
-    rows.statistics[channels + c] = static_cast<float>(inverse);
-    rows.statistics[2 * channels + c] = static_cast<float>(inverse * norm.weight[c]);
+    rows.statistics[channels + c] = static_cast<float>(inverse_std);
+    rows.statistics[2 * channels + c] = static_cast<float>(inverse_std * norm.weight[c]);
     rows.statistics[3 * channels + c] = norm.bias[c];
   }
 }
 
-/// The statistics as lines.
+/// The statistics, repeated along a line.
 struct NormLines {
   std::vector<float> means, scales, shifts;
 
@@ -146,10 +171,13 @@ void normalise(const NormRows& rows, const NormParameters& norm, const T* residu
   const Lines lines(rows.rows, rows.channels);
   const T* x = static_cast<const T*>(rows.x);
   T* y = static_cast<T*>(rows.y);
-  settle_statistics(rows, norm, norm.own_statistics ? moments(lines, x) : std::vector<double>());
+  write_statistics(rows, norm, norm.own_statistics ? moments(lines, x) : std::vector<double>());
 
   const NormLines numbers(lines, rows);
-  const float *mean = numbers.means.data(), *scale = numbers.scales.data(), *shift = numbers.shifts.data();
+  const float* mean = numbers.means.data();
+  const float* scale = numbers.scales.data();
+  const float* shift = numbers.shifts.data();
+
   lines.for_each_run([&](const LineRun& run, int64_t, int64_t) {
     lines.for_each_vector_of(run, [=](auto part, int64_t line, int64_t place) {
       Vec value =
@@ -162,7 +190,8 @@ void normalise(const NormRows& rows, const NormParameters& norm, const T* residu
   });
 }
 
-/// The gradient before the activation. Without a residual the activation's input is worked out again, not read.
+/// Computes the gradient before the activation. Without a residual, the activation's input is computed again from x,
+/// which saves reading y.
 template <class T, Activation kActivation>
 struct InnerGradient {
   const T *dy, *y;  ///< `y` is null without a residual.
@@ -170,32 +199,39 @@ struct InnerGradient {
 
   template <class Part>
   HWY_INLINE Vec operator()(Part part, int64_t line, int64_t place, Vec centred) const {
-    const Vec outer = part.load(dy + line);
-    if constexpr (kActivation == Activation::kNone) return outer;
-    if (y != nullptr) return where_positive(part.load(y + line), outer);
+    const Vec upstream = part.load(dy + line);
+    if constexpr (kActivation == Activation::kNone) return upstream;
+    if (y != nullptr) return where_positive(part.load(y + line), upstream);
     const Vec input = fma(centred, part.load(scale + place), part.load(shift + place));
-    return kActivation == Activation::kRelu ? where_positive(input, outer) : outer * silu(input).slope;
+    return kActivation == Activation::kRelu ? where_positive(input, upstream) : upstream * silu(input).derivative;
   }
 };
 
 template <class T, Activation kActivation>
-void differentiate_norm(const NormRows& rows, const NormGradients& gradients) {
+void normalise_backward(const NormRows& rows, const NormGradients& gradients) {
   const Lines lines(rows.rows, rows.channels);
   const NormLines numbers(lines, rows);
-  const int64_t width = lines.width(), channels = rows.channels;
+  const int64_t width = lines.width();
+  const int64_t channels = rows.channels;
   const T* x = static_cast<const T*>(rows.x);
-  T *dx = static_cast<T*>(gradients.dx), *kept = static_cast<T*>(gradients.inner);
-  const float *mean = numbers.means.data(), *scale = numbers.scales.data();
+  T* dx = static_cast<T*>(gradients.dx);
+  T* kept = static_cast<T*>(gradients.inner);
+  const float* mean = numbers.means.data();
+  const float* scale = numbers.scales.data();
+
   const InnerGradient<T, kActivation> inner{static_cast<const T*>(gradients.dy), static_cast<const T*>(rows.y), scale,
                                             numbers.shifts.data()};
 
+  // The first pass sums that gradient, and its product with the centred input.
   const std::vector<double> sums = lines.sums([&](const LineRun& run, float* floats, double* totals) {
     lines.for_each_vector_of(run, [=](auto part, int64_t line, int64_t place) {
-      const Vec centred = part.load(x + line) - part.load(mean + place), gradient = inner(part, line, place, centred);
+      const Vec centred = part.load(x + line) - part.load(mean + place);
+      const Vec gradient = inner(part, line, place, centred);
       if (kept != nullptr) part.store(gradient, kept + line);
       part.store(part.load(floats + place) + gradient, floats + place);
       part.store(fma(gradient, centred, part.load(floats + width + place)), floats + width + place);
     });
+
     for (const int64_t first : {run.strip.first, width + run.strip.first}) {
       const int64_t end = first + run.strip.count;
 #pragma omp simd
@@ -203,20 +239,24 @@ void differentiate_norm(const NormRows& rows, const NormGradients& gradients) {
     }
   });
 
-  // dx = gradient * scale + centred * slope + offset
-  const double share = gradients.own_statistics ? -1 / static_cast<double>(rows.rows) : 0;
-  std::vector<float> slopes(channels), offsets(channels);
+  // With these numbers per channel, dx = gradient * scale + centred * slope + offset.
+  const double factor = gradients.own_statistics ? -1 / static_cast<double>(rows.rows) : 0;
+  std::vector<float> slopes(channels);
+  std::vector<float> offsets(channels);
   for (int64_t c = 0; c < channels; ++c) {
-    const double inverse = rows.statistics[channels + c], dweight = sums[channels + c] * inverse;
+    const double inverse_std = rows.statistics[channels + c];
+    const double dweight = sums[channels + c] * inverse_std;
     gradients.dbias[c] = static_cast<float>(sums[c]);
     gradients.dweight[c] = static_cast<float>(dweight);
-    slopes[c] = static_cast<float>(share * scale[c] * dweight * inverse);
-    offsets[c] = static_cast<float>(share * scale[c] * sums[c]);
+    slopes[c] = static_cast<float>(factor * scale[c] * dweight * inverse_std);
+    offsets[c] = static_cast<float>(factor * scale[c] * sums[c]);
   }
   slopes = lines.tiled(slopes.data());
   offsets = lines.tiled(offsets.data());
 
-  const float *slope = slopes.data(), *offset = offsets.data();
+  // The second pass writes dx.
+  const float* slope = slopes.data();
+  const float* offset = offsets.data();
   lines.for_each_run([&](const LineRun& run, int64_t, int64_t) {
     lines.for_each_vector_of(run, [=](auto part, int64_t line, int64_t place) {
       const Vec centred = part.load(x + line) - part.load(mean + place);
@@ -246,7 +286,7 @@ void batch_norm_forward(const NormRows& rows, const NormParameters& norm, const 
 }
 
 void batch_norm_backward(const NormRows& rows, const NormGradients& gradients) {
-  with_norm_types(rows, [&]<class T, Activation kActivation> { differentiate_norm<T, kActivation>(rows, gradients); });
+  with_norm_types(rows, [&]<class T, Activation kActivation> { normalise_backward<T, kActivation>(rows, gradients); });
 }
 
 }  // namespace lockstep::cpu::LOCKSTEP_ISA

@@ -6,10 +6,11 @@ HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::LOCKSTEP_ISA {
 namespace {
 
-/// Finishes and stores a block of registers that starts at `column`. `place_of(n)` is where the nth goes.
-template <int kVectors, size_t kSums, class Place>
+/// Applies the epilogue to a block of registers that starts at `column`, and stores it. `offset_of(n)` is where the nth
+/// register goes.
+template <int kVectors, size_t kSums, class Offset>
 HWY_INLINE void store_sums(std::array<Vec, kSums>& sums, const Destination& out, int64_t column,
-                           const Place& place_of) {
+                           const Offset& offset_of) {
   constexpr int kCount = kSums;
   if (out.finish.bias != nullptr) {
 #pragma GCC unroll 24
@@ -17,46 +18,51 @@ HWY_INLINE void store_sums(std::array<Vec, kSums>& sums, const Destination& out,
   }
   if (out.finish.added != nullptr) {
 #pragma GCC unroll 24
-    for (int n = 0; n < kCount; ++n) sums[n] += load(static_cast<const float*>(out.finish.added) + place_of(n));
+    for (int n = 0; n < kCount; ++n) sums[n] += load(static_cast<const float*>(out.finish.added) + offset_of(n));
   }
   if (out.finish.relu) {
 #pragma GCC unroll 24
     for (int n = 0; n < kCount; ++n) sums[n] = relu(sums[n]);
   }
 #pragma GCC unroll 24
-  for (int n = 0; n < kCount; ++n) store(sums[n], out.data + place_of(n));
+  for (int n = 0; n < kCount; ++n) store(sums[n], out.data + offset_of(n));
 }
 
-/// Blocks of kRows x kVectors vectors, `groups` down and `panels` across. Each is summed in registers.
+/// The micro-kernel. It computes `groups` x `panels` blocks of kRows x kVectors vectors, and sums each in registers.
 template <int kRows, int kVectors>
 void multiply_in_registers(int64_t groups, int64_t panels, int64_t depth, const Matrix& given_a, const Panels& given_b,
                            const Destination& given_out, Lookahead* next) {
   constexpr int kSums = kRows * kVectors;
-  const Matrix a = given_a;  // Copies, which no store can change.
+
+  // These are copies, so that the compiler knows that no store changes them.
+  const Matrix a = given_a;
   const Panels b = given_b;
   const Destination out = given_out;
 
   for (int64_t row = 0; row < groups * kRows; row += kRows) {
     for (int64_t panel = 0; panel < panels; ++panel) {
       const int64_t corner = row * out.row_stride + panel * kPanelWidth;
-      const auto place_of = [=](int n) { return corner + n / kVectors * out.row_stride + n % kVectors * kLanes; };
+      const auto offset_of = [=](int n) { return corner + n / kVectors * out.row_stride + n % kVectors * kLanes; };
       if (next != nullptr) next->fetch_some();
+
       std::array<Vec, kSums> sums;
 #pragma GCC unroll 24
       for (int n = 0; n < kSums; ++n) {
         sums[n] = zeros();
-        if (n % kVectors * kLanes % kCacheLine == 0) __builtin_prefetch(out.data + place_of(n));
+        if (n % kVectors * kLanes % kCacheLine == 0) __builtin_prefetch(out.data + offset_of(n));
       }
 
-      const float *left = a.at(row, 0), *right = b.data + panel * b.panel_stride;
+      const float* left = a.at(row, 0);
+      const float* right = b.data + panel * b.panel_stride;
 #pragma GCC unroll 2
       for (int64_t k = 0; k < depth; ++k, left += a.column_stride, right += b.row_stride) {
 #pragma GCC unroll 24
-        for (int n = 0; n < kSums; ++n)
-          sums[n] = fma(all(left[n / kVectors * a.row_stride]), load(right + n % kVectors * kLanes), sums[n]);
+        for (int n = 0; n < kSums; ++n) {
+          sums[n] = fma(broadcast(left[n / kVectors * a.row_stride]), load(right + n % kVectors * kLanes), sums[n]);
+        }
       }
 
-      store_sums<kVectors>(sums, out, panel * kPanelWidth, place_of);
+      store_sums<kVectors>(sums, out, panel * kPanelWidth, offset_of);
     }
   }
 }
@@ -66,18 +72,21 @@ constexpr auto register_products(std::index_sequence<kIndex...>) {
   return std::array{&multiply_in_registers<1 + kIndex / kRegisterVectors, 1 + kIndex % kRegisterVectors>...};
 }
 
+/// Looks up the micro-kernel for a block of this size.
 auto register_product(int64_t rows, int64_t vectors) {
   static constexpr auto kProducts = register_products(std::make_index_sequence<kRegisterRows * kRegisterVectors>());
   return kProducts[(rows - 1) * kRegisterVectors + vectors - 1];
 }
 
-/// Groups of `shape.rows` rows each, which are at most `kRegisterRows`.
+/// Computes `groups` groups of `shape.rows` rows each, which must be at most `kRegisterRows`.
 void multiply_groups(int64_t groups, ProductShape shape, const Matrix& a, const Panels& b, const Destination& out,
                      Lookahead* next) {
-  const int64_t panels = shape.columns / kPanelWidth, rest = shape.columns % kPanelWidth;
+  const int64_t panels = shape.columns / kPanelWidth;
+  const int64_t rest = shape.columns % kPanelWidth;
   if (panels > 0) register_product(shape.rows, kRegisterVectors)(groups, panels, shape.depth, a, b, out, next);
   if (rest == 0) return;
 
+  // The columns after the last whole panel take a narrower micro-kernel.
   const auto narrow_product = register_product(shape.rows, divide_up(rest, kLanes));
   const Panels last_panel{b.data + panels * b.panel_stride, b.row_stride, 0};
   const Destination last = out.from(0, panels * kPanelWidth);
@@ -86,7 +95,7 @@ void multiply_groups(int64_t groups, ProductShape shape, const Matrix& a, const 
     return;
   }
 
-  // The last vector of each row is not whole, so the results take a detour.
+  // The last vector of each row is only partly used, so the results go through a buffer.
   std::array<float, kRegisterRows * kPanelWidth> sums;
   for (int64_t first = 0; first < groups * shape.rows; first += shape.rows) {
     narrow_product(1, 1, shape.depth, a.from(first, 0), last_panel, {sums.data(), kPanelWidth}, next);
@@ -103,11 +112,12 @@ void multiply_groups(int64_t groups, ProductShape shape, const Matrix& a, const 
 }  // namespace
 
 void multiply_block(ProductShape shape, const Matrix& a, const Panels& b, const Destination& out, Lookahead* next) {
-  // The last rows are shared evenly between two groups, since fewer than four cannot keep the multipliers busy.
+  // The last rows are split evenly between two groups, because fewer than four rows cannot keep the multipliers busy.
   const int64_t whole = shape.rows % kRegisterRows == 0
                             ? shape.rows
                             : std::max<int64_t>(shape.rows / kRegisterRows - 1, 0) * kRegisterRows;
   if (whole > 0) multiply_groups(whole / kRegisterRows, {kRegisterRows, shape.columns, shape.depth}, a, b, out, next);
+
   for (int64_t row = whole, rows = 0; row < shape.rows; row += rows) {
     const int64_t left = shape.rows - row;
     rows = left > kRegisterRows ? (left + 1) / 2 : left;
@@ -116,7 +126,9 @@ void multiply_block(ProductShape shape, const Matrix& a, const Panels& b, const 
 }
 
 Panels pack_panels(const Matrix& b, int64_t depth, int64_t columns, float* to) {
-  const int64_t stride = panel_size(depth), whole = columns / kPanelWidth, rest = columns % kPanelWidth;
+  const int64_t stride = panel_size(depth);
+  const int64_t whole = columns / kPanelWidth;
+  const int64_t rest = columns % kPanelWidth;
   if (rest > 0) std::fill_n(to + whole * stride, depth * kPanelWidth, 0.0F);
 
   if (b.column_stride != 1) {
@@ -141,14 +153,21 @@ Panels pack_panels(const Matrix& b, int64_t depth, int64_t columns, float* to) {
 
 void transpose(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to, int64_t to_stride) {
   const hn::FixedTag<float, 4> four;
-  const int64_t whole_rows = rows / 4 * 4, whole_columns = columns / 4 * 4;
+  const int64_t whole_rows = rows / 4 * 4;
+  const int64_t whole_columns = columns / 4 * 4;
+
+  // Transpose blocks of 4 x 4 in registers.
   for (int64_t column = 0; column < whole_columns; column += 4) {
     for (int64_t row = 0; row < whole_rows; row += 4) {
       const float* in = from + row * from_stride + column;
-      const auto r0 = hn::LoadU(four, in), r1 = hn::LoadU(four, in + from_stride),
-                 r2 = hn::LoadU(four, in + 2 * from_stride), r3 = hn::LoadU(four, in + 3 * from_stride);
-      const auto even_low = hn::InterleaveLower(four, r0, r2), odd_low = hn::InterleaveLower(four, r1, r3),
-                 even_high = hn::InterleaveUpper(four, r0, r2), odd_high = hn::InterleaveUpper(four, r1, r3);
+      const auto r0 = hn::LoadU(four, in);
+      const auto r1 = hn::LoadU(four, in + from_stride);
+      const auto r2 = hn::LoadU(four, in + 2 * from_stride);
+      const auto r3 = hn::LoadU(four, in + 3 * from_stride);
+      const auto even_low = hn::InterleaveLower(four, r0, r2);
+      const auto odd_low = hn::InterleaveLower(four, r1, r3);
+      const auto even_high = hn::InterleaveUpper(four, r0, r2);
+      const auto odd_high = hn::InterleaveUpper(four, r1, r3);
       float* out = to + column * to_stride + row;
       hn::StoreU(hn::InterleaveLower(four, even_low, odd_low), four, out);
       hn::StoreU(hn::InterleaveUpper(four, even_low, odd_low), four, out + to_stride);
@@ -157,14 +176,18 @@ void transpose(const float* from, int64_t from_stride, int64_t rows, int64_t col
     }
   }
 
+  // Copy the remaining edges one element at a time.
   for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t column = row < whole_rows ? whole_columns : 0; column < columns; ++column)
+    for (int64_t column = row < whole_rows ? whole_columns : 0; column < columns; ++column) {
       to[column * to_stride + row] = from[row * from_stride + column];
+    }
   }
 }
 
 void add_parts(const Workspace& parts, int64_t count, int64_t floats, float* out) {
-  const Blocks blocks(floats, std::max<int64_t>(256, (1 << 15) / count), kCacheLine);
+  constexpr int64_t kShortestBlock = 256;
+  constexpr int64_t kTermsPerTask = 1 << 15;
+  const Blocks blocks(floats, std::max<int64_t>(kShortestBlock, kTermsPerTask / count), kCacheLine);
   for_each_task(blocks.count(), [&](int64_t task, int64_t) {
     const auto [first, length] = blocks[task];
     copy_floats(parts[0] + first, length, out + first);

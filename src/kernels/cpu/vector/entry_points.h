@@ -1,4 +1,5 @@
-// What each instruction set's copy of this folder puts into its `Kernels`, which describes them.
+// The functions that each instruction set's copy of this folder puts into its `KernelTable`. They are described in
+// kernels/cpu/kernel_table.h.
 #pragma once
 
 #include "kernels/cpu/operations.h"

@@ -1,4 +1,4 @@
-// The exponential, and the activations that are made of it. Each is within about 2e-7 of the true value.
+// The vectorised exponential, and the activations that are built on it. Each is within about 2e-7 of the true value.
 #pragma once
 
 #include <numbers>
@@ -8,47 +8,60 @@
 HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::LOCKSTEP_ISA {
 
-/// e^x for x of at most 0, as 2^n e^r with r within ln(2) / 2 of 0. A NaN passes.
+/// Computes e^x for x <= 0, as 2^n e^r where r is within ln(2) / 2 of 0. A NaN passes through.
 HWY_INLINE Vec exp_of_negative(Vec x) {
-  constexpr float kRounder = 0x1.8p23F + 127;  // Adding this leaves n + 127, the exponent's bits, in the last places.
-  // ln(2) in two parts. The first has few bits, so that its product with n is exact.
-  constexpr float kLn2High = 355.0F / 512, kLn2Low = std::numbers::ln2 - kLn2High, kLeast = -87;
-  const Vec shifted = fma(x, all(std::numbers::log2e_v<float>), all(kRounder)), n = shifted - all(kRounder);
-  const Vec r = fma(n, all(-kLn2Low), fma(n, all(-kLn2High), x));
+  // Adding this rounds to a whole number, and leaves n + 127, the exponent's bits, in the mantissa's last places.
+  constexpr float kRounder = 0x1.8p23F + 127;
+  // ln(2) is split into two parts. The first has few bits, so that its product with n is exact.
+  constexpr float kLn2High = 355.0F / 512;
+  constexpr float kLn2Low = std::numbers::ln2 - kLn2High;
+  constexpr float kLowestArgument = -87;  // Below this the result is taken as 0.
 
-  // Taylor's series to r^6, in two halves that do not wait for each other.
-  const Vec square = r * r, low = fma(r, all(1.0F / 6), all(0.5F)),
-            high = fma(square, all(1.0F / 720), fma(r, all(1.0F / 120), all(1.0F / 24)));
-  const Vec series = fma(square, fma(square, high, low), r + all(1));
+  const Vec shifted = fma(x, broadcast(std::numbers::log2e_v<float>), broadcast(kRounder));
+  const Vec n = shifted - broadcast(kRounder);
+  const Vec r = fma(n, broadcast(-kLn2Low), fma(n, broadcast(-kLn2High), x));
+
+  // Taylor's series up to r^6, in two halves that do not wait for each other.
+  const Vec square = r * r;
+  const Vec low = fma(r, broadcast(1.0F / 6), broadcast(0.5F));
+  const Vec high = fma(square, broadcast(1.0F / 720), fma(r, broadcast(1.0F / 120), broadcast(1.0F / 24)));
+  const Vec series = fma(square, fma(square, high, low), r + broadcast(1));
+
   const Vec power = hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kIntegers, shifted)));
-  return hn::IfThenZeroElse(x < all(kLeast), series * power);
+  return hn::IfThenZeroElse(x < broadcast(kLowestArgument), series * power);
 }
 
 HWY_INLINE Vec sigmoid(Vec x) {
   const Vec small = exp_of_negative(hn::Or(x, hn::SignBit(kFloats)));
-  return hn::IfThenElse(x < zeros(), small, all(1)) / (all(1) + small);
+  return hn::IfThenElse(x < zeros(), small, broadcast(1)) / (broadcast(1) + small);
 }
 
-struct ValueAndSlope {
-  Vec value, slope;
+struct ValueAndDerivative {
+  Vec value, derivative;
 };
 
-HWY_INLINE ValueAndSlope silu(Vec x) {
-  const Vec gate = sigmoid(x), value = x * gate;
-  return {value, fma(value, all(1) - gate, gate)};
+HWY_INLINE ValueAndDerivative silu(Vec x) {
+  const Vec gate = sigmoid(x);
+  const Vec value = x * gate;
+  return {value, fma(value, broadcast(1) - gate, gate)};
 }
 
-/// The normal distribution's tail is formula 7.1.26 of Abramowitz and Stegun.
-HWY_INLINE ValueAndSlope gelu(Vec x) {
-  constexpr float kRootHalf = std::numbers::sqrt2 / 2, kNormalPeak = std::numbers::inv_sqrtpi * kRootHalf;
-  const Vec bell = exp_of_negative(x * x * all(-0.5F)),
-            t = all(1) / fma(hn::Abs(x), all(0.3275911F * kRootHalf), all(1));
-  Vec series = all(1.061405429F / 2);
+/// Computes GELU and its derivative. The normal distribution's tail is formula 7.1.26 of Abramowitz and Stegun.
+HWY_INLINE ValueAndDerivative gelu(Vec x) {
+  constexpr float kRootHalf = std::numbers::sqrt2 / 2;
+  constexpr float kNormalPeak = std::numbers::inv_sqrtpi * kRootHalf;
+  const Vec bell = exp_of_negative(x * x * broadcast(-0.5F));
+  const Vec t = broadcast(1) / fma(hn::Abs(x), broadcast(0.3275911F * kRootHalf), broadcast(1));
+
+  Vec series = broadcast(1.061405429F / 2);
 #pragma GCC unroll 4
-  for (const float coefficient : {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F})
-    series = fma(series, t, all(coefficient / 2));
-  const Vec tail = series * t * bell, below = hn::IfThenElse(x < zeros(), tail, all(1) - tail);
-  return {x * below, fma(x * all(kNormalPeak), bell, below)};
+  for (const float coefficient : {-1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F}) {
+    series = fma(series, t, broadcast(coefficient / 2));
+  }
+
+  const Vec tail = series * t * bell;
+  const Vec cdf = hn::IfThenElse(x < zeros(), tail, broadcast(1) - tail);
+  return {x * cdf, fma(x * broadcast(kNormalPeak), bell, cdf)};
 }
 
 }  // namespace lockstep::cpu::LOCKSTEP_ISA

@@ -1,4 +1,4 @@
-// Layer norm with its residual. A row is read from memory once, and then stays in the first cache.
+// The CPU kernel of layer norm with its residual. A row is read from memory once, and then stays in the L1 cache.
 #include <cmath>
 
 #include "kernels/cpu/vector/entry_points.h"
@@ -8,13 +8,14 @@ HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::LOCKSTEP_ISA {
 namespace {
 
-/// Each has its own sums in the backward pass.
+/// Cuts the rows into tasks. In the backward pass, each stretch has its own sums of the parameters' gradients.
 Blocks stretches_of(const LayerNormRows& in) {
-  constexpr int64_t kLeastElements = 1 << 14, kLeastRows = 16;
-  return stretches_of_a_sum(in.rows, std::max(kLeastRows, kLeastElements / in.channels));
+  constexpr int64_t kMinElements = 1 << 14;
+  constexpr int64_t kMinRows = 16;
+  return cut_sum_into_stretches(in.rows, std::max(kMinRows, kMinElements / in.channels));
 }
 
-/// A row of x + other.
+/// Loads vectors from a row of x + other.
 struct SummedRow {
   const float *x, *other;
 
@@ -36,19 +37,22 @@ void layer_norm_forward(const LayerNormRows& in, const float* bias, float epsilo
     const float* weight = in.weight;
     for (int64_t row = stretches[task].first, end = stretches[task].end(); row < end; ++row) {
       const SummedRow input(in, row);
+
       Vec sum = zeros(), squares = zeros();
       for_each_vector(channels, [&](auto part) { sum += input(part); });
       const float mean = sum_of_lanes(sum) / static_cast<float>(channels);
+
       for_each_vector(channels, [&](auto part) {
-        const Vec centred = part.within(input(part) - all(mean));
+        const Vec centred = part.within(input(part) - broadcast(mean));
         squares = fma(centred, centred, squares);
       });
-      const float inverse = 1 / std::sqrt(sum_of_lanes(squares) / static_cast<float>(channels) + epsilon);
+      const float inverse_std = 1 / std::sqrt(sum_of_lanes(squares) / static_cast<float>(channels) + epsilon);
 
       in.statistics[2 * row] = mean;
-      in.statistics[2 * row + 1] = inverse;
+      in.statistics[2 * row + 1] = inverse_std;
       for_each_vector(channels, [=, out = y + row * channels](auto part) {
-        part.store(fma((input(part) - all(mean)) * all(inverse), part.load(weight), part.load(bias)), out);
+        part.store(fma((input(part) - broadcast(mean)) * broadcast(inverse_std), part.load(weight), part.load(bias)),
+                   out);
       });
     }
   });
@@ -60,28 +64,39 @@ void layer_norm_backward(const LayerNormRows& in, const float* dy, float* dx, fl
   for_each_task(stretches.count(), [&](int64_t task, int64_t) {
     const int64_t channels = in.channels;
     const float* weight = in.weight;
-    float *dweight = partial[task], *dbias = dweight + channels;
+    float* dweight = partial[task];
+    float* dbias = dweight + channels;
     std::fill_n(dweight, 2 * channels, 0.0F);
+
     for (int64_t row = stretches[task].first, end = stretches[task].end(); row < end; ++row) {
       const SummedRow input(in, row);
-      const Vec mean = all(in.statistics[2 * row]), inverse = all(in.statistics[2 * row + 1]);
-      const float* outer = dy + row * channels;
-      Vec sum = zeros(), along = zeros();
+      const Vec mean = broadcast(in.statistics[2 * row]);
+      const Vec inverse_std = broadcast(in.statistics[2 * row + 1]);
+      const float* upstream = dy + row * channels;
+
+      // The first pass over the row sums what dx needs, and adds to the gradients of the weight and the bias.
+      Vec sum = zeros(), dot = zeros();
       for_each_vector(channels, [&](auto part) {
-        const Vec normal = (input(part) - mean) * inverse, given = part.load(outer), inner = given * part.load(weight);
-        sum += inner;
-        along = fma(inner, normal, along);
-        part.store(fma(given, normal, part.load(dweight)), dweight);
-        part.store(given + part.load(dbias), dbias);
+        const Vec normalised = (input(part) - mean) * inverse_std;
+        const Vec dy_part = part.load(upstream);
+        const Vec weighted = dy_part * part.load(weight);
+        sum += weighted;
+        dot = fma(weighted, normalised, dot);
+        part.store(fma(dy_part, normalised, part.load(dweight)), dweight);
+        part.store(dy_part + part.load(dbias), dbias);
       });
 
-      const float share = -1 / static_cast<float>(channels);
-      const Vec offset = all(sum_of_lanes(sum) * share), slope = all(sum_of_lanes(along) * share) * inverse;
+      // The second pass writes dx. The slope and the offset carry the gradient through the variance and the mean.
+      const float factor = -1 / static_cast<float>(channels);
+      const Vec offset = broadcast(sum_of_lanes(sum) * factor);
+      const Vec slope = broadcast(sum_of_lanes(dot) * factor) * inverse_std;
       for_each_vector(channels, [=, out = dx + row * channels](auto part) {
-        part.store(fma(part.load(outer), part.load(weight), fma(input(part) - mean, slope, offset)) * inverse, out);
+        part.store(fma(part.load(upstream), part.load(weight), fma(input(part) - mean, slope, offset)) * inverse_std,
+                   out);
       });
     }
   });
+
   add_parts(partial, stretches.count(), 2 * in.channels, sums);
 }
 

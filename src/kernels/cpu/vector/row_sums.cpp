@@ -1,4 +1,5 @@
-// The sparse operations on graphs. Their arithmetic, in kernels/row_sums.h, is inlined here and so gets these vectors.
+// The CPU kernels of the sparse operations on graphs. Their arithmetic, in kernels/row_sums.h, is inlined here so that
+// the compiler vectorises it for this instruction set.
 #include "kernels/cpu/vector/entry_points.h"
 #include "kernels/cpu/vector/simd.h"
 
@@ -8,13 +9,15 @@ namespace {
 
 template <class Operation>
 HWY_FLATTEN void sum_some_rows(const Operation operation, Range rows) {
-  for (auto row = static_cast<int>(rows.first); row < rows.end(); ++row)
+  for (auto row = static_cast<int>(rows.first); row < rows.end(); ++row) {
     kernels::sum_whole_row<4 * kLanes, kLanes, 4, 1>(operation, row);
+  }
 }
 
 template <class Operation>
 void sum_all_rows(const Operation& operation) {
-  const Blocks blocks(operation.rows(), (1 << 14) / operation.channels);
+  constexpr int64_t kElementsPerTask = 1 << 14;
+  const Blocks blocks(operation.rows(), kElementsPerTask / operation.channels);
   for_each_task(blocks.count(), [&](int64_t task, int64_t) { sum_some_rows(operation, blocks[task]); });
 }
 

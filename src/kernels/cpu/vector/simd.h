@@ -1,5 +1,9 @@
-// The vector type of the CPU kernels. The build compiles this folder once for each instruction set, and gives each
-// copy its own namespace, LOCKSTEP_ISA. Only the code between Highway's two marks gets that set's instructions.
+// The vector type of the CPU kernels, and the loads, stores and loops that they share. The build compiles this folder
+// once for each instruction set, and gives each copy its own namespace, LOCKSTEP_ISA. Only the code between
+// HWY_BEFORE_NAMESPACE and HWY_AFTER_NAMESPACE may use that set's instructions.
+//
+// The kernels use three words for pieces of their work. A stretch is a range of rows or samples, a strip is a range of
+// channels, and a part is one vector of a row, which `for_each_vector` hands to its visitor.
 #pragma once
 
 #include <hwy/highway.h>
@@ -27,18 +31,18 @@ using Vec = hn::Vec<decltype(kFloats)>;
 using BFloat16 = uint16_t;
 
 HWY_INLINE Vec zeros() { return hn::Zero(kFloats); }
-HWY_INLINE Vec all(float value) { return hn::Set(kFloats, value); }
+HWY_INLINE Vec broadcast(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE Vec load(const float* from) { return hn::LoadU(kFloats, from); }
 HWY_INLINE void store(Vec value, float* to) { hn::StoreU(value, kFloats, to); }
 HWY_INLINE float sum_of_lanes(Vec value) { return hn::GetLane(hn::SumOfLanes(kFloats, value)); }
 
-/// a * b + c
+/// Computes a * b + c.
 HWY_INLINE Vec fma(Vec a, Vec b, Vec c) { return hn::MulAdd(a, b, c); }
 
-/// A NaN passes, so that the step is skipped.
+/// A NaN passes through, so that the step is skipped.
 HWY_INLINE Vec relu(Vec x) { return hn::IfThenZeroElse(x < zeros(), x); }
 
-/// `value` where `test` is above 0, and else 0.
+/// Returns `value` in the lanes where `test` is above 0, and 0 in the others.
 HWY_INLINE Vec where_positive(Vec test, Vec value) { return hn::IfThenElseZero(test > zeros(), value); }
 
 HWY_INLINE Vec load(const BFloat16* from) {
@@ -46,7 +50,7 @@ HWY_INLINE Vec load(const BFloat16* from) {
   return hn::BitCast(kFloats, hn::ShiftLeft<16>(hn::PromoteTo(kIntegers, hn::LoadU(halves, from))));
 }
 
-/// Rounds to the nearest, and to even in a tie. Highway's own conversion cuts the bits off.
+/// Rounds to the nearest bfloat16, and to even in a tie. Highway's own conversion truncates.
 HWY_INLINE void store(Vec value, BFloat16* to) {
   const hn::Rebind<int16_t, decltype(kFloats)> halves;
   const auto bits = hn::BitCast(kIntegers, value);
@@ -68,17 +72,18 @@ void with_element(kernels::Element element, const Run& run) {
   }
 }
 
-/// Small whole numbers, stored as bytes.
+/// Loads bytes as floats.
 HWY_INLINE Vec load(const uint8_t* from) {
   return hn::ConvertTo(kFloats, hn::PromoteTo(kIntegers, hn::LoadU(hn::Rebind<uint8_t, decltype(kFloats)>(), from)));
 }
 
+/// Stores small whole numbers as bytes.
 HWY_INLINE void store(Vec value, uint8_t* to) {
   const hn::Rebind<uint8_t, decltype(kFloats)> bytes;
   hn::StoreU(hn::DemoteTo(bytes, hn::ConvertTo(kIntegers, value)), bytes, to);
 }
 
-/// A whole vector of some rows, `at` elements from their starts.
+/// Loads and stores the whole vector that lies `at` elements from the start of any row.
 struct WholeVector {
   int64_t at;
 
@@ -93,7 +98,7 @@ struct WholeVector {
   [[nodiscard]] HWY_INLINE static Vec within(Vec value) { return value; }
 };
 
-/// The last `count` elements of some rows, which do not fill a vector. The other lanes load as zeros.
+/// Does the same for the last `count` elements of a row, which do not fill a vector. The other lanes load as zeros.
 struct PartVector {
   int64_t at, count;
 
@@ -119,7 +124,7 @@ struct PartVector {
     }
   }
 
-  /// `value` with zeros in the lanes past the end.
+  /// Returns `value` with zeros in the lanes past the row's end.
   [[nodiscard]] HWY_INLINE Vec within(Vec value) const { return hn::IfThenElseZero(hn::FirstN(kFloats, count), value); }
 };
 
@@ -143,7 +148,7 @@ HWY_INLINE Vec finished(Vec value, const Finish& finish, Part part, int64_t chan
   return finish.relu ? relu(value) : value;
 }
 
-/// A method that takes only maps of 32 bits.
+/// Makes a `ConvolutionMethod`, whose maps are untyped, from three functions that take float32 maps.
 template <auto kForward, auto kInputGradient, auto kWeightGradient>
 constexpr ConvolutionMethod on_floats() noexcept {
   return {[](const Convolution& conv, const void* x, const Finish& finish, void* y) {
@@ -157,22 +162,24 @@ constexpr ConvolutionMethod on_floats() noexcept {
           }};
 }
 
-/// The length of the blocks that give each worker a few tasks, when `others` tasks come with each block.
-inline int64_t balanced_block(int64_t length, int64_t shortest, int64_t longest, int64_t others = 1) {
-  constexpr int64_t kTasksEach = 4;
-  const int64_t blocks = worker_count() == 1 ? 1 : divide_up(kTasksEach * worker_count(), std::max<int64_t>(others, 1));
+/// Chooses a block length from `shortest` to `longest` that gives each worker a few tasks. `others` is the number of
+/// tasks that each block makes, as when a second axis is cut too.
+inline int64_t balanced_block_length(int64_t length, int64_t shortest, int64_t longest, int64_t others = 1) {
+  constexpr int64_t kTasksPerWorker = 4;
+  const int64_t blocks =
+      worker_count() == 1 ? 1 : divide_up(kTasksPerWorker * worker_count(), std::max<int64_t>(others, 1));
   return std::clamp(divide_up(length, blocks), shortest, std::max(shortest, longest));
 }
 
-/// A sum over samples has too few results to share among many workers, so stretches of at least `least` samples get
-/// sums of their own. `affordable` is how many there is room for. The cut does not depend on the workers, and so
-/// neither do the bits.
-inline Blocks stretches_of_a_sum(int64_t samples, int64_t least, int64_t affordable = INT64_MAX) {
-  constexpr int64_t kMostStretches = 64;
-  return {samples, std::max(least, divide_up(samples, std::clamp<int64_t>(affordable, 1, kMostStretches)))};
+/// Cuts a sum over samples, which has too few results to share among many workers. Each stretch has at least about
+/// `min_samples` samples, and gets sums of its own. `affordable` is how many such sums there is room for. The cut does
+/// not depend on the number of workers, and so neither does the result.
+inline Blocks cut_sum_into_stretches(int64_t samples, int64_t min_samples, int64_t affordable = INT64_MAX) {
+  constexpr int64_t kMaxStretches = 64;
+  return {samples, std::max(min_samples, divide_up(samples, std::clamp<int64_t>(affordable, 1, kMaxStretches)))};
 }
 
-/// out = the sum of the first `count` parts, in their order.
+/// Writes to `out` the sum of the first `count` parts of a workspace, added in their order.
 void add_parts(const Workspace& parts, int64_t count, int64_t floats, float* out);
 
 }  // namespace lockstep::cpu::LOCKSTEP_ISA

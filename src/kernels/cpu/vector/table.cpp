@@ -1,3 +1,4 @@
+// Fills in the `KernelTable` of one instruction set.
 #include "kernels/cpu/kernel_table.h"
 #include "kernels/cpu/vector/entry_points.h"
 

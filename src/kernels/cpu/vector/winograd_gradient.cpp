@@ -1,5 +1,6 @@
-// The gradient of the weights by Winograd's method. At each point it is (output gradients)^T inputs, a sum over all
-// tiles. A task sums a stretch of the tiles for some of the filters, and the stretches are then added in their order.
+// The gradient of the weights by Winograd's method. At each point it is the product (output gradients)^T inputs, which
+// sums over all tiles. A task sums a stretch of the tiles for some of the filters, and the stretches are then added in
+// their order.
 #include "kernels/cpu/vector/block_product.h"
 #include "kernels/cpu/vector/winograd_transforms.h"
 
@@ -7,7 +8,7 @@ HWY_BEFORE_NAMESPACE();
 namespace lockstep::cpu::LOCKSTEP_ISA {
 namespace {
 
-/// A task's transformed tiles, and their sums for one block of channels on either side.
+/// A task's transformed inputs and output gradients, and their products for one block of input and of output channels.
 struct GradientPoints {
   Points inputs, gradients, sums;
 };
@@ -24,36 +25,42 @@ class WinogradWeightGradient {
         dy_(dy) {}
 
   void run(float* dweights) const {
-    constexpr int64_t kMostPartialFloats = 1 << 21, kLeastStretch = 128, kMostChannels = 512;
+    constexpr int64_t kMaxPartialFloats = 1 << 21;
+    constexpr int64_t kMinStretch = 128;
+    constexpr int64_t kMaxChannels = 512;
     const int64_t floats = conv_.out.channels * 9 * conv_.in.channels;
-    const Blocks stretches = stretches_of_a_sum(tiling_.count(), kLeastStretch, kMostPartialFloats / floats);
-    const bool partial = stretches.count() > 1;
-    const Workspace partial_results(partial ? floats : 0, stretches.count());
+
+    const Blocks stretches = cut_sum_into_stretches(tiling_.count(), kMinStretch, kMaxPartialFloats / floats);
+    const bool has_partial_sums = stretches.count() > 1;
+    const Workspace partial_results(has_partial_sums ? floats : 0, stretches.count());
 
     const TaskGrid grid =
-        cut_into_tasks({conv_.out.channels, kMostChannels, kCacheLine, kTransformWork},
-                       {conv_.in.channels, kMostChannels, kCacheLine, kTransformWork}, stretches.count());
-    const int64_t most_outs = grid.rows.longest(), most_ins = grid.columns.longest();
+        cut_into_tasks({conv_.out.channels, kMaxChannels, kCacheLine, kTransformWork},
+                       {conv_.in.channels, kMaxChannels, kCacheLine, kTransformWork}, stretches.count());
+    const int64_t max_outs = grid.rows.longest();
+    const int64_t max_ins = grid.columns.longest();
     const GradientPoints layout{
-        {points_, chunk_tiles_, most_ins}, {points_, chunk_tiles_, most_outs}, {points_, kChannelBlock, most_ins}};
-    const Workspace inputs(layout.inputs.floats(most_ins), worker_count());
-    const Workspace gradients(layout.gradients.floats(most_outs), worker_count());
+        {points_, chunk_tiles_, max_ins}, {points_, chunk_tiles_, max_outs}, {points_, kChannelBlock, max_ins}};
+    const Workspace inputs(layout.inputs.floats(max_ins), worker_count());
+    const Workspace gradients(layout.gradients.floats(max_outs), worker_count());
     const Workspace sums(layout.sums.block_stride, worker_count());
 
     for_each_task(stretches.count() * grid.count(), [&](int64_t task, int64_t worker) {
       const int64_t stretch = task / grid.count();
-      const GradientPoints own{layout.inputs.at(inputs[worker]), layout.gradients.at(gradients[worker]),
-                               layout.sums.at(sums[worker])};
-      sum_stretch(stretches[stretch], grid.rows_of(task), grid.columns_of(task), own,
-                  partial ? partial_results[stretch] : dweights);
+      const GradientPoints task_points{layout.inputs.at(inputs[worker]), layout.gradients.at(gradients[worker]),
+                                       layout.sums.at(sums[worker])};
+      sum_stretch(stretches[stretch], grid.rows_of(task), grid.columns_of(task), task_points,
+                  has_partial_sums ? partial_results[stretch] : dweights);
     });
-    if (partial) add_parts(partial_results, stretches.count(), floats, dweights);
+
+    if (has_partial_sums) add_parts(partial_results, stretches.count(), floats, dweights);
   }
 
  private:
-  /// Then all points of a chunk of tiles fit the second cache.
+  /// Whether the layer has so few channels that all points of a chunk of tiles fit the L2 cache.
   static bool is_narrow(int64_t ins, int64_t outs) { return ins + outs <= kChannelBlock; }
 
+  /// Sums the gradient of the filters between `ins` and `outs` over a stretch of the tiles, one chunk at a time.
   void sum_stretch(Range stretch, Range outs, Range ins, const GradientPoints& points, float* dweights) const {
     const int64_t tap_stride = conv_.in.channels;
     const Blocks chunks(stretch.count, chunk_tiles_);
@@ -75,7 +82,7 @@ class WinogradWeightGradient {
     }
   }
 
-  /// For the blocks of channels that start at `out` and at `in`.
+  /// Computes the product at each point, for the blocks of channels that start at `out` and at `in`.
   void multiply_over_tiles(ProductShape shape, int64_t out, int64_t in, const GradientPoints& points) const {
     const auto& [inputs, gradients, sums] = points;
     shape.columns = round_up(shape.columns, kLanes);
@@ -95,7 +102,7 @@ class WinogradWeightGradient {
   const WinogradKind& kind_;
   Tiling tiling_;
   int64_t points_;
-  int64_t chunk_tiles_;  // Transformed at a time.
+  int64_t chunk_tiles_;  // The number of tiles that are transformed at a time.
   const void *x_, *dy_;
 };
 

@@ -1,10 +1,11 @@
-// Winograd's minimal filtering (Lavin and Gray, 2016) for the three kinds of 3 x 3 convolution, and for the gradients
-// of their inputs. Along one axis, a tile of outputs is
+// The matrices of Winograd's minimal filtering (Lavin and Gray, 2016) for the three kinds of 3 x 3 convolution, and for
+// the gradients of their inputs. Along one axis, a tile of outputs is
 //
 //   kOutput * ((kFilter * taps) . (kInput * pixels))
 //
-// with one product for each "point", and an image takes this along both axes. Tile t reads the pixels from
-// t * kStep - kPadding on.
+// where the dot is the elementwise product, and kInput, kFilter and kOutput are the paper's B^T, G and A^T. Each
+// element of that product is called a point. An image takes these transforms along both axes. Tile t reads the pixels
+// from t * kStep - kPadding on.
 #pragma once
 
 #include <array>
@@ -35,7 +36,8 @@ constexpr Table<kRows, 3> flipped(Table<kRows, 3> table) {
 
 /// Stride 1: F(4, 3) at 0, 1, -1, 2, -2 and infinity. A tile takes 36 products in place of 144.
 struct Plain {
-  static constexpr int kStep = 4, kPadding = 1;
+  static constexpr int kStep = 4;
+  static constexpr int kPadding = 1;
   static constexpr Table<6, 6> kInput{{{4,  0, -5,  0, 1, 0},
                                        {0, -4, -4,  1, 1, 0},
                                        {0,  4, -4, -1, 1, 0},
@@ -61,7 +63,8 @@ struct PlainGradient : Plain {
 /// Stride 2. The outer taps meet every other pixel, which is F(4, 2) at 0, 1, -1, 2 and infinity. The middle tap meets
 /// the pixels between, with a product each. A tile takes 81 products in place of 144.
 struct Strided {
-  static constexpr int kStep = 8, kPadding = 1;
+  static constexpr int kStep = 8;
+  static constexpr int kPadding = 1;
   static constexpr Table<9, 9> kInput{{{2, 0, -1, 0, -2, 0,  1, 0, 0},
                                        {0, 0, -2, 0, -1, 0,  1, 0, 0},
                                        {0, 0,  2, 0, -3, 0,  1, 0, 0},
@@ -86,9 +89,10 @@ struct Strided {
                                         {0, 1, -1, 8, 1, 0, 0, 0, 1}}};
 };
 
-/// The same two parts give the odd and the even pixels of the gradient.
+/// The input's gradient for `Strided`, whose two parts give the odd and the even pixels.
 struct StridedGradient {
-  static constexpr int kStep = 4, kPadding = 0;
+  static constexpr int kStep = 4;
+  static constexpr int kPadding = 0;
   static constexpr Table<9, 5> kInput{{{2, -1, -2,  1, 0},
                                        {0, -2, -1,  1, 0},
                                        {0,  2, -3,  1, 0},
@@ -112,7 +116,8 @@ struct StridedGradient {
 /// `Plain` on a map whose pixels are doubled. Its six inputs are a, b, b, c, c, d, so the point -1 is always 0. A tile
 /// takes 25 products in place of 144, and the larger map is never made.
 struct Upsampled {
-  static constexpr int kStep = 2, kPadding = 1;
+  static constexpr int kStep = 2;
+  static constexpr int kPadding = 1;
   static constexpr Table<5, 4> kInput{{{4, -5,  1, 0},
                                        {0, -8,  2, 0},
                                        {0, -3,  3, 0},
@@ -128,7 +133,8 @@ struct Upsampled {
 
 /// `PlainGradient` with its outputs summed in pairs, in which the point -1 cancels.
 struct UpsampledGradient {
-  static constexpr int kStep = 4, kPadding = 1;
+  static constexpr int kStep = 4;
+  static constexpr int kPadding = 1;
   static constexpr Table<5, 6> kInput{Plain::kInput[0], Plain::kInput[1], Plain::kInput[3], Plain::kInput[4],
                                       Plain::kInput[5]};
   static constexpr Table<5, 3> kFilter = flipped(Upsampled::kFilter);

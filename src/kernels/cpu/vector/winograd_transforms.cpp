@@ -12,13 +12,15 @@ constexpr int kOuts = kTable.size();
 template <const auto& kTable>
 constexpr int kIns = kTable[0].size();
 
-/// The term of a row that its sum starts from: one with a factor of 1, if there is any.
+/// The column at which a row's sum starts: one with a factor of 1 if there is any, and otherwise the first that is not
+/// 0.
 template <size_t kColumns>
 constexpr size_t first_term(const std::array<float, kColumns>& row) {
   const auto* one = std::ranges::find(row, 1.0F);
   return (one != row.end() ? one : std::ranges::find_if(row, [](float factor) { return factor != 0; })) - row.begin();
 }
 
+/// Adds the rest of a row's terms to `sum`. The recursion unrolls the row at compile time.
 template <const auto& kTable, int kRow, int kColumn = 0>
 HWY_INLINE Vec add_other_terms(Vec sum, const std::array<Vec, kIns<kTable>>& in) {
   if constexpr (kColumn == kIns<kTable>) {
@@ -30,26 +32,27 @@ HWY_INLINE Vec add_other_terms(Vec sum, const std::array<Vec, kIns<kTable>>& in)
     } else if constexpr (kFactor == -1) {
       sum -= in[kColumn];
     } else if constexpr (kFactor > 0) {
-      sum = fma(all(kFactor), in[kColumn], sum);
+      sum = fma(broadcast(kFactor), in[kColumn], sum);
     } else if constexpr (kFactor < 0) {
-      sum = hn::NegMulAdd(all(-kFactor), in[kColumn], sum);
+      sum = hn::NegMulAdd(broadcast(-kFactor), in[kColumn], sum);
     }
     return add_other_terms<kTable, kRow, kColumn + 1>(sum, in);
   }
 }
 
-/// Calls `write(row, sum)` for each row of the table times `in`. The table's zeros and ones cost nothing.
+/// Multiplies the table with `in`, and calls `write(row, sum)` for each row. The table's zeros and ones cost no
+/// multiplication.
 template <const auto& kTable, int kRow = 0, class Write>
 HWY_INLINE void apply_table(const std::array<Vec, kIns<kTable>>& in, const Write& write) {
   if constexpr (kRow < kOuts<kTable>) {
     constexpr size_t kFirst = first_term(kTable[kRow]);
     constexpr float kFactor = kTable[kRow][kFirst];
-    write(kRow, add_other_terms<kTable, kRow>(kFactor == 1 ? in[kFirst] : all(kFactor) * in[kFirst], in));
+    write(kRow, add_other_terms<kTable, kRow>(kFactor == 1 ? in[kFirst] : broadcast(kFactor) * in[kFirst], in));
     apply_table<kTable, kRow + 1>(in, write);
   }
 }
 
-/// table * tile * table^T, where `read(i, j)` gives the tile and `write(i, j, value)` takes the result.
+/// Computes table * tile * table^T. `read(i, j)` gives the tile, and `write(i, j, value)` takes the result.
 template <const auto& kTable, class Read, class Write>
 HWY_INLINE void transform_tile(const Read& read, const Write& write) {
   std::array<std::array<Vec, kIns<kTable>>, kOuts<kTable>> half;
@@ -60,9 +63,11 @@ HWY_INLINE void transform_tile(const Read& read, const Write& write) {
     for (int j = 0; j < kIns<kTable>; ++j) row[j] = read(i, j);
     apply_table<kTable>(row, [&](int j, Vec value) HWY_ATTR { half[j][i] = value; });
   }
+
 #pragma GCC unroll 1
-  for (int j = 0; j < kOuts<kTable>; ++j)
+  for (int j = 0; j < kOuts<kTable>; ++j) {
     apply_table<kTable>(half[j], [&](int i, Vec value) HWY_ATTR { write(i, j, value); });
+  }
 }
 
 /// Walks over tiles of kSide x kSide pixels, and knows where the pixels of the current one lie in the map.
@@ -81,10 +86,10 @@ class TileWalk {
     place_columns();
   }
 
-  /// Of a pixel's first channel; negative outside the map.
+  /// The index of the first channel of the current tile's pixel (i, j). It is negative outside the map.
   [[nodiscard]] HWY_INLINE int64_t offset(int i, int j) const { return rows_[i] + columns_[j]; }
 
-  /// From a pixel to its place in the next tile, unless that starts a new row.
+  /// The distance from a pixel to the same pixel of the next tile, unless that tile starts a new row.
   [[nodiscard]] int64_t stride() const { return step_ * tiling_.dilation * map_.channels; }
 
   HWY_INLINE void advance() {
@@ -129,16 +134,20 @@ class TileWalk {
   Tiling tiling_;
   int64_t step_, padding_, across_, down_;
   int64_t grid_ = 0, image_ = 0, top_ = 0, left_ = 0;
-  std::array<int64_t, kSide> rows_{}, columns_{};
+  std::array<int64_t, kSide> rows_{};
+  std::array<int64_t, kSide> columns_{};
 };
 
-// A tile is too scattered for the processor to foresee, so both of these ask for the next one's pixels as they go.
+// A tile is too scattered for the hardware prefetcher, so the next two functions prefetch the following tile as they
+// go.
 
 template <class T, const auto& kTable, int kStep, int kPadding>
 void tiles_to_points(const void* x, const MapShape& map, const Tiling& tiling, Range tiles, Range channels,
                      const Points& to) {
   TileWalk<kIns<kTable>> tile(map, tiling, tiles.first, kStep, kPadding);
-  const int64_t point_stride = to.point_stride, next_tile = tile.stride();
+  const int64_t point_stride = to.point_stride;
+  const int64_t next_tile = tile.stride();
+
   for (int64_t row = 0; row < tiles.count; ++row, tile.advance()) {
     for (int64_t done = 0; done < channels.count; done += kChannelBlock) {
       const T* source = static_cast<const T*>(x) + channels.first + done;
@@ -161,9 +170,11 @@ template <class T, const auto& kTable>
 void points_to_tiles(const Points& from, const MapShape& map, const Tiling& tiling, Range tiles, Range channels,
                      const Finish& given, void* results) {
   T* const y = static_cast<T*>(results);
-  TileWalk<kOuts<kTable>> tile(map, tiling, tiles.first, kOuts<kTable>, 0);
+  TileWalk<kOuts<kTable>> tile(map, tiling, tiles.first, kOuts<kTable>, /*padding=*/0);
   const Finish finish = given;
-  const int64_t point_stride = from.point_stride, next_tile = tile.stride();
+  const int64_t point_stride = from.point_stride;
+  const int64_t next_tile = tile.stride();
+
   for (int64_t row = 0; row < tiles.count; ++row, tile.advance()) {
     for (int64_t done = 0; done < channels.count; done += kChannelBlock) {
       const float* points = from.row(0, row, done);
@@ -182,6 +193,7 @@ void points_to_tiles(const Points& from, const MapShape& map, const Tiling& tili
   }
 }
 
+/// Implements `WinogradTransforms::filters`.
 template <const auto& kTable>
 void filters_to_points(const Filters& filters, int64_t ins, int64_t outs, float* to, int64_t to_stride,
                        int64_t point_stride) {
@@ -196,6 +208,7 @@ void filters_to_points(const Filters& filters, int64_t ins, int64_t outs, float*
   }
 }
 
+/// Implements `WinogradGradientTransforms::filter_gradients`.
 template <const auto& kTable>
 void points_to_filters(const Points& from, int64_t rows, int64_t channels, bool add, int64_t tap_stride, float* to) {
   const int64_t point_stride = from.point_stride;
