@@ -42,6 +42,9 @@ class Mlflow:
 
     def __call__(self, method, url, headers, body):
         self.bodies.append(url.encode() + body)
+        if not url.startswith("/api/2.0/"):  # The client asks what else the server can do.
+            return 404, {}, b"{}"
+
         path, _, query = url.removeprefix("/api/2.0/").partition("?")
         if method == "PUT":
             _, _, run, name = urllib.parse.unquote(path).split("/", 3)
@@ -50,7 +53,9 @@ class Mlflow:
 
         fields = json.loads(body) if body else dict(urllib.parse.parse_qsl(query))
         if "metrics" in fields and self.failures:
-            return self.failures.pop(), {}, b'{"message": "the database is locked"}'
+            status = self.failures.pop()
+            code = {400: "BAD_REQUEST", 429: "REQUEST_LIMIT_EXCEEDED", 503: "TEMPORARILY_UNAVAILABLE"}[status]
+            return status, {}, json.dumps({"error_code": code, "message": "the database is locked"}).encode()
         return 200, {}, json.dumps(self.answer(path.removeprefix("mlflow/"), fields)).encode()
 
     def answer(self, path, fields):

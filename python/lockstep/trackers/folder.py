@@ -1,4 +1,4 @@
-"""What the trackers read from a run."""
+"""What the trackers read from a run folder, and what each of them must be able to do."""
 
 import json
 import uuid
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 Fields = dict[str, Any]
-Row = tuple[int, dict[str, float]]  # A step, and figures under the names that TensorBoard has for them.
+Row = tuple[int, dict[str, float]]  # A step, and its metrics under the names that TensorBoard has for them.
 
 # What each value of `track.files` sends. The report and its figures show images of the data, and their names.
 PATTERNS = {
@@ -19,16 +19,23 @@ PATTERNS = {
 }
 
 
+class BusyError(Exception):
+    """The tracker's server is up, but cannot take a request at the moment."""
+
+
 class Tracker(Protocol):
     def send(self, rows: list[Row]) -> None:
-        """Rows from the start of the run on; it passes over those that it has."""
+        """Takes the next rows. They start at the run's first step, so a tracker skips those that it has."""
 
-    def upload(self, file: Path) -> None: ...
+    def upload(self, file: Path) -> None:
+        """Takes a file of the run folder that is new or has changed."""
 
-    def finish(self) -> None: ...
+    def finish(self) -> None:
+        """Sends the summary, and ends the run."""
 
 
 def flatten(fields: Fields, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """The values of nested dicts, under dotted keys."""
     for key, value in fields.items():
         if isinstance(value, dict):
             yield from flatten(value, f"{prefix}{key}.")
@@ -36,13 +43,21 @@ def flatten(fields: Fields, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield prefix + key, value
 
 
+def as_row(record: Fields) -> Row:
+    is_moving_average = (record["split"], record["weights"]) == ("val", "ema")
+    prefix = "val_ema" if is_moving_average else record["split"]
+    numbers = {key: value for key, value in record.items() if key != "step" and isinstance(value, int | float)}
+    return record["step"], {f"{prefix}/{key}": value for key, value in numbers.items()}
+
+
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
-    track: Fields = field(default_factory=dict)
+    track: Fields = field(default_factory=dict)  # The config's `track` section.
 
     def read(self, name: str) -> Fields:
-        return dict(json.loads((self.path / name).read_text())) if (self.path / name).exists() else {}
+        file = self.path / name
+        return dict(json.loads(file.read_bytes())) if file.exists() else {}
 
     @property
     def sweep(self) -> Path | None:
@@ -61,28 +76,24 @@ class RunFolder:
         return {key: value for key, value in self.read("run.json")["config"].items() if key != "settled"}
 
     def summary(self) -> Fields:
-        """Without the warnings, which name samples."""
+        """The run's summary without its warnings, which name samples."""
         return {key: value for key, value in self.read("summary.json").items() if key != "warnings"}
 
     def recall(self, key: str) -> Any:  # noqa: ANN401
         return self.read("trackers.json").get(key)
 
     def remember(self, key: str, value: object) -> None:
+        """Keeps a value in the folder, for later launches to `recall`."""
         partial = self.path / f".trackers.{uuid.uuid4().hex}.partial"
         partial.write_text(json.dumps(self.read("trackers.json") | {key: value}))
         partial.replace(self.path / "trackers.json")
 
     def rows(self, offset: int) -> tuple[list[Row], int]:
-        """Those past a place in the log, and the new place."""
+        """The whole lines of metrics.jsonl from byte `offset` on, and the offset after them."""
         with (self.path / "metrics.jsonl").open("rb") as log:
             log.seek(offset)
             lines = [line for line in log if line.endswith(b"\n")]
-        rows = []
-        for record in map(json.loads, lines):
-            step, split = record.pop("step"), record["split"]
-            prefix = "val_ema" if (split, record["weights"]) == ("val", "ema") else split
-            rows.append((step, {f"{prefix}/{k}": v for k, v in record.items() if isinstance(v, int | float)}))
-        return rows, offset + sum(map(len, lines))
+        return [as_row(json.loads(line)) for line in lines], offset + sum(map(len, lines))
 
     def files(self) -> list[Path]:
         """The config, and what `track.files` asks for."""
