@@ -2,10 +2,8 @@
 
 import argparse
 import hashlib
-import http.server
 import json
 import os
-import threading
 import zipfile
 
 import huggingface_hub
@@ -16,9 +14,10 @@ import timm
 import torch
 import torchvision
 import yaml
-from boxes import save_coco, scenes, tiny_detr
+from boxes import put, save_coco, scenes, tiny_detr
 from chemistry import save_table
 from images import save_arrays, save_folders, tiny
+from mock_services import serving
 from program import refusal, relative_error, result, run, table, train
 from safetensors.torch import load_file, save_file
 
@@ -198,41 +197,35 @@ def test_a_graph_network_starts_from_another(tmp_path):
 def hub(tmp_path, source):
     """A hub on loopback with the one model lab/net. Like the real one, it sends downloads on to another address."""
     files = {"model.safetensors": safetensors.torch.save(source[2]), "config.json": b"{}"}
-    requests = []
+    tokens = []
 
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            requests.append((self.path, self.headers["Authorization"]))
-            contents = files.get(self.path.rsplit("/", 1)[1], b"")
-            is_blob, known = self.path.startswith("/blob/"), self.path.startswith("/lab/net/resolve/main/")
-            self.send_response(200 if is_blob else 302 if known else 401)
-            if known:
-                self.send_header("Location", f"http://127.0.0.1:{servers[1].server_port}/blob{self.path}")
-                self.send_header("X-Repo-Commit", 40 * "a")
-                self.send_header("X-Linked-Etag", f'"{hashlib.sha256(contents).hexdigest()}"')
-            self.end_headers()
-            self.wfile.write(contents if is_blob and self.command == "GET" else b"")
+    def store(method, path, headers, body):
+        tokens.append(headers["Authorization"])
+        return 200, {}, files[path[1:]]
 
-        def do_GET(self):
-            self.do_HEAD()
+    def redirect(method, path, headers, body):
+        tokens.append(headers["Authorization"])
+        if not path.startswith("/lab/net/resolve/main/"):
+            return 401, {}, b""
+        name = path.rsplit("/", 1)[1]
+        facts = {"X-Linked-Etag": f'"{hashlib.sha256(files[name]).hexdigest()}"', "X-Linked-Size": len(files[name])}
+        return 302, facts | {"X-Repo-Commit": 40 * "a", "Location": f"{storage}/{name}"}, b""
 
-    servers = [http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) for _ in range(2)]
-    for server in servers:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-    names = {"HF_ENDPOINT": f"http://127.0.0.1:{servers[0].server_port}", "HF_HUB_CACHE": str(tmp_path / "hub")}
-    yield os.environ | names | {"HF_TOKEN": "secret", "HF_HUB_OFFLINE": "0"}, requests
-    for server in servers:
-        server.shutdown()
+    with serving(redirect) as address, serving(store) as storage:
+        variables = {"HF_ENDPOINT": address, "HF_HUB_CACHE": str(tmp_path / "hub")}
+        yield os.environ | variables | {"HF_TOKEN": "secret", "HF_HUB_OFFLINE": "0"}, tokens
 
 
 def test_a_hub_model_is_fetched_once_into_the_standard_cache(tmp_path, source, hub):
-    (environment, requests), config = hub, source[0] | {"model.pretrained": "lab/net"}
+    (environment, tokens), config = hub, source[0] | {"model.pretrained": "lab/net"}
     offline = environment | {"HF_HUB_OFFLINE": "Yes"}
     assert "HF_HUB_OFFLINE is set" in refusal("check", config, env=offline)
     run("train", config, WRAP, "--out", tmp_path / "run", "--ranks", 2, env=environment)
     assert relative_error(weights_of(tmp_path / "run"), source[2]) == 0
-    assert [token for _, token in requests] == ["Bearer secret", None] * 4
+    assert tokens == ["Bearer secret", None] * 2  # Each file is asked for once, and only the hub gets the token.
     assert result("check", config, env=offline)["pretrained"]["reset"] == []
+    put(tmp_path / "packages/huggingface_hub.py", "raise SystemExit('a cached model needs no Python')")
+    run("check", config, env=environment | {"PYTHONPATH": str(tmp_path / "packages")})
     cached = huggingface_hub.try_to_load_from_cache("lab/net", "model.safetensors", cache_dir=tmp_path / "hub")
     assert relative_error(load_file(cached), source[2]) == 0
     assert "offers no such model" in refusal("check", config | {"model.pretrained": "lab/nett"}, env=environment)

@@ -3,6 +3,9 @@
 import hashlib
 import json
 import os
+import shutil
+import threading
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,14 +15,23 @@ from boxes import put
 from cells import draw
 from images import save_folders, tiny
 from launchers import LONG, finish, free_port
+from lockstep import Run
+from lockstep.trackers.feed import Feed
+from lockstep.trackers.folder import RunFolder
 from mock_services import WANDB, Mlflow, serving
-from program import UNTRAINED, assert_same_run, refusal, run, start, train, wait_until
+from program import assert_same_run, refusal, run, start, train, wait_until
 
 
 @pytest.fixture(scope="module")
 def brief(tmp_path_factory):
     config = tiny(save_folders(tmp_path_factory.mktemp("brief"), 12))
     return config | {"train": {"duration": "2 steps", "batch_size": 4, "threads": 1}}
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory, brief):
+    """That config's run. Read only."""
+    return train(tmp_path_factory.mktemp("trained"), brief)
 
 
 SWEEP = {"sweep.space": {"optimizer.lr": {"grid": [0.1, 0.2]}}}
@@ -53,33 +65,54 @@ def test_files_are_uploaded_while_the_run_goes_on(tmp_path, brief):
     with serving(mlflow) as address:
         track = {"track": {"mlflow": address, "files": "weights"}, "train.time_limit": "30 seconds"}
         job = start("train", brief, LONG, track, "--out", tmp_path)
-        wait_until(lambda: mlflow.runs and "best.safetensors" in mlflow.runs[0]["files"])
+        wait_until(lambda: job.poll() is not None or any("best.safetensors" in sent["files"] for sent in mlflow.runs))
         status = json.loads((tmp_path / "summary.json").read_text())["status"]
         job.terminate()
         finish([job])
     assert status == "running"
 
 
-def test_mlflow_is_retried_quoted_and_not_sent_to_a_deleted_run(tmp_path, brief):
-    folder, mlflow = train(tmp_path, brief), Mlflow()
-    with serving(mlflow) as address:
-        upload = ("report", folder, {"track.mlflow": address}, "--upload")
-        mlflow.failures = [503, 429]
-        run(*upload)
-        assert mlflow.runs[0]["metrics"]
+def test_mlflow_is_retried_quoted_and_not_sent_to_a_deleted_run(tmp_path, trained, capsys):
+    """This runs in the test's own process, so that the client is imported once and no pause is waited for."""
+    folder, mlflow = shutil.copytree(trained, tmp_path / "run"), Mlflow()
+    with serving(mlflow) as address, mock.patch.dict(os.environ), mock.patch("time.sleep") as sleep:
+        track = Run(folder).config["track"] | {"mlflow": address}
+
+        def upload(failures):
+            mlflow.failures = failures
+            return Feed("mlflow", RunFolder(folder, track)).finish()
+
+        assert upload([503, 429]) and mlflow.runs[0]["metrics"] and not sleep.called
 
         mlflow.runs[0]["stage"] = "deleted"
-        run(*upload)
+        assert upload(12 * [503])
         assert len(mlflow.runs[1]["metrics"]) == len(mlflow.runs[0]["metrics"])
 
-        mlflow.failures = 9 * [400]
-        assert "the database is locked" in run(*upload, status=1).stderr
+        assert not upload(9 * [400])
+        assert "the database is locked" in capsys.readouterr().err
+
+
+def test_an_upload_without_the_mlflow_package_says_what_to_install(tmp_path, trained):
+    put(tmp_path / "packages/mlflow.py", "raise ImportError('No module named mlflow')")
+    upload = ("report", trained, f"track.mlflow=http://127.0.0.1:{free_port()}", "--upload")
+    failed = run(*upload, status=1, env=os.environ | {"PYTHONPATH": str(tmp_path / "packages")})
+    assert "pip install 'lockstep-torch[mlflow]'" in failed.stderr
+
+
+def hub_variables(tmp_path, address):
+    others = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
+    return others | {
+        "HOME": str(tmp_path),
+        "HF_HOME": "~/hf",
+        "HF_TOKEN_PATH": "~/my-token",
+        "HF_ENDPOINT": address + "/",
+    }
 
 
 @pytest.fixture
-def hub(tmp_path, brief):
+def hub(tmp_path, trained):
     """Variables for a hub that is busy at first, wants a token, and has lab/net and a gated lab/secret."""
-    weights = safetensors.torch.load_file(train(tmp_path / "source", brief, UNTRAINED) / "best.safetensors")
+    weights = safetensors.torch.load_file(trained / "best.safetensors")
     config = {"pretrained_cfg": {"mean": [0.5] * 3, "std": [0.5] * 3}}
     files = {"model.safetensors": safetensors.torch.save(weights), "config.json": json.dumps(config).encode()}
     busy = [True]
@@ -95,14 +128,8 @@ def hub(tmp_path, brief):
         return 200, {"X-Repo-Commit": 40 * "a", "ETag": f'"{hashlib.sha1(contents).hexdigest()}"'}, contents
 
     put(tmp_path / "my-token", "from-the-file\n")
-    others = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
     with serving(answer) as address:
-        yield others | {
-            "HOME": str(tmp_path),
-            "HF_HOME": "~/hf",
-            "HF_TOKEN_PATH": "~/my-token",
-            "HF_ENDPOINT": address + "/",
-        }
+        yield hub_variables(tmp_path, address)
 
 
 def test_the_hubs_variables_hold_and_a_missing_config_is_fetched(tmp_path, brief, hub):
@@ -116,6 +143,25 @@ def test_the_hubs_variables_hold_and_a_missing_config_is_fetched(tmp_path, brief
 
 def test_a_gated_model_is_called_that(brief, hub):
     assert "is a gated model: accept its terms" in refusal("check", brief, "model.pretrained=lab/secret", env=hub)
+
+
+def test_a_download_ends_with_the_program_and_leaves_no_partial_file(tmp_path, brief):
+    downloading, released = threading.Event(), threading.Event()
+
+    def answer(method, path, headers, body):
+        if method == "GET":
+            downloading.set()
+            released.wait()
+        return 200, {"X-Repo-Commit": 40 * "a", "ETag": f'"{40 * "b"}"'}, b"" if released.is_set() else b"{}"
+
+    with serving(answer) as address:
+        job = start("check", brief, "model.pretrained=lab/net", env=hub_variables(tmp_path, address))
+        wait_until(lambda: downloading.is_set() or job.poll() is not None)
+        assert any(tmp_path.glob("hf/hub/models--lab--net/blobs/*"))
+        job.kill()
+        told = job.communicate(timeout=5)[1]  # The downloader shares this pipe, so it has ended too.
+        released.set()
+    assert "Traceback" not in told and not any(tmp_path.glob("hf/hub/models--lab--net/blobs/*"))
 
 
 @pytest.mark.parametrize("with_address", [False, True])
