@@ -4,7 +4,7 @@ find_package(PkgConfig REQUIRED)
 find_package(nlohmann_json REQUIRED)
 pkg_check_modules(core_libraries REQUIRED IMPORTED_TARGET yaml-cpp tomlplusplus libxxhash)
 pkg_check_modules(format_libraries REQUIRED IMPORTED_TARGET
-  libjpeg libpng libtiff-4 libwebp libexif stb libarchive libcurl>=7.84 pugixml openslide)
+  libjpeg libpng libtiff-4 libwebp libexif stb libarchive pugixml openslide)
 pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy>=1.0.3)
 pkg_check_modules(cli_libraries REQUIRED IMPORTED_TARGET CLI11)
 
@@ -13,6 +13,11 @@ find_path(rdkit_headers GraphMol/ROMol.h PATH_SUFFIXES rdkit REQUIRED)
 add_library(rdkit INTERFACE IMPORTED)
 target_include_directories(rdkit INTERFACE ${rdkit_headers})
 target_link_libraries(rdkit INTERFACE RDKitSmilesParse RDKitGraphMol RDKitRDGeneral)
+
+# protozero is only headers, and has no pkg-config file.
+find_path(protozero_headers protozero/pbf_reader.hpp REQUIRED)
+add_library(protozero INTERFACE IMPORTED)
+target_include_directories(protozero INTERFACE ${protozero_headers})
 
 # The torch wheel holds Gloo's code but not the headers that c10d includes. Only declarations are taken from here.
 find_path(gloo_headers gloo/context.h REQUIRED)

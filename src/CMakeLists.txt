@@ -3,7 +3,7 @@ add_layer(core USES PkgConfig::core_libraries nlohmann_json::nlohmann_json Threa
 target_include_directories(core PUBLIC .)
 set_source_files_properties(core/version.cpp PROPERTIES
   COMPILE_DEFINITIONS LOCKSTEP_VERSION="${PROJECT_VERSION}" SKIP_PRECOMPILE_HEADERS ON)
-add_layer(formats USES core PkgConfig::format_libraries csv rdkit)
+add_layer(formats USES core PkgConfig::format_libraries csv protozero rdkit)
 
 # The build chooses the back ends: each file that needs CUDA has a stand-in.
 if(LOCKSTEP_CUDA)

@@ -10,6 +10,7 @@
 namespace lockstep {
 namespace {
 
+/// Reads parts of a `File`, and refuses to go past its end.
 class FileWindow {
  public:
   explicit FileWindow(const File& file) : file_(file), open_(file.holder, OpenFile::Mode::kRead) {}
@@ -25,55 +26,111 @@ class FileWindow {
   OpenFile open_;
 };
 
-uint64_t number_at(std::string_view bytes, size_t offset, int size) {
+/// The little-endian number that starts at `offset` and has the size of `Number`.
+template <class Number>
+uint64_t number_at(std::string_view bytes, size_t offset) {
   ByteReader reader(bytes);
   reader.take(offset);
-  return reader.little_endian(size);
+  return reader.little_endian(sizeof(Number));
 }
 
-/// A B+ tree of pages. The first two say where its root is.
-class LmdbWalk {
+template <class Number>
+std::string little_endian_bytes(Number number) {
+  static_assert(std::endian::native == std::endian::little);
+  return {reinterpret_cast<const char*>(&number), sizeof number};
+}
+
+/// CRC-32C as TFRecord stores it: rotated, plus a constant.
+[[gnu::target("sse4.2")]] uint32_t masked_crc(std::string_view bytes) {
+  uint64_t crc = UINT32_MAX;
+  while (bytes.size() >= sizeof(uint64_t)) {
+    uint64_t word = 0;
+    std::memcpy(&word, bytes.data(), sizeof word);
+    crc = _mm_crc32_u64(crc, word);
+    bytes.remove_prefix(sizeof word);
+  }
+  for (const unsigned char byte : bytes) crc = _mm_crc32_u8(crc, byte);
+
+  return std::rotr(~static_cast<uint32_t>(crc), 15) + 0xA282EAD8;
+}
+
+/// An LMDB database is a B+ tree of pages. The offsets here are those of MDB_meta, MDB_page and MDB_node in mdb.c.
+class LmdbReader {
  public:
-  LmdbWalk(const File& file, const RecordVisitor& visit) : window_(file), visit_(visit) {
-    constexpr uint64_t kMagic = 0xBEEFC0DE, kMetaBytes = 152;
+  LmdbReader(const File& file, const RecordVisitor& visit) : file_size_(file.size), window_(file), visit_(visit) {}
+
+  void visit_all() {
+    constexpr uint64_t kMagic = 0xBEEFC0DE;
+    constexpr uint64_t kMetaBytes = 152;
+    constexpr uint64_t kLargestPage = 1 << 16;
+    constexpr uint64_t kNoRoot = UINT64_MAX;
     constexpr size_t kPageSizeAt = 40, kRootAt = 128, kTransactionAt = 144;
-    std::string meta = window_.read(0, kMetaBytes);
-    page_size_ = number_at(meta, kPageSizeAt, 4);
-    if (number_at(meta, kHeader, 4) != kMagic || page_size_ < kMetaBytes || page_size_ > 1 << 16)
+
+    const std::string first = window_.read(0, kMetaBytes);
+    page_size_ = number_at<uint32_t>(first, kPageSizeAt);
+    if (number_at<uint32_t>(first, kPageHeader) != kMagic || page_size_ < kMetaBytes || page_size_ > kLargestPage) {
       throw InputError("it is not an LMDB database");
+    }
+    pages_left_ = file_size_ / static_cast<int64_t>(page_size_);
+
+    // The first two pages each name a root. That of the later transaction counts.
     const std::string second = window_.read(page_size_, kMetaBytes);
-    if (number_at(second, kTransactionAt, 8) > number_at(meta, kTransactionAt, 8)) meta = second;
-    pages_left_ = file.size / static_cast<int64_t>(page_size_);
-    if (const uint64_t root = number_at(meta, kRootAt, 8); root != UINT64_MAX) walk(root, 0);
+    const bool second_is_later =
+        number_at<uint64_t>(second, kTransactionAt) > number_at<uint64_t>(first, kTransactionAt);
+    const uint64_t root = number_at<uint64_t>(second_is_later ? second : first, kRootAt);
+    if (root != kNoRoot) visit_page(root, /*depth=*/0);
   }
 
  private:
-  static constexpr size_t kHeader = 16, kNodeHeader = 8;
+  static constexpr size_t kPageHeader = 16;
+  static constexpr size_t kNodeHeader = 8;
 
-  void walk(uint64_t number, int depth) {
-    constexpr uint64_t kBranch = 1, kLeaf = 2, kInOwnPages = 1;
+  void visit_page(uint64_t number, int depth) {
+    constexpr uint64_t kBranch = 1, kLeaf = 2;
+    constexpr size_t kKindAt = 10, kTableEndAt = 12;
     constexpr int kDeepest = 32;
-    if (depth > kDeepest || --pages_left_ < 0) throw InputError("its tree of pages is damaged");
+    constexpr int kPageNumberBytes = 6;
+
+    // These limits end the walk of a damaged tree that has a cycle.
+    if (depth > kDeepest || pages_left_ == 0) throw InputError("its tree of pages is damaged");
+    --pages_left_;
+
     const std::string page = window_.read(number * page_size_, page_size_);
-    const uint64_t kind = number_at(page, 10, 2), table_end = number_at(page, 12, 2);
+    const uint64_t kind = number_at<uint16_t>(page, kKindAt);
     if (kind != kBranch && kind != kLeaf) throw InputError("page {} is damaged, or has duplicate keys", number);
-    for (size_t slot = kHeader; slot < table_end; slot += 2) {
-      const uint64_t node = number_at(page, slot, 2);
+
+    // After the header comes a table of where each node starts. A branch's nodes begin with the number of a page.
+    const uint64_t table_end = number_at<uint16_t>(page, kTableEndAt);
+    for (size_t slot = kPageHeader; slot < table_end; slot += sizeof(uint16_t)) {
+      const uint64_t node = number_at<uint16_t>(page, slot);
       if (kind == kBranch) {
-        walk(number_at(page, node, 6), depth + 1);
-        continue;
+        ByteReader reader(page);
+        reader.take(node);
+        visit_page(reader.little_endian(kPageNumberBytes), depth + 1);
+      } else {
+        visit_record(page, number, node);
       }
-      const uint64_t size = number_at(page, node, 4), flags = number_at(page, node + 4, 2);
-      const uint64_t key_size = number_at(page, node + 6, 2), after_key = node + kNodeHeader + key_size;
-      if (flags > kInOwnPages) throw InputError("it has named databases or duplicate keys, which are not read");
-      if (after_key > page_size_) throw InputError("page {} is damaged", number);
-      const uint64_t start =
-          flags == kInOwnPages ? number_at(page, after_key, 8) * page_size_ + kHeader : number * page_size_ + after_key;
-      visit_(std::string_view(page).substr(node + kNodeHeader, key_size), window_.read(start, size),
-             static_cast<int64_t>(start));
     }
   }
 
+  /// A leaf's node holds the key and then the value; or, for a large value, the number of the page where it starts.
+  void visit_record(std::string_view page, uint64_t page_number, uint64_t node) const {
+    constexpr uint64_t kInOverflowPages = 1;
+    constexpr size_t kFlagsAt = 4, kKeySizeAt = 6;
+
+    const uint64_t value_size = number_at<uint32_t>(page, node);
+    const uint64_t flags = number_at<uint16_t>(page, node + kFlagsAt);
+    const uint64_t key_size = number_at<uint16_t>(page, node + kKeySizeAt);
+    const uint64_t after_key = node + kNodeHeader + key_size;
+    if (flags > kInOverflowPages) throw InputError("it has named databases or duplicate keys, which are not read");
+    if (after_key > page_size_) throw InputError("page {} is damaged", page_number);
+
+    const uint64_t start = flags == kInOverflowPages ? number_at<uint64_t>(page, after_key) * page_size_ + kPageHeader
+                                                     : page_number * page_size_ + after_key;
+    visit_(page.substr(node + kNodeHeader, key_size), window_.read(start, value_size), static_cast<int64_t>(start));
+  }
+
+  int64_t file_size_;
   FileWindow window_;
   const RecordVisitor& visit_;
   uint64_t page_size_ = 0;
@@ -82,34 +139,36 @@ class LmdbWalk {
 
 }  // namespace
 
-[[gnu::target("sse4.2")]] uint32_t masked_crc(std::string_view bytes) {
-  uint64_t crc = UINT32_MAX;
-  for (uint64_t word = 0; bytes.size() >= sizeof word; bytes.remove_prefix(sizeof word)) {
-    std::memcpy(&word, bytes.data(), sizeof word);
-    crc = _mm_crc32_u64(crc, word);
-  }
-  for (const unsigned char byte : bytes) crc = _mm_crc32_u8(crc, byte);
-  return std::rotr(~static_cast<uint32_t>(crc), 15) + 0xA282EAD8;
-}
-
 void read_tfrecords(const File& file, const RecordVisitor& visit) {
-  constexpr int64_t kHeader = 12, kFooter = 4;
+  constexpr int64_t kLengthBytes = sizeof(uint64_t);
+  constexpr int64_t kCrcBytes = sizeof(uint32_t);
+
   const FileWindow window(file);
-  for (int64_t offset = 0, number = 0; offset < file.size; ++number) {
-    const std::string header = window.read(offset, kHeader);
-    if (masked_crc(header.substr(0, 8)) != number_at(header, 8, 4)) {
-      throw InputError("{}", number == 0 ? "it is not a TFRecord file; if it is compressed, unpack it"
-                                         : fmt::format("record {} is damaged", number));
-    }
-    const std::string bytes = window.read(offset + kHeader, number_at(header, 0, 8));
-    const int64_t end = offset + kHeader + std::ssize(bytes);
-    if (masked_crc(bytes) != number_at(window.read(end, kFooter), 0, kFooter))
+  int64_t offset = 0;
+  for (int64_t number = 0; offset < file.size; ++number) {
+    const std::string header = window.read(offset, kLengthBytes + kCrcBytes);
+    if (masked_crc(header.substr(0, kLengthBytes)) != number_at<uint32_t>(header, kLengthBytes)) {
+      if (number == 0) throw InputError("it is not a TFRecord file; if it is compressed, unpack it");
       throw InputError("record {} is damaged", number);
-    visit(std::to_string(number), bytes, offset + kHeader);
-    offset = end + kFooter;
+    }
+
+    const int64_t start = offset + std::ssize(header);
+    const std::string bytes = window.read(start, number_at<uint64_t>(header, 0));
+    const int64_t end = start + std::ssize(bytes);
+    if (masked_crc(bytes) != number_at<uint32_t>(window.read(end, kCrcBytes), 0)) {
+      throw InputError("record {} is damaged", number);
+    }
+
+    visit(std::to_string(number), bytes, start);
+    offset = end + kCrcBytes;
   }
 }
 
-void read_lmdb(const File& file, const RecordVisitor& visit) { const LmdbWalk whole(file, visit); }
+std::string encode_tfrecord(std::string_view bytes) {
+  const std::string length = little_endian_bytes<uint64_t>(bytes.size());
+  return length + little_endian_bytes(masked_crc(length)) + std::string(bytes) + little_endian_bytes(masked_crc(bytes));
+}
+
+void read_lmdb(const File& file, const RecordVisitor& visit) { LmdbReader(file, visit).visit_all(); }
 
 }  // namespace lockstep

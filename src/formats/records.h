@@ -2,6 +2,8 @@
 #pragma once
 
 #include <functional>
+#include <string>
+#include <string_view>
 
 #include "formats/file_tree.h"
 
@@ -10,13 +12,13 @@ namespace lockstep {
 /// Takes a record's key, its bytes, and where in the file those start.
 using RecordVisitor = std::function<void(std::string_view key, std::string_view bytes, int64_t offset)>;
 
-/// The keys are the records' numbers. Both checksums are verified.
+/// Visits each record, and verifies both of its checksums. The keys are the records' numbers.
 void read_tfrecords(const File& file, const RecordVisitor& visit);
 
-/// The main database of a data.mdb, as a 64-bit little-endian machine writes it, in the order of its keys.
-void read_lmdb(const File& file, const RecordVisitor& visit);
+/// `bytes` as one record of a TFRecord file: with their length before them, and a checksum after each.
+std::string encode_tfrecord(std::string_view bytes);
 
-/// CRC-32C as TFRecord stores it: rotated, plus a constant.
-uint32_t masked_crc(std::string_view bytes);
+/// Visits the main database of a data.mdb, as a 64-bit little-endian machine writes it, in the order of its keys.
+void read_lmdb(const File& file, const RecordVisitor& visit);
 
 }  // namespace lockstep

@@ -76,6 +76,23 @@ TEST(Parsers, Safetensors) {
   expect_cuts_refused(file, decode_safetensors);
 }
 
+TEST(Parsers, ImageRecords) {
+  for (const ImageRecord& record :
+       {parse_tensorflow_example(fuzz::kTensorflowExample), parse_caffe2_tensors(fuzz::kCaffe2Tensors)}) {
+    EXPECT_EQ(record.image, "abc");
+    EXPECT_EQ(record.labels, (std::vector<int64_t>{1, 129}));
+  }
+  expect_cuts_refused(fuzz::kTensorflowExample, parse_tensorflow_example);
+  expect_cuts_refused(fuzz::kCaffe2Tensors, parse_caffe2_tensors);
+}
+
+TEST(Parsers, TfrecordsAreWrittenAsTheSavedOnesWere) {
+  const File saved = File::on_disk("tests/formats/saved/two.tfrecord", "two.tfrecord");
+  std::string written;
+  read_tfrecords(saved, [&](std::string_view, std::string_view bytes, int64_t) { written += encode_tfrecord(bytes); });
+  EXPECT_EQ(written, saved.read());
+}
+
 TEST(Csv, TextStaysText) {
   EXPECT_EQ(csv_row({"a", "b,\"c\"", "=1+1", "@x", "-1", "-x"}), "a,\"b,\"\"c\"\"\",'=1+1,'@x,-1,'-x\n");
 }

@@ -11,9 +11,9 @@
 #include "formats/archive.h"
 #include "formats/arrays.h"
 #include "formats/image/image.h"
+#include "formats/image_record.h"
 #include "formats/number_rows.h"
 #include "formats/pickle.h"
-#include "formats/protobuf.h"
 #include "formats/records.h"
 #include "formats/safetensors.h"
 #include "formats/table.h"
@@ -26,6 +26,17 @@ struct Parser {
   std::function<void(std::string_view)> parse;
 };
 
+/// The image "abc" with the labels 1 and 129, which are packed.
+inline constexpr const char* kTensorflowExample =
+    "\x0a\x24"
+    "\x0a\x10\x0a\x05image\x12\x07\x0a\x05\x0a\003abc"
+    "\x0a\x10\x0a\x05label\x12\x07\x1a\x05\x0a\x03\x01\x81\x01";
+
+/// The same, with labels that are not packed, and with a float that has to be skipped.
+inline constexpr const char* kCaffe2Tensors =
+    "\x0a\x07\x10\x04\x32\003abc"
+    "\x0a\x0c\x10\x02\x20\x01\x1d\x01\x01\x01\x01\x20\x81\x01";
+
 inline File in_memory(std::string_view bytes) {
   static const fs::path kPath = fmt::format("/proc/self/fd/{}", ::memfd_create("input", 0));
   OpenFile(kPath, OpenFile::Mode::kReplace).write(bytes);
@@ -37,10 +48,6 @@ inline void touch(const TensorMap& tensors) {
   for (const auto& [name, tensor] : tensors) {
     if (tensor.numel() < 4096) static_cast<void>(tensor.clone());
   }
-}
-
-inline void parse_example(std::string_view, std::string_view bytes, int64_t) {
-  for (const std::string_view inner : ProtoMessage(bytes).strings(1)) static_cast<void>(ProtoMessage(inner).numbers(4));
 }
 
 inline void parse_table(std::string_view bytes) {
@@ -72,10 +79,10 @@ inline std::vector<Parser> parsers() {
           {"torch_old", saved("old.pt"), torch_file},
           {"safetensors", encode_safetensors({{{"a", at::ones({2, 3})}, {"b", at::ones({}, at::kHalf)}}, {{"k", "v"}}}),
            [](std::string_view bytes) { touch(decode_safetensors(bytes).tensors); }},
-          {"protobuf", "\x0a\x07\x10\x02\x22\x03\x01\x81\x01\x15\0\0\0\0"s,
-           [](std::string_view bytes) { parse_example({}, bytes, 0); }},
+          {"tensorflow_example", kTensorflowExample, parse_tensorflow_example},
+          {"caffe2_tensors", kCaffe2Tensors, parse_caffe2_tensors},
           {"tfrecord", saved("two.tfrecord"),
-           [](std::string_view bytes) { read_tfrecords(in_memory(bytes), parse_example); }},
+           [](std::string_view bytes) { read_tfrecords(in_memory(bytes), [](auto...) {}); }},
           {"lmdb", read_uncompressed(in_memory(saved("data.mdb.gz"))),
            [](std::string_view bytes) { read_lmdb(in_memory(bytes), [](auto...) {}); }},
           {"table", "title\n\na;b\n1,5;\"x;\"\"y\"\n2;z\n", parse_table},

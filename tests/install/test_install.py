@@ -60,7 +60,7 @@ def test_the_wheel_needs_no_compiler_and_no_library_of_the_system(tmp_path):
     assert [name for name in outside if not name.startswith(RUNTIMES)] == []
     assert [*packages.glob("lockstep_torch.libs/libcuda*"), *packages.glob("lockstep_torch.libs/libnv*")] == []
     [licences] = packages.glob("lockstep_torch-*.dist-info/licenses/bundled")
-    for library in ("librdkit", "libopenslide", "libcurl", "libcli11"):
+    for library in ("librdkit", "libopenslide", "libprotozero", "libcli11"):
         assert "copyright" in next(licences.glob(f"{library}*")).read_text().lower()
     assert_trains_all_tasks(environment, tmp_path)
 

@@ -6,7 +6,7 @@
 #include "core/threads.h"
 #include "formats/archive.h"
 #include "formats/image/image.h"
-#include "formats/protobuf.h"
+#include "formats/image_record.h"
 #include "formats/records.h"
 #include "tasks/classification/layouts/layouts.h"
 
@@ -21,30 +21,6 @@ struct Member {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Member, name, label, offset, size)  // NOLINT(misc-const-correctness)
 
 using Indexer = std::vector<Member> (*)(const File&);
-
-struct Example {
-  std::string_view image;
-  std::vector<int64_t> labels;
-};
-
-Example tensorflow_example(std::string_view bytes) {
-  Example example;
-  for (const std::string_view pair : ProtoMessage(ProtoMessage(bytes).string(1)).strings(1)) {
-    const ProtoMessage entry(pair), feature(entry.string(2));
-    const std::string_view name = entry.string(1);
-    if (name == "image/encoded" || name == "image") example.image = ProtoMessage(feature.string(1)).string(1);
-    if (name == "image/class/label" || name == "label") example.labels = ProtoMessage(feature.string(3)).numbers(1);
-  }
-  if (example.image.empty()) throw InputError("a record has no feature 'image/encoded'");
-  return example;
-}
-
-Example caffe2_example(std::string_view bytes) {
-  const auto tensors = ProtoMessage(bytes).strings(1);
-  if (tensors.size() != 2 || ProtoMessage(tensors[0]).string(6).empty())
-    throw InputError("a value is not a Caffe2 TensorProtos of an image file and a label");
-  return {ProtoMessage(tensors[0]).string(6), ProtoMessage(tensors[1]).numbers(4)};
-}
 
 template <auto kRead, auto kParse>
 std::vector<Member> index_records(const File& file) {
@@ -181,7 +157,7 @@ std::vector<Entry> read_lmdb_shards(const Root& root) {
     const std::string name = lowercase_filename(file);
     return name != "lock.mdb" && (name.ends_with(".mdb") || name.ends_with(".lmdb"));
   };
-  return read_shards(root, is_database, index_records<read_lmdb, caffe2_example>);
+  return read_shards(root, is_database, index_records<read_lmdb, parse_caffe2_tensors>);
 }
 
 std::vector<Entry> read_tfrecord_shards(const Root& root) {
@@ -190,7 +166,7 @@ std::vector<Entry> read_tfrecord_shards(const Root& root) {
     const bool numbered = name.find("-of-") != std::string::npos && std::isdigit(name.back()) != 0;
     return numbered || name.ends_with(".tfrec") || name.ends_with(".tfrecord") || name.ends_with(".tfrecords");
   };
-  return read_shards(root, has_records, index_records<read_tfrecords, tensorflow_example>);
+  return read_shards(root, has_records, index_records<read_tfrecords, parse_tensorflow_example>);
 }
 
 }  // namespace lockstep::classification
