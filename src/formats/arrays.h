@@ -13,6 +13,7 @@ namespace lockstep {
 /// A copy of `bytes` as a tensor. Refuses a shape that does not account for exactly these bytes.
 Tensor tensor_from_bytes(std::string_view bytes, at::IntArrayRef shape, at::ScalarType type);
 
+/// An array of numbers, or one of text.
 struct Array {
   Tensor numbers;                  ///< Undefined for an array of text.
   std::vector<std::string> texts;  ///< In storage order.
@@ -40,7 +41,8 @@ class NpyRows {
   std::vector<int64_t> shape_;
   at::ScalarType type_;
   bool big_endian_;
-  int64_t first_byte_, row_bytes_ = 0;
+  int64_t first_byte_;
+  int64_t row_bytes_;
 };
 
 }  // namespace lockstep

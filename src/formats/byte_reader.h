@@ -1,3 +1,4 @@
+// Bounds-checked reading of binary data, for the parsers in this folder.
 #pragma once
 
 #include <cstdint>
@@ -21,6 +22,7 @@ class ByteReader {
     return taken;
   }
 
+  /// Takes an unsigned number of 1 to 8 bytes.
   uint64_t big_endian(int bytes) {
     uint64_t value = 0;
     for (const unsigned char byte : take(bytes)) value = value << 8 | byte;

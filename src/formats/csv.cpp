@@ -12,10 +12,13 @@ namespace lockstep {
 namespace {
 
 std::string csv_cell(std::string text) {
-  if (text.find_first_of("=+-@\t\r") == 0 && !NumberReader::looks_numeric(text)) text.insert(0, "'");
-  if (text.find_first_of(",;\"\t\r\n") == std::string::npos) return text;
+  const bool looks_like_formula = text.find_first_of("=+-@\t\r") == 0 && !NumberReader::looks_numeric(text);
+  if (looks_like_formula) text.insert(0, "'");
+
+  const bool needs_quotes = text.find_first_of(",;\"\t\r\n") != std::string::npos;
+  if (!needs_quotes) return text;
   std::ostringstream quoted;
-  quoted << std::quoted(text, '"', '"');
+  quoted << std::quoted(text, /*delim=*/'"', /*escape=*/'"');
   return quoted.str();
 }
 

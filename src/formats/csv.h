@@ -1,3 +1,4 @@
+// Writes CSV that spreadsheets open safely. formats/table.h reads it.
 #pragma once
 
 #include <string>

@@ -17,12 +17,13 @@
 namespace lockstep {
 namespace {
 
+/// Whether this is a hidden file, or one that a file manager leaves behind.
 bool is_litter(const std::string& name) {
   static const std::set<std::string> kLitter{"__macosx", "thumbs.db", "desktop.ini", "@eadir"};
   return (name.starts_with('.') && name != "..") || kLitter.contains(lowercase(name));
 }
 
-/// What reading the folders alone shows.
+/// What reading the folders shows, without asking about each file.
 struct Listing {
   std::vector<File> files;  ///< With only their names and holders.
   uint64_t key = 0;         ///< Changes when a file is added, removed or renamed, or a folder is touched.
@@ -30,47 +31,64 @@ struct Listing {
 
 /// Follows links, except those back into a folder that is being walked.
 void walk(const fs::path& folder, const std::string& prefix, std::set<fs::path> above, Listing& listing) {
-  if (!above.insert(fs::canonical(folder)).second) return;
-  listing.key += File::on_disk(folder, {}).stamp;
+  const bool is_new = above.insert(fs::canonical(folder)).second;
+  if (!is_new) return;
+
+  listing.key += File::on_disk(folder, /*name=*/{}).stamp;
   for (const auto& entry : fs::directory_iterator(folder)) {
     const std::string name = entry.path().filename().string();
     if (is_litter(name)) continue;
     if (entry.is_directory()) {
       walk(entry.path(), prefix + name + "/", above, listing);
     } else if (!entry.is_other()) {
-      listing.files.push_back({prefix + name, entry.path()});
+      listing.files.push_back({.name = prefix + name, .holder = entry.path()});
       listing.key += hash_bytes(listing.files.back().name);
     }
   }
 }
 
-/// Asking a file system about each of very many files is slow, so then the answers for the images among them are kept.
+struct SizeAndStamp {
+  int64_t size = 0;
+  uint64_t stamp = 0;
+};
+
+/// The size and stamp of each listed file, as they were when this listing was first seen.
+std::vector<SizeAndStamp> cached_sizes_and_stamps(const Listing& listing) {
+  std::vector<SizeAndStamp> entries(listing.files.size());
+  const size_t bytes = std::span(entries).size_bytes();
+
+  const fs::path stored = cached("listing-1-" + to_hex(listing.key), [&](const fs::path& path) {
+    parallel_each(std::ssize(entries), usable_cores(), [&](int64_t i) {
+      const File file = File::on_disk(listing.files[i].holder, /*name=*/{});
+      entries[i] = {.size = file.size, .stamp = file.stamp};
+    });
+    write_file(path, {reinterpret_cast<const char*>(entries.data()), bytes});
+  });
+
+  read_file(stored).copy(reinterpret_cast<char*>(entries.data()), bytes);
+  return entries;
+}
+
 std::vector<File> list_folder(const fs::path& root) {
-  constexpr size_t kWorthCaching = 20'000;
   Listing listing;
-  walk(root, "", {}, listing);
-  std::vector<File>& files = listing.files;
-  std::ranges::sort(files, {}, &File::name);
-  std::vector<std::pair<int64_t, uint64_t>> known(files.size());
-  const bool many = files.size() >= kWorthCaching;
-  if (many) {
-    const size_t size = std::span(known).size_bytes();
-    read_file(cached("listing-1-" + to_hex(listing.key), [&](const fs::path& path) {
-      parallel_each(std::ssize(files), usable_cores(), [&](int64_t i) {
-        const File file = File::on_disk(files[i].holder, {});
-        known[i] = {file.size, file.stamp};
-      });
-      write_file(path, {reinterpret_cast<const char*>(known.data()), size});
-    })).copy(reinterpret_cast<char*>(known.data()), size);
-  }
-  for (size_t i = 0; i < files.size(); ++i) {
-    if (many && has_image_extension(files[i].name)) {
-      std::tie(files[i].size, files[i].stamp) = known[i];
+  walk(root, /*prefix=*/"", /*above=*/{}, listing);
+  std::ranges::sort(listing.files, {}, &File::name);
+
+  // Asking a file system about each of very many files is slow, so the answers for images then come from the cache.
+  constexpr size_t kWorthCaching = 20'000;
+  const bool use_cache = listing.files.size() >= kWorthCaching;
+  const std::vector<SizeAndStamp> known = use_cache ? cached_sizes_and_stamps(listing) : std::vector<SizeAndStamp>();
+
+  for (size_t i = 0; i < listing.files.size(); ++i) {
+    File& file = listing.files[i];
+    if (use_cache && has_image_extension(file.name)) {
+      file.size = known[i].size;
+      file.stamp = known[i].stamp;
     } else {
-      files[i] = File::on_disk(files[i].holder, files[i].name);
+      file = File::on_disk(file.holder, file.name);
     }
   }
-  return files;
+  return std::move(listing.files);
 }
 
 }  // namespace
@@ -81,7 +99,7 @@ File File::on_disk(const fs::path& path, std::string name) {
   const std::string state =
       fmt::format("{} {} {}.{} {}.{}", fs::absolute(path).string(), status.st_size, status.st_mtim.tv_sec,
                   status.st_mtim.tv_nsec, status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
-  return {std::move(name), path, 0, status.st_size, hash_bytes(state)};
+  return {.name = std::move(name), .holder = path, .size = status.st_size, .stamp = hash_bytes(state)};
 }
 
 std::string File::read() const { return OpenFile(holder, OpenFile::Mode::kRead).read(offset, size); }
@@ -89,6 +107,7 @@ std::string File::read() const { return OpenFile(holder, OpenFile::Mode::kRead).
 std::vector<File> list_files(const fs::path& root) try {
   if (!fs::exists(root)) throw InputError("{} does not exist", root.string());
   if (fs::is_directory(root)) return list_folder(root);
+
   std::vector<File> files;
   if (is_archive(root)) {
     files = list_archive(root);

@@ -9,10 +9,11 @@
 
 namespace lockstep {
 
+/// A file on disk, or a stretch of one, such as a member of an archive.
 struct File {
   std::string name;    ///< Below the root, with '/' between folders.
   std::string holder;  ///< The file on disk that holds the bytes. Not a path, which takes several times the memory.
-  int64_t offset = 0;
+  int64_t offset = 0;  ///< Where the bytes start in the holder.
   int64_t size = 0;
   uint64_t stamp = 0;  ///< Changes when the file does; a key for caches.
 

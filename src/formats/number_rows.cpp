@@ -15,9 +15,12 @@ std::string_view take_until(std::string_view& text, char separator) {
   constexpr const char* kPadding = " \t\r\"";
   std::string_view piece = text.substr(0, text.find(separator));
   text.remove_prefix(std::min(text.size(), piece.size() + 1));
+
   piece.remove_prefix(std::min(piece.size(), piece.find_first_not_of(kPadding)));
   return piece.substr(0, piece.find_last_not_of(kPadding) + 1);
 }
+
+bool is_only_space(std::string_view text) { return text.find_first_not_of(" \t\r\n") == std::string_view::npos; }
 
 }  // namespace
 
@@ -38,15 +41,20 @@ int64_t NumberRows::whole(int64_t row, int64_t column, int64_t low, int64_t high
 NumberRows read_number_rows(const File& file, int64_t known_rows) {
   const std::string bytes = read_uncompressed(file);
   std::string_view text = without_byte_order_mark(bytes);
-  NumberRows table{file.name};
-  while (!text.empty() && (table.rows < known_rows || text.find_first_not_of(" \t\r\n") != std::string_view::npos)) {
+
+  NumberRows table{.name = file.name};
+  while (!text.empty()) {
+    if (table.rows >= known_rows && is_only_space(text)) break;
     std::string_view line = take_until(text, '\n');
+    ++table.rows;
+
     const int64_t columns = std::ranges::count(line, ',') + 1;
-    if (++table.rows == 1) table.columns = columns;
+    if (table.rows == 1) table.columns = columns;
     if (columns != table.columns) {
       throw InputError("{}:{}: this line has {}, and the first has {}", file.name, table.rows,
                        counted(columns, "value"), table.columns);
     }
+
     for (int64_t column = 0; column < columns; ++column) {
       const std::string_view cell = take_until(line, ',');
       const auto number = cell.empty() ? std::nan("") : parse_number<double>(cell);

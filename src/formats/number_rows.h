@@ -1,3 +1,4 @@
+// Reads headerless CSV files of numbers, such as those of the TU and OGB graph datasets.
 #pragma once
 
 #include <span>
@@ -7,11 +8,11 @@
 
 namespace lockstep {
 
-/// A matrix from a file that a program wrote.
+/// A matrix, and the name of the file that it came from.
 struct NumberRows {
   std::string name;
   int64_t rows = 0, columns = 0;
-  std::vector<double> values;
+  std::vector<double> values;  ///< Row by row.
 
   [[nodiscard]] std::span<const double> operator[](int64_t row) const {
     return std::span(values).subspan(row * columns, columns);

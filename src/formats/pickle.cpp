@@ -16,8 +16,12 @@ class PickleMachine {
   PickleMachine(ByteReader& in, std::deque<PickleNode>& nodes) : in_(in), nodes_(nodes) {}
 
   const PickleNode* run() {
-    for (char opcode = in_.take(1)[0]; opcode != '.'; opcode = in_.take(1)[0]) execute(opcode);
-    return top();
+    constexpr char kStop = '.';
+    while (true) {
+      const char opcode = in_.take(1)[0];
+      if (opcode == kStop) return top();
+      execute(opcode);
+    }
   }
 
  private:
@@ -68,19 +72,25 @@ class PickleMachine {
   }
 
   uint64_t number(int bytes) { return in_.little_endian(bytes); }
+
   void push(PickleNode node) {
     if (nodes_.size() == kMostPickleNodes) throw InputError("it is a pickle of over 4 million values");
     stack_.push_back(&nodes_.emplace_back(std::move(node)));
   }
-  void push_integer(int64_t value) { push({Kind::kInteger, value}); }
-  void push_bytes(std::string_view bytes) { push({Kind::kBytes, 0, bytes}); }
 
+  void push_integer(int64_t value) { push({.kind = Kind::kInteger, .integer = value}); }
+  void push_bytes(std::string_view bytes) { push({.kind = Kind::kBytes, .bytes = bytes}); }
+
+  /// Pushes a little-endian integer in two's complement.
   void push_long(std::string_view bytes) {
-    const int size = static_cast<int>(bytes.size()), unused = 64 - 8 * size;
-    if (size == 0 || size > 8) {
-      push({size == 0 ? Kind::kInteger : Kind::kNone});
+    const int size = static_cast<int>(bytes.size());
+    if (size == 0) {
+      push_integer(0);
+    } else if (size > 8) {
+      push({.kind = Kind::kNone});
     } else {
-      push_integer(static_cast<int64_t>(ByteReader(bytes).little_endian(size) << unused) >> unused);
+      const int unused_bits = 64 - 8 * size;  // Shifting these out and back in extends the sign.
+      push_integer(static_cast<int64_t>(ByteReader(bytes).little_endian(size) << unused_bits) >> unused_bits);
     }
   }
 
@@ -101,6 +111,7 @@ class PickleMachine {
     return items;
   }
 
+  /// Removes the last mark, and returns how many values lie above it.
   size_t since_mark() {
     require(!marks_.empty() && marks_.back() <= stack_.size());
     const size_t count = stack_.size() - marks_.back();
@@ -108,8 +119,10 @@ class PickleMachine {
     return count;
   }
 
-  void gather(Kind kind, size_t count) { push({kind, 0, {}, pop(count)}); }
+  /// Replaces the top `count` values with one that has them as its items.
+  void gather(Kind kind, size_t count) { push({.kind = kind, .items = pop(count)}); }
 
+  /// Moves the top `count` values into the one below them.
   void extend(size_t count) {
     for (PickleNode* item : pop(count)) top()->items.push_back(item);
   }
@@ -136,7 +149,8 @@ const PickleNode& PickleNode::at(size_t index) const {
 }
 
 const PickleNode* PickleNode::find(std::string_view key) const {
-  for (size_t i = 0; kind == Kind::kDict && i + 1 < items.size(); i += 2) {
+  if (kind != Kind::kDict) return nullptr;
+  for (size_t i = 0; i + 1 < items.size(); i += 2) {
     if (items[i]->bytes == key) return items[i + 1];
   }
   return nullptr;

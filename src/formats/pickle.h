@@ -8,6 +8,7 @@
 
 namespace lockstep {
 
+/// One value of a pickle.
 struct PickleNode {
   enum class Kind : uint8_t {
     kNone,        ///< Also what is not kept: floats, and integers of over 64 bits.

@@ -32,10 +32,22 @@ Tensor decode_entry(const Json& entry, std::string_view data) {
   const auto name = entry.at("dtype").get<std::string>();
   const auto* type = std::ranges::find(kSafetensorsTypes, name, &NamedType::first);
   if (type == kSafetensorsTypes.end()) throw InputError("its element type {} is not supported", name);
+
   const auto [begin, end] = entry.at("data_offsets").get<std::array<uint64_t, 2>>();
   ByteReader reader(data);
   reader.take(begin);
   return tensor_from_bytes(reader.take(end - begin), entry.at("shape").get<std::vector<int64_t>>(), type->second);
+}
+
+/// The header's length and then its text, which is padded so that the data after it is aligned.
+std::string encode_header(Json header, uint64_t checksum) {
+  constexpr size_t kAlignment = 8;
+  header["__metadata__"][kChecksumKey] = to_hex(checksum);
+  std::string text = to_text(header);
+  text.append((kAlignment - text.size() % kAlignment) % kAlignment, ' ');
+
+  const auto length = std::bit_cast<std::array<char, sizeof(uint64_t)>>(uint64_t{text.size()});
+  return std::string(length.begin(), length.end()) + text;
 }
 
 }  // namespace
@@ -44,6 +56,7 @@ std::string encode_safetensors(const Safetensors& contents) {
   // The widest elements go first, which leaves every tensor aligned for readers that map the file.
   std::vector<std::pair<std::string, Tensor>> tensors(contents.tensors.begin(), contents.tensors.end());
   std::ranges::stable_sort(tensors, std::greater(), [](const auto& entry) { return entry.second.element_size(); });
+
   Json header = {{"__metadata__", contents.metadata}};
   size_t size = 0;
   for (const auto& [name, tensor] : tensors) {
@@ -53,27 +66,23 @@ std::string encode_safetensors(const Safetensors& contents) {
         {"dtype", type->first}, {"shape", tensor.sizes().vec()}, {"data_offsets", {size, size + tensor.nbytes()}}};
     size += tensor.nbytes();
   }
-  const auto encode_header = [&](uint64_t checksum) {
-    header["__metadata__"][kChecksumKey] = to_hex(checksum);
-    std::string text = to_text(header);
-    text.append(-text.size() % 8, ' ');
-    const auto length = std::bit_cast<std::array<char, 8>>(uint64_t{text.size()});
-    return std::string(length.begin(), length.end()) + text;
-  };
 
   // The data is copied once. Every checksum is equally long, so the header can be replaced afterwards.
-  std::string bytes = encode_header(0);
+  std::string bytes = encode_header(header, /*checksum=*/0);
   const size_t start = bytes.size();
   bytes.reserve(start + size);
   for (const auto& [name, tensor] : tensors) bytes += bytes_of(tensor.contiguous());
-  bytes.replace(0, start, encode_header(hash_bytes(std::string_view(bytes).substr(start))));
+  const uint64_t checksum = hash_bytes(std::string_view(bytes).substr(start));
+  bytes.replace(0, start, encode_header(std::move(header), checksum));
   return bytes;
 }
 
 Safetensors decode_safetensors(std::string_view bytes) try {
   if (!is_safetensors(bytes)) throw InputError("it is not a safetensors file");
   ByteReader reader(bytes);
-  const Json header = parse_json(reader.take(reader.little_endian(8)));
+  const uint64_t header_length = reader.little_endian(sizeof(uint64_t));
+  const Json header = parse_json(reader.take(header_length));
+
   Safetensors contents;
   for (const auto& [name, entry] : header.items()) {
     if (name == "__metadata__") {
@@ -82,6 +91,7 @@ Safetensors decode_safetensors(std::string_view bytes) try {
       contents.tensors[name] = decode_entry(entry, reader.rest());
     }
   }
+
   const auto checksum = contents.metadata.extract(kChecksumKey);
   if (checksum && checksum.mapped() != to_hex(hash_bytes(reader.rest()))) {
     throw InputError("it is damaged: its checksum does not match");

@@ -17,6 +17,8 @@ Slide::Slide(const fs::path& path) : path_(path) {
   if (slide == nullptr) throw InputError("{} is not a slide that OpenSlide can read", path.string());
   slide_.reset(slide, openslide_close);
   check();
+
+  // Some formats describe a whole glass slide, and give the bounds of the part that was scanned.
   openslide_get_level0_dimensions(slide, &width_, &height_);
   width_ = std::llround(property(OPENSLIDE_PROPERTY_NAME_BOUNDS_WIDTH).value_or(width_));
   height_ = std::llround(property(OPENSLIDE_PROPERTY_NAME_BOUNDS_HEIGHT).value_or(height_));
@@ -36,29 +38,32 @@ std::optional<double> Slide::property(const char* name) const { return parse_num
 
 std::optional<double> Slide::microns_per_pixel() const {
   if (const auto stated = property(OPENSLIDE_PROPERTY_NAME_MPP_X); stated > 0) return stated;
-  return microns_in_tags(property("tiff.XResolution").value_or(0), text("tiff.ResolutionUnit") == "centimeter",
-                         text("tiff.ImageDescription"));
+
+  const bool in_centimetres = text("tiff.ResolutionUnit") == "centimeter";
+  return microns_in_tags(property("tiff.XResolution").value_or(0), in_centimetres, text("tiff.ImageDescription"));
 }
 
 Tensor Slide::read(double left, double top, double shrink, int64_t height, int64_t width) const {
   constexpr double kSlack = 1.01;  // Levels are rarely an exact power of two smaller.
   const int level = openslide_get_best_level_for_downsample(slide_.get(), shrink * kSlack);
   const double ratio = shrink / openslide_get_level_downsample(slide_.get(), level);
-  const auto stored = [&](int64_t side) {
+  const auto side_in_level = [&](int64_t side) {
     return std::max<int64_t>(1, std::llround(static_cast<double>(side) * ratio));
   };
-  const Tensor bgra = at::empty({stored(height), stored(width), 4}, at::kByte);
-  openslide_read_region(slide_.get(), static_cast<uint32_t*>(bgra.data_ptr()),
-                        std::llround(left + property(OPENSLIDE_PROPERTY_NAME_BOUNDS_X).value_or(0)),
-                        std::llround(top + property(OPENSLIDE_PROPERTY_NAME_BOUNDS_Y).value_or(0)), level, bgra.size(1),
-                        bgra.size(0));
+
+  const int64_t x = std::llround(left + property(OPENSLIDE_PROPERTY_NAME_BOUNDS_X).value_or(0));
+  const int64_t y = std::llround(top + property(OPENSLIDE_PROPERTY_NAME_BOUNDS_Y).value_or(0));
+  const Tensor bgra = at::empty({side_in_level(height), side_in_level(width), 4}, at::kByte);
+  openslide_read_region(slide_.get(), static_cast<uint32_t*>(bgra.data_ptr()), x, y, level, bgra.size(1), bgra.size(0));
   check();
-  // The colours come multiplied by their alpha, so white is what is missing from it.
+
+  // The colours come multiplied by their alpha, so adding what alpha lacks lays them on white.
   Tensor rgb = bgra.narrow(2, 0, 3).flip(2) + (255 - bgra.narrow(2, 3, 1));
   if (rgb.size(0) == height && rgb.size(1) == width) return rgb;
-  return at::_upsample_bilinear2d_aa(rgb.permute({2, 0, 1}).unsqueeze(0), {height, width}, false)[0]
-      .permute({1, 2, 0})
-      .contiguous();
+
+  const Tensor batch = rgb.permute({2, 0, 1}).unsqueeze(0);
+  const Tensor resized = at::_upsample_bilinear2d_aa(batch, {height, width}, /*align_corners=*/false)[0];
+  return resized.permute({1, 2, 0}).contiguous();
 }
 
 }  // namespace lockstep

@@ -22,10 +22,10 @@ class Slide {
   [[nodiscard]] int64_t width() const { return width_; }
   [[nodiscard]] int64_t height() const { return height_; }
 
-  /// If the file says.
+  /// Empty if the file does not say.
   [[nodiscard]] std::optional<double> microns_per_pixel() const;
 
-  /// Bytes [height, width, 3], each pixel `shrink` of the slide's a side, from the coarsest level that is fine enough.
+  /// Reads bytes [height, width, 3], downsampled by the factor `shrink`, from the coarsest level that is fine enough.
   /// What was not scanned is white. Threads may call this at once.
   [[nodiscard]] Tensor read(double left, double top, double shrink, int64_t height, int64_t width) const;
 

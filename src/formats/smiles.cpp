@@ -28,12 +28,13 @@ namespace {
 
 constexpr size_t kLongestSmiles = 5000;
 
-// A value that is not listed takes the last index, which is the one after the list.
+/// The place of `value` in the list. One that is not listed takes the place after the last.
 template <class Value>
 int32_t index_in(Value value, std::initializer_list<Value> listed) {
   return static_cast<int32_t>(std::ranges::find(listed, value) - listed.begin());
 }
 
+/// The same for the list of all integers from `low` to `high`.
 int32_t index_within(int64_t value, int64_t low, int64_t high) {
   return static_cast<int32_t>((value >= low && value <= high ? value : high + 1) - low);
 }
@@ -68,12 +69,15 @@ std::vector<bool> rings_and_linkers(const RDKit::ROMol& molecule) {
     degrees[atom->getIdx()] = atom->getDegree();
     if (atom->getDegree() <= 1) tips.push_back(atom);
   }
+
   while (!tips.empty()) {
     const RDKit::Atom* tip = tips.back();
     tips.pop_back();
     kept[tip->getIdx()] = false;
     for (const RDKit::Atom* neighbour : molecule.atomNeighbors(tip)) {
-      if (--degrees[neighbour->getIdx()] == 1) tips.push_back(neighbour);
+      unsigned& degree = degrees[neighbour->getIdx()];
+      --degree;
+      if (degree == 1) tips.push_back(neighbour);
     }
   }
   return kept;
@@ -81,7 +85,8 @@ std::vector<bool> rings_and_linkers(const RDKit::ROMol& molecule) {
 
 /// A hydrogen takes the place of the side chain that this atom loses.
 void cap_with_hydrogen(RDKit::Atom& atom) {
-  if (atom.getIsAromatic() && atom.getAtomicNum() != 6) {
+  constexpr int kCarbon = 6;
+  if (atom.getIsAromatic() && atom.getAtomicNum() != kCarbon) {
     atom.setNumExplicitHs(1);
   } else if (atom.getNoImplicit() || atom.getChiralTag() != RDKit::Atom::CHI_UNSPECIFIED) {
     atom.setNoImplicit(false);
@@ -100,6 +105,7 @@ std::string scaffold_of(const RDKit::ROMol& molecule) {
   core.beginBatchEdit();
   for (const RDKit::Atom* atom : molecule.atoms()) {
     if (kept[atom->getIdx()]) continue;
+
     bool stays = false;
     for (const RDKit::Bond* bond : molecule.atomBonds(atom)) {
       const unsigned other = bond->getOtherAtomIdx(atom->getIdx());
@@ -129,6 +135,7 @@ bool is_chiral(const RDKit::ROMol& molecule) {
 std::unique_ptr<RDKit::ROMol> with_configurations(const std::string& canonical) {
   std::unique_ptr<RDKit::ROMol> molecule(RDKit::SmilesToMol(canonical));
   if (!molecule) throw InputError("RDKit cannot read its own spelling of it");
+
   for (RDKit::Atom* atom : molecule->atoms()) {
     if (std::string code; atom->getPropIfPresent(RDKit::common_properties::_CIPCode, code))
       atom->setChiralTag(code == "R" ? RDKit::Atom::CHI_TETRAHEDRAL_CW : RDKit::Atom::CHI_TETRAHEDRAL_CCW);
@@ -141,6 +148,8 @@ int64_t longest_reach(const RDKit::ROMol& molecule) {
   std::vector<int64_t> distances(molecule.getNumAtoms(), -1);
   for (const RDKit::Atom* start : molecule.atoms()) {
     if (distances[start->getIdx()] >= 0) continue;
+
+    // A breadth-first search of this atom's fragment.
     distances[start->getIdx()] = 0;
     std::vector reached{start};
     for (size_t next = 0; next < reached.size(); ++next) {
@@ -154,48 +163,58 @@ int64_t longest_reach(const RDKit::ROMol& molecule) {
   return std::ranges::max(distances);
 }
 
-/// Null if it is not SMILES. RDKit's search for stereocentres takes minutes on a very long chain, so it is left out
-/// where there are none to find.
+/// Returns null if the text is not SMILES. RDKit's search for stereocentres takes minutes on a very long chain, so it
+/// is left out where there are none to find.
 std::unique_ptr<RDKit::ROMol> to_rdkit(const std::string& smiles) {
   constexpr int64_t kLongestStereoChain = 1000;
   if (std::ssize(smiles) <= kLongestStereoChain) return std::unique_ptr<RDKit::ROMol>(RDKit::SmilesToMol(smiles));
 
   std::unique_ptr<RDKit::RWMol> bare(RDKit::SmilesToMol(smiles, /*debugParse=*/0, /*sanitize=*/false));
   if (!bare) return nullptr;
-  if (smiles.find_first_of("@/\\") == std::string::npos) {
+
+  const bool has_stereo_marks = smiles.find_first_of("@/\\") != std::string::npos;
+  if (!has_stereo_marks) {
     RDKit::MolOps::removeHs(*bare, /*implicitOnly=*/false, /*updateExplicitCount=*/true);
     bare->setProp(RDKit::common_properties::_StereochemDone, 1);
     return bare;
   }
+
   if (longest_reach(*bare) > kLongestStereoChain)
     throw InputError("a molecule with stereo marks may be {} bonds long", kLongestStereoChain);
   return std::unique_ptr<RDKit::ROMol>(RDKit::SmilesToMol(smiles));
 }
 
+/// Refuses text of which RDKit would read only a part, or which would take it very long.
+void require_plain_smiles(const std::string& smiles) {
+  if (smiles.empty()) throw InputError("the SMILES is empty");
+  if (smiles.size() > kLongestSmiles) throw InputError("a SMILES may have {} characters", kLongestSmiles);
+
+  // RDKit takes what follows a space for a name, and stops at a byte outside ASCII. An extension may follow " |".
+  const size_t end = std::min(smiles.find(" |"), smiles.find_last_not_of(' ') + 1);
+  const auto is_visible_ascii = [](char letter) { return letter > ' ' && letter <= '~'; };
+  if (!std::ranges::all_of(std::string_view(smiles).substr(0, end), is_visible_ascii)) {
+    throw InputError("'{}' has a space or another character that SMILES does not use", smiles);
+  }
+}
+
 Molecule parse_smiles(const std::string& smiles, Chirality chirality) try {
-  if (smiles.empty()) return {.problem = "the SMILES is empty"};
-  if (smiles.size() > kLongestSmiles)
-    return {.problem = fmt::format("a SMILES may have {} characters", kLongestSmiles)};
-  // RDKit would take what follows a space for a name, and stop at a byte outside ASCII; either would cut the molecule.
-  const std::string_view body =
-      std::string_view(smiles).substr(0, std::min(smiles.find(" |"), smiles.find_last_not_of(' ') + 1));
-  if (!std::ranges::all_of(body, [](char c) { return c > ' ' && c <= '~'; }))
-    return {.problem = fmt::format("'{}' has a space or another character that SMILES does not use", smiles)};
+  require_plain_smiles(smiles);
   std::unique_ptr<RDKit::ROMol> parsed = to_rdkit(smiles);
-  if (!parsed)
-    return {.problem = fmt::format("'{}' is not valid SMILES; check its brackets, ring numbers and elements", smiles)};
+  if (!parsed) throw InputError("'{}' is not valid SMILES; check its brackets, ring numbers and elements", smiles);
+
   Molecule molecule;
   molecule.scaffold = scaffold_of(*parsed);
   const std::string canonical = RDKit::MolToSmiles(*parsed);
   molecule.identity = hash_bytes(canonical);
   if (chirality == Chirality::kConfiguration && is_chiral(*parsed)) parsed = with_configurations(canonical);
 
-  for (const RDKit::Atom* atom : parsed->atoms())
+  for (const RDKit::Atom* atom : parsed->atoms()) {
     std::ranges::copy(features_of(*atom), std::back_inserter(molecule.atoms));
+  }
   for (const RDKit::Bond* bond : parsed->bonds()) {
     std::ranges::copy(features_of(*bond), std::back_inserter(molecule.bonds));
-    for (const unsigned end : {bond->getBeginAtomIdx(), bond->getEndAtomIdx()})
-      molecule.ends.push_back(static_cast<int32_t>(end));
+    molecule.ends.push_back(static_cast<int32_t>(bond->getBeginAtomIdx()));
+    molecule.ends.push_back(static_cast<int32_t>(bond->getEndAtomIdx()));
   }
   return molecule;
 } catch (const InputError& error) {
@@ -215,6 +234,7 @@ std::vector<Molecule> parse_all(const std::vector<std::string>& smiles, Chiralit
 std::vector<Molecule> read_molecules(const std::vector<std::string>& smiles, Chirality chirality, int64_t threads) {
   constexpr size_t kWorthCaching = 256;
   if (smiles.size() < kWorthCaching) return parse_all(smiles, chirality, threads);
+
   uint64_t key = hash_bytes(rdkit_version(), static_cast<uint64_t>(chirality));
   for (const std::string& text : smiles) key = hash_bytes(text, key);
   const fs::path entry = cached("molecules-2-" + to_hex(key), [&](const fs::path& path) {
@@ -224,6 +244,7 @@ std::vector<Molecule> read_molecules(const std::vector<std::string>& smiles, Chi
       nlohmann::json::to_msgpack(molecule, bytes);
     write_file(path, bytes);
   });
+
   std::istringstream stream(read_file(entry));
   std::vector<Molecule> molecules(smiles.size());
   for (Molecule& molecule : molecules) nlohmann::json::from_msgpack(stream, /*strict=*/false).get_to(molecule);
@@ -231,23 +252,27 @@ std::vector<Molecule> read_molecules(const std::vector<std::string>& smiles, Chi
 }
 
 std::string describe_atom_feature(size_t feature, int32_t value) {
-  constexpr int32_t kLastElement = 118, kLowestCharge = -5;
+  enum Feature : uint8_t { kElement, kChirality, kDegree, kCharge, kHydrogens, kRadicals, kHybridisation, kAromatic };
+  constexpr int32_t kLastElement = 118;
+  constexpr int32_t kLowestCharge = -5;
+  constexpr std::array kHybridisations{"sp", "sp2", "sp3", "sp3d", "sp3d2", "an unusual"};
+
   switch (feature) {
-    case 0:
+    case kElement:
       return "the element " + RDKit::PeriodicTable::getTable()->getElementSymbol(value < kLastElement ? value + 1 : 0);
-    case 1:
+    case kChirality:
       return value == 0 ? "an atom with no chirality" : "a chiral centre of this hand";
-    case 2:
+    case kDegree:
       return "an atom with " + counted(value, "neighbour");
-    case 3:
+    case kCharge:
       return fmt::format("a charge of {:+}", value + kLowestCharge);
-    case 4:
+    case kHydrogens:
       return "an atom with " + counted(value, "hydrogen");
-    case 5:
+    case kRadicals:
       return "an atom with " + counted(value, "radical electron");
-    case 6:
-      return fmt::format("{} hybridisation", std::array{"sp", "sp2", "sp3", "sp3d", "sp3d2", "an unusual"}.at(value));
-    case 7:
+    case kHybridisation:
+      return fmt::format("{} hybridisation", kHybridisations.at(value));
+    case kAromatic:
       return value == 1 ? "an aromatic atom" : "an atom that is not aromatic";
     default:
       return value == 1 ? "a ring" : "an atom outside a ring";
@@ -255,13 +280,18 @@ std::string describe_atom_feature(size_t feature, int32_t value) {
 }
 
 std::string describe_bond_feature(size_t feature, int32_t value) {
-  if (feature == 0)
-    return fmt::format("{} bond",
-                       std::array{"a single", "a double", "a triple", "an aromatic", "an unusual"}.at(value));
-  if (feature == 1)
-    return fmt::format("a bond with {} stereochemistry",
-                       std::array{"no", "Z", "E", "cis", "trans", "unknown"}.at(value));
-  return value == 1 ? "a conjugated bond" : "a bond that is not conjugated";
+  enum Feature : uint8_t { kType, kStereo };
+  constexpr std::array kTypes{"a single", "a double", "a triple", "an aromatic", "an unusual"};
+  constexpr std::array kStereoKinds{"no", "Z", "E", "cis", "trans", "unknown"};
+
+  switch (feature) {
+    case kType:
+      return fmt::format("{} bond", kTypes.at(value));
+    case kStereo:
+      return fmt::format("a bond with {} stereochemistry", kStereoKinds.at(value));
+    default:
+      return value == 1 ? "a conjugated bond" : "a bond that is not conjugated";
+  }
 }
 
 std::string rdkit_version() { return RDKit::rdkitVersion; }

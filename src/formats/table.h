@@ -1,4 +1,4 @@
-// Tables as people and spreadsheets save them.
+// Reads CSV and TSV tables as people and spreadsheets save them: with titles, any separator and either decimal mark.
 #pragma once
 
 #include <functional>
@@ -44,7 +44,7 @@ class NumberReader {
   /// Empty unless the cell is a finite number.
   std::optional<double> operator()(const std::string& cell) const;
 
-  /// The same with either decimal mark, to tell numbers from text.
+  /// Whether the cell is a finite number with either decimal mark. This tells numbers from text.
   static bool looks_numeric(const std::string& cell);
 
  private:

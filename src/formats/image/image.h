@@ -1,3 +1,4 @@
+// Decodes image files of any supported format. Errors give the cause; the caller adds the file's name.
 #pragma once
 
 #include <optional>
@@ -17,7 +18,7 @@ bool has_image_extension(const std::string& name);
 bool has_rare_image_extension(const std::string& name);
 
 struct ImageReading {
-  int64_t white_level = kFullWhite;  ///< Of 16-bit values.
+  int64_t white_level = kFullWhite;  ///< The 16-bit value that becomes 255.
   bool legacy = false;               ///< See `DataRequest::legacy`. Further channels and pages are then dropped.
 };
 
@@ -35,26 +36,27 @@ struct Region {
 
 struct ImagePart {
   Tensor pixels;  ///< The rows of the region, and at least its columns.
-  int64_t left;   ///< Where those start.
+  int64_t left;   ///< The first of those columns.
 };
 
-/// A region of a JPEG that has been made 1, 2, 4 or 8 times smaller. Empty for another format, and for a JPEG that is
-/// turned or CMYK.
+/// Decodes only `region` of a JPEG, after making the image `shrink` (1, 2, 4 or 8) times smaller. Empty for another
+/// format, and for a JPEG that is turned or CMYK.
 std::optional<ImagePart> decode_jpeg_part(std::string_view bytes, const Region& region, int64_t shrink);
 
 /// Like `decode_image`, as floats and with the values as they are stored.
 Tensor decode_values(std::string_view bytes, bool legacy);
 
 struct TiffFacts {
-  int64_t pages = 1;  ///< Of the full size; thumbnails and the levels of a pyramid do not count.
+  int64_t pages = 1;  ///< Thumbnails and the smaller levels of a pyramid do not count.
   std::optional<double> microns_per_pixel;
 };
 
-/// The defaults, for any other kind of file.
+/// Reads the tags of a TIFF. Any other kind of file gets the defaults.
 TiffFacts tiff_facts(std::string_view bytes);
 
-/// From a TIFF's tags, as plain ones, OME and ImageJ write them. Empty unless it is the size of a scanner's pixel.
-std::optional<double> microns_in_tags(double pixels_a_unit, bool in_centimetres, const std::string& description);
+/// The size of a pixel, from a TIFF's resolution tags or from a description that OME or ImageJ wrote. Empty unless it
+/// is small enough to be a microscope's.
+std::optional<double> microns_in_tags(double pixels_per_unit, bool in_centimetres, const std::string& description);
 
 /// Decodes a PNG or TIFF whose values are labels, to doubles [height, width, channels]. Nothing is scaled.
 Tensor decode_labels(std::string_view bytes);

@@ -1,3 +1,4 @@
+// Writes the label map of a slide, which may be far too large to hold in memory.
 #pragma once
 
 #include <memory>
@@ -15,7 +16,8 @@ class LabelTiff {
   /// `tile` is a multiple of 16.
   LabelTiff(fs::path path, int64_t height, int64_t width, int64_t tile);
 
-  /// int32 [rows, columns], with its corner and its size on the grid of tiles. What lies past the image is left out.
+  /// Writes int32 `labels` [rows, columns], whose corner and size must fit the grid of tiles. What lies past the image
+  /// is left out.
   void write(int64_t top, int64_t left, const Tensor& labels) const;
 
   void finish() const;

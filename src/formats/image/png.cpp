@@ -1,3 +1,4 @@
+// Decodes PNG through libpng.
 #include <png.h>
 
 #include <vector>
@@ -8,6 +9,7 @@
 namespace lockstep {
 namespace {
 
+/// Owns libpng's state, turns its errors into exceptions, and ignores its warnings.
 struct PngDecoder {
   PngDecoder() = default;
   PngDecoder(const PngDecoder&) = delete;
@@ -27,13 +29,20 @@ StoredImage decode_png(std::string_view bytes, bool indices) {
   const PngDecoder decoder;
   png_struct* png = decoder.png;
   png_info* info = decoder.info;
+
   ByteReader reader(bytes);
   png_set_read_fn(png, &reader, [](png_structp self, png_bytep out, size_t count) {
     std::ranges::copy(static_cast<ByteReader*>(png_get_io_ptr(self))->take(count), out);
   });
   png_read_info(png, info);
-  (indices ? png_set_packing : png_set_expand)(png);  // Either gives at least 8 bits a value.
-  png_set_swap(png);
+
+  // Either way there are then at least 8 bits per value.
+  if (indices) {
+    png_set_packing(png);
+  } else {
+    png_set_expand(png);
+  }
+  png_set_swap(png);  // PNG stores 16-bit values big-endian.
   png_set_interlace_handling(png);
   png_read_update_info(png, info);
 
@@ -44,7 +53,7 @@ StoredImage decode_png(std::string_view bytes, bool indices) {
   for (size_t y = 0; y < rows.size(); ++y)
     rows[y] = static_cast<png_bytep>(pixels.data_ptr()) + y * png_get_rowbytes(png, info);
   png_read_image(png, rows.data());
-  return {pixels};
+  return {.pixels = pixels};
 }
 
 }  // namespace lockstep

@@ -1,9 +1,12 @@
+// Decodes TIFF through libtiff, and reads the tags that give its pages and the size of its pixels.
 #include <tiffio.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdio>
+#include <map>
 #include <memory>
+#include <set>
 #include <string>
 
 #include "core/error.h"
@@ -14,60 +17,56 @@
 namespace lockstep {
 namespace {
 
-/// The first page of a TIFF in memory.
+/// The text of `description` from `key` to the next of the characters in `ends`; empty if `key` is not there.
+std::string text_after(const std::string& description, const std::string& key, const char* ends) {
+  const size_t place = description.find(key);
+  if (place == std::string::npos) return "";
+
+  const size_t start = place + key.size();
+  return description.substr(start, description.find_first_of(ends, start) - start);
+}
+
+/// Reads a TIFF in memory. Only its first page is decoded.
 class TiffDecoder {
  public:
   explicit TiffDecoder(std::string_view bytes) : bytes_(bytes) {
     const std::unique_ptr<TIFFOpenOptions, void (*)(TIFFOpenOptions*)> options(TIFFOpenOptionsAlloc(),
                                                                                TIFFOpenOptionsFree);
+    const auto ignore_warning = [](TIFF*, void*, const char*, const char*, va_list) { return 1; };
     TIFFOpenOptionsSetErrorHandlerExtR(options.get(), keep_error, this);
-    TIFFOpenOptionsSetWarningHandlerExtR(
-        options.get(), [](TIFF*, void*, const char*, const char*, va_list) { return 1; }, nullptr);
-    tiff_.reset(TIFFClientOpenExt(
-        "image", "rm", this, read_bytes, [](thandle_t, void*, tmsize_t) -> tmsize_t { return -1; }, seek,
-        [](thandle_t) { return 0; }, [](thandle_t self) -> toff_t { return from(self).bytes_.size(); }, nullptr,
-        nullptr, options.get()));
+    TIFFOpenOptionsSetWarningHandlerExtR(options.get(), ignore_warning, nullptr);
+
+    const auto refuse_write = [](thandle_t, void*, tmsize_t) -> tmsize_t { return -1; };
+    const auto close_nothing = [](thandle_t) { return 0; };
+    const auto size_of = [](thandle_t self) -> toff_t { return from(self).bytes_.size(); };
+    constexpr const char* kReadWithoutMapping = "rm";
+    tiff_.reset(TIFFClientOpenExt("image", kReadWithoutMapping, this, read_bytes, refuse_write, seek, close_nothing,
+                                  size_of, /*mapproc=*/nullptr, /*unmapproc=*/nullptr, options.get()));
     check(tiff_ != nullptr);
   }
 
   StoredImage decode(bool indices) {
-    const int photometric = field<uint16_t>(TIFFTAG_PHOTOMETRIC), bits = field<uint16_t>(TIFFTAG_BITSPERSAMPLE);
-    const int format = field<uint16_t>(TIFFTAG_SAMPLEFORMAT), orientation = field<uint16_t>(TIFFTAG_ORIENTATION);
-    const bool direct = photometric == PHOTOMETRIC_MINISBLACK || photometric == PHOTOMETRIC_RGB;
-    const std::map<int, at::ScalarType> whole_numbers{
-        {8, at::kByte}, {16, at::kUInt16}, {32, at::kInt}, {64, at::kLong}};
-    if (indices && format != SAMPLEFORMAT_IEEEFP && whole_numbers.contains(bits))
-      return {read_samples(whole_numbers.at(bits)), orientation};
-    if (format == SAMPLEFORMAT_UINT && (bits < 8 || !direct)) return {read_as_rgba(orientation), orientation};
-    if (format == SAMPLEFORMAT_UINT && bits == 8) return {read_samples(at::kByte), orientation};
-    if (format == SAMPLEFORMAT_UINT && bits == 16) return {read_samples(at::kUInt16), orientation};
-    if (format == SAMPLEFORMAT_IEEEFP && bits == 32) return {read_samples(at::kFloat), orientation};
-    if (format == SAMPLEFORMAT_IEEEFP && bits == 64) return {read_samples(at::kDouble), orientation};
-    throw InputError("a TIFF with {}-bit {}samples is not supported; save it as 8-bit, 16-bit or float", bits,
-                     format == SAMPLEFORMAT_INT ? "signed " : "");
+    const int orientation = field<uint16_t>(TIFFTAG_ORIENTATION);
+    return {.pixels = read_pixels(indices, orientation), .orientation = orientation};
   }
 
-  /// It moves on from the first page, so it comes last.
-  [[nodiscard]] TiffFacts facts() {
+  /// This moves on from the first page, so it must be the last call.
+  [[nodiscard]] TiffFacts read_facts() {
     const char* text = field<const char*>(TIFFTAG_IMAGEDESCRIPTION);
     const std::string description = text == nullptr ? "" : text;
-    TiffFacts found{1, microns_in_tags(field<float>(TIFFTAG_XRESOLUTION),
-                                       field<uint16_t>(TIFFTAG_RESOLUTIONUNIT) == RESUNIT_CENTIMETER, description)};
+    const bool in_centimetres = field<uint16_t>(TIFFTAG_RESOLUTIONUNIT) == RESUNIT_CENTIMETER;
+    TiffFacts facts{.microns_per_pixel =
+                        microns_in_tags(field<float>(TIFFTAG_XRESOLUTION), in_centimetres, description)};
 
-    const auto size = [&] {
-      return std::pair(field<uint32_t>(TIFFTAG_IMAGEWIDTH), field<uint32_t>(TIFFTAG_IMAGELENGTH));
-    };
-    for (const auto first = size(); TIFFLastDirectory(tiff_.get()) == 0 && TIFFReadDirectory(tiff_.get()) != 0;)
-      found.pages += size() >= first ? 1 : 0;
+    const auto first_size = page_size();
+    while (TIFFLastDirectory(tiff_.get()) == 0 && TIFFReadDirectory(tiff_.get()) != 0) {
+      if (page_size() >= first_size) ++facts.pages;
+    }
 
     // ImageJ may put a whole stack behind one page, and count its images in the description.
-    constexpr std::string_view kCount = "\nimages=";
-    if (const size_t at = description.find(kCount); at != std::string::npos) {
-      const size_t start = at + kCount.size();
-      const auto images = parse_number<int64_t>(description.substr(start, description.find('\n', start) - start));
-      found.pages = std::max(found.pages, images.value_or(1));
-    }
-    return found;
+    const auto images = parse_number<int64_t>(text_after(description, "\nimages=", /*ends=*/"\n"));
+    facts.pages = std::max(facts.pages, images.value_or(1));
+    return facts;
   }
 
   /// Whether the file calls its last channel alpha. Some programs say that of any fourth channel.
@@ -90,8 +89,10 @@ class TiffDecoder {
 
   static toff_t seek(thandle_t handle, toff_t offset, int whence) {
     TiffDecoder& self = from(handle);
-    if (whence != SEEK_CUR) self.cursor_ = whence == SEEK_END ? self.bytes_.size() : 0;
-    return self.cursor_ += offset;
+    if (whence == SEEK_SET) self.cursor_ = 0;
+    if (whence == SEEK_END) self.cursor_ = self.bytes_.size();
+    self.cursor_ += offset;
+    return self.cursor_;
   }
 
   static int keep_error(TIFF*, void* handle, const char*, const char* format, va_list arguments) {
@@ -110,36 +111,65 @@ class TiffDecoder {
     return value;
   }
 
+  /// The width and height of the current page.
+  [[nodiscard]] std::pair<uint32_t, uint32_t> page_size() const {
+    return {field<uint32_t>(TIFFTAG_IMAGEWIDTH), field<uint32_t>(TIFFTAG_IMAGELENGTH)};
+  }
+
   [[nodiscard]] Tensor allocate(int64_t channels, at::ScalarType type) const {
     return allocate_pixels(field<uint32_t>(TIFFTAG_IMAGELENGTH), field<uint32_t>(TIFFTAG_IMAGEWIDTH), channels, type);
   }
 
-  /// Palette, bilevel, CMYK and YCbCr images, converted by libtiff. Asking for the stored orientation turns nothing.
+  Tensor read_pixels(bool indices, int orientation) {
+    const int photometric = field<uint16_t>(TIFFTAG_PHOTOMETRIC);
+    const int bits = field<uint16_t>(TIFFTAG_BITSPERSAMPLE);
+    const int format = field<uint16_t>(TIFFTAG_SAMPLEFORMAT);
+
+    static const std::map<int, at::ScalarType> kIntegerTypes{
+        {8, at::kByte}, {16, at::kUInt16}, {32, at::kInt}, {64, at::kLong}};
+    if (indices && format != SAMPLEFORMAT_IEEEFP && kIntegerTypes.contains(bits))
+      return read_samples(kIntegerTypes.at(bits));
+
+    const bool is_grey_or_rgb = photometric == PHOTOMETRIC_MINISBLACK || photometric == PHOTOMETRIC_RGB;
+    if (format == SAMPLEFORMAT_UINT && (bits < 8 || !is_grey_or_rgb)) return read_as_rgba(orientation);
+    if (format == SAMPLEFORMAT_UINT && bits == 8) return read_samples(at::kByte);
+    if (format == SAMPLEFORMAT_UINT && bits == 16) return read_samples(at::kUInt16);
+    if (format == SAMPLEFORMAT_IEEEFP && bits == 32) return read_samples(at::kFloat);
+    if (format == SAMPLEFORMAT_IEEEFP && bits == 64) return read_samples(at::kDouble);
+    throw InputError("a TIFF with {}-bit {}samples is not supported; save it as 8-bit, 16-bit or float", bits,
+                     format == SAMPLEFORMAT_INT ? "signed " : "");
+  }
+
+  /// Has libtiff convert a palette, bilevel, CMYK or YCbCr image. Asking for the stored orientation turns nothing.
   Tensor read_as_rgba(int orientation) {
     Tensor pixels = allocate(4, at::kByte);
     check(TIFFReadRGBAImageOriented(tiff_.get(), pixels.size(1), pixels.size(0),
-                                    static_cast<uint32_t*>(pixels.data_ptr()), orientation, 1) != 0);
+                                    static_cast<uint32_t*>(pixels.data_ptr()), orientation, /*stop=*/1) != 0);
     return pixels;
   }
 
-  /// Grey and RGB values as they are, from strips or tiles, interleaved or in planes.
+  /// Reads grey and RGB values as they are, from strips or tiles, interleaved or in planes.
   Tensor read_samples(at::ScalarType type) {
     const int64_t channels = field<uint16_t>(TIFFTAG_SAMPLESPERPIXEL);
     if (channels > 4) throw InputError("it has {} channels; images may be grey or RGB", channels);
     Tensor pixels = allocate(channels, type);
-    const int64_t height = pixels.size(0), width = pixels.size(1);
+
+    // A block is one tile or one strip.
     const bool tiled = TIFFIsTiled(tiff_.get()) != 0;
-    const Tensor block = allocate_pixels(
-        tiled ? field<uint32_t>(TIFFTAG_TILELENGTH) : std::min<int64_t>(field<uint32_t>(TIFFTAG_ROWSPERSTRIP), height),
-        tiled ? field<uint32_t>(TIFFTAG_TILEWIDTH) : width,
-        field<uint16_t>(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE ? 1 : channels, type);
+    const bool in_planes = field<uint16_t>(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;
+    const int64_t block_height = tiled ? field<uint32_t>(TIFFTAG_TILELENGTH)
+                                       : std::min<int64_t>(field<uint32_t>(TIFFTAG_ROWSPERSTRIP), pixels.size(0));
+    const int64_t block_width = tiled ? field<uint32_t>(TIFFTAG_TILEWIDTH) : pixels.size(1);
+    const Tensor block = allocate_pixels(block_height, block_width, in_planes ? 1 : channels, type);
     const auto read_block = tiled ? TIFFReadEncodedTile : TIFFReadEncodedStrip;
+
     uint32_t number = 0;
     for (const Tensor& plane : pixels.split(block.size(2), 2)) {
       for (const Tensor& band : plane.split(block.size(0), 0)) {
         for (const Tensor& part : band.split(block.size(1), 1)) {
-          check(read_block(tiff_.get(), number++, block.data_ptr(), static_cast<tmsize_t>(block.nbytes())) > 0);
+          check(read_block(tiff_.get(), number, block.data_ptr(), static_cast<tmsize_t>(block.nbytes())) > 0);
           part.copy_(block.narrow(0, 0, part.size(0)).narrow(1, 0, part.size(1)));
+          ++number;
         }
       }
     }
@@ -155,22 +185,27 @@ class TiffDecoder {
 }  // namespace
 
 TiffFacts tiff_facts(std::string_view bytes) {
-  return bytes.starts_with("II") || bytes.starts_with("MM") ? TiffDecoder(bytes).facts() : TiffFacts{};
+  return starts_like_tiff(bytes) ? TiffDecoder(bytes).read_facts() : TiffFacts{};
 }
 
-std::optional<double> microns_in_tags(double pixels_a_unit, bool in_centimetres, const std::string& description) {
-  const auto after = [&](const std::string& key) {
-    const size_t at = description.find(key), start = at + key.size();
-    return at == std::string::npos ? "" : description.substr(start, description.find_first_of("\"\n", start) - start);
-  };
-  const auto is_micron = [](const std::string& unit) {
-    return std::set<std::string>{"micron", "um", "\\u00B5m", "\xC2\xB5m", "\xB5m"}.contains(unit);
-  };
-  double microns = (in_centimetres ? 1e4 : 25400) / pixels_a_unit;
-  if (is_micron(after("\nunit="))) microns = 1 / pixels_a_unit;
-  if (const std::string unit = after(" PhysicalSizeXUnit=\""); unit.empty() || is_micron(unit))
-    microns = parse_number<double>(after(" PhysicalSizeX=\"")).value_or(microns);
-  constexpr double kCoarsestScan = 10;  // Past that it is a printer's setting, such as 72 dots an inch.
+std::optional<double> microns_in_tags(double pixels_per_unit, bool in_centimetres, const std::string& description) {
+  constexpr double kMicronsPerCentimetre = 10'000;
+  constexpr double kMicronsPerInch = 25'400;
+  static const std::set<std::string> kMicron{"micron", "um", "\\u00B5m", "\xC2\xB5m", "\xB5m"};
+  const auto value_of = [&](const std::string& key) { return text_after(description, key, /*ends=*/"\"\n"); };
+
+  double microns = (in_centimetres ? kMicronsPerCentimetre : kMicronsPerInch) / pixels_per_unit;
+
+  // ImageJ names the unit of the resolution in the description.
+  if (kMicron.contains(value_of("\nunit="))) microns = 1 / pixels_per_unit;
+
+  // OME gives the size itself, by default in microns.
+  const std::string ome_unit = value_of(" PhysicalSizeXUnit=\"");
+  if (ome_unit.empty() || kMicron.contains(ome_unit)) {
+    microns = parse_number<double>(value_of(" PhysicalSizeX=\"")).value_or(microns);
+  }
+
+  constexpr double kCoarsestScan = 10;  // Past that it is a printer's setting, such as 72 dots per inch.
   return microns > 0 && microns < kCoarsestScan ? std::optional(microns) : std::nullopt;
 }
 
@@ -178,14 +213,17 @@ StoredImage decode_tiff(std::string_view bytes, bool indices) {
   TiffDecoder decoder(bytes);
   StoredImage image = decoder.decode(indices);
 
-  if (const int64_t channels = image.pixels.size(2); channels % 2 == 0 && !indices) {
+  // A second or fourth channel may be dropped only if it is constant, or is plain alpha.
+  const int64_t channels = image.pixels.size(2);
+  if (channels % 2 == 0 && !indices) {
     const Tensor last = image.pixels.select(2, -1).to(at::kFloat);
     const bool adds_nothing =
         at::equal(last.min(), last.max()) || (decoder.declares_alpha() && is_plain_alpha(image.pixels));
     if (!adds_nothing) image.surplus = counted(channels, "channel");
   }
-  if (const int64_t pages = decoder.facts().pages; pages > 1)
-    image.surplus = fmt::format("{} pages (a stack of channels, depths or times)", pages);
+
+  const int64_t pages = decoder.read_facts().pages;
+  if (pages > 1) image.surplus = fmt::format("{} pages (a stack of channels, depths or times)", pages);
   return image;
 }
 
