@@ -1,4 +1,4 @@
-"""One call of the program: Python values to its arguments, and its answer to a result or an exception."""
+"""Runs the native program once: turns Python values into its arguments, and its answer into a result or an error."""
 
 import json
 import os
@@ -15,8 +15,8 @@ from lockstep.native import PROGRAM, environment
 Pathlike = str | os.PathLike[str]
 
 
-def plain(value: Any) -> Any:  # noqa: ANN401
-    """For what JSON lacks: paths, ranges, and the numbers and arrays of NumPy and PyTorch."""
+def as_json_value(value: Any) -> Any:  # noqa: ANN401
+    """Converts what `json` cannot write: paths, ranges, and the numbers and arrays of NumPy and PyTorch."""
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if isinstance(value, Mapping):
@@ -37,8 +37,8 @@ def as_overrides(*layers: Mapping[str, object]) -> list[str]:
             for name, item in value.items():
                 add(f"{key}.{name}", item)
         else:
-            words.pop(key, None)
-            words[key] = json.dumps(value, default=plain, ensure_ascii=False)
+            words.pop(key, None)  # So that it moves to the end.
+            words[key] = json.dumps(value, default=as_json_value, ensure_ascii=False)
 
     for layer in layers:
         for key, value in layer.items():
@@ -47,19 +47,39 @@ def as_overrides(*layers: Mapping[str, object]) -> list[str]:
 
 
 def as_flags(**flags: object) -> list[str]:
-    given = {"--" + name.replace("_", "-"): value for name, value in flags.items() if value is not None}
-    return [name if value is True else f"{name}={value}" for name, value in given.items() if value is not False]
+    """--name=value words. True gives a bare --name, and None or False gives nothing."""
+    words = []
+    for name, value in flags.items():
+        flag = "--" + name.replace("_", "-")
+        if value is True:
+            words.append(flag)
+        elif value is not None and value is not False:
+            words.append(f"{flag}={value}")
+    return words
 
 
-def relay(process: "subprocess.Popen[str]") -> None:
-    """Until the program ends. A notebook shows only what passes through `sys.stderr`."""
+def relay_messages(process: "subprocess.Popen[str]") -> None:
+    """Prints the program's messages until it ends. A notebook shows only what passes through `sys.stderr`."""
     for line in process.stderr or ():
         print(line, end="", file=sys.stderr, flush=True)
     process.wait()
 
 
+def wait_passing_on_interrupts(process: "subprocess.Popen[str]") -> None:
+    """Ctrl-C goes to the program, and is raised here once that has saved and ended."""
+    interrupt = None
+    while process.returncode is None:
+        try:
+            relay_messages(process)
+        except KeyboardInterrupt as caught:
+            interrupt = caught
+            process.send_signal(signal.SIGINT)
+    if interrupt:
+        raise interrupt
+
+
 def call(command: str, words: Iterable[str]) -> dict[str, Any]:
-    """What `--json` prints. An interrupt is passed on, and raised here once the program has saved and ended."""
+    """Returns what the command prints with `--json`, or raises the error that its exit code stands for."""
     with (
         tempfile.TemporaryFile("w+") as printed,
         subprocess.Popen(
@@ -73,18 +93,12 @@ def call(command: str, words: Iterable[str]) -> dict[str, Any]:
             start_new_session=True,  # Or Ctrl-C would reach it twice, which means "do not save".
         ) as process,
     ):
-        interrupt = None
-        while process.returncode is None:
-            try:
-                relay(process)
-            except KeyboardInterrupt as caught:
-                interrupt = caught
-                process.send_signal(signal.SIGINT)
-        if interrupt:
-            raise interrupt
+        wait_passing_on_interrupts(process)
         printed.seek(0)
         result: dict[str, Any] = json.loads(printed.read() or "{}")
+
     if result and "error" not in result:
         return result
     kinds = {kind.exit_code: kind for kind in (InputError, DivergedError, StoppedError)}
-    raise kinds.get(process.returncode, LockstepError)(result.get("error", f"it ended with {process.returncode}"))
+    kind = kinds.get(process.returncode, LockstepError)
+    raise kind(result.get("error", f"it ended with {process.returncode}"))

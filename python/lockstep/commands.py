@@ -16,11 +16,14 @@ Device = Literal["auto", "cpu", "cuda"]
 
 @dataclass(frozen=True)
 class Sweep:
+    """The outcome of a sweep."""
+
     path: Path
     status: str
     best: Run | None
-    """The best trial, and below the keys that the sweep chose for it."""
+    """The best trial, if any has a score."""
     best_values: dict[str, Any]
+    """The values that the sweep chose for that trial."""
 
     @property
     def trials(self) -> list[dict[str, str]]:
@@ -30,15 +33,15 @@ class Sweep:
 
 
 def as_path(path: Pathlike) -> str:
-    """A word that passes for neither a flag nor KEY=VALUE."""
+    """The path as an argument that the program cannot mistake for a flag or for KEY=VALUE."""
     text = os.fspath(path)
     return f"./{text}" if text.startswith("-") or "=" in text.partition("/")[0] else text
 
 
 def config_words(config: Config, overrides: Mapping[str, object]) -> list[str]:
-    return (
-        as_overrides(config, overrides) if isinstance(config, Mapping) else [as_path(config), *as_overrides(overrides)]
-    )
+    if isinstance(config, Mapping):
+        return as_overrides(config, overrides)
+    return [as_path(config), *as_overrides(overrides)]
 
 
 def train(
@@ -52,7 +55,7 @@ def train(
     **overrides: object,
 ) -> Run:
     """Trains, or resumes the run in `out`. Paths in a dict are relative to the working directory."""
-    origin = {"from": from_checkpoint and as_path(from_checkpoint)}
+    origin = {"from": from_checkpoint and as_path(from_checkpoint)}  # `from` cannot be a keyword argument.
     flags = as_flags(out=out and as_path(out), ranks=ranks, device=device, overwrite=overwrite, **origin)
     return Run(call("train", [*config_words(config, overrides), *flags, "--supervised"])["run"])
 
@@ -93,7 +96,10 @@ def predict(
     **overrides: object,
 ) -> Path:
     """Writes the task's result files into `out`, and returns the path of the main one."""
-    paths = [model, *([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    if isinstance(inputs, str | os.PathLike):
+        inputs = [inputs]
+    paths = [model, *inputs]
+
     flags = as_flags(out=as_path(out), weights=weights, ranks=ranks, device=device, overwrite=overwrite)
     flags += [f"--ensemble={as_path(member)}" for member in ensemble]
     return Path(call("predict", [*map(as_path, paths), *as_overrides(overrides), *flags])["predictions"])
@@ -117,11 +123,17 @@ def sweep(
     **overrides: object,
 ) -> Sweep:
     """Runs the config's `sweep` section, or continues the sweep in `out`."""
-    if isinstance(config, Mapping):  # What follows the space would count as a change to it.
+    if isinstance(config, Mapping):
+        # The sweep's keys go last, since an override that follows the space would count as a change to it.
         config = dict(sorted(config.items(), key=lambda item: item[0].startswith("sweep")))
+
     flags = as_flags(out=out and as_path(out), engine=engine, device=device, retry_failed=retry_failed)
-    told = call("sweep", [*config_words(config, overrides), *flags, "--supervised"])
-    best = told["best"]
+    result = call("sweep", [*config_words(config, overrides), *flags, "--supervised"])
+
+    best = result["best"]
     return Sweep(
-        Path(told["sweep"]).absolute(), told["status"], best and Run(best["run"]), best["values"] if best else {}
+        path=Path(result["sweep"]).absolute(),
+        status=result["status"],
+        best=Run(best["run"]) if best else None,
+        best_values=best["values"] if best else {},
     )

@@ -1,5 +1,8 @@
-"""`lockstep sweep --engine ray`. Ray Tune places, runs and retries the trials; lockstep decides what they are and when
-one stops, so that a sweep has one journal whichever engine runs it. The two talk in lines of JSON."""
+"""The Python side of `lockstep sweep --engine ray`.
+
+Ray Tune places, runs and retries the trials. lockstep decides what they are and when one stops, so that a sweep has one
+journal whichever engine runs it. The two talk in lines of JSON, over this process's standard input and output.
+"""
 
 import json
 import os
@@ -12,15 +15,16 @@ class Lockstep:
     """The process that started this one."""
 
     def __init__(self) -> None:
-        self.questions: TextIO = os.fdopen(os.dup(1), "w")
-        os.dup2(2, 1)  # All that Ray prints goes to the log.
+        # Standard output is kept for the questions, so all that Ray prints is sent to the log on standard error.
+        self.questions: TextIO = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+        os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
         self.plan: dict[str, Any] = json.loads(input())
 
     def ask(self, **question: object) -> Any:  # noqa: ANN401
         print(json.dumps(question), file=self.questions, flush=True)
         answer = sys.stdin.readline()
         if not answer:
-            sys.exit(1)  # It is gone. Ray then ends the trials, which save.
+            sys.exit(1)  # lockstep has ended. Ray then ends the trials, which save.
         return json.loads(answer)
 
 
@@ -36,6 +40,7 @@ def main() -> None:
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     if not os.environ.get("RAY_ADDRESS"):
         keep_a_new_cluster_private()
+
     try:
         from lockstep import ray_trials
     except ImportError as error:

@@ -16,8 +16,10 @@ from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 Fields = dict[str, Any]
-DONE, CRASHED, BAD_INPUT, DIVERGED, STOPPED = 0, 1, 2, 3, 75
+DONE, CRASHED, BAD_INPUT, DIVERGED, STOPPED = 0, 1, 2, 3, 75  # The program's exit codes.
 SECONDS_TO_STOP = 120
+POLLS_PER_STEP = 20
+SECONDS_PER_POLL = 0.05
 
 
 class Rank:
@@ -44,90 +46,126 @@ class Rank:
             )
 
     def ending(self, stop: bool) -> tuple[int, str] | None:
-        """Its exit code and what it printed, once it has ended."""
+        """Its exit code and what it printed; None while it runs. With `stop`, it is first made to end."""
         if not stop and self.process.poll() is None:
             return None
+
         try:
             self.process.communicate(timeout=SECONDS_TO_STOP)
         except subprocess.TimeoutExpired:
             self.process.kill()
             return STOPPED, ""
-        self.printed.seek(0)
+
         code = self.process.returncode
-        return code if code >= 0 else 128 - code, self.printed.read()
+        if code < 0:  # A signal ended it, which shells report as 128 plus its number.
+            code = 128 - code
+        self.printed.seek(0)
+        return code, self.printed.read()
+
+
+def create_rank(group: object, bundle: int, resources: Fields) -> Any:  # noqa: ANN401
+    """A `Rank` actor in one bundle of a trial's placement group."""
+    strategy = ray.util.scheduling_strategies.PlacementGroupSchedulingStrategy(group, bundle)
+    actor = ray.remote(Rank).options(num_cpus=resources["CPU"], num_gpus=resources["GPU"], scheduling_strategy=strategy)
+    return actor.remote()
 
 
 class Trial(tune.Trainable):
     """A step ends with each evaluation, or after a second. The checkpoints are the run's own, in its folder."""
 
     def setup(self, config: Fields) -> None:
-        group, each = ray.util.get_current_placement_group(), config["resources"]
-        self.ranks = [
-            ray.remote(Rank)
-            .options(
-                num_cpus=each["CPU"],
-                num_gpus=each["GPU"],
-                scheduling_strategy=ray.util.scheduling_strategies.PlacementGroupSchedulingStrategy(group, bundle),
-            )
-            .remote()
-            for bundle in range(group.bundle_count)
-        ]
+        group = ray.util.get_current_placement_group()
+        self.ranks = [create_rank(group, bundle, config["resources"]) for bundle in range(group.bundle_count)]
+        self.start_ranks(config)
+
+        self.scores: Fields = {}
+        self.offset = 0  # How many bytes of metrics.jsonl have been read.
+
+    def start_ranks(self, config: Fields) -> None:
+        """Gives each rank the variables that torchrun would."""
         places = ray.get([rank.place.remote() for rank in self.ranks])
         nodes = [node for node, _, _ in places]
-        meeting = {"WORLD_SIZE": len(nodes), "MASTER_ADDR": places[0][1], "MASTER_PORT": places[0][2]}
+        _, first_address, first_port = places[0]
+        shared = {
+            "WORLD_SIZE": len(nodes),
+            "MASTER_ADDR": first_address,
+            "MASTER_PORT": first_port,
+            "LOCKSTEP_PYTHON": config["python"],
+        }
+
         starts = []
         for number, (rank, node) in enumerate(zip(self.ranks, nodes, strict=True)):
             own = {"RANK": number, "LOCAL_RANK": nodes[:number].count(node), "LOCAL_WORLD_SIZE": nodes.count(node)}
-            starts.append(rank.start.remote(config, meeting | own | {"LOCKSTEP_PYTHON": config["python"]}))
+            starts.append(rank.start.remote(config, shared | own))
         ray.get(starts)
-        self.scores: Fields = {}
-        self.offset = 0
 
-    def evaluated(self) -> bool:
+    def read_new_scores(self) -> bool:
+        """Returns whether the run has validated since the last call."""
         log = Path(self.config["folder"], "metrics.jsonl")
         if not log.exists():
             return False
+
         with log.open("rb") as file:
             file.seek(self.offset)
             lines = [line for line in file if line.endswith(b"\n")]
         self.offset += sum(map(len, lines))
-        found = [json.loads(line) for line in lines if line.startswith(b'{"step"') and b'"split":"val"' in line]
-        self.scores = {key: value for record in found for key, value in record.items()} or self.scores
-        return bool(found)
+
+        records = [json.loads(line) for line in lines if line.startswith(b'{"step"') and b'"split":"val"' in line]
+        if records:
+            self.scores = {key: value for record in records for key, value in record.items()}
+        return bool(records)
+
+    def endings(self, *, stop: bool) -> list[Any]:
+        return list(ray.get([rank.ending.remote(stop) for rank in self.ranks]))
 
     def step(self) -> Fields:
-        for _ in range(20):
-            if any(ray.get([rank.ending.remote(False) for rank in self.ranks])):
-                return self.scores | self.result()
-            if self.evaluated():
+        for _ in range(POLLS_PER_STEP):
+            if any(self.endings(stop=False)):
+                return self.scores | self.finish()
+            if self.read_new_scores():
                 break
-            time.sleep(0.05)
+            time.sleep(SECONDS_PER_POLL)
         return dict(self.scores)
 
-    def result(self) -> Fields:
-        endings = ray.get([rank.ending.remote(True) for rank in self.ranks])
+    def finish(self) -> Fields:
+        """Stops the remaining ranks, and returns the trial's result."""
+        endings = self.endings(stop=True)
         self.ranks = []
+
+        # A failure counts before a stop, which the other ranks may only have made because of it.
         code = max((code for code, _ in endings), key=lambda code: (code not in (DONE, STOPPED), code))
         printed = next((printed for _, printed in endings if printed), "")
-        if code not in (DONE, BAD_INPUT, DIVERGED, STOPPED):  # Tune retries what raises.
+        if code not in (DONE, BAD_INPUT, DIVERGED, STOPPED):  # Tune retries a trial that raises.
             raise RuntimeError(json.loads(printed).get("error") if printed else f"a rank exited with {code}")
         return {"done": True, "exit_code": code, "printed": printed}
 
     def cleanup(self) -> None:
-        ray.get([rank.ending.remote(True) for rank in self.ranks])
+        self.endings(stop=True)
+
+
+def count_room(resources: Fields) -> float:
+    """How many ranks with these resources the cluster can hold at once."""
+    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    needed = {kind: amount for kind, amount in resources.items() if amount}
+    return float(sum(min(node.get(kind, 0) // amount for kind, amount in needed.items()) for node in nodes))
 
 
 def run(plan: Fields, ask: Callable[..., Any]) -> None:
     """Joins the cluster that RAY_ADDRESS names, or else starts one on this machine."""
     ray.init(os.environ.get("RAY_ADDRESS") or "local", include_dashboard=False)
+
     offered = ray.cluster_resources()
     gpus = plan["gpus"] if plan["gpus"] is not None else min(1, offered.get("GPU", 0))
-    each = {"CPU": plan["threads"], "GPU": gpus}
-    nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    room = sum(min(node.get(kind, 0) // amount for kind, amount in each.items() if amount) for node in nodes)
+    per_rank = {"CPU": plan["threads"], "GPU": gpus}
+    room = count_room(per_rank)
     if room < plan["ranks"]:
-        ask(refusal=f"a trial needs {plan['ranks']} times {each}, and the cluster has room for {room:.0f}")
-    shared = {"resources": each, "directory": str(Path.cwd()), "python": os.environ.get("LOCKSTEP_PYTHON", "python3")}
+        ask(refusal=f"a trial needs {plan['ranks']} times {per_rank}, and the cluster has room for {room:.0f}")
+
+    shared = {
+        "resources": per_rank,
+        "directory": str(Path.cwd()),
+        "python": os.environ.get("LOCKSTEP_PYTHON", "python3"),
+    }
 
     class FromLockstep(Searcher):
         def suggest(self, trial_id: str) -> Fields | str:
@@ -137,7 +175,7 @@ def run(plan: Fields, ask: Callable[..., Any]) -> None:
             return dict(trial | shared | {"words": [*trial["words"], "--device", "cuda" if gpus else "cpu"]})
 
         def on_trial_complete(self, trial_id: str, result: Fields | None = None, error: bool = False) -> None:
-            """`Ends` tells lockstep."""
+            """Does nothing, since `EndReporter` tells lockstep."""
 
         def __reduce__(self) -> tuple[type, tuple[()]]:
             return dict, ()  # Tune saves its searcher, but here the journal is the state.
@@ -146,7 +184,7 @@ def run(plan: Fields, ask: Callable[..., Any]) -> None:
         def on_trial_result(self, tune_controller: object, trial: tune.experiment.Trial, result: Fields) -> str:
             return str(self.CONTINUE if ask(collect=trial.config["trial"]) else self.STOP)
 
-    class Ends(tune.Callback):
+    class EndReporter(tune.Callback):
         def on_trial_complete(self, trial: tune.experiment.Trial, **_: object) -> None:
             last = trial.last_result
             ask(end=trial.config["trial"], code=last.get("exit_code", STOPPED), printed=last.get("printed", ""))
@@ -157,10 +195,11 @@ def run(plan: Fields, ask: Callable[..., Any]) -> None:
 
     tune.run(
         Trial,
-        resources_per_trial=tune.PlacementGroupFactory([{}] + [each] * plan["ranks"], strategy="PACK"),
+        # The first bundle is the trial's own, which only watches its ranks.
+        resources_per_trial=tune.PlacementGroupFactory([{}] + [per_rank] * plan["ranks"], strategy="PACK"),
         search_alg=FromLockstep(),
         scheduler=Pruner(),
-        callbacks=[Ends()],
+        callbacks=[EndReporter()],
         num_samples=-1,
         max_concurrent_trials=plan["parallel"] or int(room // plan["ranks"]),
         max_failures=plan["retries"],

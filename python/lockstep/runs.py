@@ -15,7 +15,7 @@ Weights = Literal["best", "last", "ema", "average", "ema-average"]
 
 
 class Run:
-    """Each property reads the folder anew, so a run may be watched while it trains. It passes for its path."""
+    """A run folder, usable wherever a path is. Each property reads the folder anew, so it can follow a live run."""
 
     def __init__(self, path: Pathlike) -> None:
         self.path = Path(path).absolute()
@@ -44,15 +44,16 @@ class Run:
     @property
     def metrics(self) -> list[dict[str, Any]]:
         """The records of metrics.jsonl; `pandas.DataFrame` takes them as they are."""
-        return [json.loads(line) for line in (self.path / "metrics.jsonl").read_bytes().split(b"\n")[:-1]]
+        *whole_lines, _unfinished = (self.path / "metrics.jsonl").read_bytes().split(b"\n")
+        return [json.loads(line) for line in whole_lines]
 
     @property
     def best_weights(self) -> Path:
-        """The one file that is the whole model."""
+        """The file of the best weights. It holds the config too, so it is the whole model."""
         return self.path / "best.safetensors"
 
     def state_dict(self, weights: Weights = "best", *, backbone: bool = False) -> dict[str, "torch.Tensor"]:
-        """For `load_state_dict`. With `backbone`, only that part of a detector or a segmenter, under its own names."""
+        """The weights, for `load_state_dict`. With `backbone`, only that part of the model, under its own names."""
         import torch
 
         with tempfile.TemporaryDirectory() as folder:

@@ -1,4 +1,9 @@
-"""For `timm: NAME`: given a recipe and a path, writes the file, or prints one line on why it cannot."""
+"""Scripts a timm model for `timm: NAME`. src/models/script/timm.cpp runs this.
+
+usage: python -m lockstep.own.from_timm RECIPE_AS_JSON PATH
+
+It writes the file, or prints one line on why it cannot.
+"""
 
 import difflib
 import json
@@ -14,7 +19,7 @@ from lockstep.own.save import script_bytes
 
 
 class ChannelsFirst(nn.Module):
-    """Swin and its kin give their maps as [N, H, W, C]."""
+    """Turns the maps of models such as Swin from [N, H, W, C] into [N, C, H, W]."""
 
     def __init__(self, model: nn.Module) -> None:
         super().__init__()
@@ -25,22 +30,27 @@ class ChannelsFirst(nn.Module):
 
 
 def make(recipe: dict[str, Any]) -> bytes:
+    """The file of a backbone or a classifier; or, for the role "weights", the hub name of the default weights."""
     try:
         import timm
     except ImportError:
         raise InputError("this needs the timm package: pip install timm") from None
+
     name = recipe["name"]
     if not timm.is_model(name):
         near = difflib.get_close_matches(name, timm.list_models(), 3)
         raise InputError(f"timm {timm.__version__} has no '{name}'" + (f"; it has {', '.join(near)}" if near else ""))
+
     published = timm.get_pretrained_cfg(name)
     if recipe["role"] == "weights":
         return str(getattr(published, "hf_hub_id", None) or "").encode()
+
     torch.manual_seed(recipe["seed"])
     if recipe["role"] == "backbone":
         size = published.input_size[1:] if published else (224, 224)
         model = timm.create_model(name, scriptable=True, features_only=True)
-        model = ChannelsFirst(model) if getattr(model, "output_fmt", None) == "NHWC" else model
+        if getattr(model, "output_fmt", None) == "NHWC":
+            model = ChannelsFirst(model)
     else:
         size = tuple(recipe["size"])
         options = {"img_size": size} if published and published.fixed_input_size else {}
@@ -55,7 +65,7 @@ def main() -> None:
         Path(sys.argv[2]).write_bytes(make(json.loads(sys.argv[1])))
     except (InputError, RuntimeError, AssertionError, TypeError, ValueError) as error:
         print(" ".join(str(error).split())[:600])
-        sys.exit(2)
+        sys.exit(InputError.exit_code)
 
 
 if __name__ == "__main__":

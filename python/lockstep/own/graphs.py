@@ -1,4 +1,4 @@
-"""What a graph network is given."""
+"""The batch that a user's graph network is given, and a batch norm that leaves out its padding."""
 
 from typing import NamedTuple
 
@@ -15,39 +15,56 @@ class GraphBatch(NamedTuple):
     node_graph: Tensor  # [N]: the graph of each node, in ascending order.
     node_mask: Tensor  # [N]: false in the padding.
     edge_mask: Tensor  # [E]
-    graphs: int  # With that last one.
+    graphs: int  # Including that last one.
 
 
 def padded(batch: GraphBatch, count: int) -> GraphBatch:
-    """With this many more padded nodes and edges."""
+    """The batch with `count` more padded nodes, and as many more padded edges."""
 
     def longer(rows: Tensor, value: int) -> Tensor:
         return torch.cat([rows, rows.new_full((count, *rows.shape[1:]), value)])
 
-    index = longer(batch.edge_index.T, 0).T
+    edge_index = longer(batch.edge_index.T, 0).T
     edge_mask = longer(batch.edge_mask, 0)
+    last_node = len(batch.nodes) + count - 1
     return GraphBatch(
-        longer(batch.nodes, 0),
-        longer(batch.edges, 0),
-        torch.where(edge_mask, index, len(batch.nodes) + count - 1),
-        longer(batch.node_graph, batch.graphs - 1),
-        longer(batch.node_mask, 0),
-        edge_mask,
-        batch.graphs,
+        nodes=longer(batch.nodes, 0),
+        edges=longer(batch.edges, 0),
+        edge_index=torch.where(edge_mask, edge_index, last_node),
+        node_graph=longer(batch.node_graph, batch.graphs - 1),
+        node_mask=longer(batch.node_mask, 0),
+        edge_mask=edge_mask,
+        graphs=batch.graphs,
     )
 
 
 def example_graphs(node_features: int = 174, edge_features: int = 13) -> GraphBatch:
     """A few rings with random features, as the example for `save_model`. The defaults are those of molecules."""
     sizes = torch.tensor([3, 6, 4, 5])
-    generator = torch.Generator().manual_seed(0)
     node_graph = torch.repeat_interleave(sizes)
-    count, first = len(node_graph), (sizes.cumsum(0) - sizes)[node_graph]
-    rings = torch.stack([torch.arange(count), first + (torch.arange(count) - first + 1) % sizes[node_graph]])
-    nodes, edges = (torch.rand(count, width, generator=generator).round() for width in (node_features, edge_features))
+    count = len(node_graph)
+
+    # Each node has an edge to the next of its ring.
+    first_of_ring = (sizes.cumsum(0) - sizes)[node_graph]
+    sources = torch.arange(count)
+    targets = first_of_ring + (sources - first_of_ring + 1) % sizes[node_graph]
+    rings = torch.stack([sources, targets])
+
+    generator = torch.Generator().manual_seed(0)
+    nodes = torch.rand(count, node_features, generator=generator).round()
+    edges = torch.rand(count, edge_features, generator=generator).round()
+
     real = torch.ones(count, dtype=torch.bool)
-    index = torch.cat([rings, rings.flip(0)], 1)
-    return padded(GraphBatch(nodes, edges.repeat(2, 1), index, node_graph, real, real.repeat(2), len(sizes) + 1), 3)
+    batch = GraphBatch(
+        nodes=nodes,
+        edges=edges.repeat(2, 1),
+        edge_index=torch.cat([rings, rings.flip(0)], dim=1),
+        node_graph=node_graph,
+        node_mask=real,
+        edge_mask=real.repeat(2),
+        graphs=len(sizes) + 1,
+    )
+    return padded(batch, count=3)
 
 
 class NodeNorm(nn.Module):
@@ -58,13 +75,16 @@ class NodeNorm(nn.Module):
 
     def __init__(self, width: int, eps: float = 1e-5, momentum: float = 0.1) -> None:
         super().__init__()
-        self.eps, self.momentum = eps, momentum
-        self.weight, self.bias = nn.Parameter(torch.ones(width)), nn.Parameter(torch.zeros(width))
+        self.eps = eps
+        self.momentum = momentum
+        self.weight = nn.Parameter(torch.ones(width))
+        self.bias = nn.Parameter(torch.zeros(width))
         self.register_buffer("running_mean", torch.zeros(width))
         self.register_buffer("running_var", torch.ones(width))
         self.register_buffer("num_batches_tracked", torch.tensor(0))
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
+        # A saved model's fingerprint covers this code and its names, so a change here stops stored runs from resuming.
         x, mean, variance = x.to(self.weight.dtype), self.running_mean, self.running_var
         if self.training:
             real = mask.unsqueeze(1)
@@ -72,6 +92,8 @@ class NodeNorm(nn.Module):
             mean = torch.where(real, x, 0.0).sum(0) / count.clamp_min(1)
             squares = torch.where(real, x - mean, 0.0).square().sum(0)
             variance = squares / count.clamp_min(1)
+
+            # The running statistics move only if at least two rows are real.
             share = (count > 1).to(x.dtype) * self.momentum
             self.running_mean.lerp_(mean.detach(), share)
             self.running_var.lerp_(squares.detach() / (count - 1).clamp_min(1), share)
