@@ -1,4 +1,5 @@
-// What the commands share. They only parse and print.
+// What the subcommands share. Each has a file of its own in this folder, which only parses arguments and prints
+// results. The work is done in the layers below.
 #pragma once
 
 #include <CLI/App.hpp>
@@ -14,24 +15,28 @@
 
 namespace lockstep::cli {
 
-/// The most that a flag which counts something may be.
+/// The upper limit of each flag that counts something.
 inline constexpr int kLargestCount = 1'000'000;
 
-/// The flags that several commands have, and the action of the one that was chosen.
+/// The flags that several commands have, and the action of the command that was chosen.
 struct Invocation {
+  using Action = std::function<ExitCode(const Context&)>;
+
   std::optional<int64_t> ranks;
   int64_t restarts = 0;
-  double timeout = watchdog::kUsualTimeout;
-  bool takes_ranks = false;
-  bool tests_collectives = false;  ///< Then even one GPU gets a process group.
+  double timeout = watchdog::kDefaultTimeout;
   std::string device = "auto";
   bool json = false;
-  std::function<ExitCode(const Context&)> action;
 
-  /// Adds a subcommand with --device, --json and perhaps --ranks.
-  CLI::App* add_command(CLI::App& app, const char* name, const char* about, bool with_ranks, decltype(action) run);
+  bool takes_ranks = false;        ///< Whether the chosen command can run on several ranks.
+  bool tests_collectives = false;  ///< Whether it needs a process group even on a single GPU.
+  Action action;
 
-  /// With --json, prints `result`; else passes it to `in_words`. Only on the first rank.
+  /// Adds a subcommand with --device and --json. `with_ranks` adds --ranks and --timeout. If the user chooses this
+  /// subcommand, `run` becomes the `action`.
+  CLI::App* add_command(CLI::App& app, const char* name, const char* about, bool with_ranks, Action run);
+
+  /// Prints `result` as JSON under --json, and otherwise calls `in_words` to print it. Only rank 0 prints.
   void report(const Context& context, const Json& result, const std::function<void()>& in_words) const;
 };
 
@@ -45,6 +50,7 @@ void add_config_arguments(CLI::App& command, TrainRequest& request);
 /// Adds MODEL, --weights and --overwrite.
 void add_model_arguments(CLI::App& command, InferenceRequest& request);
 
+// Each of these adds one subcommand and its flags.
 void add_train(CLI::App& app, Invocation& invocation);
 void add_check(CLI::App& app, Invocation& invocation);
 void add_eval(CLI::App& app, Invocation& invocation);

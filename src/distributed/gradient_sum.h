@@ -1,3 +1,4 @@
+// Gradient accumulation and gradient exchange, done together on one flat vector.
 #pragma once
 
 #include <optional>
@@ -7,8 +8,8 @@
 
 namespace lockstep {
 
-/// Sums one flat vector a micro-batch over all micro-batches and ranks. Micro-batch m is rank (m mod R)'s
-/// contribution in round (m div R); a rank without one contributes zeros.
+/// Sums one flat vector per micro-batch over all micro-batches and ranks. With R ranks, micro-batch m is the
+/// contribution of rank (m mod R) in round (m div R). A rank that has no micro-batch in a round contributes zeros.
 class GradientSum {
  public:
   struct Slice {
@@ -16,30 +17,31 @@ class GradientSum {
   };
 
   struct Options {
-    int64_t size;
-    int64_t rounds;
-    at::TensorOptions tensors;
+    int64_t size;               ///< The number of elements in the vector.
+    int64_t rounds;             ///< The most micro-batches that any one rank has in a step.
+    at::TensorOptions tensors;  ///< The vector's type and device.
 
     /// Add the micro-batches in their order, so that the bits do not depend on the number of ranks.
     bool ordered = false;
 
-    /// Together, the start of the vector. Unless `ordered`, each sets off in this order as soon as the last round has
-    /// written it, and may travel as `wire_type`.
+    /// The slices cover the start of the vector, like the buckets of PyTorch's DDP. Unless the sum is `ordered`, each
+    /// is sent as soon as the last round has written it, in this order, and is cast to `wire_type` for the exchange.
     std::vector<Slice> slices;
     std::optional<at::ScalarType> wire_type;
   };
 
   GradientSum(Group& group, const Options& options);
 
-  /// Where a round's vector is written before `add`. May share memory with `total()`.
+  /// The caller writes each round's vector here before it calls `add`. This may share memory with `total()`.
   [[nodiscard]] Tensor contribution() const { return contribution_.narrow(0, 0, options_.size); }
 
-  /// The sum, on every rank, once the last round is added.
+  /// Holds the sum, on every rank, once the last round has been added.
   [[nodiscard]] Tensor total() const { return total_.narrow(0, 0, options_.size); }
 
   [[nodiscard]] const std::vector<Slice>& slices() const { return options_.slices; }
 
-  /// A round is `begin`, then `written` for every slice in order, then `add`. Of these, `written` may be captured.
+  /// A round calls `begin`, then `written` for every slice in order, and then `add`. Only `written` may be captured in
+  /// a CUDA graph.
   void begin(int64_t round) { round_ = round; }
   void written(size_t slice);
   void add();
@@ -47,17 +49,25 @@ class GradientSum {
  private:
   void add_ordered();
   void add_fast();
+  void accumulate_locally();
   void send(const Slice& slice, bool compress);
   [[nodiscard]] bool is_last_round() const { return round_ + 1 == options_.rounds; }
 
   Group& group_;
   Options options_;
-  Tensor contribution_, total_;
-  Tensor received_, slice_;  // Ordered: this rank's slice of every contribution of a round, and of their sum.
-  Tensor wire_;
-  int64_t round_ = 0, sliced_ = 0;
-  std::vector<cuda::Milestone> milestones_;  // On a GPU, of each slice.
-  std::vector<std::function<void()>> waits_;
+  Tensor contribution_;
+  Tensor total_;
+  int64_t round_ = 0;
+
+  // These serve the ordered sum.
+  Tensor received_;   // This rank's shard of each contribution of a round: [ranks, shard size].
+  Tensor shard_sum_;  // This rank's shard of the sum so far.
+
+  // These serve the fast sum.
+  Tensor wire_;  // The slices, cast to `wire_type`. It is undefined without compression.
+  int64_t end_of_slices_ = 0;
+  std::vector<cuda::Milestone> milestones_;   // On a GPU there is one per slice.
+  std::vector<std::function<void()>> waits_;  // Each waits for one all-reduce that has been started.
 };
 
 }  // namespace lockstep

@@ -18,12 +18,17 @@ namespace {
 constexpr std::chrono::minutes kStepWait{30};
 constexpr std::chrono::days kLongestWait{7};
 
+/// Between machines, Gloo uses the first interface in GLOO_SOCKET_IFNAME if that is set. Otherwise it uses `address`.
 auto gloo_device(const Placement& placement, const std::string& address) {
-  if (const char* interface = std::getenv("GLOO_SOCKET_IFNAME"); interface != nullptr && !placement.on_one_machine())
-    return c10d::ProcessGroupGloo::createDeviceForInterface(std::string(interface, std::strcspn(interface, ",")));
+  const char* interfaces = std::getenv("GLOO_SOCKET_IFNAME");
+  if (interfaces != nullptr && !placement.on_one_machine()) {
+    const std::string first_interface(interfaces, std::strcspn(interfaces, ","));
+    return c10d::ProcessGroupGloo::createDeviceForInterface(first_interface);
+  }
   return c10d::ProcessGroupGloo::createDeviceForHostname(address);
 }
 
+/// Runs a call that talks to other ranks, and turns its failure into a PeerError.
 template <class Call>
 auto with_peers(const Call& call) {
   try {
@@ -33,7 +38,7 @@ auto with_peers(const Call& call) {
   }
 }
 
-/// On CUDA, waiting only orders this thread's stream after the collective.
+/// Starts a collective and waits for it. On CUDA, waiting only orders this thread's stream after the collective.
 template <class Start>
 void run_collective(const Start& start) {
   with_peers([&] { start()->wait(); });
@@ -49,21 +54,30 @@ struct Group::Backends {
 
 Group::Group(const Placement& placement, at::Device device) : placement_(placement) {
   if (!placement.launched) return;
-  const Rendezvous met = meet(placement_);
-  const auto section = [&](const char* name) { return c10::make_intrusive<c10d::PrefixStore>(name, met.store); };
-  const int rank = static_cast<int>(placement.rank), ranks = static_cast<int>(placement.ranks);
+
+  const Rendezvous rendezvous = meet(placement_);
+  const auto store_for = [&](const char* name) {
+    return c10::make_intrusive<c10d::PrefixStore>(name, rendezvous.store);
+  };
+  const int rank = static_cast<int>(placement.rank);
+  const int ranks = static_cast<int>(placement.ranks);
+
   const auto options = c10d::ProcessGroupGloo::Options::create(kLongestWait);
-  options->devices = {gloo_device(placement_, met.address)};
+  options->devices = {gloo_device(placement_, rendezvous.address)};
   backends_ = std::make_unique<Backends>();
-  backends_->gloo = c10::make_intrusive<c10d::ProcessGroupGloo>(section("gloo"), rank, ranks, options);
-  if (placement_.on_one_machine()) ::setenv("NCCL_SOCKET_IFNAME", "lo", 0);
-  if (device.is_cuda()) backends_->nccl = make_nccl(section("nccl"), rank, ranks, kStepWait);
+  backends_->gloo = c10::make_intrusive<c10d::ProcessGroupGloo>(store_for("gloo"), rank, ranks, options);
+
+  if (placement_.on_one_machine()) ::setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
+  if (device.is_cuda()) backends_->nccl = make_nccl(store_for("nccl"), rank, ranks, kStepWait);
+
+  // Ranks that describe their cores alike run on the same ones, and so must share them.
   const std::string cores = describe_cores();
   placement_.core_sharers = std::ranges::count(gather_bytes(cores), cores);
 }
 
 Group::~Group() {
   if (!backends_ || !backends_->nccl) return;
+
   if (std::uncaught_exceptions() > 0) {
     backends_->nccl->abort();  // A shutdown would wait for collectives that other ranks may never join.
   } else {
@@ -72,7 +86,10 @@ Group::~Group() {
 }
 
 void Group::all_reduce(const Tensor& tensor) {
-  if (!alone()) start_all_reduce(tensor)();
+  if (alone()) return;
+
+  const auto wait = start_all_reduce(tensor);
+  wait();
 }
 
 std::function<void()> Group::start_all_reduce(const Tensor& tensor) {
@@ -82,8 +99,10 @@ std::function<void()> Group::start_all_reduce(const Tensor& tensor) {
 }
 
 void Group::all_to_all(Tensor received, Tensor sent) {
-  std::vector<int64_t> even;
-  run_collective([&] { return backends_->of(sent).alltoall_base(received, sent, even, even, {.timeout = kStepWait}); });
+  std::vector<int64_t> equal_splits;  // To c10d, an empty list of sizes means equal ones.
+  run_collective([&] {
+    return backends_->of(sent).alltoall_base(received, sent, equal_splits, equal_splits, {.timeout = kStepWait});
+  });
 }
 
 void Group::all_gather(Tensor whole, Tensor part) {
@@ -92,12 +111,17 @@ void Group::all_gather(Tensor whole, Tensor part) {
 
 std::vector<std::string> Group::gather_bytes(const std::string& bytes) {
   if (alone()) return {bytes};
+
+  // An all-gather needs parts of one size, so the ranks first find the longest and pad to that.
   const Tensor lengths = at::empty(size(), at::kLong);
   all_gather(lengths, at::tensor({std::ssize(bytes)}));
   const auto longest = std::max<int64_t>(1, lengths.max().item<int64_t>());
-  const Tensor part = at::zeros(longest, at::kByte), whole = at::empty(size() * longest, at::kByte);
+
+  const Tensor part = at::zeros(longest, at::kByte);
+  const Tensor whole = at::empty(size() * longest, at::kByte);
   std::ranges::copy(bytes, static_cast<char*>(part.data_ptr()));
   all_gather(whole, part);
+
   std::vector<std::string> all;
   all.reserve(size());
   for (int64_t rank = 0; rank < size(); ++rank) {

@@ -1,4 +1,4 @@
-// The ranks of a job. A lone process is a group of one and runs the same code.
+// The process group of a job, and its collectives. A single process is a group of one, and runs the same code.
 #pragma once
 
 #include <functional>
@@ -25,23 +25,23 @@ class Group {
   [[nodiscard]] int64_t size() const { return placement_.ranks; }
   [[nodiscard]] bool is_first() const { return rank() == 0; }
 
-  /// Whether there is nobody to talk to, not even through a back end with one rank.
+  /// Whether no launcher started this process. A group of one that was launched has back ends, and is not alone.
   [[nodiscard]] bool alone() const { return !backends_; }
 
   /// Sums in place, in whatever order is fastest.
   void all_reduce(const Tensor& tensor);
 
-  /// Starts that, and returns a function that waits for it. Not for a group that is alone.
+  /// Starts an all-reduce, and returns a function that waits for it. The group must not be alone.
   std::function<void()> start_all_reduce(const Tensor& tensor);
 
-  /// Row r of `received` becomes this rank's row of rank r's `sent`. Not for a group that is alone.
+  /// Row r of `received` becomes this rank's row of rank r's `sent`. The group must not be alone.
   void all_to_all(Tensor received, Tensor sent);
 
-  /// `whole` becomes every rank's `part`, end to end. Not for a group that is alone.
+  /// Concatenates every rank's `part` into `whole`. The group must not be alone.
   void all_gather(Tensor whole, Tensor part);
 
-  /// Every rank's bytes, by rank. It waits for as long as the others are alive, since one may be indexing a set or
-  /// working through a slide. The collectives of a step give up after half an hour.
+  /// Returns every rank's bytes, in the order of the ranks. It waits for as long as the others are alive, since one may
+  /// be indexing a dataset or working through a slide. The collectives of a step give up after half an hour.
   std::vector<std::string> gather_bytes(const std::string& bytes);
 
   /// Whether any rank passes true.

@@ -23,11 +23,13 @@
 namespace lockstep {
 namespace {
 
-/// Names an inherited file in memory where a rank leaves its error: one letter, then the message.
+/// Names an inherited in-memory file in which a rank leaves its error for the launcher. The file holds one of the two
+/// letters below, and then the message.
 constexpr const char* kErrorFileVariable = "LOCKSTEP_ERROR_FILE";
-constexpr char kCauseLetter = 'C', kConsequenceLetter = 'P';
+constexpr char kCauseLetter = 'C';
+constexpr char kConsequenceLetter = 'P';
 
-/// How long the others get to end by themselves, after a rank that stopped or that only lost its peers.
+/// How long the other ranks get to end by themselves, after one has stopped or has only lost its peers.
 constexpr double kGraceSeconds = 5;
 
 int checked(int result, const char* action) {
@@ -35,9 +37,11 @@ int checked(int result, const char* action) {
   return result;
 }
 
-void export_variable(const char* name, const auto& value) { ::setenv(name, fmt::to_string(value).c_str(), 1); }
+void export_variable(const char* name, const auto& value) {
+  ::setenv(name, fmt::to_string(value).c_str(), /*replace=*/1);
+}
 
-/// A rank's process, killed on destruction if it still runs.
+/// The process of one rank. The destructor kills it if it is still running.
 class RankProcess {
  public:
   RankProcess(int64_t rank, int64_t local_rank, std::vector<std::string> arguments)
@@ -47,12 +51,16 @@ class RankProcess {
     export_variable("RANK", rank);
     export_variable("LOCAL_RANK", local_rank);
     export_variable(kErrorFileVariable, error_file_);
+
     std::vector<char*> pointers(arguments.size() + 1);
     std::ranges::transform(arguments, pointers.begin(), [](std::string& argument) { return argument.data(); });
     const fs::path program = fs::read_symlink("/proc/self/exe");
     const pid_t launcher = ::getpid();
+
     pid_ = checked(::fork(), "cannot start a rank");
     if (pid_ != 0) return;
+
+    // This is the child. It dies with the launcher, and checks that the launcher has not died already.
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (::getppid() == launcher) ::execv(program.c_str(), pointers.data());
     ::_exit(kCrashed);
@@ -69,38 +77,47 @@ class RankProcess {
     if (pid_ != 0) ::kill(pid_, number);
   }
 
-  /// How the process ended, once it has.
+  /// Returns how the process ended, or nothing while it is still running.
   std::optional<Ending> poll() {
     int status = 0;
-    if (checked(::waitpid(pid_, &status, WNOHANG), "cannot watch a rank") == 0) return std::nullopt;
+    const pid_t ended = checked(::waitpid(pid_, &status, WNOHANG), "cannot watch a rank");
+    if (ended == 0) return std::nullopt;
+
     pid_ = 0;
-    if (WIFSIGNALED(status)) {
-      const int number = WTERMSIG(status);
-      if (number == SIGINT || number == SIGTERM || number == SIGUSR1)
-        return Ending{kStopped};  // Too early for it to have a handler.
-      return Ending{kCrashed,
-                    fmt::format("rank {} was ended by signal {} ({}){}", rank_, number, ::strsignal(number),
-                                number == SIGKILL ? "; if the machine ran out of memory, lower train.micro_batch_size "
-                                                    "or eval.batch_size, or set data.resident=false"
-                                                  : "")};
-    }
-    const int code = WEXITSTATUS(status);
-    const std::string note = read_file(error_file_);
-    if (code == kDone || code == kStopped) return Ending{code};
-    if (note.empty()) return Ending{kCrashed, fmt::format("rank {} exited with status {}", rank_, code)};
-    const std::string who =
-        code == kCrashed && !note.substr(1).starts_with("rank ") ? fmt::format("rank {}: ", rank_) : "";
-    return Ending{code, who + note.substr(1), note[0] == kConsequenceLetter};
+    return WIFSIGNALED(status) ? ending_by_signal(WTERMSIG(status)) : ending_by_exit(WEXITSTATUS(status));
   }
 
  private:
+  [[nodiscard]] Ending ending_by_signal(int number) const {
+    // A request to stop kills a rank only if it comes before the rank has installed its handler.
+    if (number == SIGINT || number == SIGTERM || number == SIGUSR1) return {.code = kStopped};
+
+    std::string error = fmt::format("rank {} was ended by signal {} ({})", rank_, number, ::strsignal(number));
+    if (number == SIGKILL) {
+      error +=
+          "; if the machine ran out of memory, lower train.micro_batch_size or eval.batch_size, or set "
+          "data.resident=false";
+    }
+    return {.code = kCrashed, .error = error};
+  }
+
+  [[nodiscard]] Ending ending_by_exit(int code) const {
+    const std::string note = read_file(error_file_);
+    if (code == kDone || code == kStopped) return {.code = code};
+    if (note.empty()) return {.code = kCrashed, .error = fmt::format("rank {} exited with status {}", rank_, code)};
+
+    std::string error = note.substr(1);
+    if (code == kCrashed && !error.starts_with("rank ")) error = fmt::format("rank {}: {}", rank_, error);
+    return {.code = code, .error = error, .is_consequence = note[0] == kConsequenceLetter};
+  }
+
   int64_t rank_;
   int descriptor_;
   std::string error_file_;
   pid_t pid_ = 0;
 };
 
-/// Takes the ranks that have ended out of `running`, and returns how those ended that were not done.
+/// Removes the ranks that have ended from `running`. Returns the endings of those that stopped or failed.
 std::vector<Ending> reap(std::list<RankProcess>& running) {
   std::vector<Ending> endings;
   running.remove_if([&](RankProcess& process) {
@@ -111,18 +128,30 @@ std::vector<Ending> reap(std::list<RankProcess>& running) {
   return endings;
 }
 
-Ending watch(std::list<RankProcess>& running) {
+void forward_stop_signal(const std::list<RankProcess>& running) {
+  // A terminal sends Ctrl-C to the ranks too, and a second SIGINT would end them without a checkpoint.
+  const int number = stop_signal() == SIGINT ? SIGTERM : stop_signal();
+  for (const RankProcess& process : running) process.signal(number);
+}
+
+/// Waits until all ranks have ended, one has failed by its own fault, or the grace period is over.
+Ending wait_for_ranks(std::list<RankProcess>& running) {
   Ending job;
   std::optional<Stopwatch> grace;
   bool told_to_stop = false;
+
   while (!running.empty() && (!grace || grace->seconds() < kGraceSeconds)) {
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
-    if (stop_requested() && !std::exchange(told_to_stop, true)) {
-      // A terminal sends Ctrl-C to the ranks too, and a second would end them at once.
-      for (const RankProcess& process : running) process.signal(stop_signal() == SIGINT ? SIGTERM : stop_signal());
+
+    if (stop_requested() && !told_to_stop) {
+      told_to_stop = true;
+      forward_stop_signal(running);
     }
+
     for (const Ending& ending : reap(running)) {
-      if (ending.code != kStopped && !ending.is_consequence) return ending;
+      const bool is_root_cause = ending.code != kStopped && !ending.is_consequence;
+      if (is_root_cause) return ending;
+
       if (job.code != kStopped) job = ending;
       if (!grace) grace.emplace();
     }
@@ -131,7 +160,7 @@ Ending watch(std::list<RankProcess>& running) {
 }
 
 Ending launch_once(const Launch& launch, const std::vector<std::string>& arguments) {
-  const Pod pod = launch.pod.value_or(Pod{0, 1});
+  const Pod pod = launch.pod.value_or(Pod{.number = 0, .pods = 1});
   export_variable(kJobVariable, fresh_token());
   if (pod.pods > 1) {
     export_variable("MASTER_ADDR", pod.first_host);
@@ -139,23 +168,28 @@ Ending launch_once(const Launch& launch, const std::vector<std::string>& argumen
   }
   export_variable("WORLD_SIZE", pod.pods * launch.ranks);
   export_variable("LOCAL_WORLD_SIZE", launch.ranks);
-  std::list<RankProcess> running;
-  for (int64_t rank = 0; rank < launch.ranks; ++rank)
-    running.emplace_back(pod.number * launch.ranks + rank, rank, arguments);
-  ::unsetenv(kErrorFileVariable);  // This process prints its own.
 
-  return watch(running);
+  std::list<RankProcess> running;
+  for (int64_t local_rank = 0; local_rank < launch.ranks; ++local_rank) {
+    const int64_t rank = pod.number * launch.ranks + local_rank;
+    running.emplace_back(rank, local_rank, arguments);
+  }
+  ::unsetenv(kErrorFileVariable);  // The launcher itself prints its errors.
+
+  return wait_for_ranks(running);
 }
 
 }  // namespace
 
 Ending launch_ranks(const Launch& launch, const std::vector<std::string>& arguments) {
   catch_stop_signals();
-  ::setenv("TORCH_CPP_LOG_LEVEL", "ERROR", 0);  // c10d's warnings about a lost peer would bury the cause.
+  ::setenv("TORCH_CPP_LOG_LEVEL", "ERROR", /*replace=*/0);  // c10d's warnings about a lost peer would bury the cause.
   export_variable(kLaunchVariable, fresh_token());
+
   for (int64_t restart = 1;; ++restart) {
     Ending ending = launch_once(launch, arguments);
     if (ending.code != kCrashed || restart > launch.restarts || stop_requested()) return ending;
+
     warn("{}\nstarting again, restart {} of {}", ending.error, restart, launch.restarts);
   }
 }
@@ -163,7 +197,8 @@ Ending launch_ranks(const Launch& launch, const std::vector<std::string>& argume
 void tell_torchrun(const Ending& ending) {
   const char* path = std::getenv("TORCHELASTIC_ERROR_FILE");
   if (path == nullptr || *path == 0) return;
-  // torchrun takes the earliest for the cause, by whole seconds.
+
+  // torchrun takes the earliest error for the root cause, and compares whole seconds. So a consequence is dated later.
   const std::string time = std::to_string(std::time(nullptr) + (ending.is_consequence ? 2 : 0));
   const Json details = {{"py_callstack", ending.error}, {"timestamp", time}};
   std::ofstream(path) << to_text({{"message", {{"message", ending.error}, {"extraInfo", details}}}});
@@ -173,8 +208,11 @@ bool has_launcher() { return std::getenv(kErrorFileVariable) != nullptr; }
 
 bool tell_launcher(const Ending& ending) {
   const char* path = std::getenv(kErrorFileVariable);
-  if (path != nullptr) write_file(path, (ending.is_consequence ? kConsequenceLetter : kCauseLetter) + ending.error);
-  return path != nullptr;
+  if (path == nullptr) return false;
+
+  const char letter = ending.is_consequence ? kConsequenceLetter : kCauseLetter;
+  write_file(path, letter + ending.error);
+  return true;
 }
 
 }  // namespace lockstep

@@ -1,3 +1,4 @@
+// The stand-in for nccl.cpp in builds without CUDA.
 #include "core/error.h"
 #include "distributed/nccl.h"
 
