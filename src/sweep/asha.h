@@ -6,6 +6,7 @@
 
 namespace lockstep::sweep {
 
+/// Rung k lies at evaluation number `grace` * `reduction`^k. One trial in `reduction` passes each rung.
 class Asha {
  public:
   Asha(int64_t grace, double reduction) : grace_(grace), reduction_(reduction) {}
@@ -16,7 +17,7 @@ class Asha {
  private:
   int64_t grace_;
   double reduction_;
-  std::map<int64_t, std::map<int64_t, double>> rungs_;  // The scores there, by rung and trial.
+  std::map<int64_t, std::map<int64_t, double>> rungs_;  // The scores so far, by rung and then by trial.
 };
 
 }  // namespace lockstep::sweep

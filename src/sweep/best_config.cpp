@@ -5,7 +5,7 @@
 namespace lockstep::sweep {
 namespace {
 
-/// The parts of `resolved` for which `given` has something.
+/// Returns those parts of `resolved` that the user's config `given` mentions.
 Json as_far_as_given(const Value& given, const Json& resolved) {
   if (given.text == "auto") return "auto";
   if (!resolved.is_object()) return resolved;
@@ -14,7 +14,8 @@ Json as_far_as_given(const Value& given, const Json& resolved) {
   Json chosen = Json::object();
   for (const auto& [key, value] : resolved.items()) {
     const Value own = given.get(key);
-    if (own.kind != Value::Kind::kNull) chosen[key] = key == "settled" ? value : as_far_as_given(own, value);
+    if (own.kind == Value::Kind::kNull) continue;
+    chosen[key] = key == "settled" ? value : as_far_as_given(own, value);
   }
   return chosen;
 }

@@ -1,3 +1,4 @@
+// The options of a config's `sweep` section.
 #pragma once
 
 #include "core/config/section.h"
@@ -20,10 +21,12 @@ struct SweepConfig : Section {
   std::string sampler = option<std::string>("sampler", "random", one_of({"random", "tpe"}),
                                             "Draw at random, or let Optuna's TPE learn from the trials so far.");
   int64_t seed = option<int64_t>("seed", 0, {}, "Decides the draws.");
+
   std::string pruner =
       option<std::string>("pruner", "none", one_of({"none", "asha"}), "How poor trials are stopped early.");
   int64_t grace = option<int64_t>("grace", 1, within(1, 1e6), "ASHA: the evaluations that every trial gets.");
   double reduction = option("reduction", 4.0, within(1.1, 100), "ASHA: one trial in this many passes each rung.");
+
   std::optional<int64_t> parallel =
       optional<int64_t>("parallel", within(1, 4096), "Trials at once; by default as many as fit.", OnResume::kAllow);
   int64_t ranks = option<int64_t>("ranks", 1, within(1, 4096), "Ranks in a trial.", OnResume::kAllow);
@@ -33,6 +36,7 @@ struct SweepConfig : Section {
                        OnResume::kAllow);
   std::optional<int64_t> threads =
       optional<int64_t>("threads", within(1, 1024), "Cores for each rank; by default an even share.", OnResume::kAllow);
+
   int64_t retries =
       option<int64_t>("retries", 0, within(0, 100), "How often a trial that crashes is resumed.", OnResume::kAllow);
   Span time_limit = option("time_limit", Span{}, time_or_never(),

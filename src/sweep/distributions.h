@@ -11,7 +11,8 @@ namespace lockstep::sweep {
 
 std::vector<std::string> distribution_names();
 
-/// From a quantile in [0, 1) to a value. Wrong `arguments` are an InputError that says what it takes.
+/// Returns a distribution's inverse CDF, which maps a quantile in [0, 1) to a value. Wrong `arguments` are an
+/// InputError that says what the distribution takes.
 std::function<Json(double)> quantile_function(const std::string& name, const Json& arguments);
 
 }  // namespace lockstep::sweep

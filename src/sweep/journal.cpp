@@ -6,8 +6,8 @@
 namespace lockstep::sweep {
 
 void Journal::update(const std::function<void()>& change) {
-  FileLock turn(path_.parent_path() / ".journal.lock");
-  turn.lock();
+  FileLock lock(path_.parent_path() / ".journal.lock");
+  lock.lock();
   catch_up();
   change();
 }
@@ -20,24 +20,29 @@ void Journal::add(const Json& event) {
   catch_up();
 }
 
-void Journal::catch_up() try {
-  for (const std::string& line : read_new_lines(path_, length_)) apply(Json::parse(line));
-} catch (const Json::exception&) {
-  throw InputError("{} is damaged", path_.string());
+void Journal::catch_up() {
+  try {
+    for (const std::string& line : read_new_lines(path_, length_)) apply(Json::parse(line));
+  } catch (const Json::exception&) {
+    throw InputError("{} is damaged", path_.string());
+  }
 }
 
 bool Journal::judges_by_last() const {
   return !header_.value(Json::json_pointer("/config/data/folds"), Json()).is_null();
 }
 
+/// Updates the state in memory with one event. After the header, each is a trial's "start", a "score" or its "end".
 void Journal::apply(const Json& event) {
   if (header_.is_null()) {
-    if (event.at("format") > kJournalFormat)
+    if (event.at("format") > kJournalFormat) {
       throw InputError("{} has format {}, and this lockstep reads up to {}; upgrade lockstep", path_.string(),
                        to_text(event["format"]), kJournalFormat);
+    }
     header_ = event;
     return;
   }
+
   const int64_t number = event.at("trial");
   Trial& trial = trials_[number];
   if (event.at("event") == "start") {
@@ -48,7 +53,7 @@ void Journal::apply(const Json& event) {
   } else if (event.at("event") == "score") {
     trial.scores.push_back(number_or_nan(event.at("value")));
     trial.best = number_or_nan(event.at("best"));
-    trial.doomed = event.at("stop");
+    trial.must_stop = event.at("stop");
     evaluations_.emplace_back(number, std::ssize(trial.scores));
   } else {
     trial.status = event.at("status");
@@ -56,6 +61,7 @@ void Journal::apply(const Json& event) {
     trial.best = number_or_nan(event.at("best"));
     trial.val_samples = event.value("val_samples", "");
   }
+
   if (judges_by_last() && !trial.scores.empty()) trial.best = trial.scores.back();
 }
 
