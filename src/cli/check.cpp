@@ -1,23 +1,36 @@
+// The arguments and output of `lockstep check`.
 #include "cli/command.h"
 #include "core/console.h"
 #include "core/text.h"
 
 namespace lockstep::cli {
+namespace {
+
+ExitCode run_check(const Invocation& invocation, Context context, const TrainRequest& request,
+                   std::optional<int64_t> timed_batches) {
+  // No ranks are started. This one process checks as if it were the first of that many on this machine.
+  const int64_t ranks = invocation.ranks.value_or(1);
+  context.placement.ranks = ranks;
+  context.placement.local_ranks = ranks;
+  context.placement.core_sharers = ranks;
+
+  const Json found = check_run(context, request, timed_batches);
+  invocation.report(context, found,
+                    [&] { say("ready to train, with {}", counted(std::ssize(found.at("warnings")), "warning")); });
+  return kDone;
+}
+
+}  // namespace
 
 void add_check(CLI::App& app, Invocation& invocation) {
   const auto request = std::make_shared<TrainRequest>();
   const auto timed = std::make_shared<std::optional<int64_t>>();
-  CLI::App* command =
-      invocation.add_command(app, "check", "Read the config and all data, and train nothing", false,
-                             [request, timed, &invocation](Context context) {
-                               context.placement.ranks = context.placement.local_ranks =
-                                   context.placement.core_sharers = invocation.ranks.value_or(1);
-                               const Json found = check_run(context, *request, *timed);
-                               invocation.report(context, found, [&] {
-                                 say("ready to train, with {}", counted(std::ssize(found.at("warnings")), "warning"));
-                               });
-                               return kDone;
-                             });
+  const auto run = [request, timed, &invocation](const Context& context) {
+    return run_check(invocation, context, *request, *timed);
+  };
+  CLI::App* command = invocation.add_command(app, "check", "Read the config and all data, and train nothing",
+                                             /*with_ranks=*/false, run);
+
   add_config_arguments(*command, *request);
   command->add_option("--ranks", invocation.ranks, "Check the split of the batch for this many ranks")
       ->check(CLI::Range(1, kLargestCount));

@@ -1,3 +1,4 @@
+// The arguments and output of `lockstep doctor`.
 #include "doctor/doctor.h"
 
 #include <iostream>
@@ -18,6 +19,7 @@ void print_device(const Json& device, size_t rank) {
     print_line("gpu", fmt::format("{}: {}, {:.0f} GB, compute capability {}", rank, device.value("name", ""),
                                   gigabytes(device), device.value("capability", "")));
   }
+
   if (device.contains("kernels")) {
     const Json& kernels = device.at("kernels");
     const int64_t checked = kernels.at("checked");
@@ -25,6 +27,7 @@ void print_device(const Json& device, size_t rank) {
                fmt::format("{} of {} agree with their twins, checked in {:.1f} s",
                            checked - std::ssize(kernels.at("faults")), checked, kernels.value("seconds", 0.0)));
   }
+
   if (!device.contains("step")) return;
 
   const Json& step = device.at("step");
@@ -39,18 +42,22 @@ void print_report(const Json& report) {
   print_line("build", fmt::format("lockstep {} {} fused kernels; torch {}, CUDA {}, cuDNN {}, NCCL {}",
                                   version_of("lockstep"), report.at("fused_kernels") == true ? "with" : "without",
                                   version_of("torch"), version_of("cuda"), version_of("cudnn"), version_of("nccl")));
+
   const Json& cpu = report.at("cpu");
   print_line("cpu", fmt::format("{}, {}, {:.0f} GB, {} kernels", cpu.value("name", ""),
                                 counted(cpu.at("cores"), "core"), gigabytes(cpu), cpu.value("kernels", "")));
+
   print_line("driver", version_of("driver") == "none" ? "none" : "for CUDA " + version_of("driver"));
   if (!report.at("devices")[0].contains("capability")) print_line("gpu", "none in use");
-  for (size_t rank = 0; const Json& device : report.at("devices")) print_device(device, rank++);
+  const Json& devices = report.at("devices");
+  for (size_t rank = 0; rank < devices.size(); ++rank) print_device(devices[rank], rank);
 
   if (const Json& sum = report.at("all_reduce"); sum.contains("right")) {
     print_line("sum", fmt::format("{} over {}; {:.0f} MB take {:.2f} ms", sum.at("right") == true ? "right" : "wrong",
                                   counted(sum.at("ranks"), "rank"), sum.value("bytes", 0.0) / 1e6,
                                   sum.value("milliseconds", 0.0)));
   }
+
   for (const std::string problem : report.at("problems")) print_line("problem", problem);
   if (report.at("problems").empty()) std::cout << "no problems found\n";
 }
@@ -65,6 +72,7 @@ ExitCode run_doctor(const Invocation& invocation, const Context& context) {
   if (code != kDone) tell_launcher({code});
   if (!report.at("all_reduce").contains("error")) return code;
 
+  // After a sum that failed or hung, any clean-up would hang too. So the process ends here.
   std::cout.flush();
   watchdog::leave({code});
   std::_Exit(code);

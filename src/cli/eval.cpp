@@ -1,3 +1,4 @@
+// The arguments and output of `lockstep eval`.
 #include <iostream>
 
 #include "cli/command.h"
@@ -7,38 +8,46 @@
 #include "report/figures.h"
 
 namespace lockstep::cli {
+namespace {
+
+void print_evaluation(const Json& result, const InferenceRequest& request) {
+  say("{} on {}{}", result.at("model").get<std::string>(), counted(result.at("samples"), "sample"),
+      result.contains("split") ? " of the " + result.at("split").get<std::string>() + " split" : "");
+
+  std::cout << format_figures(result.at("metrics")) << '\n';
+  for (const std::string& line : format_targets(result.at("metrics"))) say("{}", line);
+
+  if (const int64_t used = result.at("used_for_choosing"); used > 0) {
+    say("note    the weights and any thresholds were chosen on {} of these samples, so new data will score lower",
+        used);
+  }
+  if (request.out) say("wrote {}", result.at("predictions").get<std::string>());
+}
+
+}  // namespace
 
 void add_eval(CLI::App& app, Invocation& invocation) {
   const auto request = std::make_shared<InferenceRequest>();
-  CLI::App* command = invocation.add_command(
-      app, "eval", "Score a model on labelled data", true, [request, &invocation](const Context& context) {
-        const Json result = evaluate_model(context, *request);
-        invocation.report(context, result, [&] {
-          say("{} on {}{}", result.at("model").get<std::string>(), counted(result.at("samples"), "sample"),
-              result.contains("split") ? " of the " + result.at("split").get<std::string>() + " split" : "");
-          std::cout << format_figures(result.at("metrics")) << '\n';
-          for (const std::string& line : format_targets(result.at("metrics"))) say("{}", line);
-          if (const int64_t used = result.at("used_for_choosing"); used > 0) {
-            say("note    the weights and any thresholds were chosen on {} of these samples, so new data will score "
-                "lower",
-                used);
-          }
-          if (request->out) say("wrote {}", result.at("predictions").get<std::string>());
-        });
-        return kDone;
-      });
+  const auto run = [request, &invocation](const Context& context) {
+    const Json result = evaluate_model(context, *request);
+    invocation.report(context, result, [&] { print_evaluation(result, *request); });
+    return kDone;
+  };
+  CLI::App* command = invocation.add_command(app, "eval", "Score a model on labelled data", /*with_ranks=*/true, run);
+
   add_model_arguments(*command, *request);
   command->add_option("overrides", request->overrides, "Changes to the model's config")->type_name("KEY=VALUE");
-  CLI::Option* split = command
-                           ->add_option_function<std::string>(
-                               "--split", [request](const std::string& name) { request->split = split_named(name); },
-                               "A split of the model's own data; test by default, or val if there is none")
-                           ->check(CLI::IsMember({"train", "val", "test"}));
-  command
-      ->add_option_function<fs::path>(
-          "--data", [request](const fs::path& path) { request->inputs = {path}; }, "Score every sample here instead")
+
+  const auto take_split = [request](const std::string& name) { request->split = split_named(name); };
+  CLI::Option* split = command->add_option_function<std::string>(
+      "--split", take_split, "A split of the model's own data; test by default, or val if there is none");
+  split->check(CLI::IsMember({"train", "val", "test"}));
+
+  const auto take_data = [request](const fs::path& path) { request->inputs = {path}; };
+  command->add_option_function<fs::path>("--data", take_data, "Score every sample here instead")
       ->excludes(split)
       ->type_name("PATH");
+
   command->add_option("--out", request->out, "Write a row a sample into this folder")->type_name("DIR");
 }
 

@@ -1,3 +1,4 @@
+// The arguments and output of `lockstep sweep`.
 #include "sweep/sweep.h"
 
 #include "cli/command.h"
@@ -8,16 +9,19 @@
 namespace lockstep::cli {
 namespace {
 
-void tell_sweep(const Json& summary) {
+void print_sweep_summary(const Json& summary) {
   const fs::path folder = text_of(summary.at("sweep"));
   if (summary.at("status") == "stopped") say("stopped; the same command continues");
+
   const Json& best = summary.at("best");
   if (best.is_null()) return;
+
   const double deviation = best.at("deviation");
   say("best    val {} {:#.4g} at {}{}, in {}", text_of(summary.at("metric")), best.at("value").get<double>(),
       summary.at("judged_at") == "last" ? "each fold's last evaluation" : "the best evaluation",
       std::isnan(deviation) ? "" : fmt::format(" with a deviation of {:.2g}", deviation), text_of(best.at("run")));
   for (const auto& [key, value] : best.at("values").items()) say("        {}={}", key, text_of(value));
+
   if (!best.at("test").is_null()) {
     say("result  test {} {:#.4g}", text_of(summary.at("metric")), best.at("test").get<double>());
   } else if (summary.at("judged_at") == "best" || summary.at("settings") > 1) {
@@ -26,21 +30,29 @@ void tell_sweep(const Json& summary) {
   say("see     {} and {}", (folder / "report.html").string(), (folder / "best.yaml").string());
 }
 
+ExitCode run_sweep_command(const Invocation& invocation, const Context& context, const sweep::Request& request) {
+  if (request.train.supervised) stop_at_end_of_input();
+
+  const Json summary = sweep::run_sweep(context, request);
+  const bool stopped = summary.at("status") == "stopped";
+  if (!stopped && !request.only_trial && summary.at("best").is_null()) {
+    throw Error("no trial gave a result; the causes are in {}/trials.csv", text_of(summary.at("sweep")));
+  }
+
+  invocation.report(context, summary, [&] { print_sweep_summary(summary); });
+  return stopped ? kStopped : kDone;
+}
+
 }  // namespace
 
 void add_sweep(CLI::App& app, Invocation& invocation) {
   const auto request = std::make_shared<sweep::Request>();
+  const auto run = [request, &invocation](const Context& context) {
+    return run_sweep_command(invocation, context, *request);
+  };
   CLI::App* command = invocation.add_command(app, "sweep", "Search for the best settings, or continue the search",
-                                             false, [request, &invocation](const Context& context) {
-                                               if (request->train.supervised) stop_at_end_of_input();
-                                               const Json summary = sweep::run_sweep(context, *request);
-                                               const bool stopped = summary.at("status") == "stopped";
-                                               if (!stopped && !request->only_trial && summary.at("best").is_null())
-                                                 throw Error("no trial gave a result; the causes are in {}/trials.csv",
-                                                             text_of(summary.at("sweep")));
-                                               invocation.report(context, summary, [&] { tell_sweep(summary); });
-                                               return stopped ? kStopped : kDone;
-                                             });
+                                             /*with_ranks=*/false, run);
+
   add_config_arguments(*command, request->train);
   command->add_option("--out", request->train.out, "The sweep's folder; sweeps/<config name> by default")
       ->type_name("DIR");

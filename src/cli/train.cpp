@@ -1,3 +1,4 @@
+// The arguments and output of `lockstep train`.
 #include "cli/command.h"
 #include "core/console.h"
 #include "core/signals.h"
@@ -6,7 +7,7 @@
 namespace lockstep::cli {
 namespace {
 
-void tell_summary(const Json& summary) {
+void print_run_summary(const Json& summary) {
   const std::string folder = summary.at("run");
   const int64_t step = summary.at("step");
   if (summary.at("status") == "stopped") {
@@ -14,6 +15,7 @@ void tell_summary(const Json& summary) {
         summary.at("stopped_by").get<std::string>(), folder);
     return;
   }
+
   say("done    {} in {}{}", counted(step, "step"), format_seconds(summary.at("seconds")),
       summary.at("stopped_early") ? ", stopped early by " + summary.at("stopped_by").get<std::string>() : "");
 
@@ -23,9 +25,11 @@ void tell_summary(const Json& summary) {
     say("best    {}: the last weights", weights);
     return;
   }
+
   const std::string metric = best.at("metric");
   say("best    {}: val {} {:#.4g} at step {}{}", weights, metric, best.at("value").get<double>(),
       to_text(best.at("step")), summary.at("tuned").is_null() ? "" : ", before tuning");
+
   if (summary.at("test").contains(metric)) {
     say("result  test {} {:#.4g}", metric, number_or_nan(summary["test"][metric]));
   } else if (summary.contains("last")) {
@@ -34,20 +38,26 @@ void tell_summary(const Json& summary) {
   }
 }
 
+ExitCode run_train(const Invocation& invocation, const Context& context, const TrainRequest& request) {
+  if (request.overwrite && std::getenv("PET_NNODES") != nullptr) {
+    throw InputError(
+        "under Kubeflow a pod that restarts would erase the run again; use a new --out in place of --overwrite");
+  }
+  if (request.supervised) stop_at_end_of_input();
+
+  const Json summary = train_run(context, request);
+  invocation.report(context, summary, [&] { print_run_summary(summary); });
+  return summary.at("status") == "stopped" ? kStopped : kDone;
+}
+
 }  // namespace
 
 void add_train(CLI::App& app, Invocation& invocation) {
   const auto request = std::make_shared<TrainRequest>();
-  CLI::App* command = invocation.add_command(
-      app, "train", "Train a model, or resume its run", true, [request, &invocation](const Context& context) {
-        if (request->overwrite && std::getenv("PET_NNODES") != nullptr)
-          throw InputError(
-              "under Kubeflow a pod that restarts would erase the run again; use a new --out in place of --overwrite");
-        if (request->supervised) stop_at_end_of_input();
-        const Json summary = train_run(context, *request);
-        invocation.report(context, summary, [&] { tell_summary(summary); });
-        return summary.at("status") == "stopped" ? kStopped : kDone;
-      });
+  const auto run = [request, &invocation](const Context& context) { return run_train(invocation, context, *request); };
+  CLI::App* command =
+      invocation.add_command(app, "train", "Train a model, or resume its run", /*with_ranks=*/true, run);
+
   add_config_arguments(*command, *request);
   command->add_option("--out", request->out, "The run folder; runs/<config name> by default")->type_name("RUN");
   command->add_option("--from", request->from, "Continue this checkpoint in a new folder, with changed settings")

@@ -5,12 +5,14 @@
 namespace lockstep {
 namespace {
 
+/// Converts a scalar to the number or boolean that its text looks like, and does the same to each item of a list.
 Json typed_by_looks(const Value& value) {
   if (value.kind == Value::Kind::kList) {
     Json list = Json::array();
     for (const Value& item : value.items) list.push_back(typed_by_looks(item));
     return list;
   }
+
   if (const auto whole = parse_number<int64_t>(value.text)) return *whole;
   if (const auto number = parse_number<double>(value.text)) return *number;
   const auto flag = OptionType<bool>::read(value);
@@ -23,39 +25,43 @@ std::string text_of(const Json& value) { return value.is_string() ? value.get<st
 
 Converter::Converter(const Value& foreign, int64_t gpus) : foreign_(foreign), gpus_(gpus) { flatten("", foreign); }
 
+/// Stores each value that is not a map or null under its dotted key.
 void Converter::flatten(const std::string& prefix, const Value& value) {
   for (size_t i = 0; i < value.keys.size(); ++i) {
     if (value.items[i].kind == Value::Kind::kMap) {
       flatten(prefix + value.keys[i] + ".", value.items[i]);
     } else if (value.items[i].kind != Value::Kind::kNull) {
-      left_[prefix + value.keys[i]] = value.items[i];
+      unhandled_[prefix + value.keys[i]] = value.items[i];
     }
   }
 }
 
 Json Converter::take(const std::string& key) {
-  const auto found = left_.extract(key);
+  const auto found = unhandled_.extract(key);
   return found ? typed_by_looks(found.mapped()) : Json();
 }
 
 double Converter::number(const std::string& key, double fallback) {
   const Json value = take(key);
-  if (!value.is_null() && !value.is_number()) throw InputError("{}: '{}' is not a number", key, text_of(value));
-  return value.is_null() ? fallback : value.get<double>();
+  if (value.is_null()) return fallback;
+  if (!value.is_number()) throw InputError("{}: '{}' is not a number", key, text_of(value));
+  return value.get<double>();
 }
 
 int64_t Converter::whole_number(const std::string& key, int64_t fallback) {
   constexpr double kLargest = 1e9;
   const double value = number(key, static_cast<double>(fallback));
-  if (value != std::floor(value) || value < 0 || value > kLargest)
+  if (value != std::floor(value) || value < 0 || value > kLargest) {
     throw InputError("{}: {} is not a count", key, value);
+  }
   return std::llround(value);
 }
 
 bool Converter::flag(const std::string& key, bool fallback) {
   const Json value = take(key);
-  if (!value.is_null() && !value.is_boolean()) throw InputError("{}: '{}' is not true or false", key, text_of(value));
-  return value.is_null() ? fallback : value.get<bool>();
+  if (value.is_null()) return fallback;
+  if (!value.is_boolean()) throw InputError("{}: '{}' is not true or false", key, text_of(value));
+  return value.get<bool>();
 }
 
 std::string Converter::text(const std::string& key, const std::string& fallback) {
@@ -65,7 +71,7 @@ std::string Converter::text(const std::string& key, const std::string& fallback)
 
 std::vector<std::string> Converter::keys_under(const std::string& prefix) const {
   std::vector<std::string> keys;
-  std::ranges::copy_if(left_ | std::views::keys, std::back_inserter(keys),
+  std::ranges::copy_if(unhandled_ | std::views::keys, std::back_inserter(keys),
                        [&](const std::string& key) { return (key + ".").starts_with(prefix + "."); });
   return keys;
 }
@@ -84,27 +90,33 @@ void Converter::move_span(const std::string& key, const std::string& pointer, co
 void Converter::move_batch(const std::string& key, int64_t accumulation, int64_t fallback) {
   const int64_t size = whole_number(key, fallback);
   if (size == 0) return;
+
   set("/train/batch_size", size * accumulation * gpus_);
-  const bool shared = result_.config.value(Json::json_pointer("/train/sync_norm"), false);
-  set("/train/micro_batch_size", shared ? size * gpus_ : size);
+
+  // Batch norm takes its statistics over one micro-batch. With synchronised norms that must span all the GPUs.
+  const bool sync_norm = result_.config.value(Json::json_pointer("/train/sync_norm"), false);
+  set("/train/micro_batch_size", sync_norm ? size * gpus_ : size);
+
   note(key, fmt::format("it was for each GPU, and train.batch_size is for all: here {}, which --gpus sets", gpus_));
 }
 
 void Converter::move_mixed_precision(const std::string& key) {
-  const bool mixed = flag(key);
-  if (!mixed) set("/train/precision", "fp32");
-  if (mixed) note(key, "mixed precision is the default on a GPU: bf16, or fp16 on older ones");
+  if (flag(key)) {
+    note(key, "mixed precision is the default on a GPU: bf16, or fp16 on older ones");
+  } else {
+    set("/train/precision", "fp32");
+  }
 }
 
 void Converter::drop(const std::string& key, const std::string& why) {
   for (const std::string& found : keys_under(key)) {
-    left_.erase(found);
+    unhandled_.erase(found);
     note(found, "no effect; " + why);
   }
 }
 
 Conversion Converter::finish() {
-  for (const auto& [key, value] : left_) note(key, "no effect; it is not a key that lockstep knows of");
+  for (const auto& [key, value] : unhandled_) note(key, "no effect; it is not a key that lockstep knows of");
   return result_;
 }
 

@@ -30,7 +30,7 @@ const ForeignFormat* format_of(const Value& foreign) {
   return nullptr;
 }
 
-/// Other values of the same kind.
+/// Returns two values to try in place of this one: another of the same kind, and null.
 std::vector<Value> variations_of(const Value& value) {
   Value other = value;
   if (value.kind == Value::Kind::kList) {
@@ -45,15 +45,19 @@ std::vector<Value> variations_of(const Value& value) {
   return {other, Value{Value::Kind::kNull, value.origin}};
 }
 
-/// Notes each key under `section` that has no note yet, and whose value makes no difference to the `result`. So no key
-/// is lost in silence, whatever the converter has overlooked.
+/// Notes each key under `section` that has no note yet, and whose value makes no difference to the `result`. It finds
+/// these by changing one value at a time and converting again. So no key is lost in silence, whatever the converter has
+/// overlooked.
 void note_idle_keys(const std::function<Conversion()>& convert, Value& section, const std::string& prefix,
                     Conversion& result) {
   for (size_t i = 0; i < section.keys.size(); ++i) {
     const std::string key = prefix + section.keys[i];
     Value& value = section.items[i];
-    if (value.kind == Value::Kind::kMap) note_idle_keys(convert, value, key + ".", result);
-    if (value.kind == Value::Kind::kMap || value.kind == Value::Kind::kNull || result.notes.contains(key)) continue;
+    if (value.kind == Value::Kind::kMap) {
+      note_idle_keys(convert, value, key + ".", result);
+      continue;
+    }
+    if (value.kind == Value::Kind::kNull || result.notes.contains(key)) continue;
 
     const Value given = value;
     const auto matters = [&](const Value& variation) {

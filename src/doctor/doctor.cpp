@@ -21,6 +21,7 @@ namespace {
 
 std::string cudnn_release() {
   if (!at::Context::hasCuDNN()) return "none";
+
   const int64_t number = at::Context::versionCuDNN();
   return fmt::format("{}.{}.{}", number / 10000, number / 100 % 100, number % 100);
 }
@@ -30,6 +31,7 @@ Json describe_machine() {
   ::uname(&system);
   const DeviceInfo processor = describe_cpu();
   const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+
   return {{"versions",
            {{"lockstep", version()},
             {"torch", TORCH_VERSION},
@@ -47,6 +49,7 @@ Json describe_machine() {
           {"cuda_visible_devices", visible != nullptr ? Json(visible) : Json()}};
 }
 
+/// Compares each fused kernel with its ATen twin, and turns off those that disagree.
 void check_kernels(const Device& device, Json& report) {
   const Stopwatch checking;
   const std::map<std::string, std::string> faults = find_kernel_faults(device, {});
@@ -62,7 +65,7 @@ void check_kernels(const Device& device, Json& report) {
   skip_kernels(failed);
 }
 
-/// Sets `device` if it can be used.
+/// Describes this rank's device, checks the kernels on it, and times a small step. Sets `device` if it can be used.
 Json examine_device(const Context& context, bool on_gpu, std::optional<Device>& device) {
   Json report = {{"name", "CPU"}, {"problems", Json::array()}};
   try {
@@ -72,12 +75,13 @@ Json examine_device(const Context& context, bool on_gpu, std::optional<Device>& 
                      {"memory_bytes", gpu.memory_bytes},
                      {"capability", fmt::format("{}.{}", gpu.capability / 10, gpu.capability % 10)}});
     }
+
     device.emplace(on_gpu ? "cuda" : "cpu", context.gpu);
     if (on_gpu && kernels::built()) check_kernels(*device, report);
 
     report["step"] = time_small_step(context.tasks, *device);
-    if (const std::string failure = report["step"]["graph_failure"]; !failure.empty())
-      report["problems"].push_back(failure + ". Runs will go on uncaptured");
+    const std::string graph_failure = report["step"]["graph_failure"];
+    if (!graph_failure.empty()) report["problems"].push_back(graph_failure + ". Runs will go on uncaptured");
   } catch (const std::exception& error) {
     report["problems"].push_back(first_line(error.what()));
     device.reset();
@@ -85,18 +89,23 @@ Json examine_device(const Context& context, bool on_gpu, std::optional<Device>& 
   return report;
 }
 
-/// Whole numbers, so that the sum is exact in any order.
+/// Checks and times an all-reduce. It adds whole numbers, so that the sum is exact in any order.
 Json try_all_reduce(Group& group, const Device& device) {
-  constexpr int64_t kFloats = 1 << 22, kPeriod = 1000;
-  const Tensor pattern = (at::arange(kFloats) % kPeriod).to(at::kFloat),
-               values = (pattern + group.rank()).to(device.get());
+  constexpr int64_t kFloats = 1 << 22;
+  constexpr int64_t kPeriod = 1000;
+  const Tensor pattern = (at::arange(kFloats) % kPeriod).to(at::kFloat);
+  const Tensor values = (pattern + group.rank()).to(device.get());
   group.all_reduce(values);
-  const bool is_right = values.cpu().equal(pattern * group.size() + group.size() * (group.size() - 1) / 2);
 
-  const Stopwatch timing;  // The first one also made the connections.
+  const int64_t sum_of_ranks = group.size() * (group.size() - 1) / 2;
+  const bool is_right = values.cpu().equal(pattern * group.size() + sum_of_ranks);
+
+  // A second all-reduce is timed, because the first one also made the connections.
+  const Stopwatch timing;
   group.all_reduce(values);
   device.synchronize();
   const double seconds = timing.seconds();
+
   return {{"ranks", group.size()},
           {"bytes", values.nbytes()},
           {"milliseconds", 1e3 * seconds},
@@ -110,8 +119,11 @@ Json try_all_reduce_within(double seconds, Group& group, const Device& device) {
       [&group, kind = device.kind(), gpu = device.get().index()] { return try_all_reduce(group, Device(kind, gpu)); });
   std::future<Json> result = task.get_future();
   std::thread(std::move(task)).detach();
-  if (result.wait_for(std::chrono::duration<double>(seconds)) != std::future_status::ready)
+
+  if (result.wait_for(std::chrono::duration<double>(seconds)) != std::future_status::ready) {
     return {{"error", fmt::format("it did not end within {:g} seconds", seconds)}};
+  }
+
   try {
     return result.get();
   } catch (const std::exception& error) {
@@ -119,13 +131,39 @@ Json try_all_reduce_within(double seconds, Group& group, const Device& device) {
   }
 }
 
+/// Lists what is wrong with the driver and the CUDA installation. `choice` is the value of --device.
 std::vector<std::string> problems_of_the_setup(const std::string& choice) {
   if (choice == "cpu") return {};
-  std::vector problems{cuda::driver_problem(), cuda::compiler_problem()};
-  if (problems[0].empty()) problems[0] = hidden_gpus_problem();
-  if (problems[0].empty() && choice == "cuda" && cuda::count() == 0) problems[0] = "no GPU is visible";
+
+  // Each of these three would explain the next, so only the first is named.
+  std::string gpu_problem = cuda::driver_problem();
+  const std::string compiler_problem = cuda::compiler_problem();
+  if (gpu_problem.empty()) gpu_problem = hidden_gpus_problem();
+  if (gpu_problem.empty() && choice == "cuda" && cuda::count() == 0) gpu_problem = "no GPU is visible";
+
+  std::vector<std::string> problems{gpu_problem, compiler_problem};
   std::erase(problems, "");
   return problems;
+}
+
+/// Adds every rank's findings to the "devices" and "problems" of the report.
+void gather_devices(Group& group, const Json& own_findings, Json& report) {
+  const std::vector<std::string> texts = group.gather_bytes(to_text(own_findings));
+  for (size_t rank = 0; rank < texts.size(); ++rank) {
+    Json findings = Json::parse(texts[rank]);
+    for (const std::string problem : findings["problems"]) {
+      report["problems"].push_back(group.size() > 1 ? fmt::format("rank {}: {}", rank, problem) : problem);
+    }
+    findings.erase("problems");
+    report["devices"].push_back(findings);
+  }
+}
+
+std::string describe_bad_sum(const Json& sum) {
+  return fmt::format(
+      "the ranks' sum {}. NCCL_DEBUG=INFO says more. Try NCCL_P2P_DISABLE=1, or in a container a larger "
+      "/dev/shm; until it works, train with --ranks 1",
+      sum.contains("error") ? "failed: " + sum.value("error", "") : "is wrong");
 }
 
 }  // namespace
@@ -136,28 +174,20 @@ Json examine_machine(const Context& context, double patience) {
   report["problems"] = problems_of_the_setup(context.device);
 
   std::optional<Device> device;
-  const Json own = examine_device(context, on_gpu, device);
-  auto held = std::make_unique<Group>(context.placement, device ? device->get() : at::Device(at::kCPU));
-  Group& group = *held;
-  for (int64_t rank = 0; const std::string& text : group.gather_bytes(to_text(own))) {
-    Json found = Json::parse(text);
-    for (const std::string problem : found["problems"])
-      report["problems"].push_back(group.size() > 1 ? fmt::format("rank {}: {}", rank, problem) : problem);
-    found.erase("problems");
-    report["devices"].push_back(found);
-    ++rank;
-  }
+  const Json own_findings = examine_device(context, on_gpu, device);
+  auto group = std::make_unique<Group>(context.placement, device ? device->get() : at::Device(at::kCPU));
+  gather_devices(*group, own_findings, report);
 
   report["all_reduce"] = nullptr;
-  if (group.any(!device) || !device || group.alone()) return report;
-  const Json sum = report["all_reduce"] = try_all_reduce_within(patience, group, *device);
-  if (sum.value("right", false)) return report;
+  const bool any_device_failed = group->any(!device);
+  if (any_device_failed || !device || group->alone()) return report;
 
-  if (sum.contains("error")) std::ignore = held.release();
-  report["problems"].push_back(
-      fmt::format("the ranks' sum {}. NCCL_DEBUG=INFO says more. Try NCCL_P2P_DISABLE=1, or in a container a larger "
-                  "/dev/shm; until it works, train with --ranks 1",
-                  sum.contains("error") ? "failed: " + sum.value("error", "") : "is wrong"));
+  const Json sum = try_all_reduce_within(patience, *group, *device);
+  report["all_reduce"] = sum;
+  if (!sum.value("right", false)) report["problems"].push_back(describe_bad_sum(sum));
+
+  // The group is leaked on purpose, since shutting it down after an error would hang.
+  if (sum.contains("error")) std::ignore = group.release();
   return report;
 }
 

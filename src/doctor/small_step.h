@@ -1,3 +1,4 @@
+// The doctor's trial of a real training step.
 #pragma once
 
 #include "commands/commands.h"
