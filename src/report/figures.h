@@ -1,3 +1,4 @@
+// Formats metrics for the terminal.
 #pragma once
 
 #include <string>
@@ -6,10 +7,11 @@
 
 namespace lockstep {
 
-/// {"loss": 0.31234, "accuracy": 0.9} as "loss 0.3123  accuracy 0.9000".
+/// Formats {"loss": 0.31234, "accuracy": 0.9} as "loss 0.3123  accuracy 0.9000". Values that are not numbers are left
+/// out.
 std::string format_figures(const Json& figures);
 
-/// A line for each target, if the figures are means over several.
+/// Returns one line per target if the metrics are means over several targets, and otherwise no lines.
 std::vector<std::string> format_targets(const Json& figures);
 
 }  // namespace lockstep

@@ -1,3 +1,4 @@
+// Reads a run's metrics.jsonl into one series per metric, for reports and sweeps.
 #pragma once
 
 #include <map>
@@ -10,7 +11,8 @@ namespace lockstep {
 
 struct Measurement {
   int64_t step;
-  double epoch, value;
+  double epoch;
+  double value;
 };
 
 using Series = std::vector<Measurement>;
@@ -18,8 +20,11 @@ using Series = std::vector<Measurement>;
 /// Follows a run's metrics.jsonl as it grows.
 class MetricsReader {
  public:
+  /// Identifies one series.
   struct Name {
-    std::string split, weights, figure;
+    std::string split;    ///< Such as "train" or "val".
+    std::string weights;  ///< Either "raw", or "ema" for their moving average.
+    std::string figure;   ///< The metric, such as "loss".
 
     auto operator<=>(const Name&) const = default;
   };
@@ -29,18 +34,20 @@ class MetricsReader {
   /// Returns the records that are new. If the log has been cut back, it is read again from the start.
   std::vector<Json> catch_up();
 
-  /// Empty if there is none.
+  /// Returns the values of one metric over time. The series is empty if no record has it.
   [[nodiscard]] const Series& series(const std::string& split, const std::string& weights,
                                      const std::string& figure) const;
 
-  /// The figures that the records of a split have, in their order.
+  /// Lists the metrics that the records of a split have, in the order in which they first appeared.
   [[nodiscard]] std::vector<std::string> figures_of(const std::string& split) const;
 
  private:
+  void add_to_series(const Json& record);
+
   fs::path path_;
-  int64_t length_ = 0;
+  int64_t length_ = 0;  // How many bytes of the file have been read.
   std::map<Name, Series> series_;
-  std::vector<Name> order_;
+  std::vector<Name> order_;  // The names of the series, in the order in which they first appeared.
 };
 
 }  // namespace lockstep

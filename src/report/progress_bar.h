@@ -1,3 +1,4 @@
+// Shows the progress of training: the step, the loss, the speed and the time that is left.
 #pragma once
 
 #include <cstdint>
@@ -8,12 +9,12 @@
 
 namespace lockstep {
 
-/// One line that redraws itself on a terminal; elsewhere, a plain line every ten seconds.
+/// On a terminal this is one line that redraws itself. Elsewhere it prints a plain line every ten seconds.
 class ProgressBar {
  public:
   explicit ProgressBar(int64_t last_step) : last_step_(last_step) {}
 
-  /// Takes the figures of the step that ended at `clock`.
+  /// Takes the loss and the learning rate of the step that ended at `clock`.
   void update(const Clock& clock, double loss, double rate);
 
  private:
