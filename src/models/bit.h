@@ -7,7 +7,7 @@
 
 namespace lockstep {
 
-/// The registry's row for a network of 50, 101 or 152 layers, `factor` times the usual width.
+/// Returns the registry's row for a network of 50, 101 or 152 layers that is `factor` times as wide as a ResNet.
 Kind<BackboneConfig> bit(int layers, int64_t factor);
 
 }  // namespace lockstep

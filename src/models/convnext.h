@@ -7,12 +7,12 @@ namespace lockstep {
 
 struct ConvNeXtLayout {
   bool v2;
-  int64_t width;
-  std::array<int, 4> depths;
-  double last_drop = 0;  ///< The chance of dropping a block's branch rises evenly from 0 to this.
+  int64_t width;              ///< The channels of the first stage. Each later stage doubles them.
+  std::array<int, 4> depths;  ///< The number of blocks in each stage.
+  double last_drop = 0;       ///< The rate of stochastic depth, which rises evenly from 0 to this in the last block.
 };
 
-/// The registry's row for one size.
+/// Returns the registry's row for one size.
 Kind<BackboneConfig> convnext(std::string name, const std::string& usual_weights, const ConvNeXtLayout& layout);
 
 }  // namespace lockstep

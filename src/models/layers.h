@@ -14,18 +14,18 @@ namespace lockstep {
 
 using Layer = std::function<Tensor(const Tensor&)>;
 
-/// The descendant of `owner` at a dotted path. Whatever is missing on the way is added as an empty module.
+/// Returns the descendant of `owner` at a dotted path. Whatever is missing on the way is added as an empty module.
 std::shared_ptr<torch::nn::Module> add_container(torch::nn::Module& owner, const std::string& path);
 
-/// The tensors of a linear layer or a convolution.
+/// The weight and bias of a linear layer or a convolution.
 struct Affine {
-  /// Drawn as PyTorch draws them.
+  /// Initialises them as torch.nn.Linear and Conv2d do. `shape` is that of the weight, with the outputs first.
   Affine(torch::nn::Module& owner, const std::string& path, at::IntArrayRef shape);
 
-  /// Draws them again: the weights from a normal distribution, and the bias as zeros.
-  Affine& normal(double deviation);
+  /// Initialises them again, with normally distributed weights and a bias of zeros.
+  Affine& reinit_normal(double deviation);
 
-  /// As a linear layer, on the last axis.
+  /// Applies them as a linear layer on the last axis. The weight of a 1 x 1 convolution serves too.
   Tensor operator()(const Tensor& x, const LinearOptions& options = {}) const {
     return linear_layer(x, for_autocast(weight).flatten(1), for_autocast(bias), options);
   }
@@ -35,10 +35,11 @@ struct Affine {
 
 LayerNorm layer_norm(torch::nn::Module& owner, const std::string& path, int64_t width, double epsilon);
 
-/// [N, C, H, W] to [N, C].
+/// Global average pooling, which takes [N, C, H, W] to [N, C].
 inline Tensor global_mean(const Tensor& map) { return at::adaptive_avg_pool2d(map, {1, 1}).flatten(1); }
 
-/// x + branch. In training each sample's branch is dropped with this chance, and the others are scaled up to match.
+/// Computes x + branch with stochastic depth, which timm calls DropPath. In training, each sample's branch is dropped
+/// with the probability `drop`, and the others are scaled up to match.
 Tensor add_branch(const Tensor& x, const Tensor& branch, double drop, bool training);
 
 }  // namespace lockstep

@@ -13,7 +13,8 @@
 namespace lockstep {
 namespace {
 
-/// The random draws of one layer. Keeping them spares rewinding a generator, which a CUDA graph cannot record.
+/// The random draws of a layer's first run, which its second run takes again. torch.utils.checkpoint rewinds the
+/// generator instead, but a CUDA graph cannot record that.
 struct Tape {
   std::deque<Tensor> draws;
   bool replaying = false;
@@ -22,33 +23,45 @@ struct Tape {
 thread_local Tape* active_tape = nullptr;
 
 Tensor run_with(Tape& tape, const Layer& layer, const Tensor& x) {
-  const auto restore = c10::make_scope_exit([before = std::exchange(active_tape, &tape)] { active_tape = before; });
+  Tape* const outer_tape = active_tape;
+  active_tape = &tape;
+  const auto restore = c10::make_scope_exit([outer_tape] { active_tape = outer_tape; });
   return layer(x);
 }
 
+/// The autograd node of a checkpointed layer. It runs the layer again with gradients, and differentiates that.
 struct RecomputeBackward : torch::autograd::Node {
   Layer layer;
-  std::vector<Tensor> inputs;  ///< The layer's, and then its parameters.
+  std::vector<Tensor> inputs;  ///< The layer's input, and then its parameters.
   Tape tape;
+
+  // The second run needs the first one's autocast, gradient mode and sharing of batch norms.
   at::ThreadLocalState state;
   NormSharing::Sum sum = NormSharing::current();
+
+  Tensor run_again() {
+    const at::ThreadLocalStateGuard as_in_the_first_run(state);
+    const NormSharing sharing(sum);
+    tape.replaying = true;
+    Tensor y = run_with(tape, layer, inputs[0]);
+    at::autocast::clear_cache();
+    return y;
+  }
 
  protected:
   torch::autograd::variable_list apply(torch::autograd::variable_list&& gradients) override {
     inputs[0] = inputs[0].detach().requires_grad_(inputs[0].requires_grad());
-    Tensor y;
-    {
-      const at::ThreadLocalStateGuard as_in_the_first_run(state);
-      const NormSharing sharing(sum);
-      tape.replaying = true;
-      y = run_with(tape, layer, inputs[0]);
-      at::autocast::clear_cache();
-    }
+    const Tensor y = run_again();
+
     std::vector<Tensor> wanted;
     std::ranges::copy_if(inputs, std::back_inserter(wanted), [](const Tensor& input) { return input.requires_grad(); });
-    const auto found = torch::autograd::grad({y}, wanted, gradients, {}, false, /*allow_unused=*/true);
+    const auto found = torch::autograd::grad({y}, wanted, gradients, /*retain_graph=*/{}, /*create_graph=*/false,
+                                             /*allow_unused=*/true);
+
+    // An input that needs no gradient gets an undefined tensor.
     torch::autograd::variable_list result(inputs.size());
-    for (size_t i = 0, next = 0; i < inputs.size(); ++i) {
+    size_t next = 0;
+    for (size_t i = 0; i < inputs.size(); ++i) {
       if (inputs[i].requires_grad()) result[i] = found[next++];
     }
     inputs.clear();
@@ -62,15 +75,17 @@ Tensor recomputed(const Layer& layer, const Tensor& x, const std::vector<Tensor>
   std::vector inputs{x};
   inputs.insert(inputs.end(), parameters.begin(), parameters.end());
   if (parameters.empty() || !torch::autograd::compute_requires_grad(inputs)) return layer(x);
+
   const auto node = std::make_shared<RecomputeBackward>();
   node->set_next_edges(torch::autograd::collect_next_edges(inputs));
   node->layer = layer;
   node->inputs = std::move(inputs);
+
   Tensor y;
   {
     const at::NoGradGuard no_grad;
     y = run_with(node->tape, layer, x).detach();
-    at::autocast::clear_cache();
+    at::autocast::clear_cache();  // Its casts have no autograd history, so the second run must not find them.
   }
   torch::autograd::set_history(y, node);
   return y;
@@ -81,6 +96,7 @@ bool is_recomputing() { return active_tape != nullptr && active_tape->replaying;
 Tensor drawn_once(const std::function<Tensor()>& draw) {
   if (active_tape == nullptr) return draw();
   if (!active_tape->replaying) return active_tape->draws.emplace_back(draw());
+
   Tensor first = std::move(active_tape->draws.front());
   active_tape->draws.pop_front();
   return first;

@@ -5,13 +5,13 @@
 
 namespace lockstep {
 
-/// `layer(x)`, with the same gradients. `parameters` are all that the layer uses.
+/// Computes `layer(x)` with the same gradients, but saves no activations. `parameters` must be all that the layer uses.
 Tensor recomputed(const Layer& layer, const Tensor& x, const std::vector<Tensor>& parameters);
 
 /// Whether this is a layer's second run, which must leave running statistics alone.
 bool is_recomputing();
 
-/// What `draw` returns; in a layer's second run, what it returned in the first.
+/// Returns the result of `draw`. In a layer's second run, it returns the result from the first run instead.
 Tensor drawn_once(const std::function<Tensor()>& draw);
 
 }  // namespace lockstep

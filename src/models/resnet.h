@@ -10,7 +10,7 @@ namespace lockstep {
 
 enum class ResNetBlock : uint8_t { kBasic, kBottleneck };
 
-/// The registry's row for a ResNet with `depths` blocks in its four stages.
+/// Returns the registry's row for a ResNet with `depths` blocks in its four stages.
 Kind<BackboneConfig> resnet(std::string name, const std::string& usual_weights, ResNetBlock block,
                             std::array<int, 4> depths);
 

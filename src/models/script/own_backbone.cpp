@@ -5,46 +5,45 @@
 namespace lockstep {
 namespace {
 
-/// timm's feature extractors flatten the names of their layers, or put them under "model".
+/// Returns a form of a weight's name that is the same in a timm model and in its feature extractor. Those flatten the
+/// names of their layers with underscores, or put them under "model".
 std::string loose_name(std::string name) {
   std::ranges::replace(name, '_', '.');
   return name.starts_with("model.") ? name.substr(name.find('.') + 1) : name;
 }
 
-/// A ViT's positions [1, other tokens + a square grid, C], for a square grid of another size.
+/// Resizes a ViT's position embeddings to `tokens` entries. Their shape is [1, prefix tokens + a square grid, C], and
+/// only the grid is resized. They are returned as they are if `tokens` leaves no square grid.
 Tensor resized_positions(const Tensor& given, int64_t tokens) {
-  const auto side = static_cast<int64_t>(std::sqrt(given.size(1))), others = given.size(1) - side * side;
-  const auto wanted = static_cast<int64_t>(std::sqrt(tokens));
-  if (wanted * wanted + others != tokens) return given;
-  const Tensor grid = given.slice(1, others).to(at::kFloat).unflatten(1, {side, side}).permute({0, 3, 1, 2});
-  const Tensor resized = at::_upsample_bicubic2d_aa(grid, {wanted, wanted}, /*align_corners=*/false);
-  return at::cat({given.slice(1, 0, others), resized.flatten(2).transpose(1, 2)}, 1);
+  const auto side = static_cast<int64_t>(std::sqrt(given.size(1)));
+  const int64_t prefix = given.size(1) - side * side;
+  const auto new_side = static_cast<int64_t>(std::sqrt(tokens));
+  if (new_side * new_side + prefix != tokens) return given;
+
+  const Tensor grid =
+      given.slice(/*dim=*/1, /*start=*/prefix).to(at::kFloat).unflatten(1, {side, side}).permute({0, 3, 1, 2});
+  const Tensor resized = at::_upsample_bicubic2d_aa(grid, {new_side, new_side}, /*align_corners=*/false);
+  return at::cat({given.slice(/*dim=*/1, /*start=*/0, /*end=*/prefix), resized.flatten(2).transpose(1, 2)}, /*dim=*/1);
 }
 
+/// Wraps a user's TorchScript module. One with the role "classifier" has no stages, and its only map is its logits.
 class OwnBackbone : public Backbone {
  public:
   OwnBackbone(std::shared_ptr<Script> script, const BackbonePlan& plan)
       : Backbone({.frozen_norms = plan.frozen_norms || plan.frozen_stages == 4}), script_(std::move(script)) {
     if (plan.recompute) script_->refuse("cannot be recomputed; leave model.recompute out");
+
     script_->lend_state(*this);
-    for (const Json& map : script_->facts().at("maps")) end_stage({map.at("channels"), map.at("stride")});
+    for (const Json& map : script_->facts().at("maps"))
+      end_stage({.channels = map.at("channels"), .stride = map.at("stride")});
     freeze(plan);
-    const at::NoGradGuard no_grad;
-    for (const auto& size : plan.sizes) {
-      if (Json(size) == script_->facts().at("size")) continue;
-      const Tensor image = at::zeros({1, 3, size[0], size[1]});
-      try {
-        script_->run({image}, image, /*training=*/false);
-      } catch (const InputError& error) {
-        throw InputError("{}\nIt was saved for images of {}; set data.image_size to that", error.what(),
-                         to_text(script_->facts().at("size")));
-      }
-    }
+    check_image_sizes(plan);
   }
 
   [[nodiscard]] std::vector<Tensor> features(Tensor images) const override {
     const c10::IValue maps = script_->run({images}, images, is_training());
     if (maps.isTensor()) return {maps.toTensor()};
+
     const at::ArrayRef<c10::IValue> items =
         maps.isList() ? maps.toListRef() : maps.toTupleRef().elements().asArrayRef();
     std::vector<Tensor> tensors(items.size());
@@ -59,19 +58,27 @@ class OwnBackbone : public Backbone {
   Head add_head(int64_t classes, double dropout) override {
     if (script_->is("backbone")) {
       const Affine linear(*this, "lockstep_head", {classes, stages().back().channels});
-      return {[=, this](const Tensor& map) { return linear(at::dropout(global_mean(map), dropout, is_training())); },
-              "lockstep_head"};
+      const Layer logits = [=, this](const Tensor& map) {
+        return linear(at::dropout(global_mean(map), dropout, is_training()));
+      };
+      return {.logits = logits, .name = "lockstep_head"};
     }
-    if (const int64_t outputs = script_->facts().at("outputs"); outputs != classes)
+
+    if (const int64_t outputs = script_->facts().at("outputs"); outputs != classes) {
       script_->refuse(fmt::format("has {} outputs, but the data has {} classes", outputs, classes));
-    if (dropout > 0 && !script_->facts().contains("recipe"))
+    }
+
+    // Only a timm model has a recipe, and the dropout is built into it.
+    if (dropout > 0 && !script_->facts().contains("recipe")) {
       script_->refuse("has its own head, so model.dropout would have no effect; put the dropout in the module");
-    return {[](const Tensor& logits) { return logits; }, script_->facts().at("head")};
+    }
+    return {.logits = [](const Tensor& logits) { return logits; }, .name = script_->facts().at("head")};
   }
 
   [[nodiscard]] TensorMap translate(const TensorMap& weights) const override {
     std::map<std::string, std::string> ours;
     for (const std::string name : script_->facts().at("state")) ours[loose_name(name)] = name;
+
     const auto own = named_parameters();
     TensorMap renamed;
     for (const auto& [given, tensor] : weights) {
@@ -84,25 +91,51 @@ class OwnBackbone : public Backbone {
   }
 
  private:
-  /// The first k stages are all that the maps up to a stride of 2^(k + 1) depend on.
-  void freeze(const BackbonePlan& plan) {
-    const Json& facts = script_->facts();
-    if (script_->is("classifier") && plan.frozen_stages % 4 != 0)
-      script_->refuse("shows no stages, so model.frozen_stages must be 0, or 4 for all but its last layer");
-    const std::string head = facts.value("head", "") + ".";
-    const auto is_early = [&](const std::string& name) {
-      if (plan.frozen_stages % 4 == 0) return plan.frozen_stages == 4 && !name.starts_with(head);
-      return facts.at("first_strides").value(name, INT64_MAX) <= int64_t{2} << plan.frozen_stages;
-    };
-    std::set<std::string> norms;
-    for (const std::string norm : facts.at("norms")) {
-      if (!plan.frozen_norms && !is_early(norm + ".weight")) continue;
-      script_->keep_in_eval(norm);
-      norms.insert(norm);
+  /// Tries the module on each image size of the run that it was not saved for.
+  void check_image_sizes(const BackbonePlan& plan) const {
+    const at::NoGradGuard no_grad;
+    for (const auto& size : plan.sizes) {
+      if (Json(size) == script_->facts().at("size")) continue;
+
+      const Tensor image = at::zeros({1, 3, size[0], size[1]});
+      try {
+        script_->run({image}, /*like=*/image, /*training=*/false);
+      } catch (const InputError& error) {
+        throw InputError("{}\nIt was saved for images of {}; set data.image_size to that", error.what(),
+                         to_text(script_->facts().at("size")));
+      }
     }
+  }
+
+  /// Whether a parameter lies in the frozen stages. The first k stages are all that the feature maps up to a stride of
+  /// 2^(k + 1) depend on. All four stages are everything but the head.
+  [[nodiscard]] bool is_in_frozen_stage(const std::string& name, int64_t frozen_stages) const {
+    const Json& facts = script_->facts();
+    if (frozen_stages == 0) return false;
+    if (frozen_stages == 4) return !name.starts_with(facts.value("head", "") + ".");
+
+    const int64_t last_frozen_stride = int64_t{2} << frozen_stages;
+    return facts.at("first_strides").value(name, INT64_MAX) <= last_frozen_stride;
+  }
+
+  void freeze(const BackbonePlan& plan) {
+    if (script_->is("classifier") && plan.frozen_stages != 0 && plan.frozen_stages != 4) {
+      script_->refuse("shows no stages, so model.frozen_stages must be 0, or 4 for all but its last layer");
+    }
+
+    std::set<std::string> frozen_norms;
+    for (const std::string norm : script_->facts().at("norms")) {
+      if (!plan.frozen_norms && !is_in_frozen_stage(norm + ".weight", plan.frozen_stages)) continue;
+      script_->keep_in_eval(norm);
+      frozen_norms.insert(norm);
+    }
+
     for (const auto& entry : named_parameters()) {
-      if (is_early(entry.key()) || norms.contains(entry.key().substr(0, entry.key().rfind('.'))))
+      const std::string& name = entry.key();
+      const std::string module = name.substr(0, name.rfind('.'));
+      if (is_in_frozen_stage(name, plan.frozen_stages) || frozen_norms.contains(module)) {
         entry.value().set_requires_grad(false);
+      }
     }
   }
 

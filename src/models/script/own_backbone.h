@@ -1,3 +1,4 @@
+// Backbones that are not built in: a user's own TorchScript file, or a model from the timm package.
 #pragma once
 
 #include "models/backbone.h"
@@ -5,10 +6,11 @@
 
 namespace lockstep {
 
-/// A user's classifier, or a network that returns feature maps.
+/// Wraps a user's module, which is either a whole classifier or a network that returns feature maps.
 std::shared_ptr<Backbone> own_backbone(std::shared_ptr<Script> script, const BackbonePlan& plan);
 
-/// The registry's rows for a file from `lockstep.save_model`, and for a timm model that is scripted on first use.
+/// These return the registry's rows for a file from `lockstep.save_model`, and for a timm model that is scripted on
+/// first use.
 Kind<BackboneConfig> backbone_from_file();
 Kind<BackboneConfig> backbone_from_timm();
 

@@ -1,10 +1,10 @@
+// Deterministic gradients for some layers that users' modules often have. On a GPU, LibTorch's gradients of adaptive
+// pooling and of bilinear and bicubic resizing add with atomics, and so refuse to run in deterministic mode.
 #pragma once
 
 namespace lockstep {
 
-/// LibTorch's gradients of adaptive pooling and of bilinear and bicubic resizing add with atomics on a GPU, and so
-/// refuse the deterministic mode. Users' modules often have these layers. This gives them gradients that repeat in that
-/// mode.
+/// Registers replacements for those gradients with the dispatcher, once. They take effect only in deterministic mode.
 void use_repeatable_gradients();
 
 }  // namespace lockstep

@@ -1,4 +1,5 @@
-// Users' own modules, as `lockstep.save_model` stores them: TorchScript, with a description beside the code.
+// Loads and runs a user's own module. `lockstep.save_model` stores it as TorchScript, with a description in JSON beside
+// the code.
 #pragma once
 
 #include <torch/nn/module.h>
@@ -20,22 +21,23 @@ class Script {
   /// Problems with the file are reported at `place`, the key that names it.
   Script(fs::path path, Scope place);
 
-  /// The description. docs/formats.md lists its entries.
+  /// Returns the description that `save_model` stored. docs/formats.md lists its entries.
   [[nodiscard]] const Json& facts() const { return facts_; }
   [[nodiscard]] bool is(const char* role) const { return facts_.at("role") == role; }
 
+  /// Throws an InputError that has the file's path and then the `problem`.
   [[noreturn]] void refuse(const std::string& problem) const;
 
-  /// Registers the tensors of its state dict with `owner`, under their own names.
+  /// Registers the tensors of its state dict with `owner`, under their own names. The two then share those tensors.
   void lend_state(torch::nn::Module& owner) const;
 
   /// Keeps this batch norm's statistics as they are, in training too.
   void keep_in_eval(const std::string& norm) { stays_in_eval_.insert(norm); }
 
-  /// Its `forward`. The tensors that are not in the state dict follow `like` to its device and type.
+  /// Calls its `forward`. Its tensors that are not in the state dict are first moved to the device and type of `like`.
   c10::IValue run(std::vector<c10::IValue> inputs, const Tensor& like, bool training);
 
-  /// Values as the named tuple that `forward` takes.
+  /// Packs values into the named tuple that its `forward` takes.
   [[nodiscard]] c10::IValue as_argument(std::vector<c10::IValue> fields) const;
 
  private:
@@ -46,16 +48,19 @@ class Script {
   Scope place_;
   Json facts_;
   std::shared_ptr<torch::jit::Module> module_;
-  std::set<std::string> state_, stays_in_eval_;
+  std::set<std::string> state_;          // The names of the tensors in its state dict.
+  std::set<std::string> stays_in_eval_;  // The names of the modules that never switch to training mode.
+
+  // The last device, type and mode are remembered, so that `run` need not set them again.
   std::optional<std::pair<at::Device, at::ScalarType>> constants_at_;
   std::optional<bool> training_;
 };
 
-/// A section whose `name` is such a file.
+/// A config section whose `name` is the path of such a file.
 struct ScriptFile : Section {
   using Section::Section;
 
-  /// Empty if its name is something else.
+  /// Returns nothing if the section's `name` is not such a path.
   static std::optional<ScriptFile> named_in(const Scope& section);
 
   /// Refuses a file that has none of these roles, or is not the one that the run began with.

@@ -1,4 +1,5 @@
-// `timm: NAME`. Python scripts the model once, into the cache.
+// The backbone that `timm: NAME` chooses. A Python process scripts the model once and leaves it in the cache, and from
+// there it runs like any user's module.
 #include "core/cache.h"
 #include "core/child.h"
 #include "core/console.h"
@@ -8,46 +9,55 @@
 namespace lockstep {
 namespace {
 
-/// timm would take a name with a colon for a place to fetch a model from.
+/// Allows only plain names. timm would take one with a colon for a place to fetch a model from.
 Rule timm_name() {
-  return {"a name such as vit_small_patch16_224", [](const Json& name) {
-            return std::ranges::all_of(name.get<std::string>(),
-                                       [](char c) { return std::isalnum(c) != 0 || c == '_' || c == '.' || c == '-'; });
-          }};
+  const auto is_allowed = [](char c) { return std::isalnum(c) != 0 || c == '_' || c == '.' || c == '-'; };
+  return {"a name such as vit_small_patch16_224",
+          [is_allowed](const Json& name) { return std::ranges::all_of(name.get<std::string>(), is_allowed); }};
 }
 
 struct TimmConfig : BackboneConfig {
   explicit TimmConfig(const Scope& scope) : BackboneConfig(scope, "") {}
 
   [[nodiscard]] std::string usual_weights() const override {
-    return name.find('.') != std::string::npos ? "timm/" + name
-                                               : read_file(made({{"name", name}, {"role", "weights"}}));
+    // The part of a name after the dot chooses the weights. Without one, timm is asked for its default.
+    if (name.find('.') != std::string::npos) return "timm/" + name;
+    return read_file(cached_file_for({{"name", name}, {"role", "weights"}}));
   }
 
   std::shared_ptr<Backbone> build(const BackbonePlan& plan) override {
     Json recipe = {{"name", name}, {"role", plan.classes > 0 ? "classifier" : "backbone"}};
-    if (plan.classes > 0)
+    if (plan.classes > 0) {
       recipe.update({{"classes", plan.classes}, {"dropout", plan.dropout}, {"size", plan.sizes[0]}});
+    }
     recipe["seed"] = at::randint(INT32_MAX, {}, at::kLong).item<int64_t>();
+
+    // The file that the config records is used again if it was made from the same recipe.
     std::shared_ptr<Script> script;
     if (file && fs::exists(*file)) script = std::make_shared<Script>(*file, scope()["timm"]);
     if (!script || script->facts().value("recipe", Json()) != recipe) {
-      file.replace(made(recipe));
+      file.replace(cached_file_for(recipe));
       script = std::make_shared<Script>(*file, scope()["timm"]);
     }
     return own_backbone(std::move(script), plan);
   }
 
-  [[nodiscard]] fs::path made(const Json& recipe) const {
-    return fs::absolute(cached("timm-" + to_hex(hash_bytes(to_text(recipe))), [&](const fs::path& path) {
-      constexpr double kPatience = 3600;
-      if (recipe.at("role") != "weights") say("timm    scripting and checking {}, once", name);
-      std::vector<std::string> words = Child::python("own.from_timm");
-      words.insert(words.end(), {to_text(recipe), path.string()});
-      Child python(words);
-      const auto cause = python.receive(kPatience);
-      if (python.wait(kPatience) != 0) scope()["timm"].refuse(cause.value_or("Python could not script it"));
-    }));
+  /// Returns the path of what Python makes from a recipe. Python runs only if that is not in the cache yet.
+  [[nodiscard]] fs::path cached_file_for(const Json& recipe) const {
+    const std::string key = "timm-" + to_hex(hash_bytes(to_text(recipe)));
+    return fs::absolute(cached(key, [&](const fs::path& path) { make_with_python(recipe, path); }));
+  }
+
+  void make_with_python(const Json& recipe, const fs::path& path) const {
+    constexpr double kTimeoutSeconds = 3600;
+    if (recipe.at("role") != "weights") say("timm    scripting and checking {}, once", name);
+
+    std::vector<std::string> words = Child::python("own.from_timm");
+    words.insert(words.end(), {to_text(recipe), path.string()});
+    Child python(words);
+
+    const auto cause = python.receive(kTimeoutSeconds);
+    if (python.wait(kTimeoutSeconds) != 0) scope()["timm"].refuse(cause.value_or("Python could not script it"));
   }
 
   std::string name = required<std::string>("timm", timm_name(), "A model of the timm package, in place of `name`.");
