@@ -1,4 +1,4 @@
-// Converts the YAML of Apple's CVNets, as AFFNet's main_train.py reads it. Each fallback here is CVNets' own default.
+// Converts the YAML of Apple's CVNets, as AFFNet's main_train.py reads it.
 #include "convert/formats.h"
 #include "core/text.h"
 
@@ -51,7 +51,7 @@ void convert_cvnets_data(Converter& file) {
   file.set("/data/path", file.text("dataset.root_train"));
   if (const std::string val = file.text("dataset.root_val"); !val.empty()) file.set("/data/val", val);
 
-  // CVNets does not normalise its images.
+  // The images are left unnormalised, as in that trainer.
   file.set("/data/mean", 0);
   file.set("/data/std", 1);
 

@@ -46,8 +46,8 @@ void convert_detr_training(Converter& file) {
   const double limit = file.number("clip_max_norm", 0.1);
   file.set("/train/clip_norm", limit > 0 ? limit : kNoClipping);
 
-  // The script has its batch size in its code, and not in the file.
   file.move_span("epochs", "/train/duration", "epochs", /*fallback=*/100);
+  // The script has its batch size in its code, and not in the file.
   file.move_batch("batch_size", /*accumulation=*/1, /*fallback=*/128);
   file.set("/train/precision", "fp32");
 }

@@ -135,9 +135,10 @@ Json try_all_reduce_within(double seconds, Group& group, const Device& device) {
 std::vector<std::string> problems_of_the_setup(const std::string& choice) {
   if (choice == "cpu") return {};
 
-  // Each of these three would explain the next, so only the first is named.
   std::string gpu_problem = cuda::driver_problem();
   const std::string compiler_problem = cuda::compiler_problem();
+
+  // A faulty driver would also explain missing GPUs, so only the first such problem is named.
   if (gpu_problem.empty()) gpu_problem = hidden_gpus_problem();
   if (gpu_problem.empty() && choice == "cuda" && cuda::count() == 0) gpu_problem = "no GPU is visible";
 

@@ -34,8 +34,9 @@ class OwnBackbone : public Backbone {
     if (plan.recompute) script_->refuse("cannot be recomputed; leave model.recompute out");
 
     script_->lend_state(*this);
-    for (const Json& map : script_->facts().at("maps"))
+    for (const Json& map : script_->facts().at("maps")) {
       end_stage({.channels = map.at("channels"), .stride = map.at("stride")});
+    }
     freeze(plan);
     check_image_sizes(plan);
   }
