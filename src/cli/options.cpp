@@ -1,7 +1,9 @@
+// `lockstep options`: the reference of all keys, as text, as a page of the manual, or as a JSON Schema.
 #include <iostream>
 
 #include "cli/command.h"
 #include "core/config/reference.h"
+#include "core/config/schema.h"
 #include "core/text.h"
 #include "job/run_config.h"
 #include "sweep/config.h"
@@ -9,21 +11,28 @@
 namespace lockstep::cli {
 namespace {
 
-/// The options whose keys are `section` or lie under it; all if it is empty.
-std::vector<Declaration> options_under(const std::string& section, const TaskKinds& tasks) {
-  const Scope root = RunConfig(Scope::describe(), tasks).scope();
-  std::vector<Declaration> options = sweep::SweepConfig(root["sweep"]).scope().ledger().declarations;
-  std::vector<std::string> known;
-  for (const Declaration& option : options) {
-    const std::string top = split_words(option.key, ".[")[0];
-    if (std::ranges::count(known, top) == 0) known.push_back(top);
+std::vector<Declaration> all_options(const TaskKinds& tasks) {
+  const Scope root = Scope::describe();
+  const RunConfig run(root, tasks);
+  const sweep::SweepConfig sweep(root["sweep"]);
+  return root.ledger().declarations;
+}
+
+/// The options of the task called `wanted`, or those whose keys are `wanted` or lie under it. All if it is empty.
+std::vector<Declaration> options_under(const std::string& wanted, const TaskKinds& tasks) {
+  std::vector<Declaration> chosen;
+  std::vector<std::string> known = names_of(tasks);
+  for (const Declaration& option : all_options(tasks)) {
+    const bool lies_under =
+        option.key == wanted || option.key.starts_with(wanted + ".") || option.key.starts_with(wanted + "[");
+    if (wanted.empty() || lies_under || task_of(option) == wanted) chosen.push_back(option);
+
+    const std::string section = split_words(option.key, ".[")[0];
+    if (std::ranges::count(known, section) == 0) known.push_back(section);
   }
-  std::erase_if(options, [&](const Declaration& option) {
-    return !section.empty() && option.key != section && !option.key.starts_with(section + ".") &&
-           !option.key.starts_with(section + "[");
-  });
-  if (options.empty()) throw InputError("there is no section '{}'; {}", section, suggest(section, known));
-  return options;
+
+  if (chosen.empty()) throw InputError("there is no section '{}'; {}", wanted, suggest(wanted, known));
+  return chosen;
 }
 
 }  // namespace
@@ -34,15 +43,20 @@ void add_options(CLI::App& app, Invocation& invocation) {
     bool schema = false, markdown = false;
   };
   const auto request = std::make_shared<Request>();
+
   CLI::App* command = app.add_subcommand("options", "List every config key with its type, default and meaning");
-  command->add_option("section", request->section, "Only this section or key")->type_name("SECTION");
+  command->add_option("section", request->section, "Only this section or key, or only the keys of this task")->type_name("SECTION");
   command->add_flag("--schema,--json", request->schema, "Print a JSON Schema, for editors");
   command->add_flag("--markdown", request->markdown, "Print them as a page of the manual")->excludes("--schema");
+
   command->callback([request, &invocation] {
     invocation.action = [request](const Context& context) {
       const auto options = options_under(request->section, context.tasks);
-      const auto in_words = request->markdown ? options_as_markdown : options_as_text;
-      std::cout << (request->schema ? to_text(options_as_schema(options), 2) + "\n" : in_words(options));
+      if (request->schema) {
+        std::cout << to_text(options_as_schema(options), /*indent=*/2) << '\n';
+      } else {
+        std::cout << (request->markdown ? options_as_markdown(options) : options_as_text(options));
+      }
       return kDone;
     };
   });

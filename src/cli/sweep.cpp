@@ -2,7 +2,6 @@
 #include "sweep/sweep.h"
 
 #include "cli/command.h"
-#include "convert/converter.h"
 #include "core/console.h"
 #include "core/signals.h"
 

@@ -6,15 +6,16 @@
 #include <vector>
 
 #include "distributed/group.h"
-#include "task/task.h"
+#include "task/task_config.h"
 
 namespace lockstep {
 
+/// What a command runs on.
 struct Context {
   const TaskKinds& tasks;
   Placement placement;
   std::string device = "auto";
-  int64_t gpu = 0;  ///< Which of those that are visible.
+  int64_t gpu = 0;  ///< Which of the visible GPUs this rank uses.
 
   /// Captures the step on any device, in place of CUDA's. The tests have one for the CPU.
   MakeRecorder make_recorder;

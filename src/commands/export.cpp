@@ -13,32 +13,25 @@ namespace {
 
 constexpr int kExportFormat = 1;
 
-Json describe_export(const WeightsFile& file) {
-  const Json &config = file.run.config, &data = config.at("data");
+Json describe_export(const WeightsFile& file, const TaskKinds& tasks) {
+  const Json& config = file.run.config;
   Json facts = {{"format", kExportFormat},
                 {"task", config.at("task")},
                 {"model", config.at("model")},
                 {"weights", file.kind},
                 {"step", file.step}};
-  for (const char* key : {"classes", "multi_label", "objects", "targets", "target_type"}) {
-    if (data.contains(key)) facts[key] = data.at(key);
-  }
-  for (const char* key : {"image_size", "image_width", "max_size", "crop_fraction", "tile_size", "microns_per_pixel",
-                          "white_level", "mean", "std", "chirality", "nodes", "edges", "target_mean", "target_std"}) {
-    if (data.contains(key)) facts["preprocessing"][key] = data.at(key);
-  }
-  if (data.value("white_level", Json()) == "auto") facts["preprocessing"]["white_level"] = UINT16_MAX;
-  if (config.contains("postprocess")) facts["postprocess"] = config.at("postprocess");
+  facts.update(find_task(tasks, config.at("task")).describe_export(config));
   facts["samples"] = known_samples_as_text(*file.run.known);
   return facts;
 }
 
 TensorMap backbone_of(const WeightsFile& file, const TaskKinds& tasks) {
   Json stored = file.run.config;
-  stored["data"]["path"] = "unused";
+  stored["data"]["path"] = "unused";  // A weights file leaves this key out, and a config must have it.
   const RunConfig config(Scope(to_value(stored, "the stored config")), tasks);
   const std::string prefix = config.task->backbone_prefix();
   if (prefix.empty()) throw InputError("--backbone: a model of the task {} has no separate one", config.task_name);
+
   TensorMap tensors;
   for (const auto& [name, tensor] : file.tensors) {
     if (name.starts_with(prefix)) tensors[name.substr(prefix.size())] = tensor;
@@ -50,7 +43,8 @@ TensorMap backbone_of(const WeightsFile& file, const TaskKinds& tasks) {
 void require_replaceable_export(const fs::path& out, const fs::path& beside, const std::string& origin,
                                 bool overwrite) {
   if (!fs::exists(out) && !fs::exists(beside)) return;
-  const Json earlier = fs::is_regular_file(beside) ? Json::parse(read_file(beside), nullptr, false) : Json();
+
+  const Json earlier = fs::is_regular_file(beside) ? Json::parse(read_file(beside), nullptr, /*allow_exceptions=*/false) : Json();
   const bool is_ours = earlier.contains("origin") && earlier.contains("xxh3") &&
                        (!fs::exists(out) || earlier.at("xxh3") == to_hex(hash_bytes(read_file(out))));
   if (!is_ours) {
@@ -58,6 +52,7 @@ void require_replaceable_export(const fs::path& out, const fs::path& beside, con
         "{} is there already, and was not exported or has been changed since; choose another --out, or remove it",
         (fs::exists(out) ? out : beside).string());
   }
+
   if (earlier.at("origin") != origin && !overwrite)
     throw InputError("{} was exported from another model; choose another --out, or pass --overwrite", out.string());
 }
@@ -65,10 +60,12 @@ void require_replaceable_export(const fs::path& out, const fs::path& beside, con
 }  // namespace
 
 Json export_model(const Context& context, const InferenceRequest& request, bool backbone) {
-  const fs::path out = request.out.value_or(""), beside = out.string() + ".json";
+  const fs::path out = request.out.value_or("");
+ const fs::path beside = out.string() + ".json";
   const std::string ending = lowercase(out.extension().string());
   if (ending != ".safetensors" && ending != ".pt" && ending != ".pth")
     throw InputError("--out {}: the name must end in .safetensors, or for torch.save in .pt or .pth", out.string());
+
   const fs::path source = find_weights(request.model, request.weights);
   const std::string origin = to_hex(hash_bytes((fs::weakly_canonical(fs::absolute(request.model)) / "").string()));
   require_replaceable_export(out, beside, origin, request.overwrite);
@@ -77,12 +74,14 @@ Json export_model(const Context& context, const InferenceRequest& request, bool 
   const TensorMap tensors = backbone ? backbone_of(file, context.tasks) : file.tensors;
   if (std::error_code error; !fs::create_directories(fs::absolute(out).parent_path(), error) && error)
     throw InputError("cannot make the folder of {}: {}", out.string(), error.message());
+
   const std::string bytes =
       ending == ".safetensors" ? encode_safetensors({tensors, {{"format", "pt"}}}) : encode_torch_file(tensors);
-  Json description = describe_export(file);
+  Json description = describe_export(file, context.tasks);
   description.update({{"origin", origin}, {"xxh3", to_hex(hash_bytes(bytes))}});
+
   fs::remove(out);  // So that a stop in between leaves no file that its description does not match.
-  publish_file(beside, to_text(description, 2) + "\n");
+  publish_file(beside, to_text(description, /*indent=*/2) + "\n");
   publish_file(out, bytes);
   return {{"model", source.string()},
           {"file", out.string()},

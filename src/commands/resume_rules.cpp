@@ -1,7 +1,5 @@
 #include "commands/resume_rules.h"
 
-#include <set>
-
 #include "core/console.h"
 #include "core/error.h"
 #include "core/text.h"
@@ -24,15 +22,19 @@ Json entry_at(const Json& config, const std::string& key) { return config.value(
 void require_same_config(const RunConfig& config, const RunIdentity& stored, const TaskKinds& tasks,
                          const Device& device, const fs::path& folder) {
   const RunConfig earlier(Scope(to_value(stored.config, "the stored config")), tasks);
-  const Json old_keys = without_module_paths(earlier.resolved()), new_keys = without_module_paths(config.resolved());
+  const Json old_keys = without_module_paths(earlier.resolved());
+ const Json new_keys = without_module_paths(config.resolved());
+
   std::string refused;
   std::vector<std::string> noticed;
   for (const Declaration& option : config.scope().ledger().declarations) {
     if (option.on_resume == OnResume::kAllow || option.key.find("[]") != std::string::npos)
       continue;  // Lists compare whole.
-    const Json before = entry_at(old_keys, option.key), now = entry_at(new_keys, option.key);
+    const Json before = entry_at(old_keys, option.key);
+ const Json now = entry_at(new_keys, option.key);
     if (to_text(before) == to_text(now)) continue;
     if (option.key == "schedule.duration" && before == "auto" && now == entry_at(old_keys, "train.duration")) continue;
+
     const std::string change = fmt::format("{} was {} and is now {}", option.key, to_text(before), to_text(now));
     if (option.on_resume == OnResume::kNotice) {
       noticed.push_back(change);
@@ -41,6 +43,7 @@ void require_same_config(const RunConfig& config, const RunIdentity& stored, con
     }
   }
   if (!refused.empty()) refuse_resume(folder, refused);
+
   if (stored.device != device.kind())
     noticed.push_back(fmt::format("the device was {} and is now {}", stored.device, device.kind()));
   for (const std::string& change : noticed) warn("{}, so the bits will differ from those of an unbroken run", change);
@@ -50,6 +53,7 @@ void notice_other_kernels(const std::optional<RunRecord>& before, const RunRecor
   if (!before || before->run.device != now.run.device) return;
   if (before->skipped_kernels != now.skipped_kernels)
     say("note    more kernels are skipped than before, so the last bits will differ from those of an unbroken run");
+
   if (before->cpu_kernels == now.cpu_kernels) return;
   warn("the CPU kernels were {} and are now {}, so the last bits will differ from those of an unbroken run",
        before->cpu_kernels.empty() ? "those of an earlier lockstep" : before->cpu_kernels, now.cpu_kernels);
@@ -69,7 +73,7 @@ std::string describe_data_change(const Json& before, const Json& now) {
 }
 
 void require_same_data_and_length(const Job& job, const RunIdentity& stored, const fs::path& folder) {
-  std::string refused = describe_data_change(stored.data, job.catalog.fingerprint());
+  std::string refused = describe_data_change(stored.data, job.catalog->fingerprint());
   const std::string before = stored.config.at("train").at("duration");
   const int64_t steps_before = job.clock().steps_until(Span::parse(before).value_or(Span{}));
   const int64_t steps = job.clock().steps_until(job.config.train.duration);
@@ -78,13 +82,38 @@ void require_same_data_and_length(const Job& job, const RunIdentity& stored, con
                            job.config.train.duration.text());
   }
   if (!refused.empty()) refuse_resume(folder, refused);
+
   const Span& schedule = job.config.schedule->end();
-  if (steps > steps_before && steps > job.clock().steps_until(schedule) &&
-      !std::set<Json>{"constant", "plateau"}.contains(job.config.resolved()["schedule"]["name"])) {
+  const bool has_an_end = !job.config.schedule->plateau && job.config.resolved()["schedule"]["name"] != "constant";
+  if (has_an_end && steps > steps_before && steps > job.clock().steps_until(schedule)) {
     warn(
         "schedule.duration is {}, so the last steps have the rate {:.2g}; to stretch it, "
         "use --from with a new --out",
         schedule.text(), job.config.schedule->rate(job.model.groups()[0].lr, job.clock().at(steps - 1)));
+  }
+}
+
+void require_same_classes_and_more_steps(const Job& job, const Checkpoint& origin) {
+  Json described = job.dataset->describe();
+  for (const auto& [key, value] : described.items()) {
+    if (origin.run.config["data"].value(key, value) != value) {
+      throw InputError("--from: data.{} differs from the checkpoint's {}", key,
+                       to_text(origin.run.config["data"][key]));
+    }
+  }
+
+  const std::string change = describe_data_change(origin.run.data, job.catalog->fingerprint());
+  if (!change.empty() && job.earlier_split && job.earlier_split->known.empty() && job.earlier_split->table.empty())
+    warn("the checkpoint has no record of its training samples, so some of them may now be scored:{}", change);
+
+  Clock clock = job.clock();
+  clock.step = origin.progress.step;
+  clock.position = origin.progress.position;
+  if (clock.steps_until(job.config.train.duration) <= clock.step) {
+    throw InputError(
+        "--from: the checkpoint is at step {} (epoch {:.1f}), so train.duration, which counts from step 0, must be "
+        "over {}",
+        clock.step, clock.epoch(), job.config.train.duration.text());
   }
 }
 

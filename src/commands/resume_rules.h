@@ -16,6 +16,9 @@ void require_same_config(const RunConfig& config, const RunIdentity& stored, con
 /// Refuses changed data, and a shorter duration.
 void require_same_data_and_length(const Job& job, const RunIdentity& stored, const fs::path& folder);
 
+/// For a branch: refuses other classes than the checkpoint has, and a duration that it has already reached.
+void require_same_classes_and_more_steps(const Job& job, const Checkpoint& origin);
+
 /// Warns if the run was trained with other CPU kernels: those of another release, or for another processor.
 void notice_other_kernels(const std::optional<RunRecord>& before, const RunRecord& now);
 

@@ -21,8 +21,6 @@ Json typed_by_looks(const Value& value) {
 
 }  // namespace
 
-std::string text_of(const Json& value) { return value.is_string() ? value.get<std::string>() : to_text(value); }
-
 Converter::Converter(const Value& foreign, int64_t gpus) : foreign_(foreign), gpus_(gpus) { flatten("", foreign); }
 
 /// Stores each value that is not a map or null under its dotted key.

@@ -74,7 +74,4 @@ class Converter {
   Conversion result_;
 };
 
-/// Returns a string without quotes, and any other value as JSON text.
-std::string text_of(const Json& value);
-
 }  // namespace lockstep

@@ -75,10 +75,19 @@ void note_idle_keys(const std::function<Conversion()>& convert, Value& section, 
 
 }  // namespace
 
+std::optional<Conversion> convert_keys(const Value& foreign, std::optional<int64_t> gpus) {
+  const ForeignFormat* format = format_of(foreign);
+  if (format == nullptr) return std::nullopt;
+
+  Converter file(foreign, gpus.value_or(format->default_gpus));
+  format->convert(file);
+  return file.finish();
+}
+
 Conversion convert_foreign_config(const fs::path& path, std::optional<int64_t> gpus) {
   Value foreign = read_config_file(path);
-  const ForeignFormat* format = format_of(foreign);
-  if (format == nullptr) {
+  std::optional<Conversion> conversion = convert_keys(foreign, gpus);
+  if (!conversion) {
     throw InputError(
         "{} is not a config of HoVer-NeXt (with the keys 'dataset' and 'encoder'), of CVNets ('dataset' and "
         "'model.classification') or of the Horovod trainer ('data.type' and 'model.type'), or the JSON of the DETR "
@@ -86,14 +95,9 @@ Conversion convert_foreign_config(const fs::path& path, std::optional<int64_t> g
         path.string());
   }
 
-  const auto convert = [&] {
-    Converter file(foreign, gpus.value_or(format->default_gpus));
-    format->convert(file);
-    return file.finish();
-  };
-  Conversion conversion = convert();
-  note_idle_keys(convert, foreign, /*prefix=*/"", conversion);
-  return conversion;
+  const auto convert_again = [&] { return convert_keys(foreign, gpus).value_or(Conversion{}); };
+  note_idle_keys(convert_again, foreign, /*prefix=*/"", *conversion);
+  return *conversion;
 }
 
 }  // namespace lockstep

@@ -21,4 +21,6 @@ void require_shallow_json(std::string_view text) {
   }
 }
 
+std::string text_of(const Json& value) { return value.is_string() ? value.get<std::string>() : to_text(value); }
+
 }  // namespace lockstep

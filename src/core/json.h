@@ -29,4 +29,7 @@ inline Json parse_json(std::string_view text) {
   return Json::parse(text);
 }
 
+/// Returns a string without quotes, and any other value as JSON text.
+std::string text_of(const Json& value);
+
 }  // namespace lockstep

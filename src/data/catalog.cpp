@@ -63,7 +63,7 @@ Catalog::Catalog(Dataset& dataset, DataConfig& config, const EarlierSplit* earli
   if (const std::string by = group_by_paths(config, !legacy_, splits_.all(), samples_); !by.empty()) grouped_by_ = by;
 
   const Splits given = splits_;
-  settle_split_options(config, samples_, given, dataset.usual_test_fraction());
+  settle_split_options(config, samples_, given, dataset.defaults.test_fraction);
   if (legacy_) {
     split_as_legacy(config, *earlier);
     offered.clear();
@@ -109,6 +109,7 @@ void Catalog::name_splits_after_roots() {
     while (common.has_relative_path() && root.lexically_relative(common).string().starts_with(".."))
       common = common.parent_path();
   }
+
   std::vector<std::optional<Split>> named(roots_.size());
   std::ranges::transform(roots_, named.begin(),
                          [&](const fs::path& root) { return split_of_root(root.lexically_relative(common)); });
@@ -122,7 +123,8 @@ void Catalog::split(const DataConfig& config, const EarlierSplit* earlier) {
   KnownSamples before = earlier != nullptr ? earlier->known : KnownSamples{};
   if (const auto found = earlier != nullptr && before.empty() ? find_legacy_split(config, *earlier) : std::nullopt)
     before = KnownSamples::of(samples_, *found, {});
-  const bool is_new = before.empty() || earlier->use == kInherit, in_a_run = is_new || earlier->use == kResume;
+  const bool is_new = before.empty() || earlier->use == kInherit;
+  const bool in_a_run = is_new || earlier->use == kResume;
 
   Cutter cutter(config, samples_, splits_);
   Splits& splits = cutter.splits();
@@ -137,7 +139,7 @@ void Catalog::split(const DataConfig& config, const EarlierSplit* earlier) {
     // A fold is what it is. If the weights have learnt a few of its samples, those go back to training.
     cutter.cut();
     for (const Split scored : {Split::kVal, Split::kTest})
-      append(splits[Split::kTrain], guard_.remove_trained(before, splits[scored], "this fold", true));
+      append(splits[Split::kTrain], guard_.remove_trained(before, splits[scored], "this fold", /*in_a_run=*/true));
     std::ranges::sort(splits[Split::kTrain]);
   } else {
     cutter.cut_around(before);
@@ -147,6 +149,7 @@ void Catalog::split(const DataConfig& config, const EarlierSplit* earlier) {
     warn("the data has no validation split, so {} held out from training (data.val_fraction, data.split)",
          counted(std::ssize(splits[Split::kVal]), "sample is", "samples are"));
   }
+
   splits_ = splits;
   known_ = KnownSamples::of(samples_, splits_, std::move(before));
   describe(cutter.kind());
@@ -157,8 +160,10 @@ void Catalog::describe(const std::string& kind) {
   for (const int64_t id : splits_.all()) {
     if (const auto& group = samples_[id].group) groups.insert(*group);
   }
+
   uint64_t val_samples = 0;
   for (const uint64_t identity : known_.val) val_samples = hash_bytes(to_hex(identity), val_samples);
+
   report_ = {{"kind", kind},
              {"groups", groups.size()},
              {"grouped_by", groups.empty() ? Json() : Json(grouped_by_)},
@@ -186,10 +191,11 @@ void Catalog::settle_unscored(const Dataset& dataset, DataConfig& config) const 
 }
 
 void Catalog::weigh(const Dataset& dataset, DataConfig& config) {
-  const bool balanced = config.sampling.settle(dataset.usual_sampling()) == "balanced";
+  const bool balanced = config.sampling.settle(dataset.defaults.sampling) == "balanced";
   std::map<size_t, SampleIds> sets;
   for (const int64_t id : splits_[Split::kTrain]) sets[config.mix == "join" ? 0 : root_of_[id]].push_back(id);
   if (!balanced && sets.size() == 1) return;
+
   std::map<std::string, int64_t> strata;
   for (const auto& [root, ids] : sets) {
     std::vector<std::map<int64_t, double>> amounts(ids.size(), {{0, 1}});
@@ -197,6 +203,7 @@ void Catalog::weigh(const Dataset& dataset, DataConfig& config) {
       amounts[i] = dataset.class_amounts(ids[i]);
       if (amounts[i].empty()) amounts[i][strata.try_emplace(samples_[ids[i]].stratum, strata.size()).first->second] = 1;
     }
+
     std::vector<double> weights = balancing_weights(amounts);
     std::partial_sum(weights.begin(), weights.end(), weights.begin());
     weighted_.push_back({ids, weights});
@@ -253,8 +260,10 @@ void Catalog::inspect(Dataset& dataset, const DataConfig& config, int64_t thread
     const Inspection& found = inspections[i];
     Sample& sample = samples_[ids[i]];
     hashes_[ids[i]] = found.hash;
-    std::tie(sample.scaffold, sample.identity, sample.cut_from) =
-        std::tie(found.scaffold, found.identity, found.cut_from);
+    sample.scaffold = found.scaffold;
+    sample.identity = found.identity;
+    sample.cut_from = found.cut_from;
+
     if (found.problem.empty()) continue;
     unusable[ids[i]] = !found.usable_in_part;
     unread.push_back({location(ids[i]), found.problem});
@@ -270,6 +279,7 @@ void Catalog::report_unreadable(const DataConfig& config, const std::vector<Unre
     skipped_.push_back(place);
     lines += fmt::format("\n  {}: {}", place, problem);
   }
+
   const std::string count = counted(std::ssize(unread), "unreadable sample");
   if (all) throw InputError("no sample can be read:{}", lines);
   if (!config.skip_unreadable)

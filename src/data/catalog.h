@@ -1,3 +1,5 @@
+// The catalog reads every sample of a job in full, and puts it in a split. Building one is what refuses bad data before
+// step 1, and what keeps every task from being scored on what it was trained on.
 #pragma once
 
 #include <string>
@@ -9,8 +11,7 @@
 
 namespace lockstep {
 
-/// Every sample of a job, read in full and put in a split. Building one is what refuses bad data before step 1, and
-/// what keeps all tasks from scoring on what they train on. legacy_split.cpp has the part for runs of storage format 1.
+/// legacy_split.cpp has the part for runs that began in storage format 1.
 class Catalog {
  public:
   /// The data of a run, split as `config` says and as far as `earlier`, which may be null, leaves a choice.

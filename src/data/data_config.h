@@ -1,10 +1,10 @@
+// The keys under `data` that every task has: where the data is, and how it is split and sampled.
 #pragma once
 
 #include "core/config/section.h"
 
 namespace lockstep {
 
-/// The `data` keys that every task has.
 struct DataConfig : Section {
   using Section::Section;
 
@@ -56,11 +56,11 @@ struct DataConfig : Section {
       option("skip_unreadable", false, {},
              "Leave out, with a warning, the samples, boxes and cells that cannot be read.", OnResume::kAllow);
   std::optional<int64_t> workers = optional<int64_t>("workers", within(1, 1024),
-                                                     "Loader threads a rank; by default its share of the cores, up to "
+                                                     "Loader threads per rank; by default its share of the cores, up to "
                                                      "16. At most 16, or two for each core, are started.",
                                                      OnResume::kAllow);
 
-  /// None, for data that was not split.
+  /// The names in `unscored`. There are none for data that was not split.
   [[nodiscard]] std::vector<std::string> unscored_names() const {
     return unscored ? *unscored : std::vector<std::string>{};
   }

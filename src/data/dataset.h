@@ -1,6 +1,9 @@
+// A task's data, as the engine sees it. A dataset lists and reads samples, and makes batches of them. It does not split
+// them: `Catalog` (catalog.h) does that for all tasks.
 #pragma once
 
 #include <array>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -74,72 +77,84 @@ struct Inspection {
 struct Pick {
   SampleIds ids;
   std::optional<int64_t> position;  ///< Of the first in the training stream; keys the augmentation. None to evaluate.
-  int64_t variant = 0;              ///< In training: which of `Dataset::batch_variants`.
+  int64_t variant = 0;              ///< In training: which of `BatchShapes::variants`.
   bool largest = false;             ///< In training: pad it to the largest shapes that any batch can have.
 };
 
-/// The bytes that a rank may spend on keeping its data ready. On CPU the two are the same memory.
-struct MemoryBudget {
-  int64_t device, host;
+/// What the options under `data` default to for this kind of data.
+struct DataDefaults {
+  double test_fraction = 0;  ///< The share to cut for testing, when the data has no splits at all.
+  const char* sampling = "shuffle";
 };
 
-/// A task's data. The engine calls `list` for each root, then `inspect`, `settle` and `place`, and then makes batches.
+/// How training batches differ in their shapes. The defaults describe batches that all have the same.
+struct BatchShapes {
+  /// Whether two batches with the same number of samples can have other shapes.
+  bool vary = false;
+
+  /// A number that grows with the memory that a sample needs. The largest samples are tried on the GPU before step 1.
+  std::function<int64_t(int64_t id)> size_of = [](int64_t) { return 0; };
+
+  /// For training at several input sizes: how many samples a micro-batch has at each. The steps take turns at them.
+  std::function<std::vector<int64_t>(int64_t samples)> variants = [](int64_t samples) { return std::vector{samples}; };
+};
+
+/// The engine calls the functions in the order in which they stand. Only the first three may settle options.
 class Dataset {
  public:
-  Dataset() = default;
+  explicit Dataset(DataDefaults defaults = {}) : defaults(defaults) {}
   Dataset(const Dataset&) = delete;
   Dataset& operator=(const Dataset&) = delete;
   virtual ~Dataset() = default;
 
-  /// Adds the samples under `root`, numbered on from the earlier ones.
+  // Reading.
+
+  /// Adds the samples under `root`, numbered on from the earlier ones. It is called once for each root.
   virtual Listing list(const fs::path& root) = 0;
 
   /// Reads these samples in full.
   virtual std::vector<Inspection> inspect(const SampleIds& ids, int64_t threads) = 0;
 
-  /// The share to cut for testing by default, when the data has no splits at all.
-  [[nodiscard]] virtual double usual_test_fraction() const { return 0; }
-
-  [[nodiscard]] virtual const char* usual_sampling() const { return "shuffle"; }
-
-  /// How much of each class a sample has, once the set is settled. If empty, it has one of its stratum.
-  [[nodiscard]] virtual std::map<int64_t, double> class_amounts(int64_t /*id*/) const { return {}; }
-
-  /// The classes, labels or targets that have no score on these samples, once the set is settled.
-  [[nodiscard]] virtual std::vector<std::string> unscorable(const SampleIds& /*ids*/) const { return {}; }
-
-  /// Refuses a split on which `metric` would be undefined.
-  virtual void check_scorable(const std::string& /*metric*/, Split /*split*/, const SampleIds& /*ids*/) const {}
-
   /// Settles the automatic options that depend on the data, and refuses what does not fit them. Statistics come from
-  /// the training split. Classes come from `offered`: all that was there to train on, before any limit or cut.
+  /// the training split. Classes come from `offered`, which is all that was there to train on, before any limit or cut.
   virtual void settle(const Splits& splits, const SampleIds& offered) = 0;
 
-  /// For `check`: facts about the whole set, such as its classes; and the task's totals over some samples.
+  // Describing.
+
+  /// For `check`: what is predicted, such as the classes. The models of an ensemble must agree in it.
   [[nodiscard]] virtual Json describe() const = 0;
+
+  /// For `check`: totals over some samples, such as the count of each class.
   [[nodiscard]] virtual Json totals(const SampleIds& ids) const = 0;
 
   /// A few words for the opening summary.
   [[nodiscard]] virtual std::string summary() const = 0;
 
-  /// For training: keeps these samples ready if they fit in `budget`, or as the config says.
-  virtual void place(const SampleIds& ids, MemoryBudget budget, int64_t threads) = 0;
+  /// For balanced sampling: how much of each class a sample has. If it is empty, the sample has one of its stratum.
+  [[nodiscard]] virtual std::map<int64_t, double> class_amounts(int64_t /*id*/) const { return {}; }
 
-  /// For training at several input sizes: how many samples a micro-batch of `samples` has at each. Steps take turns.
-  [[nodiscard]] virtual std::vector<int64_t> batch_variants(int64_t samples) const { return {samples}; }
+  /// The classes, labels or targets that have no score on these samples.
+  [[nodiscard]] virtual std::vector<std::string> unscorable(const SampleIds& /*ids*/) const { return {}; }
 
-  /// For finding the batches that fit a GPU: a number that grows with the memory that this sample needs.
-  [[nodiscard]] virtual int64_t size_of(int64_t /*id*/) const { return 0; }
+  /// Refuses a split on which `metric` would be undefined.
+  virtual void check_scorable(const std::string& /*metric*/, Split /*split*/, const SampleIds& /*ids*/) const {}
 
-  /// Whether training batches of one number of samples can differ in their shapes.
-  [[nodiscard]] virtual bool shapes_vary() const { return false; }
+  // Making batches.
 
-  /// The host's part of a batch; runs on loader threads. Each distinct set of shapes is captured as its own graph, so
-  /// pad what varies to a few sizes that depend only on the samples.
+  [[nodiscard]] virtual BatchShapes batch_shapes() const { return {}; }
+
+  /// Before training: decodes these samples once and keeps them, if there is memory for that.
+  virtual void place(const SampleIds& /*ids*/, int64_t /*threads*/) {}
+
+  /// The host's part of a batch, which runs on loader threads. It draws the augmentation. Each distinct set of shapes is
+  /// captured as its own graph, so pad what varies to a few sizes that depend only on the samples.
   [[nodiscard]] virtual TensorMap load(const Pick& pick) const = 0;
 
-  /// The device's part: gathers, augments and builds targets. It is captured, so it may not read values back.
+  /// The device's part: it gathers the samples, applies the augmentation and builds the targets. It is captured, so it
+  /// may not read values back.
   [[nodiscard]] virtual TensorMap prepare(const TensorMap& loaded) const = 0;
+
+  const DataDefaults defaults;
 };
 
 }  // namespace lockstep

@@ -56,11 +56,11 @@ void check_split_options(const DataConfig& config) {
 }
 
 void settle_split_options(DataConfig& config, const std::vector<Sample>& samples, const Splits& given,
-                          double usual_test_fraction) {
+                          double default_test_fraction) {
   const bool has_val = !given[Split::kVal].empty(), has_test = !given[Split::kTest].empty();
   const bool by_scaffold = !has_val && !has_test && have_scaffolds(samples, given[Split::kTrain]);
   const std::string& split = config.split.settle(by_scaffold ? "scaffold" : "given");
-  config.test_fraction.settle(has_val || has_test || config.folds || split == "none" ? 0 : usual_test_fraction);
+  config.test_fraction.settle(has_val || has_test || config.folds || split == "none" ? 0 : default_test_fraction);
 }
 
 Cutter::Cutter(const DataConfig& config, const std::vector<Sample>& samples, Splits given, bool legacy)

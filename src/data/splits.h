@@ -12,7 +12,7 @@ void check_split_options(const DataConfig& config);
 
 /// Chooses `data.split` and `data.test_fraction` for the splits that the data has.
 void settle_split_options(DataConfig& config, const std::vector<Sample>& samples, const Splits& given,
-                          double usual_test_fraction);
+                          double default_test_fraction);
 
 /// Makes the splits that a config asks for. The ids of each are in ascending order.
 class Cutter {

@@ -1,6 +1,6 @@
+// ROC-AUC and average precision: how well some scores put the positive samples first.
 #pragma once
 
-#include "core/json.h"
 #include "core/tensor_map.h"
 
 namespace lockstep {
@@ -10,10 +10,7 @@ struct Ranking {
   double average_precision;  ///< Over the distinct scores, with no interpolation.
 };
 
-/// How well `scores` put the `positive` samples first. NaN unless both classes are there and no score is NaN.
+/// Both are NaN unless both classes are there and no score is NaN.
 Ranking score_ranking(const Tensor& scores, const Tensor& positive);
-
-/// The mean of one metric over the entries of `by_name` in which it is not NaN, apart from those `left_out`.
-double mean_where_defined(const Json& by_name, const std::string& metric, const std::vector<std::string>& left_out);
 
 }  // namespace lockstep

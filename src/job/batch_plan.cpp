@@ -4,11 +4,12 @@
 
 namespace lockstep {
 
-BatchPlan::BatchPlan(const Request& request, const Dataset& dataset) : request_(request) {
+BatchPlan::BatchPlan(const Request& request, const BatchShapes& shapes) : request_(request) {
   const int64_t pieces = request.shared ? request.ranks : 1;
   for (int64_t left = request.batch_size; left > 0; left -= request.micro_batch_size) {
-    const std::vector<int64_t> sizes = dataset.batch_variants(std::min(left, request.micro_batch_size));
+    const std::vector<int64_t> sizes = shapes.variants(std::min(left, request.micro_batch_size));
     starts_.resize(sizes.size(), {0});
+
     for (size_t variant = 0; variant < sizes.size(); ++variant) {
       const int64_t start = starts_[variant].back();
       for (int64_t piece = 1; piece <= pieces; ++piece)
@@ -45,6 +46,7 @@ Loader::Plan BatchPlan::from(SampleStream stream, Clock clock) const {
       round = 0;
       clock.advance();
     }
+
     const auto number = plan.number_in(round++);
     return number ? std::optional(plan.pick(stream, clock, *number)) : std::nullopt;
   };

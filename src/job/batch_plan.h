@@ -1,3 +1,5 @@
+// How a step's samples are cut into micro-batches and dealt to the ranks. Of R ranks, micro-batch m goes to rank m mod R.
+// In each round, every rank runs at most one micro-batch.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +12,6 @@
 
 namespace lockstep {
 
-/// How a step's samples are cut into micro-batches and dealt to the ranks: number m goes to rank m mod R.
 class BatchPlan {
  public:
   struct Request {
@@ -18,8 +19,7 @@ class BatchPlan {
     bool shared;  ///< Cut each micro-batch again, into a piece for every rank. Those then count as the micro-batches.
   };
 
-  /// `dataset` says what becomes of a micro-batch at each of its input sizes.
-  BatchPlan(const Request& request, const Dataset& dataset);
+  BatchPlan(const Request& request, const BatchShapes& shapes);
 
   [[nodiscard]] int64_t micro_batches() const { return std::ssize(starts_[0]) - 1; }
   [[nodiscard]] int64_t rounds() const { return (micro_batches() + request_.ranks - 1) / request_.ranks; }

@@ -1,68 +1,77 @@
+// A job is a config made ready on this machine: the data is read and split, the config is settled, and the model is on the
+// device. Training, `check`, `eval` and `predict` all start by making one.
 #pragma once
 
-#include <memory>
-
-#include "data/catalog.h"
-#include "distributed/group.h"
 #include "job/batch_plan.h"
 #include "job/model_state.h"
+#include "job/settle.h"
+#include "task/load_pretrained.h"
 
 namespace lockstep {
 
-/// Data to run a trained model on, in place of the data of its config.
-struct OtherData {
-  std::vector<fs::path> roots;
-  bool labelled;
-};
-
-/// Whether the weights start afresh, and so from `model.pretrained`, or are about to be replaced by stored ones.
-enum class Start : uint8_t { kFresh, kStored };
-
-/// A config made ready on this machine: the data read and split, every `auto` settled, the model built on the device.
-struct Job {
-  /// `stored_split` is that of the run whose weights are about to be loaded.
-  Job(RunConfig& config, const Device& device, const Placement& placement, Start start = Start::kFresh,
-      const std::optional<OtherData>& other = {}, std::optional<EarlierSplit> stored_split = {});
+class Job {
+ public:
+  /// Settles `config`, which must outlive the job.
+  Job(RunConfig& config, const Device& device, const Placement& placement, JobStart start = {});
 
   /// Refuses what would only fail in training.
   void check_trainable() const;
+
+  /// The part of that which depends on the size of the micro-batches.
   void check_batches() const;
 
-  /// Moves the data to the device if it fits.
-  void place_data();
+  /// Keeps the data ready for training, on the device if it fits.
+  void place_data() const { dataset->place(catalog->splits().all(), workers); }
 
-  void set_micro_batch(int64_t size);
+  /// Whether the size of a micro-batch is lockstep's to choose.
+  [[nodiscard]] bool micro_batch_is_open() const { return !config.train.micro_batch_size; }
+  void set_micro_batch_size(int64_t size);
 
-  /// The start of a run.
-  [[nodiscard]] Clock clock() const { return {0, 0, plan.step_sizes(), std::ssize(catalog.splits()[Split::kTrain])}; }
+  /// The clock at the start of a run.
+  [[nodiscard]] Clock clock() const { return {0, 0, plan.step_sizes(), std::ssize(samples(Split::kTrain))}; }
 
-  [[nodiscard]] SampleStream stream() const { return catalog.stream(config.train.batch_size, config.seed); }
+  [[nodiscard]] const SampleIds& samples(Split split) const { return catalog->splits()[split]; }
+  [[nodiscard]] SampleStream stream() const { return catalog->stream(config.train.batch_size, config.seed); }
+
+  /// The task's metric of this name, which must be one that it has.
+  [[nodiscard]] Metric metric(const std::string& name) const;
+
+  /// The model and then the objective, on a prepared batch.
+  [[nodiscard]] Loss loss(const TensorMap& batch, const Tensor& counts) const {
+    return task.objective->loss(task.model.forward(batch), batch, counts);
+  }
 
   [[nodiscard]] int64_t parameter_count() const;
 
   /// What to store with the weights.
   [[nodiscard]] RunIdentity identity() const;
 
-  /// The opening summary: first the data and the model, and then the device and the steps.
-  void introduce() const;
-  void announce_steps() const;
-
-  RunConfig& config;
+  const RunConfig& config;
   const Device& device;
-  Placement placement;
-  bool micro_batch_is_open;  ///< Whether its size is only a first guess.
-  int64_t workers;
-  std::optional<Pretrained> pretrained;  ///< Only while the job is being made.
-  std::optional<EarlierSplit> earlier;   ///< Of the run whose weights it has.
-  std::unique_ptr<Dataset> dataset;
-  Catalog catalog;
-  BatchPlan plan;
-  std::unique_ptr<Task> task;
+  const Placement placement;
+  const int64_t workers;  ///< Threads that read and decode the data.
+
+  const std::optional<EarlierSplit> earlier_split;  ///< Of the run whose weights it has.
+  const std::shared_ptr<Dataset> dataset;
+  const std::unique_ptr<const Catalog> catalog;
+  const Task task;
   ModelState model;
-  std::optional<LoadReport> loaded;
+  std::optional<LoadReport> loaded;  ///< What became of the pretrained weights.
+
+  // On a GPU, `fit_batches` (step/memory_fit.h) lowers these sizes until the batches fit.
+  int64_t micro_batch_size;
+  int64_t eval_batch_size;
+  BatchPlan plan;
 
   /// Frees memory when an evaluation has run out of it, and says whether it could.
   std::function<bool()> make_room = [] { return false; };
+
+ private:
+  Job(const RunConfig& config, const Device& device, const Placement& placement, Settled settled);
+
+  [[nodiscard]] BatchPlan plan_batches() const;
+  void load(const Pretrained& weights);
+  void warn_of_an_odd_schedule() const;
 };
 
 }  // namespace lockstep

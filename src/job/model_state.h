@@ -1,3 +1,5 @@
+// A model's tensors on the device. They are views of one flat buffer, so that the gradient sum, the optimizer and the
+// moving average each work on one tensor.
 #pragma once
 
 #include <string>
@@ -12,15 +14,16 @@ namespace lockstep {
 /// Copies `source` into `target` by name. Refuses, naming `file`, unless names and shapes agree.
 void copy_tensors(const TensorMap& source, const TensorMap& target, const std::string& file);
 
-/// Moves a task's tensors to the device, as views of one flat buffer: the trained parameters group by group, then the
-/// float buffers. The layout depends on the model alone, never on the ranks.
+/// The buffer holds the trained parameters group by group, and then the float buffers. Its layout depends on the model alone, never on the ranks.
 class ModelState {
  public:
+  /// A group of parameters, and where it lies in the flat buffer.
   struct Range : ParameterGroup {
     int64_t begin, end;
   };
 
-  ModelState(Task& task, const RunConfig& config, at::Device device);
+  /// Moves the task's tensors to the device.
+  ModelState(const Task& task, const RunConfig& config, at::Device device);
 
   [[nodiscard]] const Precision& precision() const { return precision_; }
   [[nodiscard]] TensorMap conform(const TensorMap& batch) const { return precision_.conform(batch, format_); }
@@ -35,7 +38,7 @@ class ModelState {
   [[nodiscard]] const Tensor& counters() const { return counters_; }
 
   /// What a forward pass may change: the float buffers as one tensor, and each buffer of integers once.
-  [[nodiscard]] TensorMap unlearnt() const;
+  [[nodiscard]] TensorMap changed_by_forward() const;
 
   /// The parameters that take gradients, by name.
   [[nodiscard]] const TensorMap& trained() const { return trained_; }
@@ -44,10 +47,14 @@ class ModelState {
   [[nodiscard]] TensorMap weights(const Tensor& flat) const;
   [[nodiscard]] TensorMap weights() const { return weights(flat_); }
 
-  /// `Task::state()`, as views of `flat`, under names that no model tensor has.
-  [[nodiscard]] TensorMap task_state(const Tensor& flat) const;
+  /// The objective's state, as views of `flat`, under names that no model tensor has.
+  [[nodiscard]] TensorMap objective_state(const Tensor& flat) const;
 
  private:
+  void lay_out_parameters(const std::vector<TrainedParameter>& parameters, const RunConfig& config);
+  void move_into_flat_buffer(const TensorMap& buffers, at::Device device);
+  void gather_counters(const std::vector<Tensor>& counters, at::Device device);
+
   Precision precision_;
   at::MemoryFormat format_;
   FlatLayout layout_;

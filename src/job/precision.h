@@ -1,3 +1,4 @@
+// `train.precision`: the number types that weights are stored in and that products are computed in.
 #pragma once
 
 #include <optional>

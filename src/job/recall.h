@@ -2,7 +2,7 @@
 #pragma once
 
 #include "storage/weights_file.h"
-#include "task/task.h"
+#include "task/task_config.h"
 
 namespace lockstep {
 

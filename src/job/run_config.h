@@ -1,7 +1,5 @@
-// The whole config of a run, and the sections that the engine itself reads.
+// The whole config of a run, and the sections of it that the engine itself reads.
 #pragma once
-
-#include <limits>
 
 #include "data/data_config.h"
 #include "job/track_config.h"
@@ -9,7 +7,8 @@
 #include "optim/optimizer.h"
 #include "optim/schedule.h"
 #include "optim/sharpness.h"
-#include "task/task.h"
+#include "task/pretrained.h"
+#include "task/task_config.h"
 
 namespace lockstep {
 
@@ -36,7 +35,7 @@ struct TrainConfig : Section {
                       OnResume::kNotice);
   Auto<int64_t> threads = automatic<int64_t>(
       "threads", within(1, 1024),
-      "Compute threads a rank. By default lockstep's CPU kernels use the cores over the ranks, and this is LibTorch's "
+      "Compute threads per rank. By default lockstep's CPU kernels use the cores over the ranks, and this is LibTorch's "
       "share: the same or, if deterministic, the cores over the micro-batches.",
       OnResume::kNotice);
   bool cpu_kernels =
@@ -80,7 +79,7 @@ struct EvalConfig : Section {
   Span every = option("every", Span::epochs(1), period(),
                       "How often to score the validation split; it is scored at the end too.");
   Auto<std::string> metric =
-      automatic<std::string>("metric", {}, "The metric that picks the best weights; the usual one for the targets.");
+      automatic<std::string>("metric", {}, "The metric that picks the best weights; by default the task's first.");
   int64_t batch_size = option<int64_t>(
       "batch_size", 128, at_least(1),
       "Samples scored at once by a rank; fewer in a run, if that many do not fit a GPU.", OnResume::kAllow);
@@ -122,12 +121,12 @@ struct RunConfig : Section {
   /// Every key with its value; automatic ones as settled so far.
   [[nodiscard]] const Json& resolved() const { return scope().ledger().resolved; }
 
-  /// The task's metric of this name, which must have been checked.
-  [[nodiscard]] Metric metric(const std::string& name) const;
+  /// The keys whose values say where something lies on this machine.
+  [[nodiscard]] std::vector<std::string> path_keys() const;
 
   int64_t version = option<int64_t>("version", 1, {"1", [](const Json& given) { return given == 1; }},
                                     "The version of the config format.");
-  TaskKinds tasks;  ///< All that there are.
+  TaskKinds tasks;  ///< The whole registry.
   std::string task_name;
   int64_t seed =
       option<int64_t>("seed", 0, {}, "Decides the first weights, the order of the samples and every random draw.");
@@ -135,7 +134,7 @@ struct RunConfig : Section {
   std::unique_ptr<TaskConfig> task;
   PretrainedConfig model{scope()["model"]};
   Scope engine;  ///< The root, with the task's defaults filled in.
-  std::unique_ptr<OptimizerConfig> optimizer = read_optimizer(engine["optimizer"]);
+  std::unique_ptr<Optimizer> optimizer = read_optimizer(engine["optimizer"]);
   SharpnessConfig sharpness{engine["optimizer"]};
   std::unique_ptr<Schedule> schedule = read_schedule(engine["schedule"]);
   TrainConfig train{engine["train"]};

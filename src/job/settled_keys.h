@@ -2,12 +2,14 @@
 // `settled` marks them, so that they are not taken for the user's choices when the file is used for another run.
 #pragma once
 
-#include "job/run_config.h"
+#include <set>
+
+#include "core/config/value.h"
 
 namespace lockstep {
 
-/// The resolved config, with a short checksum of each settled value under `settled`.
-Json with_settled_keys(const RunConfig& config);
+/// A resolved config, with a short checksum under `settled` of each value that the user had `left_open`.
+Json with_settled_keys(Json resolved, const std::set<std::string>& left_open);
 
 /// Sets the settled keys of `config` back to auto, unless they have been edited since. `changes` are the overrides that
 /// are about to be laid over it.

@@ -95,10 +95,10 @@ TensorMap Backbone::translate(const TensorMap& weights) const {
   return renamed;
 }
 
-Kind<BackboneConfig> fixed_backbone(std::string name, const std::string& usual_weights,
+Kind<BackboneConfig> fixed_backbone(std::string name, const std::string& default_weights,
                                     const std::function<std::shared_ptr<Backbone>(const BackbonePlan&)>& build) {
   return {std::move(name), [=](const Scope& scope) {
-            auto config = std::make_unique<FixedBackboneConfig>(scope, usual_weights);
+            auto config = std::make_unique<FixedBackboneConfig>(scope, default_weights);
             config->builder = build;
             return config;
           }};
@@ -155,7 +155,7 @@ std::unique_ptr<BackboneConfig> read_backbone(const Scope& scope, const std::str
   if (from_timm && name != "timm") {
     scope["timm"].complain(fmt::format("give this or a name, not both; {}=null removes the name", scope["name"].key()));
   }
-  return read_as(scope, kinds, name);
+  return read_as(scope, scope["name"], kinds, name);
 }
 
 }  // namespace lockstep

@@ -1,4 +1,5 @@
-// Image trunks that any head fits.
+// Backbones: the image networks that every image task builds on. Each gives feature maps at several strides, and can add
+// the classifier that it was published with. backbone.cpp has the registry.
 #pragma once
 
 #include <memory>
@@ -25,7 +26,7 @@ struct BackbonePlan {
   // For networks that come with their head, or take only some sizes:
   int64_t classes = 0;  ///< 0 if no head will be added.
   double dropout = 0;
-  std::vector<std::array<int64_t, 2>> sizes;  ///< Heights and widths, if they are few. The first is the usual one.
+  std::vector<std::array<int64_t, 2>> sizes;  ///< Heights and widths, if they are few. The first is that of evaluation.
 };
 
 /// A chain of layers in four stages, under its reference's weight names. A subclass builds the chain in its
@@ -42,13 +43,13 @@ class Backbone : public torch::nn::Module {
 
   [[nodiscard]] virtual bool has_batch_norm() const { return true; }
 
-  // See `Task`.
+  // `Model` (task/model.h) says what these two mean.
   [[nodiscard]] virtual bool can_share_norms() const { return true; }
   [[nodiscard]] virtual bool takes_channels_last() const { return true; }
 
   struct Head {
     Layer logits;      ///< From the last feature map.
-    std::string name;  ///< Of the linear layer with a row a class.
+    std::string name;  ///< Of the linear layer with a row per class.
   };
 
   /// Adds the classifier that this network was published with.
@@ -80,8 +81,8 @@ class Backbone : public torch::nn::Module {
 };
 
 struct BackboneConfig : KindSection {
-  BackboneConfig(const Scope& scope, std::string usual_weights)
-      : KindSection(scope), usual_weights_(std::move(usual_weights)) {}
+  BackboneConfig(const Scope& scope, std::string default_weights)
+      : KindSection(scope), default_weights_(std::move(default_weights)) {}
 
   /// Settles the options that must suit these pretrained weights.
   virtual void adopt(const TensorMap& /*weights*/) {}
@@ -89,15 +90,15 @@ struct BackboneConfig : KindSection {
   /// Settles the options that depend on the plan, and draws the weights from the CPU generator.
   virtual std::shared_ptr<Backbone> build(const BackbonePlan& plan) = 0;
 
-  /// Their name on the Hugging Face Hub; empty if there are none.
-  [[nodiscard]] virtual std::string usual_weights() const { return usual_weights_; }
+  /// The name on the Hugging Face Hub that `model.pretrained: true` stands for; empty if there is none.
+  [[nodiscard]] virtual std::string default_weights() const { return default_weights_; }
 
  private:
-  std::string usual_weights_;
+  std::string default_weights_;
 };
 
 /// The registry's row for a backbone with no options.
-Kind<BackboneConfig> fixed_backbone(std::string name, const std::string& usual_weights,
+Kind<BackboneConfig> fixed_backbone(std::string name, const std::string& default_weights,
                                     const std::function<std::shared_ptr<Backbone>(const BackbonePlan&)>& build);
 
 /// Every built-in backbone, by name.

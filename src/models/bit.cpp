@@ -114,8 +114,8 @@ class BitNet : public Backbone {
 };
 
 struct BitConfig : BackboneConfig {
-  BitConfig(const Scope& scope, const std::string& usual_weights, const BitLayout& layout)
-      : BackboneConfig(scope, usual_weights), layout(layout) {}
+  BitConfig(const Scope& scope, const std::string& default_weights, const BitLayout& layout)
+      : BackboneConfig(scope, default_weights), layout(layout) {}
 
   Auto<double> weight_epsilon = automatic<double>(
       "weight_epsilon", above(0), "Added to the variance of a filter's weights; 1e-10, or 1e-8 for timm's weights.");

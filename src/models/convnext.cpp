@@ -156,8 +156,8 @@ class ConvNeXt : public Backbone {
 
 }  // namespace
 
-Kind<BackboneConfig> convnext(std::string name, const std::string& usual_weights, const ConvNeXtLayout& layout) {
-  return fixed_backbone(std::move(name), usual_weights,
+Kind<BackboneConfig> convnext(std::string name, const std::string& default_weights, const ConvNeXtLayout& layout) {
+  return fixed_backbone(std::move(name), default_weights,
                         [layout](const BackbonePlan& plan) { return std::make_shared<ConvNeXt>(plan, layout); });
 }
 

@@ -13,6 +13,6 @@ struct ConvNeXtLayout {
 };
 
 /// Returns the registry's row for one size.
-Kind<BackboneConfig> convnext(std::string name, const std::string& usual_weights, const ConvNeXtLayout& layout);
+Kind<BackboneConfig> convnext(std::string name, const std::string& default_weights, const ConvNeXtLayout& layout);
 
 }  // namespace lockstep

@@ -123,8 +123,8 @@ bool has_small_stem(const TensorMap& weights) {
 }
 
 struct ResNetConfig : BackboneConfig {
-  ResNetConfig(const Scope& scope, const std::string& usual_weights, const ResNetLayout& depths)
-      : BackboneConfig(scope, usual_weights), layout(depths) {
+  ResNetConfig(const Scope& scope, const std::string& default_weights, const ResNetLayout& depths)
+      : BackboneConfig(scope, default_weights), layout(depths) {
     if (dilation.size() == 1 || dilation.size() == 3) {
       std::ranges::copy_backward(dilation, layout.dilated.end());
     } else {
@@ -155,10 +155,10 @@ struct ResNetConfig : BackboneConfig {
 
 }  // namespace
 
-Kind<BackboneConfig> resnet(std::string name, const std::string& usual_weights, ResNetBlock block,
+Kind<BackboneConfig> resnet(std::string name, const std::string& default_weights, ResNetBlock block,
                             std::array<int, 4> depths) {
   return {std::move(name), [=](const Scope& scope) {
-            return std::make_unique<ResNetConfig>(scope, usual_weights, ResNetLayout{block, depths});
+            return std::make_unique<ResNetConfig>(scope, default_weights, ResNetLayout{block, depths});
           }};
 }
 

@@ -11,7 +11,7 @@ namespace lockstep {
 enum class ResNetBlock : uint8_t { kBasic, kBottleneck };
 
 /// Returns the registry's row for a ResNet with `depths` blocks in its four stages.
-Kind<BackboneConfig> resnet(std::string name, const std::string& usual_weights, ResNetBlock block,
+Kind<BackboneConfig> resnet(std::string name, const std::string& default_weights, ResNetBlock block,
                             std::array<int, 4> depths);
 
 }  // namespace lockstep

@@ -7,59 +7,28 @@
 namespace lockstep {
 namespace {
 
-struct Sgd : OptimizerConfig {
-  explicit Sgd(const Scope& scope) : OptimizerConfig(scope, 0.05, 5e-4) {
-    if (nesterov && (momentum == 0 || dampening != 0))
-      scope["nesterov"].complain("it needs momentum above 0 and no dampening");
-  }
+/// What the parameters that one entry matches may still differ in. The groups are made in the order of these keys.
+struct GroupKey {
+  bool has_lr_factor;
+  double lr_factor;
+  bool starts_frozen;
+  bool has_no_decay;
 
-  double momentum = option("momentum", 0.9, share(), "Share of the velocity kept each step.");
-  double dampening = option("dampening", 0.0, share(), "Share of the gradient left out of the velocity.");
-  bool nesterov = option("nesterov", false, {}, "Use Nesterov's momentum.");
-
-  [[nodiscard]] std::vector<std::string> state_names() const override {
-    return momentum > 0 ? std::vector<std::string>{"momentum_buffer"} : std::vector<std::string>{};
-  }
-
-  [[nodiscard]] kernels::UpdateRule rule() const override {
-    return {kernels::UpdateRule::Kind::kSgd, momentum, dampening, nesterov};
-  }
-};
-
-template <bool kDecoupled>
-struct Adam : OptimizerConfig {
-  explicit Adam(const Scope& scope) : OptimizerConfig(scope, 1e-3, kDecoupled ? 0.01 : 0) {}
-
-  Pair betas =
-      option("betas", Pair{0.9, 0.999}, share(), "Shares kept each step of the mean gradient and of its mean square.");
-  double eps = option("eps", 1e-8, within(1e-30, 1), "Added to the root mean square before dividing by it.");
-  bool amsgrad = option("amsgrad", false, {}, "Divide by the greatest mean square so far.");
-
-  [[nodiscard]] std::vector<std::string> state_names() const override {
-    std::vector<std::string> names{"exp_avg", "exp_avg_sq"};
-    if (amsgrad) names.emplace_back("max_exp_avg_sq");
-    return names;
-  }
-
-  [[nodiscard]] kernels::UpdateRule rule() const override {
-    using enum kernels::UpdateRule::Kind;
-    return {.kind = kDecoupled ? kAdamW : kAdam, .momentum = betas[0], .square_momentum = betas[1], .epsilon = eps};
-  }
+  auto operator<=>(const GroupKey&) const = default;
 };
 
 }  // namespace
 
-OptimizerConfig::OptimizerConfig(const Scope& scope, double default_lr, double default_decay)
+Optimizer::Optimizer(const Scope& scope, Defaults defaults)
     : KindSection(scope),
-      lr(option("lr", default_lr, at_least(0), "Step size before the schedule scales it.")),
-      weight_decay(option("weight_decay", default_decay, at_least(0), "Pull of the weights towards 0.")) {
-  for (const Scope& item :
-       list("groups", "[]", "Parameters with their own settings. The first entry that matches applies.").items()) {
-    groups.emplace_back(item);
-  }
+      lr(option("lr", defaults.lr, at_least(0), "The learning rate, before the schedule scales it.")),
+      weight_decay(option("weight_decay", defaults.weight_decay, at_least(0), "How strongly the weights shrink towards 0.")) {
+  const Scope entries = list("groups", "[]", "Parameters with their own settings. The first entry that matches applies.");
+  for (const Scope& entry : entries.items()) groups.emplace_back(entry);
 }
 
-std::vector<ParameterGroup> OptimizerConfig::match(const std::vector<std::string>& names) const {
+/// The parameters that no entry of `groups` matches, and then those of each entry.
+std::vector<ParameterGroup> Optimizer::match(const std::vector<std::string>& names) const {
   std::vector<ParameterGroup> result{{names, lr, weight_decay}};
   for (const GroupConfig& entry : groups) {
     ParameterGroup taken{{}, entry.lr.value_or(lr), entry.weight_decay.value_or(weight_decay)};
@@ -68,40 +37,51 @@ std::vector<ParameterGroup> OptimizerConfig::match(const std::vector<std::string
       if (std::ranges::none_of(names, matches)) {
         entry.scope()["match"].refuse(fmt::format("'{}' matches no parameter; {}", pattern, suggest(pattern, names)));
       }
+
       std::ranges::copy_if(result[0].names, std::back_inserter(taken.names), matches);
       std::erase_if(result[0].names, matches);
     }
+
     if (taken.names.empty()) entry.scope()["match"].refuse("earlier groups take all that it matches; move it up");
     result.push_back(std::move(taken));
   }
   return result;
 }
 
-std::vector<ParameterGroup> OptimizerConfig::group(
-    const std::vector<std::string>& names, const std::function<Treatment(const std::string&)>& treatment) const {
-  const std::vector<ParameterGroup> result = match(names);
-  std::vector<ParameterGroup> scaled;
-  for (size_t i = 0; i < result.size(); ++i) {
-    std::map<std::tuple<bool, double, bool, bool>, std::vector<std::string>> alike;
-    const bool own_rate = i > 0 && groups[i - 1].lr, own_decay = i > 0 && groups[i - 1].weight_decay;
-    for (const std::string& name : result[i].names) {
-      const Treatment wanted = treatment(name);
-      const double factor = own_rate ? 1 : wanted.rate_factor;
-      alike[{factor != 1, factor, wanted.thaws, wanted.is_vector && !decay_norms_and_biases && !own_decay}].push_back(
-          name);
+std::vector<ParameterGroup> Optimizer::make_groups(const std::vector<TrainedParameter>& parameters) const {
+  std::vector<std::string> names;
+  std::map<std::string, const TrainedParameter*> by_name;
+  for (const TrainedParameter& parameter : parameters) {
+    names.push_back(parameter.name);
+    by_name[parameter.name] = &parameter;
+  }
+
+  const std::vector<ParameterGroup> matched = match(names);
+  std::vector<ParameterGroup> result;
+  for (size_t i = 0; i < matched.size(); ++i) {
+    // What the user sets for an entry wins over what the model or the general options say.
+    const bool has_own_lr = i > 0 && groups[i - 1].lr;
+    const bool has_own_decay = i > 0 && groups[i - 1].weight_decay;
+
+    std::map<GroupKey, std::vector<std::string>> alike;
+    for (const std::string& name : matched[i].names) {
+      const TrainedParameter& parameter = *by_name.at(name);
+      const double factor = has_own_lr ? 1 : parameter.role.lr_factor;
+      const GroupKey key{.has_lr_factor = factor != 1,
+                         .lr_factor = factor,
+                         .starts_frozen = parameter.role.starts_frozen,
+                         .has_no_decay = parameter.is_vector && !decay_norms_and_biases && !has_own_decay};
+      alike[key].push_back(name);
     }
+
     for (const auto& [key, members] : alike) {
-      const auto [differs, factor, thaws, spared] = key;
-      scaled.push_back({members, result[i].lr * factor, spared ? 0 : result[i].weight_decay, thaws});
+      result.push_back({.names = members,
+                        .lr = matched[i].lr * key.lr_factor,
+                        .weight_decay = key.has_no_decay ? 0 : matched[i].weight_decay,
+                        .starts_frozen = key.starts_frozen});
     }
   }
-  return scaled;
-}
-
-std::unique_ptr<OptimizerConfig> read_optimizer(const Scope& scope) {
-  using Rule = Kind<OptimizerConfig>;
-  static const std::vector kRules{Rule::of<Sgd>("sgd"), Rule::of<Adam<false>>("adam"), Rule::of<Adam<true>>("adamw")};
-  return read_kind(scope, kRules, "sgd", "The update rule, as in torch.optim.");
+  return result;
 }
 
 }  // namespace lockstep

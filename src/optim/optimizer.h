@@ -1,4 +1,5 @@
-// The options of SGD, Adam and AdamW, and the groups of parameters that they apply to.
+// What all optimizers share: their common options, and the groups of parameters that those apply to. Each optimizer is a
+// file in this folder, and a row in optimizers.cpp.
 #pragma once
 
 #include <memory>
@@ -10,21 +11,28 @@
 
 namespace lockstep {
 
-/// What a task says of one of its parameters.
-struct Treatment {
-  double rate_factor = 1;       ///< Of `optimizer.lr`.
-  bool thaws = false;           ///< It is frozen for the first steps.
-  bool is_last_weight = false;  ///< Of the layer that gives the outputs, which adaptive clipping spares.
-  bool is_vector = false;       ///< As norms and biases are. The engine sets this.
+/// What a model says about one of its parameters.
+struct ParameterRole {
+  double lr_factor = 1;           ///< Its learning rate, as a multiple of `optimizer.lr`.
+  bool starts_frozen = false;     ///< It gets no gradient, decay or update until `Model::unfreeze_after`.
+  bool is_output_weight = false;  ///< It is the weight of the last layer, which adaptive clipping leaves alone.
 };
 
-/// Parameters that share a rate and a decay.
+struct TrainedParameter {
+  std::string name;
+  ParameterRole role;
+  bool is_vector;  ///< It has one axis, as biases and the scales of norms have.
+};
+
+/// Parameters that share a learning rate and a weight decay.
 struct ParameterGroup {
   std::vector<std::string> names;
-  double lr = 0, weight_decay = 0;
-  bool thaws = false;
+  double lr = 0;
+  double weight_decay = 0;
+  bool starts_frozen = false;
 };
 
+/// One entry of `optimizer.groups`.
 struct GroupConfig : Section {
   using Section::Section;
 
@@ -35,35 +43,42 @@ struct GroupConfig : Section {
       optional<double>("weight_decay", at_least(0), "Their decay, in place of optimizer.weight_decay.");
 };
 
-class OptimizerConfig : public KindSection {
+/// An update rule with its options. The engine keeps its state.
+class Optimizer : public KindSection {
  public:
-  OptimizerConfig(const Scope& scope, double default_lr, double default_decay);
+  struct Defaults {
+    double lr, weight_decay;
+  };
 
-  /// Sorts parameters into groups: first those that no entry of `groups` matches, then each entry's. Where an entry
-  /// sets no rate of its own, a parameter has `lr` times its factor, and those with a factor of 1 come first.
-  [[nodiscard]] std::vector<ParameterGroup> group(const std::vector<std::string>& names,
-                                                  const std::function<Treatment(const std::string&)>& treatment) const;
+  Optimizer(const Scope& scope, Defaults defaults);
 
   /// The tensors that the rule keeps for each parameter, under PyTorch's names. They start as zeros.
   [[nodiscard]] virtual std::vector<std::string> state_names() const = 0;
 
-  [[nodiscard]] virtual kernels::UpdateRule rule() const = 0;
+  /// Updates one group of parameters, their state and their moving average. This is captured, so it may not read a
+  /// value back from the device. `PlainOptimizer` is the easy way to write it.
+  virtual void step(const UpdateInputs& inputs) const = 0;
+
+  /// Sorts parameters into groups: first those that no entry of `groups` matches, and then those of each entry. Where
+  /// an entry sets no rate of its own, a parameter has `lr` times its factor, and those with a factor of 1 come first.
+  [[nodiscard]] std::vector<ParameterGroup> make_groups(const std::vector<TrainedParameter>& parameters) const;
 
   double lr, weight_decay;
   std::optional<int64_t> lr_batch_size =
       optional<int64_t>("lr_batch_size", at_least(1),
                         "The batch size that the rates are meant for; they grow in step with train.batch_size.");
   bool decay_norms_and_biases =
-      option("decay_norms_and_biases", true, {}, "Whether weight_decay also pulls the parameters that have one axis.");
+      option("decay_norms_and_biases", true, {}, "Whether weight_decay also applies to the parameters that have one axis.");
   std::optional<double> adaptive_clip = optional<double>(
       "adaptive_clip", above(0),
-      "Limit each row's or filter's gradient to this share of the norm of its weights; 0.01 is usual.");
+      "Limit each row's or filter's gradient to this share of the norm of its weights; 0.01 is common.");
   std::vector<GroupConfig> groups;
 
  private:
   [[nodiscard]] std::vector<ParameterGroup> match(const std::vector<std::string>& names) const;
 };
 
-std::unique_ptr<OptimizerConfig> read_optimizer(const Scope& scope);
+/// Reads the section `optimizer`, as the kind that it names.
+std::unique_ptr<Optimizer> read_optimizer(const Scope& scope);
 
 }  // namespace lockstep

@@ -1,18 +1,22 @@
-// PyTorch's ReduceLROnPlateau, with a relative threshold.
+// Cuts the learning rate when a metric has stopped improving. It is PyTorch's ReduceLROnPlateau, with a relative
+// threshold.
 #pragma once
 
-#include "optim/schedule.h"
+#include "core/config/section.h"
 
 namespace lockstep {
 
+/// What a run remembers from one evaluation to the next.
 struct PlateauState {
-  bool started = false;
+  bool started = false;  ///< Whether there has been a finite value.
   double best = 0;
-  int64_t bad = 0, cooldown = 0, plateaus = 0;
+  int64_t bad = 0;  ///< Evaluations in a row with no gain.
+  int64_t cooldown = 0;  ///< Evaluations that are still to be ignored.
+  int64_t plateaus = 0;  ///< How often the rate has been cut.
 };
 
-struct PlateauSchedule : Schedule {
-  using Schedule::Schedule;
+struct PlateauRule : Section {
+  using Section::Section;
 
   static constexpr const char* kTrainingLoss = "train_loss";
 
@@ -25,9 +29,11 @@ struct PlateauSchedule : Schedule {
   int64_t cooldown = option<int64_t>("cooldown", 0, at_least(0), "Evaluations after a plateau that are not counted.");
   double min_lr = option("min_lr", 0.0, at_least(0), "The rate is never cut below this.");
 
+  /// Takes in the monitored value of one evaluation.
   void observe(PlateauState& state, double value, bool higher_is_better) const;
 
-  [[nodiscard]] double decay(double peak, double progress, const Clock& clock) const override;
+  /// What is left of the rate `peak` after that many plateaus.
+  [[nodiscard]] double rate_after(int64_t plateaus, double peak) const;
 };
 
 }  // namespace lockstep

@@ -4,7 +4,6 @@
 #include <cmath>
 #include <numbers>
 
-#include "optim/plateau.h"
 
 namespace lockstep {
 namespace {
@@ -63,21 +62,33 @@ struct StepSchedule : Schedule {
   }
 };
 
+struct PlateauSchedule : Schedule {
+  explicit PlateauSchedule(const Scope& scope) : Schedule(scope), rule(plateau.emplace(scope)) {}
+
+  const PlateauRule& rule;
+
+  [[nodiscard]] double decay(double peak, double /*progress*/, const Clock& clock) const override {
+    return rule.rate_after(clock.plateaus, peak);
+  }
+};
+
 }  // namespace
 
 double Schedule::rate(double peak, const Clock& clock) const {
   const auto ramp = static_cast<double>(clock.steps_until(warmup));
   const auto step = static_cast<double>(clock.step + (pace == "step_end" ? 1 : 0));
-  if (step < ramp) return decay(peak, 0, clock) * std::lerp(warmup_from.value_or(1 / (ramp + 1)), 1.0, step / ramp);
+  if (step < ramp) return decay(peak, /*progress=*/0, clock) * std::lerp(warmup_from.value_or(1 / (ramp + 1)), 1.0, step / ramp);
+
   const double length = std::max(1.0, static_cast<double>(clock.steps_until(end())) - ramp);
-  return decay(peak, std::min(1.0, pace.starts_with("epoch") ? progress_by_epoch(clock) : (step - ramp) / length),
-               clock);
+  const double progress = pace.starts_with("epoch") ? progress_by_epoch(clock) : (step - ramp) / length;
+  return decay(peak, std::min(1.0, progress), clock);
 }
 
 double Schedule::progress_by_epoch(const Clock& clock) const {
   const auto epochs_at = [&](int64_t step) { return std::floor(clock.at(step).epoch()); };
   const double now = epochs_at(clock.step), last = epochs_at(clock.steps_until(end()));
   if (pace == "epoch") return now / std::max(1.0, last);
+
   // The rate peaks in the first whole epoch after the warm-up.
   const double last_warm = epochs_at(std::max<int64_t>(0, clock.steps_until(warmup) - 1));
   return std::abs(now - last_warm - 1) / std::max(1.0, last - last_warm);

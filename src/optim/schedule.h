@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "core/clock.h"
-#include "core/config/section.h"
+#include "optim/plateau.h"
 
 namespace lockstep {
 
@@ -25,6 +25,9 @@ class Schedule : public KindSection {
 
   std::optional<double> stop_below =
       optional<double>("stop_below", above(0), "End the run when the rate has fallen below this.");
+
+  /// Set for a schedule that watches the evaluations.
+  std::optional<PlateauRule> plateau;
 
   /// Gives the schedule the length of the run, unless it has its own.
   void follow(const Span& run) { run_duration_ = run; }

@@ -4,7 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "core/text.h"
-#include "report/exhibits.h"
+#include "report/report_figures.h"
 
 namespace lockstep {
 namespace {
@@ -98,8 +98,8 @@ void write_run_page(const fs::path& folder, const MetricsReader& metrics, bool l
   if (!warnings.empty()) page.section("Warnings").push_back({{"text", fmt::format("{}", fmt::join(warnings, "\n\n"))}});
 
   page.section("Learning") = learning_charts(metrics);
-  page.section("The best weights on the validation split") = Exhibits::read(folder / "figures", "results");
-  page.section("Data") = Exhibits::read(folder / "figures", "samples");
+  page.section("The best weights on the validation split") = ReportFigures::read(folder / "figures", "results");
+  page.section("Data") = ReportFigures::read(folder / "figures", "samples");
   page.section("Optimisation and speed") = engine_charts(metrics);
   page.section("Config").push_back({{"text", read_file(folder / "config.yaml")}});
 

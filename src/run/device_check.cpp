@@ -80,4 +80,12 @@ std::vector<std::string> choose_kernels(const Device& device, Group& group, cons
   return all;
 }
 
+std::vector<std::string> choose_kernels_of_run(const Device& device, Group& group, const std::vector<std::string>& skipped) {
+  if (!skipped.empty() && device.is_cuda()) {
+    const std::set<std::string> names(skipped.begin(), skipped.end());
+    say("note    plain operators stand in for the kernels {}", fmt::join(names, ", "));
+  }
+  return choose_kernels(device, group, skipped);
+}
+
 }  // namespace lockstep

@@ -22,4 +22,7 @@ std::vector<std::string> choose_kernels(const Device& device, Group& group, cons
 /// Caches that all kernels but those pass here.
 void remember_sound_kernels(const Device& device, const std::vector<std::string>& skipped = {});
 
+/// The same, with a note of the kernels that are `skipped` from the start.
+std::vector<std::string> choose_kernels_of_run(const Device& device, Group& group, const std::vector<std::string>& skipped);
+
 }  // namespace lockstep

@@ -10,38 +10,51 @@ TensorMap batch_on_host(const Job& job, const Pick& pick) {
   return snapshot(job.dataset->prepare(job.device.upload(job.dataset->load(pick))));
 }
 
+int64_t bytes_of_largest(const TensorMap& batch) {
+  size_t bytes = 1;
+  for (const auto& [name, tensor] : batch) bytes = std::max(bytes, tensor.nbytes());
+  return static_cast<int64_t>(bytes);
+}
+
 }  // namespace
 
-Exhibits illustrate_samples(const Job& job) {
-  constexpr int64_t kSamples = 16, kMostBytesAtOnce = 64 << 20;
-  Exhibits exhibits;
-  const TensorMap first = batch_on_host(job, job.stream().take(0, 1));
-  if (!first.contains("images")) return exhibits;
-  const auto at_once =
-      std::clamp<int64_t>(kMostBytesAtOnce / static_cast<int64_t>(first.at("images").nbytes()), 1, kSamples);
+ReportFigures illustrate_samples(const Job& job) {
+  constexpr int64_t kSamples = 16;
+  constexpr int64_t kMostBytesAtOnce = 64 << 20;
+  const auto& draw_sample = job.task.illustrator.draw_sample;
+  if (!draw_sample) return {};
 
-  exhibits.add_gallery("Training samples, augmented");
+  const TensorMap one_sample = batch_on_host(job, job.stream().take(0, 1));
+  const auto at_once = std::clamp<int64_t>(kMostBytesAtOnce / bytes_of_largest(one_sample), 1, kSamples);
+
+  ReportFigures figures;
+  figures.add_gallery("Training samples, augmented");
   SampleStream stream = job.stream();
   for (int64_t shown = 0; shown < kSamples; shown += at_once) {
     const Pick pick = stream.take(shown, std::min(at_once, kSamples - shown));
     const TensorMap batch = batch_on_host(job, pick);
-    for (int64_t i = 0; i < std::ssize(pick.ids); ++i)
-      exhibits.add_picture(job.task->picture_of(batch, i), job.catalog.name(pick.ids[i]));
+    for (int64_t row = 0; row < std::ssize(pick.ids); ++row)
+      figures.add_picture(draw_sample(batch, row), job.catalog->name(pick.ids[row]));
   }
-  return exhibits;
+  return figures;
 }
 
-Exhibits illustrate_results(Job& job) {
-  const SampleIds& all = job.catalog.splits()[Split::kVal];
-  const int64_t count = std::min(std::ssize(all), job.task->samples_to_illustrate());
-  SampleIds ids(count);
-  for (int64_t i = 0; i < count; ++i) ids[i] = all[i * all.size() / count];
-  Exhibits exhibits;
+ReportFigures illustrate_results(const Job& job, const Scorer& scorer) {
+  const Illustrator& illustrator = job.task.illustrator;
+  const SampleIds& all = job.samples(Split::kVal);
+  if (!illustrator.draw_results || all.empty()) return {};
+
+  SampleIds ids(std::min(std::ssize(all), illustrator.most_samples));
+  for (size_t i = 0; i < ids.size(); ++i) ids[i] = all[i * all.size() / ids.size()];
+
   Group alone({}, job.device.get());
-  if (const auto rows = count > 0 ? evaluate(job, alone, ids, true) : std::nullopt)
-    job.task->illustrate({*rows, job.catalog.names(ids), [&](int64_t row) { return batch_on_host(job, {{ids[row]}}); }},
-                         exhibits);
-  return exhibits;
+  const auto rows = evaluate(job, scorer, alone, ids, RowsFor::kPredictions);
+  if (!rows) return {};
+
+  ReportFigures figures;
+  const auto batch_of = [&](int64_t row) { return batch_on_host(job, {.ids = {ids[row]}}); };
+  illustrator.draw_results({.rows = *rows, .names = job.catalog->names(ids), .batch_of = batch_of}, figures);
+  return figures;
 }
 
 }  // namespace lockstep

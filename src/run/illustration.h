@@ -5,10 +5,10 @@
 
 namespace lockstep {
 
-/// The first samples of the training stream, as the model gets them. Nothing for a task without images.
-Exhibits illustrate_samples(const Job& job);
+/// The first samples of the training stream, as the model gets them. Nothing for a task that draws none.
+ReportFigures illustrate_samples(const Job& job);
 
 /// What the model's present weights make of the validation split, or of an even sample of a large one.
-Exhibits illustrate_results(Job& job);
+ReportFigures illustrate_results(const Job& job, const Scorer& scorer);
 
 }  // namespace lockstep

@@ -1,3 +1,5 @@
+// `checkpoint.keep_best`: keeps the weights of the best few evaluations, and takes their mean at the end. The raw weights
+// and their moving average are ranked separately.
 #pragma once
 
 #include "job/job.h"
@@ -5,11 +7,10 @@
 
 namespace lockstep {
 
-/// `checkpoint.keep_best`: the weights of the best few evaluations, raw and averaged each for themselves.
 class KBest {
  public:
-  KBest(const RunConfig& config, RunFolder& folder, const RunIdentity& identity)
-      : config_(config), folder_(folder), identity_(identity) {}
+  KBest(const Job& job, RunFolder& folder, const RunIdentity& identity)
+      : job_(job), folder_(folder), identity_(identity) {}
 
   /// Keeps these weights if they belong among the best, and drops those that they displace.
   void offer(const KeptWeights& entry, const TensorMap& weights, Progress& progress);
@@ -18,7 +19,7 @@ class KBest {
   [[nodiscard]] std::optional<WeightsFile> average(const Progress& progress, const std::string& kind) const;
 
  private:
-  const RunConfig& config_;
+  const Job& job_;
   RunFolder& folder_;
   const RunIdentity& identity_;
 };

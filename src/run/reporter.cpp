@@ -3,7 +3,7 @@
 #include "core/console.h"
 #include "core/signals.h"
 #include "core/stopwatch.h"
-#include "report/exhibits.h"
+#include "report/report_figures.h"
 #include "report/or_warn.h"
 #include "report/run_page.h"
 #include "storage/run_folder.h"
@@ -56,7 +56,7 @@ void Reporter::refresh(bool live) {
   if (!events_) events_.emplace(folder_ / "tensorboard").add_text("config", read_file(folder_ / "config.yaml"));
   for (const Json& record : metrics_.catch_up()) events_->add_record(record);
   for (const char* name : {"samples", "results"}) {
-    for (const Json& figure : Exhibits::read(folder_ / "figures", name)) {
+    for (const Json& figure : ReportFigures::read(folder_ / "figures", name)) {
       for (const Json& picture : figure.value("pictures", Json::array())) {
         const std::string file = picture.at("file");
         if (pictures_.insert(file).second)

@@ -10,11 +10,13 @@
 #include "report/metrics_reader.h"
 #include "report/or_warn.h"
 #include "run/device_check.h"
+#include "run/divergence.h"
 #include "run/illustration.h"
 
 namespace lockstep {
 namespace {
 
+/// On a GPU the host reads each step's results this many steps late, so that it never makes the device wait.
 constexpr int64_t kGpuRunAhead = 3;
 
 }  // namespace
@@ -26,15 +28,17 @@ Trainer::Trainer(Job& job, Group& group, RunFolder& folder, RunRecord record, co
       folder_(folder),
       record_(std::move(record)),
       step_(job, group, make_recorder ? make_recorder() : nullptr),
-      k_best_(job.config, folder, identity_),
+      k_best_(job, folder, identity_),
       validator_(job, group, folder, k_best_, step_.updater().average()),
+      results_(job, group, folder, validator_),
       clock_(job.clock()) {
   job.make_room = [this] { return step_.replayer().make_room_for("an evaluation"); };
 }
 
+/// What a checkpoint holds beside the weights: the tensors of the optimizer and of the objective.
 TensorMap Trainer::state() {
   TensorMap state = step_.updater().state();
-  state.merge(job_.model.task_state(job_.model.flat()));
+  state.merge(job_.model.objective_state(job_.model.flat()));
   return state;
 }
 
@@ -44,10 +48,11 @@ void Trainer::branch(const Checkpoint& checkpoint) {
   if (const Tensor& average = step_.updater().average(); average.defined()) {
     copy_tensors(checkpoint.average.empty() ? checkpoint.model : checkpoint.average, job_.model.weights(average), name);
   }
+
   TensorMap wanted = state();
   const auto of_optimizer = [](const auto& entry) { return entry.first.starts_with("optimizer/"); };
-  if (std::ranges::any_of(
-          wanted, [&](const auto& entry) { return of_optimizer(entry) && !checkpoint.state.contains(entry.first); })) {
+  const auto is_missing = [&](const auto& entry) { return of_optimizer(entry) && !checkpoint.state.contains(entry.first); };
+  if (std::ranges::any_of(wanted, is_missing)) {
     warn("{} has no state for this optimizer, which therefore starts afresh", name);
     std::erase_if(wanted, of_optimizer);
   }
@@ -55,115 +60,160 @@ void Trainer::branch(const Checkpoint& checkpoint) {
     if (checkpoint.state.contains(key))
       tensor.copy_(checkpoint.state.at(key));  // The loss scale exists only under fp16.
   }
-  clock_.step = progress_.step = checkpoint.progress.step;
-  clock_.position = progress_.position = checkpoint.progress.position;
-  clock_.plateaus = progress_.plateau.plateaus = checkpoint.progress.plateau.plateaus;
+
+  progress_.step = checkpoint.progress.step;
+  progress_.position = checkpoint.progress.position;
+  progress_.plateau.plateaus = checkpoint.progress.plateau.plateaus;
+  clock_.step = progress_.step;
+  clock_.position = progress_.position;
+  clock_.plateaus = progress_.plateau.plateaus;
 }
 
 void Trainer::resume(const Checkpoint& checkpoint) {
   branch(checkpoint);
   progress_ = checkpoint.progress;
-  best_ = checkpoint.best;
+  best_weights_ = checkpoint.best;
   saved_step_ = progress_.step;
   earlier_seconds_ = progress_.seconds;
 }
 
 Json Trainer::run(bool profile) {
-  if (profile && group_.is_first()) profiler_.emplace(folder_.path() / "profile.json", job_.device.is_cuda());
   catch_stop_signals();
   if (config_.train.time_limit != Span{}) stop_after(config_.train.time_limit.amount);
   running_ = {};
-  if (group_.is_first()) {
-    reporter_.emplace(folder_, config_.track.wanted() ? config_.resolved().at("track") : Json());
-    or_warn("the report has no samples",
-            [&] { illustrate_samples(job_).write(folder_.path() / "figures", "samples"); });
-  }
-  Json result;
+  if (group_.is_first()) start_reporting(profile);
+
+  Outcome outcome = Outcome::kStopped;
   try {
-    result = summary(train() == Outcome::kFinished && close() ? "finished" : "stopped");
-    for (const std::string& cause : group_.gather_bytes(stop_cause())) {
-      if (result["status"] == "stopped" && !cause.empty()) result["stopped_by"] = cause;
-    }
+    outcome = train();
+    if (outcome == Outcome::kFinished) outcome = finish();
   } catch (const DivergedError&) {
     conclude(summary("diverged"));
     throw;
+  }
+
+  Json result = summary(outcome == Outcome::kFinished ? "finished" : "stopped");
+  for (const std::string& cause : group_.gather_bytes(stop_cause())) {
+    if (outcome == Outcome::kStopped && !cause.empty()) result["stopped_by"] = cause;
   }
   conclude(result);
   result["warnings"] = console::warnings();
   return result;
 }
 
-/// No rank leaves before the first has written all, since a launcher then ends the others.
-void Trainer::conclude(const Json& summary) {
-  folder_.collect_save(true);
-  folder_.write_summary(summary);
-  reporter_.reset();
-  folder_.write_summary(summary);  // With any warnings of the reporter.
-  group_.barrier();
-}
-
 Trainer::Outcome Trainer::train() {
-  const int64_t last_step = clock_.steps_until(config_.train.duration);
-  const auto run_ahead = config_.train.run_ahead.value_or(job_.device.is_cuda() ? kGpuRunAhead : 0);
-  const Span& save_every = config_.checkpoint.every;
-  log_ = std::make_unique<StepLog>(job_, progress_, folder_, last_step);
+  last_step_ = clock_.steps_until(config_.train.duration);
+  log_ = std::make_unique<StepLog>(job_, progress_, folder_, last_step_);
   Loader loader(*job_.dataset, job_.device, job_.workers, job_.plan.from(job_.stream(), clock_));
-  for (Stopwatch since_timed_save;;) {
-    if (clock_.completes(config_.eval.every) && !agreed_.stop && !validate()) agreed_.stop = true;
-    const bool done = clock_.step >= last_step || reason_to_stop_early() != nullptr;
-    const bool new_best = progress_.best && progress_.best->step == clock_.step;
-    if (done || new_best || agreed_.stop || agreed_.save || clock_.completes(save_every)) save();
-    if (profiler_ && (done || agreed_.stop)) profiler_->finish();
-    if (agreed_.stop) return Outcome::kStopped;
-    if (done) return Outcome::kFinished;
+  since_timed_save_ = {};
 
-    const bool save_due =
-        group_.is_first() && save_every.unit == Span::Unit::kSeconds && since_timed_save.seconds() >= save_every.amount;
-    if (save_due) since_timed_save = {};
-    advance_profiler();
-    const auto next_batch = [&] {
-      const Stopwatch waiting;
-      TensorMap batch = loader.next();
-      log_->add_data_wait(waiting.seconds());
-      return batch;
-    };
-    const bool has_news = !step_.replayer().failure().empty() && !record_.capture_failed;
-    queued_.push_back(step_.run(clock_, next_batch, {.stop = stop_requested(), .save = save_due || has_news}));
-    clock_.advance();
-    read_results(run_ahead);
-    folder_.collect_save(false);
+  while (true) {
+    validate_if_due();
+    if (is_done() || agreed_.stop || checkpoint_is_due()) save_checkpoint();
+    if (is_done() || agreed_.stop) break;  // Saving reads the last results, which may hold a vote to stop.
+
+    train_one_step(loader);
+  }
+
+  if (profiler_) profiler_->finish();
+  return agreed_.stop ? Outcome::kStopped : Outcome::kFinished;
+}
+
+void Trainer::validate_if_due() {
+  if (!clock_.completes(config_.eval.every) || agreed_.stop) return;
+  try {
+    validate();
+  } catch (const EvaluationStopped&) {
+    agreed_.stop = true;  // The validation is still due when the run resumes.
   }
 }
 
-void Trainer::advance_profiler() {
-  if (!profiler_) return;
-  if (profiler_->is_at_an_edge()) job_.device.synchronize();
-  profiler_->next_step();
-}
+bool Trainer::is_done() const { return clock_.step >= last_step_ || reason_to_stop_early() != nullptr; }
 
-void Trainer::read_results(size_t leave) {
-  for (; queued_.size() > leave; queued_.pop_front()) {
-    const StepResult result = step_.read(queued_.front());
-    agreed_ = {agreed_.stop || result.votes.stop, agreed_.save || result.votes.save};
-    watchdog::note_step(result.clock.step);
-    log_->add(result);
-  }
-}
-
+/// The key whose limit has been reached; null if there is none.
 const char* Trainer::reason_to_stop_early() const {
   if (config_.eval.patience && progress_.evaluations_since_best > *config_.eval.patience) return "eval.patience";
   return config_.schedule->has_run_out(job_.model.groups()[0].lr, clock_) ? "schedule.stop_below" : nullptr;
 }
 
-/// False if a stop cut it short, in which case it is still pending.
-bool Trainer::validate() {
-  if (progress_.evaluated_step == clock_.step) return true;
-  read_results(0);
+bool Trainer::checkpoint_is_due() const {
+  const bool has_new_best = progress_.best && progress_.best->step == clock_.step;
+  return has_new_best || agreed_.save || clock_.completes(config_.checkpoint.every);
+}
+
+void Trainer::save_checkpoint() {
+  read_results(/*leave_queued=*/0);
+  share_failed_graphs();
+  agreed_.save = false;
+  if (saved_step_ == clock_.step) return;
+  saved_step_ = clock_.step;
+  if (!group_.is_first()) return;
+
+  progress_.seconds = earlier_seconds_ + running_.seconds();
+  progress_.log_lengths = folder_.log_lengths();
+  const Tensor& average = step_.updater().average();
+  folder_.save({.run = identity_,
+                .progress = progress_,
+                .model = snapshot(job_.model.weights()),
+                .average = average.defined() ? snapshot(job_.model.weights(average)) : TensorMap{},
+                .best = best_weights_,
+                .state = snapshot(state())},
+               config_.checkpoint.keep);
+}
+
+void Trainer::train_one_step(Loader& loader) {
+  if (profiler_) {
+    if (profiler_->is_at_an_edge()) job_.device.synchronize();
+    profiler_->next_step();
+  }
+
+  const auto next_batch = [&] {
+    const Stopwatch waiting;
+    TensorMap batch = loader.next();
+    log_->add_data_wait(waiting.seconds());
+    return batch;
+  };
+  queued_.push_back(step_.run(clock_, next_batch, cast_votes()));
+  clock_.advance();
+
+  read_results(/*leave_queued=*/config_.train.run_ahead.value_or(job_.device.is_cuda() ? kGpuRunAhead : 0));
+  folder_.check_pending_save();
+}
+
+void Trainer::validate() {
+  if (progress_.evaluated_step == clock_.step) return;
+  read_results(/*leave_queued=*/0);
+
   const Stopwatch scoring;
-  if (!validator_.validate(clock_, progress_, *log_, best_)) return false;
+  validator_.validate(clock_, progress_, *log_, best_weights_);
   clock_.plateaus = progress_.plateau.plateaus;
   log_->leave_out(scoring.seconds());
-  return true;
+}
+
+/// What this rank asks of all. The ranks' wall clocks differ, so only the first one watches the time between checkpoints.
+Votes Trainer::cast_votes() {
+  const Span& every = config_.checkpoint.every;
+  const bool time_is_up =
+      group_.is_first() && every.unit == Span::Unit::kSeconds && since_timed_save_.seconds() >= every.amount;
+  if (time_is_up) since_timed_save_ = {};
+
+  const bool a_graph_has_failed = !step_.replayer().failure().empty() && !record_.capture_failed;
+  return {.stop = stop_requested(), .save = time_is_up || a_graph_has_failed};
+}
+
+/// Waits for the oldest steps, until only that many are left in the queue.
+void Trainer::read_results(size_t leave_queued) {
+  while (queued_.size() > leave_queued) {
+    const StepResult result = step_.read(queued_.front());
+    queued_.pop_front();
+    if (result.votes.stop) agreed_.stop = true;
+    if (result.votes.save) agreed_.save = true;
+    watchdog::note_step(result.clock.step);
+
+    record_skipped_step(job_, result, progress_, folder_);
+    log_->add(result);
+    refuse_divergence(job_, progress_, folder_);
+  }
 }
 
 /// A rank whose graph has failed runs uncaptured at once, and asks for a checkpoint. There the others follow it.
@@ -180,80 +230,42 @@ void Trainer::share_failed_graphs() {
   folder_.write_record(record_);
 }
 
-void Trainer::save() {
-  read_results(0);
-  share_failed_graphs();
-  agreed_.save = false;
-  if (std::exchange(saved_step_, clock_.step) == clock_.step || !group_.is_first()) return;
-  progress_.seconds = earlier_seconds_ + running_.seconds();
-  progress_.log_lengths = folder_.log_lengths();
-  const Tensor& average = step_.updater().average();
-  folder_.save({identity_, progress_, snapshot(job_.model.weights()),
-                average.defined() ? snapshot(job_.model.weights(average)) : TensorMap{}, best_, snapshot(state())},
-               config_.checkpoint.keep);
+void Trainer::start_reporting(bool profile) {
+  if (profile) profiler_.emplace(folder_.path() / "profile.json", job_.device.is_cuda());
+  reporter_.emplace(folder_, config_.track.wanted() ? config_.resolved().at("track") : Json());
+  or_warn("the report has no samples", [&] { illustrate_samples(job_).write(folder_.path() / "figures", "samples"); });
 }
 
-/// What only the end of a run has comes after its last checkpoint. So a run that is later made longer forgets it, and
-/// equals one that was that long from the start.
-bool Trainer::close() {
+Trainer::Outcome Trainer::finish() try {
   log_->flush(clock_);
-  if (!validate() || !average_the_best()) return false;
-  const Checkpoint last{identity_, progress_, snapshot(job_.model.weights()), {}, best_};
+  validate();
+  results_.average_best_weights(k_best_, progress_);
+
+  const Checkpoint last{.run = identity_, .progress = progress_, .model = snapshot(job_.model.weights()), .best = best_weights_};
   WeightsFile best = last.best_file();
-  job_.task->begin_final_scoring();
-  const auto tuned = validator_.tune(best.tensors);
-  if (!tuned) return false;
-  best.run.config.merge_patch(*tuned);
-  if (!tuned->empty()) {
-    const auto figures = validator_.score(Split::kVal, best.tensors);
-    if (!figures) return false;
-    tuned_ = {{"config", *tuned}, {"val", *figures}};
-    say("tuned   {}\n        val {} {:.4g}, on the samples that these were chosen on", to_text(*tuned),
-        *config_.eval.metric, figures->at(*config_.eval.metric).get<double>());
-  }
-  const bool saving = config_.eval.save_predictions != "none" && !job_.catalog.splits()[Split::kVal].empty();
-  if (saving && !validator_.score(Split::kVal, best.tensors, "best")) return false;
-  if (!job_.catalog.splits()[Split::kTest].empty()) {
-    const auto figures = validator_.score(Split::kTest, best.tensors);
-    if (!figures) return false;
-    test_ = *figures;
+  results_.tune(best);
+  results_.save_validation_predictions(best);
 
-    if (!progress_.best || !progress_.best->tested)
-      log_->add_score(clock_.at(best.step), Split::kTest, best.kind, test_);
-  }
-  folder_.collect_save(true);
-  folder_.write("best.safetensors", best.encode());
-  folder_.write("last.safetensors", last.model_file().encode());
-  if (!group_.is_first()) return true;
-  copy_tensors(best.tensors, job_.model.weights(), "the best weights");
-  or_warn("the report has no figures of the results", [&] {
-    const Exhibits exhibits = illustrate_results(job_);
-    if (folder_.is_ours()) exhibits.write(folder_.path() / "figures", "results");
-  });
-  return true;
+  results_.score_test_split(best);
+  const bool test_is_logged = progress_.best && progress_.best->tested;
+  if (!results_.test.is_null() && !test_is_logged) log_->add_score(clock_.at(best.step), Split::kTest, best.kind, results_.test);
+
+  results_.write(best, last.model_file());
+  return Outcome::kFinished;
+} catch (const EvaluationStopped&) {
+  return Outcome::kStopped;
 }
 
-bool Trainer::average_the_best() {
-  if (progress_.k_best.empty()) return true;
-  group_.barrier();  // The first rank has written the files.
-  for (const std::string kind : {"raw", "ema"}) {
-    const auto mean = k_best_.average(progress_, kind);
-    if (!mean) continue;
-    const auto figures = validator_.score(Split::kVal, mean->tensors);
-    if (!figures) return false;
-    Json steps;
-    for (const KeptWeights& kept : progress_.k_best) {
-      if (kept.weights == kind) steps.push_back(kept.step);
-    }
-    averages_[mean->kind] = {{"steps", steps}, {"val", *figures}};
-    say("mean    of the {} best{}: val {} {:.4g}", steps.size(), kind == "ema" ? " ema" : "", *config_.eval.metric,
-        figures->at(*config_.eval.metric).get<double>());
-    folder_.write((mean->kind + ".safetensors").c_str(), mean->encode());
-  }
-  return true;
+/// No rank leaves before the first has written all, since a launcher then ends the others.
+void Trainer::conclude(const Json& summary) {
+  folder_.wait_for_pending_save();
+  folder_.write_summary(summary);
+  reporter_.reset();
+  folder_.write_summary(summary);  // With any warnings of the reporter.
+  group_.barrier();
 }
 
-/// Unlike the best score, it was not picked for being high.
+/// The last validation score. Unlike the best one, it was not picked for being high.
 Json Trainer::last_score() const {
   MetricsReader metrics(folder_.path());
   metrics.catch_up();
@@ -264,6 +276,7 @@ Json Trainer::last_score() const {
 Json Trainer::summary(const char* status) const {
   const double seconds = earlier_seconds_ + running_.seconds();
   const char* reason = clock_.step < clock_.steps_until(config_.train.duration) ? reason_to_stop_early() : nullptr;
+
   Json best;
   if (const auto& found = progress_.best) {
     best = {{"step", found->step},
@@ -272,6 +285,7 @@ Json Trainer::summary(const char* status) const {
             {"value", found->value},
             {"weights", found->weights}};
   }
+
   return {{"status", status},
           {"step", progress_.step},
           {"epoch", static_cast<double>(progress_.position) / static_cast<double>(clock_.epoch_size)},
@@ -279,10 +293,10 @@ Json Trainer::summary(const char* status) const {
           {"stopped_by", reason != nullptr ? Json(reason) : Json()},
           {"best", best},
           {"last", last_score()},
-          {"split", job_.catalog.report()},
-          {"tuned", tuned_},
-          {"averages", averages_},
-          {"test", test_},
+          {"split", job_.catalog->report()},
+          {"tuned", results_.tuned},
+          {"averages", results_.averages},
+          {"test", results_.test},
           {"skipped_steps", progress_.skipped_steps},
           {"samples", progress_.samples},
           {"seconds", seconds},

@@ -1,13 +1,15 @@
+// The one training loop, which every task runs on. It takes steps, validates, saves checkpoints and decides when to end.
 #pragma once
 
 #include <deque>
 
+#include "run/final_results.h"
 #include "run/profiler.h"
-#include "run/validator.h"
+#include "run/reporter.h"
 
 namespace lockstep {
 
-/// The one training loop. Every rank runs it, and takes each decision from values that all ranks share.
+/// Every rank runs the loop, and takes each decision from values that all ranks share.
 class Trainer {
  public:
   Trainer(Job& job, Group& group, RunFolder& folder, RunRecord record, const MakeRecorder& make_recorder);
@@ -24,16 +26,25 @@ class Trainer {
  private:
   enum class Outcome : uint8_t { kFinished, kStopped };
 
+  // The loop.
   Outcome train();
-  void advance_profiler();
-  void read_results(size_t leave);
+  void validate_if_due();
+  [[nodiscard]] bool is_done() const;
   [[nodiscard]] const char* reason_to_stop_early() const;
-  bool validate();
-  bool close();
-  bool average_the_best();
-  [[nodiscard]] TensorMap state();
+  [[nodiscard]] bool checkpoint_is_due() const;
+  void save_checkpoint();
+  void train_one_step(Loader& loader);
+
+  // Its parts.
+  void validate();
+  Votes cast_votes();
+  void read_results(size_t leave_queued);
   void share_failed_graphs();
-  void save();
+  [[nodiscard]] TensorMap state();
+
+  // Before and after it.
+  void start_reporting(bool profile);
+  Outcome finish();
   void conclude(const Json& summary);
   [[nodiscard]] Json last_score() const;
   [[nodiscard]] Json summary(const char* status) const;
@@ -47,16 +58,19 @@ class Trainer {
   Step step_;
   KBest k_best_;
   Validator validator_;
-  Clock clock_;  // Of the steps queued; `progress_` follows as their results are read.
-  Progress progress_;
-  std::unique_ptr<StepLog> log_;
-  std::deque<QueuedStep> queued_;
-  Votes agreed_;
-  TensorMap best_;
-  Json tuned_, test_, averages_;
+  FinalResults results_;
+
+  Clock clock_;        // It counts the steps that are queued.
+  Progress progress_;  // It follows the clock as their results are read.
+  int64_t last_step_ = 0;
   int64_t saved_step_ = -1;
-  double earlier_seconds_ = 0;
-  Stopwatch running_;
+  std::deque<QueuedStep> queued_;
+  Votes agreed_;  // What any rank has asked for, as far as the results have been read.
+  TensorMap best_weights_;
+
+  double earlier_seconds_ = 0;  // Of the launches before this one.
+  Stopwatch running_, since_timed_save_;
+  std::unique_ptr<StepLog> log_;
   std::optional<Profiler> profiler_;
   std::optional<Reporter> reporter_;
 };

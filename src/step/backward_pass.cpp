@@ -9,17 +9,20 @@ std::vector<GradientSum::Slice> slice_gradients(const Job& job) {
   // Shared norms exchange sums within the pass, where an idle rank could not keep the same order.
   if (*job.config.train.deterministic || job.config.train.sync_norm || !job.placement.launched)
     return {{0, model.parameters().numel()}};
-  const std::vector<std::string> registered = job.task->model().named_parameters().keys();
+
+  const std::vector<std::string> registered = job.task.model.module->named_parameters().keys();
   std::multimap<int64_t, GradientSum::Slice, std::greater<>> by_first_layer;
   for (const ModelState::Range& group : model.groups()) {
     int64_t end = group.end;
     for (const std::string& name : group.names | std::views::reverse) {
       const int64_t begin = model.trained().at(name).storage_offset();
       if (end - begin < job.config.train.slice_size && begin > group.begin) continue;
-      by_first_layer.emplace(std::ranges::find(registered, name) - registered.begin(),
-                             GradientSum::Slice{begin, std::exchange(end, begin)});
+      const int64_t first_layer = std::ranges::find(registered, name) - registered.begin();
+ by_first_layer.emplace(first_layer, GradientSum::Slice{begin, end});
+ end = begin;
     }
   }
+
   const auto slices = by_first_layer | std::views::values;
   return {slices.begin(), slices.end()};
 }
@@ -33,8 +36,10 @@ BackwardPass::BackwardPass(const Job& job, const Tensor& vector, const std::vect
       return slice.begin <= offset && offset < slice.end;
     });
     if (holder != slices.end())  // An empty tensor may lie at the very end.
-      slices_[holder - slices.begin()].push_back({parameter, slots.at(name), job.task->treatment(name).thaws});
+      slices_[holder - slices.begin()].push_back({parameter, slots.at(name), job.task.model.role_of(name).starts_frozen});
   }
+
+  // The last slice is written when the pass has ended, and so needs no hooks.
   for (size_t i = 0; i + 1 < slices_.size(); ++i) {
     for (Entry& entry : slices_[i]) {
       entry.hook = entry.parameter.register_hook([this, &entry](const Tensor& gradient) {
@@ -52,7 +57,7 @@ BackwardPass::~BackwardPass() {
 }
 
 void BackwardPass::set_frozen(bool frozen) {
-  for (const Entry& entry : slices_ | std::views::join) entry.parameter.set_requires_grad(!frozen || !entry.thaws);
+  for (const Entry& entry : slices_ | std::views::join) entry.parameter.set_requires_grad(!frozen || !entry.starts_frozen);
 }
 
 void BackwardPass::run(const Tensor& terms, const Tensor& scale) {
@@ -61,10 +66,12 @@ void BackwardPass::run(const Tensor& terms, const Tensor& scale) {
     entry.gradient.reset();  // A recording that failed may have left one.
     if (entry.parameter.requires_grad()) parameters.push_back(entry.parameter);
   }
+
   next_ = 0;
   const Tensor dterms = (scale.defined() ? scale : one_).type_as(terms).expand_as(terms);
   const std::vector<Tensor> gradients =
-      torch::autograd::grad({terms}, parameters, {dterms}, {}, false, /*allow_unused=*/true);
+      torch::autograd::grad({terms}, parameters, {dterms}, /*retain_graph=*/{}, /*create_graph=*/false, /*allow_unused=*/true);
+
   for (auto next = gradients.begin(); Entry& entry : slices_ | std::views::join) {
     if (entry.parameter.requires_grad()) entry.gradient = *next++;
   }
@@ -85,8 +92,10 @@ void BackwardPass::write_slices(bool finished) {
       slots.push_back(entry.slot);
       gradients.push_back(gradient);
     }
+
     for (const auto& [slots, gradients] : lists | std::views::values) at::_foreach_copy_(slots, gradients);
-    written_(next_++);
+    written_(next_);
+ ++next_;
   }
 }
 

@@ -1,3 +1,5 @@
+// The backward pass of one micro-batch. It writes the gradients into the flat vector a slice at a time, so that a slice
+// can set off for the other ranks while the pass goes on.
 #pragma once
 
 #include <functional>
@@ -12,7 +14,6 @@ namespace lockstep {
 /// finish them. It depends on the model alone, so all ranks agree.
 std::vector<GradientSum::Slice> slice_gradients(const Job& job);
 
-/// Writes the gradients of a loss into a flat vector, a slice at a time.
 class BackwardPass {
  public:
   /// `written` is told the number of each slice, in order, while the pass goes on.
@@ -22,16 +23,16 @@ class BackwardPass {
   BackwardPass& operator=(const BackwardPass&) = delete;
   ~BackwardPass();
 
-  /// Whether the parameters that thaw are left out.
+  /// While this is set, the parameters that start frozen get no gradient.
   void set_frozen(bool frozen);
 
-  /// Of the sum of `terms`, times `scale` if that is defined.
+  /// Takes the gradients of the sum of `terms`, times `scale` if that is defined.
   void run(const Tensor& terms, const Tensor& scale);
 
  private:
   struct Entry {
     Tensor parameter, slot;
-    bool thaws;
+    bool starts_frozen;
     Tensor gradient;  // Once it has arrived.
     std::optional<unsigned> hook;
   };
@@ -40,7 +41,7 @@ class BackwardPass {
 
   std::vector<std::vector<Entry>> slices_;
   std::function<void(size_t)> written_;
-  size_t next_;
+  size_t next_;  // The first slice that has not been written.
   Tensor one_;
 };
 

@@ -24,7 +24,8 @@ Tensor reserve_for_the_step(const Job& job) {
 class LargestSamples {
  public:
   LargestSamples(const Dataset& dataset, const SampleIds& ids) : by_size_(ids.size()) {
-    std::ranges::transform(ids, by_size_.begin(), [&](int64_t id) { return Sample{dataset.size_of(id), id}; });
+    const BatchShapes shapes = dataset.batch_shapes();
+    std::ranges::transform(ids, by_size_.begin(), [&](int64_t id) { return Sample{shapes.size_of(id), id}; });
     std::ranges::stable_sort(by_size_, std::greater(), &Sample::size);
   }
 
@@ -47,11 +48,11 @@ TensorMap trial_batch(const Job& job, const Pick& pick) {
   return job.model.conform(job.dataset->prepare(job.device.upload(job.dataset->load(pick))));
 }
 
-/// At each input size, and with no part of the model frozen for the time being.
+/// Runs a forward and a backward pass at each input size, with no part of the model frozen.
 void try_passes(const Job& job, const LargestSamples& largest) {
   std::vector<Tensor> parameters(job.model.trained().size());
   std::ranges::copy(job.model.trained() | std::views::values, parameters.begin());
-  const Tensor counts = job.model.counters().new_ones(std::max<int64_t>(1, job.task->count_size()));
+  const Tensor counts = job.model.counters().new_ones(std::max<int64_t>(1, job.task.objective->description.count_size));
 
   for (int64_t variant = 0; variant < job.plan.variants(); ++variant) {
     const SampleIds ids = largest.take(job.plan.size_of(0, variant));
@@ -60,19 +61,20 @@ void try_passes(const Job& job, const LargestSamples& largest) {
     {
       const Autocast autocast(job.model.precision(), job.device.get().type());
       const WeightCopies copies(job.model.parameters(), job.model.precision().autocast);
-      loss = job.task->loss(batch, counts).sum();
+      loss = job.loss(batch, counts).terms.sum();
     }
-    torch::autograd::grad({loss}, parameters, {}, {}, false, /*allow_unused=*/true);
+    torch::autograd::grad({loss}, parameters, /*grad_outputs=*/{}, /*retain_graph=*/{}, /*create_graph=*/false, /*allow_unused=*/true);
   }
 }
 
 void try_evaluation(const Job& job, const SampleIds& ids) {
   const at::NoGradGuard no_grad;
-  const auto restore = c10::make_scope_exit([&] { job.task->model().train(); });
-  job.task->model().eval();
+  const auto restore = c10::make_scope_exit([&] { job.task.model.module->train(); });
+  job.task.model.module->eval();
+
   const TensorMap batch = trial_batch(job, {ids});
   const Autocast autocast(job.model.precision(), job.device.get().type());
-  job.task->evaluate(batch, /*predictions=*/false);
+  static_cast<void>(job.task.scorer->evaluate(job.task.model, batch, RowsFor::kScores));
 }
 
 /// cuDNN passes over a method whose workspace does not fit, and the next one gives other bits. So in the deterministic
@@ -81,6 +83,7 @@ bool fits(const Job& job, const std::function<void()>& work) {
   const bool counts_failures = job.device.is_cuda() && *job.config.train.deterministic;
   const auto failures = [&] { return counts_failures ? cuda::failed_allocations(job.device.get()) : 0; };
   const int64_t before = failures();
+
   try {
     work();
   } catch (const std::exception& error) {
@@ -93,7 +96,7 @@ bool fits(const Job& job, const std::function<void()>& work) {
 /// Whether a later step will be the first of its kind, and so be run uncaptured beside the graphs of the others.
 bool meets_new_graphs(const Job& job) {
   const bool has_short_micro_batch = job.plan.smallest() < job.plan.size_of(0, 0);
-  return job.dataset->shapes_vary() || job.plan.variants() > 1 || has_short_micro_batch || job.task->thaw().amount > 0;
+  return job.dataset->batch_shapes().vary || job.plan.variants() > 1 || has_short_micro_batch || job.task.model.unfreeze_after.amount > 0;
 }
 
 /// Holds as much memory as the run will between its steps.
@@ -120,43 +123,55 @@ int64_t smaller_part(int64_t whole, int64_t size) {
 }
 
 void fit_evaluation(Job& job, Group& group) {
-  const Splits& splits = job.catalog.splits();
+  const Splits& splits = job.catalog->splits();
   SampleIds ids = splits[Split::kVal];
   std::ranges::copy(splits[Split::kTest], std::back_inserter(ids));
   if (job.config.eval.score_train) std::ranges::copy(splits[Split::kTrain], std::back_inserter(ids));
   if (ids.empty()) return;
 
   const LargestSamples largest(*job.dataset, ids);
-  int64_t& size = job.config.eval.batch_size;
-  const int64_t asked = size;
-  while (size > 1 && group.any(!fits(job, [&] { try_evaluation(job, largest.take(std::min(size, std::ssize(ids)))); })))
-    size = (std::min(size, std::ssize(ids)) + 1) / 2;
-  if (size < asked) say("note    evaluations take {} samples at once, since {} do not fit", size, asked);
+  const auto fits_everywhere = [&](int64_t size) {
+    return !group.any(!fits(job, [&] { try_evaluation(job, largest.take(size)); }));
+  };
+
+  const int64_t asked = job.eval_batch_size;
+  while (job.eval_batch_size > 1) {
+    const int64_t size = std::min(job.eval_batch_size, std::ssize(ids));
+    if (fits_everywhere(size)) break;
+    job.eval_batch_size = (size + 1) / 2;
+  }
+  if (job.eval_batch_size < asked)
+    say("note    evaluations take {} samples at once, since {} do not fit", job.eval_batch_size, asked);
+}
+
+/// If the present micro-batch fits on every rank, this fits the evaluation beside it, and returns true.
+bool rehearse(Job& job, Group& group, const LargestSamples& largest, const MakeRecorder& make_recorder) {
+  std::optional<Rehearsal> rehearsal;
+  if (group.any(!fits(job, [&] { rehearsal.emplace(job, largest, make_recorder); }))) return false;
+  fit_evaluation(job, group);
+  return true;
 }
 
 }  // namespace
 
 void fit_batches(Job& job, Group& group, const MakeRecorder& make_recorder) {
-  const TensorMap before = snapshot(job.model.unlearnt());
-  const LargestSamples largest(*job.dataset, job.catalog.splits()[Split::kTrain]);
-  const int64_t whole = *job.config.train.micro_batch_size;
-  for (int64_t size = whole;; job.set_micro_batch(size = smaller_part(whole, size))) {
-    std::optional<Rehearsal> rehearsal;
-    if (!group.any(!fits(job, [&] { rehearsal.emplace(job, largest, make_recorder); }))) {
-      fit_evaluation(job, group);
+  const TensorMap before = snapshot(job.model.changed_by_forward());
+  const LargestSamples largest(*job.dataset, job.samples(Split::kTrain));
+
+  const int64_t whole = job.micro_batch_size;
+  while (!rehearse(job, group, largest, make_recorder)) {
+    if (job.micro_batch_size == 1 || !job.micro_batch_is_open()) {
+      // The reserve is a guess, so the run may still fit.
+      warn(
+          "a micro-batch of {} leaves the GPU no memory to spare, so the run may run out, and its last bits may depend "
+          "on how much is free",
+          job.micro_batch_size);
       break;
     }
-    if (size > 1 && job.micro_batch_is_open) continue;
-
-    // The reserve is a guess, so the run may still fit.
-    warn(
-        "a micro-batch of {} leaves the GPU no memory to spare, so the run may run out, and its last bits may depend "
-        "on how much is free",
-        size);
-    break;
+    job.set_micro_batch_size(smaller_part(whole, job.micro_batch_size));
   }
 
-  copy_tensors(before, job.model.unlearnt(), "the model");
+  copy_tensors(before, job.model.changed_by_forward(), "the model");
   if (job.device.is_cuda()) cuda::release_cache(job.device.get());
 }
 

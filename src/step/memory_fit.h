@@ -1,3 +1,4 @@
+// Finds, before step 1, the sizes of the batches that fit a GPU.
 #pragma once
 
 #include "job/job.h"

@@ -1,3 +1,5 @@
+// One training step: prepare the micro-batches, sum their counts, run a pass on each, sum the results, and update the
+// weights. The host only queues this work, and never waits for the device.
 #pragma once
 
 #include <functional>
@@ -20,7 +22,7 @@ struct StepResult {
   Clock clock;  ///< After the step.
   double rate = 0;
   std::vector<std::vector<double>> losses;  ///< By micro-batch and term; they add up to the step's loss.
-  std::vector<double> running;              ///< The task's `running_metrics`.
+  std::vector<double> running;              ///< The objective's running metrics.
   double gradient_norm = 0, loss_scale = 1;
   bool skipped = false;
   Votes votes;  ///< Of all ranks.
@@ -33,11 +35,8 @@ struct QueuedStep {
   Download report;
 };
 
-/// One training step: prepare, sum the counts, run the passes, sum their results, commit. It never waits for the
-/// device.
-///
 /// Each pass contributes one flat vector to the sum:
-///   [ gradients | changes of the buffers | loss terms and running metrics, a row a micro-batch | votes ]
+///   [ gradients | changes of the buffers | loss terms and running metrics, a row per micro-batch | votes ]
 ///
 /// SAM sweeps over the micro-batches twice. It takes the gradients from the second sum, and the rest from the first.
 class Step {
@@ -59,7 +58,9 @@ class Step {
   std::vector<TensorMap> prepare_and_count(const NextBatch& next_batch);
   [[nodiscard]] TensorMap prepare(const TensorMap& loaded) const;
   void run_passes(int64_t step, int64_t sweep, Votes votes, const std::function<TensorMap(int64_t)>& batch_of);
+  void run_pass(int64_t step, int64_t sweep, int64_t number, const TensorMap& batch);
   void list_state();
+  [[nodiscard]] bool needs_counting() const { return objective_.description.count_size > 0; }
   TensorMap pass(const TensorMap& batch);
   TensorMap ascend();
   void descend();
@@ -67,19 +68,25 @@ class Step {
   [[nodiscard]] Tensor losses_in(const Tensor& vector) const;
 
   Job& job_;
+  const Objective& objective_;
   Group& group_;
   ModelState& model_;
   BatchPlan plan_;
-  int64_t loss_terms_, terms_;  // The second includes the running metrics.
+  int64_t loss_terms_;
+  int64_t terms_;  // The loss terms and the running metrics together.
   Updater updater_;
   GradientSum sum_;
   Tensor counts_;
   BackwardPass backward_;
-  bool frozen_ = false;
+  bool frozen_ = false;  // Whether this step comes before `Model::unfreeze_after`.
+
+  // What SAM keeps of its first sweep.
   struct {
     Tensor parameters, rest, norm;
   } first_sweep_;
-  std::vector<Tensor> pass_state_, update_state_;  // What those phases change.
+
+  // The tensors that a pass changes, and those that the update changes.
+  std::vector<Tensor> pass_state_, update_state_;
   Replayer replayer_;
 };
 

@@ -1,3 +1,4 @@
+// The last phase of a step: unscale and clip the gradients, update the weights, and move the buffers and the average.
 #pragma once
 
 #include <optional>
@@ -5,14 +6,14 @@
 
 #include "device/device.h"
 #include "job/model_state.h"
+#include "kernels/verdict.h"
 
 namespace lockstep {
 
-/// The last phase of a step: unscale, clip, update, move the buffers and average. Whether to skip is decided on the
-/// device, and a skipped step changes nothing but the loss scale.
+/// Whether to skip a step is decided on the device. A skipped step changes nothing but the loss scale.
 class Updater {
  public:
-  Updater(const RunConfig& config, const Task& task, ModelState& model, const Device& device);
+  Updater(const RunConfig& config, const Model& network, ModelState& model, const Device& device);
 
   /// Sends the rates of the step that follows `clock` to the device, and returns the first group's.
   double set_rates(const Clock& clock);
@@ -21,7 +22,7 @@ class Updater {
   [[nodiscard]] const Tensor& loss_scale() const { return loss_scale_; }
 
   /// `changes` holds the summed gradients, then the summed changes of the buffers, in the model's layout.
-  /// While `frozen`, the groups that thaw are left alone.
+  /// While `frozen`, the groups that start frozen are left alone.
   /// Returns [3]: the gradient's norm, 1 if the step was skipped, and the loss scale that it used.
   Tensor apply(const Tensor& changes, const Tensor& losses, int64_t micro_batches, bool frozen);
 
@@ -36,13 +37,16 @@ class Updater {
 
  private:
   void clip_units(const Tensor& gradients, double share) const;
+  void update_group(int64_t number, const Tensor& gradients, const Tensor& divisor, const Verdict& verdict);
+  void move_average_of(int64_t begin, int64_t end, const Tensor& skip) const;
+  [[nodiscard]] double average_share() const { return 1 - config_.train.ema_decay.value_or(1); }
 
   const RunConfig& config_;
-  const Task& task_;
+  const Model& network_;
   ModelState& model_;
   const Device& device_;
   std::vector<Tensor> moments_;  // One for each of the optimizer's state names.
-  Tensor rates_, updates_;       // One element a group.
+  Tensor rates_, updates_;       // One element per group.
   Tensor loss_scale_, steps_at_scale_, average_;
 };
 

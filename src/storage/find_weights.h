@@ -1,3 +1,4 @@
+// Finds the weights that a path on the command line stands for.
 #pragma once
 
 #include <optional>

@@ -1,3 +1,4 @@
+// The version of what lockstep stores, and the refusal of versions that are newer than this program.
 #pragma once
 
 #include <cstdint>

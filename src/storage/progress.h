@@ -1,3 +1,4 @@
+// What a checkpoint stores beside its tensors: the place in the data, the best score so far and the running sums.
 #pragma once
 
 #include <cstdint>
@@ -36,7 +37,7 @@ struct LogWindow {
   std::vector<double> losses;  ///< By term.
   double gradient_norm = 0;
   double rate = 0, loss_scale = 1;  ///< Of the last step.
-  std::vector<double> running;      ///< By `Task::running_metrics`, over that many steps:
+  std::vector<double> running;      ///< The objective's running metrics, summed over `running_steps`.
   int64_t running_steps = 0;
 };
 
@@ -49,7 +50,7 @@ struct Progress {
   std::vector<KeptWeights> k_best;  ///< The best first.
   int64_t skipped_steps = 0;        ///< Those that count towards the limit.
   LogWindow window;
-  double loss_since_evaluation = 0;  ///< Summed over that many applied steps:
+  double loss_since_evaluation = 0;  ///< Summed over `steps_since_evaluation`, which counts applied steps.
   int64_t steps_since_evaluation = 0;
   PlateauState plateau;
   int64_t samples = 0;  ///< Trained on in this run folder, over `seconds`.

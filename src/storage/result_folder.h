@@ -1,3 +1,5 @@
+// The folder that `eval` and `predict` write to. lockstep replaces only what it wrote there itself, for the same input,
+// and what has not been changed since.
 #pragma once
 
 #include <set>
@@ -6,9 +8,7 @@
 
 namespace lockstep {
 
-/// The folder that `eval` and `predict` write to. lockstep replaces only what it wrote there itself, for the same
-/// input, and what has not been changed since. A hidden folder holds a mark for each result: its input and its
-/// checksum.
+/// A hidden folder within it holds a mark for each result, which gives its input and its checksum.
 class ResultFolder {
  public:
   /// With `overwrite`, unchanged results for another input are replaced too.

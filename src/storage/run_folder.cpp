@@ -176,7 +176,12 @@ void RunFolder::begin(const RunRecord& record, const std::string& splits_table, 
       warn("{} is shorter than at the checkpoint, so it lacks some records", (path_ / name).string());
     log.truncate(std::min(length, log.size()));
   }
-  if (progress.best) write("best.safetensors", resumed->best_file().encode());
+
+  if (progress.best) {
+    WeightsFile best = resumed->best_file();
+    best.run.path_keys = record.run.path_keys;
+    write("best.safetensors", best.encode());
+  }
 }
 
 void RunFolder::append(const char* log, const std::string& text) {
@@ -191,7 +196,7 @@ std::map<std::string, int64_t> RunFolder::log_lengths() const {
 
 void RunFolder::save(Checkpoint checkpoint, CountOrAll keep) {
   if (!owner_) return;
-  collect_save(true);
+  wait_for_pending_save();
   if (console::warnings().size() > warnings_told_) write_summary({{"status", "running"}});
   checkpoint.owner = id_;
   saving_ = std::async(std::launch::async, [this, checkpoint = std::move(checkpoint), keep] {
@@ -200,7 +205,9 @@ void RunFolder::save(Checkpoint checkpoint, CountOrAll keep) {
     checkpoint.write(path_);
     require_ours();
     const auto best = checkpoint.progress.best ? std::optional(checkpoint.progress.best->step) : std::nullopt;
-    if (std::exchange(best_written_, best) != best) write("best.safetensors", checkpoint.best_file().encode());
+    if (best != best_written_) write("best.safetensors", checkpoint.best_file().encode());
+ best_written_ = best;
+
     const std::vector<int64_t> steps = checkpoint_steps(path_);
     for (int64_t i = keep.count.value_or(std::ssize(steps)); i < std::ssize(steps); ++i) {
       if (steps[i] != best) remove_checkpoint(steps[i]);
@@ -208,10 +215,14 @@ void RunFolder::save(Checkpoint checkpoint, CountOrAll keep) {
   });
 }
 
-void RunFolder::collect_save(bool wait) {
+void RunFolder::wait_for_pending_save() {
   require_ours();
-  if (saving_.valid() && (wait || saving_.wait_for(std::chrono::seconds(0)) == std::future_status::ready))
-    saving_.get();
+  if (saving_.valid()) saving_.get();
+}
+
+void RunFolder::check_pending_save() {
+  require_ours();
+  if (saving_.valid() && saving_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) saving_.get();
 }
 
 void RunFolder::remove_checkpoint(int64_t step) const {
@@ -234,7 +245,7 @@ void RunFolder::keep(const KeptWeights& entry, const std::function<std::string()
 }
 
 void RunFolder::drop(const KeptWeights& entry) {
-  collect_save(true);  // It may be linking to the file.
+  wait_for_pending_save();  // It may be linking to the file.
   if (owner_) fs::remove(path_ / entry.file());
 }
 

@@ -1,3 +1,5 @@
+// The folder of a run: its record, logs, checkpoints and results. All writing to it goes through `RunFolder`.
+// docs/formats.md lists the files.
 #pragma once
 
 #include <future>
@@ -34,7 +36,7 @@ struct RunRecord {
   static std::optional<RunRecord> read(const fs::path& folder);
 };
 
-/// All writing to a run folder. Every rank makes the same calls, and those of all but the `owner` do nothing.
+/// Every rank makes the same calls, and those of all but the `owner` do nothing.
 class RunFolder {
  public:
   /// Locks the folder if it exists. Nothing is changed or made until `begin`.
@@ -60,10 +62,14 @@ class RunFolder {
   /// Writes `checkpoint` and best.safetensors in the background, and then removes old checkpoints.
   void save(Checkpoint checkpoint, CountOrAll keep);
 
-  /// Rethrows the error of a background save: of a finished one, or with `wait` of any.
-  void collect_save(bool wait);
+  /// Waits for the save that is under way, if there is one, and throws its error.
+  void wait_for_pending_save();
+
+  /// Throws the error of a save that has failed by now. It does not wait.
+  void check_pending_save();
 
   void write(const char* name, const std::string& bytes) const;
+
   /// Adds weights to the best few, or takes them out.
   void keep(const KeptWeights& entry, const std::function<std::string()>& bytes) const;
   void drop(const KeptWeights& entry);
@@ -71,7 +77,7 @@ class RunFolder {
   /// Has `fill` write into a new folder, which then replaces validation/`name`.
   void write_validation(const std::string& name, const std::function<void(const fs::path&)>& fill) const;
 
-  /// It gets the warnings of this launch and of the earlier ones.
+  /// Writes summary.json, and adds the warnings of this launch and of the earlier ones.
   void write_summary(Json summary);
 
   /// False once the folder has been removed, moved or taken over. Nothing more is written then.

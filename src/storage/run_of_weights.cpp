@@ -41,12 +41,8 @@ KnownSamples read_known_samples(const fs::path& path) try {
 
 void complete_from_run_folder(RunIdentity& run, const fs::path& place) {
   const auto folder = find_above(run, place, kRecordName);
-  if (const auto found = folder ? folder : find_above(run, place, kManifestName)) {
-    const Json& whole = found->second.at("config");
-    for (const Json::json_pointer& key : private_keys(whole)) {
-      if (!run.config.contains(key)) run.config[key] = whole.at(key);
-    }
-  }
+  const auto found = folder ? folder : find_above(run, place, kManifestName);
+  if (found) restore_private_keys(run.config, found->second.at("config"));
   run.config = with_kept_modules(run.config, place);
 
   if (!folder || !fs::exists(folder->first / kKnownSamplesName)) return;

@@ -33,6 +33,38 @@ std::vector<uint64_t> identities_in(const std::string& text) {
   return identities;
 }
 
+/// What a weights file leaves out of its config, beside the paths.
+constexpr std::array kPrivateKeys{"model.pretrained", "track", "settled"};
+
+/// Paths are stored in full, so they begin with a slash.
+bool holds_paths(const Json& value) {
+  if (value.is_array()) return !value.empty() && holds_paths(value[0]);
+  return value.is_string() && value.get<std::string>().starts_with('/');
+}
+
+void restore_paths(Json& section, const Json& whole) {
+  for (const auto& [name, value] : whole.items()) {
+    if (!section.contains(name)) {
+      if (holds_paths(value)) section[name] = value;
+    } else if (value.is_object() && section[name].is_object()) {
+      restore_paths(section[name], value);
+    }
+  }
+}
+
+Json without_private_keys(const RunIdentity& run) {
+  if (run.path_keys.empty()) throw std::logic_error("weights are written without knowing which keys are paths");
+  std::vector<std::string> keys = run.path_keys;
+  keys.insert(keys.end(), kPrivateKeys.begin(), kPrivateKeys.end());
+
+  Json config = run.config;
+  for (const std::string& key : keys) {
+    const Json::json_pointer place = pointer_to(key);
+    if (config.contains(place)) config[place.parent_pointer()].erase(place.back());
+  }
+  return config;
+}
+
 }  // namespace
 
 std::map<std::string, std::string> known_samples_as_text(const KnownSamples& known) {
@@ -50,13 +82,12 @@ KnownSamples known_samples_in(const std::map<std::string, std::string>& entries)
   return known;
 }
 
-std::vector<Json::json_pointer> private_keys(const Json& config) {
-  std::vector<Json::json_pointer> keys;
-  for (const char* key : {"data.path", "data.val", "data.test", "data.images", "model.pretrained", "model.file",
-                          "model.backbone.file", "track", "settled"}) {
-    if (config.contains(pointer_to(key))) keys.push_back(pointer_to(key));
+void restore_private_keys(Json& config, const Json& whole) {
+  for (const char* key : kPrivateKeys) {
+    const Json::json_pointer place = pointer_to(key);
+    if (whole.contains(place) && !config.contains(place)) config[place] = whole.at(place);
   }
-  return keys;
+  restore_paths(config, whole);
 }
 
 WeightsFile WeightsFile::read(const fs::path& path) { return from(read_safetensors(path), path); }
@@ -81,15 +112,12 @@ WeightsFile WeightsFile::from(Safetensors contents, const fs::path& path) try {
 }
 
 std::string WeightsFile::encode() const {
-  Json config = run.config;
-  for (const Json::json_pointer& key : private_keys(config)) config[key.parent_pointer()].erase(key.back());
-
   Safetensors contents{tensors,
                        {{"format", "pt"},
                         {"lockstep.format", std::to_string(kStorageFormat)},
                         {"lockstep.weights", kind},
                         {"lockstep.step", std::to_string(step)},
-                        {"lockstep.config", to_text(config)},
+                        {"lockstep.config", to_text(without_private_keys(run))},
                         {"lockstep.data", to_text(run.data)},
                         {"lockstep.device", run.device},
                         {"lockstep.legacy", fmt::to_string(run.legacy)}}};

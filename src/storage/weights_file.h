@@ -1,3 +1,4 @@
+// A weights file, such as best.safetensors. It is a whole model: the tensors, and in its metadata the resolved config.
 #pragma once
 
 #include <memory>
@@ -11,7 +12,7 @@
 
 namespace lockstep {
 
-/// What a run is.
+/// What makes one run differ from another: its config, its data and its kind of device.
 struct RunIdentity {
   Json config;  ///< Resolved.
   Json data;    ///< The fingerprint of each split.
@@ -19,9 +20,12 @@ struct RunIdentity {
   bool legacy = false;  ///< Whether it began in storage format 1; see `DataRequest::legacy`.
   /// Empty if the run did not record them.
   std::shared_ptr<const KnownSamples> known = std::make_shared<KnownSamples>();
+
+  /// The keys of `config` that say where things lie on this machine. Weights files leave them out. It is not stored,
+  /// since only a running job writes weights.
+  std::vector<std::string> path_keys;
 };
 
-/// A whole model in one safetensors file: tensors under the reference names, and the rest in the metadata.
 struct WeightsFile {
   TensorMap tensors;
   std::string kind;  ///< "raw", "ema", "average" or "ema-average".
@@ -30,6 +34,7 @@ struct WeightsFile {
 
   static WeightsFile read(const fs::path& path);
   static WeightsFile from(Safetensors contents, const fs::path& path);
+
   /// People share these files, so they hold neither the paths of the data nor the addresses of the trackers.
   [[nodiscard]] std::string encode() const;
 };
@@ -38,7 +43,7 @@ struct WeightsFile {
 std::map<std::string, std::string> known_samples_as_text(const KnownSamples& known);
 KnownSamples known_samples_in(const std::map<std::string, std::string>& entries);
 
-/// The keys of a config that a weights file leaves out.
-std::vector<Json::json_pointer> private_keys(const Json& config);
+/// Adds to the `config` of a weights file what was left out of it, from the `whole` config of its run.
+void restore_private_keys(Json& config, const Json& whole);
 
 }  // namespace lockstep

@@ -16,12 +16,18 @@ bool lies_under(const std::string& key, const std::string& section) { return (ke
 /// Returns the KEY of a KEY=VALUE argument.
 std::string key_of(const std::string& argument) { return argument.substr(0, argument.find('=')); }
 
-bool decides_the_splits(const std::string& key) {
+/// Whether any task has `key` in this list of its keys.
+bool is_listed(const std::string& key, std::vector<std::string> DataKeys::* list, const TaskKinds& tasks) {
+  const auto is_it = [&](const std::string& name) { return "data." + name == key; };
+  return std::ranges::any_of(tasks,
+                             [&](const TaskKind& task) { return std::ranges::any_of(task.data_keys.*list, is_it); });
+}
+
+bool decides_the_splits(const std::string& key, const TaskKinds& tasks) {
   static const std::set<std::string> kKeys{
-      "data.split", "data.split_seed", "data.split_column",  "data.val_fraction", "data.test_fraction",
-      "data.folds", "data.fold",       "data.group",         "data.limit",        "data.path",
-      "data.val",   "data.test",       "data.published_fold"};
-  return kKeys.contains(key);
+      "data.split", "data.split_seed", "data.split_column", "data.val_fraction", "data.test_fraction", "data.folds",
+      "data.fold",  "data.group",      "data.limit",        "data.path",         "data.val",           "data.test"};
+  return kKeys.contains(key) || is_listed(key, &DataKeys::of_split, tasks);
 }
 
 /// Returns the arguments that override the config. If there is no config file, those up to the last one that defines
@@ -45,7 +51,8 @@ void Sweep::refuse_futile_keys() const {
   const std::span<const std::string> overrides = overrides_of_the_config(request_.train);
 
   for (const std::string& key : space_.keys()) {
-    if (key == "eval.metric" || key == "data.targets") config_.space.refuse("all trials must be judged by one " + key);
+    if (key == "eval.metric" || is_listed(key, &DataKeys::of_targets, context_.tasks))
+      config_.space.refuse("all trials must be judged by one " + key);
 
     for (const char* section : {"log", "track", "checkpoint", "predict", "data.workers", "eval.batch_size"}) {
       if (lies_under(key, section)) {
@@ -65,7 +72,7 @@ void Sweep::refuse_futile_keys() const {
 /// validation samples. `found` is the result of `check_a_trial`, whose values the other keys keep.
 void Sweep::check_split_keys(const Json& found) const {
   for (const std::string& key : space_.keys()) {
-    if (!decides_the_splits(key)) continue;
+    if (!decides_the_splits(key, context_.tasks)) continue;
 
     std::set<std::string> fingerprints;
     std::set<std::string> val_samples;

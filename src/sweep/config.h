@@ -9,7 +9,7 @@ struct SweepConfig : Section {
   explicit SweepConfig(const Scope& scope) : Section(scope) {
     space.declare({.type = "a distribution for each key",
                    .schema = {{"type", "object"}},
-                   .fallback = "required",
+                   .default_text = "required",
                    .doc = "The keys to vary, as in 'optimizer.lr: {loguniform: [1e-4, 1]}'. Only `lockstep sweep` "
                           "reads this section."});
   }

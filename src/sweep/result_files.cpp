@@ -1,5 +1,4 @@
 // Writes what a sweep has found into its folder: trials.csv, settings.csv, best.yaml and report.html.
-#include "convert/converter.h"
 #include "core/text.h"
 #include "formats/csv.h"
 #include "report/page.h"

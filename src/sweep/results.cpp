@@ -2,7 +2,6 @@
 
 #include <ATen/ATen.h>
 
-#include "convert/converter.h"
 #include "core/console.h"
 #include "core/text.h"
 

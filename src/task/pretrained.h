@@ -1,4 +1,5 @@
-// `model.pretrained`: weights to start from, wherever they come from.
+// `model.pretrained`: the weights that a run starts from. They may be a file, another run, or a model on the Hugging Face
+// Hub. This file reads them, and load_pretrained.h copies them into a model.
 #pragma once
 
 #include <string>
@@ -11,7 +12,7 @@
 namespace lockstep {
 
 struct WeightsSource {
-  enum class Kind : uint8_t { kNone, kUsual, kHub, kPath };
+  enum class Kind : uint8_t { kNone, kDefault, kHub, kPath };
 
   Kind kind = Kind::kNone;
   std::string name;
@@ -30,7 +31,7 @@ struct PretrainedConfig : Section {
 
   WeightsSource pretrained =
       option("pretrained", WeightsSource{}, {},
-             "Weights to start from: true for the model's usual ones, a Hugging Face name, a file or a run folder.");
+             "Weights to start from: true for the model's default ones, a Hugging Face name, a file or a run folder.");
   bool partial_weights =
       option("partial_weights", false, {},
              "Take pretrained weights even if they are those of a network with other layers, heads or "
@@ -38,8 +39,8 @@ struct PretrainedConfig : Section {
 };
 
 struct Pretrained {
-  /// Downloads them if need be. `usual` is the hub name that `true` stands for.
-  static Pretrained read(const PretrainedConfig& config, const std::string& usual);
+  /// Downloads them if need be. `default_name` is the hub name that `true` stands for.
+  static Pretrained read(const PretrainedConfig& config, const std::string& default_name);
 
   std::string name;
   TensorMap tensors;
@@ -48,8 +49,12 @@ struct Pretrained {
   std::vector<double> mean{0.485, 0.456, 0.406}, deviation{0.229, 0.224, 0.225};  ///< ImageNet's, unless it says.
   bool lacks_config = false;       ///< The hub has a config for them, but it could not be fetched.
   bool may_be_partial = false;     ///< `model.partial_weights`.
-  std::optional<RunIdentity> run;  ///< If lockstep trained them,
-  fs::path file;                   ///< and where they lie.
+  std::optional<RunIdentity> run;  ///< The run that they come from, if lockstep trained them.
+  fs::path file;                   ///< Where they lie.
+
+  /// Settles a task's options for normalising pixels, to what these weights were trained with. Refuses if neither their
+  /// config nor the user says what that is.
+  void settle_normalisation(Auto<std::vector<double>>& mean_option, Auto<std::vector<double>>& std_option) const;
 
   /// The tensors without a first part such as "model.", which PyTorch Lightning's checkpoints add. Empty if they have
   /// none.
@@ -62,19 +67,5 @@ struct Translation {
   std::string head;                  ///< The layer whose first rows are the classes; may be empty.
   std::vector<std::string> classes;  ///< Of the model.
 };
-
-/// What became of each tensor.
-struct LoadReport {
-  std::string source;
-  std::vector<std::string> loaded, reset, left_over;
-  std::vector<std::string> classes_by_name;
-
-  [[nodiscard]] Json to_json() const;
-  void say() const;
-};
-
-/// Copies into `model` all that fits, and refuses the weights of another network.
-LoadReport load_pretrained(const Pretrained& source, const Translation& translation, const TensorMap& model,
-                           const std::string& backbone_prefix);
 
 }  // namespace lockstep

@@ -1,17 +1,17 @@
 #include "tasks/registry.h"
 
-#include "tasks/classification/config.h"
-#include "tasks/detection/config.h"
-#include "tasks/graph/config.h"
-#include "tasks/nuclei/config.h"
+#include "tasks/classification/task.h"
+#include "tasks/detection/task.h"
+#include "tasks/graph/task.h"
+#include "tasks/image_regression/task.h"
+#include "tasks/nuclei/task.h"
 
 namespace lockstep {
 
 const TaskKinds& all_tasks() {
-  static const TaskKinds kTasks{Kind<TaskConfig>::of<classification::Config>("classification"),
-                                Kind<TaskConfig>::of<detection::Config>("detection"),
-                                Kind<TaskConfig>::of<graph::Config>("graph"),
-                                Kind<TaskConfig>::of<nuclei::Config>("nuclei")};
+  static const TaskKinds kTasks{
+      classification::task_kind(), detection::task_kind(), graph::task_kind(), image_regression::task_kind(), nuclei::task_kind(),
+  };
   return kTasks;
 }
 

@@ -1,10 +1,10 @@
+// The registry of tasks. A task is a folder here with a `task_kind`, a row in registry.cpp, and a line in src/CMakeLists.txt.
 #pragma once
 
-#include "task/task.h"
+#include "task/task_config.h"
 
 namespace lockstep {
 
-/// Every task, by name.
 const TaskKinds& all_tasks();
 
 }  // namespace lockstep

@@ -2,6 +2,7 @@
 
 #include <sstream>
 
+#include "convert/formats.h"
 #include "core/text.h"
 #include "job/run_config.h"
 #include "models/affnet.h"
@@ -37,7 +38,7 @@ class ClassificationReference : public Reference {
 
   /// Each tensor of a model of 1,000 classes, and the number of its parameters.
   static std::pair<std::map<std::string, std::string>, int64_t> shapes_of(const std::string& name) {
-    const auto backbone = read_as(Scope({}), backbones(), name)->build({});
+    const auto backbone = read_as(Scope({}), Scope({})["name"], backbones(), name)->build({});
     backbone->add_head(1000, 0);
     std::map<std::string, std::string> shapes;
     int64_t parameters = 0;
@@ -64,7 +65,7 @@ class ClassificationReference : public Reference {
   /// Expects the config that `foreign` converts to to give a curve's rates, to within `tolerance`.
   static void expect_rates(const Json& foreign, int64_t gpus, const Json& curve, double tolerance) {
     SCOPED_TRACE(to_text(curve.at("name")));
-    const auto converted = all_tasks()[0].read(Scope::describe())->convert(to_value(foreign, "it"), gpus);
+    const auto converted = convert_keys(to_value(foreign, "it"), gpus);
     const RunConfig config(Scope(to_value(converted.value_or(Conversion{}).config, "it")), all_tasks());
     config.schedule->duration.settle(config.train.duration);
     const int64_t batch = config.train.batch_size, steps = curve.at("steps_per_epoch");

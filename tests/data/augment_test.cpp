@@ -1,7 +1,7 @@
-#include "data/images/augment.h"
-
 #include <set>
 
+#include "data/augment/steps.h"
+#include "data/images/whole_images.h"
 #include "support/scratch.h"
 
 namespace lockstep {
@@ -12,11 +12,11 @@ constexpr int64_t kDraws = 4000;
 /// The crops of one image at many stream positions.
 std::vector<Crop> draw_crops(const std::string& steps, int64_t height, int64_t width) {
   const Scope root(config_from({"augment=" + steps}));
-  const Augmentation augmentation = read_augmentation(root["augment"]);
+  const Augmentation augmentation(root, image_steps(), "");
   root.ledger().check();
   std::vector<Crop> crops(kDraws);
   for (int64_t i = 0; i < kDraws; ++i)
-    crops[i] = augment(centre_view({height, width, 3}, {32, 32}, 1), augmentation, 0, i).crop;
+    crops[i] = augmentation.draw(centre_view({height, width, 3}, {32, 32}, 1), /*seed=*/0, i).crop;
   return crops;
 }
 

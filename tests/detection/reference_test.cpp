@@ -4,7 +4,7 @@
 #include "job/model_state.h"
 #include "kernels/assignment.h"
 #include "support/scratch.h"
-#include "tasks/detection/set_loss.h"
+#include "tasks/detection/detr/set_loss.h"
 
 namespace lockstep::detection {
 namespace {
@@ -54,12 +54,12 @@ Targets targets_of(const TensorMap& oracle) {
 }
 
 /// Checks the matching and each term, and returns the total.
-Tensor checked_loss(const Guesses& guesses, const TensorMap& oracle) {
+Tensor checked_loss(const Predictions& predictions, const TensorMap& oracle) {
   const SetLossConfig config{Scope({})};
   const SetLoss loss(config, {});
   const Targets targets = targets_of(oracle);
-  EXPECT_TRUE(assign(loss.costs(guesses, targets), targets.counts).equal(oracle.at("match")));
-  const Tensor terms = loss.normalise(loss.sum(guesses, targets).terms.sum(0), SetLoss::count(targets, 6).sum(0));
+  EXPECT_TRUE(assign(loss.costs(predictions, targets), targets.counts).equal(oracle.at("match")));
+  const Tensor terms = loss.normalise(loss.sum(predictions, targets).terms.sum(0), SetLoss::count(targets, 6).sum(0));
   for (int64_t i = 0; const auto& [name, weight] : {std::pair("ce", 1), std::pair("bbox", 5), std::pair("giou", 2)}) {
     const std::string key = fmt::format("loss.loss_{}", name);
     expect_close(terms[i++], (oracle.at(key) + oracle.at(key + "_0")) * weight, key);
@@ -72,10 +72,10 @@ TEST_F(DetectionReference, MatchingLossesAndTheirGradients) {
   for (const std::string prefix : {"mixed.", "all_empty.", "overfull."}) {
     SCOPED_TRACE(prefix);
     const TensorMap oracle = load("criterion", prefix);
-    const Guesses guesses{oracle.at("logits").requires_grad_(), oracle.at("boxes").requires_grad_()};
-    checked_loss(guesses, oracle).backward();
-    expect_close(guesses.logits.grad(), oracle.at("grad.logits"), "logits");
-    expect_close(guesses.places.grad(), oracle.at("grad.boxes"), "boxes");
+    const Predictions predictions{oracle.at("logits").requires_grad_(), oracle.at("boxes").requires_grad_()};
+    checked_loss(predictions, oracle).backward();
+    expect_close(predictions.logits.grad(), oracle.at("grad.logits"), "logits");
+    expect_close(predictions.places.grad(), oracle.at("grad.boxes"), "boxes");
   }
 }
 
@@ -104,10 +104,10 @@ TEST_F(DetectionReference, TinyModelsAndTheirGradients) {
     // The features stand for the image here, so the sizes are in cells.
     const Tensor seen = ~oracle.at("feature_mask");
     const Tensor sizes = at::stack({seen.select(2, 0).sum(1), seen.select(1, 0).sum(1)}, 1);
-    const Guesses guesses = detr.forward(oracle.at("features"), sizes, true);
-    expect_close(guesses.logits, oracle.at("logits"), "logits");
-    expect_close(guesses.places, oracle.at("boxes"), "boxes");
-    checked_loss(guesses, oracle).backward();
+    const Predictions predictions = detr.forward(oracle.at("features"), sizes, true);
+    expect_close(predictions.logits, oracle.at("logits"), "logits");
+    expect_close(predictions.places, oracle.at("boxes"), "boxes");
+    checked_loss(predictions, oracle).backward();
     for (const auto& entry : detr.named_parameters())
       expect_close(entry.value().grad(), oracle.at("grad." + entry.key()), entry.key());
   }
@@ -121,7 +121,7 @@ TEST_F(DetectionReference, BackbonesWithLiveAndFrozenNorms) {
     for (const bool frozen : {false, true}) {
       if (frozen && name.starts_with("convnext")) continue;  // It has no batch norm.
       const Scope scope(config_from({name == entry ? "dilation=false" : "dilation=true"}));
-      const auto backbone = read_as(scope, backbones(), name)->build({.frozen_norms = frozen});
+      const auto backbone = read_as(scope, scope["name"], backbones(), name)->build({.frozen_norms = frozen});
       backbone->train(frozen && name.starts_with("resnet"));
       const double gain = name.starts_with("efficientnet") || name.starts_with("mobilenet_v3") ? 1.25 : 1;
       for (const auto& [key, tensor] : tensors_of(*backbone)) tensor.copy_(formula(key, tensor.sizes(), gain));
@@ -143,10 +143,10 @@ TEST_F(DetectionReference, TheFullDetrOnAPaddedBatch) {
     tensor.copy_(formula(key, tensor.sizes()) * (key == "query_embed.weight" ? 16 : 1));
   const Tensor images = at::stack({at::constant_pad_nd(formula("image0", {3, 100, 140}), {0, 0, 0, 30}),
                                    at::constant_pad_nd(formula("image1", {3, 130, 90}), {0, 50, 0, 0})});
-  const Guesses guesses = detr.forward(images, at::tensor({100, 140, 130, 90}, at::kLong).view({2, 2}), false);
+  const Predictions predictions = detr.forward(images, at::tensor({100, 140, 130, 90}, at::kLong).view({2, 2}), false);
   const TensorMap oracle = load("formula_outputs", "detr_r50.");
-  EXPECT_LT((guesses.places[0] - oracle.at("boxes")).abs().max().item<double>(), 5e-5);
-  EXPECT_LT((guesses.logits[0].slice(1, 0, {}, 10) - oracle.at("logits")).abs().max().item<double>(), 5e-5);
+  EXPECT_LT((predictions.places[0] - oracle.at("boxes")).abs().max().item<double>(), 5e-5);
+  EXPECT_LT((predictions.logits[0].slice(1, 0, {}, 10) - oracle.at("logits")).abs().max().item<double>(), 5e-5);
 }
 
 }  // namespace

@@ -11,6 +11,7 @@ from images import make_images
 from program import records, run, table, train
 from safetensors.torch import load_file
 from stream import batches
+from timm.optim import Lion
 from torch import nn
 from torch.optim import SGD, Adam, AdamW, lr_scheduler
 from torchvision import models
@@ -74,6 +75,8 @@ OPTIMIZERS = [
     (Adam, {"lr": 0.003, "betas": [0.8, 0.9], "eps": 1e-6, "weight_decay": 0.01, "amsgrad": True}),
     (AdamW, {}),
     (AdamW, {"lr": 0.003, "weight_decay": 0.2, "amsgrad": True}),
+    (Lion, {}),
+    (Lion, {"lr": 0.002, "betas": [0.8, 0.95], "weight_decay": 0.3}),
 ]
 
 

@@ -1,12 +1,10 @@
 """Config files, overrides and the option reference."""
 
-import json
-
-import jsonschema
 import pytest
 import yaml
 from images import save_arrays, tiny
 from program import REPOSITORY, refusal, result, run, train
+from schema import schema_errors, validator
 
 YAML = """\
 task: classification
@@ -126,10 +124,43 @@ def test_options_lists_each_key_with_its_default():
     assert "did you mean 'optimizer'?" in refusal("options", "optimiser")
 
 
-def test_the_schema_takes_good_configs_and_refuses_bad_ones(unbroken):
-    validator = jsonschema.Draft202012Validator(json.loads(run("options", "--schema").stdout))
-    validator.check_schema(validator.schema)
-    for path in [unbroken / "config.yaml", *REPOSITORY.glob("examples/*.yaml")]:
-        validator.validate(yaml.safe_load(path.read_text()))
-    for wrong in ({"optimizer": {"lr_": 1}}, {"train": {"batch_size": 0}}, {"model": {"name": "resnet9"}}):
-        assert not validator.is_valid(resolved(unbroken) | wrong)
+def test_options_and_their_page_show_each_tasks_own_keys():
+    nuclei, detection = (run("options", task).stdout for task in ("nuclei", "detection"))
+    assert "elastic" in nuclei and "postprocess.min_area" in nuclei and "rand_augment" not in nuclei
+    assert "coco, voc, yolo" in detection and "model.queries" in detection and "train.batch_size" not in detection
+    assert "model.backbone.width = 64  [task detection, nuclei]  [resnet10," in run("options", "model.backbone").stdout
+
+    page = run("options", "--markdown").stdout
+    graph = page.partition("## The task graph")[2].partition("## The task")[0]
+    assert "one of auto, table, ogb, tu" in graph and "augment" not in graph
+
+
+def test_every_example_and_stored_config_obeys_the_schema(unbroken):
+    validator().check_schema(validator().schema)
+    examples = list(REPOSITORY.glob("examples/*.yaml"))
+    stored = list(REPOSITORY.glob("tests/stored/*/run/config.yaml"))
+    assert len(examples) > 10 and len(stored) > 4
+    for path in [unbroken / "config.yaml", *examples, *stored]:
+        assert schema_errors(path) == [], path
+
+
+@pytest.mark.parametrize(
+    ("task", "right", "wrong"),
+    [
+        ("classification", {"optimizer": {"lr": 1}}, {"optimizer": {"lr_": 1}}),
+        ("classification", {"train": {"batch_size": 1}}, {"train": {"batch_size": 0}}),
+        ("classification", {"model": {"name": "resnet10"}}, {"model": {"name": "resnet9"}}),
+        ("classification", {"model": "resnet10"}, {"model": "gine"}),
+        ("classification", {"optimizer": {"name": "adam", "eps": 0.1}}, {"optimizer": {"name": "sgd", "eps": 0.1}}),
+        ("classification", {"augment": ["flip"]}, {"augment": ["elastic"]}),
+        ("nuclei", {"augment": ["elastic"]}, {"augment": ["rand_augment"]}),
+        ("nuclei", {"augment": [{"blur": {"sigma": [1, 2]}}]}, {"augment": [{"blur": {"sigma": 2}}]}),
+        ("nuclei", {"augment": [{"name": "elastic", "sigma": 2}]}, {"augment": [{"name": "blur", "sigma": 2}]}),
+        ("nuclei", {"postprocess": {"min_area": [3, 4]}}, {"postprocess": {"min_area": [3, -4]}}),
+        ("detection", {"data": {"format": "coco"}}, {"data": {"format": "cifar"}}),
+        ("graph", {"data": {"targets": "y"}}, {"data": {"image_size": 32}}),
+    ],
+)
+def test_the_schema_knows_each_tasks_and_each_kinds_own_keys(task, right, wrong):
+    assert schema_errors({"task": task} | right) == []
+    assert schema_errors({"task": task} | wrong) != []

@@ -4,10 +4,11 @@
 #include "formats/csv.h"
 #include "formats/safetensors.h"
 #include "formats/smiles.h"
+#include "heads/regression.h"
+#include "heads/several_labels.h"
 #include "job/job.h"
 #include "support/devices.h"
 #include "support/scratch.h"
-#include "tasks/graph/metrics.h"
 #include "tasks/graph/models/transfer.h"
 #include "tasks/registry.h"
 
@@ -115,14 +116,14 @@ TEST_F(GraphReference, ModelOutputsAndGradients) {
       if (key.starts_with("state.")) state[key.substr(6)] = tensor;
     }
     copy_tensors(state, job.model.weights(), name);
-    const TensorMap batch = job.model.conform(job.dataset->prepare(job.dataset->load({job.catalog.splits().all()})));
+    const TensorMap batch = job.model.conform(job.dataset->prepare(job.dataset->load({job.catalog->splits().all()})));
     for (const bool training : {false, true}) {
-      job.task->model().train(training);
-      EXPECT_LT(relative_error(job.task->evaluate(batch, false).at("logits"),
+      job.task.model.module->train(training);
+      EXPECT_LT(relative_error(job.task.model.forward(batch).at("output"),
                                expected.at(training ? "logits_train" : "logits_eval")),
                 1e-9);
     }
-    const Tensor loss = job.task->loss(batch, job.task->count(batch));
+    const Tensor loss = job.loss(batch, job.task.objective->count(batch)).terms;
     EXPECT_LT(relative_error(loss, expected.at("loss")), 1e-9);
     loss.backward();
     for (const auto& [key, parameter] : job.model.trained()) {
@@ -132,29 +133,35 @@ TEST_F(GraphReference, ModelOutputsAndGradients) {
   }
 }
 
-void expect_metrics(const Json& test, const char* type, const std::map<std::string, std::string>& metrics,
+Tensor summed_loss(const std::string& name, const Tensor& outputs, const Tensor& labels) {
+  const OwnLoss none{Scope({})};
+  if (name == "bce") return SeveralLabelsHead({name, none}, {}).summed_loss(outputs, labels);
+  return RegressionHead({name, none}, {}, TargetScaling(Scope({}))).summed_loss(outputs, labels);
+}
+
+void expect_metrics(const Json& test, std::span<const TargetMetric> table,
+                    const std::map<std::string, std::string>& metrics,
                     const std::map<std::string, std::string>& losses) {
   SCOPED_TRACE(test.at("name"));
   const Tensor y = tensor_of(test.at("y_true")), predictions = tensor_of(test.at("y_pred"));
-  const DataOptions options(Scope(config_from({std::string("target_type=") + type, "targets=[a, b, c, d, e]"})));
-  const Json scores = score_targets(options, y, predictions);
+  const Json scores = mean_over_targets(score_each_target(table, {"a", "b", "c", "d", "e"}, y, predictions), {});
   for (const auto& [ours, theirs] : metrics)
     EXPECT_THAT(scores.at(ours).get<double>(),
                 ::testing::NanSensitiveDoubleNear(tensor_of(test.at(theirs)).item<double>(), 1e-12))
         << ours;
   for (const auto& [ours, theirs] : losses)
-    EXPECT_LT(relative_error(summed_loss(ours, predictions, y.nan_to_num(), y.isfinite()) / y.isfinite().sum(),
-                             tensor_of(test.at(theirs))),
+    EXPECT_LT(relative_error(summed_loss(ours, predictions, y) / y.isfinite().sum(), tensor_of(test.at(theirs))),
               1e-12);
 }
 
 TEST_F(GraphReference, MetricsAndLosses) {
   const Json cases = read("metrics.json");
   for (const Json& test : cases.at("classification"))
-    expect_metrics(test, "binary", {{"roc_auc", "rocauc"}, {"average_precision", "ap"}, {"accuracy", "acc"}},
+    expect_metrics(test, label_metrics(), {{"roc_auc", "rocauc"}, {"average_precision", "ap"}, {"accuracy", "acc"}},
                    {{"bce", "bce"}});
   for (const Json& test : cases.at("regression"))
-    expect_metrics(test, "regression", {{"rmse", "rmse"}, {"mae", "mae"}}, {{"l1", "l1_loss"}, {"mse", "mse_loss"}});
+    expect_metrics(test, regression_metrics(), {{"rmse", "rmse"}, {"mae", "mae"}},
+                   {{"l1", "l1_loss"}, {"mse", "mse_loss"}});
 }
 
 }  // namespace

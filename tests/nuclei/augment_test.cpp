@@ -1,5 +1,5 @@
-#include "tasks/nuclei/data/augment.h"
-
+#include "data/augment/steps.h"
+#include "data/augment/warper.h"
 #include "support/scratch.h"
 
 namespace lockstep::nuclei {
@@ -25,11 +25,11 @@ TEST(NucleiColours, BlendsAreBrightnessContrastAndSaturation) {
 
 TEST(NucleiAugment, OneWarpEqualsTheStepsInTurnAndMovesLabelsWithPixels) {
   const auto applied = [](const std::string& steps, Tensor images, Tensor labels) {
-    Augmentation augmentation(Scope(config_from({"a=" + steps}))["a"]);
-    augmentation.settle(32, 3, at::kCPU);
-    const Tensor table = at::empty({images.size(0), sizeof(Draws) / sizeof(float)});
-    for (int64_t i = 0; i < images.size(0); ++i) *static_cast<Draws*>(table[i].data_ptr()) = augmentation.draw(i);
-    augmentation.apply(images, labels, table);
+    constexpr int64_t kSeed = 3;
+    const Augmentation augmentation(Scope(config_from({"augment=" + steps})), mask_steps(), "");
+    std::vector<Warp> warps(images.size(0));
+    for (int64_t i = 0; i < images.size(0); ++i) warps[i] = augmentation.draw(View{}, kSeed, i).warp;
+    Warper(augmentation, /*side=*/32, kSeed, at::kCPU).apply(images, labels, Warper::as_tensor(warps));
     return std::pair(images, labels);
   };
   // Bilinear sampling keeps a ramp exact, so steps may be applied one at a time. Away from the edges, that is.

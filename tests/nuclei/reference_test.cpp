@@ -3,10 +3,11 @@
 
 #include <numbers>
 
+#include "data/augment/transforms.h"
 #include "data/sample_stream.h"
+#include "kernels/recolour.h"
 #include "support/scratch.h"
 #include "tasks/nuclei/data/sources.h"
-#include "tasks/nuclei/data/transforms.h"
 #include "tasks/nuclei/hover_next.h"
 #include "tasks/nuclei/pixel_loss.h"
 #include "tasks/nuclei/scoring/metrics.h"

@@ -23,7 +23,6 @@ class Rows : public Dataset {
   [[nodiscard]] Json describe() const override { return Json::object(); }
   [[nodiscard]] Json totals(const SampleIds&) const override { return Json::object(); }
   [[nodiscard]] std::string summary() const override { return "toy rows"; }
-  void place(const SampleIds&, MemoryBudget, int64_t) override {}
 
   /// Padded by a length that depends on the contents, with missing targets.
   [[nodiscard]] TensorMap load(const Pick& pick) const override {
@@ -41,36 +40,70 @@ class Rows : public Dataset {
   Tensor inputs_, targets_;
 };
 
-class Regression : public TaskForTraining {
+class Line : public Network {
  public:
-  Regression() { module.register_parameter("unused", at::ones(2)); }
+  Line() {
+    module.register_parameter("unused", at::ones(2));
+    terms = {"squared", "absolute"};
+    known_so_far = at::zeros(1);
+  }
 
-  TensorMap state() override { return {{"known_so_far", known_so_far_}}; }
-  [[nodiscard]] std::vector<std::string> loss_terms() const override { return {"squared", "absolute"}; }
-
-  Tensor loss(const TensorMap& batch, const Tensor& counts) override {
-    known_so_far_ += counts;
+  Tensor summed_terms(const TensorMap& batch) override {
     const Tensor errors = ((batch.at("x") * weight_).sum(1) + bias_ - batch.at("y")) * batch.at("known");
-    return at::stack({errors.square().sum(), errors.abs().sum()}) / counts.clamp_min(1);
+    return at::stack({errors.square().sum(), errors.abs().sum()});
   }
 
  private:
   Tensor weight_ = module.register_parameter("weight", at::ones(kFeatures));
   Tensor bias_ = module.register_parameter("frozen", at::full(1, 0.5), /*requires_grad=*/false);
-  Tensor known_so_far_ = at::zeros(1);
 };
 
+class MeanOverKnown : public Objective {
+ public:
+  using Objective::Objective;
+
+  [[nodiscard]] Tensor count(const TensorMap& batch) const override { return batch.at("known").sum(); }
+
+  [[nodiscard]] Loss loss(const TensorMap& outputs, const TensorMap&, const Tensor& counts) const override {
+    for (const auto& [name, total] : description.state) total.add_(counts);
+    return {outputs.at("output") / counts.clamp_min(1)};
+  }
+};
+
+/// It runs the network, and scores nothing.
+class IdleScorer : public Scorer {
+ public:
+  [[nodiscard]] std::vector<Metric> metrics() const override { return {{"loss", false}}; }
+  [[nodiscard]] TensorMap evaluate(const Model& model, const TensorMap& batch, RowsFor) const override {
+    return model.forward(batch);
+  }
+  [[nodiscard]] Json score(const TensorMap&) const override { return {}; }
+};
+
+Task task_of(const std::shared_ptr<Network>& network) {
+  Objective::Description description{.terms = network->terms, .count_size = 1};
+  if (network->known_so_far.defined()) description.state["known_so_far"] = network->known_so_far;
+
+  const auto forward = [network](const TensorMap& batch) {
+    return TensorMap{{"output", network->summed_terms(batch)}};
+  };
+  return {.model = {.module = {network, &network->module}, .forward = forward},
+          .objective = std::make_shared<MeanOverKnown>(description),
+          .scorer = std::make_shared<IdleScorer>()};
+}
+
 struct Config : TaskConfig {
-  using TaskConfig::TaskConfig;
+  Config(const Scope& root, Tensor x, Tensor y, MakeNetwork make_network)
+      : TaskConfig(root), x(std::move(x)), y(std::move(y)), make_network(std::move(make_network)) {}
+
+  TaskData open_data(const DataRequest&) override {
+    return {std::make_shared<Rows>(x, y, poison), [this] { return task_of(make_network()); }};
+  }
 
   std::optional<int64_t> poison = optional<int64_t>("poison", {}, "A sample whose input is infinite.");
   std::string model = read_kind_name(scope()["model"], "name", {"line"}, "line", "The model.");
   Tensor x, y;
-  std::function<std::unique_ptr<Task>()> make;
-
-  [[nodiscard]] std::vector<Metric> metrics() const override { return {{"loss", false}}; }
-  std::unique_ptr<Dataset> make_dataset(const DataRequest&) override { return std::make_unique<Rows>(x, y, poison); }
-  std::unique_ptr<Task> make_task() override { return make(); }
+  MakeNetwork make_network;
 };
 
 }  // namespace
@@ -82,17 +115,13 @@ Tensor targets() {
   return at::where((rows < 4) | (rows == 11), rows.cos(), NAN);
 }
 
-TaskKinds tasks_with(const Tensor& x, const Tensor& y, const std::function<std::unique_ptr<Task>()>& make_task) {
-  const auto read = [=](const Scope& scope) {
-    auto config = std::make_unique<Config>(scope);
-    std::tie(config->x, config->y, config->make) = std::tie(x, y, make_task);
-    return config;
-  };
-  return {{"toy", read}};
+TaskKinds tasks_with(const Tensor& x, const Tensor& y, const MakeNetwork& make_network) {
+  return {
+      {.name = "toy", .read = [=](const Scope& root) { return std::make_unique<Config>(root, x, y, make_network); }}};
 }
 
 const TaskKinds& tasks() {
-  static const TaskKinds kTasks = tasks_with(inputs(), targets(), [] { return std::make_unique<Regression>(); });
+  static const TaskKinds kTasks = tasks_with(inputs(), targets(), [] { return std::make_shared<Line>(); });
   return kTasks;
 }
 

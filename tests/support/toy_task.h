@@ -2,7 +2,7 @@
 // frozen, one that gets no gradient, and state of its own. It fits y = w . x + b where most y are missing.
 #pragma once
 
-#include "task/task.h"
+#include "task/task_config.h"
 
 namespace lockstep::toy {
 
@@ -12,24 +12,24 @@ inline constexpr int64_t kSamples = 16, kFeatures = 3;
 Tensor inputs();
 Tensor targets();
 
-/// A task that is never evaluated, with a loss over the targets that are known.
-struct TaskForTraining : Task {
-  torch::nn::Module& model() override { return module; }
-  [[nodiscard]] std::vector<std::string> loss_terms() const override { return {"loss"}; }
-  [[nodiscard]] int64_t count_size() const override { return 1; }
-  [[nodiscard]] Tensor count(const TensorMap& batch) const override { return batch.at("known").sum(); }
-  TensorMap evaluate(const TensorMap&, bool) override { return {}; }
-  [[nodiscard]] Json score(const TensorMap&) const override { return {}; }
-  [[nodiscard]] fs::path write_predictions(const fs::path& folder, const std::vector<std::string>&,
-                                           const TensorMap&) const override {
-    return folder;
-  }
+/// A network that computes its own loss terms. They are sums, which the task divides by the number of known targets.
+struct Network {
+  Network() = default;
+  Network(const Network&) = delete;
+  Network& operator=(const Network&) = delete;
+  virtual ~Network() = default;
+
+  virtual Tensor summed_terms(const TensorMap& batch) = 0;
 
   torch::nn::Module module;
+  std::vector<std::string> terms{"loss"};
+  Tensor known_so_far;  ///< If it is defined, the objective adds each step's count to it.
 };
 
+using MakeNetwork = std::function<std::shared_ptr<Network>()>;
+
 /// The registry of another `toy` task. Its batches are "x", "y" and "known"; only those of one target are padded.
-TaskKinds tasks_with(const Tensor& x, const Tensor& y, const std::function<std::unique_ptr<Task>()>& make_task);
+TaskKinds tasks_with(const Tensor& x, const Tensor& y, const MakeNetwork& make_network);
 
 /// The registry of the one task `toy`. Its key `poison` names a sample whose input is infinite.
 const TaskKinds& tasks();

@@ -13,7 +13,8 @@ namespace {
 using ::testing::Contains;
 using ::testing::HasSubstr;
 
-void expect_capturable(Stepper& stepper, const std::function<std::vector<TensorMap>()>& load) {
+void expect_capturable(Stepper& stepper, const std::function<std::vector<TensorMap>()>& load,
+                       const char* update = "aten::_fused_") {
   // The calls that matter are those that a GPU would get, which the CPU's own kernels would hide.
   const auto restore = c10::make_scope_exit([before = cpu::instruction_set()] { cpu::use_instruction_set(before); });
   cpu::use_instruction_set(nullptr);
@@ -28,7 +29,7 @@ void expect_capturable(Stepper& stepper, const std::function<std::vector<TensorM
     calls.push_back(trace.calls());
   }
   ASSERT_EQ(rates.size(), 2);
-  EXPECT_THAT(calls[0], Contains(HasSubstr("aten::_fused_")));
+  EXPECT_THAT(calls[0], Contains(HasSubstr(update)));
   ASSERT_EQ(calls[0].size(), calls[1].size());
   for (size_t i = 0; i < calls[0].size(); ++i) ASSERT_EQ(calls[0][i], calls[1][i]);
 }
@@ -37,7 +38,7 @@ void expect_capturable(Stepper& stepper, const std::function<std::vector<TensorM
 void expect_a_bucket_capturable(Stepper& stepper) {
   std::map<std::string, TensorMap> by_bucket;
   std::vector<TensorMap> pair;
-  for (SampleStream stream(stepper.job.catalog.splits()[Split::kTrain], 0); pair.empty(); ++stepper.clock.position) {
+  for (SampleStream stream(stepper.job.samples(Split::kTrain), 0); pair.empty(); ++stepper.clock.position) {
     const TensorMap loaded =
         stepper.job.dataset->load(stream.take(stepper.clock.position, stepper.job.plan.size_of(0, 0)));
     std::string bucket;
@@ -65,6 +66,13 @@ TEST(Capture, ClassificationStepsMakeTheSameCalls) {
     Stepper stepper(all_tasks(), scratch.tiny_classification(variant));
     expect_capturable(stepper, [&] { return stepper.load(); });
   }
+}
+
+TEST(Capture, StepsOfAPlainOptimizerMakeTheSameCalls) {
+  const Scratch scratch;
+  Stepper stepper(all_tasks(),
+                  scratch.tiny_classification({"optimizer={name: lion, weight_decay: 0.1}", "train.precision=fp16"}));
+  expect_capturable(stepper, [&] { return stepper.load(); }, /*update=*/"aten::sign_");
 }
 
 TEST(Capture, StepsOfStoredModulesMakeTheSameCalls) {
@@ -110,7 +118,7 @@ TEST(Capture, DetectionStepsMakeTheSameCalls) {
   }
 }
 
-TEST(Capture, NucleiStepsMakeTheSameCallsOnEachSideOfTheThaw) {
+TEST(Capture, NucleiStepsMakeTheSameCallsBeforeAndAfterUnfreezing) {
   const Scratch scratch;
   for (const auto& variant : Scratch::nuclei_variants()) {
     SCOPED_TRACE(variant[0]);

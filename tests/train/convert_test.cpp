@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "commands/commands.h"
+#include "convert/formats.h"
 #include "core/text.h"
 #include "tasks/registry.h"
 
@@ -9,10 +10,8 @@ namespace {
 
 /// Null if it is refused.
 Json converted(const Value& foreign) try {
-  for (const auto& [name, read] : all_tasks()) {
-    if (const auto conversion = read(Scope::describe())->convert(foreign, std::nullopt)) return conversion->config;
-  }
-  return {};
+  const auto conversion = convert_keys(foreign, std::nullopt);
+  return conversion ? conversion->config : Json();
 } catch (const InputError&) {
   return {};
 }

@@ -7,17 +7,15 @@ namespace lockstep {
 namespace {
 
 /// Runs out of memory on more than `most` samples, but only after it has moved a statistic.
-struct GreedyTask : toy::TaskForTraining {
-  GreedyTask(int64_t most, std::string words) : most(most), words(std::move(words)) {}
+struct GreedyNetwork : toy::Network {
+  GreedyNetwork(int64_t most, std::string words) : most(most), words(std::move(words)) {}
 
-  Tensor loss(const TensorMap& batch, const Tensor&) override {
+  Tensor summed_terms(const TensorMap& batch) override {
     statistic += 1;
     TORCH_CHECK_WITH(OutOfMemoryError, !words.empty() || batch.at("x").size(0) <= most, "");
     TORCH_CHECK(batch.at("x").size(0) <= most, words);
     return (weight * batch.at("x")).sum().view(1);
   }
-
-  TensorMap evaluate(const TensorMap& batch, bool) override { return {{"loss", loss(batch, {})}}; }
 
   int64_t most;
   std::string words;  ///< Of the error; if empty, it is LibTorch's own kind.
@@ -26,7 +24,7 @@ struct GreedyTask : toy::TaskForTraining {
 };
 
 TaskKinds greedy_tasks(int64_t most, const std::string& words = {}) {
-  return toy::tasks_with(toy::inputs(), toy::targets(), [=] { return std::make_unique<GreedyTask>(most, words); });
+  return toy::tasks_with(toy::inputs(), toy::targets(), [=] { return std::make_shared<GreedyNetwork>(most, words); });
 }
 
 TEST(MemoryFit, TakesTheLargestEvenPartThatFitsAndChangesNothingElse) {
@@ -35,7 +33,7 @@ TEST(MemoryFit, TakesTheLargestEvenPartThatFitsAndChangesNothingElse) {
     Stepper stepper(tasks, {"task=toy", "data={path: /, split: none}", "train.batch_size=16"});
     fit_batches(stepper.job, stepper.group, {});
     EXPECT_EQ(stepper.job.plan.size_of(0, 0), expected);
-    EXPECT_EQ(stepper.config.resolved()["train"]["micro_batch_size"], expected);
+    EXPECT_EQ(stepper.job.identity().config["train"]["micro_batch_size"], expected);
     EXPECT_FALSE(stepper.job.model.buffers().any().item<bool>());
   }
 }
@@ -59,7 +57,7 @@ TEST(MemoryFit, HalvesTheBatchOfAnEvaluation) {
   const TaskKinds tasks = greedy_tasks(3);  // Two samples, and perhaps a row of padding.
   Stepper stepper(tasks, {"task=toy", "data={path: /, split: random, val_fraction: 0.5}", "train.batch_size=2"});
   fit_batches(stepper.job, stepper.group, {});
-  EXPECT_EQ(stepper.config.eval.batch_size, 2);
+  EXPECT_EQ(stepper.job.eval_batch_size, 2);
   EXPECT_FALSE(stepper.job.model.buffers().any().item<bool>());
 }
 

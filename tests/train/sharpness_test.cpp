@@ -12,13 +12,12 @@ namespace lockstep {
 namespace {
 
 /// Linear, batch norm, ReLU and linear, with a masked binary cross-entropy.
-struct TinyNetwork : toy::TaskForTraining {
-  Tensor loss(const TensorMap& batch, const Tensor& counts) override {
+struct TinyNetwork : toy::Network {
+  Tensor summed_terms(const TensorMap& batch) override {
     const Tensor logits = last(plain_norm_act(first(batch.at("x")), {}, norm, Activation::kRelu, true));
     return (at::binary_cross_entropy_with_logits(logits, batch.at("y"), {}, {}, at::Reduction::None) *
             batch.at("known"))
-               .sum() /
-           counts;
+        .sum();
   }
 
   torch::nn::Linear first = module.register_module("0", torch::nn::Linear(torch::nn::LinearOptions(3, 4).bias(false)));
@@ -29,7 +28,7 @@ struct TinyNetwork : toy::TaskForTraining {
 TEST_F(GraphReference, SamSteps) {
   const Json cases = read("sam.json");
   const TaskKinds tasks = toy::tasks_with(tensor_of(cases.at("x")), tensor_of(cases.at("y")),
-                                          [] { return std::make_unique<TinyNetwork>(); });
+                                          [] { return std::make_shared<TinyNetwork>(); });
   ASSERT_EQ(cases.at("cases").size(), 3);
   for (const Json& test : cases.at("cases")) {
     SCOPED_TRACE(test.at("name"));
@@ -57,12 +56,14 @@ TEST_F(GraphReference, PlateauRates) {
   const Json cases = read("metrics.json").at("plateau");
   ASSERT_FALSE(cases.empty());
   for (const Json& test : cases) {
-    PlateauSchedule schedule{Scope(to_value(test, "the case"))};
-    schedule.duration.settle(Span::steps(1));
+    Json options = test;
+    options["name"] = "plateau";
+    const auto schedule = read_schedule(Scope(to_value(options, "the case")));
+    schedule->duration.settle(Span::steps(1));
     PlateauState state;
     for (size_t i = 0; i < test.at("values").size(); ++i) {
-      schedule.observe(state, test.at("values")[i], test.at("mode") == "max");
-      EXPECT_DOUBLE_EQ(schedule.rate(test.at("lr"), {.plateaus = state.plateaus}), test.at("lr_after")[i]) << i;
+      schedule->plateau.value().observe(state, test.at("values")[i], test.at("mode") == "max");
+      EXPECT_DOUBLE_EQ(schedule->rate(test.at("lr"), {.plateaus = state.plateaus}), test.at("lr_after")[i]) << i;
     }
   }
 }

@@ -19,6 +19,7 @@ class CopiedWeights : public OnEachDevice {
     const TensorMap loaded = map_tensors(job.dataset->load(job.plan.pick(stream, job.clock(), 0)),
                                          [&](const Tensor& tensor) { return tensor.to(device.get()); });
     const TensorMap batch = job.model.conform(job.dataset->prepare(loaded));
+    const int64_t count_size = job.task.objective->description.count_size;
     const auto trained = job.model.trained() | std::views::values;
     const auto gradients = [&](std::optional<at::ScalarType> type) {
       device.seed(0);
@@ -27,7 +28,7 @@ class CopiedWeights : public OnEachDevice {
       {
         const Autocast autocast(job.model.precision(), device.get().type());
         const WeightCopies copies(job.model.parameters(), type);
-        loss = job.task->loss(batch, job.model.counters().new_ones(std::max<int64_t>(1, job.task->count_size()))).sum();
+        loss = job.loss(batch, job.model.counters().new_ones(std::max<int64_t>(1, count_size))).terms.sum();
       }
       auto found = torch::autograd::grad({loss}, std::vector(trained.begin(), trained.end()));
       job.model.flat().copy_(before);

@@ -1,4 +1,4 @@
-// The declared options, written out for people and for editors.
+// The reference of all options, for people: what `lockstep options` prints, and the page docs/options.md.
 #pragma once
 
 #include <string>
@@ -8,11 +8,12 @@
 
 namespace lockstep {
 
-/// A paragraph an option, for the terminal.
-std::string options_as_text(const std::vector<Declaration>& options);
-std::string options_as_markdown(const std::vector<Declaration>& options);
+/// The task that an option belongs to; empty if every task has it.
+std::string task_of(const Declaration& option);
 
-/// A JSON Schema of the config.
-Json options_as_schema(const std::vector<Declaration>& options);
+std::string options_as_text(const std::vector<Declaration>& options);
+
+/// First the options that every task has, and then each task's own.
+std::string options_as_markdown(const std::vector<Declaration>& options);
 
 }  // namespace lockstep

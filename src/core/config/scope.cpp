@@ -18,12 +18,14 @@ std::string child_key(const std::string& parent, const std::string& name) {
 Value as_section(const Value& value, bool is_item) {
   if (value.kind == Value::Kind::kScalar) return {Value::Kind::kMap, value.origin, {}, {"name"}, {value}};
   if (!is_item || value.keys.size() != 1) return value;
+
   Value section = value.items[0];
   if (section.kind != Value::Kind::kMap && section.kind != Value::Kind::kNull) return value;
   section.set("name", Value::scalar(value.keys[0], value.origin));
   return section;
 }
 
+/// `given`, with the entries of `defaults` wherever it has none.
 Value filled_in(Value given, const Value& defaults) {
   if (given.kind == Value::Kind::kNull) return defaults;
   if (given.kind == Value::Kind::kList) return given;
@@ -36,14 +38,17 @@ Value filled_in(Value given, const Value& defaults) {
 
 /// The valid key that an unknown one most likely stands for.
 std::string advise(const Ledger& ledger, const std::string& section, const std::string& name) {
-  static const std::map<std::string, std::string> kUsualNames{
+  static const std::map<std::string, std::string> kNamesInOtherTrainers{
       {"epochs", "duration"},  {"num_epochs", "duration"}, {"max_epochs", "duration"}, {"steps", "duration"},
       {"learning_rate", "lr"}, {"num_workers", "workers"}, {"scheduler", "schedule"},  {"dataset", "data"},
       {"training", "train"},   {"type", "name"},           {"amp", "precision"},       {"augmentation", "augment"}};
-  const auto usual = kUsualNames.find(lowercase(name));
-  const std::string meant = usual == kUsualNames.end() ? name : usual->second;
+  const auto foreign = kNamesInOtherTrainers.find(lowercase(name));
+  const std::string meant = foreign == kNamesInOtherTrainers.end() ? name : foreign->second;
+
   const auto& known = ledger.sections.at(section).known;
   if (const auto near = nearest(meant, known)) return fmt::format("did you mean '{}'?", child_key(section, *near));
+
+  // The key may be right, but in the wrong section.
   for (const Declaration& other : ledger.declarations) {
     if (other.key == meant) return fmt::format("did you mean '{}'?", other.key) + (section.empty() ? " Nest it." : "");
     if (other.key.ends_with("." + meant)) return fmt::format("did you mean '{}'?", other.key);
@@ -66,6 +71,7 @@ void Ledger::check() const {
           fmt::format("{}: unknown key '{}'; {}", value.origin.place, child_key(key, name), advise(*this, key, name)));
     }
   }
+
   all.insert(all.end(), problems.begin(), problems.end());
   if (!all.empty()) throw InputError("{}", fmt::join(all, "\n"));
 }
@@ -83,6 +89,7 @@ Scope Scope::operator[](const std::string& name) const {
   const auto [visited, first] = ledger_->sections.try_emplace(key_, section);
   if (first && section.kind == Value::Kind::kList) complain("expected 'key: value' entries, but found a list");
   if (std::ranges::count(visited->second.known, name) == 0) visited->second.known.push_back(name);
+
   Scope child = *this;
   child.given_ = section.get(name);
   child.stored_ = stored_.get(name);
@@ -95,6 +102,7 @@ Scope Scope::operator[](const std::string& name) const {
 std::vector<Scope> Scope::items() const {
   resolve(Json::array());
   const bool alone = given_.kind != Value::Kind::kList && (given_.kind != Value::Kind::kNull || ledger_->describing);
+
   std::vector<Scope> scopes;
   for (const Value& value : alone ? std::vector{given_} : given_.items) {
     Scope item = *this;
@@ -108,9 +116,9 @@ std::vector<Scope> Scope::items() const {
   return scopes;
 }
 
-Scope Scope::only_for(const std::string& name) const {
+Scope Scope::only_for(const Scope& selector, const std::string& kind) const {
   Scope scope = *this;
-  scope.only_for_ = {name};
+  scope.only_for_.push_back({selector.generic_key_, kind});
   return scope;
 }
 
@@ -133,19 +141,18 @@ Scope Scope::with_defaults(const Value& defaults) const {
 void Scope::declare(Declaration declaration) const {
   declaration.key = generic_key_;
   declaration.only_for = only_for_;
-  const auto same = std::ranges::find_if(ledger_->declarations, [&](const Declaration& other) {
-    return other.key == declaration.key && other.fallback == declaration.fallback && other.doc == declaration.doc;
-  });
-  if (same == ledger_->declarations.end()) {
-    ledger_->declarations.push_back(std::move(declaration));
-  } else {
-    for (const std::string& kind : only_for_) {
-      if (std::ranges::count(same->only_for, kind) == 0) same->only_for.push_back(kind);
-    }
-  }
+
+  // Each item of a list declares its options again.
+  const auto is_same = [&](const Declaration& other) {
+    return other.key == declaration.key && other.only_for == declaration.only_for;
+  };
+  if (std::ranges::none_of(ledger_->declarations, is_same)) ledger_->declarations.push_back(std::move(declaration));
 }
 
-void Scope::resolve(Json value) const { ledger_->resolved[pointer_] = std::move(value); }
+void Scope::resolve(Json value) const {
+  if (ledger_->frozen) throw std::logic_error(key_ + " is changed after the config was settled");
+  ledger_->resolved[pointer_] = std::move(value);
+}
 
 std::string Scope::locate(const std::string& problem) const {
   return fmt::format("{}{}{}: {}", given_.origin.place, given_.origin.place.empty() ? "" : ": ", key_, problem);
@@ -159,6 +166,7 @@ bool Scope::obeys(const Json& value, const Rule& rule) const {
   if (!rule.holds) return true;
   if (value.is_array()) return std::ranges::all_of(value, [&](const Json& item) { return obeys(item, rule); });
   if (rule.holds(value)) return true;
+
   const std::string text = value.is_string() ? value.get<std::string>() : to_text(value);
   complain(rule.choices.empty() ? fmt::format("{} is out of range; it must be {}", text, rule.text)
                                 : fmt::format("'{}' is not known; {}", text, suggest(text, rule.choices)));

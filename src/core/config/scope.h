@@ -1,4 +1,5 @@
-// Reading a config: each option is looked up, checked and recorded at its place in the tree.
+// Reading a config. A `Scope` is one place in the tree of keys. Each option is looked up there, checked, and recorded
+// in the `Ledger` that all scopes of one config share.
 #pragma once
 
 #include <algorithm>
@@ -20,16 +21,27 @@ enum class OnResume : uint8_t {
   kAllow,   ///< The arithmetic is left alone.
 };
 
+/// A kind that a config has chosen, as `optimizer.name: adam` chooses Adam.
+struct Choice {
+  std::string key, kind;
+
+  bool operator==(const Choice&) const = default;
+};
+
 /// The record of one option. Parsing, resuming, `lockstep options` and the schema all read it.
 struct Declaration {
   std::string key;       ///< "optimizer.lr"; inside a list, "augment[].scale".
   std::string type;      ///< For people.
   Json schema;           ///< For editors.
-  std::string fallback;  ///< The default, or "required", "auto" or "none".
+  std::string default_text;  ///< The default, or "required", "auto" or "none".
   Rule rule;
   std::string doc;
   OnResume on_resume = OnResume::kRefuse;
-  std::vector<std::string> only_for;  ///< The names of the kinds that have this option; empty if all do.
+  bool is_path = false;  ///< Whether it says where something lies on this machine.
+
+  /// The choices under which this option exists, the outermost first: perhaps a task, then a model. Options of one name
+  /// that belong to different kinds are different options.
+  std::vector<Choice> only_for;
 };
 
 /// All that one reading of a config has found.
@@ -39,6 +51,9 @@ struct Ledger {
   Json resolved = Json::object();
   std::vector<std::string> problems;
   std::set<std::string> left_open;  ///< The keys of automatic options for which the user gave no value.
+
+  /// Set when the last automatic option has been settled. From then on, to change a value is a bug, and throws.
+  bool frozen = false;
 
   struct Visited {
     Value given;
@@ -69,8 +84,8 @@ class Scope {
   /// The items of this list. Each is a section, which may be written `name` or `name: {options}`.
   [[nodiscard]] std::vector<Scope> items() const;
 
-  /// This place, while reading the options of the kind called `name`.
-  [[nodiscard]] Scope only_for(const std::string& name) const;
+  /// This place, while reading the options of the `kind` that the key `selector` chooses.
+  [[nodiscard]] Scope only_for(const Scope& selector, const std::string& kind) const;
 
   /// This place with the stored value, or else `value`, where the user gave none or `auto`.
   [[nodiscard]] Scope or_automatic(const Value& value = {}) const;
@@ -93,13 +108,16 @@ class Scope {
   template <class T>
   [[nodiscard]] std::optional<T> read(const Rule& rule) const {
     if (given_.kind == Value::Kind::kNull) return std::nullopt;
+
     auto value = OptionType<T>::read(given_);
     if (!value) complain_of_type(OptionType<T>::name());
     if constexpr (std::is_same_v<T, std::string>) {
       if (value && names_a_script(*value) && std::ranges::count(rule.choices, kScriptChoice) > 0)
         value = OptionType<fs::path>::read(given_).value_or("").string();
     }
-    return value && obeys(OptionType<T>::store(*value), rule) ? value : std::nullopt;
+
+    if (!value || !obeys(OptionType<T>::store(*value), rule)) return std::nullopt;
+    return value;
   }
 
  private:
@@ -111,7 +129,7 @@ class Scope {
   Value given_, stored_;
   std::string key_, generic_key_;  // "augment[1].scale" and "augment[].scale".
   Json::json_pointer pointer_;
-  std::vector<std::string> only_for_;
+  std::vector<Choice> only_for_;
 };
 
 }  // namespace lockstep

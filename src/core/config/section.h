@@ -15,21 +15,24 @@
 
 namespace lockstep {
 
-/// An option that may be `auto`. Once settled, its value is stored with the run and reused on resume.
+/// An option that may be `auto`, in which case lockstep chooses its value before step 1. That is called settling it,
+/// and job/settle.cpp gives the order. A settled value is stored with the run and reused on resume.
 template <class T>
 class Auto {
  public:
   Auto(Scope scope, std::optional<T> value) : scope_(std::move(scope)), value_(std::move(value)) {}
 
-  /// Takes `value` unless there is one already.
+  /// Takes `value` unless there is one already. Returns the one that it has then.
   const T& settle(const T& value) {
-    if (!value_) value_ = value;
-    scope_.resolve(OptionType<T>::store(*value_));
-    return *value_;
+    if (!value_) replace(value);
+    return **this;
   }
 
-  /// Takes `value` in place of an earlier guess.
-  void replace(const T& value) { settle(value_.emplace(value)); }
+  /// Takes `value` even if there is one already. It is for options that are records, and not choices.
+  void replace(const T& value) {
+    scope_.resolve(OptionType<T>::store(value));
+    value_ = value;
+  }
 
   explicit operator bool() const { return value_.has_value(); }
   const T* operator->() const { return &**this; }
@@ -54,19 +57,19 @@ class Section {
 
  protected:
   template <class T>
-  T option(const char* name, const T& fallback, const Rule& rule, const char* doc,
+  T option(const char* name, const T& default_value, const Rule& rule, const char* doc,
            OnResume on_resume = OnResume::kRefuse) const {
-    const Json stored = OptionType<T>::store(fallback);
+    const Json stored = OptionType<T>::store(default_value);
     const Scope place =
         declare<T>(name, stored.is_string() ? stored.get<std::string>() : to_text(stored), rule, doc, on_resume);
-    T value = place.read<T>(rule).value_or(fallback);
+    T value = place.read<T>(rule).value_or(default_value);
     place.resolve(OptionType<T>::store(value));
     return value;
   }
 
-  /// The least and the greatest of something.
-  Pair ordered_pair(const char* name, const Pair& fallback, const Rule& rule, const char* doc) const {
-    const Pair pair = option(name, fallback, rule, doc);
+  /// An option that is a range: a least and a greatest value.
+  Pair ordered_pair(const char* name, const Pair& default_value, const Rule& rule, const char* doc) const {
+    const Pair pair = option(name, default_value, rule, doc);
     if (pair[0] > pair[1]) scope_[name].complain("give the least and then the greatest");
     return pair;
   }
@@ -100,25 +103,32 @@ class Section {
     return {place, std::move(value)};
   }
 
-  /// A list of sections; read its `items()`.
-  Scope list(const char* name, const char* fallback, const char* doc) const {
+  /// Declares a list of sections. The caller reads its `items()`.
+  Scope list(const char* name, const char* default_text, const char* doc) const {
     Scope place = scope_[name];
-    place.declare({.type = "a list", .schema = {{"type", "array"}}, .fallback = fallback, .doc = doc});
+    place.declare({.type = "a list", .schema = {{"type", "array"}}, .default_text = default_text, .doc = doc});
     return place;
   }
 
  private:
   template <class T>
-  Scope declare(const char* name, std::string fallback, const Rule& rule, const char* doc, OnResume on_resume) const {
+  Scope declare(const char* name, std::string default_text, const Rule& rule, const char* doc,
+                OnResume on_resume) const {
     Scope place = scope_[name];
-    place.declare({{}, OptionType<T>::name(), OptionType<T>::schema(), std::move(fallback), rule, doc, on_resume});
+    place.declare({.type = OptionType<T>::name(),
+                   .schema = OptionType<T>::schema(),
+                   .default_text = std::move(default_text),
+                   .rule = rule,
+                   .doc = doc,
+                   .on_resume = on_resume,
+                   .is_path = std::is_same_v<T, fs::path> || std::is_same_v<T, std::vector<fs::path>>});
     return place;
   }
 
   Scope scope_;
 };
 
-/// A section whose kinds derive from it.
+/// The base of a section that comes in several kinds, each with options of its own, as `optimizer` does.
 struct KindSection : Section {
   using Section::Section;
   KindSection(const KindSection&) = delete;
@@ -138,32 +148,34 @@ struct Kind {
   }
 };
 
-template <class Base>
-std::vector<std::string> names_of(const std::vector<Kind<Base>>& kinds) {
+/// The names of the rows of a registry.
+template <class Row>
+std::vector<std::string> names_of(const std::vector<Row>& kinds) {
   std::vector<std::string> names(kinds.size());
-  std::ranges::transform(kinds, names.begin(), &Kind<Base>::name);
+  std::ranges::transform(kinds, names.begin(), &Row::name);
   return names;
 }
 
-/// Reads the key `selector` of `scope` as one of `names`. Empty if it is wrong, or missing with no `fallback`.
+/// Reads the key `selector` of `scope` as one of `names`. Empty if it is wrong, or missing with no `default_name`.
 std::string read_kind_name(const Scope& scope, const char* selector, const std::vector<std::string>& names,
-                           const std::string& fallback, const char* doc);
+                           const std::string& default_name, const char* doc);
 
-/// Reads `scope` as the kind called `name`. Null if there is none.
-template <class Base>
-std::unique_ptr<Base> read_as(const Scope& scope, const std::vector<Kind<Base>>& kinds, const std::string& name) {
-  std::unique_ptr<Base> result;
-  for (const auto& kind : kinds) {
-    if (kind.name == name || scope.ledger().describing) result = kind.read(scope.only_for(kind.name));
+/// Reads `scope` as the kind called `name`, which the key `selector` has chosen. Null if there is no such kind.
+template <class Row>
+auto read_as(const Scope& scope, const Scope& selector, const std::vector<Row>& kinds, const std::string& name) {
+  decltype(kinds[0].read(scope)) result;
+  for (const Row& kind : kinds) {
+    if (kind.name == name || scope.ledger().describing) result = kind.read(scope.only_for(selector, kind.name));
   }
   return result;
 }
 
 /// Reads a section as the kind that its key `name` chooses. Null after a complaint.
 template <class Base>
-std::unique_ptr<Base> read_kind(const Scope& scope, const std::vector<Kind<Base>>& kinds, const std::string& fallback,
-                                const char* doc) {
-  return read_as(scope, kinds, read_kind_name(scope, "name", names_of(kinds), fallback, doc));
+std::unique_ptr<Base> read_kind(const Scope& scope, const std::vector<Kind<Base>>& kinds,
+                                const std::string& default_name, const char* doc) {
+  const std::string name = read_kind_name(scope, "name", names_of(kinds), default_name, doc);
+  return read_as(scope, scope["name"], kinds, name);
 }
 
 }  // namespace lockstep

@@ -93,4 +93,13 @@ std::string to_yaml(const Json& config) {
   return text;
 }
 
+Value value_at(Value value, const std::string& dotted_key) {
+  for (const std::string& name : split_words(dotted_key, ".")) value = value.get(name);
+  return value;
+}
+
+bool has_any_key(const Value& value, std::initializer_list<const char*> dotted_keys) {
+  return std::ranges::any_of(dotted_keys, [&](const char* key) { return value_at(value, key).kind != Value::Kind::kNull; });
+}
+
 }  // namespace lockstep

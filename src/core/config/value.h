@@ -54,4 +54,10 @@ Value to_value(const Json& json, const std::string& place);
 /// A resolved config as YAML that any parser reads back to the same values.
 std::string to_yaml(const Json& config);
 
+/// The value under a key such as "train.duration"; null if there is none.
+Value value_at(Value value, const std::string& dotted_key);
+
+/// Whether `value` has something under any of these dotted keys.
+bool has_any_key(const Value& value, std::initializer_list<const char*> dotted_keys);
+
 }  // namespace lockstep

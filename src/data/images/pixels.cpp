@@ -18,9 +18,19 @@ std::vector<double> in_unit_range(std::vector<double> values, double least) {
 
 void check_channel_counts(const Scope& data, const Auto<std::vector<double>>& mean,
                           const Auto<std::vector<double>>& std) {
-  for (const auto& [name, values] : {std::pair("mean", &mean), std::pair("std", &std)}) {
-    if (*values && (*values)->size() != 1 && (*values)->size() != 3) data[name].complain("give one number, or three");
-  }
+  const auto check = [&](const char* name, const Auto<std::vector<double>>& values) {
+    if (values && values->size() != 1 && values->size() != 3) data[name].complain("give one number, or three");
+  };
+  check("mean", mean);
+  check("std", std);
+}
+
+Json describe_pixels(const Json& data) {
+  // The white level is still open in a model that has met no 16-bit image.
+  const Json white_level = data.value("white_level", Json("auto"));
+  return {{"white_level", white_level == "auto" ? Json(kFullWhite) : white_level},
+          {"mean", data.at("mean")},
+          {"std", data.at("std")}};
 }
 
 PixelsConfig::PixelsConfig(const Scope& scope) : Section(scope) { check_channel_counts(scope, mean, std); }
@@ -47,7 +57,8 @@ std::vector<Inspection> PixelsConfig::inspect(ImageSet& images, const SampleIds&
   return inspections;
 }
 
-void PixelsConfig::settle(const ImageSet& images, const SampleIds& train) {
+void PixelsConfig::settle(const ImageSet& images, const Splits& splits, const DataRequest& request) {
+ const SampleIds& train = splits[Split::kTrain];
   Pair sides = trained_sides ? *trained_sides : Pair{INFINITY, 0};  // A run may go on from another, with other images.
   for (const int64_t id : train) {
     const auto side = static_cast<double>(std::min(images.facts(id).height, images.facts(id).width));
@@ -56,18 +67,20 @@ void PixelsConfig::settle(const ImageSet& images, const SampleIds& train) {
   trained_sides.replace(sides);
 
   const PixelStatistics pixels = images.statistics(train);
-  mean.settle(in_unit_range(pixels.mean, 0));
-  std.settle(in_unit_range(pixels.deviation, 0.004));  // One grey level, for a channel that is constant.
+  mean.settle(in_unit_range(pixels.mean, /*least=*/0));
+  std.settle(in_unit_range(pixels.deviation, /*least=*/0.004));  // One grey level, for a channel that is constant.
+
+  resident.settle(can_crop_on(request.device) && images.decoded_bytes(splits.all()) <= request.budget.device);
 }
 
 Normaliser PixelsConfig::normaliser(at::Device device) const {
-  const Tensor centre = at::tensor(*mean, at::kDouble).expand(3), deviation = at::tensor(*std, at::kDouble).expand(3);
+  const Tensor centre = at::tensor(*mean, at::kDouble).expand(3);
+ const Tensor deviation = at::tensor(*std, at::kDouble).expand(3);
   return {(1 / (255 * deviation)).to(device, at::kFloat), (-centre / deviation).to(device, at::kFloat)};
 }
 
-void PixelsConfig::place(ImageSet& images, const SampleIds& ids, at::Device device, int64_t budget, int64_t threads) {
-  const bool possible = can_crop_on(device);
-  if (resident.settle(possible && images.decoded_bytes(ids) <= budget) && possible)
+void PixelsConfig::place(ImageSet& images, const SampleIds& ids, at::Device device, int64_t threads) const {
+  if (*resident && can_crop_on(device))
     images.make_resident(ids, device, threads);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/config/section.h"
+#include "data/data_request.h"
 #include "data/images/image_set.h"
 #include "data/images/white_level.h"
 
@@ -11,6 +12,9 @@ namespace lockstep {
 void check_channel_counts(const Scope& data, const Auto<std::vector<double>>& mean,
                           const Auto<std::vector<double>>& std);
 
+/// For `lockstep export`: how the pixels are scaled, from the section `data` of a resolved config.
+Json describe_pixels(const Json& data);
+
 struct PixelsConfig : Section {
   explicit PixelsConfig(const Scope& scope);
 
@@ -18,8 +22,8 @@ struct PixelsConfig : Section {
   /// `DataRequest`.
   std::vector<Inspection> inspect(ImageSet& images, const SampleIds& ids, bool own, int64_t threads);
 
-  /// Measures whatever is still open on these images.
-  void settle(const ImageSet& images, const SampleIds& train);
+  /// Measures whatever is still open, on the training split.
+  void settle(const ImageSet& images, const Splits& splits, const DataRequest& request);
 
   [[nodiscard]] Normaliser normaliser(at::Device device) const;
 
@@ -29,7 +33,7 @@ struct PixelsConfig : Section {
   }
 
   /// See `Dataset::place`.
-  void place(ImageSet& images, const SampleIds& ids, at::Device device, int64_t budget, int64_t threads);
+  void place(ImageSet& images, const SampleIds& ids, at::Device device, int64_t threads) const;
 
   Auto<std::vector<double>> mean = automatic<std::vector<double>>(
       "mean", {},

@@ -7,7 +7,7 @@ namespace lockstep {
 void WhiteLevelConfig::settle(const Depth& depth, bool for_training) {
   constexpr int64_t kFewestLevels = 16;
   const bool was_given = static_cast<bool>(value);
-  const int64_t white = depth.peak > 0 ? reading(false).white_level : kFullWhite;
+  const int64_t white = depth.peak > 0 ? reading(/*legacy=*/false).white_level : kFullWhite;
   const auto levels_at = [&](int64_t level) {
     return (was_given ? depth.full_span : depth.span) * int64_t{255} / level;
   };

@@ -1,3 +1,4 @@
+// `data.white_level`: the value of a 16-bit image that becomes the brightest of the model's 256 levels.
 #pragma once
 
 #include "core/config/section.h"
@@ -5,7 +6,6 @@
 
 namespace lockstep {
 
-/// `data.white_level`: the value of a 16-bit image that becomes the brightest of the model's 256 levels.
 struct WhiteLevelConfig : Section {
   using Section::Section;
 

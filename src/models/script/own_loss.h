@@ -1,3 +1,4 @@
+// A loss that the user has written in PyTorch, and saved with `lockstep.save_model`.
 #pragma once
 
 #include "models/script/script.h"

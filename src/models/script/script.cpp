@@ -118,7 +118,7 @@ c10::IValue Script::as_argument(std::vector<c10::IValue> fields) const {
 
 std::optional<ScriptFile> ScriptFile::named_in(const Scope& section) {
   if (!section.ledger().describing && !names_a_script(section["name"].given().text)) return std::nullopt;
-  return ScriptFile(section.only_for(kScriptChoice));
+  return ScriptFile(section.only_for(section["name"], kScriptChoice));
 }
 
 std::shared_ptr<Script> ScriptFile::open(const std::vector<std::string>& roles) {

@@ -19,7 +19,7 @@ Rule timm_name() {
 struct TimmConfig : BackboneConfig {
   explicit TimmConfig(const Scope& scope) : BackboneConfig(scope, "") {}
 
-  [[nodiscard]] std::string usual_weights() const override {
+  [[nodiscard]] std::string default_weights() const override {
     // The part of a name after the dot chooses the weights. Without one, timm is asked for its default.
     if (name.find('.') != std::string::npos) return "timm/" + name;
     return read_file(cached_file_for({{"name", name}, {"role", "weights"}}));

@@ -1,3 +1,4 @@
+// Labels that give each image one class.
 #include "core/text.h"
 #include "formats/table.h"
 #include "tasks/classification/labels.h"
@@ -11,11 +12,14 @@ void refuse_amounts(const std::vector<std::string>& classes, int64_t samples) {
   const auto is_fraction = [](const std::string& name) { return !parse_number<int64_t>(name); };
   const bool are_numbers = std::ranges::all_of(classes, NumberReader::looks_numeric);
   const bool are_fractions = are_numbers && std::ranges::any_of(classes, is_fraction);
-  const bool mostly_alone = 2 * std::ssize(classes) > samples, many = std::ssize(classes) > kFewClasses;
-  if (are_fractions ? !mostly_alone && !many : !mostly_alone || !many) return;
+  const bool mostly_alone = 2 * std::ssize(classes) > samples;
+ const bool many = std::ssize(classes) > kFewClasses;
+  const bool is_suspect = are_fractions ? mostly_alone || many : mostly_alone && many;
+  if (!is_suspect) return;
+
   throw InputError(
-      "the labels have {} values for {} ({}), so they look like {} and not classes, and images can only be classified. "
-      "Sort them into a few classes, or choose another column with data.label_columns. If each value is a class, list "
+      "the labels have {} values for {} ({}), so they look like {} and not classes. "
+      "To predict numbers, set task=image_regression. Or sort them into a few classes, or choose another column with data.label_columns. If each value is a class, list "
       "them in data.classes",
       classes.size(), counted(samples, "image"), list_some(classes, 4), are_numbers ? "amounts" : "names");
 }
@@ -42,6 +46,7 @@ class ClassLabels : public Labels {
           "the class folders",
           found.at(0).text);
     }
+
     std::vector<std::string> classes(found.size());
     std::ranges::transform(found, classes.begin(), &Name::text);
     refuse_amounts(classes, std::ssize(offered));
@@ -52,9 +57,11 @@ class ClassLabels : public Labels {
     const std::vector<std::string>& classes = *config.classes;
     std::map<std::string, int64_t> index_of;
     for (const std::string& name : classes) index_of.emplace(name, std::ssize(index_of));
+
     // Names that are numbers themselves would make "the class called 1" and "class number 1" ambiguous.
     const bool by_number =
         std::ranges::none_of(classes, [](const std::string& name) { return parse_number<int64_t>(name).has_value(); });
+
     std::string problems;
     for (const int64_t used : names_among(ids)) {
       Name& name = names_[used];

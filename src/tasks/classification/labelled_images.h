@@ -1,3 +1,4 @@
+// The dataset of classification. It finds the images and their labels in one of the layouts of layouts/layouts.h.
 #pragma once
 
 #include "tasks/classification/config.h"
@@ -5,42 +6,34 @@
 
 namespace lockstep::classification {
 
-/// Batches are "images" [N, 3, H, W], normalised, and unless the set is unlabelled "labels". If images are mixed with
-/// the ones before them, "own_share" is how much each one's own label counts.
-class LabelledImages : public Dataset {
+/// The "labels" of a batch are as labels.h describes them.
+class LabelledImages : public WholeImages {
  public:
-  LabelledImages(Config& config, const DataRequest& request)
-      : config_(config), request_(request), images_(config.pixels.white_level.reading(request.legacy)) {}
+  LabelledImages(Config& config, const DataRequest& request) : WholeImages(config.images, request), data_(config.data) {}
 
   Listing list(const fs::path& root) override;
-  std::vector<Inspection> inspect(const SampleIds& ids, int64_t threads) override;
-  [[nodiscard]] std::map<int64_t, double> class_amounts(int64_t id) const override {
-    return labels_->class_amounts(id);
-  }
-  void check_scorable(const std::string& metric, Split split, const SampleIds& ids) const override {
-    labels_->check_scorable(metric, split, ids);
-  }
-  [[nodiscard]] std::vector<std::string> unscorable(const SampleIds& ids) const override {
-    return labels_->unscorable(ids);
-  }
   void settle(const Splits& splits, const SampleIds& offered) override;
+
   [[nodiscard]] Json describe() const override;
   [[nodiscard]] Json totals(const SampleIds& ids) const override;
   [[nodiscard]] std::string summary() const override;
-  void place(const SampleIds& ids, MemoryBudget budget, int64_t threads) override;
-  [[nodiscard]] std::vector<int64_t> batch_variants(int64_t samples) const override;
-  [[nodiscard]] TensorMap load(const Pick& pick) const override;
-  [[nodiscard]] TensorMap prepare(const TensorMap& loaded) const override;
+  [[nodiscard]] std::map<int64_t, double> class_amounts(int64_t id) const override { return labels_->class_amounts(id); }
+  [[nodiscard]] std::vector<std::string> unscorable(const SampleIds& ids) const override { return labels_->unscorable(ids); }
+  void check_scorable(const std::string& metric, Split split, const SampleIds& ids) const override {
+    labels_->check_scorable(metric, split, ids);
+  }
+
+  /// The weight of each class under `loss.balanced`. Empty if there is no training split.
+  [[nodiscard]] const std::vector<double>& balancing_weights() const { return balancing_weights_; }
 
  private:
-  void settle_images(const SampleIds& train);
+  [[nodiscard]] std::string labels_as_text(int64_t id) const override { return labels_->text(id); }
+  [[nodiscard]] TensorMap load_labels(const Pick& pick) const override { return {{"labels", labels_->load(pick)}}; }
+  [[nodiscard]] Json default_augmentation(Canvas canvas, bool grey) const override;
 
-  Config& config_;
-  DataRequest request_;
-  ImageSet images_;
+  ImagesConfig& data_;
   std::unique_ptr<Labels> labels_;  // Null if the set is unlabelled.
-  std::vector<Canvas> canvases_;    // Of training.
-  Normaliser normalise_;
+  std::vector<double> balancing_weights_;
 };
 
 }  // namespace lockstep::classification

@@ -1,4 +1,4 @@
-// The targets of a set of images: one class each, or several labels each.
+// The labels of a set of images. Each image has one class (class_labels.cpp) or several labels (multi_labels.cpp).
 #pragma once
 
 #include "core/error.h"
@@ -15,7 +15,7 @@ class Labels {
 
   virtual void add(Entry& entry) = 0;
 
-  /// For a sample's hash.
+  /// A sample's labels as text, for its hash.
   [[nodiscard]] virtual std::string text(int64_t id) const = 0;
 
   /// The classes that these samples have between them.
@@ -27,10 +27,10 @@ class Labels {
   /// How many samples have each class.
   [[nodiscard]] virtual std::vector<int64_t> counts(const SampleIds& ids) const = 0;
 
-  /// The weight of each class under `loss.class_weights: balanced`.
+  /// The weight of each class under `loss.balanced`.
   [[nodiscard]] virtual std::vector<double> balancing_weights(const SampleIds& train) const = 0;
 
-  /// These four as in `Dataset`.
+  // These four are as in `Dataset`.
   [[nodiscard]] virtual std::vector<std::string> unscorable(const SampleIds& /*ids*/) const { return {}; }
   [[nodiscard]] virtual Json totals(const SampleIds& ids) const { return {{"class_counts", counts(ids)}}; }
   [[nodiscard]] virtual std::map<int64_t, double> class_amounts(int64_t /*id*/) const { return {}; }

@@ -1,3 +1,4 @@
+// Labels of which an image may have several, or none. Tables with different labels are matched up by name.
 #include <cmath>
 
 #include "core/console.h"
@@ -37,14 +38,20 @@ class MultiLabels : public Labels {
     const std::vector<std::string>& first = *sets_[*used.begin()].names;
     if (!first.empty() && std::ranges::all_of(used, [&](size_t set) { return *sets_[set].names == first; }))
       return first;
+
     std::map<std::string, std::vector<std::string>> spellings;
     for (const size_t set : used) {
       for (const std::string& name : *sets_[set].names) spellings[label_key(name)].push_back(name);
     }
-    std::vector<std::string> kept, dropped;
-    for (const auto& [key, names] : spellings)
-      (config.merge == "all" || names.size() >= used.size() ? kept : dropped)
-          .push_back(std::ranges::min(names, {}, &std::string::size));
+
+    std::vector<std::string> kept;
+    std::vector<std::string> dropped;
+    for (const auto& [key, names] : spellings) {
+      const std::string shortest = std::ranges::min(names, {}, &std::string::size);
+      const bool is_kept = config.merge == "all" || names.size() >= used.size();
+      (is_kept ? kept : dropped).push_back(shortest);
+    }
+
     if (kept.empty()) config.scope()["merge"].refuse("no label is in all of the tables; 'all' keeps each table's own");
     if (!dropped.empty())
       warn("leaving out {}, which not all tables have; data.merge=all keeps them", list_some(dropped, 8));
@@ -60,6 +67,7 @@ class MultiLabels : public Labels {
         set.columns.push_back(std::ranges::find(*set.names, label_key(name), label_key) - set.names->begin());
         if (set.columns.back() == set.names->size()) missing.push_back(name);
       }
+
       if (missing.size() == classes.size()) {
         throw InputError("the table of {} has none of the labels {}; it has {}", set.first_sample,
                          list_some(classes, 8), list_some(*set.names, 8));
@@ -72,7 +80,7 @@ class MultiLabels : public Labels {
   [[nodiscard]] std::vector<int64_t> counts(const SampleIds& ids) const override { return count(ids, Mark::kYes); }
 
   [[nodiscard]] std::vector<double> balancing_weights(const SampleIds& train) const override {
-    const Tensor targets = load({train, 0});
+    const Tensor targets = load({.ids = train, .position = 0});
     const Tensor weights = ((targets == 0).sum(0).clamp_min(1).to(at::kDouble) / (targets == 1).sum(0).clamp_min(1));
     return {weights.const_data_ptr<double>(), weights.const_data_ptr<double>() + weights.numel()};
   }
@@ -111,6 +119,7 @@ class MultiLabels : public Labels {
   [[nodiscard]] Tensor load(const Pick& pick) const override {
     std::array<float, 4> values{0, 1, NAN, NAN};  // By mark.
     if (pick.position && config.uncertain != "mask") values[2] = config.uncertain == "yes" ? 1 : 0;
+
     Tensor targets = at::empty({std::ssize(pick.ids), std::ssize(*config.classes)}, at::kFloat);
     auto cells = targets.accessor<float, 2>();
     for (int64_t row = 0; row < targets.size(0); ++row) {
@@ -147,7 +156,8 @@ class MultiLabels : public Labels {
 
   /// Those that are never present, or never absent.
   [[nodiscard]] std::vector<std::string> one_sided_labels(const SampleIds& ids) const {
-    const std::vector<int64_t> yes = counts(ids), no = count(ids, Mark::kNo);
+    const std::vector<int64_t> yes = counts(ids);
+ const std::vector<int64_t> no = count(ids, Mark::kNo);
     std::vector<std::string> names;
     for (size_t label = 0; label < yes.size(); ++label) {
       if (yes[label] == 0 || no[label] == 0) names.push_back(config.classes->at(label));

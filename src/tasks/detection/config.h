@@ -1,11 +1,11 @@
-// Detection: sets of boxes in images, or of sinusoids in borehole logs.
+// The options of the detection task, apart from those of the detector (detector.h).
 #pragma once
 
+#include "data/augment/augmentation.h"
 #include "data/images/pixels.h"
-#include "task/task.h"
-#include "tasks/detection/augment.h"
+#include "task/task_config.h"
+#include "tasks/detection/detector.h"
 #include "tasks/detection/object_set.h"
-#include "tasks/detection/set_loss.h"
 
 namespace lockstep::detection {
 
@@ -72,13 +72,6 @@ struct SinusoidLossConfig : Section {
   bool periodic = option("periodic", true, {}, "Take the difference of azimuths the short way round.");
 };
 
-struct BackboneRateConfig : Section {
-  using Section::Section;
-
-  Auto<double> factor = automatic<double>(
-      "backbone_lr_factor", at_least(0), "The backbone's rate over optimizer.lr; 0.1 with pretrained weights, else 1.");
-};
-
 struct ResultsConfig : Section {
   using Section::Section;
 
@@ -91,30 +84,17 @@ struct ResultsConfig : Section {
 struct Config : TaskConfig {
   explicit Config(const Scope& root);
 
-  [[nodiscard]] Json defaults() const override;
-  [[nodiscard]] std::string backbone_prefix() const override { return "backbone.0.body."; }
-  [[nodiscard]] std::string usual_weights() const override { return model.usual_weights(); }
+  [[nodiscard]] std::string default_weights() const override { return detector->default_weights(); }
   void adopt(const Pretrained& weights) override;
-  std::unique_ptr<Dataset> make_dataset(const DataRequest& request) override;
-  [[nodiscard]] std::vector<Metric> metrics() const override;
-  [[nodiscard]] Json score_files(const Scope& root, const fs::path& truth, const fs::path& predictions) const override;
-  std::unique_ptr<Task> make_task() override;
+  TaskData open_data(const DataRequest& request) override;
+  [[nodiscard]] std::string backbone_prefix() const override { return detector->backbone_prefix(); }
 
   ObjectsConfig data{scope()["data"]};
   PixelsConfig pixels{scope()["data"]};
-  DetrConfig model{scope()["model"]};
-  Scope augment_list = list("augment", "auto",
-                            "Steps applied to training samples, in order; [] for none. Boxes get flip, random_crop and "
-                            "random_resize; logs get shift, mirror, roll, brightness, blur and noise.")
-                           .or_automatic();
-  Steps steps = read_steps(augment_list);
-  SetLossConfig loss{scope()["loss"]};
+  std::unique_ptr<DetectorConfig> detector = read_detector(scope());
+  Augmentation augmentation;
   SinusoidLossConfig sinusoid{scope()["loss"]["sinusoid"]};
-  BackboneRateConfig backbone_rate{scope()["optimizer"]};
   ResultsConfig results{scope()["eval"]};
-
-  const ObjectSet* set = nullptr;  ///< Once it has been made.
-  Geometry geometry;               ///< Likewise.
 };
 
 }  // namespace lockstep::detection

@@ -1,3 +1,5 @@
+// How the numbers that place an object are compared. They are a box's centre and size, or a sinusoid's depth, dip and
+// azimuth.
 #pragma once
 
 #include <vector>
@@ -6,7 +8,7 @@
 
 namespace lockstep::detection {
 
-/// How the numbers that place an object are compared. They lie in 0..1, along the last axis of a tensor.
+/// The numbers lie in 0..1, along the last axis of a tensor.
 class Geometry {
  public:
   struct Parameter {

@@ -33,7 +33,7 @@ std::vector<std::string> ObjectSet::unscorable(const SampleIds& ids) const {
 
 void ObjectSet::refuse_crowded(const Findings& findings) const {
   if (labelled || config.data.allow_crowded) return;
-  const int64_t queries = config.model.transformer.queries;
+  const int64_t queries = config.detector->capacity().objects;
   for (size_t i = 0; i < findings.ids.size(); ++i) {
     std::vector<Place> distinct;
     for (const Object& object : findings.objects[i]) {
@@ -41,6 +41,7 @@ void ObjectSet::refuse_crowded(const Findings& findings) const {
       if (object.score >= config.results.min_score && std::ranges::none_of(distinct, is_it))
         distinct.push_back(object.place);
     }
+
     if (10 * std::ssize(distinct) <= 9 * queries) continue;
     throw InputError(
         "the model found {} in {}, and can find at most {}, so there may be more. Cut it into smaller parts, or train "
@@ -50,20 +51,21 @@ void ObjectSet::refuse_crowded(const Findings& findings) const {
 }
 
 void ObjectSet::check_queries(const Splits& splits) {
-  const TransformerConfig& model = config.model.transformer;
+  const DetectorConfig::Capacity capacity = config.detector->capacity();
   for (const Split split : kSplits) {
     std::vector<std::string> crowded;
     int64_t most = 1;
     for (const int64_t id : splits[split]) {
       most = std::max(most, most_objects(id));
-      if (most_objects(id) > model.queries) crowded.push_back(fmt::format("{} ({})", name(id), most_objects(id)));
+      if (most_objects(id) > capacity.objects) crowded.push_back(fmt::format("{} ({})", name(id), most_objects(id)));
     }
     if (split == Split::kTrain) most_in_training_ = most;
     if (crowded.empty()) continue;
+
     const std::string problem = fmt::format("{} more objects than the model's {}: {}",
                                             counted(std::ssize(crowded), "sample has", "samples have"),
-                                            counted(model.queries, "query", "queries"), list_some(crowded, 5));
-    if (split == Split::kTrain) model.scope()["queries"].refuse(fmt::format("{}; set it to {} or more", problem, most));
+                                            counted(capacity.objects, "query", "queries"), list_some(crowded, 5));
+    if (split == Split::kTrain) capacity.option.refuse(fmt::format("{}; set it to {} or more", problem, most));
     warn("in the {} split, {}", name_of(split), problem);
   }
 }
@@ -86,16 +88,23 @@ void ObjectSet::add_targets(TensorMap& loaded, const Pick& pick,
                             const std::vector<std::vector<Object>>& objects) const {
   if (!pick.position) loaded["id"] = at::tensor(pick.ids);
   if (!labelled) return;
+
   int64_t room = pick.position ? most_in_training_ : 1;
   for (const auto& some : objects) room = std::max(room, std::ssize(some));
-  const int64_t count = std::ssize(objects), size = config.geometry.size();
-  auto labels = (loaded["labels"] = at::zeros({count, room}, at::kLong)).accessor<int64_t, 2>();
-  auto places = (loaded["places"] = at::full({count, room, size}, 0.5, at::kDouble)).accessor<double, 3>();
-  auto counts = (loaded["counts"] = at::zeros(count, at::kLong)).accessor<int64_t, 1>();
+  const int64_t count = std::ssize(objects);
+  const int64_t size = geometry().size();
+  loaded["labels"] = at::zeros({count, room}, at::kLong);
+  loaded["places"] = at::full({count, room, size}, 0.5, at::kDouble);
+  loaded["counts"] = at::zeros(count, at::kLong);
+
+  auto labels = loaded["labels"].accessor<int64_t, 2>();
+  auto places = loaded["places"].accessor<double, 3>();
+  auto counts = loaded["counts"].accessor<int64_t, 1>();
   for (int64_t i = 0; i < count; ++i) {
     for (const Object& object : objects[i]) {
       labels[i][counts[i]] = object.label;
-      std::copy_n(object.place.begin(), size, places[i][counts[i]++].data());
+      std::copy_n(object.place.begin(), size, places[i][counts[i]].data());
+      ++counts[i];
     }
   }
 }

@@ -1,4 +1,5 @@
-// What the detector needs of its data, be the objects boxes or sinusoids.
+// What the detection task needs of its data, whether the objects are boxes (boxes/box_set.h) or sinusoids
+// (logs/log_set.h).
 #pragma once
 
 #include <array>
@@ -33,10 +34,15 @@ struct Findings {
 /// tensors of `Targets`.
 class ObjectSet : public Dataset {
  public:
-  ObjectSet(Config& config, const DataRequest& request)
-      : config(config), request(request), device(request.device), seed(request.seed), labelled(request.labelled) {}
+  ObjectSet(Config& config, const DataRequest& request, Geometry geometry)
+      : config(config),
+        request(request),
+        device(request.device),
+        seed(request.seed),
+        labelled(request.labelled),
+        geometry_(std::move(geometry)) {}
 
-  [[nodiscard]] virtual Geometry geometry() const = 0;
+  [[nodiscard]] const Geometry& geometry() const { return geometry_; }
 
   /// No batch is taller or wider.
   [[nodiscard]] virtual Canvas largest_canvas() const = 0;
@@ -44,9 +50,9 @@ class ObjectSet : public Dataset {
   /// Whether two members of an ensemble mean the same object.
   [[nodiscard]] virtual bool coincide(const Place& a, const Place& b) const = 0;
 
-  /// See `Task`.
+  // What is done with detections: their metrics, their files with the main one first, and their pictures.
   [[nodiscard]] virtual Json score(const Findings& findings) const = 0;
-  [[nodiscard]] virtual fs::path write(const fs::path& folder, const Findings& findings) const = 0;
+  virtual void write(const fs::path& folder, const Findings& findings) const = 0;
   [[nodiscard]] virtual std::vector<std::string> result_files() const = 0;
   virtual void draw(const fs::path& folder, const Findings& findings) const = 0;
 
@@ -83,6 +89,7 @@ class ObjectSet : public Dataset {
   [[nodiscard]] virtual std::string name(int64_t id) const = 0;
   [[nodiscard]] virtual std::vector<int64_t> class_counts(const SampleIds& ids) const = 0;
 
+  Geometry geometry_;
   int64_t most_in_training_ = 1;
 };
 

@@ -1,7 +1,8 @@
-// Prediction of the properties of whole graphs, such as molecules.
+// The options of the graph task.
 #pragma once
 
-#include "models/script/own_loss.h"
+#include "heads/several_labels.h"
+#include "task/task_config.h"
 #include "tasks/graph/data/graph_set.h"
 #include "tasks/graph/models/network.h"
 
@@ -19,23 +20,13 @@ struct LossOptions : Section {
 struct Config : TaskConfig {
   explicit Config(const Scope& root);
 
-  [[nodiscard]] Json defaults() const override {
-    return {{"optimizer", {{"name", "adam"}}},
-            {"train", {{"duration", "100 epochs"}, {"batch_size", 32}, {"precision", "fp32"}}}};
-  }
   void adopt(const Pretrained& weights) override;
-  std::unique_ptr<Dataset> make_dataset(const DataRequest& request) override;
-  std::unique_ptr<Task> make_task() override;
-  [[nodiscard]] std::vector<Metric> metrics() const override;
-  [[nodiscard]] Json score_files(const Scope& root, const fs::path& truth, const fs::path& predictions) const override;
-
-  /// Of the network, once the dataset is settled.
-  [[nodiscard]] int64_t outputs() const;
+  TaskData open_data(const DataRequest& request) override;
 
   DataOptions data{scope()["data"]};
   std::unique_ptr<NetworkConfig> network;
   LossOptions loss{scope()["loss"]};
-  const GraphSet* graphs = nullptr;  ///< The dataset, once it is made.
+  LabelAccuracyConfig accuracy{scope()["eval"]};
 };
 
 }  // namespace lockstep::graph

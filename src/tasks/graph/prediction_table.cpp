@@ -2,6 +2,7 @@
 
 #include "core/text.h"
 #include "formats/csv.h"
+#include "heads/result_columns.h"
 #include "tasks/graph/data/targets.h"
 
 namespace lockstep::graph {
@@ -9,37 +10,32 @@ namespace {
 
 using Cells = std::vector<std::pair<std::string, std::string>>;
 
-Cells predicted_cells(const DataOptions& options, const Record& record, const TensorMap& rows, int64_t row) {
-  const bool named = !options.classes->empty();
-  const auto value = [&](const char* name, int64_t column) { return rows.at(name).accessor<double, 2>()[row][column]; };
+/// A target with named classes has the likeliest class, and each one's probability. Any other has its one number.
+ResultColumns predicted_columns(const DataOptions& options, const TensorMap& rows) {
+  const bool binary = type_of(options) == TargetType::kBinary;
   // All the digits of a probability are kept, so that those near 0 and 1 still rank as their logits do.
-  const int digits = type_of(options) == TargetType::kBinary ? 16 : 9;
-  Cells cells;
-  if (named)
-    cells.emplace_back(options.targets->at(0), options.classes->at(rows.at("output")[row].argmax().item<int64_t>()));
-  for (int64_t k = 0; k < rows.at("output").size(1); ++k) {
-    const std::string name = named ? "p_" + options.classes->at(k) : options.targets->at(k);
-    cells.emplace_back(name, fmt::format("{:.{}g}", value("output", k), digits));
-    if (rows.contains("spread")) cells.emplace_back(name + "_std", fmt::format("{:.7g}", value("spread", k)));
-  }
-  for (auto& [name, text] : cells) {
-    if (!record.problem.empty()) text.clear();
-  }
-  cells.emplace_back("problem", record.problem.empty() ? record.novelty : record.problem);
-  return cells;
+  const int digits = binary ? 16 : 9;
+  const std::vector<std::string>& classes = *options.classes;
+  if (classes.empty()) return output_columns(*options.targets, rows, digits);
+
+  const Tensor likeliest = rows.at("output").argmax(1);
+  const auto name_of_likeliest = [&classes, likeliest](int64_t row) { return classes.at(likeliest[row].item<int64_t>()); };
+  ResultColumns columns{{options.targets->at(0), name_of_likeliest}};
+  std::ranges::move(output_columns(affixed("p_", classes), rows, digits), std::back_inserter(columns));
+  return columns;
 }
 
-/// The input's cells and labels, under names that the predictions do not have.
-Cells input_cells(const DataOptions& options, const Record& record, const Cells& predicted) {
+/// The input's cells and labels, under names that differ from the `taken` ones.
+Cells input_cells(const DataOptions& options, const Record& record, const std::vector<std::string>& taken) {
   Cells cells;
   for (auto [name, text] : record.cells) {
     const auto is_called = [&](const std::string& other) { return lowercase(other) == lowercase(name); };
     if (std::ranges::any_of(*options.targets, is_called)) name += "_true";
-    while (is_called("sample") || std::ranges::any_of(predicted, is_called, &Cells::value_type::first) ||
-           std::ranges::any_of(cells, is_called, &Cells::value_type::first))
+    while (std::ranges::any_of(taken, is_called) || std::ranges::any_of(cells, is_called, &Cells::value_type::first))
       name += "_input";
     cells.emplace_back(name, text);
   }
+
   for (size_t target = 0; target < record.labels.numbers.size(); ++target)
     cells.emplace_back(options.targets->at(target) + "_true", record.labels.text(target));
   return cells;
@@ -47,29 +43,37 @@ Cells input_cells(const DataOptions& options, const Record& record, const Cells&
 
 }  // namespace
 
-std::string prediction_table(const DataOptions& options, const std::vector<std::string>& names,
-                             const std::vector<const Record*>& records, const TensorMap& rows) {
+void PredictionTable::write(const fs::path& folder, const std::vector<std::string>& names, const TensorMap& rows) const {
+  const auto places = rows.at("place").accessor<int32_t, 1>();
+  const ResultColumns predicted = predicted_columns(options_, rows);
+  std::vector<std::string> header{"sample"};
+  for (const ResultColumn& column : predicted) header.push_back(column.name);
+  header.emplace_back("problem");
+  const std::vector<std::string> taken = header;
+
   // Tables may differ in their columns, so the header has those of all.
   std::vector<std::string> inputs;
-  const Cells outputs = predicted_cells(options, *records[0], rows, 0);
-  for (const Record* record : records) {
-    for (const auto& [name, text] : input_cells(options, *record, outputs)) {
+  for (int64_t row = 0; row < places.size(0); ++row) {
+    for (const auto& [name, text] : input_cells(options_, graphs_.record(places[row]), taken)) {
       if (std::ranges::count(inputs, name) == 0) inputs.push_back(name);
     }
   }
-  std::vector<std::string> line{"sample"};
-  std::ranges::copy(inputs, std::back_inserter(line));
-  for (const auto& [name, text] : outputs) line.push_back(name);
-  std::string table = csv_row(line);
-  for (int64_t row = 0; row < std::ssize(records); ++row) {
-    line.assign(1 + inputs.size(), "");
+  header.insert(header.begin() + 1, inputs.begin(), inputs.end());
+
+  std::string table = csv_row(header);
+  for (int64_t row = 0; row < places.size(0); ++row) {
+    const Record& record = graphs_.record(places[row]);
+    std::vector<std::string> line(1 + inputs.size());
     line[0] = names[row];
-    for (const auto& [name, text] : input_cells(options, *records[row], outputs))
+    for (const auto& [name, text] : input_cells(options_, record, taken))
       line[1 + (std::ranges::find(inputs, name) - inputs.begin())] = text;
-    for (const auto& [name, text] : predicted_cells(options, *records[row], rows, row)) line.push_back(text);
+
+    // A graph that could not be read gets no prediction.
+    for (const ResultColumn& column : predicted) line.push_back(record.problem.empty() ? column.cell(row) : "");
+    line.push_back(record.problem.empty() ? record.novelty : record.problem);
     table += csv_row(line);
   }
-  return table;
+  publish_file(folder / kPredictionsTable, table);
 }
 
 }  // namespace lockstep::graph

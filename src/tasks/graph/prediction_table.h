@@ -1,11 +1,20 @@
+// The predictions.csv of the graph task. It has the columns of the input, then the predictions, and then any problem.
 #pragma once
 
-#include "tasks/graph/data/source.h"
+#include "task/writer.h"
+#include "tasks/graph/data/graph_set.h"
 
 namespace lockstep::graph {
 
-/// predictions.csv: a row a record, with the input's own columns and then `rows`' "output" and any "spread".
-std::string prediction_table(const DataOptions& options, const std::vector<std::string>& names,
-                             const std::vector<const Record*>& records, const TensorMap& rows);
+class PredictionTable : public Writer {
+ public:
+  PredictionTable(const DataOptions& options, const GraphSet& graphs) : options_(options), graphs_(graphs) {}
+
+  void write(const fs::path& folder, const std::vector<std::string>& names, const TensorMap& rows) const override;
+
+ private:
+  const DataOptions& options_;
+  const GraphSet& graphs_;
+};
 
 }  // namespace lockstep::graph

@@ -1,12 +1,13 @@
-// `lockstep score graph`: a table of predictions against labelled graphs.
+#include "tasks/graph/score_files.h"
+
 #include <deque>
 #include <set>
 
 #include "core/console.h"
 #include "core/text.h"
-#include "tasks/graph/config.h"
 #include "tasks/graph/data/table_columns.h"
-#include "tasks/graph/metrics.h"
+#include "heads/metrics.h"
+#include "tasks/graph/data/targets.h"
 
 namespace lockstep::graph {
 namespace {
@@ -139,12 +140,24 @@ Tensor as_logits(const Tensor& predictions, const ScoringOptions& options) {
   return predictions.clamp(0, 1).logit();
 }
 
+/// `predictions` are logits, the numbers of classes, or amounts. Both tensors are [graphs, targets].
+Json score_targets(const DataOptions& options, const Tensor& values, const Tensor& predictions) {
+  std::span<const TargetMetric> table = regression_metrics();
+  if (type_of(options) == TargetType::kBinary) table = label_metrics();
+  if (type_of(options) == TargetType::kMulticlass) table = class_metrics();
+
+  Json by_target = score_each_target(table, *options.targets, values, predictions);
+  if (type_of(options) == TargetType::kRegression && options.scaling.std) add_scaled_errors(by_target, *options.scaling.std);
+  return summarise_targets(by_target, /*unscored=*/{});
+}
+
 }  // namespace
 
-Json Config::score_files(const Scope& root, const fs::path& truth_path, const fs::path& predictions_path) const {
+Json score_prediction_files(const Scope& root, const fs::path& truth_path, const fs::path& predictions_path) {
   DataOptions options(root["data"]);
   const ScoringOptions scoring(root["eval"]);
   root.ledger().check();
+
   const Reading reading{options, Reading::Purpose::kScore};
   Source truth = read_source(truth_path, reading);
   const Table table =
@@ -175,6 +188,7 @@ Json Config::score_files(const Scope& root, const fs::path& truth_path, const fs
                                  [&] { return read_prediction(table.rows[i].cells[column], numbers, options); }));
     }
   }
+
   const Tensor values = at::tensor(known).view({std::ssize(records), std::ssize(columns)});
   Tensor predictions = at::tensor(predicted).view_as(values);
   if (const auto blank = (values.isfinite() & predictions.isnan()).sum().item<int64_t>(); blank > 0 && !scoring.partial)

@@ -1,22 +1,20 @@
-// Segmentation and classification of nuclei.
+// The options of the nuclei task.
 #pragma once
 
+#include "data/augment/steps.h"
 #include "data/images/white_level.h"
-#include "task/task.h"
-#include "tasks/nuclei/data/augment.h"
+#include "task/task_config.h"
 #include "tasks/nuclei/hover_next.h"
 #include "tasks/nuclei/pixel_loss.h"
+#include "tasks/nuclei/scoring/postprocess.h"
 #include "tasks/nuclei/scoring/tally.h"
 
 namespace lockstep::nuclei {
 
-class TileSet;
-class InputSet;
-
 struct TilesConfig : Section {
   explicit TilesConfig(const Scope& scope);
 
-  /// Values in 0..1 to what the network takes.
+  /// Turns images with values in 0..1 into what the network takes.
   [[nodiscard]] Tensor normalise(const Tensor& images) const;
 
   Auto<std::vector<std::string>> classes = automatic<std::vector<std::string>>(
@@ -49,6 +47,12 @@ struct TilesConfig : Section {
 
 struct PostprocessConfig : Section {
   using Section::Section;
+
+  /// Refuses a list that has neither one number nor one for each class.
+  void check_lengths(size_t classes) const;
+
+  /// These options, with the default for a threshold that is still open.
+  [[nodiscard]] Recipe recipe() const;
 
   Auto<std::vector<double>> foreground = automatic<std::vector<double>>(
       "foreground", within(0, 1),
@@ -102,34 +106,20 @@ struct PredictConfig : Section {
 struct Config : TaskConfig {
   explicit Config(const Scope& root);
 
-  [[nodiscard]] Json defaults() const override;
-  [[nodiscard]] std::string backbone_prefix() const override { return "encoder.model."; }
-  [[nodiscard]] std::string usual_weights() const override { return model.backbone->usual_weights(); }
+  [[nodiscard]] std::string default_weights() const override { return model.backbone->default_weights(); }
   void adopt(const Pretrained& weights) override;
-  std::unique_ptr<Dataset> make_dataset(const DataRequest& request) override;
-  [[nodiscard]] std::vector<Metric> metrics() const override;
-  [[nodiscard]] Json score_files(const Scope& root, const fs::path& truth, const fs::path& predictions) const override;
-  std::unique_ptr<Task> make_task() override;
+  TaskData open_data(const DataRequest& request) override;
+  [[nodiscard]] std::string backbone_prefix() const override { return "encoder.model."; }
 
   TilesConfig data{scope()["data"]};
   HoverNextConfig model{scope()["model"]};
-  Augmentation augmentation{
-      list("augment", "auto", "Steps applied to training tiles; [] for none. By default all but random_crop.")
-          .or_automatic(to_value({"mirror", "translate", "scale", "zoom", "rotate", "shear", "elastic", "hed",
-                                  "color_jitter", "noise", "blur"},
-                                 "the default"))};
+  Augmentation augmentation{scope(), mask_steps(),
+                            "Steps applied to training tiles; [] for none. By default all but random_crop."};
   PixelLossConfig loss{scope()["loss"]};
   PostprocessConfig postprocess{scope()["postprocess"]};
   MatchingConfig matching{scope()["eval"]};
   ViewsConfig views{scope()["eval"]};
   PredictConfig predict{scope()["predict"]};
-
-  // Once the dataset has been made. It is one of these two.
-  const TileSet* tiles = nullptr;
-  const InputSet* inputs = nullptr;
-  const DataConfig* shared = nullptr;
-  at::Device device = at::kCPU;
-  int64_t seed = 0, workers = 1;
 };
 
 }  // namespace lockstep::nuclei

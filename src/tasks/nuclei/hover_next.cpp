@@ -46,24 +46,30 @@ HoverNext::HoverNext(HoverNextConfig& config, int64_t classes)
           "the decoders need maps whose strides double up to 32, and so of a ResNet the standard stem and no dilation");
     }
   }
+
   for (size_t d = 0; d < decoders_.size(); ++d) {
     int64_t in = maps[0].channels;
     for (size_t i = 0; const int64_t width : config.decoder_widths) {
       const std::string path = fmt::format("decoders.{}.blocks.{}.conv", d, i);
-      in += ++i < maps.size() ? maps[i].channels : 0;
+      ++i;
+      if (i < maps.size()) in += maps[i].channels;  // The skip connection.
       decoders_.at(d).push_back({add_conv(*this, path + "1.0", {width, in, 3, 3}, 9 * in),
                                  add_conv(*this, path + "2.0", {width, width, 3, 3}, 9 * width)});
       in = width;
     }
   }
-  for (const int64_t in = config.decoder_widths.back(); const int64_t out : {kInstanceChannels, 1 + classes})
+
+  const int64_t in = config.decoder_widths.back();
+  for (const int64_t out : {kInstanceChannels, 1 + classes})
     heads_.push_back(add_conv(*this, fmt::format("heads.{}.0", heads_.size()), {out, in, 1, 1}, in + out));
 }
 
 Tensor HoverNext::forward(const Tensor& images) const {
-  std::vector<Tensor> maps = encoder_->features(images), outputs;
+  std::vector<Tensor> maps = encoder_->features(images);
   std::ranges::reverse(maps);
   maps.resize(1 + decoders_[0].size());
+
+  std::vector<Tensor> outputs;
   for (const auto& blocks : decoders_) {
     Tensor x = maps[0];
     for (size_t i = 0; i < blocks.size(); ++i) x = decode(blocks[i], x, maps[i + 1]);
@@ -73,11 +79,18 @@ Tensor HoverNext::forward(const Tensor& images) const {
 }
 
 TensorMap HoverNext::translate(const TensorMap& weights) const {
-  TensorMap renamed, own;
-  for (const auto& [name, tensor] : weights)
-    (name.starts_with(kEncoder) ? own[name.substr(kEncoder.size())] : renamed[name]) = tensor;
-  if (own.empty()) std::swap(own, renamed);
-  for (const auto& [name, tensor] : encoder_->translate(own)) renamed[std::string(kEncoder) + name] = tensor;
+  TensorMap renamed;
+  TensorMap of_encoder;
+  for (const auto& [name, tensor] : weights) {
+    if (name.starts_with(kEncoder)) {
+      of_encoder[name.substr(kEncoder.size())] = tensor;
+    } else {
+      renamed[name] = tensor;
+    }
+  }
+
+  if (of_encoder.empty()) std::swap(of_encoder, renamed);  // They are the weights of an encoder alone.
+  for (const auto& [name, tensor] : encoder_->translate(of_encoder)) renamed[std::string(kEncoder) + name] = tensor;
   return renamed;
 }
 

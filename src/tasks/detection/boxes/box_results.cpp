@@ -1,7 +1,6 @@
 // Scores predicted boxes, writes them as COCO files, and draws them on their images.
 #include <cmath>
 
-#include "convert/converter.h"
 #include "core/text.h"
 #include "core/version.h"
 #include "report/picture.h"
@@ -76,7 +75,7 @@ Json BoxSet::score(const Findings& findings) const {
   return score_boxes(in_pixels(findings), classes);
 }
 
-fs::path BoxSet::write(const fs::path& folder, const Findings& findings) const {
+void BoxSet::write(const fs::path& folder, const Findings& findings) const {
   const std::vector<std::string>& classes = *config.data.classes;
   const std::vector<int64_t>& category_ids = *config.data.category_ids;
   const std::vector<Json> ids = image_ids(findings);
@@ -128,7 +127,6 @@ fs::path BoxSet::write(const fs::path& folder, const Findings& findings) const {
   write_set("predictions.json", confident);
   if (labelled) write_set("truth.json", truth);
   publish_file(folder / "detections.json", "[" + detections + "\n]\n");
-  return folder / "detections.json";
 }
 
 void BoxSet::draw(const fs::path& folder, const Findings& findings) const {

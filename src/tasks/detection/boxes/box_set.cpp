@@ -15,10 +15,11 @@ namespace {
 constexpr int64_t kLargestAutomaticSide = 800;
 
 /// Fills in the resized lengths: the short side is as asked, unless the long one would pass `longest`.
-BoxView resize_view(BoxView view, int64_t longest) {
-  const int64_t low = std::min(view.x.length, view.y.length), high = std::max(view.x.length, view.y.length);
+View resize_view(View view, int64_t longest) {
+  const int64_t low = std::min(view.crop.x.length, view.crop.y.length);
+  const int64_t high = std::max(view.crop.x.length, view.crop.y.length);
   const int64_t side = std::max<int64_t>(1, std::llround(view.short_side));
-  for (CropAxis* axis : {&view.y, &view.x}) {
+  for (CropAxis* axis : {&view.crop.y, &view.crop.x}) {
     axis->resized =
         side * high <= longest * low ? side * axis->length / low : (2 * longest * axis->length + high) / (2 * high);
     axis->resized = std::max<int64_t>(1, axis->resized);
@@ -27,32 +28,37 @@ BoxView resize_view(BoxView view, int64_t longest) {
 }
 
 /// The boxes that `view` shows at least a pixel of each way, or the whole of.
-std::vector<Object> objects_in(const BoxView& view, const std::vector<LabelledBox>& boxes) {
+std::vector<Object> objects_in(const View& view, const std::vector<LabelledBox>& boxes) {
   std::vector<Object> objects;
   for (const LabelledBox& labelled : boxes) {
     Object object{labelled.label};
     bool seen = !labelled.crowd;
-    for (size_t k = 0; const CropAxis& axis : {view.x, view.y}) {
+    for (size_t k = 0; const CropAxis& axis : {view.crop.x, view.crop.y}) {
       const auto side = static_cast<double>(axis.length);
-      const double start = labelled.box.at(k) - static_cast<double>(axis.start), length = labelled.box.at(k + 2);
-      const double low = std::max(start, 0.0), high = std::min(start + length, side), centre = (low + high) / 2 / side;
+      const double start = labelled.box.at(k) - static_cast<double>(axis.start);
+      const double length = labelled.box.at(k + 2);
+      const double low = std::max(start, 0.0);
+      const double high = std::min(start + length, side);
+      const double centre = (low + high) / 2 / side;
+
       seen = seen && high - low >= std::min(1.0, length / 2);
       object.place.at(k) = axis.mirrored != 0 ? 1 - centre : centre;
-      object.place.at(2 + k++) = (high - low) / side;
+      object.place.at(2 + k) = (high - low) / side;
+      ++k;
     }
     if (seen) objects.push_back(object);
   }
   return objects;
 }
 
-/// The next of four sizes an octave, all multiples of 32.
+/// The next of four sizes per octave, all multiples of 32.
 int64_t bucket_of(int64_t side) {
   const auto step = std::max<int64_t>(32, static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(side))) / 4);
   return (side + step - 1) / step * step;
 }
 
-Canvas covering(Canvas canvas, const BoxView& view) {
-  return {std::max(canvas.height, view.y.resized), std::max(canvas.width, view.x.resized)};
+Canvas covering(Canvas canvas, const View& view) {
+  return {std::max(canvas.height, view.crop.y.resized), std::max(canvas.width, view.crop.x.resized)};
 }
 
 }  // namespace
@@ -143,7 +149,7 @@ void BoxSet::settle(const Splits& splits, const SampleIds& offered) {
   }
   if (!train.empty()) {
     check_trained_classes(class_counts(train));
-    config.pixels.settle(pixels_, train);
+    config.pixels.settle(pixels_, splits, request);
   }
   check_queries(splits);
   settle_sizes(splits);
@@ -156,6 +162,7 @@ void BoxSet::settle_classes(const SampleIds& offered) {
   for (const auto& [number, name] : categories_) {
     if (numbers.insert_or_assign(name, number).second) classes.push_back(name);
   }
+
   std::set<std::string> others;
   for (const int64_t id : offered) {
     for (const LabelledBox& box : images_[id].boxes) {
@@ -185,14 +192,16 @@ void BoxSet::settle_sizes(const Splits& splits) {
     const int64_t size = data.image_size.settle(std::min(kLargestAutomaticSide, sides[sides.size() / 2]));
     if (data.max_size.settle(size * 5 / 3) < size)
       data.max_size.refuse(fmt::format("it is below data.image_size, {}", size));
-    augment(whole_view(train[0]), config.steps, seed, 0);
   }
+
+  const bool crops = config.augmentation.has("random_crop");
   for (const int64_t id : train)
     largest_in_training_ = covering(largest_in_training_, resize_view(whole_view(id), *data.max_size));
-  if (!train.empty() && crops(config.steps)) largest_in_training_ = {*data.max_size, *data.max_size};
-  canvases_vary_ = resizes(config.steps) || crops(config.steps) || std::ranges::any_of(train, [&](int64_t id) {
-                     return size_of(id) < largest_in_training_.height * largest_in_training_.width;
+  if (!train.empty() && crops) largest_in_training_ = {*data.max_size, *data.max_size};
+  canvases_vary_ = config.augmentation.has("random_resize") || crops || std::ranges::any_of(train, [&](int64_t id) {
+                     return pixels_of(id) < largest_in_training_.height * largest_in_training_.width;
                    });
+
   largest_ = largest_in_training_;
   for (const int64_t id : splits.all()) largest_ = covering(largest_, resize_view(whole_view(id), *data.max_size));
 }
@@ -210,9 +219,13 @@ std::vector<int64_t> BoxSet::class_counts(const SampleIds& ids) const {
 }
 
 Json BoxSet::totals(const SampleIds& ids) const {
-  int64_t boxes = 0, most = 0;
-  for (const int64_t id : ids)
-    std::tie(boxes, most) = std::pair(boxes + most_objects(id), std::max(most, most_objects(id)));
+  int64_t boxes = 0;
+  int64_t most = 0;
+  for (const int64_t id : ids) {
+    boxes += most_objects(id);
+    most = std::max(most, most_objects(id));
+  }
+
   return {{"boxes", boxes},
           {"most_boxes", most},
           {"class_counts", class_counts(ids)},
@@ -225,41 +238,51 @@ std::string BoxSet::summary() const {
                      counted(std::ssize(classes), "class", "classes"), list_some(classes, 5));
 }
 
-BoxView BoxSet::whole_view(int64_t id) const {
-  return {{0, pixels_.facts(id).height}, {0, pixels_.facts(id).width}, static_cast<double>(*config.data.image_size)};
+View BoxSet::whole_view(int64_t id) const {
+  const ImageFacts& image = pixels_.facts(id);
+  return {.crop = {0, image.width, image.channels, {0, image.height}, {0, image.width}},
+          .short_side = static_cast<double>(*config.data.image_size)};
 }
 
-int64_t BoxSet::size_of(int64_t id) const {
-  const BoxView view = resize_view(whole_view(id), *config.data.max_size);
-  return view.y.resized * view.x.resized;
+int64_t BoxSet::pixels_of(int64_t id) const {
+  const View view = resize_view(whole_view(id), *config.data.max_size);
+  return view.crop.y.resized * view.crop.x.resized;
 }
 
 TensorMap BoxSet::load(const Pick& pick) const {
-  std::vector<BoxView> views;
+  // The augmentation is drawn here. It moves the boxes at once, and the pixels in `prepare`.
+  std::vector<View> views;
   Canvas canvas = pick.largest ? largest_in_training_ : Canvas{};
   for (const int64_t id : pick.ids) {
-    const BoxView view = pick.position ? augment(whole_view(id), config.steps, seed, *pick.position + std::ssize(views))
-                                       : whole_view(id);
-    canvas = covering(canvas, views.emplace_back(resize_view(view, *config.data.max_size)));
+    View view = whole_view(id);
+    if (pick.position) view = config.augmentation.draw(view, seed, *pick.position + std::ssize(views));
+    views.push_back(resize_view(view, *config.data.max_size));
+    canvas = covering(canvas, views.back());
   }
+
+  // Training batches are padded to one of a few sizes, since each is captured as a graph of its own.
   if (pick.position) {
     canvas = {std::max(canvas.height, std::min(bucket_of(canvas.height), largest_in_training_.height)),
               std::max(canvas.width, std::min(bucket_of(canvas.width), largest_in_training_.width))};
   }
+
   std::vector<Crop> crops;
   std::vector<std::vector<Object>> objects;
   std::vector<int64_t> sizes;
   bool padded = false;
-  for (const int64_t id : pick.ids) {
-    BoxView view = views[crops.size()];
-    objects.push_back(objects_in(view, images_[id].boxes));
-    for (const auto& [axis, side] : {std::pair(&view.y, canvas.height), std::pair(&view.x, canvas.width)}) {
-      axis->shift = axis->mirrored * (axis->resized - side);  // A mirrored image also starts at the top left.
-      sizes.push_back(axis->resized);
-      padded = padded || axis->resized < side;
-    }
-    crops.push_back({0, pixels_.facts(id).width, pixels_.facts(id).channels, view.y, view.x});
+  for (size_t i = 0; i < views.size(); ++i) {
+    objects.push_back(objects_in(views[i], images_[pick.ids[i]].boxes));
+
+    // A mirrored image also starts at the top left.
+    Crop crop = views[i].crop;
+    crop.y.shift = crop.y.mirrored * (crop.y.resized - canvas.height);
+    crop.x.shift = crop.x.mirrored * (crop.x.resized - canvas.width);
+    crops.push_back(crop);
+
+    sizes.insert(sizes.end(), {crop.y.resized, crop.x.resized});
+    padded = padded || crop.y.resized < canvas.height || crop.x.resized < canvas.width;
   }
+
   TensorMap loaded{{"images", pixels_.load(pick.ids, std::move(crops), canvas)},
                    {"rows", at::arange(canvas.height)},
                    {"columns", at::arange(canvas.width)}};
@@ -270,9 +293,12 @@ TensorMap BoxSet::load(const Pick& pick) const {
 
 TensorMap BoxSet::prepare(const TensorMap& loaded) const {
   TensorMap batch = loaded;
-  const Tensor rows = batch.extract("rows").mapped(), columns = batch.extract("columns").mapped();
+  const Tensor rows = batch.extract("rows").mapped();
+  const Tensor columns = batch.extract("columns").mapped();
   batch["images"] = pixels_.gather(loaded.at("images"), {rows.size(0), columns.size(0)}, &normalise_);
   if (!batch.contains("sizes")) return batch;
+
+  // The padding is 0 after normalising.
   const Tensor sizes = batch["sizes"].view({-1, 2, 1, 1});
   batch["images"].masked_fill_((rows.unsqueeze(1) >= sizes.narrow(1, 0, 1)) | (columns >= sizes.narrow(1, 1, 1)), 0);
   return batch;

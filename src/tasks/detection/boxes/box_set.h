@@ -1,3 +1,4 @@
+// The dataset of images with boxes. The images may have any sizes, and each keeps its shape when it is resized.
 #pragma once
 
 #include "tasks/detection/boxes/coco_metrics.h"
@@ -5,10 +6,10 @@
 
 namespace lockstep::detection {
 
-/// Images of any sizes with their boxes. box_results.cpp has what is done with predictions.
+/// box_results.cpp has what is done with predictions.
 class BoxSet : public ObjectSet {
  public:
-  using ObjectSet::ObjectSet;
+  BoxSet(Config& config, const DataRequest& request) : ObjectSet(config, request, Geometry()) {}
 
   Listing list(const fs::path& root) override;
   std::vector<Inspection> inspect(const SampleIds& ids, int64_t threads) override;
@@ -16,19 +17,17 @@ class BoxSet : public ObjectSet {
   [[nodiscard]] Json describe() const override { return {{"classes", *config.data.classes}}; }
   [[nodiscard]] Json totals(const SampleIds& ids) const override;
   [[nodiscard]] std::string summary() const override;
-  void place(const SampleIds& ids, MemoryBudget budget, int64_t threads) override {
-    config.pixels.place(pixels_, ids, device, budget.device, threads);
+  void place(const SampleIds& ids, int64_t threads) override { config.pixels.place(pixels_, ids, device, threads); }
+  [[nodiscard]] BatchShapes batch_shapes() const override {
+    return {.vary = canvases_vary_, .size_of = [this](int64_t id) { return pixels_of(id); }};
   }
-  [[nodiscard]] int64_t size_of(int64_t id) const override;
-  [[nodiscard]] bool shapes_vary() const override { return canvases_vary_; }
   [[nodiscard]] TensorMap load(const Pick& pick) const override;
   [[nodiscard]] TensorMap prepare(const TensorMap& loaded) const override;
 
-  [[nodiscard]] Geometry geometry() const override { return {}; }
   [[nodiscard]] Canvas largest_canvas() const override { return largest_; }
   [[nodiscard]] bool coincide(const Place& a, const Place& b) const override;
   [[nodiscard]] Json score(const Findings& findings) const override;
-  [[nodiscard]] fs::path write(const fs::path& folder, const Findings& findings) const override;
+  void write(const fs::path& folder, const Findings& findings) const override;
   [[nodiscard]] std::vector<std::string> result_files() const override {
     std::vector<std::string> names{"detections.json", "predictions.json"};
     if (labelled) names.emplace_back("truth.json");
@@ -44,7 +43,8 @@ class BoxSet : public ObjectSet {
   void settle_classes(const SampleIds& offered);
   void settle_sizes(const Splits& splits);
   [[nodiscard]] std::vector<int64_t> class_counts(const SampleIds& ids) const override;
-  [[nodiscard]] BoxView whole_view(int64_t id) const;
+  [[nodiscard]] View whole_view(int64_t id) const;
+  [[nodiscard]] int64_t pixels_of(int64_t id) const;
   [[nodiscard]] std::vector<ScoredImage> in_pixels(const Findings& findings) const;
 
   /// The id of each image in COCO files: its own, unless those are missing or clash.

@@ -1,7 +1,7 @@
 // Computes COCO's twelve metrics of average precision (AP) and average recall (AR), as pycocotools does.
 #pragma once
 
-#include "task/task.h"
+#include "task/scorer.h"
 #include "tasks/detection/boxes/annotations.h"
 
 namespace lockstep::detection {

@@ -68,12 +68,11 @@ Json LogSet::score(const Findings& findings) const {
   return score_picks(own_picks(findings.ids), kept_picks(findings));
 }
 
-fs::path LogSet::write(const fs::path& folder, const Findings& findings) const {
+void LogSet::write(const fs::path& folder, const Findings& findings) const {
   if (labelled) publish_file(folder / "truth.csv", picks_table(own_picks(findings.ids), ScoreColumns::kNone));
 
   const ScoreColumns scores = findings.from_ensemble ? ScoreColumns::kScoreAndSpread : ScoreColumns::kScore;
   publish_file(folder / "predictions.csv", picks_table(kept_picks(findings), scores));
-  return folder / "predictions.csv";
 }
 
 void LogSet::draw(const fs::path& folder, const Findings& findings) const {

@@ -37,6 +37,10 @@ Tensor sum_around(const Tensor& x) {
   return across.slice(1, 0, -2) + across.slice(1, 1, -1) + across.slice(1, 2);
 }
 
+Geometry sinusoid_geometry(const SinusoidLossConfig& loss, at::Device device) {
+  return {{{loss.depth}, {loss.dip}, {loss.azimuth, loss.periodic}}, device};
+}
+
 }  // namespace
 
 std::span<const PlanePick> LogSet::Log::between(double first_row, double end_row) const {
@@ -44,9 +48,9 @@ std::span<const PlanePick> LogSet::Log::between(double first_row, double end_row
   return {from(first_row), from(end_row)};
 }
 
-LogSet::LogSet(Config& config, const DataRequest& request) : ObjectSet(config, request), options_(config.data.logs) {
+LogSet::LogSet(Config& config, const DataRequest& request)
+    : ObjectSet(config, request, sinusoid_geometry(config.sinusoid, request.device)), options_(config.data.logs) {
   if (request.own) settle_grid(request.config);
-  augment(PatchView{}, config.steps, seed, 0);
 }
 
 // How logs are cut depends on all of them, so their tables are read before any is listed.
@@ -188,7 +192,7 @@ void LogSet::settle(const Splits& splits, const SampleIds& offered) {
 
 int64_t LogSet::most_objects(int64_t id) const {
   const Patch& patch = patches_[id];
-  const bool moves = shifts(config.steps);
+  const bool moves = config.augmentation.has("shift");
   size_t most = 0;
   for (int64_t first = moves ? patch.highest : patch.first; first <= (moves ? patch.lowest : patch.first); ++first)
     most = std::max(
@@ -241,11 +245,6 @@ std::string LogSet::summary() const {
                      list_some(classes, 5));
 }
 
-Geometry LogSet::geometry() const {
-  const SinusoidLossConfig& loss = config.sinusoid;
-  return {{{loss.depth}, {loss.dip}, {loss.azimuth, loss.periodic}}, device};
-}
-
 double LogSet::convert_dip(double dip, double from_diameter, double to_diameter) {
   constexpr double kDegree = std::numbers::pi / 180;
   return from_diameter == to_diameter ? dip
@@ -262,7 +261,7 @@ TensorMap LogSet::load(const Pick& pick) const {
   for (int64_t i = 0; i < count; ++i) {
     const Patch& patch = patches_[pick.ids[i]];
     const Log& log = logs_[patch.log];
-    const PatchView view = pick.position ? augment(PatchView{}, config.steps, seed, *pick.position + i) : PatchView{};
+    const LogPatch view = pick.position ? config.augmentation.draw(View{}, seed, *pick.position + i).log : LogPatch{};
     const int64_t shift = std::llround(view.shift * static_cast<double>(*options_.patch_stride));
     const int64_t first = std::clamp(patch.first + shift, patch.highest, patch.lowest);
     const auto roll = static_cast<int64_t>(view.turn * static_cast<double>(width));

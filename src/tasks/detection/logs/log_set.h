@@ -1,3 +1,4 @@
+// The dataset of borehole logs, which it cuts into overlapping patches.
 #pragma once
 
 #include <set>
@@ -7,7 +8,7 @@
 
 namespace lockstep::detection {
 
-/// Borehole logs, as overlapping patches. A sinusoid's place is its depth in the patch, its dip and its azimuth.
+/// A sinusoid's place is its depth in the patch, its dip and its azimuth.
 /// log_results.cpp has what is done with predictions.
 class LogSet : public ObjectSet {
  public:
@@ -19,16 +20,13 @@ class LogSet : public ObjectSet {
   [[nodiscard]] Json describe() const override;
   [[nodiscard]] Json totals(const SampleIds& ids) const override;
   [[nodiscard]] std::string summary() const override;
-  void place(const SampleIds& /*ids*/, MemoryBudget /*budget*/, int64_t /*threads*/) override {
-  }  // A patch is one copy.
   [[nodiscard]] TensorMap load(const Pick& pick) const override;
   [[nodiscard]] TensorMap prepare(const TensorMap& loaded) const override;
 
-  [[nodiscard]] Geometry geometry() const override;
   [[nodiscard]] Canvas largest_canvas() const override { return {options_.patch_rows, *options_.columns}; }
   [[nodiscard]] bool coincide(const Place& a, const Place& b) const override;
   [[nodiscard]] Json score(const Findings& findings) const override;
-  [[nodiscard]] fs::path write(const fs::path& folder, const Findings& findings) const override;
+  void write(const fs::path& folder, const Findings& findings) const override;
   [[nodiscard]] std::vector<std::string> result_files() const override {
     std::vector<std::string> names{"predictions.csv"};
     if (labelled) names.emplace_back("truth.csv");

@@ -2,7 +2,7 @@
 // and the errors in depth, dip and azimuth.
 #pragma once
 
-#include "task/task.h"
+#include "task/scorer.h"
 #include "tasks/detection/logs/tables.h"
 
 namespace lockstep::detection {

@@ -4,6 +4,7 @@
 #include "core/hash.h"
 #include "core/text.h"
 #include "core/threads.h"
+#include "data/target_checks.h"
 #include "formats/smiles.h"
 #include "tasks/graph/data/graph_identity.h"
 #include "tasks/graph/data/targets.h"
@@ -25,7 +26,8 @@ uint64_t hash_values(std::span<const T> values, uint64_t seed) {
 }  // namespace
 
 GraphSet::GraphSet(DataOptions& options, const DataRequest& request, MapMaker make_maps)
-    : options_(options),
+    : Dataset({.test_fraction = 0.1}),
+      options_(options),
       request_(request),
       reading_(reading_for(options, request_)),
       device_(request.device),
@@ -39,6 +41,7 @@ Listing GraphSet::list(const fs::path& root) {
   stratify(source);
   Listing listing{std::vector<Sample>(source.records.size()), {}, source.group_column};
   std::ranges::transform(source.records, listing.samples.begin(), &Record::sample);
+
   if (all_.records.empty()) {
     all_ = std::move(source);
   } else if (source.nodes == all_.nodes && source.edges == all_.edges && source.molecules == all_.molecules) {
@@ -58,6 +61,7 @@ void GraphSet::featurise(const SampleIds& ids, int64_t threads, std::vector<Insp
     smiles.push_back(*text);
     places.push_back(place);
   }
+
   if (!smiles.empty() && options_.nodes.sizes && !std::ranges::equal(*options_.nodes.sizes, kAtomFeatureSizes))
     throw InputError("the model was trained on graphs with features of their own, so it cannot take SMILES");
   const std::string& trained_with = options_.rdkit.settle(smiles.empty() ? "none" : rdkit_version());
@@ -65,6 +69,7 @@ void GraphSet::featurise(const SampleIds& ids, int64_t threads, std::vector<Insp
     warn("the model was trained with RDKit {} and this is {}, which reads a few molecules otherwise", trained_with,
          rdkit_version());
   }
+
   const bool by_order = options_.chirality.settle(smiles.empty() ? "atom_order" : "configuration") == "atom_order";
   if (smiles.empty() && !by_order) check_chirality(ids);
   std::vector<Molecule> molecules =
@@ -99,19 +104,22 @@ GraphMaps GraphSet::examine(Record& record, std::span<double> values, Inspection
     if (record.graph.size == 0) throw InputError("it has no nodes");
     nodes_.check(record.graph);
     edges_.check(record.graph);
+
     if (reading_.labelled()) {
       if (!record.bound.empty() && type_of(options_) == TargetType::kRegression && !request_.legacy)
         throw InputError("{}, so its value is a bound and not a measurement", record.bound);
       std::ranges::copy(target_values(record.labels, options_, request_.legacy ? nullptr : &inspection.problem),
                         values.begin());
     }
+
     if (!record.smiles) inspection.identity = graph_identity(record.graph);
     inspection.hash = hash_values<double>(values, hash_graph(record.graph));
     GraphMaps maps = make_maps_(record.graph);
     inspection.usable_in_part = true;
     return maps;
   } catch (const InputError& error) {
-    inspection.problem = record.problem = error.what();
+    record.problem = error.what();
+ inspection.problem = record.problem;
     record.graph = {};
     return make_maps_(record.graph);
   }
@@ -129,6 +137,7 @@ std::vector<Inspection> GraphSet::inspect(const SampleIds& ids, int64_t threads)
   const size_t targets = options_.targets->size();
   values_ = at::full({std::ssize(ids), std::ssize(*options_.targets)}, NAN, at::kDouble);
   const std::span values(values_.data_ptr<double>(), values_.numel());
+
   constexpr size_t kGraphsAtOnce = 1024;
   for (size_t first = 0; first < ids.size(); first += kGraphsAtOnce) {
     std::vector<GraphMaps> made(std::min(kGraphsAtOnce, ids.size() - first));
@@ -153,8 +162,8 @@ std::vector<Inspection> GraphSet::inspect(const SampleIds& ids, int64_t threads)
   std::string report;
   for (size_t place = 0; place < ids.size(); ++place) {
     if (is_sound(inspections[place])) continue;
-    report += fmt::format("\n  {}: {}", record(static_cast<int64_t>(place)).sample.name,
-                          std::exchange(inspections[place].problem, {}));
+    report += fmt::format("\n  {}: {}", record(static_cast<int64_t>(place)).sample.name, inspections[place].problem);
+ inspections[place].problem.clear();
   }
   warn("these rows get no prediction:{}", report);
   return inspections;
@@ -168,7 +177,8 @@ void GraphSet::note_novelties(const SampleIds& train) {
 
   int64_t count = 0;
   for (int64_t place = 0; place < std::ssize(id_at_); ++place) {
-    const auto of_node = nodes_.find_unseen(place), found = of_node ? of_node : edges_.find_unseen(place);
+    const auto of_node = nodes_.find_unseen(place);
+ const auto found = of_node ? of_node : edges_.find_unseen(place);
     if (!found) continue;
     const auto [column, value] = *found;
     const auto describe = of_node ? describe_atom_feature : describe_bond_feature;
@@ -184,24 +194,16 @@ void GraphSet::note_novelties(const SampleIds& train) {
 
 void GraphSet::settle(const Splits& splits, const SampleIds&) {
   note_novelties(splits[Split::kTrain]);
-  if (const SampleIds& train = splits[Split::kTrain]; !train.empty()) {
-    const Tensor values = values_of(train), known = values.isfinite(), seen = known.any(0);
-    settle_scaling(options_, values);
-    has_gaps_ = !known.all().item<bool>();
-    std::vector<std::string> unseen;
-    for (int64_t target = 0; target < seen.size(0); ++target) {
-      if (!seen[target].item<bool>()) unseen.push_back(options_.targets->at(target));
-    }
-    if (unseen.size() == options_.targets->size())
-      throw InputError("no training sample has a value for {}", list_some(unseen, 8));
-    if (!unseen.empty() && !request_.legacy) {
-      throw InputError("no training sample has a value for {}, so it cannot be learnt; name the others in data.targets",
-                       list_some(unseen, 8));
-    }
+
+  const bool is_regression = type_of(options_) == TargetType::kRegression;
+  if (!splits[Split::kTrain].empty()) {
+    const Tensor values = values_of(splits[Split::kTrain]);
+    options_.scaling.settle(is_regression ? values : values.narrow(1, 0, /*length=*/0));  // Classes are not scaled.
+    require_learnable_targets(values, *options_.targets, request_.legacy);
+    has_gaps_ = values.isnan().any().item<bool>();
   }
-  const bool scaled = type_of(options_) == TargetType::kRegression;
-  scaled_values_ =
-      (scaled ? (values_ - at::tensor(*options_.target_mean)) / at::tensor(*options_.target_std) : values_).to(device_);
+
+  scaled_values_ = (is_regression ? options_.scaling.standardise(values_) : values_).to(device_);
   nodes_.finish(device_);
   edges_.finish(device_);
   maps_.finish(device_);
@@ -220,7 +222,7 @@ std::vector<std::string> GraphSet::unscorable(const SampleIds& ids) const {
 
 void GraphSet::check_scorable(const std::string& metric, Split split, const SampleIds& ids) const {
   const Tensor values = values_of(ids);
-  if (!values.isfinite().any().item<bool>()) throw InputError("the {} split has no labels", name_of(split));
+  require_scorable_targets(values, metric, split);
   if ((metric == "roc_auc" || metric == "average_precision") &&
       !((values == 0).any(0) & (values == 1).any(0)).any().item<bool>()) {
     throw InputError(
@@ -237,7 +239,8 @@ Json GraphSet::describe() const {
 }
 
 Json GraphSet::totals(const SampleIds& ids) const {
-  int64_t nodes = 0, edges = 0;
+  int64_t nodes = 0;
+ int64_t edges = 0;
   for (const int64_t place : places_of(ids)) {
     nodes += maps_.rows_of(place, kNode);
     edges += maps_.rows_of(place, kEdge);
@@ -266,9 +269,7 @@ TensorMap GraphSet::prepare(const TensorMap& loaded) const {
   batch["nodes"] = nodes_.gather(maps_.rows(loaded, kNode).origin);
   batch["edges"] = edges_.gather(maps_.rows(loaded, kEdge).origin);
   if (!reading_.labelled()) return batch;
-  const Tensor y = scaled_values_.index_select(0, maps_.rows(loaded, kGraph).origin);
-  batch["y"] = y.nan_to_num();
-  batch["known"] = y == batch["y"];
+  batch["labels"] = scaled_values_.index_select(0, maps_.rows(loaded, kGraph).origin);
   return batch;
 }
 

@@ -1,13 +1,14 @@
+// The dataset of the graph task. All graphs stay on the device, and a batch is only a list of their rows.
 #pragma once
 
-#include "task/task.h"
+#include "data/dataset.h"
 #include "tasks/graph/data/feature_table.h"
 #include "tasks/graph/data/map_store.h"
 
 namespace lockstep::graph {
 
-/// Always on the device. Batches are `MapStore::layout` with "nodes" and "edges" from their `FeatureTable`s, and
-/// unless the set is unlabelled "y" [graphs, targets], standardised, with "known" to say where it is not missing.
+/// A batch is a `MapStore::layout`, with "nodes" and "edges" from their `FeatureTable`s. Unless the set is unlabelled it has
+/// "labels" [graphs, targets], which are standardised for regression and NaN where they are missing.
 class GraphSet : public Dataset {
  public:
   /// Gives the maps that the model needs of a graph, or throws why it cannot.
@@ -17,16 +18,14 @@ class GraphSet : public Dataset {
 
   Listing list(const fs::path& root) override;
   std::vector<Inspection> inspect(const SampleIds& ids, int64_t threads) override;
-  [[nodiscard]] double usual_test_fraction() const override { return 0.1; }
   [[nodiscard]] std::vector<std::string> unscorable(const SampleIds& ids) const override;
   void check_scorable(const std::string& metric, Split split, const SampleIds& ids) const override;
   void settle(const Splits& splits, const SampleIds& offered) override;
   [[nodiscard]] Json describe() const override;
   [[nodiscard]] Json totals(const SampleIds& ids) const override;
   [[nodiscard]] std::string summary() const override;
-  void place(const SampleIds&, MemoryBudget, int64_t) override {}
-  [[nodiscard]] int64_t size_of(int64_t id) const override { return maps_.rows_of(place_of_[id]); }
-  [[nodiscard]] bool shapes_vary() const override { return true; }
+  [[nodiscard]] BatchShapes batch_shapes() const override {
+ return {.vary = true, .size_of = [this](int64_t id) { return maps_.rows_of(place_of_[id]); }}; }
   [[nodiscard]] TensorMap load(const Pick& pick) const override;
   [[nodiscard]] TensorMap prepare(const TensorMap& loaded) const override;
 
@@ -35,8 +34,6 @@ class GraphSet : public Dataset {
   /// By place in the set, as the origin of a batch's graph rows gives it.
   [[nodiscard]] const Record& record(int64_t place) const { return all_.records[id_at_[place]]; }
   [[nodiscard]] const Tensor& values() const { return values_; }  ///< [graphs, targets], as `target_values` gives them.
-
-  [[nodiscard]] std::vector<std::string> unscored() const { return request_.config.unscored_names(); }
 
   /// Whether any training label is missing.
   [[nodiscard]] bool has_gaps() const { return has_gaps_; }

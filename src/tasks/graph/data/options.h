@@ -1,7 +1,7 @@
 // The `data` keys of the graph task.
 #pragma once
 
-#include "core/config/section.h"
+#include "data/target_scaling.h"
 
 namespace lockstep::graph {
 
@@ -34,10 +34,7 @@ struct DataOptions : Section {
       "classes", {}, "The values of a multiclass target, or the negative and the positive one of a binary target.");
   std::vector<double> missing = option<std::vector<double>>(
       "missing", {}, {}, "Numbers that stand for a target that was not measured, such as -1.");
-  Auto<std::vector<double>> target_mean = automatic<std::vector<double>>(
-      "target_mean", {}, "Subtracted from each regression target for training; measured on the training split.");
-  Auto<std::vector<double>> target_std =
-      automatic<std::vector<double>>("target_std", above(0), "What each is then divided by; measured likewise.");
+  TargetScaling scaling{scope()};
   Auto<std::string> chirality =
       automatic<std::string>("chirality", one_of({"configuration", "atom_order"}),
                              "What the model is told of a chiral atom: R or S; or, as in OGB's folders, a tag that "

@@ -221,20 +221,4 @@ std::vector<double> target_values(const Labels& labels, const DataOptions& optio
   return values;
 }
 
-void settle_scaling(DataOptions& options, const Tensor& values) {
-  // Eight digits, so that the stored config reads well.
-  const auto rounded = [](const Tensor& value) { return std::stod(fmt::format("{:.8g}", value.item<double>())); };
-  std::vector<double> means, deviations;
-  for (int64_t target = 0; type_of(options) == TargetType::kRegression && target < values.size(1); ++target) {
-    const Tensor column = values.select(1, target), known = column.masked_select(column.isfinite());
-    const bool varies = known.numel() > 1 && (known != known[0]).any().item<bool>();
-    means.push_back(known.numel() > 0 ? rounded(known.mean()) : 0);
-    deviations.push_back(varies ? rounded(known.std(/*unbiased=*/false)) : 1);
-  }
-  for (const auto& [option, measured] : {std::pair(&options.target_mean, &means), {&options.target_std, &deviations}}) {
-    if (option->settle(*measured).size() != measured->size())
-      option->refuse(fmt::format("give {}, one for each regression target", counted(std::ssize(*measured), "number")));
-  }
-}
-
 }  // namespace lockstep::graph

@@ -25,7 +25,4 @@ TargetType type_of(const DataOptions& options);
 /// or with `bad_cells`, if others are known, makes it NaN and adds the cause there.
 std::vector<double> target_values(const Labels& labels, const DataOptions& options, std::string* bad_cells = nullptr);
 
-/// Settles `target_mean` and `target_std` from the training split's values, [graphs, targets].
-void settle_scaling(DataOptions& options, const Tensor& values);
-
 }  // namespace lockstep::graph

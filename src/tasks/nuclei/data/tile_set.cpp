@@ -236,8 +236,9 @@ void TileSet::settle(const Splits& splits, const SampleIds& offered) {
                        sources_[tile.source].name, tile.pixels_by_class.size() - 1, classes.size());
     }
   }
+
   if (splits[Split::kTrain].empty()) return;
-  side_in_training_ = config_.augmentation.settle(*config_.data.tile_size, config_.seed, config_.device);
+  warper_ = std::make_unique<Warper>(config_.augmentation, *config_.data.tile_size, request_.seed, request_.device);
   if (most_ids_ == 0) throw InputError("the data has no labelled nuclei");
   warn_of_absent_classes(classes, totals(splits[Split::kTrain]).at("class_counts"));
 }
@@ -260,9 +261,10 @@ std::string TileSet::summary() const {
                      counted(std::ssize(classes), "class", "classes"), list_some(classes, 5));
 }
 
-void TileSet::place(const SampleIds& ids, MemoryBudget budget, int64_t threads) {
-  constexpr int64_t kBytesAPixel = 7;
-  if (std::ssize(ids) * *config_.data.tile_size * *config_.data.tile_size * kBytesAPixel > budget.host) return;
+void TileSet::place(const SampleIds& ids, int64_t threads) {
+  constexpr int64_t kBytesPerPixel = 7;
+  if (std::ssize(ids) * *config_.data.tile_size * *config_.data.tile_size * kBytesPerPixel > request_.budget.host)
+    return;
   each_tile(ids, threads, [&](size_t i, const Pixels& pixels, const std::string&) { tiles_[ids[i]].held = pixels; });
 }
 
@@ -275,6 +277,7 @@ TensorMap TileSet::load(const Pick& pick) const {
     tissues.push_back(tissues_.at(sources_[tiles_[id].source].tissue));
     ++i;
   }
+
   if (std::ranges::any_of(images, [](const Tensor& image) { return !image.defined(); })) {
     each_tile(pick.ids, 1, [&](size_t i, const Pixels& pixels, const std::string& problem) {
       if (!problem.empty() || pixels.labels[0].max().item<int64_t>() != tiles_[pick.ids[i]].nuclei)
@@ -285,17 +288,19 @@ TensorMap TileSet::load(const Pick& pick) const {
   }
   if (!pick.position)
     return {{"images", at::stack(images)}, {"labels", at::stack(labels)}, {"tissue", at::tensor(tissues)}};
-  const Tensor table = at::empty({std::ssize(images), sizeof(Draws) / sizeof(float)});
-  const int64_t side = side_in_training_, room = *config_.data.tile_size - side;
+
+  // The augmentation is drawn here, and applied in `prepare`. Only a crop is cut at once.
+  const int64_t side = warper_->side();
+  const auto room = static_cast<float>(*config_.data.tile_size - side);
+  std::vector<Warp> warps;
   for (int64_t i = 0; i < std::ssize(images); ++i) {
-    const Draws draws = config_.augmentation.draw(*pick.position + i);
-    std::memcpy(table[i].data_ptr(), &draws, sizeof(draws));
-    const int64_t top = std::llround(draws.window[0] * static_cast<float>(room)),
-                  left = std::llround(draws.window[1] * static_cast<float>(room));
+    warps.push_back(config_.augmentation.draw(View{}, request_.seed, *pick.position + i).warp);
+    const int64_t top = std::llround(warps.back().window[0] * room);
+    const int64_t left = std::llround(warps.back().window[1] * room);
     images[i] = images[i].narrow(0, top, side).narrow(1, left, side);
     labels[i] = labels[i].narrow(1, top, side).narrow(2, left, side);
   }
-  return {{"images", at::stack(images)}, {"labels", at::stack(labels)}, {"draws", table}};
+  return {{"images", at::stack(images)}, {"labels", at::stack(labels)}, {"warps", Warper::as_tensor(warps)}};
 }
 
 TensorMap TileSet::prepare(const TensorMap& loaded) const {
@@ -303,7 +308,8 @@ TensorMap TileSet::prepare(const TensorMap& loaded) const {
   const Tensor given = batch.extract("labels").mapped();
   Tensor images = loaded.at("images").permute({0, 3, 1, 2}) / 255.0;
   Tensor labels = at::cat({given, three_class_map(given.select(1, 0)).unsqueeze(1)}, 1).to(at::kFloat);
-  if (const auto draws = batch.extract("draws")) config_.augmentation.apply(images, labels, draws.mapped());
+  if (const auto warps = batch.extract("warps")) warper_->apply(images, labels, warps.mapped());
+
   const std::vector<Tensor> maps = labels.to(at::kLong).unbind(1);
   batch["images"] = images;
   batch.merge(TensorMap{{"ids", maps[0]},

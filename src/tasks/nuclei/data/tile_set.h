@@ -1,19 +1,21 @@
+// The dataset of labelled nuclei. It cuts images and their maps into square tiles.
 #pragma once
 
+#include "data/augment/warper.h"
 #include "tasks/nuclei/config.h"
 #include "tasks/nuclei/data/sources.h"
 
 namespace lockstep::nuclei {
 
-/// Labelled square tiles. Batches are "images" [N, 3, S, S] in 0..1; "ids", "classes" and "three_class" [N, S, S];
+/// Batches are "images" [N, 3, S, S] in 0..1; "ids", "classes" and "three_class" [N, S, S];
 /// "vectors" [N, 2, S, S]; and in evaluation "tissue" [N].
 class TileSet : public Dataset {
  public:
-  TileSet(Config& config, const DataRequest& request) : config_(config), request_(request) {}
+  TileSet(Config& config, const DataRequest& request)
+      : Dataset({.sampling = "balanced"}), config_(config), request_(request) {}
 
   Listing list(const fs::path& root) override;
   std::vector<Inspection> inspect(const SampleIds& ids, int64_t threads) override;
-  [[nodiscard]] const char* usual_sampling() const override { return "balanced"; }
   [[nodiscard]] std::map<int64_t, double> class_amounts(int64_t id) const override {
     return tiles_[id].pixels_by_class;
   }
@@ -23,7 +25,7 @@ class TileSet : public Dataset {
   [[nodiscard]] Json describe() const override { return {{"classes", *config_.data.classes}}; }
   [[nodiscard]] Json totals(const SampleIds& ids) const override;
   [[nodiscard]] std::string summary() const override;
-  void place(const SampleIds& ids, MemoryBudget budget, int64_t threads) override;
+  void place(const SampleIds& ids, int64_t threads) override;
   [[nodiscard]] TensorMap load(const Pick& pick) const override;
   [[nodiscard]] TensorMap prepare(const TensorMap& loaded) const override;
 
@@ -66,7 +68,8 @@ class TileSet : public Dataset {
   std::vector<Tile> tiles_;
   std::map<std::string, int64_t> tissues_;
   bool is_pannuke_ = false;
-  int64_t side_in_training_ = 0, most_ids_ = 0;
+  int64_t most_ids_ = 0;
+  std::unique_ptr<const Warper> warper_;  // Null without a training split.
 };
 
 }  // namespace lockstep::nuclei

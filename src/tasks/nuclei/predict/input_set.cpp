@@ -24,7 +24,7 @@ bool has_slide_ending(const File& file) {
   return kEndings.contains(lowercase(fs::path(file.name).extension().string()));
 }
 
-/// A path a line, relative to the list.
+/// One path per line, relative to the list.
 std::vector<File> files_listed_in(const fs::path& list) {
   const std::string text = read_file(list);
   std::vector<File> files;
@@ -89,7 +89,7 @@ Listing InputSet::list(const fs::path& root) {
   return {samples};
 }
 
-StreamingTask::Destination InputSet::destination(int64_t id) const {
+StreamingPredictor::Destination InputSet::destination(int64_t id) const {
   return {inputs_[id].name, ".nuclei", inputs_[id].path};
 }
 
@@ -99,6 +99,7 @@ double InputSet::shrink_for(std::optional<double> stated, bool is_slide) const {
   if (!stated && is_slide && ours > 0)
     throw InputError("it does not state its resolution; set predict.microns_per_pixel");
   if (!stated || (ours == 0 && !is_slide && !config_.predict.microns_per_pixel)) return 1;
+
   if (ours == 0)
     throw InputError(
         "it has {:.4g} microns a pixel, but the model does not say what it was trained on; set data.microns_per_pixel",
@@ -114,7 +115,7 @@ double InputSet::shrink_for(std::optional<double> stated, bool is_slide) const {
 InputSet::Contents InputSet::contents_of(const File& file) const {
   if (is_slide(file)) {
     const Slide slide(file.holder);
-    const double shrink = shrink_for(slide.microns_per_pixel(), true);
+    const double shrink = shrink_for(slide.microns_per_pixel(), /*is_slide=*/true);
     const auto read = [slide, shrink](int64_t top, int64_t left, int64_t side, int64_t coarser) {
       return slide.read(static_cast<double>(left) * shrink, static_cast<double>(top) * shrink,
                         shrink * static_cast<double>(coarser), side / coarser, side / coarser);
@@ -122,20 +123,23 @@ InputSet::Contents InputSet::contents_of(const File& file) const {
     const auto open = [=](int64_t, Depth*) {
       return Canvas{shrunk(slide.height(), shrink), shrunk(slide.width(), shrink), shrink, read};
     };
-    return {1, false, open, slide.microns_per_pixel()};
+    return {.count = 1, .is_stack = false, .open = open, .stated_microns = slide.microns_per_pixel()};
   }
   if (has_slide_ending(file))
     throw InputError(
         "OpenSlide cannot open it: it is damaged, within an archive, or of a format that this OpenSlide lacks");
+
   const auto rows = lowercase(file.name).ends_with(".npy") ? std::optional(NpyRows(file)) : std::nullopt;
   const auto stated = rows ? std::nullopt : tiff_facts(file.read()).microns_per_pixel;
-  const double shrink = shrink_for(stated, false);
+  const double shrink = shrink_for(stated, /*is_slide=*/false);
   const ImageReading reading = config_.data.white_level.reading(/*legacy=*/false);
-  if (!rows || rows->shape().size() < 4)
-    return {1, false, [=](int64_t, Depth* depth) { return in_memory(read_image(file, reading, depth), shrink); },
-            stated};
-  return {rows->shape()[0], true,
-          [=](int64_t row, Depth*) { return in_memory(as_rgb_bytes((*rows)[row], reading), shrink); }};
+  if (!rows || rows->shape().size() < 4) {
+    const auto open = [=](int64_t, Depth* depth) { return in_memory(read_image(file, reading, depth), shrink); };
+    return {.count = 1, .is_stack = false, .open = open, .stated_microns = stated};
+  }
+
+  const auto open_row = [=](int64_t row, Depth*) { return in_memory(as_rgb_bytes((*rows)[row], reading), shrink); };
+  return {.count = rows->shape()[0], .is_stack = true, .open = open_row};
 }
 
 std::vector<Inspection> InputSet::inspect(const SampleIds& ids, int64_t threads) {
@@ -171,7 +175,7 @@ std::vector<int64_t> InputSet::predict(int64_t id, const Network& network, const
   for (int64_t row = 0; row < contents.count; ++row) {
     const Canvas canvas = contents.open(row, nullptr);
     results.begin(canvas);
-    find_nuclei(canvas, network, recipe, config_.predict, config_.workers, [&](const RegionResult& region) {
+    find_nuclei(canvas, network, recipe, config_.predict, workers_, [&](const RegionResult& region) {
       results.add(canvas, region);
       console::show_status(fmt::format("{}: {}, {}%", inputs_[id].name,
                                        counted(results.counts()[0], "nucleus", "nuclei"),

@@ -1,3 +1,4 @@
+// What `predict` is given: images, slides and stacks of tiles. Each file is one sample, and none is made into batches.
 #pragma once
 
 #include "formats/arrays.h"
@@ -5,10 +6,9 @@
 
 namespace lockstep::nuclei {
 
-/// What `predict` is given: images, slides and stacks of tiles. Each file is one sample, and none is made into batches.
 class InputSet : public Dataset {
  public:
-  explicit InputSet(Config& config) : config_(config) {}
+  InputSet(Config& config, const DataRequest& request) : config_(config), workers_(request.workers) {}
 
   Listing list(const fs::path& root) override;
   std::vector<Inspection> inspect(const SampleIds& ids, int64_t threads) override;
@@ -16,13 +16,12 @@ class InputSet : public Dataset {
   [[nodiscard]] Json describe() const override { return {{"classes", *config_.data.classes}}; }
   [[nodiscard]] Json totals(const SampleIds& /*ids*/) const override { return Json::object(); }
   [[nodiscard]] std::string summary() const override { return {}; }
-  void place(const SampleIds& /*ids*/, MemoryBudget /*budget*/, int64_t /*threads*/) override {}
   [[nodiscard]] TensorMap load(const Pick& /*pick*/) const override { throw std::logic_error("inputs are streamed"); }
   [[nodiscard]] TensorMap prepare(const TensorMap& loaded) const override { return loaded; }
 
-  [[nodiscard]] StreamingTask::Destination destination(int64_t id) const;
+  [[nodiscard]] StreamingPredictor::Destination destination(int64_t id) const;
 
-  /// The microns a pixel that an input is taken to have, or 0 if nothing says; and what says so.
+  /// The microns per pixel that an input is taken to have, or 0 if nothing says; and what says so.
   struct Resolution {
     double microns = 0;
     std::string source;
@@ -54,6 +53,7 @@ class InputSet : public Dataset {
   [[nodiscard]] double shrink_for(std::optional<double> stated, bool is_slide) const;
 
   Config& config_;
+  int64_t workers_;
   std::vector<Input> inputs_;
 };
 

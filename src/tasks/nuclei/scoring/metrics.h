@@ -2,7 +2,7 @@
 // PanNuke, and the F1 family, which matches nuclei by the distance of their centres.
 #pragma once
 
-#include "task/task.h"
+#include "task/scorer.h"
 
 namespace lockstep::nuclei {
 

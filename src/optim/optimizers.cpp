@@ -1,0 +1,19 @@
+// The registry of optimizers.
+#include "optim/adam.h"
+#include "optim/lion.h"
+#include "optim/sgd.h"
+
+namespace lockstep {
+
+std::unique_ptr<Optimizer> read_optimizer(const Scope& scope) {
+  using Row = Kind<Optimizer>;
+  static const std::vector kOptimizers{
+      Row::of<Sgd>("sgd"),
+      Row::of<Adam>("adam"),
+      Row::of<AdamW>("adamw"),
+      Row::of<Lion>("lion"),
+  };
+  return read_kind(scope, kOptimizers, /*default_name=*/"sgd", "The update rule.");
+}
+
+}  // namespace lockstep

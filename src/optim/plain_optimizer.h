@@ -1,0 +1,36 @@
+// The base of an optimizer that is written in plain tensor operations and has no fused kernel. lion.h is an example.
+#pragma once
+
+#include "optim/optimizer.h"
+
+namespace lockstep {
+
+/// A subclass gives only its formula. This class unscales and clips the gradients, leaves everything as it is in a step
+/// that is skipped, and moves the average.
+class PlainOptimizer : public Optimizer {
+ public:
+  using Optimizer::Optimizer;
+
+  void step(const UpdateInputs& inputs) const final {
+    if (inputs.divisor.defined()) inputs.gradients.div_(inputs.divisor);
+    const Updated next = updated(inputs);
+
+    const Tensor skipped = inputs.skip != 0;
+    inputs.parameters.copy_(at::where(skipped, inputs.parameters, next.parameters));
+    for (size_t i = 0; i < inputs.state.size(); ++i)
+      inputs.state[i].copy_(at::where(skipped, inputs.state[i], next.state.at(i)));
+
+    if (inputs.average.defined()) move_average(inputs.average, inputs.parameters, inputs.average_share, inputs.skip);
+  }
+
+ protected:
+  struct Updated {
+    Tensor parameters;
+    std::vector<Tensor> state;  ///< In the order of `state_names`.
+  };
+
+  /// The values after one update, as new tensors. The gradients of `inputs` are ready to use.
+  [[nodiscard]] virtual Updated updated(const UpdateInputs& inputs) const = 0;
+};
+
+}  // namespace lockstep

@@ -1,0 +1,109 @@
+#include "tasks/nuclei/task.h"
+
+#include "data/images/pixels.h"
+#include "tasks/nuclei/data/tile_set.h"
+#include "tasks/nuclei/illustrate.h"
+#include "tasks/nuclei/predict/input_predictor.h"
+#include "tasks/nuclei/score_files.h"
+#include "tasks/nuclei/tables.h"
+#include "tasks/nuclei/threshold_search.h"
+
+namespace lockstep::nuclei {
+namespace {
+
+class PixelObjective : public Objective {
+ public:
+  PixelObjective(PixelLoss loss, int64_t classes)
+      : Objective({.terms = {"vectors", "three_class", "class"},
+                   .count_size = 3 + 1 + classes,  // As `PixelLoss::count` gives them.
+                   .state = {{"class_prior", loss.prior()}}}),
+        loss_(std::move(loss)) {}
+
+  [[nodiscard]] Tensor count(const TensorMap& batch) const override { return loss_.count(batch).sum(0); }
+
+  [[nodiscard]] Loss loss(const TensorMap& outputs, const TensorMap& batch, const Tensor& counts) const override {
+    loss_.observe(counts);
+    return {.terms = loss_.normalise(loss_.sum(outputs.at("output"), batch).sum(0), counts)};
+  }
+
+ private:
+  PixelLoss loss_;
+};
+
+Model make_model(Config& config) {
+  const auto network = std::make_shared<HoverNext>(config.model, std::ssize(*config.data.classes));
+
+  // Views and slides come as floats, whatever the type of the weights.
+  const auto forward = [network, &config, a_weight = network->parameters().back()](const TensorMap& batch) {
+    const Tensor images = batch.at("images").to(a_weight.scalar_type());
+    return TensorMap{{"output", network->forward(config.data.normalise(images))}};
+  };
+
+  return {
+      .module = network,
+      .forward = forward,
+      .role_of = [](const std::string& name) { return ParameterRole{.starts_frozen = name.starts_with("encoder.")}; },
+      .unfreeze_after = config.model.frozen_for,
+      .translate = [network](const TensorMap& weights) { return Translation{network->translate(weights)}; },
+      .can_share_norms = network->encoder().can_share_norms(),
+      .takes_channels_last = network->encoder().takes_channels_last()};
+}
+
+Task make_task(Config& config, const DataRequest& request) {
+  const std::vector<std::string>& classes = *config.data.classes;
+  config.postprocess.check_lengths(classes.size());
+  config.loss.own.open(1 + std::ssize(classes), /*labels=*/true, /*pixels=*/true);
+
+  // Test-time augmentation is too slow for the validations during training.
+  const PixelLoss loss(config.loss, std::ssize(classes));
+  const TileScorer::Setting plain{config, request, loss, /*views=*/0};
+  const TileScorer::Setting with_views{config, request, loss, config.views.views};
+  const std::vector<Recipe> recipe{config.postprocess.recipe()};
+
+  Task task{.model = make_model(config),
+            .objective = std::make_shared<PixelObjective>(loss, std::ssize(classes)),
+            .scorer = std::make_shared<TileScorer>(plain, recipe),
+            .writer = std::make_shared<TileWriter>(classes),
+            .illustrator = make_illustrator(),
+            .final_scorer = std::make_shared<TileScorer>(with_views, recipe)};
+  if (!config.postprocess.foreground || !config.postprocess.marker)
+    task.tuner = std::bind_front(search_thresholds, with_views);
+  return task;
+}
+
+Json describe_export(const Json& config) {
+  const Json& data = config.at("data");
+  Json preprocessing = pick_keys(data, {"tile_size", "microns_per_pixel"});
+  preprocessing.update(describe_pixels(data));
+  return {{"classes", data.at("classes")}, {"preprocessing", preprocessing}, {"postprocess", config.at("postprocess")}};
+}
+
+}  // namespace
+
+TaskData Config::open_data(const DataRequest& request) {
+  data.mean.settle({0});
+  data.std.settle({1});
+  if (request.labelled)
+    return {std::make_shared<TileSet>(*this, request), [this, request] { return make_task(*this, request); }};
+
+  const auto inputs = std::make_shared<InputSet>(*this, request);
+  const auto make_streaming_task = [this, inputs, request] {
+    Task task = make_task(*this, request);
+    task.streaming = std::make_shared<InputPredictor>(*this, *inputs, request);
+    return task;
+  };
+  return {inputs, make_streaming_task};
+}
+
+TaskKind task_kind() {
+  return {.name = "nuclei",
+          .read = read_task_config<Config>,
+          .defaults = {{"optimizer", {{"name", "adamw"}, {"lr", 1e-4}, {"weight_decay", 1e-4}}},
+                       {"train", {{"duration", "200 epochs"}, {"batch_size", 24}, {"clip_norm", 2}}},
+                       {"eval", {{"every", "5 epochs"}, {"batch_size", 16}}}},
+          .data_keys = {.of_split = {"published_fold"}},
+          .describe_export = describe_export,
+          .score_files = score_map_files};
+}
+
+}  // namespace lockstep::nuclei

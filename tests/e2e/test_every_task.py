@@ -1,0 +1,83 @@
+"""The promises that every task must keep. The tasks come from the program's registry, so a new one cannot be missed."""
+
+import os
+import re
+import signal
+
+import pytest
+from boxes import save_coco, scenes, tiny_detr
+from cells import save_tiles, tiny_hover
+from chemistry import save_table
+from chemistry import tiny as tiny_graphs
+from hollow import lines, needs_hollow_gpu, on_gpu
+from images import save_arrays, tiny
+from measured import save_measured, tiny_regression
+from program import assert_same_run, run, start, summary, train, wait_for_checkpoint
+from schema import schema_errors
+
+TASKS = re.findall(r"\w+", re.search(r"Takes one of (.*?)\.", run("options", "task").stdout)[1])
+
+
+def tiny_image_regression(folder):
+    save_measured(folder, gaps=True, train=12, val=4)
+    return tiny_regression(folder) | {"augment": ["flip", "mixup"], "optimizer": "lion"}
+
+
+# For each task, a function that writes a little data into a folder and returns a config for it.
+TINY = {
+    "classification": lambda folder: tiny(save_arrays(folder, train=12, val=4)),
+    "detection": lambda folder: tiny_detr(
+        save_coco(folder, train=list(scenes(8, size=(40, 48))), val=list(scenes(2, 1)))
+    ),
+    "graph": lambda folder: (
+        tiny_graphs(save_table(folder / "set.csv", "logp")) | {"data.limit": 24, "data.split": "random"}
+    ),
+    "image_regression": tiny_image_regression,
+    "nuclei": lambda folder: (
+        tiny_hover(save_tiles(folder, train=4, val=2)) | {"postprocess": {"foreground": 0.5, "marker": 0.5}}
+    ),
+}
+
+STEPS = {"train.batch_size": 4, "train.micro_batch_size": 2, "train.threads": 1}
+STEPS |= {"train.duration": "8 steps", "eval.every": "4 steps", "log.every": "2 steps"}
+
+
+@pytest.fixture(scope="module", params=TASKS)
+def task(request, tmp_path_factory):
+    """A config, and its unbroken run on one rank."""
+    assert request.param in TINY, f"the task {request.param} needs an entry in TINY"
+    config = TINY[request.param](tmp_path_factory.mktemp("data")) | STEPS
+    return config, train(tmp_path_factory.mktemp("unbroken"), config)
+
+
+def test_two_ranks_give_the_bits_of_one(tmp_path, task):
+    config, unbroken = task
+    assert_same_run(train(tmp_path, config, "--ranks", 2), unbroken)
+
+
+def test_a_run_that_is_killed_and_resumed_gives_the_same_bits(tmp_path, task):
+    config, unbroken = task
+    job = start("train", config, {"checkpoint.every": "1 step"}, "--out", tmp_path, start_new_session=True)
+    wait_for_checkpoint(job, tmp_path, 1)
+    os.killpg(job.pid, signal.SIGKILL)
+    job.communicate()
+
+    assert summary(tmp_path)["status"] == "running"
+    assert "resumed at step" in run("train", config, "--out", tmp_path).stderr
+    assert_same_run(tmp_path, unbroken)
+
+
+@needs_hollow_gpu
+def test_the_whole_step_is_captured_and_gives_the_uncaptured_bits(tmp_path, task):
+    config, _ = task
+    captured = on_gpu("train", config, "--out", tmp_path / "captured")
+    assert lines(captured.log, "replay") and "uncaptured" not in captured.stderr
+
+    plain = on_gpu("train", config, {"train.capture": False}, "--out", tmp_path / "plain")
+    assert not lines(plain.log, "replay")
+    assert_same_run(tmp_path / "captured", tmp_path / "plain")
+
+
+def test_the_resolved_config_obeys_the_schema(task):
+    _, unbroken = task
+    assert schema_errors(unbroken / "config.yaml") == []
