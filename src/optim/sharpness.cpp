@@ -7,7 +7,9 @@ namespace lockstep {
 Tensor SharpnessConfig::ascent(const Tensor& parameters, const Tensor& gradients) const {
   const bool adaptive = sam == "asam";
   const Tensor scaled = adaptive ? gradients * parameters : gradients;
-  return (adaptive ? scaled * parameters : scaled) * (rho / (flat_norm(scaled) + 1e-12));
+  const Tensor step_size = rho / (flat_norm(scaled) + 1e-12);
+  const Tensor direction = adaptive ? scaled * parameters : scaled;
+  return direction * step_size;
 }
 
 }  // namespace lockstep

@@ -15,7 +15,8 @@ struct SharpnessConfig : Section {
 
   [[nodiscard]] bool enabled() const { return sam != "none"; }
 
-  /// The way uphill from `parameters`: rho T^2 g / |T g|, where T is 1, or for ASAM the size of each parameter.
+  /// The perturbation that is added to `parameters` for the second pass: rho T^2 g / |T g|, where g is the gradient.
+  /// T is 1 for SAM, and the size of each parameter for ASAM.
   [[nodiscard]] Tensor ascent(const Tensor& parameters, const Tensor& gradients) const;
 };
 

@@ -13,8 +13,9 @@
 namespace lockstep {
 namespace {
 
-using Faults = std::map<std::string, std::string>;
+using Faults = std::map<std::string, std::string>;  // What is wrong with each kernel, by its name.
 
+/// The name of the cache entry for this executable, GPU, driver and set of skipped kernels.
 std::string entry_name(const Device& device, const std::vector<std::string>& skipped) {
   const std::string setting =
       fmt::format("{} {} {} {}", device.name(), device.info().serial, cuda::driver_release(), skipped);
@@ -32,10 +33,16 @@ Faults faults_unless_cached(const Device& device, const std::vector<std::string>
 
 Faults find_kernel_faults(const Device& device, const std::vector<std::string>& skipped) {
   Faults faults;
-  for (uint8_t number = 0; const std::string& name : kernel_names()) {
-    const auto kernel = static_cast<Kernel>(number++);
-    const std::string fault = std::ranges::count(skipped, name) > 0 ? "" : find_fault(kernel, device.get());
+  uint8_t number = 0;
+  for (const std::string& name : kernel_names()) {
+    const auto kernel = static_cast<Kernel>(number);
+    ++number;
+    if (std::ranges::count(skipped, name) > 0) continue;
+
+    const std::string fault = find_fault(kernel, device.get());
     if (fault.empty()) continue;
+
+    // After a crash, this process cannot use the GPU again.
     if (cuda::has_crashed()) {
       std::vector<std::string> all = skipped;
       all.push_back(name);
@@ -59,9 +66,12 @@ std::vector<std::string> choose_kernels(const Device& device, Group& group, cons
   if (!device.is_cuda() || !kernels::built()) return {};
 
   std::set<std::string> names(skipped.begin(), skipped.end());
-  std::vector<std::string> reports;
   const Json own = faults_unless_cached(device, {names.begin(), names.end()});
-  for (int64_t rank = 0; const std::string& text : group.gather_bytes(to_text(own))) {
+
+  // All ranks skip the same kernels: those that have failed on any of them.
+  std::vector<std::string> reports;
+  int64_t rank = 0;
+  for (const std::string& text : group.gather_bytes(to_text(own))) {
     const std::string where = group.size() > 1 ? fmt::format(" on rank {}", rank) : "";
     for (const auto& [name, fault] : Json::parse(text).get<Faults>()) {
       if (names.insert(name).second) reports.push_back(fmt::format("{}{}: {}", name, where, fault));
@@ -80,7 +90,8 @@ std::vector<std::string> choose_kernels(const Device& device, Group& group, cons
   return all;
 }
 
-std::vector<std::string> choose_kernels_of_run(const Device& device, Group& group, const std::vector<std::string>& skipped) {
+std::vector<std::string> choose_kernels_of_run(const Device& device, Group& group,
+                                               const std::vector<std::string>& skipped) {
   if (!skipped.empty() && device.is_cuda()) {
     const std::set<std::string> names(skipped.begin(), skipped.end());
     say("note    plain operators stand in for the kernels {}", fmt::join(names, ", "));

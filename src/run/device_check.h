@@ -1,4 +1,5 @@
-// Before the first step, the fused kernels are tried on the device, and those that fail give way to their twins.
+// Before the first step, each fused kernel is checked on the device. One that fails is replaced by its twin, which is
+// the same computation in plain ATen operators.
 #pragma once
 
 #include <map>
@@ -16,13 +17,14 @@ inline constexpr const char* kWhatToReport =
 std::map<std::string, std::string> find_kernel_faults(const Device& device, const std::vector<std::string>& skipped);
 
 /// Skips the kernels in `skipped`, and with a warning those that fail on any rank. Returns the names of them all.
-/// If all pass, that is cached for this build, GPU and driver.
+/// If all pass, that is cached for this build, GPU and driver, and they are not checked again.
 std::vector<std::string> choose_kernels(const Device& device, Group& group, const std::vector<std::string>& skipped);
 
-/// Caches that all kernels but those pass here.
+/// Records in the cache that every kernel which is not `skipped` has passed on this device.
 void remember_sound_kernels(const Device& device, const std::vector<std::string>& skipped = {});
 
-/// The same, with a note of the kernels that are `skipped` from the start.
-std::vector<std::string> choose_kernels_of_run(const Device& device, Group& group, const std::vector<std::string>& skipped);
+/// Calls `choose_kernels`, after printing a note of the kernels that are `skipped` from the start.
+std::vector<std::string> choose_kernels_of_run(const Device& device, Group& group,
+                                               const std::vector<std::string>& skipped);
 
 }  // namespace lockstep

@@ -1,10 +1,11 @@
+// `lockstep train --profile`, which traces a few training steps with PyTorch's profiler.
 #pragma once
 
 #include "core/files.h"
 
 namespace lockstep {
 
-/// `--profile`: traces a few steps of this thread, once the first ones have warmed up.
+/// Traces a few steps of this thread, once the first ones have warmed up.
 class Profiler {
  public:
   Profiler(fs::path trace, bool on_gpu) : trace_(std::move(trace)), on_gpu_(on_gpu) {}
@@ -19,10 +20,12 @@ class Profiler {
   void finish();
 
  private:
-  static constexpr int64_t kWarmUp = 3, kTraced = 5;
+  static constexpr int64_t kWarmUp = 3;  // The steps before the trace starts.
+  static constexpr int64_t kTraced = 5;
 
   fs::path trace_;
-  bool on_gpu_, finished_ = false;
+  bool on_gpu_;
+  bool finished_ = false;
   int64_t steps_ = 0;
 };
 

@@ -31,23 +31,29 @@ std::string describe_argument(const c10::IValue& argument) {
   return text.str();
 }
 
+/// Whether any of the indices is a boolean mask. The host has to count a mask's true values to size the result.
 bool has_mask(const c10::IValue& indices) {
-  return indices.isList() && std::ranges::any_of(indices.toListRef(), [](const c10::IValue& index) {
-           return index.isTensor() && index.toTensor().defined() && index.toTensor().scalar_type() == at::kBool;
-         });
+  if (!indices.isList()) return false;
+  return std::ranges::any_of(indices.toListRef(), [](const c10::IValue& index) {
+    return index.isTensor() && index.toTensor().defined() && index.toTensor().scalar_type() == at::kBool;
+  });
 }
 
-/// CPU operators read values all the time inside themselves, so of nested calls only those on a GPU count.
+/// Whether the call would make the host wait for a GPU. CPU operators often read values internally where their GPU
+/// versions do not, so a nested read counts only if its tensor is on a GPU.
 bool waits_for_device(const at::RecordFunction& call, bool outermost) {
   static const std::set<std::string_view> kReadBack{
       "aten::item",     "aten::_local_scalar_dense", "aten::is_nonzero", "aten::equal",        "aten::allclose",
       "aten::nonzero",  "aten::masked_select",       "aten::_unique",    "aten::_unique2",     "aten::unique_dim",
       "aten::bincount", "aten::unique_consecutive",  "aten::argwhere",   "aten::nonzero_numpy"};
+
   const std::string_view name = call.name();
   const auto arguments = call.inputs();
   if (arguments.empty() || !arguments[0].isTensor()) return false;
   const at::Tensor& self = arguments[0].toTensor();
-  if (name == "aten::repeat_interleave") return arguments.size() == 2 && arguments[1].isNone();  // No output size.
+
+  // Without an `output_size`, repeat_interleave reads the repeats to work one out.
+  if (name == "aten::repeat_interleave") return arguments.size() == 2 && arguments[1].isNone();
   if (name == "aten::copy_") return self.device() != arguments[1].toTensor().device();
   if (name == "aten::index" || name.starts_with("aten::index_put")) return outermost && has_mask(arguments[1]);
   return kReadBack.contains(name) && (outermost || self.is_cuda());
@@ -56,12 +62,19 @@ bool waits_for_device(const at::RecordFunction& call, bool outermost) {
 }  // namespace
 
 OpTrace::OpTrace() {
-  TORCH_CHECK(std::exchange(active_trace, this) == nullptr, "operator traces do not nest");
+  TORCH_CHECK(active_trace == nullptr, "operator traces do not nest");
+  active_trace = this;
+
   const auto enter = [](const at::RecordFunction& call) -> std::unique_ptr<at::ObserverContext> {
-    if (is_aten(call)) active_trace->note(call, call_depth++ == 0);
+    if (is_aten(call)) {
+      ++call_depth;
+      active_trace->note(call, /*outermost=*/call_depth == 1);
+    }
     return nullptr;
   };
-  const auto leave = [](const at::RecordFunction& call, at::ObserverContext*) { call_depth -= is_aten(call) ? 1 : 0; };
+  const auto leave = [](const at::RecordFunction& call, at::ObserverContext*) {
+    if (is_aten(call)) --call_depth;
+  };
   handle_ = at::addThreadLocalCallback(
       at::RecordFunctionCallback(enter, leave).needsInputs(true).scopes({at::RecordScope::FUNCTION}));
 }
@@ -74,6 +87,7 @@ OpTrace::~OpTrace() {
 void OpTrace::note(const at::RecordFunction& call, bool outermost) {
   const at::DisableRecordFunctionGuard unobserved;
   const std::scoped_lock lock(mutex_);
+
   if (outermost) {
     std::vector<std::string> arguments(call.inputs().size());
     std::ranges::transform(call.inputs(), arguments.begin(), describe_argument);
@@ -84,7 +98,8 @@ void OpTrace::note(const at::RecordFunction& call, bool outermost) {
   if (ExpectedWaits::active()) {
     has_expected_wait_ = true;
   } else if (obstacle_.empty()) {
-    obstacle_ = calls_.back().substr(0, calls_.back().find('(')) + " makes the host wait for the device";
+    const std::string& outer_call = calls_.back();
+    obstacle_ = outer_call.substr(0, outer_call.find('(')) + " makes the host wait for the device";
   }
 }
 

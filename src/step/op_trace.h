@@ -1,3 +1,4 @@
+// Records the ATen calls that some code makes, to tell whether it can be captured as a CUDA graph.
 #pragma once
 
 #include <ATen/record_function.h>
@@ -8,8 +9,8 @@
 
 namespace lockstep {
 
-/// While it lives, notes the ATen calls of this thread and of its backward passes. One at a time.
-/// It shows without a GPU whether work can be captured: two runs must give equal `calls()` and no `obstacle()`.
+/// While it lives, this records the ATen calls of its thread and of that thread's backward passes. Only one may live at
+/// a time. It needs no GPU: work can be captured if two runs give equal `calls()` and no `obstacle()`.
 class OpTrace {
  public:
   OpTrace();
@@ -23,7 +24,7 @@ class OpTrace {
   /// The first call that makes the host wait for the device unexpectedly, in words; empty if none does.
   [[nodiscard]] const std::string& obstacle() const { return obstacle_; }
 
-  /// Whether the twin of a skipped kernel made the host wait. That too rules a capture out.
+  /// Whether the ATen fallback of a skipped kernel made the host wait. That too rules a capture out.
   [[nodiscard]] bool has_expected_wait() const { return has_expected_wait_; }
 
  private:

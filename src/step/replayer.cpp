@@ -24,7 +24,7 @@ std::vector<Tensor> clone_all(std::span<const Tensor> tensors) {
   return copies;
 }
 
-/// The same memory, which is no longer kept from being used for other things.
+/// Views that do not own their memory. Once the tensors themselves are gone, the pool may lend it to other graphs.
 TensorMap without_holding(const TensorMap& tensors) {
   return map_tensors(tensors, [](const Tensor& tensor) {
     if (tensor.numel() == 0) return tensor.clone();
@@ -32,15 +32,16 @@ TensorMap without_holding(const TensorMap& tensors) {
   });
 }
 
-Tensor host_draws() { return at::detail::getDefaultCPUGenerator().get_state(); }
+Tensor host_rng_state() { return at::detail::getDefaultCPUGenerator().get_state(); }
 
 bool has_overflowed(std::span<const Tensor> state) {
   return std::ranges::any_of(state, [](const Tensor& tensor) { return (~tensor.isfinite()).any().item<bool>(); });
 }
 
-/// The largest difference, as a share of the largest value. NaN is taken for a number of its own.
+/// The largest difference, as a share of the largest value. NaN is replaced by a fixed number, so it equals NaN.
 double difference_between(const Tensor& found, const Tensor& wanted) {
   if (wanted.numel() == 0) return 0;
+
   const auto numbers = [](const Tensor& tensor) {
     return tensor.is_floating_point() ? tensor.nan_to_num(1e4) : tensor.to(at::kDouble);
   };
@@ -58,6 +59,7 @@ TensorMap Replayer::run(const Phase& phase, const TensorMap& inputs) {
 
   std::string key = phase.name;
   for (const auto& [field, tensor] : inputs) key += fmt::format(" {}:{}", field, fmt::join(tensor.sizes(), "x"));
+
   const auto [entry, is_new] = graphs_.try_emplace(key);
   Graph& graph = entry->second;
   if (is_new) return run_and_record(phase, inputs, graph);
@@ -86,8 +88,8 @@ void Replayer::fail(const Phase& phase, const std::string& problem) {
   stop_capturing();
 }
 
-// On a GPU the order of a sum can follow the layout of its input. So the next phase gets the layout that a replay
-// gives.
+// On a GPU, the order of a sum can depend on the memory layout of its input. A replay returns copies, so outputs that
+// are laid out differently from a copy are copied here too, and the next phase gets the same bits either way.
 TensorMap Replayer::run_uncaptured(const Phase& phase, const TensorMap& inputs) const {
   return map_tensors(phase.run(inputs), [&](const Tensor& output) {
     const bool is_like_a_copy = output.is_non_overlapping_and_dense() && output.storage_offset() == 0;
@@ -95,10 +97,10 @@ TensorMap Replayer::run_uncaptured(const Phase& phase, const TensorMap& inputs) 
   });
 }
 
-// The pool grows with the number of shapes. If a new one no longer fits beside it, the graphs make way.
+// The graphs' memory pool grows with the number of shapes, so a new shape may not fit beside it.
 std::optional<TensorMap> Replayer::warm_up(const Phase& phase, const TensorMap& inputs) {
   const std::vector<Tensor> before = clone_all(phase.state);
-  const Tensor draws = device_.generator().get_state();
+  const Tensor rng_state = device_.generator().get_state();
   try {
     return run_uncaptured(phase, inputs);
   } catch (const std::exception& error) {
@@ -106,14 +108,14 @@ std::optional<TensorMap> Replayer::warm_up(const Phase& phase, const TensorMap& 
   }
 
   for (size_t i = 0; i < before.size(); ++i) phase.state[i].copy_(before[i]);
-  device_.generator().set_state(draws);
+  device_.generator().set_state(rng_state);
   make_room_for("a new shape of batch");
   return std::nullopt;
 }
 
-// Recording runs nothing, so there is no state to restore.
+// Recording a graph runs no kernels, so there is no state to restore after it.
 TensorMap Replayer::run_and_record(const Phase& phase, const TensorMap& inputs, Graph& graph) {
-  const Tensor draws_before = host_draws();
+  const Tensor rng_state_before = host_rng_state();
   std::optional<OpTrace> trace(std::in_place);
   const std::optional<TensorMap> outputs = warm_up(phase, inputs);
   std::string obstacle = trace->obstacle();
@@ -121,8 +123,9 @@ TensorMap Replayer::run_and_record(const Phase& phase, const TensorMap& inputs, 
   trace.reset();
   if (!outputs) return run_uncaptured(phase, inputs);
 
-  if (device_.is_cuda() && !host_draws().equal(draws_before))
+  if (device_.is_cuda() && !host_rng_state().equal(rng_state_before)) {
     obstacle = "it draws random numbers on the CPU, which a replay would not do again. Draw them on the input's device";
+  }
   if (!obstacle.empty()) warn("the step's {} phase runs uncaptured, which is slower, because {}", phase.name, obstacle);
   if (!obstacle.empty() || has_expected_wait) return *outputs;
 
@@ -144,11 +147,12 @@ TensorMap Replayer::replay(const Graph& graph, const TensorMap& inputs) {
   return clone_all(graph.outputs);
 }
 
-// This call has other inputs, draws and rates than the recorded one, so whatever the graph has frozen shows too.
+// This call has other inputs, random numbers and learning rates than the recorded one. So the comparison also catches a
+// value that the graph has wrongly frozen.
 TensorMap Replayer::run_both_ways(const Phase& phase, const TensorMap& inputs, Graph& graph) {
   constexpr double kAllowedIfItMayVary = 0.05;
   std::vector<Tensor> kept = clone_all(phase.state);
-  const Tensor draws = device_.generator().get_state();
+  const Tensor rng_state = device_.generator().get_state();
 
   TensorMap replayed;
   std::string problem;
@@ -158,19 +162,28 @@ TensorMap Replayer::run_both_ways(const Phase& phase, const TensorMap& inputs, G
     problem = "could not be launched: " + first_line(error.what());
   }
 
-  // From here on, `kept` has what the replay left, and the state is as it was.
-  for (size_t i = 0; i < kept.size(); ++i) phase.state[i].copy_(std::exchange(kept[i], phase.state[i].clone()));
-  device_.generator().set_state(draws);
+  // The state goes back to what it was, and `kept` takes what the replay left.
+  for (size_t i = 0; i < kept.size(); ++i) {
+    const Tensor before = kept[i];
+    kept[i] = phase.state[i].clone();
+    phase.state[i].copy_(before);
+  }
+  device_.generator().set_state(rng_state);
+
   TensorMap outputs;
   recorder_->run_in_pool([&] { outputs = phase.run(inputs); });
   outputs = clone_all(outputs);
-  if (problem.empty() && has_overflowed(phase.state)) return outputs;  // A skipped step shows too little.
+
+  // A step that overflows is skipped, which proves too little. The next call checks the graph again.
+  if (problem.empty() && has_overflowed(phase.state)) return outputs;
 
   double worst = 0;
   for (size_t i = 0; i < kept.size(); ++i) worst = std::max(worst, difference_between(kept[i], phase.state[i]));
   for (const auto& [name, found] : replayed) worst = std::max(worst, difference_between(found, outputs.at(name)));
-  if (problem.empty() && worst > (phase.may_vary ? kAllowedIfItMayVary : 0))
+  const double allowed = phase.may_vary ? kAllowedIfItMayVary : 0;
+  if (problem.empty() && worst > allowed) {
     problem = fmt::format("gave results that differ from the uncaptured ones by {:.2g} of their size", worst);
+  }
 
   graph.is_checked = true;
   if (!problem.empty()) fail(phase, problem);

@@ -1,3 +1,4 @@
+// Captures the phases of a training step as CUDA graphs, checks each graph against an uncaptured run, and replays it.
 #pragma once
 
 #include <functional>
@@ -14,13 +15,13 @@ namespace lockstep {
 struct Phase {
   std::string name;
 
-  /// It must have no effect on the host, since a replay would skip that.
+  /// Computes the phase's outputs from its inputs. It must have no effect on the host, since a replay would skip that.
   std::function<TensorMap(const TensorMap&)> run;
 
-  /// All that it may change on the device. No two of them overlap.
+  /// All the tensors on the device that `run` may change. No two of them overlap.
   std::span<const Tensor> state;
 
-  /// Whether the last bits of its results may vary, as those of a pass do if it is not deterministic.
+  /// Whether the last bits of its results may vary, as those of a nondeterministic backward pass do.
   bool may_vary = false;
 };
 
@@ -44,20 +45,28 @@ class Replayer {
 
   void stop_capturing();
 
-  /// Drops the graphs, so that `what` can have their memory. False if there are none.
+  /// Stops capturing, so that `what` can have the graphs' memory. Returns false if nothing was being captured.
   bool make_room_for(const std::string& what);
 
  private:
   struct Graph {
-    TensorMap inputs, outputs;  // In the pool, where other graphs may use the same memory.
+    TensorMap inputs, outputs;  // These are in the graphs' memory pool, where other graphs may use the same memory.
     Recorder::Work replay;      // Empty if the phase cannot be captured.
     bool is_checked = false;
   };
 
   [[nodiscard]] TensorMap run_uncaptured(const Phase& phase, const TensorMap& inputs) const;
+
+  /// Runs the phase uncaptured. If it runs out of memory beside other graphs, this drops them, undoes the phase and
+  /// returns nothing.
   std::optional<TensorMap> warm_up(const Phase& phase, const TensorMap& inputs);
+
+  /// Handles the first call with some shapes: runs the phase, and then records it if it can be captured.
   TensorMap run_and_record(const Phase& phase, const TensorMap& inputs, Graph& graph);
+
+  /// Handles the second call: replays the graph, runs the phase uncaptured from the same state, and compares the two.
   TensorMap run_both_ways(const Phase& phase, const TensorMap& inputs, Graph& graph);
+
   static TensorMap replay(const Graph& graph, const TensorMap& inputs);
   void fail(const Phase& phase, const std::string& problem);
 

@@ -5,14 +5,19 @@
 namespace lockstep {
 namespace {
 
-/// Each entry of `config` that is the path of a module, by the name of its copy.
+/// The entries of `config` that hold the path of a module. The keys are the names of the modules' copies in a run
+/// folder, such as "backbone.pt".
 std::map<std::string, Json::json_pointer> module_entries(const Json& config) {
   std::map<std::string, Json::json_pointer> found;
   for (const char* section : {"/model", "/model/backbone", "/loss"}) {
     const Json::json_pointer at(section);
     const Json name = config.contains(at / "name") ? config.at(at / "name") : Json("");
-    const Json::json_pointer path = at / (name == "timm" ? "file" : "name");
-    if (name == "timm" || names_a_script(name.get<std::string>())) found[at.back() + ".pt"] = path;
+    const std::string copy_name = at.back() + ".pt";
+    if (name == "timm") {
+      found[copy_name] = at / "file";
+    } else if (names_a_script(name.get<std::string>())) {
+      found[copy_name] = at / "name";
+    }
   }
   return found;
 }
@@ -29,9 +34,10 @@ Json with_kept_modules(Json config, const fs::path& place) {
   constexpr int kDeepest = 4;  // As in RUN/checkpoints/step-N/k-best/FILE.
   fs::path run = fs::weakly_canonical(fs::absolute(place));
   for (int up = 0; up < kDeepest && !fs::exists(run / "run.json"); ++up) run = run.parent_path();
+
   for (const auto& [name, entry] : module_entries(config)) {
-    if (const fs::path copy = run / kModulesFolder / name; fs::exists(run / "run.json") && fs::exists(copy))
-      config[entry] = copy.string();
+    const fs::path copy = run / kModulesFolder / name;
+    if (fs::exists(run / "run.json") && fs::exists(copy)) config[entry] = copy.string();
   }
   return config;
 }

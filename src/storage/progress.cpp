@@ -2,7 +2,7 @@
 
 namespace lockstep {
 
-// NOLINTBEGIN(misc-const-correctness): the variables are the macros'.
+// NOLINTBEGIN(misc-const-correctness): the macros declare these variables.
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(BestScore, step, epoch, value, weights, tested)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(KeptWeights, step, value, weights)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PlateauState, started, best, bad, cooldown, plateaus)
@@ -15,7 +15,10 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, step, position, evaluated_step, eva
 
 Progress Progress::from_json(const Json& json, int64_t format) {
   nlohmann::json fields = json;
+
+  // Storage format 1 lacks these two fields.
   if (format == 1) fields.at("window").update({{"running", nlohmann::json::array()}, {"running_steps", 0}});
+
   auto progress = fields.get<Progress>();
   if (fields.contains("best")) progress.best = fields.at("best").get<BestScore>();
   return progress;

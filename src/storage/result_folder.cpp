@@ -11,6 +11,7 @@ ResultFolder::Holder ResultFolder::holder_of(const std::string& name, const std:
   if (!fs::exists(fs::symlink_status(path_ / name))) return Holder::kNobody;
   if (!fs::exists(path_ / name) || !fs::exists(mark_of(name))) return Holder::kUser;
 
+  // A mark has the hash of the input and the checksum of the result, as `write` left it.
   const std::vector<std::string> mark = split_words(read_file(mark_of(name)), " \n");
   if (mark.size() != 2 || mark[1] != to_hex(checksum_of(path_ / name))) return Holder::kUser;
   return mark[0] == to_hex(hash_bytes(input)) ? Holder::kSameInput : Holder::kOtherInput;
@@ -34,8 +35,10 @@ std::string ResultFolder::choose_name(const std::string& stem, const std::string
   for (int64_t copy = 1;; ++copy) {
     std::string name = copy == 1 ? stem + ending : fmt::format("{}-{}{}", stem, copy, ending);
     if (chosen_.contains(lowercase(name))) continue;
-    if (const Holder holder = holder_of(name, input); holder != Holder::kNobody && holder != Holder::kSameInput)
-      continue;
+
+    const Holder holder = holder_of(name, input);
+    if (holder != Holder::kNobody && holder != Holder::kSameInput) continue;
+
     chosen_.insert(lowercase(name));
     return name;
   }
@@ -45,8 +48,10 @@ void ResultFolder::write(const std::string& input, const std::function<void(cons
   const ScratchFolder scratch(partial_path(path_ / fresh_token()));
   fill(scratch.path());
 
+  // All results are checked before any is moved into place.
   const std::vector<fs::path> results{fs::directory_iterator(scratch.path()), fs::directory_iterator()};
   for (const fs::path& result : results) require_replaceable(result.filename(), input);
+
   for (const fs::path& result : results) {
     const std::string name = result.filename();
     if (fs::is_directory(result)) fs::remove_all(path_ / name);

@@ -21,23 +21,29 @@ constexpr std::array kResultNames{
     "trackers.log",    "profile.json",        kKnownSamplesName};
 constexpr std::array kLogNames{kMetricsLog, kSkippedLog};
 
-/// Removes the entries of `folder` whose names match `pattern`. If that captures a step, only those past `last_step`.
+/// Removes the entries of `folder` whose names match `pattern`. Where the pattern's first group captures a step, the
+/// entry is removed only if that step is after `last_step`.
 void remove_matching(const fs::path& folder, const char* pattern, int64_t last_step = -1) {
   if (!fs::is_directory(folder)) return;
+
   const std::regex wanted(pattern);
   const std::vector<fs::path> entries{fs::directory_iterator(folder), fs::directory_iterator()};
   for (const fs::path& entry : entries) {
     const std::string name = entry.filename().string();
-    if (std::smatch match;
-        std::regex_match(name, match, wanted) && parse_number<int64_t>(match.str(1)).value_or(INT64_MAX) > last_step)
-      fs::remove_all(entry);
+    std::smatch match;
+    if (!std::regex_match(name, match, wanted)) continue;
+
+    const std::optional<int64_t> step = parse_number<int64_t>(match.str(1));
+    if (!step || *step > last_step) fs::remove_all(entry);
   }
 }
 
+/// Throws if a folder that is not a run has anything that a run would overwrite.
 void refuse_foreign_files(const fs::path& folder) {
   std::vector<const char*> names{"checkpoints", "validation", "k-best", "figures"};
   names.insert(names.end(), kResultNames.begin(), kResultNames.end());
   names.insert(names.end(), kLogNames.begin(), kLogNames.end());
+
   for (const char* name : names) {
     if (!fs::exists(folder / name)) continue;
     throw InputError("{} is not a lockstep run, but has a {} that a run would replace; choose another --out",
@@ -84,12 +90,14 @@ RunFolder::RunFolder(fs::path path, bool owner, std::chrono::seconds wait_for_lo
 }
 
 void RunFolder::lock(std::chrono::seconds patience) {
-  for (FileLock& file = lock_.emplace(path_ / ".lock"); !file.try_lock();) {
-    if (patience-- > std::chrono::seconds(0)) {
-      std::this_thread::sleep_for(std::chrono::seconds(1));
-      continue;
+  constexpr std::chrono::seconds kPause(1);
+  FileLock& file = lock_.emplace(path_ / ".lock");
+  while (!file.try_lock()) {
+    if (patience < kPause) {
+      throw InputError("another lockstep is training in {}; wait for it, or choose another --out", path_.string());
     }
-    throw InputError("another lockstep is training in {}; wait for it, or choose another --out", path_.string());
+    std::this_thread::sleep_for(kPause);
+    patience -= kPause;
   }
 }
 
@@ -119,7 +127,8 @@ void RunFolder::write_record(const RunRecord& record) const {
 }
 
 Json RunFolder::summary() const {
-  return fs::exists(path_ / "summary.json") ? Json::parse(read_file(path_ / "summary.json"), nullptr, false) : Json();
+  if (!fs::exists(path_ / "summary.json")) return {};
+  return Json::parse(read_file(path_ / "summary.json"), nullptr, /*allow_exceptions=*/false);
 }
 
 void RunFolder::erase_run() const {
@@ -130,24 +139,31 @@ void RunFolder::erase_run() const {
   for (const char* name : kResultNames) fs::remove(path_ / name);
 }
 
+void RunFolder::create_and_lock() {
+  std::error_code error;
+  fs::create_directories(path_, error);
+  if (error) throw InputError("cannot make the run folder {}: {}", path_.string(), error.message());
+
+  lock();
+  if (fs::exists(path_ / kRecordName)) {
+    throw InputError("another lockstep has just started a run in {}", path_.string());
+  }
+}
+
 void RunFolder::begin(const RunRecord& record, const std::string& splits_table, const Checkpoint* resumed,
                       bool overwrite) {
   if (!owner_) return;
-  if (!lock_) {
-    std::error_code error;
-    fs::create_directories(path_, error);
-    if (error) throw InputError("cannot make the run folder {}: {}", path_.string(), error.message());
-    lock();
-    if (fs::exists(path_ / kRecordName))
-      throw InputError("another lockstep has just started a run in {}", path_.string());
-  }
+  if (!lock_) create_and_lock();
+
+  // The user's modules are read first, since they may be the copies in the run that is about to be erased.
   const Json& config = record.run.config;
-  const auto modules = read_modules(config);  // First, since they may be the copies of the run that is erased.
+  const auto modules = read_modules(config);
   if (overwrite) erase_run();
   for (const auto& [name, bytes] : modules) {
     fs::create_directories(path_ / kModulesFolder);
     publish_file(path_ / kModulesFolder / name, bytes);
   }
+
   id_ = record.id;
   write_record(record);
   if (const Json before = summary(); before.contains("warnings")) before.at("warnings").get_to(warnings_);
@@ -156,31 +172,45 @@ void RunFolder::begin(const RunRecord& record, const std::string& splits_table, 
   if (!splits_table.empty()) write("splits.csv", splits_table);
 
   const Progress progress = resumed != nullptr ? resumed->progress : Progress{};
-  remove_matching(path_ / "checkpoints", R"(\.step-\d+\.partial)");
-  remove_matching(path_ / "validation", R"(best|step-(\d+)(?:-ema)?|\.(?:best|step-.*)\.partial)",
-                  resumed != nullptr ? progress.step : -1);
-  for (const int64_t step : checkpoint_steps(path_)) {
-    if (step <= progress.step) continue;
-    const fs::path damaged = checkpoint_path(path_, step), aside = damaged.string() + ".damaged";
-    fs::remove_all(aside);
-    fs::rename(damaged, aside);
-  }
-  remove_matching(path_ / "figures", R"((?:samples|results)(?:-\d+\.jpg|\.json))");
-  remove_matching(path_ / "k-best", R"(\.?step-\d+(?:-ema)?\.safetensors(?:\.partial)?)");
-  for (const KeptWeights& kept : progress.k_best)
-    link_file(checkpoint_path(path_, progress.step) / kept.file(), path_ / kept.file());
-  for (const char* name : kLogNames) {
-    const OpenFile& log = logs_.try_emplace(name, path_ / name, OpenFile::Mode::kAppend).first->second;
-    const int64_t length = progress.log_lengths.contains(name) ? progress.log_lengths.at(name) : 0;
-    if (log.size() < length)
-      warn("{} is shorter than at the checkpoint, so it lacks some records", (path_ / name).string());
-    log.truncate(std::min(length, log.size()));
-  }
+  rewind_files(progress, /*is_resumed=*/resumed != nullptr);
+  rewind_logs(progress);
 
   if (progress.best) {
     WeightsFile best = resumed->best_file();
     best.run.path_keys = record.run.path_keys;
     write("best.safetensors", best.encode());
+  }
+}
+
+void RunFolder::rewind_files(const Progress& progress, bool is_resumed) const {
+  remove_matching(path_ / "checkpoints", R"(\.step-\d+\.partial)");
+  remove_matching(path_ / "validation", R"(best|step-(\d+)(?:-ema)?|\.(?:best|step-.*)\.partial)",
+                  is_resumed ? progress.step : -1);
+
+  // A later checkpoint is one that could not be resumed from. It is set aside, not removed.
+  for (const int64_t step : checkpoint_steps(path_)) {
+    if (step <= progress.step) continue;
+    const fs::path damaged = checkpoint_path(path_, step);
+    const fs::path aside = damaged.string() + ".damaged";
+    fs::remove_all(aside);
+    fs::rename(damaged, aside);
+  }
+
+  remove_matching(path_ / "figures", R"((?:samples|results)(?:-\d+\.jpg|\.json))");
+  remove_matching(path_ / "k-best", R"(\.?step-\d+(?:-ema)?\.safetensors(?:\.partial)?)");
+  for (const KeptWeights& kept : progress.k_best) {
+    link_file(checkpoint_path(path_, progress.step) / kept.file(), path_ / kept.file());
+  }
+}
+
+void RunFolder::rewind_logs(const Progress& progress) {
+  for (const char* name : kLogNames) {
+    const OpenFile& log = logs_.try_emplace(name, path_ / name, OpenFile::Mode::kAppend).first->second;
+    const int64_t length = progress.log_lengths.contains(name) ? progress.log_lengths.at(name) : 0;
+    if (log.size() < length) {
+      warn("{} is shorter than at the checkpoint, so it lacks some records", (path_ / name).string());
+    }
+    log.truncate(std::min(length, log.size()));
   }
 }
 
@@ -198,16 +228,19 @@ void RunFolder::save(Checkpoint checkpoint, CountOrAll keep) {
   if (!owner_) return;
   wait_for_pending_save();
   if (console::warnings().size() > warnings_told_) write_summary({{"status", "running"}});
+
   checkpoint.owner = id_;
   saving_ = std::async(std::launch::async, [this, checkpoint = std::move(checkpoint), keep] {
     for (const auto& [name, log] : logs_) log.sync();
     require_ours();
     checkpoint.write(path_);
     require_ours();
+
     const auto best = checkpoint.progress.best ? std::optional(checkpoint.progress.best->step) : std::nullopt;
     if (best != best_written_) write("best.safetensors", checkpoint.best_file().encode());
- best_written_ = best;
+    best_written_ = best;
 
+    // The newest `keep` checkpoints stay, and so does the best one.
     const std::vector<int64_t> steps = checkpoint_steps(path_);
     for (int64_t i = keep.count.value_or(std::ssize(steps)); i < std::ssize(steps); ++i) {
       if (steps[i] != best) remove_checkpoint(steps[i]);
@@ -226,7 +259,8 @@ void RunFolder::check_pending_save() {
 }
 
 void RunFolder::remove_checkpoint(int64_t step) const {
-  const fs::path folder = checkpoint_path(path_, step), hidden = partial_path(folder);
+  const fs::path folder = checkpoint_path(path_, step);
+  const fs::path hidden = partial_path(folder);
   fs::remove_all(hidden);
   fs::rename(folder, hidden);  // So that it is never seen half removed.
   fs::remove_all(hidden);
@@ -245,7 +279,7 @@ void RunFolder::keep(const KeptWeights& entry, const std::function<std::string()
 }
 
 void RunFolder::drop(const KeptWeights& entry) {
-  wait_for_pending_save();  // It may be linking to the file.
+  wait_for_pending_save();  // That save may be linking to the file.
   if (owner_) fs::remove(path_ / entry.file());
 }
 
@@ -265,6 +299,7 @@ void RunFolder::write_summary(Json summary) {
   for (const std::string& warning : now) {
     if (std::ranges::count(warnings_, warning) == 0) warnings_.push_back(warning);
   }
+
   summary["warnings"] = warnings_;
   write("summary.json", to_text(summary, 2) + "\n");
 }

@@ -85,7 +85,14 @@ class RunFolder {
 
  private:
   void lock(std::chrono::seconds patience = {});
+  void create_and_lock();
   void require_ours() const;
+
+  /// Removes what was written after `progress`, or was left half written, and restores the k best weights.
+  void rewind_files(const Progress& progress, bool is_resumed) const;
+
+  /// Opens the logs, and cuts them back to the lengths that they had at `progress`.
+  void rewind_logs(const Progress& progress);
 
   void erase_run() const;
   void remove_checkpoint(int64_t step) const;

@@ -12,9 +12,10 @@
 namespace lockstep {
 namespace {
 
-/// Other readers of safetensors limit the size of the metadata. The run folder has the identities of a larger set.
+/// The most identities of samples that a weights file lists, since other readers of safetensors limit the size of the
+/// metadata. The identities of a larger set are only in the run folder.
 constexpr size_t kMostKnownSamples = 2'000'000;
-constexpr size_t kDigits = 16;
+constexpr size_t kDigits = 16;  // The hexadecimal digits of one identity.
 
 constexpr std::array kKnownKeys{std::pair("lockstep.samples.trained", &KnownSamples::trained),
                                 std::pair("lockstep.samples.val", &KnownSamples::val),
@@ -28,12 +29,13 @@ std::string identities_as_text(const std::vector<uint64_t>& identities) {
 
 std::vector<uint64_t> identities_in(const std::string& text) {
   std::vector<uint64_t> identities(text.size() / kDigits);
-  for (size_t i = 0; i < identities.size(); ++i)
+  for (size_t i = 0; i < identities.size(); ++i) {
     std::from_chars(&text[i * kDigits], &text[(i + 1) * kDigits], identities[i], /*base=*/16);
+  }
   return identities;
 }
 
-/// What a weights file leaves out of its config, beside the paths.
+/// The keys that a weights file leaves out of its config, in addition to those that hold paths.
 constexpr std::array kPrivateKeys{"model.pretrained", "track", "settled"};
 
 /// Paths are stored in full, so they begin with a slash.
@@ -42,6 +44,7 @@ bool holds_paths(const Json& value) {
   return value.is_string() && value.get<std::string>().starts_with('/');
 }
 
+/// Copies into `section` the paths that it lacks and `whole` has, at any depth.
 void restore_paths(Json& section, const Json& whole) {
   for (const auto& [name, value] : whole.items()) {
     if (!section.contains(name)) {
@@ -94,8 +97,9 @@ WeightsFile WeightsFile::read(const fs::path& path) { return from(read_safetenso
 
 WeightsFile WeightsFile::from(Safetensors contents, const fs::path& path) try {
   auto& [tensors, metadata] = contents;
-  if (!metadata.contains("lockstep.format"))
+  if (!metadata.contains("lockstep.format")) {
     throw InputError("{} was not written by lockstep, so it does not say what model it is", path.string());
+  }
   const int64_t format = parse_json(metadata["lockstep.format"]);
   require_known_format(format, path.string());
 

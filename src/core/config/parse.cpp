@@ -1,4 +1,4 @@
-// YAML, TOML and KEY=VALUE text to values.
+// Parses YAML files, TOML files and KEY=VALUE arguments into the `Value` trees of value.h.
 #include <toml++/toml.h>
 #include <yaml-cpp/depthguard.h>
 #include <yaml-cpp/eventhandler.h>
@@ -17,17 +17,19 @@ namespace lockstep {
 namespace {
 
 constexpr uintmax_t kLargestConfigBytes = 4 << 20;
-constexpr int kMostConfigValues = 200'000;  // Aliases let a small file stand for any number.
+constexpr int kMostConfigValues = 200'000;  // With YAML's aliases, a small file can expand without limit.
 constexpr int kDeepestConfig = 32;
 
-/// Gives the origin of what stands on a line.
+/// Turns a line number into the origin of the values on that line.
 using Locate = std::function<Origin(int64_t line)>;
 
-/// At a comma that starts a document, yaml-cpp finds empty documents without end.
+/// If a document starts with a comma, yaml-cpp finds empty documents at that place forever. This parses the text once
+/// without keeping anything, and throws when two documents start at the same place.
 void refuse_endless_documents(const std::string& text) {
   struct Skipper : YAML::EventHandler {
     void OnDocumentStart(const YAML::Mark& mark) override {
-      if (std::exchange(start, mark.pos) == mark.pos) throw YAML::ParserException(mark, "a ',' is out of place");
+      if (mark.pos == last_start) throw YAML::ParserException(mark, "a ',' is out of place");
+      last_start = mark.pos;
     }
     void OnDocumentEnd() override {}
     void OnNull(const YAML::Mark&, YAML::anchor_t) override {}
@@ -38,17 +40,23 @@ void refuse_endless_documents(const std::string& text) {
     void OnMapStart(const YAML::Mark&, const std::string&, YAML::anchor_t, YAML::EmitterStyle::value) override {}
     void OnMapEnd() override {}
 
-    int start = -1;
-  } skipper;
+    int last_start = -1;
+  };
+
+  Skipper skipper;
   std::istringstream stream(text);
-  for (YAML::Parser parser(stream); parser.HandleNextDocument(skipper);) {
+  YAML::Parser parser(stream);
+  while (parser.HandleNextDocument(skipper)) {
   }
 }
 
 /// Text that was copied from a web page often has no-break spaces. Those that indent a line or stand beside YAML's
 /// punctuation become spaces; one within a name is kept.
 std::string with_plain_spaces(const std::string& text) {
-  constexpr std::string_view kNoBreakSpace = "\xC2\xA0", kBefore = " \n:,-[{", kAfter = " \r\n#]}";
+  constexpr std::string_view kNoBreakSpace = "\xC2\xA0";
+  constexpr std::string_view kBefore = " \n:,-[{";
+  constexpr std::string_view kAfter = " \r\n#]}";
+
   std::string plain;
   for (std::string_view rest = text; !rest.empty();) {
     if (!rest.starts_with(kNoBreakSpace)) {
@@ -56,6 +64,7 @@ std::string with_plain_spaces(const std::string& text) {
       rest.remove_prefix(1);
       continue;
     }
+
     rest.remove_prefix(kNoBreakSpace.size());
     const bool separates = plain.empty() || rest.empty() || kBefore.find(plain.back()) != std::string_view::npos ||
                            kAfter.find(rest[0]) != std::string_view::npos;
@@ -64,6 +73,7 @@ std::string with_plain_spaces(const std::string& text) {
   return plain;
 }
 
+/// Converts one YAML document, within the limits on its size and depth.
 class YamlReader {
  public:
   explicit YamlReader(Locate locate) : locate_(std::move(locate)) {}
@@ -73,10 +83,12 @@ class YamlReader {
     try {
       refuse_endless_documents(text);
       const auto documents = YAML::LoadAll(text);
+
       const auto filled = [](const YAML::Node& node) { return !node.IsNull(); };
       if (std::ranges::count_if(documents, filled) > 1) {
         throw InputError("{}: a second document starts here; remove the '---'", origin_of(documents.back()).place);
       }
+
       const auto document = std::ranges::find_if(documents, filled);
       return document == documents.end() ? Value{Value::Kind::kNull, locate_(1)} : convert(*document, 0);
     } catch (const YAML::DeepRecursion& error) {
@@ -93,16 +105,20 @@ class YamlReader {
 
   Value convert(const YAML::Node& node, int depth) {
     const Origin origin = origin_of(node);
-    if (++values_ > kMostConfigValues || depth > kDeepestConfig) {
+    ++values_;
+    if (values_ > kMostConfigValues || depth > kDeepestConfig) {
       throw InputError("{}: a config may hold {} values, {} levels deep", origin.place, kMostConfigValues,
                        kDeepestConfig);
     }
+
     if (node.IsScalar()) return Value::scalar(node.Scalar(), origin);
     if (node.IsNull()) return {Value::Kind::kNull, origin};
+
     Value value{node.IsMap() ? Value::Kind::kMap : Value::Kind::kList, origin};
     for (const auto& entry : node) {
       value.items.push_back(convert(node.IsMap() ? entry.second : entry, depth + 1));
       if (!node.IsMap()) continue;
+
       const std::string& key = entry.first.Scalar();
       value.items.back().origin = origin_of(entry.first);
       if (std::ranges::count(value.keys, key) > 0) {
@@ -121,21 +137,25 @@ class YamlReader {
 Value from_toml(const toml::node& node, const Locate& locate) {
   const Origin origin = locate(node.source().begin.line);
   if (const auto* table = node.as_table()) {
-    Value value{Value::Kind::kMap, origin};
-    std::vector<const toml::key*> keys;  // As they were written; the table has them sorted.
+    // The table has its keys sorted by name. This puts them back in the order in which they were written.
+    std::vector<const toml::key*> keys;
     for (const auto& [key, item] : *table) keys.push_back(&key);
     std::ranges::stable_sort(keys, [](const auto* a, const auto* b) { return a->source().begin < b->source().begin; });
+
+    Value value{Value::Kind::kMap, origin};
     for (const toml::key* key : keys) {
       value.keys.emplace_back(key->str());
       value.items.push_back(from_toml(*table->get(key->str()), locate));
     }
     return value;
   }
+
   if (const auto* array = node.as_array()) {
     Value value{Value::Kind::kList, origin};
     for (const auto& item : *array) value.items.push_back(from_toml(item, locate));
     return value;
   }
+
   if (const auto* text = node.as_string()) return Value::scalar(text->get(), origin);
   if (const auto* flag = node.as_boolean()) return Value::scalar(fmt::to_string(flag->get()), origin);
   if (const auto* whole = node.as_integer()) return Value::scalar(fmt::to_string(whole->get()), origin);
@@ -157,11 +177,13 @@ Value read_config_file(const fs::path& path) {
   if (fs::is_regular_file(path) && fs::file_size(path) > kLargestConfigBytes) {
     throw InputError("{} is over {} MiB, too large for a config", path.string(), kLargestConfigBytes >> 20);
   }
+
   const std::string text = read_file(path);
   const fs::path folder = fs::absolute(path).parent_path();
   const Locate locate = [&](int64_t line) { return Origin{fmt::format("{}:{}", path.string(), line), folder}; };
-  Value config =
-      lowercase(path.extension().string()) == ".toml" ? read_toml(text, locate) : YamlReader(locate).read(text);
+  const bool is_toml = lowercase(path.extension().string()) == ".toml";
+  Value config = is_toml ? read_toml(text, locate) : YamlReader(locate).read(text);
+
   if (config.kind != Value::Kind::kMap && config.kind != Value::Kind::kNull) {
     throw InputError("{}: a config is a list of 'key: value' lines, such as 'task: classification'",
                      config.origin.place);
@@ -178,6 +200,7 @@ Value read_yaml(const std::string& text, const std::string& name) {
 void apply_overrides(Value& config, const std::vector<std::string>& overrides) {
   const Locate locate = [](int64_t) { return Origin{"command line", fs::current_path()}; };
   std::set<std::string> seen;
+
   for (const std::string& argument : overrides) {
     const size_t equals = argument.find('=');
     const std::string key = argument.substr(0, equals);
@@ -189,10 +212,11 @@ void apply_overrides(Value& config, const std::vector<std::string>& overrides) {
           argument);
     }
     if (!seen.insert(key).second) throw InputError("command line: '{}' is given twice; keep one", key);
+
     // Only lists, maps and nulls are YAML, so that a path or a pattern may hold any character.
     const std::string text = argument.substr(equals + 1);
-    const bool yaml = text.empty() || text == "null" || text.find_first_of("[{\"'") == 0;
-    config.set(key, yaml ? YamlReader(locate).read(text) : Value::scalar(text, locate(0)));
+    const bool is_yaml = text.empty() || text == "null" || text.find_first_of("[{\"'") == 0;
+    config.set(key, is_yaml ? YamlReader(locate).read(text) : Value::scalar(text, locate(0)));
   }
 }
 

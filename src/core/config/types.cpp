@@ -11,7 +11,7 @@ namespace lockstep {
 
 namespace {
 
-/// All that differs between the scalar types.
+/// Each scalar type's name in messages, its JSON schema and its parser. `store` is needed only if Json cannot hold it.
 template <class T>
 struct Scalar;
 
@@ -43,8 +43,11 @@ struct Scalar<int64_t> {
   static constexpr auto kSchema = R"({"type": "integer"})";
   static std::optional<int64_t> parse(const Value& value) {
     if (const auto whole = parse_number<int64_t>(value.text)) return whole;
-    const auto real = parse_number<double>(value.text);  // 1e4 and 64.0 are whole too.
-    if (!real || *real != std::floor(*real) || std::abs(*real) > 0x1p53) return std::nullopt;
+
+    // 1e4 and 64.0 are whole numbers too.
+    constexpr double kLargestExactInteger = 0x1p53;
+    const auto real = parse_number<double>(value.text);
+    if (!real || *real != std::floor(*real) || std::abs(*real) > kLargestExactInteger) return std::nullopt;
     return std::llround(*real);
   }
 };
@@ -83,10 +86,12 @@ struct Scalar<CountOrAll> {
   static Json store(const CountOrAll& value) { return value.count ? Json(*value.count) : Json("all"); }
   static std::optional<CountOrAll> parse(const Value& value) {
     const auto count = parse_number<int64_t>(value.text);
-    return lowercase(value.text) == "all" || count > 0 ? std::optional(CountOrAll{count}) : std::nullopt;
+    if (lowercase(value.text) == "all" || count > 0) return CountOrAll{count};
+    return std::nullopt;
   }
 };
 
+/// A rule for spans, which are stored as text.
 Rule span_rule(std::string text, bool (*holds)(const Span&)) {
   return {std::move(text),
           [holds](const Json& value) { return holds(Span::parse(value.get<std::string>()).value_or(Span{})); }};
@@ -148,13 +153,14 @@ Rule share() {
 
 Rule one_of(std::vector<std::string> choices) {
   const bool takes_script = std::ranges::count(choices, kScriptChoice) > 0;
+  const auto holds = [=](const Json& value) {
+    const std::string text = value;
+    return std::ranges::count(choices, text) > 0 || (takes_script && names_a_script(text));
+  };
+
   const Json listed = {{"enum", choices}};
-  return {fmt::format("one of {}", fmt::join(choices, ", ")),
-          [=](const Json& value) {
-            const std::string text = value;
-            return std::ranges::count(choices, text) > 0 || (takes_script && names_a_script(text));
-          },
-          takes_script ? Json{{"anyOf", Json::array({listed, {{"pattern", "\\.pt$"}}})}} : listed, choices};
+  const Json schema = takes_script ? Json{{"anyOf", Json::array({listed, {{"pattern", "\\.pt$"}}})}} : listed;
+  return {fmt::format("one of {}", fmt::join(choices, ", ")), holds, schema, choices};
 }
 
 Rule length() {
@@ -175,10 +181,9 @@ Rule period_or_time() {
 }
 
 Rule time_or_never() {
-  return {"a time, or never", [](const Json& given) {
-            const Span span = Span::parse(given.get<std::string>()).value_or(Span{});
-            return span.unit == Span::Unit::kNever || (span.unit == Span::Unit::kSeconds && span.amount > 0);
-          }};
+  return span_rule("a time, or never", [](const Span& span) {
+    return span.unit == Span::Unit::kNever || (span.unit == Span::Unit::kSeconds && span.amount > 0);
+  });
 }
 
 }  // namespace lockstep

@@ -14,21 +14,21 @@
 
 namespace lockstep {
 
-/// A type's name for people, its JSON schema, and how to read and store it. types.cpp defines the scalars.
+/// What the config system needs to know about a type of option. types.cpp defines it for the scalar types.
 template <class T>
 struct OptionType {
-  static std::string name();
-  static Json schema();
-  static Json store(const T& value);
-  static std::optional<T> read(const Value& value);
+  static std::string name();                         ///< What messages and the reference page call the type.
+  static Json schema();                              ///< Its JSON schema.
+  static Json store(const T& value);                 ///< A value as it is saved in the resolved config.
+  static std::optional<T> read(const Value& value);  ///< Empty if `value` is not of this type.
 };
 
 /// A count that may also be `all`.
 struct CountOrAll {
-  std::optional<int64_t> count;
+  std::optional<int64_t> count;  ///< Empty for `all`.
 };
 
-/// A list; one value alone is a list of one.
+/// A list. A single value is read as a list of one.
 template <class T>
 struct OptionType<std::vector<T>> {
   static std::string name() { return OptionType<T>::name() + " or a list of them"; }
@@ -36,11 +36,13 @@ struct OptionType<std::vector<T>> {
     const Json item = OptionType<T>::schema();
     return {{"anyOf", Json::array({item, {{"type", "array"}, {"items", item}}})}};
   }
+
   static Json store(const std::vector<T>& values) {
     Json list = Json::array();
     for (const T& value : values) list.push_back(OptionType<T>::store(value));
     return list;
   }
+
   static std::optional<std::vector<T>> read(const Value& value) {
     std::vector<T> values;
     for (const Value& item : value.kind == Value::Kind::kList ? value.items : std::vector{value}) {
@@ -63,16 +65,17 @@ struct OptionType<Pair> {
   static Json store(const Pair& pair) { return pair; }
   static std::optional<Pair> read(const Value& value) {
     const auto numbers = OptionType<std::vector<double>>::read(value);
-    return numbers && numbers->size() == 2 ? std::optional(Pair{numbers->front(), numbers->back()}) : std::nullopt;
+    if (!numbers || numbers->size() != 2) return std::nullopt;
+    return Pair{numbers->front(), numbers->back()};
   }
 };
 
-/// Narrows an option's type. It is given the stored form of the value, or of each item of a list.
+/// A condition that an option's value must meet, beyond being of the right type.
 struct Rule {
-  std::string text;  ///< "above 0"
-  std::function<bool(const Json&)> holds;
-  Json schema = Json::object();
-  std::vector<std::string> choices;
+  std::string text;                        ///< The condition as messages give it, such as "above 0".
+  std::function<bool(const Json&)> holds;  ///< Is given the stored form of the value, or of each item of a list.
+  Json schema = Json::object();            ///< What the condition adds to the option's JSON schema.
+  std::vector<std::string> choices;        ///< The valid names, if the rule is `one_of`.
 };
 
 /// Among the choices of `one_of`, this stands for the path of any file from `lockstep.save_model`.
@@ -84,9 +87,9 @@ Rule at_least(double low);
 Rule within(double low, double high);  ///< Both ends included.
 Rule share();                          ///< At least 0 and below 1.
 Rule one_of(std::vector<std::string> choices);
-Rule length();  ///< A span in steps or epochs.
-Rule period();  ///< A span in steps or epochs above 0, or never.
-Rule time_or_never();
+Rule length();          ///< A span in steps or epochs.
+Rule period();          ///< A span in steps or epochs above 0, or never.
+Rule time_or_never();   ///< A span in seconds, minutes or hours above 0, or never.
 Rule period_or_time();  ///< Any span above 0, or never.
 
 }  // namespace lockstep

@@ -11,20 +11,28 @@
 namespace lockstep {
 namespace {
 
-/// One line of YAML. Text is quoted unless it is a plain word that no YAML version reads as anything else.
+/// Whether `text` needs no quotes: it is a word that no version of YAML reads as anything but text.
+bool is_plain_yaml_word(const std::string& text) {
+  static const std::set<std::string> kKeywords{"y", "n", "yes", "no", "on", "off", "true", "false", "null"};
+  const std::string lower = lowercase(text);
+  return lower.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") == std::string::npos && !lower.empty() &&
+         std::isalpha(lower[0]) != 0 && !kKeywords.contains(lower);
+}
+
+/// Writes a value on one line, in YAML's flow style.
 std::string flow_yaml(const Json& json) {
   if (json.is_string()) {
-    static const std::set<std::string> kKeywords{"y", "n", "yes", "no", "on", "off", "true", "false", "null"};
-    const std::string lower = lowercase(json.get<std::string>());
-    const bool word = lower.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") == std::string::npos &&
-                      !lower.empty() && std::isalpha(lower[0]) != 0 && !kKeywords.contains(lower);
-    return word ? json.get<std::string>() : to_text(json);
+    const std::string text = json.get<std::string>();
+    return is_plain_yaml_word(text) ? text : to_text(json);
   }
+
   if (json.is_primitive()) {
+    // YAML 1.1 reads 1e-05 as text, and 1.0e-05 as a number.
     std::string text = to_text(json);
-    if (json.is_number_float() && text.find('.') == std::string::npos) text.insert(text.find('e'), ".0");  // YAML 1.1.
+    if (json.is_number_float() && text.find('.') == std::string::npos) text.insert(text.find('e'), ".0");
     return text;
   }
+
   std::vector<std::string> parts;
   for (const auto& [key, item] : json.items()) parts.push_back((json.is_object() ? key + ": " : "") + flow_yaml(item));
   return json.is_object() ? fmt::format("{{{}}}", fmt::join(parts, ", ")) : fmt::format("[{}]", fmt::join(parts, ", "));
@@ -38,13 +46,15 @@ Value Value::get(std::string_view key) const {
 }
 
 void Value::merge(const Value& top) {
-  if (kind == Kind::kScalar && top.kind == Kind::kMap) {  // `optimizer: adamw` is short for `{name: adamw}`.
-    *this = {Kind::kMap, origin, {}, {"name"}, {*this}};
+  // `optimizer: adamw` is short for `optimizer: {name: adamw}`.
+  if (kind == Kind::kScalar && top.kind == Kind::kMap) {
+    *this = {.kind = Kind::kMap, .origin = origin, .keys = {"name"}, .items = {*this}};
   }
   if (kind != Kind::kMap || top.kind != Kind::kMap) {
     *this = top;
     return;
   }
+
   for (size_t i = 0; i < top.keys.size(); ++i) {
     const auto found = std::ranges::find(keys, top.keys[i]);
     if (found != keys.end()) {
@@ -57,8 +67,11 @@ void Value::merge(const Value& top) {
 }
 
 void Value::set(std::string_view dotted_key, Value value) {
-  for (auto path = split_words(dotted_key, "."); !path.empty(); path.pop_back())
-    value = Value{Kind::kMap, value.origin, {}, {path.back()}, {value}};
+  // The value is wrapped in one map for each part of the key, from the innermost outwards.
+  const std::vector<std::string> names = split_words(dotted_key, ".");
+  for (size_t i = names.size(); i > 0; --i) {
+    value = Value{.kind = Kind::kMap, .origin = value.origin, .keys = {names[i - 1]}, .items = {value}};
+  }
   merge(value);
 }
 
@@ -72,6 +85,7 @@ Value to_value(const Json& json, const std::string& place) {
   const Origin origin{place, {}};
   if (json.is_null()) return {Value::Kind::kNull, origin};
   if (json.is_primitive()) return Value::scalar(json.is_string() ? json.get<std::string>() : to_text(json), origin);
+
   Value value{json.is_object() ? Value::Kind::kMap : Value::Kind::kList, origin};
   for (const auto& [key, item] : json.items()) {
     if (json.is_object()) value.keys.push_back(key);
@@ -99,7 +113,8 @@ Value value_at(Value value, const std::string& dotted_key) {
 }
 
 bool has_any_key(const Value& value, std::initializer_list<const char*> dotted_keys) {
-  return std::ranges::any_of(dotted_keys, [&](const char* key) { return value_at(value, key).kind != Value::Kind::kNull; });
+  return std::ranges::any_of(dotted_keys,
+                             [&](const char* key) { return value_at(value, key).kind != Value::Kind::kNull; });
 }
 
 }  // namespace lockstep

@@ -10,19 +10,21 @@
 
 namespace lockstep {
 
+/// Where a value was written.
 struct Origin {
-  std::string place;  ///< "cats.yaml:12" or "command line"; opens an error message.
-  fs::path folder;    ///< What a relative path is relative to.
+  std::string place;  ///< Such as "cats.yaml:12" or "command line". Error messages start with it.
+  fs::path folder;    ///< The folder that relative paths start from.
 };
 
+/// A node of a config's tree.
 struct Value {
   enum class Kind : uint8_t { kNull, kScalar, kList, kMap };
 
   Kind kind = Kind::kNull;
   Origin origin;
-  std::string text;               ///< Of a scalar.
-  std::vector<std::string> keys;  ///< Of a map, in the order of `items`.
-  std::vector<Value> items;       ///< Of a list or a map.
+  std::string text;               ///< A scalar's text.
+  std::vector<std::string> keys;  ///< A map's keys, in the order of `items`.
+  std::vector<Value> items;       ///< A list's items, or a map's values.
 
   static Value scalar(std::string text, Origin origin) { return {Kind::kScalar, std::move(origin), std::move(text)}; }
 
@@ -36,7 +38,7 @@ struct Value {
   void set(std::string_view dotted_key, Value value);
 };
 
-/// The place of a dotted key in a resolved config.
+/// The JSON pointer to a key such as "train.duration" in a resolved config.
 Json::json_pointer pointer_to(std::string_view dotted_key);
 
 /// Reads a YAML or, by its extension, a TOML file.
@@ -48,7 +50,7 @@ Value read_yaml(const std::string& text, const std::string& name);
 /// Applies KEY=VALUE arguments, whose values are YAML.
 void apply_overrides(Value& config, const std::vector<std::string>& overrides);
 
-/// A stored config as a value. `place` names it in errors.
+/// Turns a stored config back into a value. `place` names it in errors.
 Value to_value(const Json& json, const std::string& place);
 
 /// A resolved config as YAML that any parser reads back to the same values.

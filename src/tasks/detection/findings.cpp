@@ -5,65 +5,110 @@
 namespace lockstep::detection {
 namespace {
 
-/// One object as each member saw it, the surest first.
-using Sightings = std::vector<std::pair<size_t, Object>>;
+/// An object that one member of an ensemble predicted.
+struct MemberObject {
+  size_t member;
+  Object object;
+};
 
-Object mean_of(const Sightings& sightings, size_t members, const Geometry& geometry) {
-  Object mean = sightings[0].second;
-  double total = 0, squares = 0;
-  for (const auto& [member, object] : sightings) {
+/// The members' predictions of one object, with the highest score first.
+using Cluster = std::vector<MemberObject>;
+
+Object mean_of(const Cluster& cluster, size_t members, const Geometry& geometry) {
+  double total = 0;
+  double squares = 0;
+  for (const auto& [member, object] : cluster) {
     total += object.score;
     squares += object.score * object.score;
   }
-  for (size_t k = 0; const Geometry::Parameter& parameter : geometry.parameters()) {
+
+  // The mean is taken of the differences from the first object, so that a periodic number can go the short way round.
+  Object mean = cluster[0].object;
+  for (size_t k = 0; k < geometry.parameters().size(); ++k) {
+    const bool periodic = geometry.parameters()[k].periodic;
+    double& value = mean.place.at(k);
     double moved = 0;
-    for (const auto& [member, object] : sightings) {
-      const double difference = object.place.at(k) - mean.place.at(k);
-      moved += object.score / total * (difference - (parameter.periodic ? std::round(difference) : 0));
+    for (const auto& [member, object] : cluster) {
+      const double difference = object.place.at(k) - value;
+      moved += object.score / total * (difference - (periodic ? std::round(difference) : 0));
     }
-    double& value = mean.place.at(k++) += moved;
-    if (parameter.periodic) value -= std::floor(value);
+    value += moved;
+    if (periodic) value -= std::floor(value);
   }
+
   mean.score = total / static_cast<double>(members);
   mean.spread = std::sqrt(std::max(0.0, squares / static_cast<double>(members) - mean.score * mean.score));
   return mean;
 }
 
+/// In order of falling score, each object joins the first cluster whose best object has its class and coincides with
+/// it, unless its member is in that cluster already.
+std::vector<Cluster> cluster_objects(std::vector<MemberObject> candidates, const ObjectSet& set) {
+  std::ranges::stable_sort(candidates, std::greater(), [](const MemberObject& one) { return one.object.score; });
+
+  std::vector<Cluster> clusters;
+  for (const MemberObject& candidate : candidates) {
+    const auto match = std::ranges::find_if(clusters, [&](const Cluster& cluster) {
+      const Object& best = cluster[0].object;
+      return best.label == candidate.object.label && set.coincide(best.place, candidate.object.place) &&
+             std::ranges::count(cluster, candidate.member, &MemberObject::member) == 0;
+    });
+    if (match == clusters.end()) {
+      clusters.push_back({candidate});
+    } else {
+      match->push_back(candidate);
+    }
+  }
+  return clusters;
+}
+
 }  // namespace
 
 Findings findings_of(const TensorMap& rows) {
-  const Tensor &ids = rows.at("id"), scores = rows.at("score").to(at::kDouble),
-               places = rows.at("place").to(at::kDouble);
+  const Tensor& ids = rows.at("id");
+  const Tensor scores = rows.at("score").to(at::kDouble);
+  const Tensor places = rows.at("place").to(at::kDouble);
   const bool from_ensemble = rows.contains("spread");
   const Tensor spreads = from_ensemble ? rows.at("spread") : at::zeros_like(scores);
-  Findings findings{{ids.const_data_ptr<int64_t>(), ids.const_data_ptr<int64_t>() + ids.numel()}, {}, from_ensemble};
-  const auto score = scores.accessor<double, 2>(), spread = spreads.accessor<double, 2>();
+
+  const auto score = scores.accessor<double, 2>();
+  const auto spread = spreads.accessor<double, 2>();
   const auto label = rows.at("label").accessor<int64_t, 2>();
   const auto place = places.accessor<double, 3>();
+
+  Findings findings{.ids = {ids.const_data_ptr<int64_t>(), ids.const_data_ptr<int64_t>() + ids.numel()},
+                    .from_ensemble = from_ensemble};
   for (int64_t i = 0; i < score.size(0); ++i) {
     auto& objects = findings.objects.emplace_back();
     for (int64_t q = 0; q < score.size(1); ++q) {
-      Object object{label[i][q], {}, score[i][q], spread[i][q]};
+      Object object{.label = label[i][q], .score = score[i][q], .spread = spread[i][q]};
       for (int64_t k = 0; k < place.size(2); ++k) object.place.at(k) = place[i][q][k];
-      if (object.score > 0 && std::ranges::none_of(object.place, [](double x) { return std::isnan(x); }))
-        objects.push_back(object);
+
+      const bool has_nan = std::ranges::any_of(object.place, [](double x) { return std::isnan(x); });
+      if (object.score > 0 && !has_nan) objects.push_back(object);
     }
   }
   return findings;
 }
 
 TensorMap rows_of(const Findings& findings, int64_t place_size) {
-  int64_t room = 0;
-  for (const auto& objects : findings.objects) room = std::max(room, std::ssize(objects));
-  const Tensor table = at::zeros({std::ssize(findings.ids), room, 3 + place_size}, at::kDouble);
+  int64_t most_objects = 0;
+  for (const auto& objects : findings.objects) most_objects = std::max(most_objects, std::ssize(objects));
+
+  // An object's row has its label, its score, its spread and then its place.
+  const Tensor table = at::zeros({std::ssize(findings.ids), most_objects, 3 + place_size}, at::kDouble);
   auto cells = table.accessor<double, 3>();
   for (int64_t i = 0; i < table.size(0); ++i) {
-    for (int64_t q = 0; const Object& object : findings.objects[i]) {
-      double* row = cells[i][q++].data();
-      std::ranges::copy(std::array{static_cast<double>(object.label), object.score, object.spread}, row);
+    for (int64_t q = 0; q < std::ssize(findings.objects[i]); ++q) {
+      const Object& object = findings.objects[i][q];
+      double* row = cells[i][q].data();
+      row[0] = static_cast<double>(object.label);
+      row[1] = object.score;
+      row[2] = object.spread;
       std::copy_n(object.place.begin(), place_size, row + 3);
     }
   }
+
   return {{"id", at::tensor(findings.ids)},
           {"label", table.select(2, 0).to(at::kLong)},
           {"score", table.select(2, 1)},
@@ -73,24 +118,17 @@ TensorMap rows_of(const Findings& findings, int64_t place_size) {
 
 Findings fuse(const std::vector<Findings>& members, const ObjectSet& set) {
   const Geometry geometry = set.geometry();
-  Findings fused{members[0].ids, {}, true};
+  Findings fused{.ids = members[0].ids, .from_ensemble = true};
   for (size_t i = 0; i < fused.ids.size(); ++i) {
-    Sightings all;
+    std::vector<MemberObject> candidates;
     for (size_t member = 0; member < members.size(); ++member) {
-      for (const Object& object : members[member].objects[i]) all.emplace_back(member, object);
+      for (const Object& object : members[member].objects[i]) candidates.push_back({member, object});
     }
-    std::ranges::stable_sort(all, std::greater(), [](const auto& sighting) { return sighting.second.score; });
-    std::vector<Sightings> groups;
-    for (const auto& sighting : all) {
-      const auto group = std::ranges::find_if(groups, [&](const Sightings& others) {
-        return others[0].second.label == sighting.second.label &&
-               set.coincide(others[0].second.place, sighting.second.place) &&
-               std::ranges::count(others, sighting.first, &Sightings::value_type::first) == 0;
-      });
-      (group == groups.end() ? groups.emplace_back() : *group).push_back(sighting);
-    }
+
     auto& objects = fused.objects.emplace_back();
-    for (const Sightings& group : groups) objects.push_back(mean_of(group, members.size(), geometry));
+    for (const Cluster& cluster : cluster_objects(std::move(candidates), set)) {
+      objects.push_back(mean_of(cluster, members.size(), geometry));
+    }
   }
   return fused;
 }

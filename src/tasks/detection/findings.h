@@ -1,16 +1,20 @@
-// Predictions, between the rows of an evaluation and lists of objects.
+// Converts predictions between the tensors of an evaluation and lists of objects, and fuses those of an ensemble.
 #pragma once
 
 #include "tasks/detection/object_set.h"
 
 namespace lockstep::detection {
 
-/// From "id" [N], "label", "score" and perhaps "spread" [N, Q], and "place" [N, Q, K]. A score of 0 marks padding.
+/// Reads "id" [N]; "label", "score" and, from an ensemble, "spread" [N, Q]; and "place" [N, Q, K]. There are N samples,
+/// Q queries, and K numbers that place an object. A score of 0 marks padding.
 Findings findings_of(const TensorMap& rows);
+
+/// The inverse of `findings_of`. `place_size` is K.
 TensorMap rows_of(const Findings& findings, int64_t place_size);
 
-/// An ensemble's findings. Queries have no order, so they cannot be averaged; objects of one class that coincide, at
-/// most one from each member, become one. Its place is their mean by score. Its score is the mean over all members.
+/// Fuses the predictions of an ensemble's members, which cannot simply be averaged since queries have no order. Objects
+/// of one class that coincide, at most one from each member, become one object. Its place is the mean of theirs,
+/// weighted by score. Its score is the mean over all members, where one that missed it counts as 0.
 Findings fuse(const std::vector<Findings>& members, const ObjectSet& set);
 
 }  // namespace lockstep::detection

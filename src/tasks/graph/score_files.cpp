@@ -5,8 +5,8 @@
 
 #include "core/console.h"
 #include "core/text.h"
-#include "tasks/graph/data/table_columns.h"
 #include "heads/metrics.h"
+#include "tasks/graph/data/table_columns.h"
 #include "tasks/graph/data/targets.h"
 
 namespace lockstep::graph {
@@ -19,27 +19,34 @@ struct ScoringOptions : Section {
   bool logits = option("logits", false, {}, "The predictions of a binary target are logits.");
 };
 
-/// A column of the predictions that identifies a row, and the same of each record.
+/// How a row of the predictions is matched with a record of the truth.
 struct Key {
-  size_t column;
-  std::function<std::string(const Record&)> of;
-  bool is_path = false;
+  size_t column;                                 ///< The column of the predictions that identifies a row.
+  std::function<std::string(const Record&)> of;  ///< Gives the same text for a record.
+  bool is_path = false;                          ///< Whether the cells are paths, of which only the file name counts.
 };
 
-/// The SMILES, or a graph's number, or else the first other column that both tables have.
+/// Matches by SMILES, or by a graph's number, or else by the first other column that both tables have.
 std::optional<Key> find_key(const Table& table, const Record& first, const Reading& reading) {
-  if (const auto smiles = TableColumns(table, std::vector<std::string>{}, reading).smiles; smiles && first.smiles)
-    return Key{*smiles, [](const Record& record) { return record.smiles.value_or(""); }};
-  if (const auto sample = table.find("sample"); sample && first.sample.name.ends_with(']'))
-    return Key{*sample, [](const Record& record) { return record.sample.name; }, true};
+  const auto smiles = TableColumns(table, std::vector<std::string>{}, reading).smiles;
+  if (smiles && first.smiles) {
+    return Key{.column = *smiles, .of = [](const Record& record) { return record.smiles.value_or(""); }};
+  }
+
+  const auto sample = table.find("sample");
+  if (sample && first.sample.name.ends_with(']')) {
+    return Key{.column = *sample, .of = [](const Record& record) { return record.sample.name; }, .is_path = true};
+  }
+
   for (size_t i = 0; i < first.cells.size(); ++i) {
-    if (const auto column = table.find(first.cells[i].first))
-      return Key{*column, [i](const Record& record) { return record.cells.at(i).second; }};
+    if (const auto column = table.find(first.cells[i].first)) {
+      return Key{.column = *column, .of = [i](const Record& record) { return record.cells.at(i).second; }};
+    }
   }
   return std::nullopt;
 }
 
-/// For each row of `table`, its record.
+/// The record of the truth that each row of `table` predicts.
 std::vector<const Record*> match_rows(const Table& table, const Source& truth, const Reading& reading) {
   const std::optional<Key> key = find_key(table, truth.records[0], reading);
   std::vector<const Record*> matches;
@@ -52,13 +59,16 @@ std::vector<const Record*> match_rows(const Table& table, const Source& truth, c
     for (const Record& record : truth.records) matches.push_back(&record);
     return matches;
   }
+
+  // Records that have the same key are matched in their order.
   std::map<std::string, std::deque<const Record*>> waiting;
   for (const Record& record : truth.records) waiting[key->of(record)].push_back(&record);
   for (const TableRow& row : table.rows) {
     const std::string& cell = row.cells[key->column];
     auto& candidates = waiting[key->is_path ? fs::path(cell).filename().string() : cell];
-    if (candidates.empty())
+    if (candidates.empty()) {
       throw InputError("{}:{}: '{}' is not in the truth, or not as often", table.name, row.line, cell);
+    }
     matches.push_back(candidates.front());
     candidates.pop_front();
   }
@@ -66,14 +76,18 @@ std::vector<const Record*> match_rows(const Table& table, const Source& truth, c
   return matches;
 }
 
-/// The column of each target; for a single binary one, that of its positive class's probability if there is one.
+/// The column that predicts each target. For a single binary target, a column "p_CLASS" with the probability of the
+/// positive class is preferred.
 std::vector<size_t> find_predictions(const Table& table, const Reading& reading) {
   const DataOptions& options = reading.options;
   const bool one_binary = type_of(options) == TargetType::kBinary && options.targets->size() == 1;
-  for (size_t column = 0; one_binary && column < table.header.size(); ++column) {
-    if (!table.header[column].starts_with("p_")) continue;
-    const std::string name = table.header[column].substr(2);
-    if (options.classes->empty() ? truth_of(name) == true : name == options.classes->at(1)) return {column};
+  if (one_binary) {
+    for (size_t column = 0; column < table.header.size(); ++column) {
+      if (!table.header[column].starts_with("p_")) continue;
+      const std::string name = table.header[column].substr(2);
+      const bool is_positive = options.classes->empty() ? truth_of(name) == true : name == options.classes->at(1);
+      if (is_positive) return {column};
+    }
   }
   return TableColumns(table, *options.targets, reading).targets;
 }
@@ -83,6 +97,7 @@ void keep_predicted(Source& truth, const Table& table) {
   const std::vector<std::string> all = truth.targets;
   for (auto target = std::ssize(all) - 1; target >= 0; --target) {
     if (table.find(all[target])) continue;
+
     warn("{} has no column '{}', which is therefore not scored", table.name, all[target]);
     truth.targets.erase(truth.targets.begin() + target);
     for (Record& record : truth.records) {
@@ -94,61 +109,78 @@ void keep_predicted(Source& truth, const Table& table) {
   if (truth.targets.empty()) throw InputError("{} has none of the truth's targets: {}", table.name, list_some(all, 8));
 }
 
-/// A number, or for a class its index, which is -1 if the truth lacks it; NaN if the cell is empty.
+/// The number in a cell, or NaN if it is empty. A class gives its index, or -1 if the truth has no such class.
 double read_prediction(const std::string& cell, const NumberReader& numbers, const DataOptions& options) {
   const auto number = numbers(cell);
   if (is_missing(cell)) return NAN;
+
   if (type_of(options) == TargetType::kMulticlass) {
     const std::vector<std::string>& classes = *options.classes;
     const std::string name = number ? fmt::to_string(*number) : cell;
     const auto found =
         std::ranges::find_if(classes, [&](const std::string& known) { return known == name || "'" + known == name; });
-    if (found == classes.end() && number && *number != std::floor(*number))
+    if (found == classes.end() && number && *number != std::floor(*number)) {
       throw InputError("'{}' is no class; if the target is an amount, add data.target_type=regression", cell);
+    }
     return found == classes.end() ? -1 : static_cast<double>(found - classes.begin());
   }
+
   if (!number) throw InputError("'{}' is not a number", cell);
   return *number;
 }
 
-/// A model that answers only the easy rows would score well, so a part is scored only if it is a whole split, or on
-/// request.
+/// Throws unless the predictions cover whole splits of the truth, since a model that answers only the easy rows would
+/// score well.
 void require_whole_splits(const Source& truth, const std::vector<const Record*>& predicted) {
   const auto split_of = [](const Record& record) {
     const auto found = std::ranges::find(record.cells, "split", [](const auto& cell) { return lowercase(cell.first); });
     return found == record.cells.end() ? "" : found->second;
   };
+
   std::set<std::string> splits;
   for (const Record* record : predicted) splits.insert(split_of(*record));
   const auto wanted =
       std::ranges::count_if(truth.records, [&](const Record& record) { return splits.contains(split_of(record)); });
-  if (std::ssize(predicted) < wanted)
+  if (std::ssize(predicted) < wanted) {
     throw InputError("only {} of the truth's {} rows have a prediction; to score those alone, add eval.partial=true",
                      predicted.size(), wanted);
+  }
 }
 
-/// Probabilities may pass 0 and 1 by a rounding error.
+/// Converts probabilities to logits. Predictions of which any is negative are taken to be logits already.
 Tensor as_logits(const Tensor& predictions, const ScoringOptions& options) {
-  constexpr double kRounding = 1e-3;
-  const bool negative = (predictions < -kRounding).any().item<bool>(),
-             over_one = (predictions > 1 + kRounding).any().item<bool>();
+  constexpr double kRounding = 1e-3;  // Probabilities may pass 0 and 1 by this much.
+  const bool negative = (predictions < -kRounding).any().item<bool>();
+  const bool over_one = (predictions > 1 + kRounding).any().item<bool>();
   if (options.logits || negative) return predictions;
-  if (over_one)
+
+  if (over_one) {
     throw InputError(
         "some predictions are over 1 and none is negative. If they are logits, add eval.logits=true; if they are "
         "percentages, divide them by 100");
+  }
   return predictions.clamp(0, 1).logit();
 }
 
-/// `predictions` are logits, the numbers of classes, or amounts. Both tensors are [graphs, targets].
+/// `predictions` are logits, class indices or regression values. Both tensors are [graphs, targets].
 Json score_targets(const DataOptions& options, const Tensor& values, const Tensor& predictions) {
   std::span<const TargetMetric> table = regression_metrics();
   if (type_of(options) == TargetType::kBinary) table = label_metrics();
   if (type_of(options) == TargetType::kMulticlass) table = class_metrics();
 
   Json by_target = score_each_target(table, *options.targets, values, predictions);
-  if (type_of(options) == TargetType::kRegression && options.scaling.std) add_scaled_errors(by_target, *options.scaling.std);
+  if (type_of(options) == TargetType::kRegression && options.scaling.std) {
+    add_scaled_errors(by_target, *options.scaling.std);
+  }
   return summarise_targets(by_target, /*unscored=*/{});
+}
+
+/// The labels of a record as numbers. Errors name the record.
+std::vector<double> labels_of_record(const Record& record, const DataOptions& options) {
+  return naming(record.sample.name, [&] {
+    if (!record.problem.empty()) throw InputError("{}", record.problem);
+    return target_values(record.labels, options);
+  });
 }
 
 }  // namespace
@@ -160,10 +192,11 @@ Json score_prediction_files(const Scope& root, const fs::path& truth_path, const
 
   const Reading reading{options, Reading::Purpose::kScore};
   Source truth = read_source(truth_path, reading);
-  const Table table =
-      read_table(File::on_disk(predictions_path, predictions_path.string()), [&](const std::string& cell) {
-        return static_cast<int>(std::ranges::count(truth.targets, lowercase(cell), lowercase));
-      });
+  const auto names_a_target = [&](const std::string& cell) {
+    return static_cast<int>(std::ranges::count(truth.targets, lowercase(cell), lowercase));
+  };
+  const Table table = read_table(File::on_disk(predictions_path, predictions_path.string()), names_a_target);
+
   if (!options.targets) keep_predicted(truth, table);
   options.targets.settle(truth.targets);
   settle_targets(options, truth, /*legacy=*/false);
@@ -171,36 +204,38 @@ Json score_prediction_files(const Scope& root, const fs::path& truth_path, const
 
   const NumberReader numbers(table, columns);
   const std::vector<const Record*> records = match_rows(table, truth, reading);
+
   // lockstep's own tables have a row for each sample that was asked about, even if it got no prediction.
   const bool is_ours = table.find("sample") && table.find("problem");
   if (!scoring.partial && !is_ours) require_whole_splits(truth, records);
 
   std::vector<double> known, predicted;
   for (size_t i = 0; i < records.size(); ++i) {
-    std::ranges::copy(naming(records[i]->sample.name,
-                             [&] {
-                               if (!records[i]->problem.empty()) throw InputError("{}", records[i]->problem);
-                               return target_values(records[i]->labels, options);
-                             }),
-                      std::back_inserter(known));
+    std::ranges::copy(labels_of_record(*records[i], options), std::back_inserter(known));
+
+    const TableRow& row = table.rows[i];
     for (const size_t column : columns) {
-      predicted.push_back(naming(fmt::format("{}:{}", table.name, table.rows[i].line),
-                                 [&] { return read_prediction(table.rows[i].cells[column], numbers, options); }));
+      const auto read = [&] { return read_prediction(row.cells[column], numbers, options); };
+      predicted.push_back(naming(fmt::format("{}:{}", table.name, row.line), read));
     }
   }
 
   const Tensor values = at::tensor(known).view({std::ssize(records), std::ssize(columns)});
   Tensor predictions = at::tensor(predicted).view_as(values);
-  if (const auto blank = (values.isfinite() & predictions.isnan()).sum().item<int64_t>(); blank > 0 && !scoring.partial)
+
+  const auto blank = (values.isfinite() & predictions.isnan()).sum().item<int64_t>();
+  if (blank > 0 && !scoring.partial) {
     throw InputError("{} no prediction; to score the others alone, add eval.partial=true",
                      counted(blank, "label has", "labels have"));
+  }
   values.masked_fill_(predictions.isnan(), NAN);
   if (type_of(options) == TargetType::kBinary) predictions = as_logits(predictions, scoring);
 
   const Json metrics = score_targets(options, values, predictions);
-  if (std::isnan(metrics.front().get<double>()))
+  if (std::isnan(metrics.front().get<double>())) {
     throw InputError("{} is undefined: no target has predictions for {}", metrics.begin().key(),
                      type_of(options) == TargetType::kBinary ? "both positives and negatives" : "any label");
+  }
   return {{"samples", values.isfinite().any(1).sum().item<int64_t>()}, {"metrics", metrics}};
 }
 

@@ -1,4 +1,4 @@
-// What the network should say at each pixel, and the loss.
+// HoVer-NeXt's per-pixel targets, and its loss on them.
 #pragma once
 
 #include "core/config/section.h"
@@ -7,10 +7,12 @@
 
 namespace lockstep::nuclei {
 
-/// [N, H, W] of ids to 0 for background, 2 for a pixel that has a neighbour of another id, and else 1.
+/// Turns instance ids [N, H, W] into 0 for background, 1 inside a nucleus, and 2 on its border. A border pixel is one
+/// that has a neighbour with another id.
 Tensor three_class_map(const Tensor& ids);
 
-/// [N, 2, H, W]: from each pixel of a nucleus to its centre, in rows and columns. No id is over `most_ids`.
+/// The vector from each pixel of a nucleus to its centroid, in rows and columns, as [N, 2, H, W]. No id may be over
+/// `most_ids`.
 Tensor centre_vectors(const Tensor& ids, int64_t most_ids);
 
 struct PixelLossConfig : Section {
@@ -29,27 +31,28 @@ struct PixelLossConfig : Section {
       option("label_smoothing", 0.0, share(), "Share of the three-class target that is spread over all three.");
 };
 
-/// Targets are "vectors", "three_class" and "classes".
+/// The loss has three terms, whose targets are "vectors", "three_class" and "classes".
 class PixelLoss {
  public:
   PixelLoss(const PixelLossConfig& config, int64_t classes);
 
-  /// The share of each class, background included, that the `ema` loss weighs by.
+  /// The moving average of each class's share of the pixels, background included. The `ema` loss weighs classes by it.
   [[nodiscard]] const Tensor& prior() const { return prior_; }
 
-  /// With all classes weighing the same, so that a score does not depend on where training has got to.
+  /// A copy in which all classes weigh the same, so that a validation loss does not depend on the moving average.
   [[nodiscard]] PixelLoss unweighted() const;
 
-  /// [N, 3 + 1 + classes]: each sample's pixels of each label, in the two maps.
+  /// Counts each sample's pixels per label of "three_class" and then of "classes", as [N, 3 + 1 + classes].
   [[nodiscard]] Tensor count(const TensorMap& targets) const;
 
   /// Moves the prior towards the counts of a whole step.
   void observe(const Tensor& counts) const;
 
-  /// [N, 3]: the vector, three-class and class losses, with no weights or denominators.
+  /// Each sample's vector, three-class and class losses, summed over its pixels, as [N, 3].
   [[nodiscard]] Tensor sum(const Tensor& output, const TensorMap& targets) const;
 
-  /// [3], weighted, from the sums [3] of some samples and the counts of all.
+  /// Weighs the three terms and divides them by their denominators. The `sums` [3] may be those of only some samples,
+  /// while `counts` are those of the whole step.
   [[nodiscard]] Tensor normalise(const Tensor& sums, const Tensor& counts) const;
 
  private:

@@ -19,15 +19,19 @@ View resize_view(View view, int64_t longest) {
   const int64_t low = std::min(view.crop.x.length, view.crop.y.length);
   const int64_t high = std::max(view.crop.x.length, view.crop.y.length);
   const int64_t side = std::max<int64_t>(1, std::llround(view.short_side));
-  for (CropAxis* axis : {&view.crop.y, &view.crop.x}) {
-    axis->resized =
-        side * high <= longest * low ? side * axis->length / low : (2 * longest * axis->length + high) / (2 * high);
-    axis->resized = std::max<int64_t>(1, axis->resized);
-  }
+  const bool fits = side * high <= longest * low;
+
+  const auto resized = [&](int64_t length) {
+    const int64_t scaled = fits ? side * length / low : (2 * longest * length + high) / (2 * high);
+    return std::max<int64_t>(1, scaled);
+  };
+  view.crop.y.resized = resized(view.crop.y.length);
+  view.crop.x.resized = resized(view.crop.x.length);
   return view;
 }
 
-/// The boxes that `view` shows at least a pixel of each way, or the whole of.
+/// The boxes that `view` shows, as centres and sizes in 0..1. Along each axis, it must show a pixel of a box, or half
+/// of a box that is smaller than two pixels. Crowd boxes are left out.
 std::vector<Object> objects_in(const View& view, const std::vector<LabelledBox>& boxes) {
   std::vector<Object> objects;
   for (const LabelledBox& labelled : boxes) {
@@ -51,12 +55,13 @@ std::vector<Object> objects_in(const View& view, const std::vector<LabelledBox>&
   return objects;
 }
 
-/// The next of four sizes per octave, all multiples of 32.
+/// Rounds a side up to one of four sizes per octave, all of which are multiples of 32.
 int64_t bucket_of(int64_t side) {
   const auto step = std::max<int64_t>(32, static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(side))) / 4);
   return (side + step - 1) / step * step;
 }
 
+/// `canvas`, enlarged so that `view` fits on it.
 Canvas covering(Canvas canvas, const View& view) {
   return {std::max(canvas.height, view.crop.y.resized), std::max(canvas.width, view.crop.x.resized)};
 }
@@ -80,14 +85,18 @@ Listing BoxSet::list(const fs::path& root) {
 
 void BoxSet::settle_box_format(const SampleIds& ids) {
   std::map<std::string, BoxFormatSurvey> surveys;
-  for (const int64_t id : config.data.bbox || request.legacy ? SampleIds{} : ids) {
-    if (!images_[id].coco_file.empty() && pixels_.facts(id).height > 0)
+  if (!config.data.bbox && !request.legacy) {
+    for (const int64_t id : ids) {
+      if (images_[id].coco_file.empty() || pixels_.facts(id).height == 0) continue;
       surveys[images_[id].coco_file].add(images_[id], pixels_.facts(id));
+    }
   }
+
   for (const auto& [file, survey] : surveys) {
-    if (survey.suggests_shares())
+    if (survey.suggests_shares()) {
       throw InputError(
           "{}: no box reaches past the first pixel. COCO's boxes are in pixels, not in shares of the image", file);
+    }
     if (!survey.suggests_corners()) continue;
     config.data.bbox.refuse(
         fmt::format("the boxes of {} look like left, top, right and bottom, where COCO has left, top, width and "
@@ -95,6 +104,7 @@ void BoxSet::settle_box_format(const SampleIds& ids) {
                     file));
   }
 
+  // Boxes that are given by their corners are converted to left, top, width and height.
   if (config.data.bbox.settle("size") == "size") return;
   for (const int64_t id : ids) {
     if (images_[id].coco_file.empty()) continue;
@@ -113,11 +123,15 @@ std::vector<Inspection> BoxSet::inspect(const SampleIds& ids, int64_t threads) {
   settle_box_format(present);
 
   std::vector<Inspection> inspections;
-  std::vector<std::string> clipped;  // The image of each such box.
-  for (size_t next = 0; const int64_t id : ids) {
+  std::vector<std::string> clipped;  // The name of the image of each box that was clipped.
+  auto next_surveyed = surveyed.begin();
+  for (const int64_t id : ids) {
     AnnotatedImage& image = images_[id];
-    Inspection& found =
-        inspections.emplace_back(image.problem.empty() ? surveyed[next++] : Inspection{0, image.problem});
+    Inspection& found = inspections.emplace_back(Inspection{.problem = image.problem});
+    if (image.problem.empty()) {
+      found = *next_surveyed;
+      ++next_surveyed;
+    }
     if (found.problem.empty()) found.problem = size_problem(image, pixels_.facts(id));
     if (!found.problem.empty()) image.boxes.clear();
 
@@ -133,11 +147,14 @@ std::vector<Inspection> BoxSet::inspect(const SampleIds& ids, int64_t threads) {
       found.usable_in_part = true;
     }
 
-    for (const LabelledBox& box : image.boxes)
+    for (const LabelledBox& box : image.boxes) {
       found.hash = hash_bytes(fmt::format("{} {} {} {}", box.name, box.box, box.crowd, box.difficult), found.hash);
+    }
   }
-  if (!clipped.empty())
+
+  if (!clipped.empty()) {
     warn("clipping {} to the image, in {}", counted(std::ssize(clipped), "box", "boxes"), list_some(clipped, 3));
+  }
   return inspections;
 }
 
@@ -147,16 +164,19 @@ void BoxSet::settle(const Splits& splits, const SampleIds& offered) {
   for (const int64_t id : splits.all()) {
     for (LabelledBox& box : images_[id].boxes) box.label = label_of(box.name, name(id));
   }
+
   if (!train.empty()) {
     check_trained_classes(class_counts(train));
     config.pixels.settle(pixels_, splits, request);
   }
+
   check_queries(splits);
   settle_sizes(splits);
   normalise_ = config.pixels.normaliser(device);
 }
 
 void BoxSet::settle_classes(const SampleIds& offered) {
+  // The classes are the data's own categories in their order, and then any other names that boxes have.
   std::vector<std::string> classes;
   std::map<std::string, int64_t> numbers;
   for (const auto& [number, name] : categories_) {
@@ -173,13 +193,22 @@ void BoxSet::settle_classes(const SampleIds& offered) {
   if (classes.empty() && !config.data.classes) throw InputError("the training data has no labelled objects");
   if (!config.data.classes) refuse_misspelt_classes(classes);
 
+  // A class that is not among the categories gets the next unused id.
   int64_t last = categories_.empty() ? 0 : categories_.back().first;
   std::vector<int64_t> ids;
-  for (const std::string& name : config.data.classes.settle(classes))
-    ids.push_back(numbers.contains(name) ? numbers[name] : ++last);
+  for (const std::string& name : config.data.classes.settle(classes)) {
+    if (numbers.contains(name)) {
+      ids.push_back(numbers[name]);
+    } else {
+      ++last;
+      ids.push_back(last);
+    }
+  }
+
   const std::vector<int64_t>& chosen = config.data.category_ids.settle(ids);
-  if (chosen.size() != ids.size() || std::set(chosen.begin(), chosen.end()).size() != ids.size())
+  if (chosen.size() != ids.size() || std::set(chosen.begin(), chosen.end()).size() != ids.size()) {
     config.data.category_ids.refuse(fmt::format("give a different number for each of the {} classes", ids.size()));
+  }
 }
 
 void BoxSet::settle_sizes(const Splits& splits) {
@@ -189,18 +218,23 @@ void BoxSet::settle_sizes(const Splits& splits) {
     std::vector<int64_t> sides;
     for (const int64_t id : train) sides.push_back(std::min(pixels_.facts(id).height, pixels_.facts(id).width));
     std::ranges::sort(sides);
+
+    // By default the short side is the median one, and the long side may be 5/3 of it, as with DETR's 800 and 1333.
     const int64_t size = data.image_size.settle(std::min(kLargestAutomaticSide, sides[sides.size() / 2]));
-    if (data.max_size.settle(size * 5 / 3) < size)
-      data.max_size.refuse(fmt::format("it is below data.image_size, {}", size));
+    const int64_t max_size = data.max_size.settle(size * 5 / 3);
+    if (max_size < size) data.max_size.refuse(fmt::format("it is below data.image_size, {}", size));
   }
 
   const bool crops = config.augmentation.has("random_crop");
-  for (const int64_t id : train)
+  for (const int64_t id : train) {
     largest_in_training_ = covering(largest_in_training_, resize_view(whole_view(id), *data.max_size));
+  }
   if (!train.empty() && crops) largest_in_training_ = {*data.max_size, *data.max_size};
-  canvases_vary_ = config.augmentation.has("random_resize") || crops || std::ranges::any_of(train, [&](int64_t id) {
-                     return pixels_of(id) < largest_in_training_.height * largest_in_training_.width;
-                   });
+
+  const auto is_smaller = [&](int64_t id) {
+    return pixels_of(id) < largest_in_training_.height * largest_in_training_.width;
+  };
+  canvases_vary_ = config.augmentation.has("random_resize") || crops || std::ranges::any_of(train, is_smaller);
 
   largest_ = largest_in_training_;
   for (const int64_t id : splits.all()) largest_ = covering(largest_, resize_view(whole_view(id), *data.max_size));
@@ -273,7 +307,7 @@ TensorMap BoxSet::load(const Pick& pick) const {
   for (size_t i = 0; i < views.size(); ++i) {
     objects.push_back(objects_in(views[i], images_[pick.ids[i]].boxes));
 
-    // A mirrored image also starts at the top left.
+    // A mirrored image is shifted so that it too starts at the top left of the canvas.
     Crop crop = views[i].crop;
     crop.y.shift = crop.y.mirrored * (crop.y.resized - canvas.height);
     crop.x.shift = crop.x.mirrored * (crop.x.resized - canvas.width);

@@ -13,33 +13,41 @@ constexpr double kLayerNormEpsilon = 1e-5;
 }  // namespace
 
 Transformer::Transformer(const TransformerConfig& config) : config_(config) {
-  for (int64_t i = 0; i < config.encoder_layers; ++i)
+  for (int64_t i = 0; i < config.encoder_layers; ++i) {
     encoder_.push_back(add_block(fmt::format("encoder.layers.{}.", i), {"self_attn"}));
+  }
   if (config.pre_norm) encoder_norm_ = layer_norm(*this, "encoder.norm", config.width, kLayerNormEpsilon);
-  for (int64_t i = 0; i < config.decoder_layers; ++i)
+
+  for (int64_t i = 0; i < config.decoder_layers; ++i) {
     decoder_.push_back(add_block(fmt::format("decoder.layers.{}.", i), {"self_attn", "multihead_attn"}));
+  }
   decoder_norm_ = layer_norm(*this, "decoder.norm", config.width, kLayerNormEpsilon);
+
+  // Every matrix gets Xavier's uniform initialisation.
   for (const Tensor& matrix : parameters()) {
     if (matrix.dim() < 2) continue;
-    const double bound = std::sqrt(6.0 / static_cast<double>(matrix.size(0) + matrix.size(1)));  // Xavier's.
+    const double bound = std::sqrt(6.0 / static_cast<double>(matrix.size(0) + matrix.size(1)));
     matrix.detach().uniform_(-bound, bound);
   }
 }
 
-Transformer::Block Transformer::add_block(const std::string& path, const std::vector<const char*>& attentions) {
+Transformer::Block Transformer::add_block(const std::string& path, const std::vector<const char*>& attention_names) {
   const int64_t width = config_.width;
-  std::vector<Attention> added;
-  for (const char* name : attentions) {
+  std::vector<Attention> attentions;
+  for (const char* name : attention_names) {
     const auto module = add_container(*this, path + name);
-    added.push_back({module->register_parameter("in_proj_weight", at::empty({3 * width, width})),
-                     module->register_parameter("in_proj_bias", at::zeros(3 * width)),
-                     Affine(*module, "out_proj", {width, width})});
-    added.back().out.bias.detach().zero_();
+    attentions.push_back({.weight = module->register_parameter("in_proj_weight", at::empty({3 * width, width})),
+                          .bias = module->register_parameter("in_proj_bias", at::zeros(3 * width)),
+                          .out = Affine(*module, "out_proj", {width, width})});
+    attentions.back().out.bias.detach().zero_();
   }
-  Block block{added, Affine(*this, path + "linear1", {config_.ffn_width, width}),
-              Affine(*this, path + "linear2", {width, config_.ffn_width})};
-  for (size_t i = 0; i <= added.size(); ++i)
+
+  Block block{.attentions = attentions,
+              .up = Affine(*this, path + "linear1", {config_.ffn_width, width}),
+              .down = Affine(*this, path + "linear2", {width, config_.ffn_width})};
+  for (size_t i = 0; i <= attentions.size(); ++i) {
     block.norms.push_back(layer_norm(*this, fmt::format("{}norm{}", path, i + 1), width, kLayerNormEpsilon));
+  }
   return block;
 }
 
@@ -47,7 +55,7 @@ Dropouts Transformer::dropouts_for(const Tensor& x) const {
   return {is_training() ? config_.dropout : 0, Kernel::kLayerNorm, x};
 }
 
-Tokens Transformer::start(const Tensor& x, const Tensor& positions) const {
+Tokens Transformer::initial_tokens(const Tensor& x, const Tensor& positions) const {
   return config_.pre_norm ? Tokens{x} : Tokens::of(x, positions);
 }
 
@@ -58,6 +66,7 @@ Tokens Transformer::residual(const LayerNorm& norm, const Tokens& x, const Posit
     const Tensor branch = sublayer(x);
     return norm.tokens(x.stream, {branch, dropouts.next(), positions.next}, backend);
   }
+
   const Tensor branch = sublayer(norm.tokens(x.stream, {.positions = positions.own}, backend));
   return {x.stream + (is_training() ? dropout_rows(branch, config_.dropout) : branch)};
 }
@@ -71,43 +80,64 @@ Tokens Transformer::feed_forward(const Block& block, const Tokens& x, const Tens
 
 Tensor Transformer::attend(const Attention& layer, const Tensor& query, const Tensor& key, const Tensor& value,
                            const Tensor& seen) const {
-  // Queries and keys that come from the same tensor take one product.
+  // Where the queries and keys come from the same tensor, one matrix product projects both.
   const int64_t width = config_.width;
-  const auto rows = query.is_same(key) ? std::vector{2 * width, width} : std::vector{width, width, width};
-  const std::vector<Tensor> weights = for_autocast(layer.weight).split_with_sizes(rows),
-                            biases = for_autocast(layer.bias).split_with_sizes(rows);
-  std::vector<Tensor> parts{linear_layer(query, weights[0], biases[0])};
-  if (query.is_same(key)) {
-    parts = parts[0].chunk(2, 2);
+  const bool shares_input = query.is_same(key);
+  const auto rows = shares_input ? std::vector{2 * width, width} : std::vector{width, width, width};
+  const std::vector<Tensor> weights = for_autocast(layer.weight).split_with_sizes(rows);
+  const std::vector<Tensor> biases = for_autocast(layer.bias).split_with_sizes(rows);
+
+  Tensor q = linear_layer(query, weights[0], biases[0]);
+  Tensor k;
+  if (shares_input) {
+    const std::vector<Tensor> halves = q.chunk(2, /*dim=*/2);
+    q = halves[0];
+    k = halves[1];
   } else {
-    parts.push_back(linear_layer(key, weights[1], biases[1]));
+    k = linear_layer(key, weights[1], biases[1]);
   }
-  parts.push_back(linear_layer(value, weights.back(), biases.back()));
-  return layer.out(attention(parts[0], parts[1], parts[2], {config_.heads, seen, is_training() ? config_.dropout : 0}));
+  const Tensor v = linear_layer(value, weights.back(), biases.back());
+
+  const double dropout = is_training() ? config_.dropout : 0;
+  return layer.out(attention(q, k, v, {.heads = config_.heads, .seen = seen, .dropout = dropout}));
 }
 
 Tensor Transformer::encode(const Image& image) const {
   Dropouts dropouts = dropouts_for(image.tokens);
-  Tokens x = start(image.tokens, image.positions);
+  Tokens x = initial_tokens(image.tokens, image.positions);
   for (const Block& block : encoder_) {
-    x = residual(block.norms[0], x, {.own = image.positions}, dropouts,
-                 [&](const Tokens& y) { return attend(block.attentions[0], y.placed, y.placed, y.plain, image.seen); });
-    x = feed_forward(block, x, &block == &encoder_.back() ? Tensor() : image.positions, dropouts);
+    const auto self_attention = [&](const Tokens& y) {
+      return attend(block.attentions[0], y.placed, y.placed, y.plain, image.seen);
+    };
+    const bool is_last = &block == &encoder_.back();
+
+    x = residual(block.norms[0], x, {.own = image.positions}, dropouts, self_attention);
+    x = feed_forward(block, x, is_last ? Tensor() : image.positions, dropouts);
   }
   return config_.pre_norm ? encoder_norm_(x.stream) : x.stream;
 }
 
 Tensor Transformer::decode(const Image& memory, const Tensor& queries) const {
-  const Tensor keys = cast_once(memory.tokens + memory.positions), values = cast_once(memory.tokens);
+  const Tensor keys = cast_once(memory.tokens + memory.positions);
+  const Tensor values = cast_once(memory.tokens);
+
+  // The decoder starts from zeros. The object queries serve as its position embeddings.
   Dropouts dropouts = dropouts_for(queries);
-  Tokens x = start(queries.new_zeros({keys.size(0), queries.size(0), queries.size(1)}), queries);
+  Tokens x = initial_tokens(queries.new_zeros({keys.size(0), queries.size(0), queries.size(1)}), queries);
+
   std::vector<Tensor> states;
   for (const Block& block : decoder_) {
-    x = residual(block.norms[0], x, {.own = queries, .next = queries}, dropouts,
-                 [&](const Tokens& y) { return attend(block.attentions[0], y.placed, y.placed, y.plain, {}); });
-    x = residual(block.norms[1], x, {.own = queries}, dropouts,
-                 [&](const Tokens& y) { return attend(block.attentions[1], y.placed, keys, values, memory.seen); });
-    x = feed_forward(block, x, &block == &decoder_.back() ? Tensor() : queries, dropouts);
+    const auto self_attention = [&](const Tokens& y) {
+      return attend(block.attentions[0], y.placed, y.placed, y.plain, /*seen=*/{});
+    };
+    const auto cross_attention = [&](const Tokens& y) {
+      return attend(block.attentions[1], y.placed, keys, values, memory.seen);
+    };
+    const bool is_last = &block == &decoder_.back();
+
+    x = residual(block.norms[0], x, {.own = queries, .next = queries}, dropouts, self_attention);
+    x = residual(block.norms[1], x, {.own = queries}, dropouts, cross_attention);
+    x = feed_forward(block, x, is_last ? Tensor() : queries, dropouts);
     states.push_back(x.stream);
   }
   return decoder_norm_(at::stack(states));

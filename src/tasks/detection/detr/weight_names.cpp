@@ -1,12 +1,12 @@
-// Other libraries' names for DETR's tensors.
+// Renames the tensors of other libraries' DETR checkpoints to the names that `Detr` uses.
 #include "tasks/detection/detr/detr.h"
 
 namespace lockstep::detection {
 namespace {
 
-constexpr std::string_view kBody = "backbone.0.body.";
+constexpr std::string_view kBody = "backbone.0.body.";  // The prefix of the backbone's tensors.
 
-/// From the names of Hugging Face's transformers, both as stored and as its version 5 renames them.
+/// Translates a name of Hugging Face's transformers, either as its files store it or as its version 5 renames it.
 std::string from_transformers(std::string name) {
   const bool in_decoder = name.starts_with("model.decoder.");
   const std::vector<std::pair<std::string_view, std::string_view>> changes{
@@ -30,39 +30,54 @@ std::string from_transformers(std::string name) {
       {".o_proj.", ".out_proj."},
       {".mlp.fc", ".linear"},
       {".fc", ".linear"}};
+
+  // The changes are made in order. The rest of a backbone tensor's name is left for the backbone to translate.
   for (const auto& [theirs, ours] : changes) {
-    if (const size_t at = name.find(theirs); at != std::string::npos && !name.starts_with(kBody))
-      name.replace(at, theirs.size(), ours);
+    if (name.starts_with(kBody)) break;
+    const size_t at = name.find(theirs);
+    if (at != std::string::npos) name.replace(at, theirs.size(), ours);
   }
   return name;
 }
 
-/// Joins separate q, k and v projections.
+/// Stacks separate query, key and value projections into one, as torch.nn.MultiheadAttention stores them.
 void stack_projections(TensorMap& weights) {
-  for (const auto& [name, query] : TensorMap(weights)) {
-    const size_t at = name.find(".q_proj.");
+  constexpr std::string_view kQuery = ".q_proj.";
+  const TensorMap before = weights;
+  for (const auto& [name, query] : before) {
+    const size_t at = name.find(kQuery);
     if (at == std::string::npos) continue;
+    const std::string prefix = name.substr(0, at);
+    const std::string suffix = name.substr(at + kQuery.size());  // "weight" or "bias".
+
     std::vector<Tensor> parts;
-    for (const char* letter : {"q", "k", "v"}) {
-      const auto part = weights.extract(std::string(name).replace(at + 1, 1, letter));
+    for (const char* projection : {"q_proj", "k_proj", "v_proj"}) {
+      const auto part = weights.extract(fmt::format("{}.{}.{}", prefix, projection, suffix));
       if (part && part.mapped().dim() > 0 && part.mapped().sizes() == query.sizes()) parts.push_back(part.mapped());
     }
-    if (parts.size() == 3) weights[std::string(name).replace(at, 8, ".in_proj_")] = at::cat(parts);
+    if (parts.size() == 3) weights[fmt::format("{}.in_proj_{}", prefix, suffix)] = at::cat(parts);
   }
 }
 
 }  // namespace
 
 TensorMap Detr::translate(const TensorMap& weights) const {
-  TensorMap renamed, body;
+  TensorMap renamed;
   for (const auto& [name, tensor] : weights) renamed[from_transformers(name)] = tensor;
+
+  TensorMap body;
   for (const auto& [name, tensor] : renamed) {
     if (name.starts_with(kBody)) body[name.substr(kBody.size())] = tensor;
   }
-  std::erase_if(renamed, [&](const auto& entry) { return body.empty() || entry.first.starts_with(kBody); });
+
+  // If no name has the backbone's prefix, these are the weights of a backbone alone.
+  const bool is_only_backbone = body.empty();
+  std::erase_if(renamed, [&](const auto& entry) { return is_only_backbone || entry.first.starts_with(kBody); });
   stack_projections(renamed);
-  for (const auto& [name, tensor] : backbone_->translate(body.empty() ? weights : body))
+
+  for (const auto& [name, tensor] : backbone_->translate(is_only_backbone ? weights : body)) {
     renamed[std::string(kBody) + name] = tensor;
+  }
   return renamed;
 }
 

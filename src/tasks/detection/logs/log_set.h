@@ -38,7 +38,7 @@ class LogSet : public ObjectSet {
   /// A well whose `step` is that of its resampled `pixels`.
   struct Log : Well {
     Tensor pixels;
-    uint64_t identity = 0;  ///< Of its values as they are stored.
+    uint64_t identity = 0;  ///< The hash of its values as they are stored.
 
     [[nodiscard]] double depth_at(double row) const { return top + row * step; }
     [[nodiscard]] std::span<const PlanePick> between(double first_row, double end_row) const;
@@ -49,17 +49,31 @@ class LogSet : public ObjectSet {
     int64_t first, rows;
     int64_t highest, lowest;     ///< The first rows that it may shift to, within its section.
     double own_from, own_until;  ///< The rows to which no other patch's centre is nearer.
-    int64_t section = -1;        ///< If its log is cut in several.
+    int64_t section = -1;        ///< Its section's number, if its log is cut into several.
   };
 
   [[nodiscard]] int64_t most_objects(int64_t id) const override;
   [[nodiscard]] std::string name(int64_t id) const override;
 
   void settle_grid(const DataConfig& data);
+
+  /// Into how many sections each log is cut by default. That is 1 unless there are too few logs to split by well.
+  static int64_t default_sections(const DataConfig& data, const std::vector<Well>& wells);
+
   void require_picks(const Well& well) const;
+
   /// Reads a well's log onto the grid. Picks that lie outside it are added to `unread`.
   const Log& add_log(const Well& well, std::vector<Unread>& unread);
+
+  /// Adds overlapping patches that cover the rows from `begin` to `end` of the log that was added last.
   void cut_section(int64_t begin, int64_t end);
+
+  /// The targets of a patch that starts at the row `first`, is mirrored or not, and is then rolled by `roll` columns.
+  [[nodiscard]] std::vector<Object> targets_of(const Patch& patch, int64_t first, bool mirrored, int64_t roll) const;
+
+  /// Applies the "moves" and "tones" that `load` drew to images [N, rows, columns].
+  [[nodiscard]] Tensor augment(Tensor images, const Tensor& moves, const Tensor& tones) const;
+
   [[nodiscard]] std::vector<PlanePick> own_picks(const SampleIds& ids) const;
   [[nodiscard]] std::vector<PlanePick> kept_picks(const Findings& findings) const;
   [[nodiscard]] std::vector<int64_t> class_counts(const SampleIds& ids) const override;

@@ -39,6 +39,7 @@ Listing GraphSet::list(const fs::path& root) {
   Source source = read_source(root, reading_);
   options_.targets.settle(source.targets);
   stratify(source);
+
   Listing listing{std::vector<Sample>(source.records.size()), {}, source.group_column};
   std::ranges::transform(source.records, listing.samples.begin(), &Record::sample);
 
@@ -52,6 +53,7 @@ Listing GraphSet::list(const fs::path& root) {
   return listing;
 }
 
+/// Turns the records that are SMILES into graphs.
 void GraphSet::featurise(const SampleIds& ids, int64_t threads, std::vector<Inspection>& inspections) {
   std::vector<std::string> smiles;
   std::vector<size_t> places;
@@ -62,8 +64,9 @@ void GraphSet::featurise(const SampleIds& ids, int64_t threads, std::vector<Insp
     places.push_back(place);
   }
 
-  if (!smiles.empty() && options_.nodes.sizes && !std::ranges::equal(*options_.nodes.sizes, kAtomFeatureSizes))
+  if (!smiles.empty() && options_.nodes.sizes && !std::ranges::equal(*options_.nodes.sizes, kAtomFeatureSizes)) {
     throw InputError("the model was trained on graphs with features of their own, so it cannot take SMILES");
+  }
   const std::string& trained_with = options_.rdkit.settle(smiles.empty() ? "none" : rdkit_version());
   if (!smiles.empty() && trained_with != "none" && trained_with != rdkit_version()) {
     warn("the model was trained with RDKit {} and this is {}, which reads a few molecules otherwise", trained_with,
@@ -72,6 +75,7 @@ void GraphSet::featurise(const SampleIds& ids, int64_t threads, std::vector<Insp
 
   const bool by_order = options_.chirality.settle(smiles.empty() ? "atom_order" : "configuration") == "atom_order";
   if (smiles.empty() && !by_order) check_chirality(ids);
+
   std::vector<Molecule> molecules =
       read_molecules(smiles, by_order ? Chirality::kAtomOrder : Chirality::kConfiguration, threads);
   for (size_t i = 0; i < molecules.size(); ++i) {
@@ -85,19 +89,23 @@ void GraphSet::featurise(const SampleIds& ids, int64_t threads, std::vector<Insp
   }
 }
 
-/// For a model that knows R and S, on graphs that come with OGB's features.
+/// Refuses molecules that come with OGB's features and have a chiral atom, when the model needs chirality as R or S.
 void GraphSet::check_chirality(const SampleIds& ids) {
-  for (const int64_t id : all_.molecules ? ids : SampleIds{}) {
+  constexpr size_t kChiralityColumn = 1;
+  if (!all_.molecules) return;
+
+  for (const int64_t id : ids) {
     const std::vector<int32_t>& atoms = all_.records[id].graph.nodes.labels;
-    for (size_t i = 1; i < atoms.size(); i += kAtomFeatureSizes.size()) {
-      if (atoms[i] != 0)
-        options_.chirality.refuse(
-            "the model knows chiral atoms as R or S, which OGB's folders do not say; give it SMILES");
+    for (size_t i = kChiralityColumn; i < atoms.size(); i += kAtomFeatureSizes.size()) {
+      if (atoms[i] == 0) continue;
+      options_.chirality.refuse(
+          "the model knows chiral atoms as R or S, which OGB's folders do not say; give it SMILES");
     }
   }
 }
 
-/// A graph with a problem becomes an empty one.
+/// Checks a record, fills in its target `values` and its `inspection`, and makes its maps. A graph with a problem
+/// becomes an empty one.
 GraphMaps GraphSet::examine(Record& record, std::span<double> values, Inspection& inspection) const {
   try {
     if (!record.problem.empty()) throw InputError("{}", record.problem);
@@ -106,8 +114,9 @@ GraphMaps GraphSet::examine(Record& record, std::span<double> values, Inspection
     edges_.check(record.graph);
 
     if (reading_.labelled()) {
-      if (!record.bound.empty() && type_of(options_) == TargetType::kRegression && !request_.legacy)
+      if (!record.bound.empty() && type_of(options_) == TargetType::kRegression && !request_.legacy) {
         throw InputError("{}, so its value is a bound and not a measurement", record.bound);
+      }
       std::ranges::copy(target_values(record.labels, options_, request_.legacy ? nullptr : &inspection.problem),
                         values.begin());
     }
@@ -119,7 +128,7 @@ GraphMaps GraphSet::examine(Record& record, std::span<double> values, Inspection
     return maps;
   } catch (const InputError& error) {
     record.problem = error.what();
- inspection.problem = record.problem;
+    inspection.problem = record.problem;
     record.graph = {};
     return make_maps_(record.graph);
   }
@@ -138,6 +147,7 @@ std::vector<Inspection> GraphSet::inspect(const SampleIds& ids, int64_t threads)
   values_ = at::full({std::ssize(ids), std::ssize(*options_.targets)}, NAN, at::kDouble);
   const std::span values(values_.data_ptr<double>(), values_.numel());
 
+  // The graphs are examined in chunks. Each is freed once it is in the tables, so that the data is never held twice.
   constexpr size_t kGraphsAtOnce = 1024;
   for (size_t first = 0; first < ids.size(); first += kGraphsAtOnce) {
     std::vector<GraphMaps> made(std::min(kGraphsAtOnce, ids.size() - first));
@@ -145,6 +155,7 @@ std::vector<Inspection> GraphSet::inspect(const SampleIds& ids, int64_t threads)
       made[i] =
           examine(all_.records[ids[first + i]], values.subspan((first + i) * targets, targets), inspections[first + i]);
     });
+
     for (size_t i = 0; i < made.size(); ++i) {
       Graph& graph = all_.records[ids[first + i]].graph;
       place_of_[ids[first + i]] = static_cast<int64_t>(first + i);
@@ -155,31 +166,40 @@ std::vector<Inspection> GraphSet::inspect(const SampleIds& ids, int64_t threads)
     }
   }
 
-  // Predictions have a row for every input, so there a problem is only reported.
-  const auto is_sound = [](const Inspection& inspection) { return inspection.problem.empty(); };
-  if (reading_.labelled() || std::ranges::none_of(inspections, is_sound) || std::ranges::all_of(inspections, is_sound))
-    return inspections;
-  std::string report;
-  for (size_t place = 0; place < ids.size(); ++place) {
-    if (is_sound(inspections[place])) continue;
-    report += fmt::format("\n  {}: {}", record(static_cast<int64_t>(place)).sample.name, inspections[place].problem);
- inspections[place].problem.clear();
-  }
-  warn("these rows get no prediction:{}", report);
+  if (!reading_.labelled()) report_unpredictable(inspections);
   return inspections;
 }
 
-/// The embedding of a value that training never met is still random, and so is its effect on a prediction.
+/// Predictions have a row for every input. So unless all inputs have a problem, the problems become one warning and are
+/// cleared from `inspections`.
+void GraphSet::report_unpredictable(std::vector<Inspection>& inspections) const {
+  const auto is_sound = [](const Inspection& inspection) { return inspection.problem.empty(); };
+  if (std::ranges::none_of(inspections, is_sound) || std::ranges::all_of(inspections, is_sound)) return;
+
+  std::string report;
+  for (size_t place = 0; place < inspections.size(); ++place) {
+    if (is_sound(inspections[place])) continue;
+    report += fmt::format("\n  {}: {}", record(static_cast<int64_t>(place)).sample.name, inspections[place].problem);
+    inspections[place].problem.clear();
+  }
+  warn("these rows get no prediction:{}", report);
+}
+
+/// Marks the graphs that have a feature value which is not in the training split. The embedding of such a value is
+/// still random, and so is its effect on a prediction.
 void GraphSet::note_novelties(const SampleIds& train) {
-  for (FeatureTable* table : {&nodes_, &edges_}) {
-    if (!train.empty()) table->note_seen(places_of(train));
+  if (!train.empty()) {
+    const SampleIds places = places_of(train);
+    nodes_.note_seen(places);
+    edges_.note_seen(places);
   }
 
   int64_t count = 0;
   for (int64_t place = 0; place < std::ssize(id_at_); ++place) {
     const auto of_node = nodes_.find_unseen(place);
- const auto found = of_node ? of_node : edges_.find_unseen(place);
+    const auto found = of_node ? of_node : edges_.find_unseen(place);
     if (!found) continue;
+
     const auto [column, value] = *found;
     const auto describe = of_node ? describe_atom_feature : describe_bond_feature;
     all_.records[id_at_[place]].novelty =
@@ -187,9 +207,11 @@ void GraphSet::note_novelties(const SampleIds& train) {
         (all_.molecules ? describe(column, value) : fmt::format("the {} label {}", of_node ? kNode : kEdge, value));
     ++count;
   }
-  if (count > 0 && !reading_.labelled())
+
+  if (count > 0 && !reading_.labelled()) {
     warn("{} something that training never saw, so the prediction is a guess; see the column 'problem'",
          counted(count, "row has", "rows have"));
+  }
 }
 
 void GraphSet::settle(const Splits& splits, const SampleIds&) {
@@ -213,8 +235,10 @@ std::vector<std::string> GraphSet::unscorable(const SampleIds& ids) const {
   const Tensor values = values_of(ids);
   const bool binary = type_of(options_) == TargetType::kBinary;
   const Tensor scorable = binary ? (values == 0).any(0) & (values == 1).any(0) : values.isfinite().any(0);
+
   std::vector<std::string> names;
-  for (int64_t target = 0; values.size(1) > 1 && target < values.size(1); ++target) {
+  if (values.size(1) <= 1) return names;  // A single target is left to `check_scorable`.
+  for (int64_t target = 0; target < values.size(1); ++target) {
     if (!scorable[target].item<bool>()) names.push_back(options_.targets->at(target));
   }
   return names;
@@ -223,8 +247,10 @@ std::vector<std::string> GraphSet::unscorable(const SampleIds& ids) const {
 void GraphSet::check_scorable(const std::string& metric, Split split, const SampleIds& ids) const {
   const Tensor values = values_of(ids);
   require_scorable_targets(values, metric, split);
-  if ((metric == "roc_auc" || metric == "average_precision") &&
-      !((values == 0).any(0) & (values == 1).any(0)).any().item<bool>()) {
+  if (metric != "roc_auc" && metric != "average_precision") return;
+
+  const bool any_has_both = ((values == 0).any(0) & (values == 1).any(0)).any().item<bool>();
+  if (!any_has_both) {
     throw InputError(
         "in the {} split of {}, no target has both positives and negatives, so {} is undefined; set "
         "data.split=stratified, or a larger data.{}_fraction, or eval.metric=loss",
@@ -240,7 +266,7 @@ Json GraphSet::describe() const {
 
 Json GraphSet::totals(const SampleIds& ids) const {
   int64_t nodes = 0;
- int64_t edges = 0;
+  int64_t edges = 0;
   for (const int64_t place : places_of(ids)) {
     nodes += maps_.rows_of(place, kNode);
     edges += maps_.rows_of(place, kEdge);
@@ -250,10 +276,13 @@ Json GraphSet::totals(const SampleIds& ids) const {
 
 std::string GraphSet::summary() const {
   const auto& classes = *options_.classes;
-  return fmt::format("{} ({}){}", counted(std::ssize(*options_.targets), *options_.target_type + " target"),
-                     list_some(*options_.targets, 12),
-                     classes.empty() ? "" : " with the classes " + list_some(classes, 5)) +
-         (type_of(options_) == TargetType::kBinary && !classes.empty() ? ", the second being positive" : "");
+  std::string text = fmt::format("{} ({})", counted(std::ssize(*options_.targets), *options_.target_type + " target"),
+                                 list_some(*options_.targets, 12));
+  if (classes.empty()) return text;
+
+  text += " with the classes " + list_some(classes, 5);
+  if (type_of(options_) == TargetType::kBinary) text += ", the second being positive";
+  return text;
 }
 
 SampleIds GraphSet::places_of(const SampleIds& ids) const {

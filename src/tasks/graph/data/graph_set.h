@@ -7,8 +7,8 @@
 
 namespace lockstep::graph {
 
-/// A batch is a `MapStore::layout`, with "nodes" and "edges" from their `FeatureTable`s. Unless the set is unlabelled it has
-/// "labels" [graphs, targets], which are standardised for regression and NaN where they are missing.
+/// A batch is a `MapStore::layout`, with "nodes" and "edges" from their `FeatureTable`s. Unless the set is unlabelled
+/// it has "labels" [graphs, targets], which are standardised for regression and NaN where they are missing.
 class GraphSet : public Dataset {
  public:
   /// Gives the maps that the model needs of a graph, or throws why it cannot.
@@ -25,7 +25,8 @@ class GraphSet : public Dataset {
   [[nodiscard]] Json totals(const SampleIds& ids) const override;
   [[nodiscard]] std::string summary() const override;
   [[nodiscard]] BatchShapes batch_shapes() const override {
- return {.vary = true, .size_of = [this](int64_t id) { return maps_.rows_of(place_of_[id]); }}; }
+    return {.vary = true, .size_of = [this](int64_t id) { return maps_.rows_of(place_of_[id]); }};
+  }
   [[nodiscard]] TensorMap load(const Pick& pick) const override;
   [[nodiscard]] TensorMap prepare(const TensorMap& loaded) const override;
 
@@ -41,6 +42,7 @@ class GraphSet : public Dataset {
  private:
   void featurise(const SampleIds& ids, int64_t threads, std::vector<Inspection>& inspections);
   GraphMaps examine(Record& record, std::span<double> values, Inspection& inspection) const;
+  void report_unpredictable(std::vector<Inspection>& inspections) const;
   void check_chirality(const SampleIds& ids);
   void note_novelties(const SampleIds& train);
   [[nodiscard]] SampleIds places_of(const SampleIds& ids) const;

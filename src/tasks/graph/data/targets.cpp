@@ -12,63 +12,84 @@
 namespace lockstep::graph {
 namespace {
 
-/// Whole numbers with more values than this are counts or scores.
+/// A target of whole numbers with more distinct values than this holds counts or scores, not classes.
 constexpr size_t kMostNumberedClasses = 10;
 constexpr size_t kMostClasses = 10'000;
 constexpr double kLargestAmount = 1e30;  // Above this lie the codes that programs use for a missing value.
 
+/// What the cells of one target hold.
 struct TargetSurvey {
   TargetSurvey(const std::vector<Record>& records, size_t target) {
     for (const Record& record : records) {
-      const double number = record.labels.numbers[target];
       if (!record.problem.empty()) continue;
       if (record.labels.is_word(target)) {
-        const std::string& word = record.labels.words[target];
-        ++(truth_of(word) ? valued : worded);
-        if (!truth_of(word) && !is_dressed_number(word)) ++named;
-        if (words.size() <= kMostClasses) ++words[word];
-      } else if (!std::isnan(number)) {
-        ++valued;
-        whole = whole && number == std::floor(number);
-        if (numbers.size() <= kMostClasses) numbers.insert(number);
+        add_word(record.labels.words[target]);
+      } else {
+        add_number(record.labels.numbers[target]);
       }
     }
   }
 
-  /// A few stray words among numbers do not count here; they are reported with their rows.
-  [[nodiscard]] bool is_text() const { return named > valued || (numbers.empty() && named > 0 && !is_yes_or_no()); }
+  void add_word(const std::string& word) {
+    if (truth_of(word)) {
+      ++value_cells;
+    } else {
+      ++word_cells;
+      if (!is_dressed_number(word)) ++text_cells;
+    }
+    if (words.size() <= kMostClasses) ++words[word];
+  }
 
+  void add_number(double number) {
+    if (std::isnan(number)) return;
+    ++value_cells;
+    all_whole = all_whole && number == std::floor(number);
+    if (numbers.size() <= kMostClasses) numbers.insert(number);
+  }
+
+  [[nodiscard]] size_t filled_cells() const { return value_cells + word_cells; }
+
+  /// A few stray words among numbers do not make a target text. They are reported with their rows.
+  [[nodiscard]] bool is_text() const {
+    return text_cells > value_cells || (numbers.empty() && text_cells > 0 && !is_yes_or_no());
+  }
+
+  /// Whether the numbers are 1 and 0, or 1 and -1, with at most one stray word per 20 values.
   [[nodiscard]] bool is_yes_or_no() const {
-    const auto among = [&](double no) {
+    const auto all_are_one_or = [&](double no) {
       return std::ranges::all_of(numbers, [&](double n) { return n == no || n == 1; });
     };
-    return (among(0) || among(-1)) && 20 * worded <= valued;
+    return (all_are_one_or(0) || all_are_one_or(-1)) && 20 * word_cells <= value_cells;
   }
 
+  /// Whether the target is text, or a few whole numbers that occur twice or more on average.
   [[nodiscard]] bool looks_like_classes() const {
-    return is_text() ||
-           (whole && !numbers.empty() && numbers.size() <= kMostNumberedClasses && 2 * numbers.size() <= valued);
+    if (is_text()) return true;
+    return all_whole && !numbers.empty() && numbers.size() <= kMostNumberedClasses && 2 * numbers.size() <= value_cells;
   }
 
-  /// Numbers in their order, then words in theirs; but of only two words, the rarer comes second, as the positive one.
+  /// The sorted numbers, and then the sorted words. Of only two words, the rarer comes second, as the positive class.
   [[nodiscard]] std::vector<std::string> classes(bool with_words) const {
     std::vector<std::string> names;
     names.reserve(numbers.size() + words.size());
-    for (const double number : numbers) names.push_back(fmt::to_string(number + 0.0));
+    for (const double number : numbers) names.push_back(fmt::to_string(number + 0.0));  // Adding 0 turns -0 into 0.
     for (const auto& [word, count] : words) {
       if (with_words) names.push_back(word);
     }
+
     if (numbers.empty() && names.size() == 2 && words.at(names[0]) < words.at(names[1])) std::swap(names[0], names[1]);
     return names;
   }
 
   std::set<double> numbers;
-  std::map<std::string, size_t> words;
-  size_t valued = 0, worded = 0, named = 0;  ///< Cells that are values; that are not; and of those, plain text.
-  bool whole = true;
+  std::map<std::string, size_t> words;  ///< How often each occurs.
+  size_t value_cells = 0;               ///< Cells with a number, or with a word for yes or no.
+  size_t word_cells = 0;                ///< Cells with any other word.
+  size_t text_cells = 0;                ///< Those of `word_cells` that do not look like a number either.
+  bool all_whole = true;
 };
 
-/// With both 0 and -1, neither is plainly "no".
+/// Refuses binary targets that have both 0 and -1, since it is not clear which of them means "no".
 void refuse_three_way_flags(const DataOptions& options, const std::vector<TargetSurvey>& surveys) {
   std::set<double> all;
   for (const TargetSurvey& survey : surveys) all.insert(survey.numbers.begin(), survey.numbers.end());
@@ -82,36 +103,51 @@ void refuse_doubtful_classes(const std::vector<std::string>& classes, const std:
   refuse_misspelt_classes(classes);
   std::map<std::string, ClassTally> tallies;
   for (const Record& record : records) {
-    if (record.labels.is_word(0))
-      ++tallies.try_emplace(record.labels.words[0], 0, record.sample.name).first->second.count;
+    if (!record.labels.is_word(0)) continue;
+    ClassTally& tally = tallies.try_emplace(record.labels.words[0], 0, record.sample.name).first->second;
+    ++tally.count;
   }
   refuse_stray_classes(tallies);
 }
 
-std::string guess_type(const DataOptions& options, const std::vector<TargetSurvey>& surveys, bool class_numbers) {
+const char* type_for_class_count(size_t classes) { return classes == 2 ? "binary" : "multiclass"; }
+
+/// Counts the classes of a single target that looks like classes, and refuses one that may as well be something else.
+size_t count_clear_classes(const DataOptions& options, const TargetSurvey& survey) {
+  const std::string& name = options.targets->at(0);
+  const size_t classes = survey.classes(/*with_words=*/survey.is_text()).size();
+  if (2 * classes > survey.filled_cells()) {
+    throw InputError(
+        "{} is text with {} values in {} rows, so it is neither classes nor amounts; if it is classes, set "
+        "data.target_type=multiclass",
+        name, classes, survey.filled_cells());
+  }
+
+  if (!survey.is_text() && classes > 2) {
+    options.target_type.refuse(fmt::format(
+        "{} has only the whole numbers {}, which may be classes or amounts. Set it to multiclass or to regression",
+        name, list_some(survey.classes(/*with_words=*/false), kMostNumberedClasses)));
+  }
+  return classes;
+}
+
+/// The default of `data.target_type`. With `class_numbers`, the data's format says that the labels are classes.
+std::string infer_target_type(const DataOptions& options, const std::vector<TargetSurvey>& surveys,
+                              bool class_numbers) {
+  const bool is_single = surveys.size() == 1;
+  if (is_single && options.classes && !options.classes->empty()) return type_for_class_count(options.classes->size());
+
   std::vector<std::string> binary, others;
   for (size_t i = 0; i < surveys.size(); ++i) {
-    if (surveys[i].valued + surveys[i].worded > 0)
-      (surveys[i].is_yes_or_no() ? binary : others).push_back(options.targets->at(i));
+    if (surveys[i].filled_cells() == 0) continue;
+    std::vector<std::string>& kind = surveys[i].is_yes_or_no() ? binary : others;
+    kind.push_back(options.targets->at(i));
   }
-  if (surveys.size() == 1 && options.classes && !options.classes->empty())
-    return options.classes->size() == 2 ? "binary" : "multiclass";
+
   if (others.empty()) return "binary";
-  if (surveys.size() == 1 && class_numbers) return surveys[0].numbers.size() == 2 ? "binary" : "multiclass";
-  if (surveys.size() == 1 && surveys[0].looks_like_classes()) {
-    const size_t classes = surveys[0].classes(surveys[0].is_text()).size();
-    if (2 * classes > surveys[0].valued + surveys[0].worded) {
-      throw InputError(
-          "{} is text with {} values in {} rows, so it is neither classes nor amounts; if it is classes, set "
-          "data.target_type=multiclass",
-          others[0], classes, surveys[0].valued + surveys[0].worded);
-    }
-    if (!surveys[0].is_text() && classes > 2) {
-      options.target_type.refuse(fmt::format(
-          "{} has only the whole numbers {}, which may be classes or amounts. Set it to multiclass or to regression",
-          others[0], list_some(surveys[0].classes(false), kMostNumberedClasses)));
-    }
-    return classes == 2 ? "binary" : "multiclass";
+  if (is_single && class_numbers) return type_for_class_count(surveys[0].numbers.size());
+  if (is_single && surveys[0].looks_like_classes()) {
+    return type_for_class_count(count_clear_classes(options, surveys[0]));
   }
   if (binary.empty()) return "regression";
   throw InputError(
@@ -124,36 +160,49 @@ void check_classes(const DataOptions& options) {
   const std::vector<std::string>& classes = *options.classes;
   const std::string found =
       fmt::format("{} ({})", counted(std::ssize(classes), "class", "classes"), list_some(classes, 6));
-  if (type_of(options) == TargetType::kBinary && !classes.empty() && classes.size() != 2)
+
+  const TargetType type = type_of(options);
+  if (type == TargetType::kBinary && !classes.empty() && classes.size() != 2) {
     options.target_type.refuse("a binary target has two values, but there are " + found);
-  if (type_of(options) == TargetType::kMulticlass && (classes.size() < 2 || classes.size() > kMostClasses))
+  }
+  if (type == TargetType::kMulticlass && (classes.size() < 2 || classes.size() > kMostClasses)) {
     options.target_type.refuse(
         fmt::format("a multiclass target has 2 to {} values, but there are {}", kMostClasses, found));
-  if (!classes.empty() && (type_of(options) == TargetType::kRegression || options.targets->size() > 1))
+  }
+  if (!classes.empty() && (type == TargetType::kRegression || options.targets->size() > 1)) {
     options.classes.refuse("only a single binary or multiclass target has named classes");
+  }
+
   if (std::set(classes.begin(), classes.end()).size() < classes.size()) options.classes.refuse("give each name once");
   if (!std::ranges::all_of(classes, is_utf8)) throw InputError("a class name is not UTF-8; save the file as CSV UTF-8");
 }
 
+double regression_value(const Labels& labels, size_t target, const std::string& name) {
+  if (std::abs(labels.numbers[target]) > kLargestAmount) {
+    throw InputError("{} is {}, and may be {} at most", name, labels.numbers[target], kLargestAmount);
+  }
+  if (!labels.is_word(target)) return labels.numbers[target];
+  if (const auto truth = truth_of(labels.words[target])) return *truth ? 1 : 0;
+  throw InputError("{} is '{}', which is not a number", name, labels.words[target]);
+}
+
 double target_value(const Labels& labels, size_t target, const DataOptions& options) {
   const std::string& name = options.targets->at(target);
-  if (type_of(options) == TargetType::kRegression) {
-    if (std::abs(labels.numbers[target]) > kLargestAmount)
-      throw InputError("{} is {}, and may be {} at most", name, labels.numbers[target], kLargestAmount);
-    if (!labels.is_word(target)) return labels.numbers[target];
-    if (const auto truth = truth_of(labels.words[target])) return *truth ? 1 : 0;
-    throw InputError("{} is '{}', which is not a number", name, labels.words[target]);
-  }
+  if (type_of(options) == TargetType::kRegression) return regression_value(labels, target, name);
+
   const std::string text = labels.text(target);
   if (text.empty()) return std::nan("");
+
   const std::vector<std::string>& classes = *options.classes;
   if (classes.empty()) {
     if (const auto truth = truth_of(text)) return *truth ? 1 : 0;
     throw InputError("{} is '{}', which is not 0 or 1", name, text);
   }
+
   const auto found = std::ranges::find(classes, text);
-  if (found == classes.end())
+  if (found == classes.end()) {
     throw InputError("{} is '{}', which is not a class; {}", name, text, suggest(text, classes));
+  }
   return static_cast<double>(found - classes.begin());
 }
 
@@ -173,8 +222,8 @@ bool is_dressed_number(const std::string& cell) {
 }
 
 void stratify(Source& source) {
-  if (source.targets.size() != 1 || (!source.class_numbers && !TargetSurvey(source.records, 0).looks_like_classes()))
-    return;
+  if (source.targets.size() != 1) return;
+  if (!source.class_numbers && !TargetSurvey(source.records, /*target=*/0).looks_like_classes()) return;
   for (Record& record : source.records) record.sample.stratum = record.labels.text(0);
 }
 
@@ -185,17 +234,24 @@ void settle_targets(DataOptions& options, const Source& source, bool legacy) {
   for (size_t target = 0; target < options.targets->size(); ++target) surveys.emplace_back(records, target);
   if (surveys.empty()) options.targets.refuse("name at least one column");
   if (!source.class_numbers && !legacy) refuse_three_way_flags(options, surveys);
-  if (!options.target_type) options.target_type.settle(guess_type(options, surveys, source.class_numbers));
+
+  if (!options.target_type) options.target_type.settle(infer_target_type(options, surveys, source.class_numbers));
   const TargetType type = type_of(options);
-  if (type == TargetType::kMulticlass && surveys.size() > 1)
+  if (type == TargetType::kMulticlass && surveys.size() > 1) {
     options.target_type.refuse("multiclass takes one target; choose it with data.targets");
-  const bool named = type == TargetType::kMulticlass ||
-                     (type == TargetType::kBinary && surveys.size() == 1 && !surveys[0].is_yes_or_no());
+  }
+
+  // Only a single target has named classes, and a binary one only if its labels are not plainly yes and no.
+  const TargetSurvey& first = surveys[0];
+  const bool has_named_classes =
+      type == TargetType::kMulticlass || (type == TargetType::kBinary && surveys.size() == 1 && !first.is_yes_or_no());
+  std::vector<std::string> classes;
+  if (has_named_classes) classes = first.classes(/*with_words=*/first.is_text() || first.numbers.empty());
+
   const bool were_given = static_cast<bool>(options.classes);
-  options.classes.settle(named ? surveys[0].classes(surveys[0].is_text() || surveys[0].numbers.empty())
-                               : std::vector<std::string>{});
+  options.classes.settle(classes);
   check_classes(options);
-  if (named && !were_given && surveys[0].is_text()) refuse_doubtful_classes(*options.classes, records);
+  if (has_named_classes && !were_given && first.is_text()) refuse_doubtful_classes(*options.classes, records);
 }
 
 TargetType type_of(const DataOptions& options) {
@@ -215,8 +271,8 @@ std::vector<double> target_values(const Labels& labels, const DataOptions& optio
   }
   if (causes.empty()) return values;
 
-  if (bad_cells == nullptr || std::ranges::all_of(values, [](double value) { return std::isnan(value); }))
-    throw InputError("{}", causes[0]);
+  const bool none_known = std::ranges::all_of(values, [](double value) { return std::isnan(value); });
+  if (bad_cells == nullptr || none_known) throw InputError("{}", causes[0]);
   *bad_cells = list_some(causes, 3) + "; the rest of the row can be used";
   return values;
 }

@@ -11,7 +11,7 @@ namespace {
 
 constexpr int64_t kLargestAutomaticTile = 256;
 
-/// The fewest tiles that cover a side, evenly spread.
+/// Where the tiles start along one side. They are the fewest that cover it, and are evenly spread.
 std::vector<int64_t> tile_starts(int64_t side, int64_t tile) {
   const int64_t count = std::max<int64_t>(1, (side + tile - 1) / tile);
   std::vector<int64_t> starts(count);
@@ -19,7 +19,7 @@ std::vector<int64_t> tile_starts(int64_t side, int64_t tile) {
   return starts;
 }
 
-/// What lies past the image is 0.
+/// Cuts a square from the first two axes of `map`, and pads it with 0 where it reaches past the image.
 Tensor cut_square(const Tensor& map, int64_t top, int64_t left, int64_t side) {
   const Tensor part = map.slice(0, top, top + side).slice(1, left, left + side);
   std::vector<int64_t> padding(2 * (map.dim() - 2));
@@ -27,23 +27,50 @@ Tensor cut_square(const Tensor& map, int64_t top, int64_t left, int64_t side) {
   return at::constant_pad_nd(part, padding).contiguous();
 }
 
-/// Without a map of classes, each nucleus has the class 1.
-std::pair<Tensor, Labelling> read_source(const Source& source, const TilesConfig& options, bool& classified) {
+/// A whole image with its maps.
+struct LabelledImage {
+  Tensor image;
+  Labelling maps;
+  bool classified = false;  ///< Whether it came with a map of classes. If not, each nucleus has the class 1.
+};
+
+void require_map_fits(const LabelMap& map, const Source& source) {
+  if (map.height == source.height && map.width == source.width) return;
+  throw InputError("it has {} x {} pixels, but its map has {} x {}", source.width, source.height, map.width,
+                   map.height);
+}
+
+LabelledImage read_source(const Source& source, const TilesConfig& options) {
   if (!source.problem.empty()) throw InputError("{}", source.problem);
-  std::pair whole(source.image(), source.labels());
-  Labelling& maps = whole.second;
-  classified = maps.classes.size() > 0;
-  if (!classified) maps.classes = LabelMap(maps.ids.tensor() > 0);
-  for (const LabelMap* map : {&maps.ids, &maps.classes}) {
-    if (map->height != source.height || map->width != source.width)
-      throw InputError("it has {} x {} pixels, but its map has {} x {}", source.width, source.height, map->width,
-                       map->height);
-  }
+
+  LabelledImage whole;
+  Labelling& maps = whole.maps;
+  maps = source.labels();
+  whole.image = source.image();
+  whole.classified = maps.classes.size() > 0;
+  if (!whole.classified) maps.classes = LabelMap(maps.ids.tensor() > 0);
+  require_map_fits(maps.ids, source);
+  require_map_fits(maps.classes, source);
+
   if (options.instances == "connected") maps.ids = paint(connected_parts(maps.ids), maps.ids);
-  const int32_t shift = classified && options.class_zero == "class" ? 1 : 0;
-  for (int32_t pixel = 0; pixel < maps.ids.size(); ++pixel)
+
+  // Classes are numbered from 1, and every pixel outside a nucleus has the class 0.
+  const int32_t shift = whole.classified && options.class_zero == "class" ? 1 : 0;
+  for (int32_t pixel = 0; pixel < maps.ids.size(); ++pixel) {
     maps.classes[pixel] = maps.ids[pixel] == 0 ? 0 : maps.classes[pixel] + shift;
+  }
   return whole;
+}
+
+/// The median of the images' long sides, rounded up to a multiple of 32, and at most `kLargestAutomaticTile`.
+int64_t default_tile_size(const std::vector<Source>& sources) {
+  std::vector<int64_t> sides;
+  sides.reserve(sources.size());
+  for (const Source& source : sources) {
+    sides.push_back(source.problem.empty() ? std::max(source.height, source.width) : kLargestAutomaticTile);
+  }
+  std::ranges::sort(sides);
+  return std::min(kLargestAutomaticTile, (sides[sides.size() / 2] + 31) / 32 * 32);
 }
 
 }  // namespace
@@ -51,13 +78,8 @@ std::pair<Tensor, Labelling> read_source(const Source& source, const TilesConfig
 Listing TileSet::list(const fs::path& root) {
   Sources found = find_sources(root, config_.data.published_fold, config_.data.white_level.reading(request_.legacy));
   is_pannuke_ = is_pannuke_ || found.is_pannuke;
-  std::vector<int64_t> sides;
-  sides.reserve(found.all.size());
-  for (const Source& source : found.all)
-    sides.push_back(source.problem.empty() ? std::max(source.height, source.width) : kLargestAutomaticTile);
-  std::ranges::sort(sides);
-  const int64_t tile =
-      config_.data.tile_size.settle(std::min(kLargestAutomaticTile, (sides[sides.size() / 2] + 31) / 32 * 32));
+  const int64_t tile = config_.data.tile_size.settle(default_tile_size(found.all));
+
   Listing listing{.unread = std::move(found.unread)};
   for (Source& source : found.all) {
     const bool is_cut = std::max(source.height, source.width) > tile;
@@ -65,9 +87,12 @@ Listing TileSet::list(const fs::path& root) {
     for (const int64_t top : tile_starts(source.height, tile)) {
       for (const int64_t left : tile_starts(source.width, tile)) {
         tiles_.push_back({sources_.size(), top, left});
-        Sample& sample = listing.samples.emplace_back(Sample{
-            is_cut ? fmt::format("{} at {},{}", source.name, left, top) : source.name, source.split, source.tissue});
-        sample.source = (root / source.name).string();  // An image's tiles may overlap.
+
+        // An image's tiles may overlap, so they all name it as their source.
+        listing.samples.push_back({.name = is_cut ? fmt::format("{} at {},{}", source.name, left, top) : source.name,
+                                   .split = source.split,
+                                   .stratum = source.tissue,
+                                   .source = (root / source.name).string()});
       }
     }
     sources_.push_back(std::move(source));
@@ -81,33 +106,39 @@ void TileSet::each_tile(const SampleIds& ids, int64_t threads,
   std::map<size_t, std::vector<size_t>> by_source;
   for (size_t i = 0; i < ids.size(); ++i) by_source[tiles_[ids[i]].source].push_back(i);
   const std::vector<std::pair<size_t, std::vector<size_t>>> work(by_source.begin(), by_source.end());
+
   const int64_t side = *config_.data.tile_size;
   parallel_each(std::ssize(work), threads, [&](int64_t next) {
-    std::pair<Tensor, Labelling> whole;
-    bool classified = false;
+    const auto& [source, places] = work[next];
+    LabelledImage whole;
     try {
-      whole = read_source(sources_[work[next].first], config_.data, classified);
+      whole = read_source(sources_[source], config_.data);
     } catch (const InputError& error) {
-      for (const size_t i : work[next].second) use(i, {}, error.what());
+      for (const size_t i : places) use(i, {}, error.what());
       return;
     }
+
+    Labelling& maps = whole.maps;
     if (wholes != nullptr) {
-      const Labelling& maps = whole.second;
       const std::vector<Region> nuclei = regions_of(maps.ids);
-      (*wholes)[work[next].first] = {
-          hash_bytes(bytes_of(whole.first), whole.first.size(1)), std::ssize(nuclei),
-          std::ssize(connected_parts(maps.ids)),
-          std::ranges::count(nuclei, 0, [&](const Region& region) { return majority(region, maps.classes); })};
+      const auto class_of = [&](const Region& region) { return majority(region, maps.classes); };
+      (*wholes)[source] = {.identity = hash_bytes(bytes_of(whole.image), whole.image.size(1)),
+                           .ids = std::ssize(nuclei),
+                           .parts = std::ssize(connected_parts(maps.ids)),
+                           .unclassified = std::ranges::count(nuclei, 0, class_of)};
     }
 
-    for (const size_t i : work[next].second) {
+    // Each tile's nuclei are numbered again from 1, so that the ids fit in 16 bits.
+    for (const size_t i : places) {
       const Tile& tile = tiles_[ids[i]];
-      const LabelMap given(cut_square(whole.second.ids.tensor(), tile.top, tile.left, side));
+      const LabelMap given(cut_square(maps.ids.tensor(), tile.top, tile.left, side));
       const std::vector<Region> nuclei = regions_of(given);
-      const Tensor labels = at::stack(
-          {paint(nuclei, given).tensor(), cut_square(whole.second.classes.tensor(), tile.top, tile.left, side)});
-      use(i, {cut_square(whole.first, tile.top, tile.left, side), labels.to(at::kShort), classified},
-          nuclei.size() > INT16_MAX ? "it has over 32,767 nuclei" : "");
+      const Tensor labels =
+          at::stack({paint(nuclei, given).tensor(), cut_square(maps.classes.tensor(), tile.top, tile.left, side)});
+      const Pixels pixels{.image = cut_square(whole.image, tile.top, tile.left, side),
+                          .labels = labels.to(at::kShort),
+                          .classified = whole.classified};
+      use(i, pixels, nuclei.size() > INT16_MAX ? "it has over 32,767 nuclei" : "");
     }
   });
 }
@@ -122,12 +153,15 @@ std::vector<Inspection> TileSet::inspect(const SampleIds& ids, int64_t threads) 
   const auto survey = [&](size_t i, const Pixels& pixels, const std::string& problem) {
     inspections[i].problem = problem;
     if (!problem.empty()) return;
-    for (const Tensor& part : {pixels.image, pixels.labels})
-      inspections[i].hash = hash_bytes(bytes_of(part), inspections[i].hash);
+
     Tile& tile = tiles_[ids[i]];
-    const LabelMap nuclei(pixels.labels[0]), classes(pixels.labels[1]);
     tile.classified = pixels.classified;
+    const uint64_t image_hash = hash_bytes(bytes_of(pixels.image), /*seed=*/0);
+    inspections[i].hash = hash_bytes(bytes_of(pixels.labels), image_hash);
     inspections[i].identity = wholes[tile.source].identity;
+
+    const LabelMap nuclei(pixels.labels[0]);
+    const LabelMap classes(pixels.labels[1]);
     const Tensor counts = pixels.labels[1].flatten().bincount();
     for (int64_t label = 0; label < counts.size(0); ++label) tile.pixels_by_class[label] = counts[label].item<double>();
     for (const Region& region : regions_of(nuclei)) {
@@ -135,6 +169,7 @@ std::vector<Inspection> TileSet::inspect(const SampleIds& ids, int64_t threads) 
       ++tile.nuclei_by_class[majority(region, classes)];
     }
   };
+
   each_tile(ids, threads, survey, &wholes);
   if (!request_.legacy) refuse_doubtful_maps(wholes);
   return inspections;
@@ -144,6 +179,7 @@ void TileSet::refuse_doubtful_maps(const std::vector<Whole>& wholes) const {
   const auto name_of_first = [&](const auto& holds) {
     return sources_[std::ranges::find_if(wholes, holds) - wholes.begin()].name;
   };
+
   Whole all;
   for (const Whole& whole : wholes) {
     all.ids += whole.ids;
@@ -172,18 +208,23 @@ void TileSet::refuse_doubtful_maps(const std::vector<Whole>& wholes) const {
 void TileSet::settle_resolution(const SampleIds& ids) {
   Auto<double>& ours = config_.data.microns_per_pixel;
   std::multimap<double, const Source*> tagged;
-  for (const int64_t id : config_.data.trust_tags && !request_.legacy ? ids : SampleIds{}) {
-    const Source& source = sources_[tiles_[id].source];
-    if (source.microns_per_pixel) tagged.emplace(*source.microns_per_pixel, &source);
+  if (config_.data.trust_tags && !request_.legacy) {
+    for (const int64_t id : ids) {
+      const Source& source = sources_[tiles_[id].source];
+      if (source.microns_per_pixel) tagged.emplace(*source.microns_per_pixel, &source);
+    }
   }
   if (tagged.empty()) {
-    ours.settle(is_pannuke_ ? 0.25 : 0);
+    constexpr double kPannukeMicrons = 0.25;
+    ours.settle(is_pannuke_ ? kPannukeMicrons : 0);  // 0 stands for an unknown resolution.
     return;
   }
 
   const double median = std::next(tagged.begin(), std::ssize(tagged) / 2)->first;
   const bool was_given = static_cast<bool>(ours);
   const double taken = ours.settle(std::round(median * 1e4) / 1e4);
+
+  // It is enough to check the finest and the coarsest image.
   constexpr double kTolerance = 1.15;  // Scanners differ by this much at one magnification.
   for (const auto& [microns, source] : {*tagged.begin(), *tagged.rbegin()}) {
     if (taken == 0 || std::max(microns / taken, taken / microns) <= kTolerance) continue;
@@ -197,23 +238,28 @@ void TileSet::settle_resolution(const SampleIds& ids) {
 std::vector<std::string> TileSet::unscorable(const SampleIds& ids) const {
   const std::vector<int64_t> counts = totals(ids).at("class_counts");
   std::vector<std::string> names;
-  for (size_t k = 0; counts.size() > 1 && k < counts.size(); ++k) {
+  if (counts.size() <= 1) return names;  // A single class is left to `check_scorable`.
+  for (size_t k = 0; k < counts.size(); ++k) {
     if (counts[k] == 0) names.push_back(config_.data.classes->at(k));
   }
   return names;
 }
 
 void TileSet::check_scorable(const std::string& metric, Split split, const SampleIds& ids) const {
-  if (metric != "loss" && totals(ids).at("instances") == 0)
+  if (metric != "loss" && totals(ids).at("instances") == 0) {
     throw InputError("the {} split has no nuclei, so {} cannot be measured on it", name_of(split), metric);
+  }
 }
 
 void TileSet::settle_classes(const SampleIds& offered) {
   std::vector<std::string> classes;
   if (is_pannuke_) classes = {"neoplastic", "inflammatory", "connective", "dead", "epithelial"};
+
+  // Classes without names are called by their numbers. `pixels_by_class` also has an entry for the background.
   for (const int64_t id : offered) {
-    while (classes.size() + 1 < tiles_[id].pixels_by_class.size())
+    while (classes.size() + 1 < tiles_[id].pixels_by_class.size()) {
       classes.push_back(std::to_string(classes.size() + 1));
+    }
   }
   if (classes.size() <= 1) classes = {"nucleus"};
   config_.data.classes.settle(classes);
@@ -228,9 +274,10 @@ void TileSet::settle(const Splits& splits, const SampleIds& offered) {
     const Tile& tile = tiles_[id];
     most_ids_ = std::max(most_ids_, tile.nuclei);
 
-    if (!tile.classified && tile.nuclei > 0 && classes.size() > 1)
+    if (!tile.classified && tile.nuclei > 0 && classes.size() > 1) {
       throw InputError("{} has no map of the same name in classes/, but the model has {} classes",
                        sources_[tile.source].name, classes.size());
+    }
     if (tile.pixels_by_class.size() > classes.size() + 1) {
       throw InputError("{} has the class {}, but the model has only 1 to {}; see data.classes",
                        sources_[tile.source].name, tile.pixels_by_class.size() - 1, classes.size());
@@ -262,32 +309,38 @@ std::string TileSet::summary() const {
 }
 
 void TileSet::place(const SampleIds& ids, int64_t threads) {
-  constexpr int64_t kBytesPerPixel = 7;
-  if (std::ssize(ids) * *config_.data.tile_size * *config_.data.tile_size * kBytesPerPixel > request_.budget.host)
-    return;
+  constexpr int64_t kBytesPerPixel = 7;  // Three for the image, and two each for the id and the class.
+  const int64_t bytes = std::ssize(ids) * *config_.data.tile_size * *config_.data.tile_size * kBytesPerPixel;
+  if (bytes > request_.budget.host) return;
+
   each_tile(ids, threads, [&](size_t i, const Pixels& pixels, const std::string&) { tiles_[ids[i]].held = pixels; });
 }
 
 TensorMap TileSet::load(const Pick& pick) const {
   std::vector<Tensor> images(pick.ids.size()), labels(pick.ids.size());
   std::vector<int64_t> tissues;
-  for (size_t i = 0; const int64_t id : pick.ids) {
-    images[i] = tiles_[id].held.image;
-    labels[i] = tiles_[id].held.labels;
-    tissues.push_back(tissues_.at(sources_[tiles_[id].source].tissue));
-    ++i;
+  for (size_t i = 0; i < pick.ids.size(); ++i) {
+    const Tile& tile = tiles_[pick.ids[i]];
+    images[i] = tile.held.image;
+    labels[i] = tile.held.labels;
+    tissues.push_back(tissues_.at(sources_[tile.source].tissue));
   }
 
+  // Tiles that are not held in memory are decoded again.
   if (std::ranges::any_of(images, [](const Tensor& image) { return !image.defined(); })) {
-    each_tile(pick.ids, 1, [&](size_t i, const Pixels& pixels, const std::string& problem) {
-      if (!problem.empty() || pixels.labels[0].max().item<int64_t>() != tiles_[pick.ids[i]].nuclei)
-        throw InputError("{} changed while lockstep was running", sources_[tiles_[pick.ids[i]].source].name);
+    each_tile(pick.ids, /*threads=*/1, [&](size_t i, const Pixels& pixels, const std::string& problem) {
+      const Tile& tile = tiles_[pick.ids[i]];
+      if (!problem.empty() || pixels.labels[0].max().item<int64_t>() != tile.nuclei) {
+        throw InputError("{} changed while lockstep was running", sources_[tile.source].name);
+      }
       images[i] = pixels.image;
       labels[i] = pixels.labels;
     });
   }
-  if (!pick.position)
+
+  if (!pick.position) {
     return {{"images", at::stack(images)}, {"labels", at::stack(labels)}, {"tissue", at::tensor(tissues)}};
+  }
 
   // The augmentation is drawn here, and applied in `prepare`. Only a crop is cut at once.
   const int64_t side = warper_->side();
@@ -312,10 +365,10 @@ TensorMap TileSet::prepare(const TensorMap& loaded) const {
 
   const std::vector<Tensor> maps = labels.to(at::kLong).unbind(1);
   batch["images"] = images;
-  batch.merge(TensorMap{{"ids", maps[0]},
-                        {"classes", maps[1]},
-                        {"three_class", maps[2]},
-                        {"vectors", centre_vectors(maps[0], most_ids_)}});
+  batch["ids"] = maps[0];
+  batch["classes"] = maps[1];
+  batch["three_class"] = maps[2];
+  batch["vectors"] = centre_vectors(maps[0], most_ids_);
   return batch;
 }
 
