@@ -1,4 +1,4 @@
-# Fine-tuning on photographs in a folder a class, such as TensorFlow's flower_photos.
+# Fine-tuning on photographs in one folder per class, such as TensorFlow's flower_photos.
 task: classification
 data: {path: photos, image_size: 160}
 model: {name: resnet18, pretrained: timm/resnet18.a1_in1k}

@@ -48,7 +48,7 @@ void add_eval(CLI::App& app, Invocation& invocation) {
       ->excludes(split)
       ->type_name("PATH");
 
-  command->add_option("--out", request->out, "Write a row a sample into this folder")->type_name("DIR");
+  command->add_option("--out", request->out, "Write one row per sample into this folder")->type_name("DIR");
 }
 
 }  // namespace lockstep::cli

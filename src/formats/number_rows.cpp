@@ -28,7 +28,7 @@ void NumberRows::require_shape(int64_t wanted_rows, int64_t wanted_columns, cons
   if (rows != wanted_rows)
     throw InputError("{} has {}, but there are {} {}", name, counted(rows, "line"), wanted_rows, why);
   if (rows > 0 && wanted_columns > 0 && columns != wanted_columns)
-    throw InputError("{} has {} a line, and should have {}", name, counted(columns, "number"), wanted_columns);
+    throw InputError("{} has {} per line, and should have {}", name, counted(columns, "number"), wanted_columns);
 }
 
 int64_t NumberRows::whole(int64_t row, int64_t column, int64_t low, int64_t high) const {

@@ -30,7 +30,7 @@ struct GrnWeights {
 Tensor require_convnext_size(const Tensor& images) {
   constexpr int64_t kStride = 32;
   if (std::min(images.size(2), images.size(3)) >= kStride) return images;
-  throw InputError("ConvNeXt needs 32 pixels a side, but its input is {} x {}", images.size(3), images.size(2));
+  throw InputError("ConvNeXt needs 32 pixels per side, but its input is {} x {}", images.size(3), images.size(2));
 }
 
 class ConvNeXt : public Backbone {

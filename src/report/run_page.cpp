@@ -73,7 +73,7 @@ Json engine_charts(const MetricsReader& metrics) {
   static const std::vector<std::pair<std::string, std::string>> kTitles{
       {"lr", "Learning rate"},
       {"gradient_norm", "Gradient norm"},
-      {"samples_per_second", "Samples a second"},
+      {"samples_per_second", "Samples per second"},
       {"data_wait", "Share of the time spent waiting for data"},
       {"loss_scale", "Loss scale"}};
 

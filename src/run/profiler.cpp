@@ -76,7 +76,7 @@ void Profiler::finish() {
 
   const auto result = kineto::disableProfiler();
   or_warn("the trace is lost", [&] { result->save(trace_); });
-  say("profile {}; milliseconds a step:", trace_.string());
+  say("profile {}; milliseconds per step:", trace_.string());
   print_costliest(self_times(result->events(), on_gpu_), steps_ - kWarmUp);
 }
 

@@ -194,7 +194,7 @@ def test_a_bad_annotation_is_named(tmp_path, save, file, contents, words):
     [
         ({"model.heads": 3}, "a width of 16 does not split into 3 heads; try 2"),
         ({"model.width": 18}, "sine positions need a multiple of 4"),
-        ({"model.positions": "learned", "model.position_cells": 1}, "cells a side"),
+        ({"model.positions": "learned", "model.position_cells": 1}, "cells per side"),
         ({"model.backbone.dilation": [True, False]}, "give three flags"),
         ({"augment": ["roll"]}, "this step is for borehole logs"),
     ],

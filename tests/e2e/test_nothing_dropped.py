@@ -165,8 +165,8 @@ def test_the_resolution_of_training_images_is_read_and_checked(tmp_path):
         save_tagged(tmp_path / f"images/{seed}.tif", image, 0.5)
         put(tmp_path / f"instances/{seed}.png", labels[..., 0].copy())
     config = tiny_hover(tmp_path) | {"data.split": "none"}
-    assert "at 0.5 microns a pixel" in run("check", config).stderr
-    assert "is tagged 0.5 microns a pixel, but this key says 0.25" in refusal(
+    assert "at 0.5 microns per pixel" in run("check", config).stderr
+    assert "is tagged 0.5 microns per pixel, but this key says 0.25" in refusal(
         "check", config, "data.microns_per_pixel=0.25"
     )
     run("check", config, "data.microns_per_pixel=0.25", "data.trust_tags=false")

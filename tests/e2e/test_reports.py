@@ -15,7 +15,7 @@ from synthetic_logs import write_logs
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 SHORT = {"train.duration": "4 steps", "train.batch_size": 4, "log.every": "2 steps"}
-ENGINE = ["Learning rate", "Gradient norm", "Samples a second", "Share of the time spent waiting for data"]
+ENGINE = ["Learning rate", "Gradient norm", "Samples per second", "Share of the time spent waiting for data"]
 AWKWARD = "<img src=x onerror=console.error(1)><!--<script>"
 
 

@@ -96,7 +96,7 @@ StoredImage decode_netpbm(std::string_view bytes) {
   const int64_t width = take_netpbm_number(bytes);
   const int64_t height = take_netpbm_number(bytes);
   const int64_t white = take_netpbm_number(bytes);
-  if (white != UINT8_MAX) throw InputError("a PPM or PGM must have 8 bits a value; save this one as a PNG or a TIFF");
+  if (white != UINT8_MAX) throw InputError("a PPM or PGM must have 8 bits per value; save this one as a PNG or a TIFF");
 
   const Tensor pixels = allocate_pixels(height, width, channels);
   if (bytes.size() < pixels.nbytes()) throw InputError("damaged or cut PPM or PGM");

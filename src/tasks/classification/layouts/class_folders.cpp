@@ -206,7 +206,7 @@ std::vector<Entry> read_class_folders(const Root& root) {
     entries = read_any_tables(root);
     if (!entries.empty()) return entries;
     throw InputError(
-        "the images in {} have no classes; put them in a folder a class, such as cats/{}, or list them in a "
+        "the images in {} have no classes; put them in one folder per class, such as cats/{}, or list them in a "
         "table with the columns path and label",
         root.path.string(), fs::path(pictures[0].file->name).filename().string());
   }

@@ -35,9 +35,9 @@ std::vector<Entry> read_entries(const Root& root) {
       {"table", read_tables, "train.csv and valid.csv, or labels.csv, with a column 'path' and the labels"},
       {"lmdb", read_lmdb_shards, "data.mdb, or train/data.mdb and val/data.mdb"},
       {"tfrecords", read_tfrecord_shards, "train-00000-of-01024, or train.tfrecord"},
-      {"tar", read_tar_shards, "train-000.tar and so on, with 1.jpg and 1.cls or a folder a class in each"},
+      {"tar", read_tar_shards, "train-000.tar and so on, with 1.jpg and 1.cls or one folder per class in each"},
       {"folders", read_class_folders,
-       "a folder a class, such as cats/1.jpg or train/cats/1.jpg (JPEG, PNG, TIFF, WebP, BMP, GIF, PPM)"},
+       "one folder per class, such as cats/1.jpg or train/cats/1.jpg (JPEG, PNG, TIFF, WebP, BMP, GIF, PPM)"},
   }};
 
   std::string expected;

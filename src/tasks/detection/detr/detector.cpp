@@ -131,7 +131,7 @@ class DetrDetectorConfig : public DetectorConfig {
     const int64_t cells = (longest_side + stride - 1) / stride;
     if (model_.transformer.positions == "learned" && cells > model_.transformer.position_cells) {
       model_.scope()["position_cells"].refuse(
-          fmt::format("inputs of up to {} pixels give {} cells a side; set it to that, or use sine positions",
+          fmt::format("inputs of up to {} pixels give {} cells per side; set it to that, or use sine positions",
                       longest_side, cells));
     }
     return backbone;

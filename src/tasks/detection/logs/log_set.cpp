@@ -105,7 +105,7 @@ const LogSet::Log& LogSet::add_log(const Well& well, std::vector<Unread>& unread
   constexpr int64_t kMostAutomaticColumns = 4000;
   const Tensor stored = decode_log(well.log, options_.gap_values, request.legacy);
   if (!options_.columns && stored.size(1) > kMostAutomaticColumns) {
-    throw InputError("{} has {} columns; a log has a row a depth", well.log.name, stored.size(1));
+    throw InputError("{} has {} columns; a log has one row per depth", well.log.name, stored.size(1));
   }
 
   const double length = well.step * static_cast<double>(stored.size(0));

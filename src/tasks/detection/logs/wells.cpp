@@ -153,7 +153,7 @@ Tensor decode_log(const File& file, const std::vector<double>& gap_values, bool 
   const Tensor stored = naming(file.name, [&] {
     const Tensor values = is_array(file) ? parse_npy(file.read()).numbers : decode_values(file.read(), legacy).mean(2);
     if (values.defined() && values.dim() == 2 && std::min(values.size(0), values.size(1)) >= 2) return values;
-    throw InputError("a log is an array of numbers, with a row a depth and a column a direction");
+    throw InputError("a log is an array of numbers, with one row per depth and one column per direction");
   });
 
   const Tensor log = stored.to(at::kFloat).contiguous();

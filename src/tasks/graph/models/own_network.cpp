@@ -62,7 +62,7 @@ struct NetworkFileConfig : NetworkConfig {
     const Json& facts = script->facts();
     if (facts.at("widths") != Json{width_of(data.nodes), width_of(data.edges)} || facts.at("outputs") != outputs) {
       script->refuse(
-          fmt::format("takes {} features a node and {} an edge, and has {} outputs; this data needs {}, {} and {}",
+          fmt::format("takes {} features per node and {} per edge, and has {} outputs; this data needs {}, {} and {}",
                       to_text(facts.at("widths")[0]), to_text(facts.at("widths")[1]), to_text(facts.at("outputs")),
                       width_of(data.nodes), width_of(data.edges), outputs));
     }

@@ -27,7 +27,7 @@ LabelMap as_classes(const Tensor& values) { return whole_numbers(values, "classe
 /// Reads a file of labels as doubles [H, W, channels].
 Tensor read_values(const File& file) {
   const Tensor values = is_npy(file) ? parse_npy(file.read()).numbers : decode_labels(file.read());
-  if (!values.defined() || values.dim() < 2 || values.dim() > 3) throw InputError("a map has one number a pixel");
+  if (!values.defined() || values.dim() < 2 || values.dim() > 3) throw InputError("a map has one number per pixel");
   return (values.dim() == 2 ? values.unsqueeze(2) : values).to(at::kDouble);
 }
 

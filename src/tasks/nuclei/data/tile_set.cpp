@@ -229,7 +229,7 @@ void TileSet::settle_resolution(const SampleIds& ids) {
   for (const auto& [microns, source] : {*tagged.begin(), *tagged.rbegin()}) {
     if (taken == 0 || std::max(microns / taken, taken / microns) <= kTolerance) continue;
     ours.refuse(
-        fmt::format("{} is tagged {:.4g} microns a pixel, but {} {:.4g}. Resample the images to one size or, if the "
+        fmt::format("{} is tagged {:.4g} microns per pixel, but {} {:.4g}. Resample the images to one size or, if the "
                     "tags are wrong, set data.trust_tags=false",
                     source->name, microns, was_given ? "this key says" : "most images have", taken));
   }
@@ -304,7 +304,7 @@ std::string TileSet::summary() const {
   const auto& classes = *config_.data.classes;
   const double microns = *config_.data.microns_per_pixel;
   return fmt::format("tiles of {} px{}; nuclei of {} ({})", *config_.data.tile_size,
-                     microns > 0 ? fmt::format(" at {} microns a pixel", microns) : "",
+                     microns > 0 ? fmt::format(" at {} microns per pixel", microns) : "",
                      counted(std::ssize(classes), "class", "classes"), list_some(classes, 5));
 }
 

@@ -121,12 +121,13 @@ double InputSet::shrink_for(std::optional<double> stated, bool is_slide) const {
 
   if (ours == 0) {
     throw InputError(
-        "it has {:.4g} microns a pixel, but the model does not say what it was trained on; set data.microns_per_pixel",
+        "it has {:.4g} microns per pixel, but the model does not say what it was trained on; set "
+        "data.microns_per_pixel",
         *stated);
   }
   if (std::max(ours / *stated, *stated / ours) > kGreatestShrink) {
     throw InputError(
-        "it has {:.4g} microns a pixel, too far from the model's {:.4g}; if that is wrong, set "
+        "it has {:.4g} microns per pixel, too far from the model's {:.4g}; if that is wrong, set "
         "predict.microns_per_pixel",
         *stated, ours);
   }
@@ -187,7 +188,7 @@ std::vector<Inspection> InputSet::inspect(const SampleIds& ids, int64_t threads)
   std::map<std::string, int64_t> inputs_by_resolution;
   for (const int64_t id : ids) {
     const auto& [microns, source] = inputs_[id].resolution;
-    if (microns > 0) ++inputs_by_resolution[fmt::format("{:.3g} microns a pixel, from {}", microns, source)];
+    if (microns > 0) ++inputs_by_resolution[fmt::format("{:.3g} microns per pixel, from {}", microns, source)];
   }
   for (const auto& [resolution, count] : inputs_by_resolution)
     say("scale   {} at {}", counted(count, "input"), resolution);
