@@ -33,6 +33,7 @@ class PickleMachine {
       case '\x80': in_.take(1); break;                                       // PROTO
       case '\x95': in_.take(8); break;                                       // FRAME
       case '(': marks_.push_back(stack_.size()); break;                      // MARK
+
       case 'N': push({}); break;                                             // NONE
       case '\x88': push_integer(1); break;                                   // NEWTRUE
       case '\x89': push_integer(0); break;                                   // NEWFALSE
@@ -44,6 +45,7 @@ class PickleMachine {
       case 'U': case 'C': case '\x8c': push_bytes(in_.take(number(1))); break;  // SHORT_BIN{STRING,BYTES,UNICODE}
       case 'T': case 'B': case 'X': push_bytes(in_.take(number(4))); break;  // BIN{STRING,BYTES,UNICODE}
       case '\x8e': case '\x96': push_bytes(in_.take(number(8))); break;      // BINBYTES8, BYTEARRAY8
+
       case ']': case ')': case '\x8f': gather(Kind::kSequence, 0); break;    // EMPTY_{LIST,TUPLE,SET}
       case '}': gather(Kind::kDict, 0); break;                               // EMPTY_DICT
       case '\x85': gather(Kind::kSequence, 1); break;                        // TUPLE1
@@ -53,15 +55,18 @@ class PickleMachine {
       case 'a': case 'b': extend(1); break;                                  // APPEND, BUILD
       case 's': extend(2); break;                                            // SETITEM
       case 'e': case 'u': case '\x90': extend(since_mark()); break;          // APPENDS, SETITEMS, ADDITEMS
+
       case 'c': push_line(); push_line(); gather(Kind::kGlobal, 2); break;   // GLOBAL
       case '\x93': gather(Kind::kGlobal, 2); break;                          // STACK_GLOBAL
       case 'R': case '\x81': gather(Kind::kObject, 2); break;                // REDUCE, NEWOBJ
       case 'Q': gather(Kind::kPersistent, 1); break;                         // BINPERSID
+
       case 'q': remember(number(1)); break;                                  // BINPUT
       case 'r': remember(number(4)); break;                                  // LONG_BINPUT
       case '\x94': remember(memo_.size()); break;                            // MEMOIZE
       case 'h': recall(number(1)); break;                                    // BINGET
       case 'j': recall(number(4)); break;                                    // LONG_BINGET
+
       default: throw InputError("it is not a pickle of plain data (opcode {:#04x})", static_cast<uint8_t>(opcode));
     }
     // clang-format on

@@ -116,21 +116,26 @@ class Retoucher {
       case Touch::kWarp:
         each_pixel([&](int x, int y, const uint8_t*, uint8_t* out) { warp(op, x, y, out); });
         break;
+
       case Touch::kErase:
         each_pixel([&](int x, int y, const uint8_t* in, uint8_t* out) { erase(op, x, y, in, out); });
         break;
+
       case Touch::kSaturation:
         each_pixel([&](int, int, const uint8_t* in, uint8_t* out) {
           const float plain = grey(in);
           for (int c = 0; c < 3; ++c) out[c] = blend(at(in, c), plain, op.a);
         });
         break;
+
       case Touch::kSharpness:
         each_pixel([&](int x, int y, const uint8_t* in, uint8_t* out) { sharpen(op.a, x, y, in, out); });
         break;
+
       case Touch::kHue:
         each_pixel([&](int, int, const uint8_t* in, uint8_t* out) { turn_hue(op.a, in, out); });
         break;
+
       default:
         fill_tables(touch, op.a);
         each_pixel([&](int, int, const uint8_t* in, uint8_t* out) {

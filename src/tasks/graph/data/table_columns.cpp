@@ -133,6 +133,7 @@ std::vector<size_t> guess_targets(const Table& table, const std::vector<size_t>&
   std::vector<std::string> possible;  // All that a user might have meant.
   std::vector<std::string> left_out;  // Those that are worth a warning.
   bool all_flags = true;
+
   for (const size_t column : candidates) {
     const ColumnSurvey survey(table, column);
     const std::string& name = table.header[column];
