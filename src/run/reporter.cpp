@@ -1,6 +1,7 @@
 #include "run/reporter.h"
 
 #include "core/console.h"
+#include "core/error.h"
 #include "core/signals.h"
 #include "core/stopwatch.h"
 #include "report/or_warn.h"
@@ -65,9 +66,11 @@ void Reporter::refresh(bool live) {
     events_.emplace(folder_ / "tensorboard");
     events_->add_text("config", read_file(folder_ / "config.yaml"));
   }
-  for (const Json& record : metrics_.catch_up()) events_->add_record(record);
-  add_new_pictures(*events_, "samples");
-  add_new_pictures(*events_, "results");
+
+  TensorBoard& events = *events_;
+  for (const Json& record : metrics_.catch_up()) events.add_record(record);
+  add_new_pictures(events, "samples");
+  add_new_pictures(events, "results");
 
   write_run_page(folder_, metrics_, live);
 }

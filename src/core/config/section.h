@@ -112,12 +112,12 @@ class Section {
 
  private:
   template <class T>
-  Scope declare(const char* name, std::string default_text, const Rule& rule, const char* doc,
+  Scope declare(const char* name, const std::string& default_text, const Rule& rule, const char* doc,
                 OnResume on_resume) const {
     Scope place = scope_[name];
     place.declare({.type = OptionType<T>::name(),
                    .schema = OptionType<T>::schema(),
-                   .default_text = std::move(default_text),
+                   .default_text = default_text,
                    .rule = rule,
                    .doc = doc,
                    .on_resume = on_resume,

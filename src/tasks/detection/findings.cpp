@@ -117,7 +117,7 @@ TensorMap rows_of(const Findings& findings, int64_t place_size) {
 }
 
 Findings fuse(const std::vector<Findings>& members, const ObjectSet& set) {
-  const Geometry geometry = set.geometry();
+  const Geometry& geometry = set.geometry();
   Findings fused{.ids = members[0].ids, .from_ensemble = true};
   for (size_t i = 0; i < fused.ids.size(); ++i) {
     std::vector<MemberObject> candidates;

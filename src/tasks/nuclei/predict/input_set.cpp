@@ -38,8 +38,9 @@ std::vector<File> files_listed_in(const fs::path& list) {
     const std::string name = line.substr(first, last + 1 - first);
     const fs::path path = list.parent_path() / name;
     std::error_code ignored;
-    if (!fs::is_regular_file(path, ignored))
+    if (!fs::is_regular_file(path, ignored)) {
       throw InputError("{} lists '{}', which is not a file", list.string(), name);
+    }
     files.push_back(File::on_disk(path, name));
   }
   return files;
@@ -190,8 +191,9 @@ std::vector<Inspection> InputSet::inspect(const SampleIds& ids, int64_t threads)
     const auto& [microns, source] = inputs_[id].resolution;
     if (microns > 0) ++inputs_by_resolution[fmt::format("{:.3g} microns per pixel, from {}", microns, source)];
   }
-  for (const auto& [resolution, count] : inputs_by_resolution)
+  for (const auto& [resolution, count] : inputs_by_resolution) {
     say("scale   {} at {}", counted(count, "input"), resolution);
+  }
   return inspections;
 }
 
