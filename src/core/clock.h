@@ -1,4 +1,4 @@
-// Where a run stands, in steps, samples and epochs.
+// Counts a run's progress in steps, samples and epochs, and converts between them.
 #pragma once
 
 #include <cstdint>
@@ -8,22 +8,24 @@
 
 namespace lockstep {
 
-/// How many samples each step takes. With several sizes, each run of that many steps takes them all, in a new order.
+/// The global batch size of each step. There are several sizes in multi-scale training. Steps then go in cycles, and
+/// each cycle uses every size once, in a new random order.
 class StepSizes {
  public:
   StepSizes() = default;
   explicit StepSizes(std::vector<int64_t> sizes, int64_t seed = 0) : sizes_(std::move(sizes)), seed_(seed) {}
 
-  /// Which of the sizes the step with this number has; the first step has the number 0.
+  /// The index of the size that `step` uses. Steps count from 0.
   [[nodiscard]] int64_t variant(int64_t step) const;
 
+  /// How many samples the first `steps` steps take together.
   [[nodiscard]] int64_t samples_in(int64_t steps) const;
 
   /// The fewest steps that take at least this many samples.
   [[nodiscard]] int64_t steps_for(int64_t samples) const;
 
  private:
-  [[nodiscard]] std::vector<int64_t> order_of(int64_t run) const;
+  [[nodiscard]] std::vector<int64_t> order_in_cycle(int64_t cycle) const;
 
   std::vector<int64_t> sizes_{1};
   int64_t seed_ = 0;
@@ -34,15 +36,15 @@ struct Clock {
   int64_t step = 0;      ///< Steps taken.
   int64_t position = 0;  ///< Samples taken from the stream.
   StepSizes sizes;
-  int64_t epoch_size = 1;
-  int64_t plateaus = 0;  ///< How often the watched figure has stalled.
+  int64_t epoch_size = 1;  ///< Samples per epoch.
+  int64_t plateaus = 0;    ///< How often the monitored metric has stopped improving.
 
   void advance(int64_t steps = 1) {
     position += sizes.samples_in(step + steps) - sizes.samples_in(step);
     step += steps;
   }
 
-  /// This run when it has taken that many steps.
+  /// The clock of the same run after `steps` steps in all, which may be earlier or later than this one.
   [[nodiscard]] Clock at(int64_t steps) const {
     Clock then = *this;
     then.advance(steps - step);
@@ -57,7 +59,7 @@ struct Clock {
   /// How many whole `period`s have passed.
   [[nodiscard]] int64_t periods(const Span& period) const;
 
-  /// Whether the last step completed a `period`. Never true of time, which ranks would not agree on.
+  /// Whether the last step completed a `period`. This is never true of wall time, on which ranks would not agree.
   [[nodiscard]] bool completes(const Span& period) const {
     return step > 0 && periods(period) > at(step - 1).periods(period);
   }

@@ -11,11 +11,12 @@ namespace lockstep::console {
 namespace {
 
 constexpr std::string_view kEraseLine = "\r\x1b[K";
+constexpr std::string_view kEraseLineAbove = "\x1b[A\x1b[K";
 
 struct Screen {
   std::mutex mutex;
   bool muted = false;
-  std::string erase;  ///< What takes the status off the screen.
+  std::string erase;  ///< The escape codes that remove the current status, if one is shown.
   std::vector<std::string> warnings;
 };
 
@@ -24,14 +25,21 @@ Screen& screen() {
   return instance;
 }
 
+/// The escape codes that remove `status` from the terminal, when the cursor is at its end.
+std::string codes_to_erase(const std::string& status) {
+  std::string codes(kEraseLine);
+  for (int64_t above = std::ranges::count(status, '\n'); above > 0; --above) codes += kEraseLineAbove;
+  return codes;
+}
+
+/// Removes the current status and prints `text`. If the text is itself a status, the next call removes it.
 void write(std::string text, bool is_status) {
   std::ranges::replace_if(text, [](unsigned char letter) { return letter < ' ' && letter != '\n'; }, '?');
+
   const std::scoped_lock lock(screen().mutex);
   if (screen().muted) return;
-  std::string erase(is_status ? kEraseLine : "");
-  for (int64_t above = is_status ? std::ranges::count(text, '\n') : 0; above > 0; --above) erase += "\x1b[A\x1b[K";
-  text.insert(0, std::exchange(screen().erase, erase));
-  std::cerr << text;
+  std::cerr << screen().erase + text;
+  screen().erase = is_status ? codes_to_erase(text) : "";
 }
 
 }  // namespace
@@ -44,7 +52,7 @@ int width() {
   return size.ws_col > 0 ? size.ws_col : 80;
 }
 
-void print(std::string_view line) { write(std::string(line) + '\n', false); }
+void print(std::string_view line) { write(std::string(line) + '\n', /*is_status=*/false); }
 
 void print_error(std::string_view message) {
   screen().muted = false;
@@ -52,11 +60,13 @@ void print_error(std::string_view message) {
 }
 
 void show_status(std::string_view line) {
-  if (width() > 0) write(std::string(line), true);
+  if (width() > 0) write(std::string(line), /*is_status=*/true);
 }
 
 void warn(std::string message) {
-  if (std::ranges::count(warnings(), message) > 0) return;  // The models of an ensemble each read the data.
+  // Each model of an ensemble reads the data, and would repeat its warnings.
+  if (std::ranges::count(warnings(), message) > 0) return;
+
   print("warning: " + message);
   const std::scoped_lock lock(screen().mutex);
   screen().warnings.push_back(std::move(message));

@@ -1,4 +1,4 @@
-// Messages for the person watching, on standard error. Of several ranks, only the first speaks.
+// Prints messages for the user on standard error. In a run of several ranks, only the first one prints.
 #pragma once
 
 #include <fmt/format.h>
@@ -11,6 +11,7 @@
 namespace lockstep {
 namespace console {
 
+/// Silences this process until it prints an error. All ranks but the first are muted.
 void mute();
 
 /// The terminal's width in columns, or 0 if standard error is not a terminal.
@@ -19,12 +20,13 @@ int width();
 /// Prints a line. Control characters, which file names may hold, are shown as '?'.
 void print(std::string_view line);
 
-/// Prints even on a muted rank.
+/// Prints "error: " and the message, even on a muted rank.
 void print_error(std::string_view message);
 
 /// Shows `line` on a terminal until the next message or status replaces it.
 void show_status(std::string_view line);
 
+/// Prints "warning: " and the message, unless the same warning has been given already.
 void warn(std::string message);
 
 /// Every warning so far.
@@ -32,11 +34,13 @@ std::vector<std::string> warnings();
 
 }  // namespace console
 
+/// Formats and prints a line.
 template <class... Args>
 void say(fmt::format_string<Args...> format, Args&&... args) {
   console::print(fmt::format(format, std::forward<Args>(args)...));
 }
 
+/// Formats and prints a warning.
 template <class... Args>
 void warn(fmt::format_string<Args...> format, Args&&... args) {
   console::warn(fmt::format(format, std::forward<Args>(args)...));

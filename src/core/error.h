@@ -1,4 +1,4 @@
-// The library throws; only `main` turns an error into an exit code.
+// The kinds of error, and the exit codes. All code throws, and only `main` turns an error into an exit code.
 #pragma once
 
 #include <fmt/format.h>
@@ -19,7 +19,7 @@ class Error : public std::runtime_error {
       : std::runtime_error(fmt::format(format, std::forward<Args>(args)...)) {}
 };
 
-/// Bad config, data or arguments.
+/// The user's config, data or arguments are wrong.
 struct InputError : Error {
   using Error::Error;
 };
@@ -34,7 +34,7 @@ struct PeerError : Error {
   using Error::Error;
 };
 
-/// Calls `read`, whose InputErrors give only a cause, and adds the name of the file to them.
+/// Calls `read`. If that throws an InputError, puts the name of the file before its message.
 template <class Read>
 auto naming(const std::string& file, const Read& read) {
   try {
@@ -44,6 +44,7 @@ auto naming(const std::string& file, const Read& read) {
   }
 }
 
+/// The program's exit codes. `kStopped` is EX_TEMPFAIL: the run was interrupted, and the same command resumes it.
 enum ExitCode : uint8_t { kDone = 0, kCrashed = 1, kBadInput = 2, kDiverged = 3, kStopped = 75 };
 
 }  // namespace lockstep

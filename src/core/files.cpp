@@ -18,7 +18,8 @@ namespace {
 int open_flags(OpenFile::Mode mode) {
   if (mode == OpenFile::Mode::kRead) return O_RDONLY;
   if (mode == OpenFile::Mode::kCreate) return O_WRONLY | O_CREAT | O_EXCL;
-  return O_WRONLY | O_CREAT | (mode == OpenFile::Mode::kAppend ? O_APPEND : O_TRUNC);
+  if (mode == OpenFile::Mode::kAppend) return O_WRONLY | O_CREAT | O_APPEND;
+  return O_WRONLY | O_CREAT | O_TRUNC;
 }
 
 }  // namespace
@@ -67,9 +68,10 @@ void OpenFile::truncate(int64_t size) const { check(::ftruncate(descriptor_, siz
 void OpenFile::sync() const { check(::fsync(descriptor_) == 0); }
 
 bool OpenFile::is_at(const fs::path& path) const {
-  struct stat mine{}, there{};
-  return ::fstat(descriptor_, &mine) == 0 && ::stat(path.c_str(), &there) == 0 && mine.st_dev == there.st_dev &&
-         mine.st_ino == there.st_ino;
+  struct stat opened{};
+  struct stat named{};
+  if (::fstat(descriptor_, &opened) != 0 || ::stat(path.c_str(), &named) != 0) return false;
+  return opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
 }
 
 std::string read_file(const fs::path& path) {
@@ -78,8 +80,11 @@ std::string read_file(const fs::path& path) {
 }
 
 std::vector<std::string> read_new_lines(const fs::path& path, int64_t& offset) {
-  std::string text(std::istreambuf_iterator<char>(std::ifstream(path).seekg(offset).rdbuf()), {});
-  text.erase(text.rfind('\n') + 1);
+  std::ifstream file(path);
+  file.seekg(offset);
+  std::string text(std::istreambuf_iterator<char>(file), {});
+
+  text.erase(text.rfind('\n') + 1);  // The last line may still be growing.
   offset += std::ssize(text);
   return split_words(text, "\n");
 }
@@ -97,6 +102,7 @@ fs::path partial_path(const fs::path& path) {
 void publish(const fs::path& path, const std::function<void(const fs::path&)>& write) {
   const fs::path partial = partial_path(path);
   fs::remove_all(partial);
+
   try {
     write(partial);
     OpenFile(partial, OpenFile::Mode::kRead).sync();
@@ -104,6 +110,8 @@ void publish(const fs::path& path, const std::function<void(const fs::path&)>& w
     fs::remove_all(partial);
     throw;
   }
+
+  // The new name is on the disk only once the folder that holds it is synced.
   fs::rename(partial, path);
   OpenFile(fs::absolute(path).parent_path(), OpenFile::Mode::kRead).sync();
 }
@@ -123,20 +131,22 @@ uint64_t checksum_of(const fs::path& path) {
   constexpr uintmax_t kLargestToRead = 256 << 20;
   if (fs::is_directory(path)) {
     uint64_t sum = 0;  // A sum does not depend on the order of the entries.
-    for (const auto& entry : fs::directory_iterator(path))
-      sum += hash_bytes(entry.path().filename().string(), checksum_of(entry.path()));
+    for (const auto& entry : fs::directory_iterator(path)) {
+      sum += hash_bytes(entry.path().filename().string(), /*seed=*/checksum_of(entry.path()));
+    }
     return sum;
   }
 
   const uintmax_t size = fs::file_size(path);
   if (size <= kLargestToRead) return hash_bytes(read_file(path));
-  return hash_bytes(std::to_string(fs::last_write_time(path).time_since_epoch().count()), size);
+  return hash_bytes(std::to_string(fs::last_write_time(path).time_since_epoch().count()), /*seed=*/size);
 }
 
 ScratchFolder::ScratchFolder(fs::path path) : path_(std::move(path)) {
   fs::remove_all(path_);
-  if (::mkdir(path_.c_str(), S_IRWXU) != 0)
+  if (::mkdir(path_.c_str(), S_IRWXU) != 0) {
     throw Error("cannot write in {}: {}", path_.parent_path().string(), std::generic_category().message(errno));
+  }
 }
 
 ScratchFolder::~ScratchFolder() {

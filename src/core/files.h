@@ -1,4 +1,4 @@
-// Reading and durable writing of files. Every failure names the path and the cause.
+// Reads files, and writes them so that a crash leaves none half written. Every failure names the path and the cause.
 #pragma once
 
 #include <cstdint>
@@ -44,7 +44,7 @@ class OpenFile {
 
 std::string read_file(const fs::path& path);
 
-/// The whole lines of a growing file from `offset` on, which is moved past them. None if the file is not there.
+/// Reads the complete lines of a growing file from `offset` on, and moves `offset` past them. A missing file has none.
 std::vector<std::string> read_new_lines(const fs::path& path, int64_t& offset);
 
 /// Writes and syncs `bytes`. Use it inside a folder that is later published.
@@ -53,11 +53,11 @@ void write_file(const fs::path& path, std::string_view bytes);
 /// The name under which `path` is written until it is whole.
 fs::path partial_path(const fs::path& path);
 
-/// Has `write` make a file or folder under its partial name, then renames it. `path` is whole or as it was.
+/// Writes a file or folder atomically: `write` makes it under its partial name, and it is then renamed to `path`.
 void publish(const fs::path& path, const std::function<void(const fs::path&)>& write);
 void publish_file(const fs::path& path, std::string_view bytes);
 
-/// Gives a file that never changes a second name; or, where the file system has no hard links, a copy.
+/// Makes a hard link to a file that never changes, or a copy where the file system has no hard links.
 void link_file(const fs::path& from, const fs::path& to);
 
 /// A checksum of a file, or of the names and contents of all that is in a folder. To keep it quick, a file of over

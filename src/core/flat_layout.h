@@ -1,3 +1,4 @@
+// Lays many tensors, such as all parameters or all gradients, end to end in one flat buffer.
 #pragma once
 
 #include <string>
@@ -10,7 +11,10 @@ namespace lockstep {
 /// Flat parameters and gradients are padded to a multiple of this.
 inline constexpr int64_t kFlatRow = 1024;
 
-inline Tensor row_norms(const Tensor& flat) { return at::linalg_vector_norm(flat.view({-1, kFlatRow}), 2, 1); }
+/// The L2 norm of each row of `kFlatRow` elements.
+inline Tensor row_norms(const Tensor& flat) {
+  return at::linalg_vector_norm(flat.view({-1, kFlatRow}), /*ord=*/2, /*dim=*/1);
+}
 
 /// The L2 norm, as a norm of row norms, because one running sum over millions of squares loses digits on CPU.
 inline Tensor flat_norm(const Tensor& flat) { return row_norms(flat).square().sum().sqrt(); }
@@ -18,12 +22,13 @@ inline Tensor flat_norm(const Tensor& flat) { return row_norms(flat).square().su
 /// Where named tensors lie in one flat buffer, so that all of them move in one kernel or one message.
 class FlatLayout {
  public:
-  /// Elements from one tensor's start to the next are a multiple of this, which aligns them for any kernel.
+  /// Each tensor starts at a multiple of this many elements, which aligns it for any kernel.
   static constexpr int64_t kAlignment = 64;
 
   /// Appends room for a dense tensor with the shape and strides of `like`.
   void add(std::string name, const Tensor& like) {
-    slots_.push_back({std::move(name), size_, like.sizes().vec(), like.strides().vec()});
+    slots_.push_back(
+        {.name = std::move(name), .offset = size_, .sizes = like.sizes().vec(), .strides = like.strides().vec()});
     size_ += like.numel();
     pad_to(kAlignment);
   }

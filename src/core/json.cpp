@@ -12,12 +12,15 @@ void require_shallow_json(std::string_view text) {
     const char letter = text[i];
     if (letter == '"') in_string = !in_string;
     if (in_string) {
-      if (letter == '\\') ++i;
+      if (letter == '\\') ++i;  // Skips the escaped character.
       continue;
     }
+
+    if (letter == '[' || letter == '{') ++depth;
     if (letter == ']' || letter == '}') --depth;
-    if ((letter == '[' || letter == '{') && ++depth > kDeepestJson)
+    if (depth > kDeepestJson) {
       throw InputError("its JSON is nested over {} levels deep, which is the limit", kDeepestJson);
+    }
   }
 }
 

@@ -14,9 +14,10 @@
 namespace lockstep {
 namespace {
 
-constexpr std::chrono::seconds kLeaseRenewal{5}, kLeaseLength{60};
+constexpr std::chrono::seconds kLeaseRenewal{5};
+constexpr std::chrono::seconds kLeaseLength{60};
 
-/// Names the processes whose numbers this one can look up.
+/// Names this machine and PID namespace. A process id means something only to processes for which this is the same.
 std::string process_space() {
   utsname machine{};
   ::uname(&machine);
@@ -24,11 +25,18 @@ std::string process_space() {
   return machine.nodename + fs::read_symlink("/proc/self/ns/pid", unknown).string();
 }
 
-bool is_abandoned(const fs::path& lease) {
+/// Whether the process that wrote `lease` is known to have ended. That cannot be known of one on another machine.
+bool holder_is_dead(const fs::path& lease) {
   std::string space;
   pid_t holder = 0;
-  if (std::ifstream(lease) >> space >> holder && space == process_space() && ::kill(holder, 0) != 0 && errno == ESRCH)
-    return true;
+  std::ifstream file(lease);
+  file >> space >> holder;
+  if (!file || space != process_space()) return false;
+  return ::kill(holder, 0) != 0 && errno == ESRCH;
+}
+
+bool is_abandoned(const fs::path& lease) {
+  if (holder_is_dead(lease)) return true;
 
   std::error_code gone;
   const auto renewed = fs::last_write_time(lease, gone);
@@ -36,6 +44,16 @@ bool is_abandoned(const fs::path& lease) {
 }
 
 bool means_no_locks(int error) { return error == ENOSYS || error == ENOLCK || error == EOPNOTSUPP; }
+
+/// Touches the open lease file every few seconds, until a stop is requested.
+void keep_renewing(const std::stop_token& stop, int descriptor) {
+  std::mutex mutex;
+  std::unique_lock sleeping(mutex);
+  std::condition_variable_any alarm;
+  while (!alarm.wait_for(sleeping, stop, kLeaseRenewal, [&] { return stop.stop_requested(); })) {
+    ::futimens(descriptor, nullptr);
+  }
+}
 
 }  // namespace
 
@@ -62,20 +80,16 @@ bool FileLock::is_held() const { return file_.is_at(path_) && (!lease_ || lease_
 
 bool FileLock::try_lease() {
   if (is_abandoned(lease_path_)) ::unlink(lease_path_.c_str());
+
   try {
-    lease_.emplace(lease_path_, OpenFile::Mode::kCreate).write(fmt::format("{} {}\n", process_space(), ::getpid()));
+    lease_.emplace(lease_path_, OpenFile::Mode::kCreate);
+    lease_->write(fmt::format("{} {}\n", process_space(), ::getpid()));
   } catch (const Error&) {
     if (errno == EEXIST) return false;
     throw;
   }
 
-  renewing_ = std::jthread([descriptor = lease_->descriptor()](const std::stop_token& stop) {
-    std::mutex mutex;
-    std::unique_lock sleeping(mutex);
-    while (
-        !std::condition_variable_any().wait_for(sleeping, stop, kLeaseRenewal, [&] { return stop.stop_requested(); }))
-      ::futimens(descriptor, nullptr);
-  });
+  renewing_ = std::jthread(keep_renewing, lease_->descriptor());
   return true;
 }
 

@@ -1,4 +1,4 @@
-// One process at a time, on any file system.
+// A lock between processes that works on any file system, including network ones without flock.
 #pragma once
 
 #include <optional>
@@ -19,8 +19,10 @@ class FileLock {
   FileLock& operator=(const FileLock&) = delete;
   ~FileLock();
 
-  /// False if another holds it.
+  /// Takes the lock, or returns false if another process holds it.
   [[nodiscard]] bool try_lock();
+
+  /// Waits for the lock and takes it.
   void lock();
 
   /// False once the locked file has been removed or replaced, since another process may then lock the new one.
@@ -29,7 +31,8 @@ class FileLock {
  private:
   bool try_lease();
 
-  fs::path path_, lease_path_;
+  fs::path path_;
+  fs::path lease_path_;
   OpenFile file_;
   std::optional<OpenFile> lease_;
   std::jthread renewing_;

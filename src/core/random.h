@@ -1,5 +1,6 @@
-// Random numbers that are keyed, not carried: a draw depends on its key and on nothing that happened before.
-// Stored runs rely on these exact sequences, which is also why <random>'s distributions are not used.
+// Random numbers from a key: a draw depends on the seed, its purpose and a few integers, such as the step and the
+// sample, and on nothing that was drawn elsewhere. So there is no generator state to save or to share between ranks.
+// Stored runs rely on these exact sequences, which is why <random>'s distributions are not used.
 #pragma once
 
 #include <cstdint>
@@ -33,21 +34,24 @@ class Random {
     for (const int64_t part : key) absorb(part);
   }
 
+  /// The next 64 random bits.
   uint64_t bits() {
-    uint64_t z = state_ += 0x9e3779b97f4a7c15;
+    state_ += 0x9e3779b97f4a7c15;
+    uint64_t z = state_;
     z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9;
     z = (z ^ (z >> 27)) * 0x94d049bb133111eb;
     return z ^ (z >> 31);
   }
 
-  /// In [low, high).
+  /// A uniform draw from [low, high).
   double uniform(double low = 0, double high = 1) {
     return low + (high - low) * static_cast<double>(bits() >> 11) * 0x1p-53;
   }
 
-  /// In [0, count).
+  /// An integer from [0, count).
   int64_t below(int64_t count) { return static_cast<int64_t>(bits() % static_cast<uint64_t>(count)); }
 
+  /// The Fisher-Yates shuffle.
   template <class T>
   void shuffle(std::vector<T>& items) {
     for (auto left = std::ssize(items); left > 1; --left) std::swap(items[left - 1], items[below(left)]);

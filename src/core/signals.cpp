@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cmath>
 #include <csignal>
@@ -29,9 +30,11 @@ void handle_stop_signals(void (*handler)(int)) {
   action.sa_handler = handler;
   action.sa_flags = SA_RESTART;
   for (const int signal : {SIGINT, SIGTERM, SIGUSR1}) ::sigaction(signal, &action, nullptr);
+
+  // Under nohup, SIGHUP stays ignored.
   struct sigaction before{};
   ::sigaction(SIGHUP, nullptr, &before);
-  if (before.sa_handler != SIG_IGN) ::sigaction(SIGHUP, &action, nullptr);  // Unless this is under nohup.
+  if (before.sa_handler != SIG_IGN) ::sigaction(SIGHUP, &action, nullptr);
 }
 
 }  // namespace
@@ -47,7 +50,9 @@ void catch_stop_signals() {
 
 void stop_at_end_of_input() {
   std::thread([] {
-    for (char byte = 0; ::read(STDIN_FILENO, &byte, 1) > 0;) {
+    char byte = 0;
+    while (::read(STDIN_FILENO, &byte, 1) > 0) {
+      // Only the end matters, so the input is discarded.
     }
     ::kill(::getpid(), SIGTERM);
   }).detach();

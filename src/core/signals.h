@@ -1,4 +1,4 @@
-// SIGINT, SIGTERM, SIGUSR1 and SIGHUP all ask lockstep to stop, as does a time limit.
+// Requests to stop. SIGINT, SIGTERM, SIGUSR1 and SIGHUP all ask lockstep to save and stop, as does a time limit.
 #pragma once
 
 #include <string>
@@ -7,21 +7,21 @@ namespace lockstep {
 
 inline constexpr const char* kTimeLimit = "time limit";
 
-/// For the time before there is anything to save: exit at once, with the status of a stopped run.
+/// Makes a stop signal exit at once, with the code of a stopped run. Use it while there is nothing to save yet.
 void exit_on_stop_signals();
 
-/// From now on a signal only sets `stop_requested`. A second SIGINT still exits at once.
+/// Makes a stop signal only set `stop_requested`. A second SIGINT still exits at once.
 void catch_stop_signals();
 
 /// Treats the end of standard input as SIGTERM, so that this process does not outlive the one that holds it open.
 void stop_at_end_of_input();
 
-/// Asks for a stop once this process has run for so long, unless an earlier one is set.
+/// Requests a stop once this process has run for `seconds`, unless an earlier limit is set.
 void stop_after(double seconds);
 
 bool stop_requested();
 
-/// The first such signal, or 0.
+/// The first stop signal that arrived, or 0.
 int stop_signal();
 
 /// The signal's name or `kTimeLimit`; empty if no stop is requested.

@@ -1,10 +1,11 @@
+// Measures wall time.
 #pragma once
 
 #include <chrono>
 
 namespace lockstep {
 
-/// Wall time since construction.
+/// Counts the seconds since it was made, by a clock that never goes back.
 class Stopwatch {
  public:
   [[nodiscard]] double seconds() const { return std::chrono::duration<double>(Steady::now() - start_).count(); }

@@ -1,3 +1,4 @@
+// Named tensors, which is how batches, weights and predictions are passed around. This header brings in LibTorch.
 #pragma once
 
 #include <ATen/ATen.h>
@@ -24,9 +25,11 @@ inline std::string_view bytes_of(const Tensor& tensor) {
   return {static_cast<const char*>(tensor.const_data_ptr()), tensor.nbytes()};
 }
 
-/// A copy on the host that later steps leave alone.
+/// A copy on the host, which later changes to `tensors` do not reach.
 inline TensorMap snapshot(const TensorMap& tensors) {
-  return map_tensors(tensors, [](const Tensor& tensor) { return tensor.detach().to(at::kCPU, false, true); });
+  return map_tensors(tensors, [](const Tensor& tensor) {
+    return tensor.detach().to(at::kCPU, /*non_blocking=*/false, /*copy=*/true);
+  });
 }
 
 }  // namespace lockstep

@@ -1,4 +1,4 @@
-// Small helpers for reading and wording text.
+// Small helpers that parse text and word messages.
 #pragma once
 
 #include <charconv>
@@ -15,7 +15,7 @@ std::string lowercase(std::string_view text);
 /// The non-empty pieces of `text` between any of the `separators`.
 std::vector<std::string> split_words(std::string_view text, std::string_view separators);
 
-/// The first line that is not empty, as of a library's error. There must be one.
+/// The first line that is not empty, of which there must be one. It shortens a library's error message.
 std::string first_line(std::string_view text);
 
 /// The words of a name, in lower case and without digits: "valImages_2017" has "val" and "images".
@@ -31,24 +31,26 @@ std::string expand_home(const std::string& path);
 template <class Number>
 std::optional<Number> parse_number(std::string_view text) {
   if (text.starts_with('+')) text.remove_prefix(1);
+
   Number number{};
   const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  return error == std::errc() && end == text.end() ? std::optional(number) : std::nullopt;
+  if (error != std::errc() || end != text.end()) return std::nullopt;
+  return number;
 }
 
 /// The candidate that `name` most looks like a misspelling of, if any does.
 std::optional<std::string> nearest(std::string_view name, const std::vector<std::string>& candidates);
 
-/// "did you mean 'x'?" when a candidate is near, else "choose from x, y, z".
+/// Advice for an unknown name: "did you mean 'x'?" when a candidate is near, else "choose from x, y, z".
 std::string suggest(std::string_view name, const std::vector<std::string>& candidates);
 
-/// "a, b, c and 7 more".
+/// Lists at most `most` items and counts the rest: "a, b, c and 7 more".
 std::string list_some(const std::vector<std::string>& items, size_t most);
 
-/// "1 image", "60,000 images". The plural defaults to the noun and an s.
+/// A count with its noun: "1 image", "60,000 images". The plural defaults to the noun and an s.
 std::string counted(int64_t count, std::string_view noun, std::string_view plural = {});
 
-/// "42s", "3m 05s", "2h 10m".
+/// A duration for people: "42s", "3m 05s", "2h 10m".
 std::string format_seconds(double seconds);
 
 }  // namespace lockstep

@@ -10,27 +10,39 @@
 #include <vector>
 
 namespace lockstep {
+namespace {
+
+cpu_set_t affinity_mask() {
+  cpu_set_t cores{};
+  ::sched_getaffinity(0, sizeof cores, &cores);
+  return cores;
+}
+
+}  // namespace
 
 std::optional<int64_t> core_quota(const std::filesystem::path& groups) {
   // Either version of control groups gives the microseconds that may be used in each period, or "max" or -1.
-  int64_t quota = 0, period = 0;
-  if (!(std::ifstream(groups / "cpu.max") >> quota >> period)) {
+  int64_t quota = 0;
+  int64_t period = 0;
+  std::ifstream version_2(groups / "cpu.max");
+  version_2 >> quota >> period;
+  if (!version_2) {
     std::ifstream(groups / "cpu/cpu.cfs_quota_us") >> quota;
     std::ifstream(groups / "cpu/cpu.cfs_period_us") >> period;
   }
-  return quota > 0 && period > 0 ? std::optional((quota + period - 1) / period) : std::nullopt;
+
+  if (quota <= 0 || period <= 0) return std::nullopt;
+  return (quota + period - 1) / period;
 }
 
 int64_t usable_cores() {
   static const std::optional<int64_t> kQuota = core_quota("/sys/fs/cgroup");
-  cpu_set_t cores{};
-  ::sched_getaffinity(0, sizeof cores, &cores);
+  const cpu_set_t cores = affinity_mask();
   return std::clamp<int64_t>(CPU_COUNT(&cores), 1, kQuota.value_or(INT64_MAX));
 }
 
 std::string describe_cores() {
-  cpu_set_t cores{};
-  ::sched_getaffinity(0, sizeof cores, &cores);
+  const cpu_set_t cores = affinity_mask();
   utsname machine{};
   ::uname(&machine);
   return machine.nodename + std::string(reinterpret_cast<const char*>(&cores), sizeof cores);

@@ -1,3 +1,4 @@
+// The version of lockstep.
 #pragma once
 
 namespace lockstep {
