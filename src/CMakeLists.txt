@@ -1,74 +1,59 @@
-# One library a layer. Dependencies point up this file only.
-add_layer(core USES PkgConfig::core_libraries nlohmann_json::nlohmann_json Threads::Threads)
-target_include_directories(core PUBLIC .)
-set_source_files_properties(core/version.cpp PROPERTIES
-  COMPILE_DEFINITIONS LOCKSTEP_VERSION="${PROJECT_VERSION}" SKIP_PRECOMPILE_HEADERS ON)
-add_layer(formats USES core PkgConfig::format_libraries csv protozero rdkit)
+# Each unit is a library of one or more layers, and uses only the units above it in this file. A new file needs no change
+# here, and a new folder needs its name in a FROM list.
 
-# The build chooses the back ends: each file that needs CUDA has a stand-in.
+# The build chooses the back ends: each file that needs CUDA has a stand-in. The kernels' code is added further down.
 if(LOCKSTEP_CUDA)
-  add_layer(device SOURCES device/arena.cpp device/device.cpp device/cuda.cpp device/cuda_recorder.cpp
-    device/cuda_setup.cpp USES core torch::cuda)
-  set(nccl distributed/nccl.cpp)
+  set(other_back_end no_cuda no_nccl)
+  set(cuda torch::cuda)
 else()
-  add_layer(device SOURCES device/arena.cpp device/device.cpp device/no_cuda.cpp USES core)
-  set(nccl distributed/no_nccl.cpp)
+  set(other_back_end "device/cuda[^/]*" distributed/nccl)
 endif()
-# The CPU's kernels are compiled once for each instruction set, and kernels/cpu/choice.cpp picks one at run time.
-add_library(cpu_kernels STATIC kernels/cpu/choice.cpp kernels/cpu/workers.cpp)
-target_link_libraries(cpu_kernels PUBLIC core)
-add_vector_code(cpu_kernels avx512 HWY_AVX3)
-add_vector_code(cpu_kernels avx2 HWY_AVX2)
-add_vector_code(cpu_kernels portable HWY_EMU128)
-file(GLOB operations CONFIGURE_DEPENDS kernels/*.cpp kernels/check/*.cpp)
-list(FILTER operations EXCLUDE REGEX "/(with|no)_kernels.cpp$")
-add_layer(kernels SOURCES ${operations} USES device cpu_kernels)
-if(LOCKSTEP_KERNELS)
-  add_layer(kernel_code SOURCES kernels/with_kernels.cpp USES core torch::cuda)
-  file(GLOB cuda_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} kernels/*.cu)
-  foreach(file ${cuda_files})
-    add_kernel(kernel_code ${file})
-  endforeach()
-else()
-  add_layer(kernel_code SOURCES kernels/no_kernels.cpp USES core)
-endif()
-target_link_libraries(kernels PUBLIC kernel_code)
 
-add_layer(distributed
-  SOURCES distributed/gradient_sum.cpp distributed/group.cpp distributed/launcher.cpp distributed/placement.cpp
-  distributed/rendezvous.cpp distributed/slurm.cpp distributed/socket.cpp distributed/watchdog.cpp ${nccl} USES device)
-add_layer(data USES formats kernels)
-add_layer(optim USES kernels)
-add_layer(models USES kernels)
-add_layer(report USES formats)
+add_unit(core WITHOUT_TORCH FROM core EXCEPT core/version USES PkgConfig::core_libraries)
+add_unit(compute FROM device kernels distributed optim models
+  EXCEPT ${other_back_end} "cpu/vector/.*" with_kernels no_kernels USES core kernel_code ${cuda})
+add_unit(input_output FROM formats data report USES compute PkgConfig::format_libraries csv protozero rdkit)
+add_unit(engine FROM storage task convert job step run commands sweep doctor USES input_output)
+add_unit(image_tasks FROM heads tasks/classification tasks/image_regression tasks/nuclei USES engine)
+add_unit(tasks FROM tasks/detection tasks/graph tasks/registry.cpp USES image_tasks)
+
+find_sources(sources FROM cli)
+add_executable(lockstep ${sources})
+target_link_libraries(lockstep PUBLIC tasks PkgConfig::cli_libraries)
+build_as_one_unit(lockstep)
+
+# These spend their time in LibTorch and in the other units.
+optimise_lightly(-O1 engine lockstep)
+
+target_include_directories(core PUBLIC .)
+target_sources(core PRIVATE core/version.cpp)
+set_source_files_properties(core/version.cpp PROPERTIES COMPILE_DEFINITIONS LOCKSTEP_VERSION="${PROJECT_VERSION}")
+
+# The CPU's kernels are compiled once for each instruction set, and kernels/cpu/choice.cpp picks one at run time.
+add_vector_code(compute avx512 HWY_AVX3)
+add_vector_code(compute avx2 HWY_AVX2)
+add_vector_code(compute portable HWY_EMU128)
+
+# The GPU's kernels are a library of their own, so that the tests can link their emulation in its place.
+add_library(kernel_code STATIC)
+target_include_directories(kernel_code PRIVATE .)
+target_link_libraries(kernel_code PUBLIC core ${cuda})
+if(LOCKSTEP_KERNELS)
+  target_sources(kernel_code PRIVATE kernels/with_kernels.cpp)
+  file(GLOB cuda_files CONFIGURE_DEPENDS kernels/*.cu)
+  add_cuda_code(kernel_code ${cuda_files})
+else()
+  target_sources(kernel_code PRIVATE kernels/no_kernels.cpp)
+endif()
+
+# The report's page is compiled into the program.
 foreach(file page.css charts.js page.js)
   string(REPLACE "." "_" variable ${file})
   file(READ report/page/${file} ${variable})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS report/page/${file})
 endforeach()
 configure_file(report/page/page_files.h.in ${PROJECT_BINARY_DIR}/generated/page_files.h @ONLY)
-target_include_directories(report PRIVATE ${PROJECT_BINARY_DIR}/generated)
-add_layer(storage USES data optim)
-add_layer(task USES storage report)
-add_layer(heads USES task models)
-add_layer(convert USES models)
-add_layer(job USES task distributed)
-add_layer(step USES job)
-add_layer(run USES step)
-add_layer(commands USES run convert)
-add_layer(sweep USES commands)
-add_layer(classification FOLDER tasks/classification USES heads)
-add_layer(detection FOLDER tasks/detection USES heads)
-add_layer(graph FOLDER tasks/graph USES heads)
-add_layer(image_regression FOLDER tasks/image_regression USES heads)
-add_layer(nuclei FOLDER tasks/nuclei USES heads)
-add_layer(tasks SOURCES tasks/registry.cpp USES classification detection graph image_regression nuclei)
-add_layer(doctor USES run)
-
-file(GLOB commands CONFIGURE_DEPENDS cli/*.cpp)
-add_executable(lockstep ${commands})
-target_link_libraries(lockstep PUBLIC doctor tasks sweep PkgConfig::cli_libraries)
-build_as_one_unit(lockstep)
+target_include_directories(input_output PRIVATE ${PROJECT_BINARY_DIR}/generated)
 
 install_beside_torch(lockstep)
 # The `lockstep` command compares this with the torch that is installed.

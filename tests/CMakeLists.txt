@@ -1,24 +1,27 @@
 find_package(GTest REQUIRED)
+include(GoogleTest)
 
-# Built once and linked twice: to the real kernels, which need a GPU, and to their emulation on the CPU.
-file(GLOB sources CONFIGURE_DEPENDS kernels/*_test.cpp support/scratch.cpp support/toy_task.cpp)
-add_library(kernel_tests OBJECT ${sources})
-target_include_directories(kernel_tests PUBLIC .)
-target_link_libraries(kernel_tests PUBLIC tasks commands GTest::gmock_main)
-build_as_one_unit(kernel_tests)
+# add_test_code(NAME OBJECT|EXECUTABLE FROM path... [EXCEPT pattern...] [USES target...]): one unit of test code.
+function(add_test_code name kind)
+  cmake_parse_arguments(PARSE_ARGV 2 unit "" "" "FROM;EXCEPT;USES")
+  find_sources(sources FROM ${unit_FROM} EXCEPT ${unit_EXCEPT})
+  if(kind STREQUAL EXECUTABLE)
+    add_executable(${name} ${sources})
+  else()
+    add_library(${name} OBJECT ${sources})
+  endif()
+  target_include_directories(${name} PRIVATE .)
+  target_link_libraries(${name} PUBLIC tasks ${unit_USES})
+  build_as_one_unit(${name})
+  optimise_lightly(-Og ${name})
+endfunction()
 
-foreach(task classification detection graph nuclei)
-  file(GLOB sources CONFIGURE_DEPENDS ${task}/*.cpp)
-  add_library(${task}_tests OBJECT ${sources})
-  target_include_directories(${task}_tests PUBLIC .)
-  target_link_libraries(${task}_tests PUBLIC tasks commands GTest::gmock)
-  build_as_one_unit(${task}_tests)
-endforeach()
+# The kernels' tests are built once and linked twice: to the real kernels, which need a GPU, and to their emulation.
+add_test_code(kernel_tests OBJECT FROM kernels/*_test.cpp support EXCEPT "on_host/.*" support/devices USES GTest::gmock_main)
 
-file(GLOB sources CONFIGURE_DEPENDS core/*.cpp cpu/*.cpp distributed/*.cpp formats/*.cpp data/*.cpp train/*.cpp support/devices.cpp)
-add_executable(unit_tests ${sources})
-target_link_libraries(unit_tests PUBLIC kernel_tests classification_tests detection_tests graph_tests nuclei_tests)
-build_as_one_unit(unit_tests)
+# This takes the *_test.cpp files of all other folders, so a new folder needs no change here.
+add_test_code(unit_tests EXECUTABLE FROM *_test.cpp support/devices.cpp EXCEPT "kernels/[^/]*" "on_host/.*"
+  USES kernel_tests)
 if(LOCKSTEP_INSTALL_TESTS)
   install_beside_torch(unit_tests)
 endif()
@@ -27,42 +30,28 @@ add_library(emulated_kernels OBJECT kernels/emulated/emulated_kernels.cpp kernel
 target_include_directories(emulated_kernels BEFORE PRIVATE kernels/emulated . ../src)
 target_compile_options(emulated_kernels PRIVATE -Wno-unknown-pragmas -fno-strict-aliasing -fvisibility=hidden)
 target_link_libraries(emulated_kernels PUBLIC torch::headers)
-set_target_properties(emulated_kernels PROPERTIES POSITION_INDEPENDENT_CODE ON)
+set_target_properties(emulated_kernels PROPERTIES POSITION_INDEPENDENT_CODE ON UNITY_BUILD OFF)
 
-file(GLOB sources CONFIGURE_DEPENDS kernels/on_host/*.cpp)
-add_executable(emulated_kernel_tests ${sources})
-target_link_libraries(emulated_kernel_tests PUBLIC emulated_kernels kernel_tests)
-build_as_one_unit(emulated_kernel_tests)
+add_test_code(emulated_kernel_tests EXECUTABLE FROM kernels/on_host USES emulated_kernels kernel_tests)
+
+foreach(suite unit_tests emulated_kernel_tests)
+  gtest_discover_tests(${suite} TEST_PREFIX ${suite}. DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 120 NO_PRETTY_VALUES
+                       WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTIES LABELS ${suite})
+endforeach()
 
 if(LOCKSTEP_CUDA)
   add_library(hollow_gpu SHARED hollow_gpu/hollow_gpu.cpp)
   target_include_directories(hollow_gpu PRIVATE .)
   target_include_directories(hollow_gpu SYSTEM PRIVATE ${site_packages}/nvidia/cudnn/include)
+  target_compile_definitions(hollow_gpu PRIVATE FMT_HEADER_ONLY)
   target_link_libraries(hollow_gpu PRIVATE emulated_kernels torch::cpu torch::cuda)
+  optimise_lightly(-O1 hollow_gpu)
   # It answers for the driver too, which LibTorch opens by this name.
   target_link_options(hollow_gpu PRIVATE LINKER:-soname,libcuda.so.1)
-  set_target_properties(hollow_gpu PROPERTIES NO_SONAME ON)
+  set_target_properties(hollow_gpu PROPERTIES NO_SONAME ON UNITY_BUILD OFF)
 endif()
 
-add_executable(assign_file kernels/assign_file.cpp)
-target_link_libraries(assign_file PUBLIC formats kernels)
-build_as_one_unit(assign_file)
-
-add_executable(first_batches data/tools/first_batches.cpp)
-target_link_libraries(first_batches PUBLIC tasks commands)
-build_as_one_unit(first_batches)
-
-add_executable(ask_sweep sweep/ask_sweep.cpp)
-target_link_libraries(ask_sweep PUBLIC sweep)
-build_as_one_unit(ask_sweep)
-
-# scripts/fuzz links this one, with Clang. Here it is only kept compiling.
-add_library(fuzz_entry OBJECT fuzz/fuzz.cpp)
-target_include_directories(fuzz_entry PUBLIC .)
-target_link_libraries(fuzz_entry PUBLIC formats)
-build_as_one_unit(fuzz_entry)
-
-# A build with CUDA links none of the stand-ins, so this keeps them compiling.
-add_library(stand_ins OBJECT ../src/device/no_cuda.cpp ../src/distributed/no_nccl.cpp ../src/kernels/no_kernels.cpp)
-target_link_libraries(stand_ins PUBLIC core)
-build_as_one_unit(stand_ins)
+# Small programs that the Python tests run.
+add_test_code(assign_file EXECUTABLE FROM kernels/assign_file.cpp)
+add_test_code(first_batches EXECUTABLE FROM data/tools/first_batches.cpp)
+add_test_code(ask_sweep EXECUTABLE FROM sweep/ask_sweep.cpp)

@@ -24,13 +24,13 @@ bool is_litter(const std::string& name) {
 }
 
 /// What reading the folders shows, without asking about each file.
-struct Listing {
+struct FolderListing {
   std::vector<File> files;  ///< With only their names and holders.
   uint64_t key = 0;         ///< Changes when a file is added, removed or renamed, or a folder is touched.
 };
 
 /// Follows links, except those back into a folder that is being walked.
-void walk(const fs::path& folder, const std::string& prefix, std::set<fs::path> above, Listing& listing) {
+void walk(const fs::path& folder, const std::string& prefix, std::set<fs::path> above, FolderListing& listing) {
   const bool is_new = above.insert(fs::canonical(folder)).second;
   if (!is_new) return;
 
@@ -53,7 +53,7 @@ struct SizeAndStamp {
 };
 
 /// The size and stamp of each listed file, as they were when this listing was first seen.
-std::vector<SizeAndStamp> cached_sizes_and_stamps(const Listing& listing) {
+std::vector<SizeAndStamp> cached_sizes_and_stamps(const FolderListing& listing) {
   std::vector<SizeAndStamp> entries(listing.files.size());
   const size_t bytes = std::span(entries).size_bytes();
 
@@ -70,7 +70,7 @@ std::vector<SizeAndStamp> cached_sizes_and_stamps(const Listing& listing) {
 }
 
 std::vector<File> list_folder(const fs::path& root) {
-  Listing listing;
+  FolderListing listing;
   walk(root, /*prefix=*/"", /*above=*/{}, listing);
   std::ranges::sort(listing.files, {}, &File::name);
 
