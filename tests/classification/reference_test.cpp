@@ -8,7 +8,7 @@
 #include "models/affnet.h"
 #include "support/devices.h"
 #include "support/scratch.h"
-#include "tasks/classification/images_config.h"
+#include "data/images/input_config.h"
 #include "tasks/registry.h"
 
 namespace lockstep::classification {
