@@ -124,6 +124,15 @@ def test_each_size_has_its_own_batch_and_no_sample_is_left_out(smooth):
     assert labels == [row % 3 for row in batches(COUNT, len(labels), 1)[0]]
 
 
+def test_sizes_are_rounded_to_the_multiple_and_never_down_by_over_a_tenth(smooth):
+    """The heights 10, 17, 24 and 31 become 16 (as 8 is too far below), 16, 24 and 32. The widths go from 24 to 72."""
+    scales = {"range": [10, 31], "width_range": [24, 72], "count": 4, "multiple": 8}
+    sizes = {"data.image_size": 24, "data.image_width": 56, "data.multi_scale": scales}
+    given = first_batches(smooth[0] | sizes | {"train.batch_size": 9, "augment": []}, 4)
+    expected = [(9 * 24 * 56 // (h * w), 3, h, w) for h, w in [(16, 24), (16, 40), (24, 56), (32, 72)]]
+    assert sorted((batch["images"].shape for batch in given), reverse=True) == expected
+
+
 @pytest.mark.parametrize(
     ("steps", "told"),
     [(["rand_augment", "flip"], "must come before"), (["mixup", "random_erase"], "must come last")],

@@ -1,10 +1,12 @@
 """`convert`, on the configs of CVNets and of the Horovod trainer."""
 
+import math
+
 import pytest
 import yaml
 from foreign_configs import CVNETS, HOROVOD, XRAY
 from images import save_folders
-from program import refusal, result, run
+from program import records, refusal, result, run, train
 
 
 def converted(folder, text, *flags):
@@ -63,6 +65,66 @@ def test_horovod(tmp_path):
     assert {key: config[key] for key in expected} == expected
     assert notes["data.nb_classes"].startswith("no effect")
     assert trains(path, {"model": {"name": "resnet10", "width": 2}})
+
+
+def rates_of(folder, theirs, steps_per_epoch, *flags):
+    """The rate of each step, when the converted config trains a tiny model."""
+    path, config, _ = converted(folder, yaml.safe_dump(theirs), *flags)
+    save_folders(folder / "data/train", steps_per_epoch * config["train.batch_size"])
+    small = {"model": {"name": "resnet10", "width": 2}, "data": {"path": "data/train", "split": "none"}, "augment": []}
+    kept = {name: config[name] for name in ("task", "optimizer", "schedule")}
+    steps = {key: config[key] for key in ("train.batch_size", "train.duration")} | {"log.every": "1 step"}
+    path.write_text(yaml.safe_dump(kept | small))
+    return [record["lr"] for record in records(train(folder / "run", path, steps), "train")]
+
+
+def cosine(peak, floor, progress):
+    return floor + (peak - floor) * (1 + math.cos(math.pi * progress)) / 2
+
+
+# CVNets' settings, and its rate at a step. A run has 6 epochs of 3 steps, of which the first 4 warm up.
+CVNETS_CURVES = {
+    "cosine by epoch": ({"name": "cosine"}, lambda step: cosine(0.1, 0.01, step // 3 / 6)),
+    "cosine by step": ({"name": "cosine", "is_iteration_based": True}, lambda step: cosine(0.1, 0.01, (step - 4) / 15)),
+    "cosine after the warm-up's epochs": (
+        {"name": "cosine", "adjust_period_for_epochs": True},
+        lambda step: cosine(0.1, 0.01, (step // 3 - 2) / 5),
+    ),
+    "polynomial": ({"name": "polynomial"}, lambda step: 0.01 + 0.09 * (1 - step // 3 / 6) ** 2),
+    "multi_step": ({"name": "multi_step"}, lambda step: 0.1 * 0.5 ** ((step >= 6) + (step >= 12))),
+    "fixed": ({"name": "fixed"}, lambda step: 0.1),
+}
+
+
+@pytest.mark.parametrize("curve", CVNETS_CURVES)
+def test_a_converted_schedule_of_cvnets_follows_its_formula(tmp_path, curve):
+    chosen, rate_at = CVNETS_CURVES[curve]
+    scheduler = {"max_epochs": 6, "max_iterations": 18, "warmup_iterations": 4, "warmup_init_lr": 0.02}
+    scheduler |= {
+        "cosine": {"max_lr": 0.1, "min_lr": 0.01},
+        "polynomial": {"start_lr": 0.1, "end_lr": 0.01, "power": 2},
+    }
+    scheduler |= {"multi_step": {"lr": 0.1, "gamma": 0.5, "milestones": [2, 4]}, "fixed": {"lr": 0.1}}
+    found = rates_of(tmp_path, yaml.safe_load(CVNETS) | {"scheduler": scheduler | chosen}, 3)
+    assert found == pytest.approx([0.02, 0.04, 0.06, 0.08, *map(rate_at, range(4, 18))], rel=1e-12)
+
+
+@pytest.mark.parametrize(("curve", "epochs"), [("step", 82), ("cosine", 9)])
+def test_a_converted_schedule_of_the_horovod_trainer_follows_its_formula(tmp_path, curve, epochs):
+    theirs = yaml.safe_load(HOROVOD)
+    theirs["optim"] |= {"epochs": epochs, "gradient_accumulate": 1, "lr_scheduler": {"type": curve}}
+    peak = 0.1 * 2 * 4 / 256  # The base rate, scaled to 2 images on each of 4 GPUs.
+
+    def rate_at(step):
+        epoch, progress = step // 2, (step + 1) / 2
+        if epoch < 5:
+            return peak / 4 * (1 + 3 * progress / 5)
+        if curve == "cosine":
+            return cosine(peak, 0, (progress - 5) / (epochs - 5))
+        return peak * 0.1 ** sum(epoch >= milestone for milestone in (30, 60, 80))
+
+    found = rates_of(tmp_path, theirs, 2, "--gpus", 4)
+    assert found == pytest.approx([rate_at(step) for step in range(2 * epochs)], rel=1e-12)
 
 
 def test_horovods_x_rays(tmp_path):

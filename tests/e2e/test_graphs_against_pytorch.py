@@ -1,12 +1,13 @@
 """The same weights and batches through PyTorch Geometric, torch.optim and scikit-learn, in float64."""
 
 import copy
+import itertools
 import math
 
 import numpy as np
 import pytest
 import torch
-from graph_peers import EdgeCycle, Gine, PTensors, WithCycles, stack
+from graph_peers import EdgeCycle, Gine, Layer, PTensors, WithCycles, stack
 from molecules import read_molecules, write_molecules
 from program import records, relative_error, result, summary, table, train
 from safetensors.torch import load_file
@@ -54,10 +55,42 @@ class SchurEdgeCycle(EdgeCycle):
         return torch.cat([super().ring_input(c, t, data), self.schur(torch.cat(rings))], 1)
 
 
-def make_peer(name, schur=False, **options):
+class CycleToCycleLayer(Layer):
+    """Each ring also hears from every ring with which it shares an atom, itself included."""
+
+    def __init__(self, d):
+        super().__init__(d)
+        inputs = {"tf_intersect": 3 * d, "tf_invariant": 2 * d, "linmaps_id": d, "linmaps_invariant": d}
+        transfer = torch.nn.ModuleDict(
+            {name: torch.nn.Linear(size, 2 * d, bias=False) for name, size in inputs.items()}
+        )
+        mlp = torch.nn.Sequential(torch.nn.BatchNorm1d(2 * d), torch.nn.ReLU(), *stack(2 * d, d))
+        self.cycle_cycle, self.mlp_cycle = torch.nn.ModuleDict({"transfer": transfer, "mlp": mlp}), stack(2 * d, d)
+
+    def messages(self, c, data):
+        maps, sizes = self.cycle_cycle.transfer, data.lengths.tolist()
+        rings, atoms = c.split(sizes), data.atom.split(sizes)
+        received = [maps.linmaps_id(ring) + maps.linmaps_invariant(ring.mean(0)) for ring in rings]
+        for source, target in itertools.product(range(len(rings)), repeat=2):
+            same_atom = (atoms[target][:, None] == atoms[source]).double()
+            if same_atom.any():
+                shared = same_atom @ rings[source]
+                whole = torch.cat([shared.sum(0), rings[source].mean(0)])
+                on_shared = torch.cat([shared, same_atom.sum(1, keepdim=True) * whole], 1)
+                received[target] = received[target] + maps.tf_intersect(on_shared) + maps.tf_invariant(whole)
+        return self.cycle_cycle.mlp(torch.cat(received))
+
+    def forward(self, h, e, c, data):
+        nodes, edges, rings = super().forward(h, e, c, data)
+        return nodes, edges, self.mlp_cycle(torch.cat([rings, self.messages(c, data)], 1))
+
+
+def make_peer(name, schur=False, cycle_to_cycle=False, **options):
     if name == "gine":
         return Gine(3, dropout=0, **options).double()
     model = PTensors(3, **options)
+    if cycle_to_cycle:
+        model.layers = torch.nn.ModuleList(CycleToCycleLayer(options["width"]) for _ in model.layers)
     for layer in model.layers if schur else []:
         layer.edge_cycle = SchurEdgeCycle(options["width"])
     return model.double()
@@ -132,6 +165,7 @@ def sklearn_scores(loss, labels, outputs):
         ("cross_entropy", {"name": "gine", "virtual_node": True, "residual": True, "pooling": "max", "layers": 3}),
         ("l1", {"name": "ptensors"}),
         ("mse", {"name": "ptensors", "pooling": "mean", "schur": True}),
+        ("bce", {"name": "ptensors", "cycle_to_cycle": True}),
     ],
 )
 def test_training_scores_and_predictions(tmp_path, loss, model):

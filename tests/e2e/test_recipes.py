@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import timm
 import torch
-from images import save_arrays
+from images import make_images, save_arrays
 from program import (
     assert_same_run,
     first_batches,
@@ -16,8 +16,10 @@ from program import (
     refusal,
     relative_error,
     result,
+    run,
     start,
     summary,
+    table,
     train,
     wait_for_checkpoint,
 )
@@ -31,8 +33,8 @@ from twins import COUNT, assert_close, config_for, loaded, narrow_resnet10, tens
 GRADIENTS = {"optimizer": {"lr": 0, "weight_decay": 0}, "train.duration": "1 step"}
 
 
-def gradients_in(run):
-    state = load_file(run / "checkpoints/step-1/state.safetensors")
+def gradients_in(folder):
+    state = load_file(folder / "checkpoints/step-1/state.safetensors")
     return {name.split("/")[-1]: tensor for name, tensor in state.items() if "momentum_buffer" in name}
 
 
@@ -58,14 +60,41 @@ def test_bit_has_timms_loss_and_gradients(tmp_path):
         file.unlink()
 
 
+# The expansion and the widths of each model.
+AFFNETS = {
+    "affnet_et": (2, (32, 48, 64, 104, 144)),
+    "affnet_t": (4, (32, 48, 96, 160, 192)),
+    "affnet": (4, (32, 64, 128, 256, 320)),
+}
+
+
 def test_affnet_has_the_loss_and_gradients_of_its_pytorch_twin(tmp_path):
     out = train(tmp_path / "run", config_for(tmp_path, 72), GRADIENTS, {"model": "affnet_et", "train.batch_size": 3})
-    model = loaded(affnet.network(3, 2, (32, 48, 64, 104, 144)).double(), load_file(out / "last.safetensors"))
+    model = loaded(affnet.network(3, *AFFNETS["affnet_et"]).double(), load_file(out / "last.safetensors"))
     (images, labels), [rows] = tensors(72), batches(COUNT, 3, 1)
     loss = cross_entropy(model(images[rows]), labels[rows])
     loss.backward()
     assert records(out, "train")[0]["loss"] == pytest.approx(loss.item(), rel=1e-10)
     assert relative_error(gradients_in(out), {name: p.grad for name, p in model.named_parameters()}) < 1e-9
+
+
+@pytest.mark.parametrize("name", AFFNETS)
+def test_each_affnet_has_the_weights_and_the_predictions_of_its_pytorch_twin(tmp_path, name):
+    twin = affnet.network(3, *AFFNETS[name]).double()
+    images = tensors(72)[0]
+    for module in twin.modules():
+        module.momentum = 1.0
+    twin(images[4:8])  # This gives the norms statistics under which the images differ.
+    save_file(twin.state_dict(), tmp_path / "twin.safetensors")
+
+    model = {"name": name, "pretrained": str(tmp_path / "twin.safetensors")}
+    config = config_for(tmp_path, 72) | {"model": model, "train.duration": "0 steps", "data.crop_fraction": 1}
+    out = train(tmp_path / "run", config)
+    assert summary(out)["parameters"] == sum(parameter.numel() for parameter in twin.parameters())
+    np.save(tmp_path / "few.npy", make_images(COUNT, 72)[0][:2])
+    run("predict", out, tmp_path / "few.npy", "--out", tmp_path)
+    predicted = [[float(row[f"p_{k}"]) for k in range(3)] for row in table(tmp_path / "predictions.csv")]
+    assert np.allclose(predicted, twin.eval()(images[:2]).softmax(1).detach(), rtol=1e-6, atol=0)
 
 
 def test_adaptive_clipping_spared_vectors_scaled_rate_weights_and_mixing(tmp_path, narrow):
@@ -193,13 +222,13 @@ def test_the_whole_recipe_killed_on_changing_ranks(tmp_path, recipe):
 
 @pytest.mark.parametrize(("kind", "name", "suffix"), [("raw", "average", ""), ("ema", "ema-average", "-ema")])
 def test_the_k_best_are_kept_and_their_mean_is_scored(recipe, kind, name, suffix):
-    run = recipe[1]
-    scores = sorted((r["loss"], r["step"]) for r in records(run, "val") if r["weights"] == kind)
-    told = summary(run)["averages"][name]
+    folder = recipe[1]
+    scores = sorted((r["loss"], r["step"]) for r in records(folder, "val") if r["weights"] == kind)
+    told = summary(folder)["averages"][name]
     assert len(scores) > 3 and told["steps"] == [step for _, step in scores[:3]]
-    assert len(list(run.glob("k-best/*"))) == 6
-    kept = [load_file(run / f"k-best/step-{step}{suffix}.safetensors") for step in told["steps"]]
-    for key, mean in load_file(run / f"{name}.safetensors").items():
+    assert len(list(folder.glob("k-best/*"))) == 6
+    kept = [load_file(folder / f"k-best/step-{step}{suffix}.safetensors") for step in told["steps"]]
+    for key, mean in load_file(folder / f"{name}.safetensors").items():
         if mean.is_floating_point():
             assert mean.equal((sum(weights[key].double() for weights in kept) / 3).float()), key
-    assert result("eval", run, "--weights", name)["metrics"] == pytest.approx(told["val"], rel=1e-5)
+    assert result("eval", folder, "--weights", name)["metrics"] == pytest.approx(told["val"], rel=1e-5)
