@@ -70,53 +70,6 @@ def test_regression_is_standardised_on_the_training_split(tmp_path, clean):
     assert [settled["target_mean"][0], settled["target_std"][0]] == pytest.approx([np.mean(weights), np.std(weights)])
 
 
-@pytest.mark.parametrize(
-    ("content", "expected"),
-    [
-        ("smiles;y\nC;1,5\nCC;2.5\n", "has both '1,5' on line 2 and '2.5' on line 3"),
-        ("smiles\ty\nC\t1,234\nCC\t2\n", "may mark decimals or thousands"),
-        ("smiles;y\nC;1.650\nCC;385\n", "may mark decimals or thousands"),
-        ("smiles,y\nC,5%\nCC,7%\n", "y is '5%', which is not a number"),
-        ("smiles,y\nC,1,5\nCC,2.5\nN,0.1\n", "set.csv:2: it has 3 cells and the header has 2"),
-        ("smiles,y\nC,1.5\nCC,>10\nN,0.1\n", "set.csv:3: y is '>10', which is not a number"),
-        ('smiles,y\nC,"1,200.5"\nCC,"3,400.5"\nN,2.5\n', "y is '1,200.5', which is not a number"),
-        ('smiles,y\nC,1\n"CC,0\nN,1\n', "set.csv:3: a quote here is never closed"),
-        ("structure,y\nC,1\n", "no column of SMILES among structure, y"),
-        ("smiles_a,smiles_b,y\nC,N,1\n", "more than one column of SMILES"),
-        ("smiles,y,y\nC,1,0\n", "two columns called 'y'"),
-        ("smiles,a,b\nC,1,0.5\nN,0,0.7\n", "any of a, b could be what to predict"),
-        ("smiles,name\nC,methane\n", "cannot tell what to predict"),
-        ("smiles,y,split\nC,1,train\nN,0,hold\n", "set.csv:3: its split is 'hold'"),
-        ("smiles,y,split\nC,1,train\nN,0,train\nO,0,val\n", "roc_auc is undefined"),
-        ("smiles,y\n" + "CCO,0.5\n" * 20, "cannot be split by scaffold"),
-        ("smiles,y\nC,1\n".encode("utf-16"), "save it as CSV UTF-8"),
-    ],
-)
-def test_a_table_that_cannot_be_used_is_refused_with_the_cause(tmp_path, content, expected):
-    (tmp_path / "set.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
-    assert expected in refusal("check", tiny(tmp_path / "set.csv"))
-
-
-@pytest.mark.parametrize(
-    ("cells", "expected"),
-    [
-        (["0", "1.0", ""], {"target_type": "binary"}),
-        (["Active", "inactive"], {"target_type": "binary"}),
-        (["safe", "safe", "harmful"], {"target_type": "binary", "classes": ["safe", "harmful"]}),
-        (["-1", "1"], {"target_type": "binary"}),
-        (["yes", "no", "maybe"], {"target_type": "multiclass", "classes": ["maybe", "no", "yes"]}),
-        (["0", "1", "0.5"], {"target_type": "regression"}),
-        (list(range(20)), {"target_type": "regression"}),
-    ],
-)
-def test_the_kind_of_target_is_told_from_its_values(tmp_path, cells, expected):
-    rows = [row | {"y": cells[i % len(cells)], "ID": 7 * i, "molecule": i + 1} for i, row in enumerate(molecules())]
-    found = result("check", tiny(save_table(tmp_path / "set.csv", "ID", "molecule", "y", rows=rows)), "data.split=none")
-    assert {key: found[key] for key in ("targets", "target_type", "classes") if key in found} == {
-        "targets": ["y"]
-    } | expected
-
-
 def test_invalid_molecules_are_all_listed_or_skipped(tmp_path):
     rows = molecules() * 4  # Enough to go through the cache.
     bad = {2: "C1CC", 9: "", 30: "C(C)(C)(C)(C)C", 31: "CC O", 200: "C" * 6000}

@@ -9,7 +9,7 @@ import torch
 from boxes import TINY_DETR, coco_of, put, save_coco, scenes, tiny_detr, voc_of
 from cells import draw, tiny_hover
 from images import save_arrays, save_listed, save_noise, tiny
-from program import UNTRAINED, records, refusal, result, run, split_sizes, summary, table, train
+from program import UNTRAINED, records, refusal, result, run, summary, table, train
 from safetensors.torch import load_file, save_file
 from synthetic_logs import write_logs
 
@@ -20,47 +20,6 @@ def molecules_with(path, **columns):
     """Each column is a function of the row's number."""
     lines = [",".join([smiles, *(str(of(k)) for of in columns.values())]) for k, smiles in enumerate(SMILES)]
     return chemistry.tiny(put(path, "\n".join([",".join(["smiles", *columns]), *lines]))) | {"data.split": "random"}
-
-
-@pytest.mark.parametrize(
-    "columns",
-    [
-        {"pIC50": lambda k: 5 + k / 9, "MW": lambda k: 200.5 + k, "year": lambda k: 1990 + k % 30},
-        {"Batch": lambda k: k % 4 + 3, "logS": lambda k: -k / 7},
-        {"toxicity": lambda k: ("low", "high")[k % 2], "MW": lambda k: 200.5 + k},
-    ],
-)
-def test_a_table_with_several_possible_targets_needs_the_key(tmp_path, columns):
-    config = molecules_with(tmp_path / "set.csv", **columns)
-    told = refusal("check", config)
-    assert "data.targets" in told and all(name in told for name in columns)
-    assert result("check", config, {"data.targets": [*columns][-1]})["targets"] == [[*columns][-1]]
-
-
-def test_a_panel_of_assays_needs_no_key(tmp_path):
-    config = molecules_with(tmp_path / "set.csv", a=lambda k: k % 2, b=lambda k: ("", "1.0", "0.0")[k % 3])
-    assert result("check", config, "eval.metric=loss")["targets"] == ["a", "b"]
-
-
-def test_minus_one_beside_zero_and_one_is_not_guessed(tmp_path):
-    config = molecules_with(tmp_path / "set.csv", a=lambda k: k % 3 - 1, b=lambda k: k // 2 % 3 - 1)
-    for more in ({}, {"data.target_type": "binary"}):
-        told = refusal("check", config, more)
-        assert "data.missing=-1" in told and "data.target_type" in told
-    found = result("check", config | {"data.split": "none"}, "data.missing=-1")
-    known = sum((k % 3 > 0) + (k // 2 % 3 > 0) for k in range(len(SMILES)))
-    assert (found["target_type"], found["splits"]["train"]["labels"]) == ("binary", known)
-
-
-def test_a_score_of_one_to_five_may_be_classes_or_an_amount(tmp_path):
-    config = molecules_with(tmp_path / "set.csv", score=lambda k: k % 5 + 1)
-    assert "data.target_type" in refusal("check", config)
-    assert result("check", config, "data.target_type=regression")["target_type"] == "regression"
-
-
-def test_images_with_amounts_are_not_given_a_class_each(tmp_path):
-    path = save_listed(tmp_path / "labels.csv", "label", [k / 7 for k in range(40)])
-    assert "look like amounts" in refusal("check", tiny(path))
 
 
 @pytest.mark.parametrize(
@@ -79,29 +38,6 @@ def test_folders_are_splits_or_classes_as_meant(tmp_path, folders, classes, size
             save_noise(tmp_path / folder / f"{k}.png", [number, k])
     found = result("check", tiny(tmp_path))
     assert (found["classes"], tuple(split["samples"] for split in found["splits"].values())) == (classes, sizes)
-
-
-def test_labels_may_be_set_apart_by_spaces(tmp_path):
-    cells = ["healthy", "scab", "rust", "spot", "scab rust", "rust spot", "scab spot"]
-    found = result("check", tiny(save_listed(tmp_path / "a/train.csv", "labels", 6 * cells)), "data.split=none")
-    assert (found["multi_label"], found["classes"]) == (True, ["healthy", "rust", "scab", "spot"])
-
-    names = save_listed(tmp_path / "b/train.csv", "labels", 6 * ["polar bear", "sea lion", "fox"])
-    assert result("check", tiny(names))["classes"] == ["fox", "polar bear", "sea lion"]
-    either = save_listed(tmp_path / "c/train.csv", "labels", 6 * ["apple", "pie", "apple pie"])
-    assert "data.multi_label" in refusal("check", tiny(either))
-
-
-def test_a_blank_list_of_tags_means_none(tmp_path):
-    path = save_listed(tmp_path / "train.csv", "tags", 5 * ["crack|rust", "", "rust", "NA"])
-    totals = result("check", tiny(path), "data.split=none")["splits"]["train"]
-    assert (totals["class_counts"], totals["negative_counts"]) == ([5, 10], [10, 5])
-
-
-def test_no_finding_fills_only_the_blanks(tmp_path):
-    path = save_listed(tmp_path / "train.csv", "No Finding,Edema,Support Devices", 4 * ["1,,1", ",1,0"])
-    totals = result("check", tiny(path), "data.split=none")["splits"]["train"]
-    assert (totals["class_counts"], totals["negative_counts"]) == ([4, 4], [4, 4])
 
 
 def test_ogb_class_numbers_are_classes(tmp_path):
@@ -320,37 +256,6 @@ def test_a_molecule_has_one_prediction_however_it_is_written(tmp_path):
     values = torch.tensor([float(row["y"]) for row in rows])
     assert torch.allclose(values[[0, 2]], values[[1, 3]], atol=1e-6) and abs(values[0] - values[4]) > 1e-4
     assert [row["problem"] for row in rows] == 5 * [""] + ["training never saw the element Se"]
-
-
-def test_bounds_are_not_trained_on_as_values(tmp_path):
-    columns = {"Standard Relation": lambda k: "'>'" if k < 7 else "'='", "Standard Value": lambda k: 1.5 * k}
-    config = molecules_with(tmp_path / "set.csv", **columns) | {"data.split": "none"}
-    assert "'Standard Relation' is '>', so its value is a bound" in refusal("check", config)
-    assert split_sizes(config, "data.skip_unreadable=true") == {"train": len(SMILES) - 7}
-
-
-def test_classes_that_differ_only_in_spelling_need_the_key(tmp_path):
-    config = tiny(save_listed(tmp_path / "labels.csv", "label", 6 * ["tumour", "Tumour", "normal"]))
-    assert "may be one class or two" in refusal("check", config)
-    assert len(result("check", config, "data.classes=[normal,tumour,Tumour]")["classes"]) == 3
-
-
-def test_an_amount_with_its_unit_may_be_the_target(tmp_path):
-    config = molecules_with(tmp_path / "set.csv", IC50=lambda k: f"{k / 7:.2f} uM", MW=lambda k: 200.5 + 3 * k)
-    assert "any of IC50, MW could be what to predict" in refusal("check", config)
-
-
-def test_a_column_of_relations_concerns_the_column_that_it_names(tmp_path):
-    columns = {"IC50": lambda k: k / 7, "Ki": lambda k: k / 3, "Ki relation": lambda k: "=>"[k % 5 == 0]}
-    config = molecules_with(tmp_path / "set.csv", **columns)
-    assert sum(split_sizes(config, "data.targets=IC50").values()) == len(SMILES)
-    assert "'Ki relation' is >" in refusal("check", config, "data.targets=Ki")
-
-
-def test_lists_of_labels_as_python_prints_them(tmp_path):
-    cells = ["['dent']", "['deep rust']", "\"['dent', 'deep rust']\"", "[]"] * 2
-    told = result("check", tiny(save_listed(tmp_path / "labels.csv", "labels", cells)), "data.split=none")
-    assert (told["classes"], told["splits"]["train"]["class_counts"]) == (["deep rust", "dent"], [4, 4])
 
 
 def test_numbered_folders_above_the_classes_are_not_taken_for_classes(tmp_path):

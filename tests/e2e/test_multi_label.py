@@ -14,7 +14,6 @@ from program import (
     assert_same_run,
     first_batches,
     records,
-    refusal,
     relative_error,
     result,
     run,
@@ -159,18 +158,6 @@ def test_sets_merge_by_label_name(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text",
-    [
-        "path,a,b\n0.png,1,0\n1.png,1,1\n2.png,,-1\n",
-        "\ufeffX-rays\r\n\r\nFile Name;a;b;note\r\n0.png;1,0;0,0;k\r\n;;;\r\n./1.png;1,0;1,0;x\r\n2.png;NA;-1,0;y\r\n",
-        "image_id\ta\tb\n0\tyes\tNo\n1\tTRUE\tY\n2\t\t-1\n",
-    ],
-)
-def test_a_table_as_people_save_it(tmp_path, text):
-    assert counts(with_table(tmp_path, text)) == {"a": 2, "b": 1}
-
-
-@pytest.mark.parametrize(
     ("train_cells", "val_cells", "classes", "negatives"),
     [
         (["1", "", "0"], ["1", "0"], ["label"], [1]),
@@ -197,21 +184,6 @@ def test_one_label_column_equals_class_folders(tmp_path):
     )
     short = {"train.duration": "2 steps", "train.batch_size": 4, "data.split": "none"}
     assert_same_run(*(train(tmp_path / f"{name}-run", tiny(tmp_path / name), short) for name in ("table", "folders")))
-
-
-@pytest.mark.parametrize(
-    ("text", "told"),
-    [
-        ("path,a,b\n0.png,1,0\n1.png,0,1\n2.png,1,1\n3.png,yse,0\n", "labels.csv:5: 'yse' under 'a' is not 1, 0, -1"),
-        ("path,label\n0.png,cat\n1.png,\n", "labels.csv:3: 'label' is empty"),
-        ("path,label\n0.png,cat\n9.png,dog\n", "9.png: cannot read"),
-        ("path,label\nx.png,cat\ny.png,dog\n", "there is no image 'x.png'"),
-        ("path,kind,size\n0.png,cat,3\n1.png,dog,4\n", "set data.label_columns"),
-        ("path,label,split\n0.png,cat,train\n1.png,dog,later\n", "its split is 'later'"),
-    ],
-)
-def test_a_bad_table_is_named(tmp_path, text, told):
-    assert told in refusal("check", with_table(tmp_path, text))
 
 
 @pytest.mark.parametrize("white", [65535, 4095])

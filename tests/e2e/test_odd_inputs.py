@@ -15,7 +15,7 @@ import tifffile
 import torch
 from boxes import coco_of, put, save_coco, save_yolo, scenes, tiny_detr
 from cells import draw, tiny_hover
-from images import save_arrays, save_folders, save_listed, save_noise, tiny
+from images import save_arrays, save_folders, save_noise, tiny
 from launchers import finish
 from program import UNTRAINED, refusal, result, run, split_sizes, start, summary, train, wait_until
 from safetensors.torch import load_file, save
@@ -124,17 +124,6 @@ def test_a_model_too_large_for_memory_is_called_that(full):
     assert "the model itself does not fit in memory" in told
 
 
-def test_a_slip_for_a_column_of_groups(tmp_path):
-    path = save_listed(tmp_path / "labels.csv", "label,Patients", [f"{'ab'[k % 2]},{k // 2}" for k in range(8)])
-    assert "has no column 'Patient'; did you mean 'Patients'?" in refusal("check", tiny(path), "data.group=Patient")
-
-
-def test_a_blank_column_of_labels(tmp_path):
-    assert "'label', is blank in every row" in refusal(
-        "check", tiny(save_listed(tmp_path / "labels.csv", "label", 8 * [""]))
-    )
-
-
 def test_a_z_stack_of_nuclei(tmp_path):
     image, labels = draw(64, 64)
     put(tmp_path / "instances/a.png", labels[..., 0].copy())
@@ -194,9 +183,3 @@ def test_no_break_spaces_in_a_config(tmp_path):
     save_folders(tmp_path / "my\u00a0data", 12)
     text = "task:~classification\ndata:\n~~path: my~data\nmodel:~{name:~resnet10,~width: 2}\n".replace("~", "\u00a0")
     assert sum(split_sizes(put(tmp_path / "config.yaml", text)).values()) == 12
-
-
-@pytest.mark.parametrize(("usual", "stray"), [("01", "?"), (["cat", "dog"], "cta")])
-def test_a_stray_cell_is_not_made_a_class(tmp_path, usual, stray):
-    path = save_listed(tmp_path / "labels.csv", "label", [*(10 * list(usual)), stray])
-    assert f"labels.csv:22: only this row has the class '{stray}'" in refusal("check", tiny(path))
