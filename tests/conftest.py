@@ -7,6 +7,7 @@ from safetensors.torch import load_file
 pytest.register_assert_rewrite("hollow", "program", "twins")
 
 from cells import save_tiles, tiny_hover  # noqa: E402
+from fork_server import stop_servers  # noqa: E402
 from images import save_arrays  # noqa: E402
 from program import train  # noqa: E402
 from twins import config_for  # noqa: E402
@@ -17,6 +18,8 @@ def _environment(tmp_path_factory):
     os.environ["LOCKSTEP_CACHE"] = str(tmp_path_factory.mktemp("cache"))
     os.environ["CUDA_VISIBLE_DEVICES"] = ""  # scripts/gpu-check tests a real GPU.
     torch.set_num_threads(1)
+    yield
+    stop_servers()
 
 
 @pytest.fixture(scope="session")

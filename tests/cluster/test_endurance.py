@@ -31,7 +31,7 @@ def test_soak(tmp_path, full):
     draws, moments, began, longest = random.Random(0), collections.Counter(), time.monotonic(), 0
     for _ in range(KILLS):
         before, ranks = max(checkpoint_steps(out), default=0), draws.randint(1, 4)
-        job = start("train", config | {"train.duration": "2000 steps"}, "--out", out, "--ranks", ranks)
+        job = start("train", config | {"train.duration": "2000 steps"}, "--out", out, "--ranks", ranks, afresh=True)
         if draws.random() < 0.5:
             wait_for_checkpoint(job, out, before + 1)
             time.sleep(draws.uniform(0, 0.15))
@@ -59,7 +59,12 @@ def test_memory_and_open_files_stay_flat(tmp_path):
         "train.batch_size": 4,
     }
     job = start(
-        "train", config, {"train.duration": "9999 epochs", "checkpoint.every": "1 epoch"}, "--out", tmp_path / "run"
+        "train",
+        config,
+        {"train.duration": "9999 epochs", "checkpoint.every": "1 epoch"},
+        "--out",
+        tmp_path / "run",
+        afresh=True,
     )
     # The first report opens this file for good, and comes by the clock, not at a step.
     wait_until(lambda: any(tmp_path.glob("run/tensorboard/*")))

@@ -7,14 +7,14 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from program import REPOSITORY, run
+from program import TOOLS, run
 
-LIBRARY = REPOSITORY / "build/cmake/tests/libhollow_gpu.so"
+LIBRARY = TOOLS / "libhollow_gpu.so"
 
 needs_hollow_gpu = pytest.mark.skipif(not LIBRARY.exists(), reason="this torch has no CUDA")
 
 
-def on_gpu(*arguments, status=0, **settings):
+def on_gpu(*arguments, status=0, afresh=False, **settings):
     """Each setting becomes a variable HOLLOW_GPU_*. The result has the lines of the log as `log`."""
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "log")
@@ -24,7 +24,7 @@ def on_gpu(*arguments, status=0, **settings):
         if "fault" in settings:  # A broken GPU is another GPU than the one whose pass is cached.
             variables["LOCKSTEP_CACHE"] = folder
         inherited = {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"}
-        done = run(*arguments, status=status, env=inherited | variables)
+        done = run(*arguments, status=status, afresh=afresh, env=inherited | variables)
         done.log = log.read_text().splitlines()
     assert lines(done.log, "illegal") == []
     return done

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import subprocess
 import sys
 import time
@@ -9,10 +10,13 @@ from pathlib import Path
 
 import pytest
 import torch
+from fork_server import ForkedProcess
+from lockstep import native
 from safetensors.torch import load, load_file
 
 PROGRAM = Path(sys.executable).with_name("lockstep")
 REPOSITORY = Path(__file__).parents[2]
+TOOLS = REPOSITORY / "build/cmake/tests"
 SHARED = REPOSITORY.parent / "shared"
 DEADLINE = 300
 UNTRAINED = {"train.duration": "0 steps"}
@@ -31,10 +35,39 @@ def command(*arguments):
     return words
 
 
+def start(*arguments, afresh=False, env=None, **options):
+    """Starts the program, with the options of `subprocess.Popen`. Its `communicate` returns what it printed.
+
+    Usually the native program comes from a fork server, with the environment that the `lockstep` command would give it.
+    With `afresh`, or with a limit that must hold from the start, the command itself runs, and so do its ranks.
+    """
+    words = command(*arguments)
+    if afresh or "preexec_fn" in options:
+        return subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=env, **options)
+    environment = (env or os.environ) | {"LOCKSTEP_PYTHON": sys.executable}
+    return ForkedProcess([native.PROGRAM, *words[1:]], env=environment, **options)
+
+
+def completed(process):
+    """Waits for a process, and ends it if it takes too long."""
+    try:
+        stdout, stderr = process.communicate(timeout=DEADLINE)
+    finally:
+        process.kill()
+    return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+
 def run(*arguments, status=0, **options):
-    done = subprocess.run(command(*arguments), capture_output=True, text=True, timeout=DEADLINE, **options)
+    done = completed(start(*arguments, **options))
     assert done.returncode == status, done.stderr
     return done
+
+
+def run_tool(name, *arguments, given=b""):
+    """Runs one of the test programs that CMake builds on these bytes, and returns the tensors that it writes."""
+    done = completed(ForkedProcess([TOOLS / name, *command(*arguments)[1:]], env=os.environ, given=given, text=False))
+    assert done.returncode == 0, done.stderr.decode()
+    return load(done.stdout)
 
 
 def result(*arguments, **options):
@@ -45,8 +78,8 @@ def refusal(*arguments, **options):
     return run(*arguments, status=2, **options).stderr
 
 
-def train(out, *arguments):
-    run("train", *arguments, "--out", out)
+def train(out, *arguments, **options):
+    run("train", *arguments, "--out", out, **options)
     return out
 
 
@@ -57,15 +90,11 @@ def split_sizes(*arguments):
 
 def first_batches(config, steps=1):
     """What the model is given in each step's first micro-batch."""
-    words = [REPOSITORY / "build/cmake/tests/first_batches", str(steps), *command(config)[1:]]
-    done = subprocess.run(words, capture_output=True, timeout=DEADLINE)
-    assert done.returncode == 0, done.stderr.decode()
-    tensors = load(done.stdout).items()
-    return [{k.split("/")[1]: v for k, v in tensors if k.startswith(f"{step}/")} for step in range(steps)]
-
-
-def start(*arguments, **options):
-    return subprocess.Popen(command(*arguments), stderr=subprocess.PIPE, text=True, **options)
+    batches = [{} for _ in range(steps)]
+    for key, tensor in run_tool("first_batches", steps, config).items():
+        step, name = key.split("/")[:2]
+        batches[int(step)][name] = tensor
+    return batches
 
 
 def wait_until(condition):

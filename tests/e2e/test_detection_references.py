@@ -1,8 +1,10 @@
 """Detection against SciPy, pycocotools, PyTorch and Hugging Face's DETR."""
 
 import json
-import subprocess
+import urllib.error
+import urllib.request
 
+import huggingface_hub
 import numpy as np
 import pytest
 import safetensors.torch
@@ -10,13 +12,14 @@ import stream
 import torch
 import transformers
 from boxes import CLASSES, coco_of, put, save_coco, scenes, tiny_detr
-from detr_peer import Detector, Detr, Size
-from program import REPOSITORY, SHARED, needs_shared, records, relative_error, result, run, table, train
+from detr_peer import Detector, Detr, Layer, Size
+from program import SHARED, needs_shared, records, relative_error, result, run, run_tool, table, train
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 from safetensors.torch import load_file
 from scipy.optimize import linear_sum_assignment
 
+PUBLISHED = "facebook/detr-resnet-50"
 AREAS = ["_small", "_medium", "_large"]
 TWELVE = [f"box_ap{end}" for end in ["", 50, 75, *AREAS]] + [f"box_ar{end}" for end in [1, 10, 100, *AREAS]]
 SMALL = Size(width=16, heads=2, layers=2, ffn_width=16, queries=5, dropout=0)
@@ -41,8 +44,7 @@ def test_the_matcher_costs_what_scipys_does(targets, queries, levels):
     costs = torch.randint(levels, shape).float() if levels else 5 * torch.randn(shape)
     counts = torch.cat([torch.tensor([0, targets]), torch.randint(targets + 1, (14,))])
     given = safetensors.torch.save({"costs": costs, "counts": counts})
-    done = subprocess.run(REPOSITORY / "build/cmake/tests/assign_file", input=given, capture_output=True, check=True)
-    match = safetensors.torch.load(done.stdout)["match"]
+    match = run_tool("assign_file", given=given)["match"]
     for layer, image in np.ndindex(3, 16):
         cost, ours = costs[layer, image, : counts[image]].double().numpy(), match[layer, image].numpy()
         taken = np.flatnonzero(ours >= 0)
@@ -92,6 +94,15 @@ def test_score_gives_the_reference_figures():
     assert [metrics[name] for name in TWELVE] == pytest.approx(list(expected.values()), abs=1e-12)
 
 
+def batch_of(some):
+    """The peer's arguments, for scenes of 64 x 48 pixels."""
+    images = torch.tensor(np.stack([pixels for _, pixels, _ in some])).permute(0, 3, 1, 2).double()
+    boxes = [box for *_, objects in some for box in objects]
+    places = [[(x + w / 2) / 64, (y + h / 2) / 48, w / 64, h / 48] for _, x, y, w, h in boxes]
+    labels = torch.tensor([label for label, *_ in boxes])
+    return images, labels, torch.tensor(places, dtype=torch.float64), [len(objects) for *_, objects in some]
+
+
 def test_a_loss_curve_matches_pytorch_in_float64(tmp_path):
     """Over micro-batches, with clipping, a backbone rate and images that have no object."""
     some = list(scenes(8, size=(48, 64)))
@@ -109,13 +120,8 @@ def test_a_loss_curve_matches_pytorch_in_float64(tmp_path):
     groups = [{"params": rest}, {"params": model.net.backbone.parameters(), "lr": 1e-4}]
     optimizer, losses = torch.optim.AdamW(groups, 1e-3, weight_decay=1e-4), []
     for batch in stream.batches(8, 4, 6):
-        images = torch.tensor(np.stack([some[i][1] for i in batch])).permute(0, 3, 1, 2).double()
-        rows = torch.tensor(
-            [[k, (x + w / 2) / 64, (y + h / 2) / 48, w / 64, h / 48] for i in batch for k, x, y, w, h in some[i][2]],
-            dtype=torch.float64,
-        )
         optimizer.zero_grad()
-        losses.append(model(images, rows[:, 0].long(), rows[:, 1:], [len(some[i][2]) for i in batch]))
+        losses.append(model(*batch_of([some[i] for i in batch])))
         losses[-1].backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 0.1)
         optimizer.step()
@@ -123,6 +129,66 @@ def test_a_loss_curve_matches_pytorch_in_float64(tmp_path):
         [x.item() for x in losses], rel=1e-6
     )
     assert relative_error(load_file(tmp_path / "run/last.safetensors"), model.net.state_dict()) < 1e-6
+
+
+class PreNormLayer(Layer):
+    def forward(self, x, positions, memory=None):
+        normed = self.norm1(x)
+        x = x + self.self_attn(normed + positions, normed + positions, normed)[0]
+        if memory:
+            x = x + self.multihead_attn(self.norm2(x) + positions, *memory)[0]
+        return x + self.linear2(self.linear1((self.norm3 if memory else self.norm2)(x)).relu())
+
+
+class PreNormDetr(Detr):
+    """With learned positions: each cell has its column's row of one table, and then its row's of another."""
+
+    def __init__(self, size, classes):
+        super().__init__(size, classes)
+        self.transformer.encoder["norm"] = torch.nn.LayerNorm(size.width)
+        for name in ("encoder", "decoder"):
+            layers = [PreNormLayer(size, decoder=name == "decoder") for _ in range(size.layers)]
+            self.transformer[name]["layers"] = torch.nn.ModuleList(layers)
+        tables = {name: torch.nn.Embedding(50, size.width // 2) for name in ("row_embed", "col_embed")}
+        self.backbone.append(torch.nn.ModuleDict(tables))
+
+    def forward(self, images):
+        features, tables = self.input_proj(self.body[0](images)), self.backbone[1]
+        rows, columns = torch.cartesian_prod(*map(torch.arange, features.shape[2:])).T
+        positions = torch.cat([tables.col_embed(columns), tables.row_embed(rows)], 1)
+
+        memory = features.flatten(2).transpose(1, 2)
+        for layer in self.transformer.encoder.layers:
+            memory = layer(memory, positions)
+        memory = self.transformer.encoder.norm(memory)
+
+        queries = self.query_embed.weight.expand(len(images), -1, -1)
+        states = [torch.zeros_like(queries)]
+        for layer in self.transformer.decoder.layers:
+            states.append(layer(states[-1], queries, (memory + positions, memory)))
+        x = self.transformer.decoder.norm(torch.stack(states[1:]))
+        first, second, last = self.place_layers
+        return self.class_embed(x), last(second(first(x).relu()).relu()).sigmoid()
+
+
+def test_a_pre_norm_detr_with_learned_positions_has_pytorchs_gradients(tmp_path):
+    """At rate 0 the weights stay as drawn, and the first velocity is the gradient."""
+    some = list(scenes(3, size=(48, 64)))
+    config = tiny_detr(save_coco(tmp_path / "data", train=some)) | AS_THE_PEER
+    config |= {"model.pre_norm": True, "model.positions": "learned", "augment": [], "data.mean": 0, "data.std": 1 / 255}
+    config |= {"optimizer": {"name": "sgd", "lr": 0, "weight_decay": 0}, "train.clip_norm": 1e12}
+    out = train(tmp_path / "run", config, {"train.duration": "1 step", "train.batch_size": 3})
+
+    model = Detector(SMALL, len(CLASSES))
+    model.net = PreNormDetr(SMALL, len(CLASSES))
+    model.double().net.load_state_dict(load_file(out / "last.safetensors"))
+    loss = model(*batch_of(some))
+    loss.backward()
+
+    assert records(out)[0]["loss"] == pytest.approx(loss.item(), rel=1e-6)
+    state = load_file(out / "checkpoints/step-1/state.safetensors")
+    wanted = {name: parameter.grad for name, parameter in model.net.named_parameters() if parameter.requires_grad}
+    assert relative_error({name: state[f"optimizer/momentum_buffer/{name}"] for name in wanted}, wanted) < 1e-6
 
 
 @pytest.mark.parametrize("periodic", [True, False])
@@ -207,13 +273,23 @@ def test_a_detr_that_transformers_saved_gives_its_outputs(tmp_path):
     assert_same_as_transformers(tmp_path, theirs, settings, [*scenes(2, size=(70, 90)), *scenes(1, 1, (101, 70))])
 
 
-def test_the_published_detr_gives_the_outputs_of_transformers(tmp_path):
+def skip_unless_the_hub_answers(model):
+    """Only the lack of any answer skips. A refusal, a missing file or a full disk then fails the test."""
+    if huggingface_hub.is_offline_mode():
+        pytest.skip("HF_HUB_OFFLINE is set")
     try:
-        theirs = transformers.DetrForObjectDetection.from_pretrained("facebook/detr-resnet-50")
-    except OSError as error:
-        pytest.skip(f"facebook/detr-resnet-50 cannot be downloaded: {error}")
+        urllib.request.urlopen(huggingface_hub.hf_hub_url(model, "config.json"), timeout=30).close()
+    except urllib.error.HTTPError:
+        pass
+    except urllib.error.URLError as error:
+        pytest.skip(f"the hub cannot be reached: {error.reason}")
+
+
+def test_the_published_detr_gives_the_outputs_of_transformers(tmp_path):
+    skip_unless_the_hub_answers(PUBLISHED)
+    theirs = transformers.DetrForObjectDetection.from_pretrained(PUBLISHED)
     some = [*scenes(1, size=(200, 270)), *scenes(1, 1, (231, 200))]
-    assert_same_as_transformers(tmp_path, theirs, {"model.pretrained": "facebook/detr-resnet-50"}, some)
+    assert_same_as_transformers(tmp_path, theirs, {"model.pretrained": PUBLISHED}, some)
 
 
 @pytest.mark.parametrize("seed", range(3))

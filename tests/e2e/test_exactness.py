@@ -39,7 +39,7 @@ def test_the_fixture_learns_and_depends_on_each_random_part(tmp_path, full, unbr
 
 @pytest.mark.parametrize("ranks", [2, 3, 4, 5])
 def test_any_number_of_ranks_gives_the_same_bits(tmp_path, full, unbroken, ranks):
-    assert_same_run(train(tmp_path, full, "--ranks", ranks), unbroken)
+    assert_same_run(train(tmp_path, full, "--ranks", ranks, afresh=ranks == 2), unbroken)
 
 
 def test_loading_does_not_change_the_bits(tmp_path, full, unbroken):

@@ -7,7 +7,7 @@ import signal
 import time
 
 import pytest
-from launchers import LONG, finish, is_gone, start_ranks
+from launchers import LONG, finish, free_port, is_gone, start_ranks, variables
 from program import (
     DEADLINE,
     assert_same_run,
@@ -100,8 +100,10 @@ def test_with_no_launcher_of_ours_the_other_ranks_end_and_name_it(tmp_path, full
 
 def test_the_cause_on_one_rank_is_all_that_is_printed(full, folder):
     arguments = ("train", full, "checkpoint.every=1 step", "--out", folder)
-    ranks = start_ranks("slurm", arguments, arguments, arguments)
-    resource.prlimit(ranks[0].pid, resource.RLIMIT_FSIZE, (16384, 16384))
+    port = free_port()
+    ranks = [start(*arguments, env=variables("slurm", 0, 3, port))]
+    resource.prlimit(ranks[0].pid, resource.RLIMIT_FSIZE, (16384, 16384))  # It is still waiting for the others.
+    ranks += [start(*arguments, env=variables("slurm", rank, 3, port)) for rank in (1, 2)]
     statuses, printed = finish(ranks)
     errors = [line for text in printed for line in text.splitlines() if line.startswith("error")]
     assert statuses == [1, 1, 1]
@@ -111,7 +113,8 @@ def test_the_cause_on_one_rank_is_all_that_is_printed(full, folder):
 @pytest.mark.parametrize("rank", [0, 1])
 def test_a_frozen_rank_ends_the_job_and_is_named_with_its_last_step(tmp_path, full, rank):
     job = start("train", full | LONG, "--out", tmp_path, "--ranks", 2, "--timeout", 2)
-    wait_for_checkpoint(job, tmp_path, 40)
+    wait_for_checkpoint(job, tmp_path)
+    time.sleep(1)  # The ranks tell each other their steps four times a second.
     ranks = children_of(job)
     os.kill(ranks[rank], signal.SIGSTOP)
     [status], [printed] = finish([job])

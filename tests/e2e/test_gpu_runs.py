@@ -121,7 +121,7 @@ def test_a_steady_step_neither_waits_nor_allocates(tmp_path, tasks, task):
 def test_two_gpus_give_the_bits_of_one(tmp_path, tasks, precision):
     config = tasks["classification"][0] | SHORT | {"train.micro_batch_size": 2, "train.precision": precision}
     on_gpu("train", config, "--out", tmp_path / "one")
-    assert "2 ranks" in on_gpu("train", config, "--out", tmp_path / "two", count=2).stderr
+    assert "2 ranks" in on_gpu("train", config, "--out", tmp_path / "two", count=2, afresh=True).stderr
     assert_same_run(tmp_path / "two", tmp_path / "one")
 
 

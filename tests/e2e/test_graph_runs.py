@@ -58,7 +58,9 @@ def test_killed_and_resumed_on_changing_ranks(tmp_path, whole):
     config, expected = whole
     assert len({record["lr"] for record in records(expected, "train") if record["step"] < 14}) > 1
     for step, ranks in [(4, 2), (14, 3)]:
-        job = start("train", config, "checkpoint.every=1 step", "--out", tmp_path, "--ranks", ranks, process_group=0)
+        job = start(
+            "train", config, "checkpoint.every=1 step", "--out", tmp_path, "--ranks", ranks, start_new_session=True
+        )
         wait_for_checkpoint(job, tmp_path, step)
         os.killpg(job.pid, signal.SIGKILL)
         job.communicate()

@@ -84,6 +84,6 @@ def test_out_of_memory_names_the_key_to_lower(tmp_path):
     def limit_memory():
         resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
 
-    config = tiny(save_folders(tmp_path / "data", 9)) | {"data.image_size": 4000, "train.batch_size": 128}
+    config = tiny(save_folders(tmp_path / "data", 9)) | {"data.image_size": 1000, "train.batch_size": 2048}
     told = run("train", config, "--out", tmp_path / "run", status=1, preexec_fn=limit_memory).stderr
     assert "out of memory; lower train.micro_batch_size" in told.splitlines()[-1]

@@ -14,7 +14,7 @@ import pytest
 import torch
 from images import CLASSES, save_arrays, save_folders, tiny
 from PIL import Image
-from program import assert_same_run, checkpoint_steps, refusal, result, run, summary, table, train, wait_until
+from program import assert_same_run, checkpoint_steps, refusal, run, summary, table, train, wait_until
 from safetensors.torch import load_file
 from to_onnx import probabilities, to_onnx
 
@@ -102,10 +102,11 @@ def test_another_torch_is_named(tmp_path, release, cuda):
     (tmp_path / "torch").mkdir()
     (tmp_path / "torch/__init__.py").touch()
     (tmp_path / "torch/version.py").write_text(f"__version__ = '{release}'\ncuda: Optional[str] = {cuda}\n")
-    said = run("--version", status=1, env=os.environ | {"PYTHONPATH": str(tmp_path)}).stderr
+    said = run("--version", afresh=True, status=1, env=os.environ | {"PYTHONPATH": str(tmp_path)}).stderr
     assert "built against torch 2.11.0 for CUDA 13" in said and f"has torch {release[:6]} " in said
 
 
 def test_torch_may_lie_in_another_folder(tmp_path, full):
     shutil.copytree(lockstep.__path__[0], tmp_path / "lockstep")
-    assert result("check", full, env=os.environ | {"PYTHONPATH": str(tmp_path)})["splits"]["train"]["samples"] == 120
+    found = result("check", full, afresh=True, env=os.environ | {"PYTHONPATH": str(tmp_path)})
+    assert found["splits"]["train"]["samples"] == 120
