@@ -1,3 +1,7 @@
+"""What the end-to-end tests share: their environment, and the configs and runs that several files use."""
+
+import fcntl
+import gc
 import os
 
 import pytest
@@ -11,6 +15,16 @@ from fork_server import stop_servers  # noqa: E402
 from images import save_arrays  # noqa: E402
 from program import train  # noqa: E402
 from twins import config_for  # noqa: E402
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "quick: part of the quick tier, which `scripts/test --quick` runs")
+    gc.disable()  # The garbage collector would walk the growing heap again and again while the libraries are imported.
+
+
+def pytest_collection_finish():
+    gc.freeze()
+    gc.enable()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -46,13 +60,23 @@ def unbroken(tmp_path_factory, full):
 
 @pytest.fixture(scope="session")
 def segmenter(tmp_path_factory):
-    """A run that finds the nuclei of `cells.draw`. Read only."""
-    folder = tmp_path_factory.mktemp("nuclei")
+    """A run that finds the nuclei of `cells.draw`. Read only. It takes seconds, so xdist's workers share one."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "segmenter"
+    folder.mkdir(exist_ok=True)
+    with (folder / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "run").exists():
+            train_segmenter(folder)
+    return folder / "run"
+
+
+def train_segmenter(folder):
     config = tiny_hover(save_tiles(folder / "data", train=16, val=6, test=4)) | {"data.classes": ["blue", "=brown"]}
     config |= {"augment": ["mirror", {"rotate": {"right_angles": True}}, "hed"], "data.microns_per_pixel": 0.5}
     config |= {"train.duration": "400 steps", "train.batch_size": 4, "optimizer.lr": 0.01, "eval.every": "never"}
     config |= {"data.mean": 0.7, "data.std": 0.25, "loss": "ema", "model.decoder_widths": [4, 4, 8, 16, 16]}
-    return train(folder / "run", config)
+    train(folder / "run", config)
 
 
 @pytest.fixture(scope="session")

@@ -44,7 +44,7 @@ def start(*arguments, afresh=False, env=None, **options):
     words = command(*arguments)
     if afresh or "preexec_fn" in options:
         return subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=env, **options)
-    environment = (env or os.environ) | {"LOCKSTEP_PYTHON": sys.executable}
+    environment = {"LOCKSTEP_PYTHON": sys.executable} | dict(env or os.environ)
     return ForkedProcess([native.PROGRAM, *words[1:]], env=environment, **options)
 
 

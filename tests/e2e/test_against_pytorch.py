@@ -80,6 +80,7 @@ OPTIMIZERS = [
 ]
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(("rule", "options"), OPTIMIZERS)
 def test_twenty_steps_with_groups_clipping_smoothing_and_ema(tmp_path, narrow, rule, options):
     config, first = narrow
@@ -119,6 +120,7 @@ def test_twenty_steps_with_groups_clipping_smoothing_and_ema(tmp_path, narrow, r
     assert_close({name: averaged[name] for name in floats}, floats)
 
 
+@pytest.mark.quick
 def test_twenty_steps_in_32_bits_on_our_kernels(tmp_path):
     """Wide enough for Winograd's method. Once rounding puts a ReLU on the other side, curves part by about 1e-3."""
     config = config_for(tmp_path, 12) | {
@@ -183,6 +185,7 @@ SCHEDULES = {
 }
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("text", SCHEDULES)
 def test_schedule(tmp_path, narrow, text):
     out = train(tmp_path, narrow[0], {"schedule": yaml.safe_load(text), "optimizer.lr": 0.1})

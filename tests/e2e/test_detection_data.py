@@ -80,6 +80,7 @@ def save_zipped_coco(folder, **splits):
     return shutil.make_archive(folder, "zip", save_coco(folder / "inner", **splits).parent)
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     "save",
     [

@@ -61,6 +61,7 @@ def pycocotools_figures(truth, detections):
     return pytest.approx(scoring.stats.tolist(), abs=1e-12)
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("seed", range(4))
 def test_score_equals_pycocotools(tmp_path, seed):
     """Coarse coordinates and scores make ties, and areas and overlaps that lie exactly on a limit."""
@@ -231,7 +232,8 @@ def assert_same_as_transformers(tmp_path, theirs, settings, some):
     data = {"data.path": put(tmp_path / "data/set.json", json.dumps(whole)), "data.split": "none"}
     told = run(
         "train",
-        {"task": "detection", "model.name": "detr", "train.duration": "0 steps", "train.precision": "fp64"},
+        {"task": "detection", "model.name": "detr", "train.duration": "0 steps"},
+        {"optimizer": {"name": "sgd", "momentum": 0}},  # It has no state to write.
         data,
         settings,
         "--out",
@@ -239,7 +241,14 @@ def assert_same_as_transformers(tmp_path, theirs, settings, some):
     )
     assert "reset" not in told.stderr
     assert "left over" not in told.stderr
-    run("predict", tmp_path / "run/best.safetensors", tmp_path / "data", "--out", tmp_path / "out")
+    run(
+        "predict",
+        tmp_path / "run/best.safetensors",
+        tmp_path / "data",
+        "train.precision=fp64",
+        "--out",
+        tmp_path / "out",
+    )
     found = json.loads((tmp_path / "out/detections.json").read_text())
     for name, pixels, _ in some:
         image = (torch.tensor(pixels) / 255 - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor([0.229, 0.224, 0.225])

@@ -105,6 +105,7 @@ def detections(model, *arguments, out):
     return json.loads((out / "detections.json").read_text())
 
 
+@pytest.mark.quick
 def test_predict_writes_coco_files_and_pictures_whatever_the_batch(tmp_path, boxes):
     data = boxes[0]["data.path"]
     found = detections(boxes[1], data / "val2017", out=tmp_path / "all")

@@ -15,6 +15,8 @@ from measured import save_measured, tiny_regression
 from program import assert_same_run, run, start, summary, train, wait_for_checkpoint
 from schema import schema_errors
 
+pytestmark = pytest.mark.quick
+
 TASKS = re.findall(r"\w+", re.search(r"Takes one of (.*?)\.", run("options", "task").stdout)[1])
 
 

@@ -30,6 +30,7 @@ from safetensors.torch import load_file
 EVERY_STEP = {"checkpoint.every": "1 step"}
 
 
+@pytest.mark.quick
 def test_the_fixture_learns_and_depends_on_each_random_part(tmp_path, full, unbroken):
     assert summary(unbroken)["best"]["value"] > 0.8
     losses = [record["loss"] for record in records(unbroken, "train")]
@@ -46,6 +47,7 @@ def test_loading_does_not_change_the_bits(tmp_path, full, unbroken):
     assert_same_run(train(tmp_path, full, {"data.resident": False, "data.workers": 4, "train.run_ahead": 3}), unbroken)
 
 
+@pytest.mark.quick
 def test_killed_again_and_again_on_changing_ranks(tmp_path, full, unbroken):
     pauses = random.Random(0)
     for step, ranks in [(1, 2), (6, 1), (10, 3), (13, 1), (19, 2)]:
@@ -77,6 +79,7 @@ def test_crops_differ_by_sample_and_by_epoch(tmp_path):
     assert len(torch.cat([batch["images"] for batch in first_batches(config, 2)]).unique(dim=0)) == 32
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(("number", "target"), [(signal.SIGTERM, "launcher"), (signal.SIGUSR1, "rank 1")])
 def test_a_signal_saves_and_the_same_command_continues(tmp_path, full, unbroken, number, target):
     arguments = ("train", full, EVERY_STEP, {"train.run_ahead": 2}, "--out", tmp_path, "--ranks", 2)

@@ -158,6 +158,7 @@ def sklearn_scores(loss, labels, outputs):
     return {name: np.mean([function(*column) for column in columns]) for name, function in functions.items()}
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize(
     ("loss", "model"),
     [

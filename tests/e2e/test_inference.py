@@ -17,6 +17,7 @@ from torchvision.transforms import v2
 ONE_THREAD = "train.threads=1"  # As in training, for the same bits.
 
 
+@pytest.mark.quick
 def test_each_sample_counts_once_on_any_ranks(tmp_path, full, unbroken):
     alone = result("eval", unbroken, ONE_THREAD, "--split", "val", "--out", tmp_path)
     assert result("eval", unbroken, ONE_THREAD, "--split", "val", "--ranks", 4)["metrics"] == alone["metrics"]

@@ -77,6 +77,7 @@ def test_the_manual_runs(tmp_path, monkeypatch):
     assert [name for name in [*made, "flowers.pth", "runs/regnet", "runs/net"] if not (tmp_path / name).exists()] == []
 
 
+@pytest.mark.quick
 def test_the_listed_flags_exist():
     usage = next(blocks(REPOSITORY / "docs/running.md"))[1].splitlines()
     assert {line.split()[1] for line in usage} == set(re.findall(r"^  (\w+)  ", run("--help").stdout, re.MULTILINE))
@@ -85,10 +86,12 @@ def test_the_listed_flags_exist():
         assert [flag for flag in re.findall(r"--[\w-]+", line) if flag not in told] == []
 
 
+@pytest.mark.quick
 def test_the_option_reference_is_current():
     assert (REPOSITORY / "docs/options.md").read_text() == run("options", "--markdown").stdout
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
@@ -98,6 +101,7 @@ def test_links_lead_somewhere(page):
         assert anchor in {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}, name
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("example", sorted(REPOSITORY.glob("examples/*.yaml")), ids=lambda path: path.name)
 def test_an_example_lacks_only_its_data(tmp_path, example):
     said = refusal("check", example, {"data.path": tmp_path / "absent", "model.pretrained": False})

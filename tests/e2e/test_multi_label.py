@@ -45,6 +45,7 @@ def marked(tmp_path_factory):
     return config, marks, train(tmp_path_factory.mktemp("run"), config)
 
 
+@pytest.mark.quick
 def test_it_learns_and_scores_like_scikit_learn(tmp_path, marked):
     _, marks, trained = marked
     metrics = result("eval", trained, "--out", tmp_path)["metrics"]

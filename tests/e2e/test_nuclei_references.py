@@ -21,6 +21,7 @@ SIDE = 64
 IN_ORDER = {"data.split": "none", "data.sampling": "shuffle", "augment": []}
 
 
+@pytest.mark.quick
 def test_the_ema_loss_squared_vectors_and_smoothing_follow_pytorch(tmp_path):
     """The heads have no weights, so each pixel's output is their biases. At rate 0 the velocity sums the gradients."""
     config = tiny_hover(save_tiles(tmp_path / "data", train=4)) | IN_ORDER | {"train.precision": "fp64"}
@@ -236,6 +237,7 @@ def central_counts(side):
     return [[len(nuclei_of(tile[4:-4, 4:-4], label)) for label in (1, 2)] for tile in side]
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("radius", [6, 2.5])
 def test_score_follows_the_definitions_of_conic_and_pannuke(tmp_path, radius):
     random, truth = np.random.default_rng(0), tiles(9)[1]

@@ -1,5 +1,6 @@
 """Users' modules and timm's, against the same modules in PyTorch."""
 
+import json
 import os
 import shutil
 import signal
@@ -9,10 +10,11 @@ import numpy as np
 import pytest
 import timm
 import torch
-from boxes import save_coco, scenes, tiny_detr
+from boxes import put, save_coco, scenes, tiny_detr
 from cells import save_tiles, tiny_hover
 from chemistry import save_table
 from images import save_arrays, save_marked, tiny
+from lockstep.own import from_timm
 from own_model import Backbone, Classifier, GraphNetwork, PolyLoss, save_all
 from program import (
     REPOSITORY,
@@ -48,10 +50,22 @@ def assert_same_gradient(out, model, loss):
     assert relative_error({name: state[f"optimizer/momentum_buffer/{name}"] for name in wanted}, wanted) < 1e-9
 
 
+def scripted_here(folder, config):
+    """Scripts a config's timm model in this process, which saves importing timm in another.
+
+    A stand-in for Python fails with the recipe that it was given, which lockstep then reports.
+    """
+    stand_in = put(folder / "python", '#!/bin/sh\necho "$4"; exit 1\n')
+    stand_in.chmod(0o755)
+    told = refusal("check", config, env=os.environ | {"LOCKSTEP_PYTHON": str(stand_in)})
+    (folder / "scripted.pt").write_bytes(from_timm.make(json.loads(told[told.index("{") :])))
+    return {"model.file": folder / "scripted.pt"}
+
+
 @pytest.mark.parametrize("name", ["test_vit", "regnetx_002", "test_nfnet", "efficientvit_m0", "mobilevit_xxs"])
 def test_a_timm_model_has_pytorchs_gradients_and_loads_back(tmp_path, name):
     config = config_for(tmp_path, 64) | ONE_GRADIENT | {"model.timm": name, "train.batch_size": 3}
-    out = train(tmp_path / "run", config)
+    out = train(tmp_path / "run", config, scripted_here(tmp_path, config))
     sized = {"img_size": 64} if name in ("test_vit", "efficientvit_m0") else {}
     model = loaded(timm.create_model(name, num_classes=3, **sized).double(), lockstep.Run(out).state_dict())
     images, labels = tensors(64)

@@ -14,11 +14,12 @@ import pytest
 import torch
 from images import CLASSES, save_arrays, save_folders, tiny
 from PIL import Image
-from program import assert_same_run, checkpoint_steps, refusal, run, summary, table, train, wait_until
+from program import assert_same_run, checkpoint_steps, refusal, result, run, summary, table, train, wait_until
 from safetensors.torch import load_file
 from to_onnx import probabilities, to_onnx
 
 
+@pytest.mark.quick
 def test_a_dict_trains_the_run_of_the_command_line(tmp_path, full, unbroken, capsys):
     slower = full | {"optimizer": {"lr": 1, "momentum": np.float64(0.9)}, "seed": 5}
     found = lockstep.train(slower, out=tmp_path / "a=b", ranks=2, optimizer__lr=0.05, seed=np.int64(0))
@@ -60,6 +61,7 @@ def test_an_interrupted_or_killed_kernel_leaves_a_stopped_run(tmp_path, full, en
     assert summary(tmp_path)["step"] == checkpoint_steps(tmp_path)[-1]
 
 
+@pytest.mark.quick
 def test_a_sweep_gives_its_best_run(tmp_path):
     config = tiny(save_arrays(tmp_path / "data", train=12, val=6)) | {"train.duration": "2 steps"}
     config |= {"sweep": {"space": {"optimizer.lr": {"grid": [1e-5, 0.1]}}}, "optimizer": {"lr": 0.3}}

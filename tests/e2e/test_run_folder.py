@@ -133,6 +133,7 @@ STORED = sorted(run.parent for run in REPOSITORY.glob("tests/stored/*/run"))  # 
 LEAKY = REPOSITORY / "tests/stored/leaky-1"
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("stored", [path for path in STORED if path != LEAKY], ids=lambda path: path.name)
 def test_a_stored_run_scores_as_it_did(tmp_path, stored):
     scored = result("eval", stored / "run", {"data.path": next(stored.glob("data*"))}, "--out", tmp_path)
@@ -160,6 +161,7 @@ def test_what_a_run_of_format_1_has_learnt_is_found_again_and_not_scored(tmp_pat
     assert again["left_out_as_trained_on"] == learnt("train", "val", "test")
 
 
+@pytest.mark.quick
 @pytest.mark.parametrize("stored", STORED, ids=lambda path: path.name)
 def test_a_stored_run_continues_as_it_did(tmp_path, stored):
     """In float64, so that other processors agree."""
