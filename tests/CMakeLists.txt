@@ -55,3 +55,7 @@ endif()
 add_test_code(assign_file EXECUTABLE FROM kernels/assign_file.cpp)
 add_test_code(first_batches EXECUTABLE FROM data/tools/first_batches.cpp)
 add_test_code(ask_sweep EXECUTABLE FROM sweep/ask_sweep.cpp)
+
+# The Python tests preload this into the programs that they run.
+add_library(fork_server MODULE fork_server/fork_server.cpp)
+set_target_properties(fork_server PROPERTIES UNITY_BUILD OFF)

@@ -126,11 +126,11 @@ extern "C" int __libc_start_main(Main main, int, char**, void* init, void* fini,
 
 /// `--ranks` forks each rank and executes the program again in it. That rank enters `main` with the libraries that are
 /// loaded already.
-extern "C" int execv(const char* path, char* const* arguments) noexcept {
+extern "C" int execv(const char* path, char* const* argv) noexcept {
   std::error_code no_such_file;
-  if (!std::filesystem::equivalent(path, "/proc/self/exe", no_such_file)) return ::execve(path, arguments, environ);
+  if (!std::filesystem::equivalent(path, "/proc/self/exe", no_such_file)) return ::execve(path, argv, environ);
 
   int count = 0;
-  while (arguments[count] != nullptr) ++count;
-  run_main_and_exit(count, const_cast<char**>(arguments), environ);
+  while (argv[count] != nullptr) ++count;
+  run_main_and_exit(count, const_cast<char**>(argv), environ);
 }
