@@ -12,6 +12,7 @@ from boxes import TINY_DETR, put, save_coco, scenes
 from cells import draw, save_tiles, tiny_hover
 from chemistry import save_table
 from foreign_configs import CVNETS, HOVER_NEXT, RAY_DETR
+from images import save_listed
 from PIL import Image
 from program import REPOSITORY, refusal, run
 
@@ -36,6 +37,7 @@ def save_data(folder):
         put(folder / f"photos/kind-{number % 5}/{number}.png", pixels)
     shutil.copytree(folder / "photos/kind-0", folder / "new-photos")
     shutil.copytree(folder / "new-photos", folder / "new-cells")
+    save_listed(folder / "wells/labels.csv", "confluence,cells", [f"{k / 12},{k % 5}" for k in range(12)])
     save_coco(folder / "cells", train=list(scenes(6)), val=list(scenes(3, 1)))
     save_tiles(folder / "tiles", train=4, val=2)
     Image.fromarray(draw(96, 96)[0]).save(folder / "slide.tif")
@@ -70,6 +72,7 @@ def test_the_manual_runs(tmp_path, monkeypatch):
                 run_line(line)
     made = [
         "results/photos/predictions.csv",
+        "results/wells/predictions.csv",
         "results/cells/detections.json",
         "results/slide.nuclei/nuclei.geojson",
         "curves.png",

@@ -10,7 +10,8 @@ from boxes import save_coco, scenes, tiny_detr
 from cells import save_tiles, tiny_hover
 from chemistry import save_table
 from chemistry import tiny as tiny_gine
-from images import save_folders, tiny
+from images import save_folders, save_listed, tiny
+from measured import tiny_regression
 from program import REPOSITORY, command, summary
 
 UV = Path(sys.executable).with_name("uv")
@@ -39,6 +40,7 @@ def assert_trains_all_tasks(environment, folder):
         tiny(save_folders(folder / "photos", 30)),
         tiny_detr(save_coco(folder / "boxes", train=list(scenes(6)), val=list(scenes(3, 1)))),
         tiny_hover(save_tiles(folder / "tiles", train=4, val=2)),
+        tiny_regression(save_listed(folder / "wells/labels.csv", "cells", range(12))),
         tiny_gine(save_table(folder / "set.csv", "weight")),
     ]
     for config in configs:
