@@ -45,7 +45,8 @@ void add_options(CLI::App& app, Invocation& invocation) {
   const auto request = std::make_shared<Request>();
 
   CLI::App* command = app.add_subcommand("options", "List every config key with its type, default and meaning");
-  command->add_option("section", request->section, "Only this section or key, or only the keys of this task")->type_name("SECTION");
+  command->add_option("section", request->section, "Only this section or key, or only the keys of this task")
+      ->type_name("SECTION");
   command->add_flag("--schema,--json", request->schema, "Print a JSON Schema, for editors");
   command->add_flag("--markdown", request->markdown, "Print them as a page of the manual")->excludes("--schema");
 

@@ -44,7 +44,8 @@ void require_replaceable_export(const fs::path& out, const fs::path& beside, con
                                 bool overwrite) {
   if (!fs::exists(out) && !fs::exists(beside)) return;
 
-  const Json earlier = fs::is_regular_file(beside) ? Json::parse(read_file(beside), nullptr, /*allow_exceptions=*/false) : Json();
+  const Json earlier =
+      fs::is_regular_file(beside) ? Json::parse(read_file(beside), nullptr, /*allow_exceptions=*/false) : Json();
   const bool is_ours = earlier.contains("origin") && earlier.contains("xxh3") &&
                        (!fs::exists(out) || earlier.at("xxh3") == to_hex(hash_bytes(read_file(out))));
   if (!is_ours) {
@@ -61,7 +62,7 @@ void require_replaceable_export(const fs::path& out, const fs::path& beside, con
 
 Json export_model(const Context& context, const InferenceRequest& request, bool backbone) {
   const fs::path out = request.out.value_or("");
- const fs::path beside = out.string() + ".json";
+  const fs::path beside = out.string() + ".json";
   const std::string ending = lowercase(out.extension().string());
   if (ending != ".safetensors" && ending != ".pt" && ending != ".pth")
     throw InputError("--out {}: the name must end in .safetensors, or for torch.save in .pt or .pth", out.string());

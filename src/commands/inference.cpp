@@ -37,7 +37,7 @@ void require_same_task(const LoadedModel& model, const InferenceRequest& request
 
 void require_same_outputs(const LoadedModel& first, const LoadedModel& other) {
   const Json expected = first.job.dataset->describe();
- const Json found = other.job.dataset->describe();
+  const Json found = other.job.dataset->describe();
   if (found != expected) {
     throw InputError("an ensemble's models must predict the same things, but {} has {} and {} has {}",
                      first.path.string(), to_text(expected), other.path.string(), to_text(found));
@@ -143,7 +143,8 @@ class Inference {
 
   /// The members of an ensemble run one after another, so only two are in memory at once.
   TensorMap combined_rows() {
-    std::vector<TensorMap> members{model_.rows(group_, split_, request_.out ? RowsFor::kPredictions : RowsFor::kScores)};
+    std::vector<TensorMap> members{
+        model_.rows(group_, split_, request_.out ? RowsFor::kPredictions : RowsFor::kScores)};
     for (const fs::path& path : request_.ensemble)
       members.push_back(load_member(path)->rows(group_, split_, RowsFor::kPredictions));
     return members.size() > 1 ? job_.task.combine(members) : members[0];

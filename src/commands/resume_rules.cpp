@@ -23,7 +23,7 @@ void require_same_config(const RunConfig& config, const RunIdentity& stored, con
                          const Device& device, const fs::path& folder) {
   const RunConfig earlier(Scope(to_value(stored.config, "the stored config")), tasks);
   const Json old_keys = without_module_paths(earlier.resolved());
- const Json new_keys = without_module_paths(config.resolved());
+  const Json new_keys = without_module_paths(config.resolved());
 
   std::string refused;
   std::vector<std::string> noticed;
@@ -31,7 +31,7 @@ void require_same_config(const RunConfig& config, const RunIdentity& stored, con
     if (option.on_resume == OnResume::kAllow || option.key.find("[]") != std::string::npos)
       continue;  // Lists compare whole.
     const Json before = entry_at(old_keys, option.key);
- const Json now = entry_at(new_keys, option.key);
+    const Json now = entry_at(new_keys, option.key);
     if (to_text(before) == to_text(now)) continue;
     if (option.key == "schedule.duration" && before == "auto" && now == entry_at(old_keys, "train.duration")) continue;
 

@@ -16,7 +16,8 @@ Json inherited_config(const Checkpoint& origin, const RunConfig& asked) {
   return config;
 }
 
-/// Whether the weights files of a finished run can be read. If not, the end of the run is done again from its last checkpoint.
+/// Whether the weights files of a finished run can be read. If not, the end of the run is done again from its last
+/// checkpoint.
 bool results_are_sound(const fs::path& out) try {
   for (const char* name : {"best.safetensors", "last.safetensors"}) WeightsFile::read(out / name);
   return true;
@@ -34,7 +35,8 @@ Checkpoint read_origin(const fs::path& path) {
   return std::move(*origin);
 }
 
-StartingPoint::StartingPoint(const TrainRequest& request, fs::path out, std::optional<Checkpoint> origin, std::string from)
+StartingPoint::StartingPoint(const TrainRequest& request, fs::path out, std::optional<Checkpoint> origin,
+                             std::string from)
     : origin(std::move(origin)),
       out_(std::move(out)),
       given_from_(request.from),

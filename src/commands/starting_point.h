@@ -1,5 +1,5 @@
-// Where a launch of `train` starts. There are four cases: a new run, a branch from another run's checkpoint (`--from`), a
-// run that is resumed, and one that is already finished. This file only reads the run folder.
+// Where a launch of `train` starts. There are four cases: a new run, a branch from another run's checkpoint (`--from`),
+// a run that is resumed, and one that is already finished. This file only reads the run folder.
 #pragma once
 
 #include "commands/commands.h"
@@ -33,8 +33,8 @@ class StartingPoint {
   /// Whether the run in the folder, which has this `summary`, has nothing left to do.
   [[nodiscard]] bool is_finished(const Json& summary, const RunConfig& config, Group& group) const;
 
-  /// Reads the checkpoint that an unfinished run goes on from. A run that was cut short before its first one starts again,
-  /// from its origin if it had one.
+  /// Reads the checkpoint that an unfinished run goes on from. A run that was cut short before its first one starts
+  /// again, from its origin if it had one.
   void read_checkpoints();
 
   std::optional<Checkpoint> resumed;  ///< The run's own newest checkpoint.

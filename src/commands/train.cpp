@@ -1,5 +1,5 @@
-// `train`: makes a job from the config, checks it against the run folder and the other ranks, and hands it to the trainer.
-// Whatever is refused is refused before anything is written.
+// `train`: makes a job from the config, checks it against the run folder and the other ranks, and hands it to the
+// trainer. Whatever is refused is refused before anything is written.
 #include "commands/given_config.h"
 #include "commands/resume_rules.h"
 #include "commands/starting_point.h"
@@ -33,7 +33,8 @@ std::string full_origin(const TrainRequest& request, const fs::path& out) {
   return from;
 }
 
-/// Whether the run in `out` was last launched with one of these marks, so that this launch is a launcher's restart of it.
+/// Whether the run in `out` was last launched with one of these marks, so that this launch is a launcher's restart of
+/// it.
 bool has_mark(const fs::path& out, const std::vector<std::string>& marks) {
   const auto record = marks.empty() ? std::nullopt : RunRecord::read(out);
   return record && std::ranges::find_first_of(record->launch, marks) != record->launch.end();

@@ -55,10 +55,11 @@ struct DataConfig : Section {
   bool skip_unreadable =
       option("skip_unreadable", false, {},
              "Leave out, with a warning, the samples, boxes and cells that cannot be read.", OnResume::kAllow);
-  std::optional<int64_t> workers = optional<int64_t>("workers", within(1, 1024),
-                                                     "Loader threads per rank; by default its share of the cores, up to "
-                                                     "16. At most 16, or two for each core, are started.",
-                                                     OnResume::kAllow);
+  std::optional<int64_t> workers =
+      optional<int64_t>("workers", within(1, 1024),
+                        "Loader threads per rank; by default its share of the cores, up to "
+                        "16. At most 16, or two for each core, are started.",
+                        OnResume::kAllow);
 
   /// The names in `unscored`. There are none for data that was not split.
   [[nodiscard]] std::vector<std::string> unscored_names() const {

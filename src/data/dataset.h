@@ -146,8 +146,8 @@ class Dataset {
   /// Before training: decodes these samples once and keeps them, if there is memory for that.
   virtual void place(const SampleIds& /*ids*/, int64_t /*threads*/) {}
 
-  /// The host's part of a batch, which runs on loader threads. It draws the augmentation. Each distinct set of shapes is
-  /// captured as its own graph, so pad what varies to a few sizes that depend only on the samples.
+  /// The host's part of a batch, which runs on loader threads. It draws the augmentation. Each distinct set of shapes
+  /// is captured as its own graph, so pad what varies to a few sizes that depend only on the samples.
   [[nodiscard]] virtual TensorMap load(const Pick& pick) const = 0;
 
   /// The device's part: it gathers the samples, applies the augmentation and builds the targets. It is captured, so it

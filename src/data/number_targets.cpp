@@ -60,7 +60,8 @@ void NumberTargets::add(const Table& table, const std::set<size_t>& taken, std::
   for (const std::string& name : *names_) {
     const std::optional<size_t> column = table.find(name);
     if (!column) names_.refuse(fmt::format("{} has no column '{}'; {}", table.name, name, suggest(name, table.header)));
-    if (std::ranges::count(table.header, name) > 1) throw InputError("{} has two columns called '{}'", table.name, name);
+    if (std::ranges::count(table.header, name) > 1)
+      throw InputError("{} has two columns called '{}'", table.name, name);
     if (std::ranges::count(columns, *column) > 0) names_.refuse(fmt::format("'{}' is listed twice", name));
     columns.push_back(*column);
   }
@@ -85,9 +86,9 @@ Tensor NumberTargets::of(const SampleIds& ids) const {
 }
 
 Tensor NumberTargets::of(const Tensor& ids) const {
- const Tensor on_host = ids.cpu();
- const auto* first = on_host.const_data_ptr<int64_t>();
- return of(SampleIds(first, first + on_host.numel()));
+  const Tensor on_host = ids.cpu();
+  const auto* first = on_host.const_data_ptr<int64_t>();
+  return of(SampleIds(first, first + on_host.numel()));
 }
 
 std::string NumberTargets::as_text(int64_t id) const { return fmt::format("{}", fmt::join(row(id), " ")); }

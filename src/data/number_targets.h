@@ -14,9 +14,9 @@ class NumberTargets {
   /// `names` is the option `data.targets`.
   explicit NumberTargets(Auto<std::vector<std::string>>& names) : names_(names) {}
 
-  /// Adds a sample for each row of `table`. If the names are still open, they become those of its columns of numbers, apart
-  /// from the `taken` ones and those that are named like identifiers. A cell that is neither a number nor blank is added to
-  /// `unread`, and counts as missing.
+  /// Adds a sample for each row of `table`. If the names are still open, they become those of its columns of numbers,
+  /// apart from the `taken` ones and those that are named like identifiers. A cell that is neither a number nor blank
+  /// is added to `unread`, and counts as missing.
   void add(const Table& table, const std::set<size_t>& taken, std::vector<Unread>& unread);
 
   /// Doubles [samples, targets], with NaN for a missing value.

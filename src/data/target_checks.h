@@ -1,5 +1,5 @@
-// What can be learnt from, and scored on, a table of targets that has gaps. `values` is always doubles [samples, targets],
-// with NaN for a missing one.
+// What can be learnt from, and scored on, a table of targets that has gaps. `values` is always doubles [samples,
+// targets], with NaN for a missing one.
 #pragma once
 
 #include "data/dataset.h"

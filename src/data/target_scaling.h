@@ -13,7 +13,9 @@ struct TargetScaling : Section {
   /// Measures what is still open, on the values of the training split.
   void settle(const Tensor& values);
 
-  [[nodiscard]] Tensor standardise(const Tensor& values) const { return (values - at::tensor(*mean)) / at::tensor(*std); }
+  [[nodiscard]] Tensor standardise(const Tensor& values) const {
+    return (values - at::tensor(*mean)) / at::tensor(*std);
+  }
 
   /// Undoes that, on the device of `outputs`.
   [[nodiscard]] Tensor in_own_units(const Tensor& outputs) const {

@@ -1,6 +1,6 @@
-// A head gives a network's outputs [N, K] their meaning: the loss, the metrics, the columns of the results and the figures
-// in the report. There are three: one_class.h, several_labels.h and regression.h. They know nothing of the input, so images
-// and graphs share them. head_task.h makes the parts of a task from one.
+// A head gives a network's outputs [N, K] their meaning: the loss, the metrics, the columns of the results and the
+// figures in the report. There are three: one_class.h, several_labels.h and regression.h. They know nothing of the
+// input, so images and graphs share them. head_task.h makes the parts of a task from one.
 #pragma once
 
 #include "heads/metrics.h"
@@ -19,7 +19,8 @@ struct HeadLoss {
   Tensor class_weights;  ///< [K] on the device; undefined if all are 1.
 };
 
-/// Labels are floats [N, targets], with NaN for those that are not known. Classes that are all known may also be int64 [N].
+/// Labels are floats [N, targets], with NaN for those that are not known. Classes that are all known may also be int64
+/// [N].
 class Head {
  public:
   explicit Head(HeadLoss loss) : loss(std::move(loss)) {}
@@ -54,8 +55,8 @@ class Head {
 /// True where a label is known. NaN is the one number that differs from itself, and this takes one kernel.
 inline Tensor known_labels(const Tensor& labels) { return labels.eq(labels); }
 
-/// A user's loss of each label, in the type of `outputs`, with 0 where it is not known. `targets` are the labels as that
-/// loss takes them.
+/// A user's loss of each label, in the type of `outputs`, with 0 where it is not known. `targets` are the labels as
+/// that loss takes them.
 inline Tensor masked_own_loss(const OwnLoss& own, const Tensor& outputs, const Tensor& labels, const Tensor& targets) {
   return at::where(known_labels(labels), own(outputs.type_as(labels), targets).view_as(labels), 0).type_as(outputs);
 }

@@ -23,7 +23,8 @@ class HeadObjective : public Objective {
     const Tensor& output = outputs.at("output");
     const Tensor labels_in_step = count_labels(batch.at("labels"), counts);
 
-    const Tensor sum = with_mixed_labels(batch, [&](const Tensor& labels) { return head_->summed_loss(output, labels); });
+    const Tensor sum =
+        with_mixed_labels(batch, [&](const Tensor& labels) { return head_->summed_loss(output, labels); });
     Loss result{.terms = sum.view(1) / labels_in_step};
     if (description.running_metrics.empty()) return result;
 
@@ -106,7 +107,8 @@ class HeadWriter : public Writer {
 }  // namespace
 
 Task make_head_task(Model model, const std::shared_ptr<const Head>& head, const HeadTaskOptions& options) {
-  const auto draw_results = [head, draw_sample = options.draw_sample](const Evaluated& evaluated, ReportFigures& figures) {
+  const auto draw_results = [head, draw_sample = options.draw_sample](const Evaluated& evaluated,
+                                                                      ReportFigures& figures) {
     head->illustrate(evaluated, draw_sample, figures);
   };
   return {.model = std::move(model),

@@ -1,5 +1,5 @@
-// Makes the objective, the scorer, the writer and the illustrator of a task from a head. The model's "output" is [N, K], and
-// a labelled batch has "labels".
+// Makes the objective, the scorer, the writer and the illustrator of a task from a head. The model's "output" is [N,
+// K], and a labelled batch has "labels".
 #pragma once
 
 #include "heads/head.h"
@@ -14,8 +14,8 @@ struct HeadTaskOptions {
   /// Whether the accuracy of the training batches is logged beside their loss.
   bool logs_accuracy = false;
 
-  /// What a labelled batch is scored against. Regression takes it from the table, since its "labels" are standardised and
-  /// rounded to the precision of training.
+  /// What a labelled batch is scored against. Regression takes it from the table, since its "labels" are standardised
+  /// and rounded to the precision of training.
   std::function<Tensor(const TensorMap& batch)> truth_of = [](const TensorMap& batch) { return batch.at("labels"); };
 
   DrawSample draw_sample;

@@ -55,11 +55,12 @@ void redraw_weights(const ImageModelConfig& config, torch::nn::Module& network) 
 }  // namespace
 
 void adopt_image_weights(const Pretrained& weights, ImageModelConfig& config, PixelsConfig& pixels) {
- weights.settle_normalisation(pixels.mean, pixels.std);
- config.backbone->adopt(weights.tensors);
+  weights.settle_normalisation(pixels.mean, pixels.std);
+  config.backbone->adopt(weights.tensors);
 }
 
-Model make_image_model(ImageModelConfig& config, const InputConfig& input, const std::vector<std::string>& output_names) {
+Model make_image_model(ImageModelConfig& config, const InputConfig& input,
+                       const std::vector<std::string>& output_names) {
   const int64_t outputs = std::ssize(output_names);
   const std::shared_ptr<Backbone> backbone = config.backbone->build(plan_backbone(config, input, outputs));
   const Backbone::Head last_layer = backbone->add_head(outputs, config.dropout);
@@ -93,7 +94,9 @@ Model make_image_model(ImageModelConfig& config, const InputConfig& input, const
 
 DrawSample draw_model_input(const PixelsConfig& pixels) {
   constexpr int64_t kSide = 160;
-  return [&pixels](const TensorMap& batch, int64_t row) { return Picture::of_input(pixels.undo(batch.at("images")[row]), kSide); };
+  return [&pixels](const TensorMap& batch, int64_t row) {
+    return Picture::of_input(pixels.undo(batch.at("images")[row]), kSide);
+  };
 }
 
 }  // namespace lockstep

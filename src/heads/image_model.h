@@ -1,4 +1,5 @@
-// The model of a task that predicts something about a whole image: a backbone, with the last layer that it was published with.
+// The model of a task that predicts something about a whole image: a backbone, with the last layer that it was
+// published with.
 #pragma once
 
 #include "data/images/whole_images.h"
@@ -37,9 +38,10 @@ struct ImageModelConfig : Section {
 /// Settles the options that must suit these pretrained weights.
 void adopt_image_weights(const Pretrained& weights, ImageModelConfig& config, PixelsConfig& pixels);
 
-/// Builds the network, with an output for each of the `output_names`. Pretrained rows of the last layer are taken over by
-/// these names.
-Model make_image_model(ImageModelConfig& config, const InputConfig& input, const std::vector<std::string>& output_names);
+/// Builds the network, with an output for each of the `output_names`. Pretrained rows of the last layer are taken over
+/// by these names.
+Model make_image_model(ImageModelConfig& config, const InputConfig& input,
+                       const std::vector<std::string>& output_names);
 
 /// Draws a sample as the model sees it.
 DrawSample draw_model_input(const PixelsConfig& pixels);

@@ -1,5 +1,5 @@
-// The metrics of the three heads. Each metric is one row of a table in metrics.cpp. That row makes it appear in the logs,
-// the report and `lockstep score`, and lets `eval.metric` name it, for every task that has that head.
+// The metrics of the three heads. Each metric is one row of a table in metrics.cpp. That row makes it appear in the
+// logs, the report and `lockstep score`, and lets `eval.metric` name it, for every task that has that head.
 #pragma once
 
 #include <span>
@@ -48,8 +48,8 @@ Json mean_over_targets(const Json& by_target, const std::vector<std::string>& un
 /// Those means, and with several targets each one's own metrics under "by_target".
 Json summarise_targets(const Json& by_target, const std::vector<std::string>& unscored);
 
-/// Errors in different units can be averaged only as shares of their targets' `deviations`. With several targets, this adds
-/// those shares as "scaled_rmse" and "scaled_mae".
+/// Errors in different units can be averaged only as shares of their targets' `deviations`. With several targets, this
+/// adds those shares as "scaled_rmse" and "scaled_mae".
 void add_scaled_errors(Json& by_target, const std::vector<double>& deviations);
 
 }  // namespace lockstep

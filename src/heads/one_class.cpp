@@ -6,7 +6,8 @@ Tensor OneClassHead::summed_loss(const Tensor& outputs, const Tensor& labels) co
   if (loss.own || labels.is_floating_point()) return plain_losses(outputs, labels).sum();
 
   const Tensor weights = loss.class_weights.defined() ? loss.class_weights.type_as(outputs) : Tensor();
-  return at::cross_entropy_loss(outputs, labels, weights, at::Reduction::Sum, /*ignore_index=*/-100, loss.label_smoothing);
+  return at::cross_entropy_loss(outputs, labels, weights, at::Reduction::Sum, /*ignore_index=*/-100,
+                                loss.label_smoothing);
 }
 
 Tensor OneClassHead::plain_losses(const Tensor& outputs, const Tensor& labels) const {
@@ -48,7 +49,8 @@ Json OneClassHead::score(const TensorMap& rows) const {
   const Tensor truth = rows.at("truth").flatten();
   Json metrics = score_target(class_metrics(), truth, rows.at("prediction"));
   if (options_.scores_top5)
-    metrics["top5_accuracy"] = rows.at("in_top5").masked_select(known_labels(truth)).to(at::kDouble).mean().item<double>();
+    metrics["top5_accuracy"] =
+        rows.at("in_top5").masked_select(known_labels(truth)).to(at::kDouble).mean().item<double>();
   return metrics;
 }
 
@@ -82,7 +84,8 @@ void OneClassHead::illustrate(const Evaluated& evaluated, const DrawSample& draw
   if (draw_sample) show_worst_mistakes(evaluated, draw_sample, figures);
 }
 
-void OneClassHead::show_worst_mistakes(const Evaluated& evaluated, const DrawSample& draw_sample, ReportFigures& figures) const {
+void OneClassHead::show_worst_mistakes(const Evaluated& evaluated, const DrawSample& draw_sample,
+                                       ReportFigures& figures) const {
   constexpr int64_t kMostMistakes = 16;
   const Tensor truth = evaluated.rows.at("truth").flatten();
   const Tensor& predicted = evaluated.rows.at("prediction");

@@ -10,7 +10,9 @@ Tensor RegressionHead::losses(const Tensor& outputs, const Tensor& labels) const
   return (loss.name == "l1" ? errors.abs() : errors.square()) * known_labels(labels);
 }
 
-Tensor RegressionHead::summed_loss(const Tensor& outputs, const Tensor& labels) const { return losses(outputs, labels).sum(); }
+Tensor RegressionHead::summed_loss(const Tensor& outputs, const Tensor& labels) const {
+  return losses(outputs, labels).sum();
+}
 
 TensorMap RegressionHead::evaluate(const Tensor& outputs, const Tensor& labels, RowsFor /*purpose*/) const {
   const Tensor standardised = outputs.to(at::kDouble);
@@ -22,7 +24,8 @@ TensorMap RegressionHead::evaluate(const Tensor& outputs, const Tensor& labels, 
 std::vector<Metric> RegressionHead::metrics() const {
   std::vector<Metric> all = as_metrics(regression_metrics());
 
-  // The default is the error that the loss minimises. With several targets it is scaled, so that their units do not count.
+  // The default is the error that the loss minimises. With several targets it is scaled, so that their units do not
+  // count.
   std::vector<Metric> first{{.name = "rmse", .higher_is_better = false}, {.name = "mae", .higher_is_better = false}};
   if (loss.name == "l1") std::swap(first[0], first[1]);
   if (targets_.all.size() > 1) {
@@ -47,7 +50,8 @@ ResultColumns RegressionHead::columns(const TensorMap& rows) const {
   return columns;
 }
 
-void RegressionHead::illustrate(const Evaluated& evaluated, const DrawSample& /*draw_sample*/, ReportFigures& figures) const {
+void RegressionHead::illustrate(const Evaluated& evaluated, const DrawSample& /*draw_sample*/,
+                                ReportFigures& figures) const {
   figures.add_parity(evaluated.rows.at("truth"), evaluated.rows.at("output"), targets_.all);
 }
 

@@ -1,5 +1,5 @@
-// The head for regression, with an output for each target. It is trained on standardised targets, by the squared ("mse") or
-// the absolute ("l1") error. Its predictions and metrics are in the targets' own units.
+// The head for regression, with an output for each target. It is trained on standardised targets, by the squared
+// ("mse") or the absolute ("l1") error. Its predictions and metrics are in the targets' own units.
 #pragma once
 
 #include "data/target_scaling.h"

@@ -22,7 +22,8 @@ ResultColumns output_columns(const std::vector<std::string>& names, const Tensor
   ResultColumns columns;
   for (int64_t k = 0; k < std::ssize(names); ++k) {
     columns.push_back(number_column(names[k], rows.at("output"), k, digits));
-    if (rows.contains("spread")) columns.push_back(number_column(names[k] + "_std", rows.at("spread"), k, kDigitsOfAFloat));
+    if (rows.contains("spread"))
+      columns.push_back(number_column(names[k] + "_std", rows.at("spread"), k, kDigitsOfAFloat));
   }
   return columns;
 }
@@ -30,7 +31,8 @@ ResultColumns output_columns(const std::vector<std::string>& names, const Tensor
 ResultColumns probability_columns(const std::vector<std::string>& classes, const TensorMap& rows) {
   ResultColumns columns;
   const auto add = [&](const Tensor& values, const std::vector<std::string>& names) {
-    for (int64_t k = 0; k < std::ssize(names); ++k) columns.push_back(number_column(names[k], values, k, kDigitsOfAFloat));
+    for (int64_t k = 0; k < std::ssize(names); ++k)
+      columns.push_back(number_column(names[k], values, k, kDigitsOfAFloat));
   };
 
   add(rows.at("output"), affixed("p_", classes));
@@ -51,7 +53,8 @@ ResultColumns truth_columns(const std::vector<std::string>& names, const Tensor&
   return columns;
 }
 
-std::vector<std::string> affixed(const std::string& prefix, const std::vector<std::string>& names, const std::string& suffix) {
+std::vector<std::string> affixed(const std::string& prefix, const std::vector<std::string>& names,
+                                 const std::string& suffix) {
   std::vector<std::string> result(names.size());
   std::ranges::transform(names, result.begin(), [&](const std::string& name) { return prefix + name + suffix; });
   return result;

@@ -26,6 +26,7 @@ ResultColumns probability_columns(const std::vector<std::string>& classes, const
 ResultColumns truth_columns(const std::vector<std::string>& names, const Tensor& truth);
 
 /// Each of `names` between a prefix and a suffix.
-std::vector<std::string> affixed(const std::string& prefix, const std::vector<std::string>& names, const std::string& suffix = {});
+std::vector<std::string> affixed(const std::string& prefix, const std::vector<std::string>& names,
+                                 const std::string& suffix = {});
 
 }  // namespace lockstep

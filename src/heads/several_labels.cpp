@@ -76,7 +76,8 @@ ResultColumns SeveralLabelsHead::columns(const TensorMap& rows) const {
   return columns;
 }
 
-void SeveralLabelsHead::illustrate(const Evaluated& evaluated, const DrawSample& /*draw_sample*/, ReportFigures& figures) const {
+void SeveralLabelsHead::illustrate(const Evaluated& evaluated, const DrawSample& /*draw_sample*/,
+                                   ReportFigures& figures) const {
   figures.add_roc(evaluated.rows.at("truth"), evaluated.rows.at("logits"), options_.labels.all);
 }
 

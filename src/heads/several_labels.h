@@ -1,5 +1,5 @@
-// The head for labels that are each present or absent, of which a sample may have several or none. Its outputs are a logit
-// for each label, and its loss is the binary cross-entropy.
+// The head for labels that are each present or absent, of which a sample may have several or none. Its outputs are a
+// logit for each label, and its loss is the binary cross-entropy.
 #pragma once
 
 #include "heads/head.h"
@@ -25,8 +25,8 @@ class SeveralLabelsHead : public Head {
     TargetNames labels;
     bool micro_accuracy = false;
 
-    /// Whether each label's own metrics stand under "by_label", even if there is only one. Otherwise several labels have
-    /// theirs under "by_target".
+    /// Whether each label's own metrics stand under "by_label", even if there is only one. Otherwise several labels
+    /// have theirs under "by_target".
     bool lists_by_label = false;
   };
 

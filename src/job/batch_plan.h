@@ -1,5 +1,5 @@
-// How a step's samples are cut into micro-batches and dealt to the ranks. Of R ranks, micro-batch m goes to rank m mod R.
-// In each round, every rank runs at most one micro-batch.
+// How a step's samples are cut into micro-batches and dealt to the ranks. Of R ranks, micro-batch m goes to rank m mod
+// R. In each round, every rank runs at most one micro-batch.
 #pragma once
 
 #include <cstdint>

@@ -47,8 +47,8 @@ void Job::load(const Pretrained& weights) {
 
   for (const auto& entry : task.model.module->named_parameters()) {
     if (entry.value().requires_grad() || std::ranges::count(report.reset, entry.key()) == 0) continue;
-    config.model.scope()["pretrained"].refuse(
-        fmt::format("{} has nothing that fits {}, which is frozen and so would stay random", report.source, entry.key()));
+    config.model.scope()["pretrained"].refuse(fmt::format(
+        "{} has nothing that fits {}, which is frozen and so would stay random", report.source, entry.key()));
   }
   loaded = report;
 }
@@ -73,7 +73,8 @@ void Job::check_batches() const {
   const Scope option = config.train.scope()["sync_norm"];
   if (shared && !task.model.can_share_norms) option.refuse("this task's norms cannot be shared");
   if (plan.smallest() == 0)
-    option.refuse(fmt::format("a micro-batch would have fewer samples than the {} ranks that share it", placement.ranks));
+    option.refuse(
+        fmt::format("a micro-batch would have fewer samples than the {} ranks that share it", placement.ranks));
 
   if (plan.variants() > 1 && config.data.mix != "join")
     config.data.scope()["mix"].refuse("batches of several sizes are always drawn from the joined sets");
@@ -103,7 +104,8 @@ void Job::warn_of_an_odd_schedule() const {
 
   const double left_half_way = config.schedule->rate(/*peak=*/1, clock().at(steps / 2));
   if (left_half_way < 1e-3 && warmup < steps / 2)
-    warn("half-way through the schedule only {:.0e} of the rate is left, so the rest will change little", left_half_way);
+    warn("half-way through the schedule only {:.0e} of the rate is left, so the rest will change little",
+         left_half_way);
   if (warmup > steps && steps > 0)
     warn("schedule.warmup lasts {}, longer than the schedule's {}", counted(warmup, "step"), steps);
 }

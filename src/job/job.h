@@ -1,5 +1,5 @@
-// A job is a config made ready on this machine: the data is read and split, the config is settled, and the model is on the
-// device. Training, `check`, `eval` and `predict` all start by making one.
+// A job is a config made ready on this machine: the data is read and split, the config is settled, and the model is on
+// the device. Training, `check`, `eval` and `predict` all start by making one.
 #pragma once
 
 #include "job/batch_plan.h"

@@ -36,8 +36,8 @@ void settle_determinism(TrainConfig& train, const Device& device) {
     train.scope()["compression"].refuse("the deterministic sum is never compressed; set train.deterministic=false");
 }
 
-/// The bits of LibTorch's CPU operators depend on their thread count. In a deterministic run that count therefore follows
-/// the micro-batches, and not the ranks.
+/// The bits of LibTorch's CPU operators depend on their thread count. In a deterministic run that count therefore
+/// follows the micro-batches, and not the ranks.
 void settle_threads(TrainConfig& train, const Device& device, const Placement& placement) {
   const int64_t micro_batch_size = first_micro_batch_size(train, placement);
   const int64_t micro_batches = (train.batch_size + micro_batch_size - 1) / micro_batch_size;
@@ -45,8 +45,8 @@ void settle_threads(TrainConfig& train, const Device& device, const Placement& p
   train.threads.settle(device.is_cuda() ? 1 : cores_each(sharers));
 }
 
-/// The bits of our own kernels do not depend on their threads. They take all of this rank's cores, unless the user has set
-/// a number.
+/// The bits of our own kernels do not depend on their threads. They take all of this rank's cores, unless the user has
+/// set a number.
 void set_up_cpu_kernels(const TrainConfig& train, const Device& device, const Placement& placement) {
   const bool own_kernels = train.cpu_kernels && !device.is_cuda() && *train.precision != "fp64";
   cpu::use_instruction_set(own_kernels ? cpu::instruction_sets().data() : nullptr);

@@ -14,7 +14,8 @@ namespace lockstep {
 /// Copies `source` into `target` by name. Refuses, naming `file`, unless names and shapes agree.
 void copy_tensors(const TensorMap& source, const TensorMap& target, const std::string& file);
 
-/// The buffer holds the trained parameters group by group, and then the float buffers. Its layout depends on the model alone, never on the ranks.
+/// The buffer holds the trained parameters group by group, and then the float buffers. Its layout depends on the model
+/// alone, never on the ranks.
 class ModelState {
  public:
   /// A group of parameters, and where it lies in the flat buffer.

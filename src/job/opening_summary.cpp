@@ -40,11 +40,13 @@ void say_device(const Job& job) {
 void say_steps(const Job& job) {
   const BatchPlan& plan = job.plan;
   std::string size = std::to_string(plan.size_of(/*number=*/0, /*variant=*/0));
-  if (plan.variants() > 1) size = fmt::format("{}, scaled to {} image sizes in turn", job.micro_batch_size, plan.variants());
+  if (plan.variants() > 1)
+    size = fmt::format("{}, scaled to {} image sizes in turn", job.micro_batch_size, plan.variants());
 
   const Clock end = job.clock().at(job.clock().steps_until(job.config.train.duration));
   say("steps   {} ({:.1f} epochs), each of {} in {} of {}", fmt::group_digits(end.step), end.epoch(),
-      counted(job.config.train.batch_size, "sample"), counted(plan.micro_batches(), "micro-batch", "micro-batches"), size);
+      counted(job.config.train.batch_size, "sample"), counted(plan.micro_batches(), "micro-batch", "micro-batches"),
+      size);
 }
 
 void say_what_is_idle(const Job& job) {
@@ -53,7 +55,8 @@ void say_what_is_idle(const Job& job) {
   if (idle_ranks > 0) {
     say("note    {} will have no micro-batch to train on", counted(idle_ranks, "rank"));
   } else if (!job.device.is_cuda() && 2 * busy_cores <= usable_cores()) {
-    say("note    this uses {} of {} cores; more --ranks or train.threads would use the rest", busy_cores, usable_cores());
+    say("note    this uses {} of {} cores; more --ranks or train.threads would use the rest", busy_cores,
+        usable_cores());
   }
 }
 

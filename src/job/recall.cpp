@@ -18,12 +18,12 @@ RunIdentity with_recalled_samples(RunIdentity run, const fs::path& place, const 
 
     const EarlierSplit earlier = earlier_split(run, place, EarlierSplit::Use::kScore);
     const TaskData data = config.task->open_data({.config = config.data,
-                                                    .device = at::kCPU,
-                                                    .seed = config.seed,
-                                                    .workers = usable_cores(),
-                                                    .own = true,
-                                                    .labelled = true,
-                                                    .legacy = true});
+                                                  .device = at::kCPU,
+                                                  .seed = config.seed,
+                                                  .workers = usable_cores(),
+                                                  .own = true,
+                                                  .labelled = true,
+                                                  .legacy = true});
     const Catalog catalog(*data.dataset, config.data, &earlier, usable_cores());
 
     // Other data may lie at that path by now.

@@ -33,11 +33,11 @@ struct TrainConfig : Section {
       automatic<bool>("deterministic", {},
                       "Give the same bits on every repeat and rank count; true, unless a GPU run asks for compression.",
                       OnResume::kNotice);
-  Auto<int64_t> threads = automatic<int64_t>(
-      "threads", within(1, 1024),
-      "Compute threads per rank. By default lockstep's CPU kernels use the cores over the ranks, and this is LibTorch's "
-      "share: the same or, if deterministic, the cores over the micro-batches.",
-      OnResume::kNotice);
+  Auto<int64_t> threads = automatic<int64_t>("threads", within(1, 1024),
+                                             "Compute threads per rank. By default lockstep's CPU kernels use the "
+                                             "cores over the ranks, and this is LibTorch's "
+                                             "share: the same or, if deterministic, the cores over the micro-batches.",
+                                             OnResume::kNotice);
   bool cpu_kernels =
       option("cpu_kernels", true, {},
              "On CPU, use lockstep's own kernels. With false, LibTorch's slower operators do all the work.",

@@ -51,8 +51,8 @@ std::unique_ptr<const Catalog> read_catalog(DataConfig& config, const Settled& s
     return std::make_unique<Catalog>(*settled.dataset, config, other->roots, other->labelled ? earlier : nullptr,
                                      settled.workers);
   };
-  return explaining_no_memory(
-      "the machine ran out of memory while it read the data, so a smaller batch would not help", read);
+  return explaining_no_memory("the machine ran out of memory while it read the data, so a smaller batch would not help",
+                              read);
 }
 
 /// Names are stored as JSON. One that is not UTF-8 would come back changed, and the run could not be resumed.
@@ -81,7 +81,8 @@ void refuse_too_large_a_model(const Model& model, const Optimizer& optimizer, co
 
   const auto memory = static_cast<double>(device.memory_bytes());
   if (bytes > memory)
-    throw InputError("{}. Training it takes {:.1f} GB, and there are {:.1f}", kModelTooLarge, bytes / 1e9, memory / 1e9);
+    throw InputError("{}. Training it takes {:.1f} GB, and there are {:.1f}", kModelTooLarge, bytes / 1e9,
+                     memory / 1e9);
 }
 
 void settle_metric(Auto<std::string>& option, const std::string& default_name, const std::vector<std::string>& names) {
@@ -117,17 +118,19 @@ Settled settle(RunConfig& config, const Device& device, const Placement& placeme
   // 2. The pretrained weights: the normalisation, and details of the network that must suit them.
   if (!start.has_stored_weights && config.model.pretrained.kind != WeightsSource::Kind::kNone)
     settled.pretrained = read_and_adopt_pretrained(config);
-  settled.earlier_split = start.stored_split ? std::move(start.stored_split) : split_of_pretrained(config, settled.pretrained);
+  settled.earlier_split =
+      start.stored_split ? std::move(start.stored_split) : split_of_pretrained(config, settled.pretrained);
 
   // 3. The data: the split, the classes, the input size and the statistics of the training samples.
-  const TaskData data = config.task->open_data({.config = config.data,
-                                                .device = device.get(),
-                                                .seed = config.seed,
-                                                .workers = machine.workers,
-                                                .budget = machine.budget,
-                                                .own = !other,
-                                                .labelled = !other || other->labelled,
-                                                .legacy = !other && settled.earlier_split && settled.earlier_split->reads_as_legacy()});
+  const TaskData data =
+      config.task->open_data({.config = config.data,
+                              .device = device.get(),
+                              .seed = config.seed,
+                              .workers = machine.workers,
+                              .budget = machine.budget,
+                              .own = !other,
+                              .labelled = !other || other->labelled,
+                              .legacy = !other && settled.earlier_split && settled.earlier_split->reads_as_legacy()});
   settled.dataset = data.dataset;
   settled.catalog = read_catalog(config.data, settled, other);
   refuse_names_that_are_not_text(config.resolved(), /*key=*/"");
@@ -137,7 +140,8 @@ Settled settle(RunConfig& config, const Device& device, const Placement& placeme
   if (!start.has_stored_weights) refuse_too_large_a_model(settled.task.model, *config.optimizer, device);
 
   // 5. The metrics that choose the best weights and that the schedule watches.
-  if (!other) settle_metrics(config, *settled.task.scorer, /*has_validation=*/!settled.catalog->splits()[Split::kVal].empty());
+  if (!other)
+    settle_metrics(config, *settled.task.scorer, /*has_validation=*/!settled.catalog->splits()[Split::kVal].empty());
 
   config.scope().ledger().frozen = true;
   return settled;

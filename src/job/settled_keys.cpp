@@ -29,7 +29,8 @@ Json with_settled_keys(Json resolved, const std::set<std::string>& left_open) {
 
 void reopen_settled_keys(Value& config, const Value& changes) {
   const Value marks = config.get("settled");
-  std::vector<std::string> keys = marks.keys.empty() ? stale_keys_in_format_1(config, changes) : std::vector<std::string>{};
+  std::vector<std::string> keys =
+      marks.keys.empty() ? stale_keys_in_format_1(config, changes) : std::vector<std::string>{};
 
   // What was settled from the machine stays, so that the file gives the same bits on another.
   const bool new_batch = has_any_key(changes, {"train.batch_size", "train.sync_norm"});

@@ -1,5 +1,5 @@
-// Backbones: the image networks that every image task builds on. Each gives feature maps at several strides, and can add
-// the classifier that it was published with. backbone.cpp has the registry.
+// Backbones: the image networks that every image task builds on. Each gives feature maps at several strides, and can
+// add the classifier that it was published with. backbone.cpp has the registry.
 #pragma once
 
 #include <memory>

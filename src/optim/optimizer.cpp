@@ -22,8 +22,10 @@ struct GroupKey {
 Optimizer::Optimizer(const Scope& scope, Defaults defaults)
     : KindSection(scope),
       lr(option("lr", defaults.lr, at_least(0), "The learning rate, before the schedule scales it.")),
-      weight_decay(option("weight_decay", defaults.weight_decay, at_least(0), "How strongly the weights shrink towards 0.")) {
-  const Scope entries = list("groups", "[]", "Parameters with their own settings. The first entry that matches applies.");
+      weight_decay(
+          option("weight_decay", defaults.weight_decay, at_least(0), "How strongly the weights shrink towards 0.")) {
+  const Scope entries =
+      list("groups", "[]", "Parameters with their own settings. The first entry that matches applies.");
   for (const Scope& entry : entries.items()) groups.emplace_back(entry);
 }
 

@@ -1,5 +1,5 @@
-// What all optimizers share: their common options, and the groups of parameters that those apply to. Each optimizer is a
-// file in this folder, and a row in optimizers.cpp.
+// What all optimizers share: their common options, and the groups of parameters that those apply to. Each optimizer is
+// a file in this folder, and a row in optimizers.cpp.
 #pragma once
 
 #include <memory>
@@ -67,8 +67,8 @@ class Optimizer : public KindSection {
   std::optional<int64_t> lr_batch_size =
       optional<int64_t>("lr_batch_size", at_least(1),
                         "The batch size that the rates are meant for; they grow in step with train.batch_size.");
-  bool decay_norms_and_biases =
-      option("decay_norms_and_biases", true, {}, "Whether weight_decay also applies to the parameters that have one axis.");
+  bool decay_norms_and_biases = option("decay_norms_and_biases", true, {},
+                                       "Whether weight_decay also applies to the parameters that have one axis.");
   std::optional<double> adaptive_clip = optional<double>(
       "adaptive_clip", above(0),
       "Limit each row's or filter's gradient to this share of the norm of its weights; 0.01 is common.");

@@ -10,7 +10,7 @@ namespace lockstep {
 struct PlateauState {
   bool started = false;  ///< Whether there has been a finite value.
   double best = 0;
-  int64_t bad = 0;  ///< Evaluations in a row with no gain.
+  int64_t bad = 0;       ///< Evaluations in a row with no gain.
   int64_t cooldown = 0;  ///< Evaluations that are still to be ignored.
   int64_t plateaus = 0;  ///< How often the rate has been cut.
 };

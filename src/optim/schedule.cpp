@@ -4,7 +4,6 @@
 #include <cmath>
 #include <numbers>
 
-
 namespace lockstep {
 namespace {
 
@@ -77,7 +76,8 @@ struct PlateauSchedule : Schedule {
 double Schedule::rate(double peak, const Clock& clock) const {
   const auto ramp = static_cast<double>(clock.steps_until(warmup));
   const auto step = static_cast<double>(clock.step + (pace == "step_end" ? 1 : 0));
-  if (step < ramp) return decay(peak, /*progress=*/0, clock) * std::lerp(warmup_from.value_or(1 / (ramp + 1)), 1.0, step / ramp);
+  if (step < ramp)
+    return decay(peak, /*progress=*/0, clock) * std::lerp(warmup_from.value_or(1 / (ramp + 1)), 1.0, step / ramp);
 
   const double length = std::max(1.0, static_cast<double>(clock.steps_until(end())) - ramp);
   const double progress = pace.starts_with("epoch") ? progress_by_epoch(clock) : (step - ramp) / length;

@@ -15,7 +15,8 @@ void ReportFigures::add_picture(const Picture& picture, const std::string& capti
   jpegs_.push_back(picture.jpeg());
 }
 
-void ReportFigures::add_confusion(const Tensor& truth, const Tensor& predicted, const std::vector<std::string>& classes) {
+void ReportFigures::add_confusion(const Tensor& truth, const Tensor& predicted,
+                                  const std::vector<std::string>& classes) {
   constexpr int64_t kMostClasses = 25;
   const Tensor a = truth.to(at::kLong);
   const Tensor b = predicted.to(at::kLong);
@@ -96,7 +97,7 @@ Json ReportFigures::read(const fs::path& folder, const std::string& name) {
     if (!figure.contains("pictures")) continue;
     for (Json& picture : figure["pictures"]) {
       const std::string file = fmt::format("{}-{}.jpg", name, picture.at("number").get<int64_t>());
- picture["file"] = file;
+      picture["file"] = file;
       picture["jpeg"] = to_base64(read_file(folder / file));
     }
   }

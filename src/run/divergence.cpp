@@ -49,12 +49,12 @@ void record_skipped_step(const Job& job, const StepResult& result, Progress& pro
 void refuse_divergence(const Job& job, const Progress& progress, const RunFolder& folder) {
   const int64_t limit = job.config.train.max_skipped_steps;
   if (progress.skipped_steps <= limit) return;
-    throw DivergedError(
-        "training diverged: by step {}, {} not finite, and train.max_skipped_steps is {}. Their samples are in {}. "
-        "Lower optimizer.lr or set train.clip_norm, and start again with --overwrite, or in a new --out with --from a "
-        "checkpoint",
-        progress.step, counted(progress.skipped_steps, "step was", "steps were"), limit,
-        (folder.path() / kSkippedLog).string());
+  throw DivergedError(
+      "training diverged: by step {}, {} not finite, and train.max_skipped_steps is {}. Their samples are in {}. "
+      "Lower optimizer.lr or set train.clip_norm, and start again with --overwrite, or in a new --out with --from a "
+      "checkpoint",
+      progress.step, counted(progress.skipped_steps, "step was", "steps were"), limit,
+      (folder.path() / kSkippedLog).string());
 }
 
 }  // namespace lockstep

@@ -20,12 +20,13 @@ TensorMap evaluate_batch(const Job& job, const Scorer& scorer, const TensorMap& 
 }
 
 /// This rank's rows, by the number of their batch.
-std::optional<std::map<int64_t, TensorMap>> evaluate_share(const Job& job, const Scorer& scorer, const Group& group, const SampleIds& ids, RowsFor purpose) {
+std::optional<std::map<int64_t, TensorMap>> evaluate_share(const Job& job, const Scorer& scorer, const Group& group,
+                                                           const SampleIds& ids, RowsFor purpose) {
   const int64_t count = std::ssize(ids);
- const int64_t size = std::min(job.eval_batch_size, count);
+  const int64_t size = std::min(job.eval_batch_size, count);
   Loader loader(*job.dataset, job.device, job.workers, [&, next = group.rank()]() mutable -> std::optional<Pick> {
     const int64_t first = size * next;
- next += group.size();
+    next += group.size();
     if (first >= count) return std::nullopt;
     return Pick{{ids.begin() + first, ids.begin() + std::min(first + size, count)}};
   });
@@ -41,7 +42,8 @@ std::optional<std::map<int64_t, TensorMap>> evaluate_share(const Job& job, const
 
 }  // namespace
 
-std::optional<TensorMap> evaluate(const Job& job, const Scorer& scorer, Group& group, const SampleIds& ids, RowsFor purpose) {
+std::optional<TensorMap> evaluate(const Job& job, const Scorer& scorer, Group& group, const SampleIds& ids,
+                                  RowsFor purpose) {
   job.task.model.module->eval();
   const auto mine = evaluate_share(job, scorer, group, ids, purpose);
   job.task.model.module->train();

@@ -1,8 +1,8 @@
-// What a run does after its last step: it averages its best weights, tunes thresholds, scores the test split, and writes the
-// result files.
+// What a run does after its last step: it averages its best weights, tunes thresholds, scores the test split, and
+// writes the result files.
 //
-// All of this comes after the last checkpoint. So a run that is later made longer forgets it, and equals one that was that
-// long from the start.
+// All of this comes after the last checkpoint. So a run that is later made longer forgets it, and equals one that was
+// that long from the start.
 #pragma once
 
 #include "run/validator.h"

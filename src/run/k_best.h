@@ -1,5 +1,5 @@
-// `checkpoint.keep_best`: keeps the weights of the best few evaluations, and takes their mean at the end. The raw weights
-// and their moving average are ranked separately.
+// `checkpoint.keep_best`: keeps the weights of the best few evaluations, and takes their mean at the end. The raw
+// weights and their moving average are ranked separately.
 #pragma once
 
 #include "job/job.h"

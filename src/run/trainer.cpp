@@ -51,7 +51,9 @@ void Trainer::branch(const Checkpoint& checkpoint) {
 
   TensorMap wanted = state();
   const auto of_optimizer = [](const auto& entry) { return entry.first.starts_with("optimizer/"); };
-  const auto is_missing = [&](const auto& entry) { return of_optimizer(entry) && !checkpoint.state.contains(entry.first); };
+  const auto is_missing = [&](const auto& entry) {
+    return of_optimizer(entry) && !checkpoint.state.contains(entry.first);
+  };
   if (std::ranges::any_of(wanted, is_missing)) {
     warn("{} has no state for this optimizer, which therefore starts afresh", name);
     std::erase_if(wanted, of_optimizer);
@@ -190,7 +192,8 @@ void Trainer::validate() {
   log_->leave_out(scoring.seconds());
 }
 
-/// What this rank asks of all. The ranks' wall clocks differ, so only the first one watches the time between checkpoints.
+/// What this rank asks of all. The ranks' wall clocks differ, so only the first one watches the time between
+/// checkpoints.
 Votes Trainer::cast_votes() {
   const Span& every = config_.checkpoint.every;
   const bool time_is_up =
@@ -241,14 +244,16 @@ Trainer::Outcome Trainer::finish() try {
   validate();
   results_.average_best_weights(k_best_, progress_);
 
-  const Checkpoint last{.run = identity_, .progress = progress_, .model = snapshot(job_.model.weights()), .best = best_weights_};
+  const Checkpoint last{
+      .run = identity_, .progress = progress_, .model = snapshot(job_.model.weights()), .best = best_weights_};
   WeightsFile best = last.best_file();
   results_.tune(best);
   results_.save_validation_predictions(best);
 
   results_.score_test_split(best);
   const bool test_is_logged = progress_.best && progress_.best->tested;
-  if (!results_.test.is_null() && !test_is_logged) log_->add_score(clock_.at(best.step), Split::kTest, best.kind, results_.test);
+  if (!results_.test.is_null() && !test_is_logged)
+    log_->add_score(clock_.at(best.step), Split::kTest, best.kind, results_.test);
 
   results_.write(best, last.model_file());
   return Outcome::kFinished;

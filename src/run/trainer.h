@@ -1,4 +1,5 @@
-// The one training loop, which every task runs on. It takes steps, validates, saves checkpoints and decides when to end.
+// The one training loop, which every task runs on. It takes steps, validates, saves checkpoints and decides when to
+// end.
 #pragma once
 
 #include <deque>

@@ -52,7 +52,8 @@ std::optional<BestScore> Validator::best_of(std::optional<BestScore> best, const
     const double value = metrics.at(*config.metric);
     if (split != Split::kVal || !std::isfinite(value)) continue;
     if (best && sign * value <= sign * best->value) continue;
-    best = {.step = clock.step, .epoch = clock.epoch(), .value = value, .weights = kind, .tested = config.test_each_best};
+    best = {
+        .step = clock.step, .epoch = clock.epoch(), .value = value, .weights = kind, .tested = config.test_each_best};
   }
   return best;
 }
@@ -85,7 +86,8 @@ TensorMap Validator::weights_of(const std::string& kind) const {
 }
 
 /// A split that has no samples gets no score.
-void Validator::add_score(std::vector<Score>& scores, Split split, const std::string& kind, const std::string& save_as) {
+void Validator::add_score(std::vector<Score>& scores, Split split, const std::string& kind,
+                          const std::string& save_as) {
   if (job_.samples(split).empty()) return;
   scores.push_back({split, kind, score(*job_.task.scorer, split, weights_of(kind), save_as)});
 }

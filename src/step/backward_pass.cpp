@@ -18,8 +18,8 @@ std::vector<GradientSum::Slice> slice_gradients(const Job& job) {
       const int64_t begin = model.trained().at(name).storage_offset();
       if (end - begin < job.config.train.slice_size && begin > group.begin) continue;
       const int64_t first_layer = std::ranges::find(registered, name) - registered.begin();
- by_first_layer.emplace(first_layer, GradientSum::Slice{begin, end});
- end = begin;
+      by_first_layer.emplace(first_layer, GradientSum::Slice{begin, end});
+      end = begin;
     }
   }
 
@@ -36,7 +36,8 @@ BackwardPass::BackwardPass(const Job& job, const Tensor& vector, const std::vect
       return slice.begin <= offset && offset < slice.end;
     });
     if (holder != slices.end())  // An empty tensor may lie at the very end.
-      slices_[holder - slices.begin()].push_back({parameter, slots.at(name), job.task.model.role_of(name).starts_frozen});
+      slices_[holder - slices.begin()].push_back(
+          {parameter, slots.at(name), job.task.model.role_of(name).starts_frozen});
   }
 
   // The last slice is written when the pass has ended, and so needs no hooks.
@@ -57,7 +58,8 @@ BackwardPass::~BackwardPass() {
 }
 
 void BackwardPass::set_frozen(bool frozen) {
-  for (const Entry& entry : slices_ | std::views::join) entry.parameter.set_requires_grad(!frozen || !entry.starts_frozen);
+  for (const Entry& entry : slices_ | std::views::join)
+    entry.parameter.set_requires_grad(!frozen || !entry.starts_frozen);
 }
 
 void BackwardPass::run(const Tensor& terms, const Tensor& scale) {
@@ -69,8 +71,8 @@ void BackwardPass::run(const Tensor& terms, const Tensor& scale) {
 
   next_ = 0;
   const Tensor dterms = (scale.defined() ? scale : one_).type_as(terms).expand_as(terms);
-  const std::vector<Tensor> gradients =
-      torch::autograd::grad({terms}, parameters, {dterms}, /*retain_graph=*/{}, /*create_graph=*/false, /*allow_unused=*/true);
+  const std::vector<Tensor> gradients = torch::autograd::grad({terms}, parameters, {dterms}, /*retain_graph=*/{},
+                                                              /*create_graph=*/false, /*allow_unused=*/true);
 
   for (auto next = gradients.begin(); Entry& entry : slices_ | std::views::join) {
     if (entry.parameter.requires_grad()) entry.gradient = *next++;
@@ -95,7 +97,7 @@ void BackwardPass::write_slices(bool finished) {
 
     for (const auto& [slots, gradients] : lists | std::views::values) at::_foreach_copy_(slots, gradients);
     written_(next_);
- ++next_;
+    ++next_;
   }
 }
 

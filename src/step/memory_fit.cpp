@@ -63,7 +63,8 @@ void try_passes(const Job& job, const LargestSamples& largest) {
       const WeightCopies copies(job.model.parameters(), job.model.precision().autocast);
       loss = job.loss(batch, counts).terms.sum();
     }
-    torch::autograd::grad({loss}, parameters, /*grad_outputs=*/{}, /*retain_graph=*/{}, /*create_graph=*/false, /*allow_unused=*/true);
+    torch::autograd::grad({loss}, parameters, /*grad_outputs=*/{}, /*retain_graph=*/{}, /*create_graph=*/false,
+                          /*allow_unused=*/true);
   }
 }
 
@@ -96,7 +97,8 @@ bool fits(const Job& job, const std::function<void()>& work) {
 /// Whether a later step will be the first of its kind, and so be run uncaptured beside the graphs of the others.
 bool meets_new_graphs(const Job& job) {
   const bool has_short_micro_batch = job.plan.smallest() < job.plan.size_of(0, 0);
-  return job.dataset->batch_shapes().vary || job.plan.variants() > 1 || has_short_micro_batch || job.task.model.unfreeze_after.amount > 0;
+  return job.dataset->batch_shapes().vary || job.plan.variants() > 1 || has_short_micro_batch ||
+         job.task.model.unfreeze_after.amount > 0;
 }
 
 /// Holds as much memory as the run will between its steps.

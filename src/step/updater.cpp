@@ -42,7 +42,7 @@ void Updater::clip_units(const Tensor& gradients, double share) const {
 Tensor Updater::apply(const Tensor& changes, const Tensor& losses, int64_t micro_batches, bool frozen) {
   const int64_t parameters = model_.groups().back().end;
   const Tensor gradients = changes.slice(0, 0, parameters);
- const Tensor buffer_changes = changes.slice(0, parameters);
+  const Tensor buffer_changes = changes.slice(0, parameters);
 
   const Verdict verdict = judge_step({.gradients = gradients,
                                       .losses = losses,
@@ -78,7 +78,9 @@ Tensor Updater::apply(const Tensor& changes, const Tensor& losses, int64_t micro
 
 void Updater::update_group(int64_t number, const Tensor& gradients, const Tensor& divisor, const Verdict& verdict) {
   const ModelState::Range& group = model_.groups()[number];
-  const auto part_of = [&](const Tensor& flat) { return flat.defined() ? flat.slice(0, group.begin, group.end) : flat; };
+  const auto part_of = [&](const Tensor& flat) {
+    return flat.defined() ? flat.slice(0, group.begin, group.end) : flat;
+  };
   std::vector<Tensor> state(moments_.size());
   std::ranges::transform(moments_, state.begin(), part_of);
 

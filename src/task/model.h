@@ -19,8 +19,8 @@ struct Model {
 
   /// From a prepared batch to the network's outputs. A network with one output calls it "output".
   ///
-  /// In training this is captured as a CUDA graph. So for batches of the same shapes it must make the same calls, and it
-  /// may not read a value back from the device.
+  /// In training this is captured as a CUDA graph. So for batches of the same shapes it must make the same calls, and
+  /// it may not read a value back from the device.
   std::function<TensorMap(const TensorMap& batch)> forward;
 
   /// How the optimizer treats the parameter with this name.

@@ -121,7 +121,8 @@ std::optional<WeightsSource> OptionType<WeightsSource>::read(const Value& value)
   if (!path) return std::nullopt;
 
   std::error_code absent;
-  if (is_local(value.text, *path) || fs::exists(path->parent_path(), absent)) return WeightsSource{kPath, path->string()};
+  if (is_local(value.text, *path) || fs::exists(path->parent_path(), absent))
+    return WeightsSource{kPath, path->string()};
   return WeightsSource{kHub, value.text};
 }
 
@@ -151,11 +152,13 @@ TensorMap Pretrained::unwrapped() const {
   return {};
 }
 
-void Pretrained::settle_normalisation(Auto<std::vector<double>>& mean_option, Auto<std::vector<double>>& std_option) const {
+void Pretrained::settle_normalisation(Auto<std::vector<double>>& mean_option,
+                                      Auto<std::vector<double>>& std_option) const {
   if (lacks_config && !(mean_option && std_option)) {
     throw InputError(
         "model.pretrained: the cache has the weights of {}, but not the config.json that says how their pixels are "
-        "normalised, and the hub cannot be reached. Run `lockstep check` once where it can, or set data.mean and data.std",
+        "normalised, and the hub cannot be reached. Run `lockstep check` once where it can, or set data.mean and "
+        "data.std",
         name);
   }
   mean_option.settle(mean);

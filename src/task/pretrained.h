@@ -1,5 +1,5 @@
-// `model.pretrained`: the weights that a run starts from. They may be a file, another run, or a model on the Hugging Face
-// Hub. This file reads them, and load_pretrained.h copies them into a model.
+// `model.pretrained`: the weights that a run starts from. They may be a file, another run, or a model on the Hugging
+// Face Hub. This file reads them, and load_pretrained.h copies them into a model.
 #pragma once
 
 #include <string>

@@ -13,8 +13,8 @@ struct Metric {
   bool higher_is_better;
 };
 
-/// What the rows of an evaluation are needed for. Predictions, such as the probability of every class, can take far more
-/// memory than scores do.
+/// What the rows of an evaluation are needed for. Predictions, such as the probability of every class, can take far
+/// more memory than scores do.
 enum class RowsFor : uint8_t { kScores, kPredictions };
 
 /// Scoring has two stages. Each batch is turned into rows, on whichever rank it falls to. The engine joins the rows of

@@ -4,11 +4,11 @@
 
 #include "convert/formats.h"
 #include "core/text.h"
+#include "data/images/input_config.h"
 #include "job/run_config.h"
 #include "models/affnet.h"
 #include "support/devices.h"
 #include "support/scratch.h"
-#include "data/images/input_config.h"
 #include "tasks/registry.h"
 
 namespace lockstep::classification {

@@ -129,6 +129,11 @@ def nearly(value):
     return pytest.approx(value, rel=1e-6) if isinstance(value, float) else value
 
 
+def within(now, then):
+    """`now`, less the metrics that have been added since `then` was stored."""
+    return {key: within(now[key], then[key]) for key in then} if isinstance(then, dict) else now
+
+
 STORED = sorted(run.parent for run in REPOSITORY.glob("tests/stored/*/run"))  # See the README there.
 LEAKY = REPOSITORY / "tests/stored/leaky-1"
 
@@ -137,7 +142,8 @@ LEAKY = REPOSITORY / "tests/stored/leaky-1"
 @pytest.mark.parametrize("stored", [path for path in STORED if path != LEAKY], ids=lambda path: path.name)
 def test_a_stored_run_scores_as_it_did(tmp_path, stored):
     scored = result("eval", stored / "run", {"data.path": next(stored.glob("data*"))}, "--out", tmp_path)
-    assert scored["metrics"] == nearly(summary(stored / "run")["test"])
+    then = summary(stored / "run")["test"]
+    assert within(scored["metrics"], then) == nearly(then)
     assert Path(scored["predictions"]).stat().st_size > 0
 
 
@@ -167,5 +173,5 @@ def test_a_stored_run_continues_as_it_did(tmp_path, stored):
     """In float64, so that other processors agree."""
     folder, data = shutil.copytree(stored / "run", tmp_path / "run"), {"data.path": next(stored.glob("data*"))}
     train(folder, data, {"train.duration": "8 steps"})
-    found = [{key: line[key] for key in then} for line, then in zip(records(folder), records(stored), strict=True)]
-    assert found == nearly(records(stored))  # Later releases log more figures.
+    found = [within(line, then) for line, then in zip(records(folder), records(stored), strict=True)]
+    assert found == nearly(records(stored))

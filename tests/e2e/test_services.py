@@ -92,11 +92,11 @@ def test_mlflow_is_retried_quoted_and_not_sent_to_a_deleted_run(tmp_path, traine
         assert "the database is locked" in capsys.readouterr().err
 
 
-def test_an_upload_without_the_mlflow_package_says_what_to_install(tmp_path, trained):
-    put(tmp_path / "packages/mlflow.py", "raise ImportError('No module named mlflow')")
+def test_an_upload_that_fails_ends_with_status_1_and_the_cause(tmp_path, trained):
+    put(tmp_path / "packages/mlflow.py", "raise ImportError('the client is broken')")
     upload = ("report", trained, f"track.mlflow=http://127.0.0.1:{free_port()}", "--upload")
     failed = run(*upload, status=1, env=os.environ | {"PYTHONPATH": str(tmp_path / "packages")})
-    assert "pip install 'lockstep-torch[mlflow]'" in failed.stderr
+    assert "the client is broken" in failed.stderr
 
 
 def hub_variables(tmp_path, address):

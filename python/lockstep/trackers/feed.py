@@ -25,10 +25,8 @@ def connect_to_mlflow(folder: RunFolder) -> Tracker:
     for name, value in MLFLOW_DEFAULTS.items():
         os.environ.setdefault(name, value)
 
-    try:
-        from lockstep.trackers.mlflow_client import Mlflow
-    except ImportError as error:
-        raise ImportError(f"{error}; pip install 'lockstep-torch[mlflow]'") from error
+    from lockstep.trackers.mlflow_client import Mlflow  # It takes a second to import.
+
     return Mlflow(folder)
 
 

@@ -130,7 +130,8 @@ std::string options_as_markdown(const std::vector<Declaration>& options) {
 
   std::set<std::string> tasks;
   for (const ReferenceEntry& entry : entries) tasks.insert(entry.tasks.begin(), entry.tasks.end());
-  for (const std::string& task : tasks) text += fmt::format("\n## The task {}\n{}", task, tables_of_task(entries, task));
+  for (const std::string& task : tasks)
+    text += fmt::format("\n## The task {}\n{}", task, tables_of_task(entries, task));
   return text;
 }
 

@@ -47,10 +47,32 @@ Declarations options_given(const Choice& choice, Declarations options) {
   return options;
 }
 
+/// The schemas of sections, each stored once. Most sections are the same for every task.
+class Definitions {
+ public:
+  /// Returns a reference to `schema`, under a name that begins with `key`.
+  Json refer_to(const std::string& key, const Json& schema) {
+    std::string stem = key;
+    std::erase_if(stem, [](char c) { return c == '[' || c == ']'; });
+
+    std::string name = stem;
+    for (int number = 2; by_name_.contains(name) && by_name_[name] != schema; ++number)
+      name = fmt::format("{}-{}", stem, number);
+    by_name_[name] = schema;
+    return {{"$ref", "#/$defs/" + name}};
+  }
+
+  [[nodiscard]] const Json& all() const { return by_name_; }
+
+ private:
+  Json by_name_ = Json::object();
+};
+
 /// The options of one section, such as "model.backbone." or "augment[].", and of the sections within it.
 class SectionSchema {
  public:
-  SectionSchema(std::string prefix, const Declarations& options) : prefix_(std::move(prefix)), options_(options) {
+  SectionSchema(std::string prefix, const Declarations& options, Definitions& definitions)
+      : prefix_(std::move(prefix)), options_(options), definitions_(definitions) {
     for (const Declaration* option : options) {
       const size_t end = option->key.find_first_of(".[", prefix_.size());
       by_entry_[option->key.substr(prefix_.size(), end - prefix_.size())].push_back(option);
@@ -97,25 +119,27 @@ class SectionSchema {
     const std::string key = prefix_ + name;
     Declarations itself;
     Declarations within;
-    std::ranges::partition_copy(options, std::back_inserter(itself), std::back_inserter(within), [&](const Declaration* option) { return option->key == key; });
+    std::ranges::partition_copy(options, std::back_inserter(itself), std::back_inserter(within),
+                                [&](const Declaration* option) { return option->key == key; });
 
     Json schema;
     if (within.empty()) {
       schema = value_schema(itself);
     } else if (within[0]->key.starts_with(key + "[]")) {
-      schema = list_schema(SectionSchema(key + "[].", within), itself);
+      schema = list_schema(SectionSchema(key + "[].", within, definitions_), itself);
     } else {
-      schema = any_of_forms(SectionSchema(key + ".", within).forms());
+      schema = definitions_.refer_to(key, any_of_forms(SectionSchema(key + ".", within, definitions_).forms()));
     }
 
-    if (!itself.empty()) schema["description"] = fmt::format("{} Default: {}.", itself[0]->doc, itself[0]->default_text);
+    if (!itself.empty())
+      schema["description"] = fmt::format("{} Default: {}.", itself[0]->doc, itself[0]->default_text);
     return schema;
   }
 
   /// One item alone is a list of one.
-  static Json list_schema(const SectionSchema& item, const Declarations& list) {
-    std::vector<Json> forms = item.forms_as_item();
-    forms.push_back({{"type", "array"}, {"items", any_of_forms(forms)}});
+  [[nodiscard]] Json list_schema(const SectionSchema& item, const Declarations& list) const {
+    const Json one = definitions_.refer_to(item.prefix_ + "item", any_of_forms(item.forms_as_item()));
+    std::vector<Json> forms{one, {{"type", "array"}, {"items", one}}};
     if (!list.empty() && list[0]->default_text == "auto") forms.push_back({{"const", "auto"}});
     return any_of_forms(forms);
   }
@@ -125,12 +149,13 @@ class SectionSchema {
     if (!by_entry_.contains("name")) return {};
 
     std::set<std::string> names;
-    for (const Declaration* option : by_entry_.at("name")) names.insert(option->rule.choices.begin(), option->rule.choices.end());
+    for (const Declaration* option : by_entry_.at("name"))
+      names.insert(option->rule.choices.begin(), option->rule.choices.end());
     return {names.begin(), names.end()};
   }
 
   [[nodiscard]] SectionSchema of_kind(const std::string& kind) const {
-    return {prefix_, options_given({prefix_ + "name", kind}, options_)};
+    return {prefix_, options_given({prefix_ + "name", kind}, options_), definitions_};
   }
 
   /// The entries of a section whose kind is known, so that its `name` has nothing left to decide.
@@ -165,6 +190,7 @@ class SectionSchema {
 
   std::string prefix_;
   Declarations options_;
+  Definitions& definitions_;
   std::map<std::string, Declarations> by_entry_;
 };
 
@@ -180,22 +206,25 @@ Json options_as_schema(const std::vector<Declaration>& options) {
   tasks.erase("");
 
   Json root = {{"$schema", "https://json-schema.org/draft/2020-12/schema"}, {"title", "lockstep config"}};
-  const Json without_a_task = SectionSchema(/*prefix=*/"", all).as_object();
-  if (tasks.empty()) {
-    root.update(without_a_task);
-    return root;
-  }
-
-  // A config that does not name one of the tasks may have the keys of any.
+  Definitions definitions;
+  const auto schema_of = [&](const Declarations& some) {
+    return SectionSchema(/*prefix=*/"", some, definitions).as_object();
+  };
   const auto names_one_of = [](const std::set<std::string>& names) -> Json {
     return {{"properties", {{"task", {{"enum", names}}}}}, {"required", Json::array({"task"})}};
   };
-  root["type"] = "object";
-  root["allOf"].push_back({{"if", names_one_of(tasks)}, {"else", without_a_task}});
-  for (const std::string& task : tasks) {
-    const Json own = SectionSchema(/*prefix=*/"", options_given({"task", task}, all)).as_object();
-    root["allOf"].push_back({{"if", names_one_of({task})}, {"then", own}});
+
+  if (tasks.empty()) {
+    root.update(schema_of(all));
+  } else {
+    // A config that does not name one of the tasks may have the keys of any.
+    root["type"] = "object";
+    root["allOf"].push_back({{"if", names_one_of(tasks)}, {"else", schema_of(all)}});
   }
+  for (const std::string& task : tasks)
+    root["allOf"].push_back({{"if", names_one_of({task})}, {"then", schema_of(options_given({"task", task}, all))}});
+
+  root["$defs"] = definitions.all();
   return root;
 }
 

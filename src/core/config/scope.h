@@ -30,9 +30,9 @@ struct Choice {
 
 /// The record of one option. Parsing, resuming, `lockstep options` and the schema all read it.
 struct Declaration {
-  std::string key;       ///< "optimizer.lr"; inside a list, "augment[].scale".
-  std::string type;      ///< For people.
-  Json schema;           ///< For editors.
+  std::string key;           ///< "optimizer.lr"; inside a list, "augment[].scale".
+  std::string type;          ///< For people.
+  Json schema;               ///< For editors.
   std::string default_text;  ///< The default, or "required", "auto" or "none".
   Rule rule;
   std::string doc;

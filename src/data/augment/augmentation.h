@@ -1,6 +1,7 @@
 // The key `augment`, for every task. A batch is augmented in two stages:
 //
-// 1. On a loader thread, the dataset's `load` calls `Augmentation::draw` for each sample. Each step adds its random numbers
+// 1. On a loader thread, the dataset's `load` calls `Augmentation::draw` for each sample. Each step adds its random
+// numbers
 //    to the sample's `View` (view.h). No pixel is touched yet.
 // 2. On the device, the dataset's `prepare` applies the views to the whole batch.
 //
@@ -34,13 +35,14 @@ struct WarpSettings {
 };
 
 struct AugmentStep : KindSection {
-  /// Steps that zoom come before those that shift. Both, and the ordinary ones, come before those that change the pixels of
-  /// a crop. Those that mix a batch come last.
+  /// Steps that zoom come before those that shift. Both, and the ordinary ones, come before those that change the
+  /// pixels of a crop. Those that mix a batch come last.
   enum class Stage : uint8_t { kZoom, kShift, kOrdinary, kPixels, kBatch };
 
   explicit AugmentStep(const Scope& scope, Stage stage = Stage::kOrdinary) : KindSection(scope), stage(stage) {}
 
-  /// Draws this step's numbers for one sample. If it adds operations to `view.program`, it adds the same number every time.
+  /// Draws this step's numbers for one sample. If it adds operations to `view.program`, it adds the same number every
+  /// time.
   virtual void draw(View& view, Random& random) const = 0;
 
   virtual void add_settings(WarpSettings& /*settings*/) const {}
@@ -67,8 +69,8 @@ class Augmentation {
   [[nodiscard]] bool has(AugmentStep::Stage stage) const;
   [[nodiscard]] WarpSettings warp_settings() const;
 
-  /// `view` after all steps, for the sample at `position` of the training stream. Each step has random numbers of its own,
-  /// which follow from the seed and that position alone. So they do not depend on the ranks, or on a resume.
+  /// `view` after all steps, for the sample at `position` of the training stream. Each step has random numbers of its
+  /// own, which follow from the seed and that position alone. So they do not depend on the ranks, or on a resume.
   [[nodiscard]] View draw(View view, int64_t seed, int64_t position) const;
 
   /// Picks one of the steps that mix, by equal chance, for the micro-batch that starts at `position`.

@@ -113,7 +113,8 @@ struct RandomResize : AugmentStep {
 
 AugmentSteps image_steps() {
   using Row = Kind<AugmentStep>;
-  AugmentSteps steps{Row::of<RandomResizedCrop>("random_resized_crop"), Row::of<PaddedCrop>("padded_crop"), Row::of<Flip>("flip")};
+  AugmentSteps steps{Row::of<RandomResizedCrop>("random_resized_crop"), Row::of<PaddedCrop>("padded_crop"),
+                     Row::of<Flip>("flip")};
   std::ranges::copy(pixel_steps(), std::back_inserter(steps));
   std::ranges::copy(mixing_steps(), std::back_inserter(steps));
   return steps;

@@ -1,4 +1,5 @@
-// The steps for patches of borehole logs. A log goes all the way round the hole, so it can be turned as well as mirrored.
+// The steps for patches of borehole logs. A log goes all the way round the hole, so it can be turned as well as
+// mirrored.
 #include "data/augment/steps.h"
 
 namespace lockstep {
@@ -59,7 +60,8 @@ struct AddNoiseToLog : AugmentStep {
 
 AugmentSteps log_steps() {
   using Row = Kind<AugmentStep>;
-  return {Row::of<ShiftLog>("shift"), Row::of<RollLog>("roll"), Row::of<MirrorLog>("mirror"), Row::of<BrightenLog>("brightness"), Row::of<BlurLog>("blur"), Row::of<AddNoiseToLog>("noise")};
+  return {Row::of<ShiftLog>("shift"),         Row::of<RollLog>("roll"), Row::of<MirrorLog>("mirror"),
+          Row::of<BrightenLog>("brightness"), Row::of<BlurLog>("blur"), Row::of<AddNoiseToLog>("noise")};
 }
 
 }  // namespace lockstep

@@ -9,8 +9,8 @@ namespace {
 struct MixingStep : AugmentStep {
   MixingStep(const Scope& scope, double default_alpha)
       : AugmentStep(scope, Stage::kBatch),
-        alpha(option("alpha", default_alpha, within(0.01, 5), "An image's own share is drawn from Beta(alpha, alpha).")) {
-  }
+        alpha(option("alpha", default_alpha, within(0.01, 5),
+                     "An image's own share is drawn from Beta(alpha, alpha).")) {}
 
   double alpha;
   double chance =
@@ -20,7 +20,7 @@ struct MixingStep : AugmentStep {
   double own_share(Random& random) const {
     for (;;) {
       const double x = std::log(1 - random.uniform()) / alpha;
- const double y = std::log(1 - random.uniform()) / alpha;
+      const double y = std::log(1 - random.uniform()) / alpha;
       if (std::exp(x) + std::exp(y) <= 1) return 1 / (1 + std::exp(y - x));
     }
   }
@@ -43,19 +43,19 @@ struct Cutmix : MixingStep {
   void draw(View& view, Random& random) const override {
     if (random.uniform() >= chance) return;
 
- const Canvas canvas = view.canvas;
+    const Canvas canvas = view.canvas;
     const double share = std::sqrt(1 - own_share(random));
     const auto extent = [&](int64_t length) {
       const auto side = static_cast<double>(length);
- const auto centre = static_cast<double>(random.below(length));
+      const auto centre = static_cast<double>(random.below(length));
       const double half = std::floor(side * share / 2);
       return std::pair(std::max(0.0, centre - half), std::min(side, centre + half));
     };
     const auto [left, right] = extent(canvas.width);
     const auto [top, bottom] = extent(canvas.height);
 
- const double covered = (bottom - top) * (right - left) / static_cast<double>(canvas.height * canvas.width);
- view.mix = {.top = top, .bottom = bottom, .left = left, .right = right, .own_target = 1 - covered};
+    const double covered = (bottom - top) * (right - left) / static_cast<double>(canvas.height * canvas.width);
+    view.mix = {.top = top, .bottom = bottom, .left = left, .right = right, .own_target = 1 - covered};
   }
 };
 

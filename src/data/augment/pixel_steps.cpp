@@ -14,11 +14,11 @@ struct PixelStep : AugmentStep {
 /// Turns the image clockwise and scales it about its centre, and then shifts it.
 Retouch turn_scale_shift(Canvas canvas, double degrees, double scale, double right, double down) {
   const double angle = degrees * std::numbers::pi / 180;
- const double cos = std::cos(angle) / scale;
- const double sin = std::sin(angle) / scale;
+  const double cos = std::cos(angle) / scale;
+  const double sin = std::sin(angle) / scale;
 
   const double x = static_cast<double>(canvas.width - 1) / 2;
- const double y = static_cast<double>(canvas.height - 1) / 2;
+  const double y = static_cast<double>(canvas.height - 1) / 2;
   return Retouch::of(Touch::kWarp, cos, sin, x - cos * (x + right) - sin * (y + down), -sin, cos,
                      y + sin * (x + right) - cos * (y + down));
 }
@@ -35,8 +35,8 @@ struct RandAugment : PixelStep {
     for (int64_t i = 0; i < operations; ++i) {
       const int64_t choice = random.below(14);
       const double amount = random.below(2) == 0 ? strength : -strength;
- const double shear = 0.3 * amount;
- const double share = 1 + 0.9 * amount;
+      const double shear = 0.3 * amount;
+      const double share = 1 + 0.9 * amount;
       const auto shift = [&](int64_t side) { return std::trunc(amount * static_cast<double>(side) * 150 / 331); };
 
       const std::array choices{Retouch{},
@@ -93,9 +93,9 @@ struct RandomAffine : PixelStep {
       return std::rint(random.uniform(-shift, shift) * static_cast<double>(side));
     };
     const double angle = random.uniform(-degrees, degrees);
- const double right = pixels(view.canvas.width);
+    const double right = pixels(view.canvas.width);
     const double down = pixels(view.canvas.height);
- const double scale = random.uniform(zoom[0], zoom[1]);
+    const double scale = random.uniform(zoom[0], zoom[1]);
     view.program.push_back(turn_scale_shift(view.canvas, angle, scale, right, down));
   }
 };
@@ -112,7 +112,7 @@ struct RandomErase : PixelStep {
   void draw(View& view, Random& random) const override {
     constexpr int kTries = 10;
     const auto height = static_cast<double>(view.canvas.height);
- const auto width = static_cast<double>(view.canvas.width);
+    const auto width = static_cast<double>(view.canvas.width);
 
     Retouch& box = view.program.emplace_back();
     if (random.uniform() >= chance) return;
@@ -121,7 +121,7 @@ struct RandomErase : PixelStep {
       const double pixels = height * width * random.uniform(area[0], area[1]);
       const double ratio = std::exp(random.uniform(std::log(aspect[0]), std::log(aspect[1])));
       const double h = std::rint(std::sqrt(pixels * ratio));
- const double w = std::rint(std::sqrt(pixels / ratio));
+      const double w = std::rint(std::sqrt(pixels / ratio));
       if (h >= height || w >= width) continue;
 
       const auto top = static_cast<double>(random.below(std::llround(height - h) + 1));

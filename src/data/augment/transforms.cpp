@@ -8,7 +8,7 @@ Tensor affine_sources(const Tensor& matrices, int64_t height, int64_t width) {
   const auto centres = [&](int64_t side) { return (2 * at::arange(side, matrices.options()) + 1) / side - 1; };
   const std::vector<Tensor> columns = matrices.view({-1, 1, 1, 2, 3}).unbind(4);
   const Tensor across = centres(width);
- const Tensor down = height == width ? across : centres(height);
+  const Tensor down = height == width ? across : centres(height);
   return columns[0] * across.view({-1, 1}) + columns[1] * down.view({-1, 1, 1}) + columns[2];
 }
 
@@ -24,7 +24,8 @@ Tensor gaussian_blur(const Tensor& maps, const Tensor& sigmas, int64_t radius) {
   // Each channel of each sample is a group of its own, since it has its own taps.
   Tensor x = at::reflection_pad2d(maps.flatten(0, 1).unsqueeze(0), {radius, radius, radius, radius});
   for (const Tensor& kernel : {taps, taps.transpose(2, 3)})
-    x = at::conv2d(x, kernel, /*bias=*/{}, /*stride=*/1, /*padding=*/at::IntArrayRef{0}, /*dilation=*/1, /*groups=*/taps.size(0));
+    x = at::conv2d(x, kernel, /*bias=*/{}, /*stride=*/1, /*padding=*/at::IntArrayRef{0}, /*dilation=*/1,
+                   /*groups=*/taps.size(0));
   return x.reshape_as(maps);
 }
 

@@ -1,5 +1,5 @@
-// A view is all that was drawn at random for one sample: where it is cut, how it is bent, and how its colours change. It
-// holds only numbers. Each kind of data reads the parts that its steps fill in.
+// A view is all that was drawn at random for one sample: where it is cut, how it is bent, and how its colours change.
+// It holds only numbers. Each kind of data reads the parts that its steps fill in.
 #pragma once
 
 #include <array>
@@ -20,8 +20,8 @@ struct Mix {
 /// From a pixel's place to its source's, both as (x, y) in -1..1. These are the first two rows of a 3 x 3 matrix.
 using AffineMatrix = std::array<float, 6>;
 
-/// How an image and its masks are bent together, and how the image is then recoloured. All members are floats, so that a
-/// batch of them is a tensor.
+/// How an image and its masks are bent together, and how the image is then recoloured. All members are floats, so that
+/// a batch of them is a tensor.
 struct Warp {
   AffineMatrix matrix{1, 0, 0, 0, 1, 0};
   AffineMatrix elastic{};         ///< What the elastic displacement is multiplied by: the steps before it, or 0.

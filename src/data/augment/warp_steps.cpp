@@ -1,5 +1,5 @@
-// The steps for tiles with masks. The geometric ones multiply into one matrix, so that an image and its masks are resampled
-// once, and alike. warper.h applies what they draw.
+// The steps for tiles with masks. The geometric ones multiply into one matrix, so that an image and its masks are
+// resampled once, and alike. warper.h applies what they draw.
 #include <cmath>
 #include <numbers>
 
@@ -16,7 +16,7 @@ void append(AffineMatrix& first, const AffineMatrix& second) {
   const AffineMatrix a = first;
   for (size_t at = 0; at < a.size(); ++at) {
     const size_t row = at / 3 * 3;
- const size_t column = at % 3;
+    const size_t column = at % 3;
     first.at(at) = a.at(row) * second.at(column) + a.at(row + 1) * second.at(3 + column) + (column == 2 ? a.at(at) : 0);
   }
 }
@@ -99,7 +99,7 @@ struct Rotate : WarpStep {
     const double turn =
         right_angles ? 90 * static_cast<double>(1 + random.below(3)) : random.uniform(-degrees, degrees);
     const auto cosine = static_cast<float>(std::cos(turn * std::numbers::pi / 180));
- const auto sine = static_cast<float>(std::sin(turn * std::numbers::pi / 180));
+    const auto sine = static_cast<float>(std::sin(turn * std::numbers::pi / 180));
     append(warp.matrix, {cosine, -sine, 0, sine, cosine, 0});
   }
 };
@@ -194,9 +194,18 @@ struct Blur : WarpStep {
 
 AugmentSteps mask_steps() {
   using Row = Kind<AugmentStep>;
-  return {Row::of<CropTile>("random_crop"), Row::of<Mirror>("mirror"), Row::of<Translate>("translate"),
-          Row::of<Scale</*kEven=*/false>>("scale"), Row::of<Scale</*kEven=*/true>>("zoom"), Row::of<Rotate>("rotate"), Row::of<Shear>("shear"),
-          Row::of<Elastic>("elastic"), Row::of<Hed>("hed"), Row::of<JitterTile>("color_jitter"), Row::of<Noise>("noise"), Row::of<Blur>("blur")};
+  return {Row::of<CropTile>("random_crop"),
+          Row::of<Mirror>("mirror"),
+          Row::of<Translate>("translate"),
+          Row::of<Scale</*kEven=*/false>>("scale"),
+          Row::of<Scale</*kEven=*/true>>("zoom"),
+          Row::of<Rotate>("rotate"),
+          Row::of<Shear>("shear"),
+          Row::of<Elastic>("elastic"),
+          Row::of<Hed>("hed"),
+          Row::of<JitterTile>("color_jitter"),
+          Row::of<Noise>("noise"),
+          Row::of<Blur>("blur")};
 }
 
 }  // namespace lockstep

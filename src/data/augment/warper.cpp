@@ -85,7 +85,8 @@ Tensor Warper::change_colours(Tensor images, const Tensor& warps) const {
     const Tensor amounts = warp_member(warps, offsetof(Warp, noise)).reshape({-1, 1, 1, 1});
     images = images + amounts * noise_like(images, /*channels=*/3, noise_starts(warps, 1));
   }
-  if (steps_.has("blur")) images = gaussian_blur(images, warp_member(warps, offsetof(Warp, blur)).flatten(), kBlurRadius);
+  if (steps_.has("blur"))
+    images = gaussian_blur(images, warp_member(warps, offsetof(Warp, blur)).flatten(), kBlurRadius);
   return images.clamp(0, 1);
 }
 

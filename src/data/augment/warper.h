@@ -1,5 +1,5 @@
-// Applies the steps of warp_steps.cpp to a batch on the device. It bends images and their masks alike, and recolours the
-// images.
+// Applies the steps of warp_steps.cpp to a batch on the device. It bends images and their masks alike, and recolours
+// the images.
 #pragma once
 
 #include "data/augment/augmentation.h"

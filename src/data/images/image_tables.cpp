@@ -50,7 +50,8 @@ bool is_submission(const File& file) { return lowercase(file.name).find("submiss
   throw InputError("{} has no column of images; call it 'path'. It has {}", table.name, list_some(table.header, 8));
 }
 
-/// Adds the tables among `others` that have the same columns as the first of `tables`, and list images that none of those has.
+/// Adds the tables among `others` that have the same columns as the first of `tables`, and list images that none of
+/// those has.
 void add_like_tables(const TableRoot& root, const std::vector<const File*>& others, std::list<ImageTable>& tables) {
   if (tables.empty() || others.empty() || root.request.legacy) return;
   std::set<std::string> listed;
@@ -213,21 +214,21 @@ std::vector<ImageFinder::Rule> ImageFinder::rules_to_try() const {
   return rules;
 }
 
-  /// The folders of images below the table that are named for this split, such as `train/` or `train_images/`.
-  std::vector<std::string> ImageFinder::folders_of_split(Split split) const {
-    constexpr size_t kMostFolders = 8;
-    std::set<fs::path> folders;
-    for (const File& file : root_.files) {
-      if (has_image_extension(file.name)) folders.insert(fs::path(file.name).parent_path());
-    }
-
-    std::vector<std::string> named;
-    for (const fs::path& folder : folders) {
-      const fs::path below = folder_.empty() ? folder : folder.lexically_relative(folder_);
-      if (split_in_path(below) == split) named.push_back(below.string() + "/");
-    }
-    return named.size() > kMostFolders ? std::vector<std::string>{} : named;
+/// The folders of images below the table that are named for this split, such as `train/` or `train_images/`.
+std::vector<std::string> ImageFinder::folders_of_split(Split split) const {
+  constexpr size_t kMostFolders = 8;
+  std::set<fs::path> folders;
+  for (const File& file : root_.files) {
+    if (has_image_extension(file.name)) folders.insert(fs::path(file.name).parent_path());
   }
+
+  std::vector<std::string> named;
+  for (const fs::path& folder : folders) {
+    const fs::path below = folder_.empty() ? folder : folder.lexically_relative(folder_);
+    if (split_in_path(below) == split) named.push_back(below.string() + "/");
+  }
+  return named.size() > kMostFolders ? std::vector<std::string>{} : named;
+}
 
 File ImageFinder::file_of(const TableRow& row, const Rule& rule) const {
   std::string path = row.cells[table_.path_column];
@@ -253,7 +254,8 @@ ImageFinder::Found ImageFinder::find(const TableRow& row) const {
   return {sample, image};
 }
 
-Listing list_images_in_tables(const fs::path& path, const DataRequest& request, ImageSet& images, const ReadLabels& read_labels) {
+Listing list_images_in_tables(const fs::path& path, const DataRequest& request, ImageSet& images,
+                              const ReadLabels& read_labels) {
   const std::vector<File> files = list_files(path);
   const TableRoot root{path, files, request};
   std::list<ImageTable> tables = find_image_tables(root, /*insisted=*/files.size() == 1);
@@ -261,7 +263,8 @@ Listing list_images_in_tables(const fs::path& path, const DataRequest& request, 
 
   if (tables.empty()) tables = find_any_image_tables(root);
   if (tables.empty())
-    throw InputError("{} holds no table; it needs a CSV file with a column 'path' and the values to predict", path.string());
+    throw InputError("{} holds no table; it needs a CSV file with a column 'path' and the values to predict",
+                     path.string());
 
   Listing listing;
   for (const ImageTable& table : tables) {

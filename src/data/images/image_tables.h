@@ -36,15 +36,15 @@ struct ImageTable {
   std::optional<Split> split;  ///< What the name of its file or folder says, as that of train.csv does.
 };
 
-/// The tables at the top of the root that are named for labels or for a split. If the user has `insisted` that the data is
-/// a table, any name will do, and a bare identifier will do for a path.
+/// The tables at the top of the root that are named for labels or for a split. If the user has `insisted` that the data
+/// is a table, any name will do, and a bare identifier will do for a path.
 std::list<ImageTable> find_image_tables(const TableRoot& root, bool insisted);
 
 /// For data that has no other layout: the tables anywhere under the root, with images that may be named by identifiers.
 std::list<ImageTable> find_any_image_tables(const TableRoot& root);
 
-/// Finds the images of one table. Paths are written in many ways, so it takes the one rule that finds most of the images in
-/// the first rows, and applies that to all.
+/// Finds the images of one table. Paths are written in many ways, so it takes the one rule that finds most of the
+/// images in the first rows, and applies that to all.
 class ImageFinder {
  public:
   ImageFinder(const TableRoot& root, const ImageTable& table);
@@ -77,8 +77,9 @@ class ImageFinder {
 /// Reads the labels of all rows of a table. What it cannot read, it adds to the listing.
 using ReadLabels = std::function<void(const ImageTable& table, Listing& listing)>;
 
-/// `Dataset::list` for data that is always tables: it adds the image of each row to `images`. Data that is not labelled may
-/// also be bare images, and then `read_labels` is not called.
-Listing list_images_in_tables(const fs::path& path, const DataRequest& request, ImageSet& images, const ReadLabels& read_labels);
+/// `Dataset::list` for data that is always tables: it adds the image of each row to `images`. Data that is not labelled
+/// may also be bare images, and then `read_labels` is not called.
+Listing list_images_in_tables(const fs::path& path, const DataRequest& request, ImageSet& images,
+                              const ReadLabels& read_labels);
 
 }  // namespace lockstep

@@ -6,8 +6,8 @@
 namespace lockstep {
 namespace {
 
-/// `count` evenly spaced sides, and then `base` if it is not among them. Each is rounded to a `multiple`, but never down by
-/// more than a tenth.
+/// `count` evenly spaced sides, and then `base` if it is not among them. Each is rounded to a `multiple`, but never
+/// down by more than a tenth.
 std::vector<int64_t> spaced_sides(const Pair& range, int64_t count, int64_t base, int64_t multiple) {
   std::vector<double> sides(count);
   for (int64_t i = 0; i < count; ++i)

@@ -61,9 +61,9 @@ Canvas automatic_canvas(const std::vector<Canvas>& images, double shape) {
 
   // At most twice the pixels of the largest square.
   const double length = std::max(shape, 1 / shape);
- const double most = kLargestAutomaticSide * std::sqrt(2 / length);
+  const double most = kLargestAutomaticSide * std::sqrt(2 / length);
   const int64_t across = std::min(side, usable_side(most));
- const int64_t along = usable_side(static_cast<double>(across) * length);
+  const int64_t along = usable_side(static_cast<double>(across) * length);
   return shape > 1 ? Canvas{across, along} : Canvas{along, across};
 }
 

@@ -1,4 +1,5 @@
-// Chooses the height and width of a model's input from the training images, and refuses images that it would mostly cut off.
+// Chooses the height and width of a model's input from the training images, and refuses images that it would mostly cut
+// off.
 #pragma once
 
 #include "data/images/input_config.h"

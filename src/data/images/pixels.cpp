@@ -58,7 +58,7 @@ std::vector<Inspection> PixelsConfig::inspect(ImageSet& images, const SampleIds&
 }
 
 void PixelsConfig::settle(const ImageSet& images, const Splits& splits, const DataRequest& request) {
- const SampleIds& train = splits[Split::kTrain];
+  const SampleIds& train = splits[Split::kTrain];
   Pair sides = trained_sides ? *trained_sides : Pair{INFINITY, 0};  // A run may go on from another, with other images.
   for (const int64_t id : train) {
     const auto side = static_cast<double>(std::min(images.facts(id).height, images.facts(id).width));
@@ -75,13 +75,12 @@ void PixelsConfig::settle(const ImageSet& images, const Splits& splits, const Da
 
 Normaliser PixelsConfig::normaliser(at::Device device) const {
   const Tensor centre = at::tensor(*mean, at::kDouble).expand(3);
- const Tensor deviation = at::tensor(*std, at::kDouble).expand(3);
+  const Tensor deviation = at::tensor(*std, at::kDouble).expand(3);
   return {(1 / (255 * deviation)).to(device, at::kFloat), (-centre / deviation).to(device, at::kFloat)};
 }
 
 void PixelsConfig::place(ImageSet& images, const SampleIds& ids, at::Device device, int64_t threads) const {
-  if (*resident && can_crop_on(device))
-    images.make_resident(ids, device, threads);
+  if (*resident && can_crop_on(device)) images.make_resident(ids, device, threads);
 }
 
 }  // namespace lockstep

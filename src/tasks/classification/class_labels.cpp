@@ -13,13 +13,14 @@ void refuse_amounts(const std::vector<std::string>& classes, int64_t samples) {
   const bool are_numbers = std::ranges::all_of(classes, NumberReader::looks_numeric);
   const bool are_fractions = are_numbers && std::ranges::any_of(classes, is_fraction);
   const bool mostly_alone = 2 * std::ssize(classes) > samples;
- const bool many = std::ssize(classes) > kFewClasses;
+  const bool many = std::ssize(classes) > kFewClasses;
   const bool is_suspect = are_fractions ? mostly_alone || many : mostly_alone && many;
   if (!is_suspect) return;
 
   throw InputError(
       "the labels have {} values for {} ({}), so they look like {} and not classes. "
-      "To predict numbers, set task=image_regression. Or sort them into a few classes, or choose another column with data.label_columns. If each value is a class, list "
+      "To predict numbers, set task=image_regression. Or sort them into a few classes, or choose another column with "
+      "data.label_columns. If each value is a class, list "
       "them in data.classes",
       classes.size(), counted(samples, "image"), list_some(classes, 4), are_numbers ? "amounts" : "names");
 }

@@ -12,7 +12,8 @@ Listing LabelledImages::list(const fs::path& root) {
   if (request.labelled) {
     const bool several = entries[0].label_names != nullptr;
     if (data_.multi_label.settle(several) != several)
-      data_.multi_label.refuse(fmt::format("{} gives each image {}", root.string(), several ? "several labels" : "one class"));
+      data_.multi_label.refuse(
+          fmt::format("{} gives each image {}", root.string(), several ? "several labels" : "one class"));
     if (!labels_) labels_ = several ? make_multi_labels(data_) : make_class_labels(data_);
   }
 
@@ -49,9 +50,7 @@ Json LabelledImages::default_augmentation(Canvas canvas, bool grey) const {
   return Json::array({crop, "flip"});
 }
 
-Json LabelledImages::describe() const {
-  return {{"classes", *data_.classes}, {"multi_label", *data_.multi_label}};
-}
+Json LabelledImages::describe() const { return {{"classes", *data_.classes}, {"multi_label", *data_.multi_label}}; }
 
 Json LabelledImages::totals(const SampleIds& ids) const {
   Json result = {{"channel_mean", images.statistics(ids).mean}};

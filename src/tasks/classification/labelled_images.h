@@ -9,7 +9,8 @@ namespace lockstep::classification {
 /// The "labels" of a batch are as labels.h describes them.
 class LabelledImages : public WholeImages {
  public:
-  LabelledImages(Config& config, const DataRequest& request) : WholeImages(config.images, request), data_(config.data) {}
+  LabelledImages(Config& config, const DataRequest& request)
+      : WholeImages(config.images, request), data_(config.data) {}
 
   Listing list(const fs::path& root) override;
   void settle(const Splits& splits, const SampleIds& offered) override;
@@ -17,8 +18,12 @@ class LabelledImages : public WholeImages {
   [[nodiscard]] Json describe() const override;
   [[nodiscard]] Json totals(const SampleIds& ids) const override;
   [[nodiscard]] std::string summary() const override;
-  [[nodiscard]] std::map<int64_t, double> class_amounts(int64_t id) const override { return labels_->class_amounts(id); }
-  [[nodiscard]] std::vector<std::string> unscorable(const SampleIds& ids) const override { return labels_->unscorable(ids); }
+  [[nodiscard]] std::map<int64_t, double> class_amounts(int64_t id) const override {
+    return labels_->class_amounts(id);
+  }
+  [[nodiscard]] std::vector<std::string> unscorable(const SampleIds& ids) const override {
+    return labels_->unscorable(ids);
+  }
   void check_scorable(const std::string& metric, Split split, const SampleIds& ids) const override {
     labels_->check_scorable(metric, split, ids);
   }

@@ -157,7 +157,7 @@ class MultiLabels : public Labels {
   /// Those that are never present, or never absent.
   [[nodiscard]] std::vector<std::string> one_sided_labels(const SampleIds& ids) const {
     const std::vector<int64_t> yes = counts(ids);
- const std::vector<int64_t> no = count(ids, Mark::kNo);
+    const std::vector<int64_t> no = count(ids, Mark::kNo);
     std::vector<std::string> names;
     for (size_t label = 0; label < yes.size(); ++label) {
       if (yes[label] == 0 || no[label] == 0) names.push_back(config.classes->at(label));

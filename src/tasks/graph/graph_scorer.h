@@ -8,8 +8,10 @@ namespace lockstep::graph {
 
 class GraphScorer : public Scorer {
  public:
-  /// With `two_classes`, the one output is a binary target's whose two classes have names, and each gets its probability.
-  GraphScorer(std::shared_ptr<const Head> head, const GraphSet& graphs, bool two_classes) : head_(std::move(head)), graphs_(graphs), two_classes_(two_classes) {}
+  /// With `two_classes`, the one output is a binary target's whose two classes have names, and each gets its
+  /// probability.
+  GraphScorer(std::shared_ptr<const Head> head, const GraphSet& graphs, bool two_classes)
+      : head_(std::move(head)), graphs_(graphs), two_classes_(two_classes) {}
 
   [[nodiscard]] std::vector<Metric> metrics() const override { return metrics_with_loss(*head_); }
 

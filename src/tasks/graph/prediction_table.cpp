@@ -19,7 +19,9 @@ ResultColumns predicted_columns(const DataOptions& options, const TensorMap& row
   if (classes.empty()) return output_columns(*options.targets, rows, digits);
 
   const Tensor likeliest = rows.at("output").argmax(1);
-  const auto name_of_likeliest = [&classes, likeliest](int64_t row) { return classes.at(likeliest[row].item<int64_t>()); };
+  const auto name_of_likeliest = [&classes, likeliest](int64_t row) {
+    return classes.at(likeliest[row].item<int64_t>());
+  };
   ResultColumns columns{{options.targets->at(0), name_of_likeliest}};
   std::ranges::move(output_columns(affixed("p_", classes), rows, digits), std::back_inserter(columns));
   return columns;
@@ -43,7 +45,8 @@ Cells input_cells(const DataOptions& options, const Record& record, const std::v
 
 }  // namespace
 
-void PredictionTable::write(const fs::path& folder, const std::vector<std::string>& names, const TensorMap& rows) const {
+void PredictionTable::write(const fs::path& folder, const std::vector<std::string>& names,
+                            const TensorMap& rows) const {
   const auto places = rows.at("place").accessor<int32_t, 1>();
   const ResultColumns predicted = predicted_columns(options_, rows);
   std::vector<std::string> header{"sample"};

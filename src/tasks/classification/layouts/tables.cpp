@@ -78,7 +78,8 @@ void settle_labels(const Root& root, std::list<Sheet>& sheets) {
   LabelColumns::settle(labels, root.options);
 }
 
-void add_rows(const Root& root, const Sheet& sheet, std::vector<Entry>& entries, std::map<std::string, ClassTally>& classes) {
+void add_rows(const Root& root, const Sheet& sheet, std::vector<Entry>& entries,
+              std::map<std::string, ClassTally>& classes) {
   const Table& table = sheet.images.table;
   const ImageFinder finder(table_root(root), sheet.images);
   if (const auto group = sheet.images.roles.group) root.listing.group_column = table.header[*group];
@@ -123,6 +124,8 @@ std::vector<Entry> read_tables(const Root& root) {
   return read_sheets(root, find_image_tables(table_root(root), insisted));
 }
 
-std::vector<Entry> read_any_tables(const Root& root) { return read_sheets(root, find_any_image_tables(table_root(root))); }
+std::vector<Entry> read_any_tables(const Root& root) {
+  return read_sheets(root, find_any_image_tables(table_root(root)));
+}
 
 }  // namespace lockstep::classification
