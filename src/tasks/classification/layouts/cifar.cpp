@@ -78,6 +78,26 @@ std::vector<std::string> read_class_names(const std::vector<File>& files) {
   return {};
 }
 
+/// Appends the images of one batch file to `entries`. `names` is empty if the set does not name its classes.
+void add_batch(const File& file, bool is_binary, int64_t label_bytes, const std::vector<std::string>& names,
+               std::vector<Entry>& entries) {
+  const std::string bytes = file.read();
+  const auto [pixels, labels] =
+      naming(file.name, [&] { return is_binary ? parse_binary_batch(bytes, label_bytes) : parse_python_batch(bytes); });
+  const Split split = fs::path(file.name).filename().string().starts_with("test") ? Split::kTest : Split::kTrain;
+  const Tensor images = pixels.unflatten(1, {3, kCifarSide, kCifarSide}).permute({0, 2, 3, 1}).contiguous();
+
+  for (Entry& entry : array_entries(file, split, images, labels)) {
+    const int64_t label = labels[entry.image.row];
+    if (!names.empty() && (label < 0 || label >= std::ssize(names))) {
+      throw InputError("{} has the label {}, but the set names only {} classes", entry.sample.name, label,
+                       names.size());
+    }
+    if (!names.empty()) entry.sample.stratum = names[label];
+    entries.push_back(std::move(entry));
+  }
+}
+
 }  // namespace
 
 std::vector<Entry> read_cifar(const Root& root) {
@@ -93,21 +113,7 @@ std::vector<Entry> read_cifar(const Root& root) {
 
     const bool is_binary = match[2].matched;
     const int64_t label_bytes = match[1].matched ? 1 : 2;
-    const std::string bytes = file.read();
-    const auto [pixels, labels] = naming(
-        file.name, [&] { return is_binary ? parse_binary_batch(bytes, label_bytes) : parse_python_batch(bytes); });
-    const Split split = fs::path(file.name).filename().string().starts_with("test") ? Split::kTest : Split::kTrain;
-    const Tensor images = pixels.unflatten(1, {3, kCifarSide, kCifarSide}).permute({0, 2, 3, 1}).contiguous();
-
-    for (Entry& entry : array_entries(file, split, images, labels)) {
-      const int64_t label = labels[entry.image.row];
-      if (!names->empty() && (label < 0 || label >= std::ssize(*names))) {
-        throw InputError("{} has the label {}, but the set names only {} classes", entry.sample.name, label,
-                         names->size());
-      }
-      if (!names->empty()) entry.sample.stratum = (*names)[label];
-      entries.push_back(std::move(entry));
-    }
+    add_batch(file, is_binary, label_bytes, *names, entries);
   }
   return entries;
 }

@@ -38,6 +38,15 @@ class EntryIndex {
   std::unordered_map<std::string, Entry*> by_ending_;
 };
 
+/// Puts the images that `list` names in `split`.
+void apply_split_list(const File& list, const std::optional<Split>& split, const EntryIndex& index) {
+  const std::string text = list.read();
+  for (const std::string& line : split_words(without_byte_order_mark(text), "\r\n")) {
+    // An image in two lists, such as trainval.txt and val.txt, goes to the later of train, val and test.
+    if (Entry* entry = index.find(line)) entry->sample.split = std::max(entry->sample.split, split);
+  }
+}
+
 }  // namespace
 
 void apply_split_lists(const Root& root, std::vector<Entry>& entries) {
@@ -48,12 +57,7 @@ void apply_split_lists(const Root& root, std::vector<Entry>& entries) {
     const auto split = split_in_name(fs::path(file.name).filename().string());
     if (!split || !lowercase(file.name).ends_with(".txt")) continue;
     if (!index) index.emplace(entries);
-
-    const std::string text = file.read();
-    for (const std::string& line : split_words(without_byte_order_mark(text), "\r\n")) {
-      // An image in two lists, such as trainval.txt and val.txt, goes to the later of train, val and test.
-      if (Entry* entry = index->find(line)) entry->sample.split = std::max(entry->sample.split, split);
-    }
+    apply_split_list(file, split, *index);
   }
 
   // If only the held-out images are listed, the others are for training.

@@ -65,6 +65,18 @@ LabelledBox read_coco_box(const CocoEntry& entry, int64_t label, const std::stri
           .rotation = entry.rotation()};
 }
 
+/// Adds what was `found` in `file` to `all`, and locates its images.
+void add_coco_file(const File& file, Annotations found, std::optional<Split> split, CocoImages& images,
+                   Annotations& all) {
+  for (AnnotatedImage& image : found.images) {
+    image.split = split;
+    images.locate(all.images.emplace_back(std::move(image)), file);
+  }
+
+  // The training file's categories outrank those of the others.
+  if (all.categories.empty() || split.value_or(Split::kTrain) == Split::kTrain) all.categories = found.categories;
+}
+
 }  // namespace
 
 std::optional<Annotations> parse_coco(const File& file) {
@@ -118,14 +130,7 @@ Annotations read_coco(const fs::path& root, const std::vector<File>& files, cons
 
     if (!images) images.emplace(alone ? files_around(root) : files, reading.images);
     if (reading.labelled && !reading.legacy) refuse_shared_class_names(*found, file.name);
-    const std::optional<Split> split = alone ? std::nullopt : split_in_path(file.name);
-    for (AnnotatedImage& image : found->images) {
-      image.split = split;
-      images->locate(all.images.emplace_back(std::move(image)), file);
-    }
-
-    // The training file's categories outrank those of the others.
-    if (all.categories.empty() || split.value_or(Split::kTrain) == Split::kTrain) all.categories = found->categories;
+    add_coco_file(file, std::move(*found), alone ? std::nullopt : split_in_path(file.name), *images, all);
   }
 
   mark_shared_images(all.images);

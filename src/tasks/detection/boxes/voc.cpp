@@ -78,6 +78,17 @@ std::string voc_name(const File& xml) {
 /// For each folder that holds an ImageSets folder, the split of each name that ImageSets/Main lists.
 using VocImageSets = std::map<std::string, std::map<std::string, Split>>;
 
+/// Notes `split` for each name in the file `list`, which belongs to `folder`, unless an earlier list had the name.
+void add_image_set(const File& list, const std::string& folder, Split split, bool is_trainval, VocImageSets& sets) {
+  for (const std::string& line : read_lines(list)) {
+    const std::string stem = has_image_extension(line) ? fs::path(line).replace_extension().string() : line;
+    const Split listed = sets[folder].try_emplace(stem, split).first->second;
+    if (!is_trainval && listed != split) {
+      throw InputError("{} lists {}, which is in the {} split too", list.name, stem, name_of(listed));
+    }
+  }
+}
+
 VocImageSets read_image_sets(const std::vector<File>& files) {
   VocImageSets sets;
   // trainval.txt is read in a second pass, and counts only for the images that no other list has.
@@ -86,16 +97,7 @@ VocImageSets read_image_sets(const std::vector<File>& files) {
       const size_t at = lowercase(file.name).rfind("imagesets/main/");
       const std::string list = lowercase(fs::path(file.name).stem().string());
       if (at == std::string::npos || is_trainval != (list == "trainval")) continue;
-      const auto split = split_named(list);
-      if (!split) continue;
-
-      for (const std::string& line : read_lines(file)) {
-        const std::string stem = has_image_extension(line) ? fs::path(line).replace_extension().string() : line;
-        const Split listed = sets[file.name.substr(0, at)].try_emplace(stem, *split).first->second;
-        if (!is_trainval && listed != *split) {
-          throw InputError("{} lists {}, which is in the {} split too", file.name, stem, name_of(listed));
-        }
-      }
+      if (const auto split = split_named(list)) add_image_set(file, file.name.substr(0, at), *split, is_trainval, sets);
     }
   }
   return sets;

@@ -197,29 +197,39 @@ void report_empty_entry(const Value& entry, Split split) {
   warn("{}", problem);
 }
 
+/// The entries of `yaml` that name the images of a split. A split has one entry, or a list of them.
+std::vector<std::pair<Split, Value>> split_entries(const Value& yaml) {
+  std::vector<std::pair<Split, Value>> entries;
+  for (size_t i = 0; i < yaml.keys.size(); ++i) {
+    const auto named = split_named(yaml.keys[i]);
+    const Value& value = yaml.items[i];
+    if (!named || value.kind == Value::Kind::kNull) continue;
+
+    const Split split = *named;
+    for (const Value& entry : value.kind == Value::Kind::kList ? value.items : std::vector{value}) {
+      entries.emplace_back(split, entry);
+    }
+  }
+  return entries;
+}
+
 /// Returns the images of each split that `yaml` names.
 std::vector<AnnotatedImage> described_images(const Value& yaml, const fs::path& base, const YoloTree& tree) {
   std::vector<AnnotatedImage> found;
   std::map<std::string, std::string> entry_by_first_image;
-  for (size_t i = 0; i < yaml.keys.size(); ++i) {
-    const auto split = split_named(yaml.keys[i]);
-    const Value& value = yaml.items[i];
-    if (!split || value.kind == Value::Kind::kNull) continue;
+  for (const auto& [split, entry] : split_entries(yaml)) {
+    auto images = listed_images(tree, base, yaml.get("path").text, entry);
 
-    for (const Value& entry : value.kind == Value::Kind::kList ? value.items : std::vector{value}) {
-      auto images = listed_images(tree, base, yaml.get("path").text, entry);
-
-      // With enough folders dropped, a path that is not there can lead to the images of another entry.
-      if (!images.empty()) {
-        const std::string spelling = (fs::path(entry.text) / "").lexically_normal();
-        const std::string key = images[0].name + to_hex(images.size());
-        const std::string& first_spelling = entry_by_first_image.try_emplace(key, spelling).first->second;
-        if (first_spelling != spelling) images.clear();
-      }
-
-      if (images.empty()) report_empty_entry(entry, *split);
-      for (const File& image : images) found.push_back({.file = image, .split = split});
+    // With enough folders dropped, a path that is not there can lead to the images of another entry.
+    if (!images.empty()) {
+      const std::string spelling = (fs::path(entry.text) / "").lexically_normal();
+      const std::string key = images[0].name + to_hex(images.size());
+      const std::string& first_spelling = entry_by_first_image.try_emplace(key, spelling).first->second;
+      if (first_spelling != spelling) images.clear();
     }
+
+    if (images.empty()) report_empty_entry(entry, split);
+    for (const File& image : images) found.push_back({.file = image, .split = split});
   }
   return found;
 }
