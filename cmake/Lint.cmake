@@ -28,5 +28,6 @@ target_compile_definitions(lint_components PRIVATE LOCKSTEP_VERSION="${PROJECT_V
 add_lint_unit(lint_tests FROM src/device/no_cuda.cpp src/distributed/no_nccl.cpp src/kernels/no_kernels.cpp tests/fuzz
   TARGETS kernel_tests unit_tests emulated_kernel_tests assign_file first_batches ask_sweep
   EXCEPT support/devices)  # The emulated suite defines its functions again, so it is linted above.
-# Several of these files define `main`, so each gets a name of its own for it.
+# Several of these files define `main`, so each gets a name of its own for it. Only a real `main` may omit its return.
 set_target_properties(lint_tests PROPERTIES UNITY_BUILD_UNIQUE_ID main)
+target_compile_options(lint_tests PRIVATE -Wno-return-type)
