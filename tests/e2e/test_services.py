@@ -171,7 +171,9 @@ def test_the_ranks_of_mpich_make_one_job(tmp_path, full, unbroken, with_address)
         return os.environ | {"PMI_RANK": str(rank), "PMI_SIZE": "2"} | (meeting if with_address else hydra)
 
     meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free_port()}
-    codes, told = finish([start("train", full, "--out", tmp_path, env=variables(rank)) for rank in range(2)])
+    # MPICH's ranks know each other by their common parent, which forks of two servers do not have.
+    ranks = [start("train", full, "--out", tmp_path, env=variables(rank), afresh=True) for rank in range(2)]
+    codes, told = finish(ranks)
     assert codes == [0, 0] and "2 ranks" in told[0]
     assert_same_run(tmp_path, unbroken)
 
