@@ -224,6 +224,10 @@ Molecule parse_smiles(const std::string& smiles, Chirality chirality) try {
 }
 
 std::vector<Molecule> parse_all(const std::vector<std::string>& smiles, Chirality chirality, int64_t threads) {
+  // RDKit adds an environment variable for its first molecule. That can free the environment while another thread is
+  // reading it, so one molecule is parsed before the threads start.
+  parse_smiles("C", chirality);
+
   std::vector<Molecule> molecules(smiles.size());
   parallel_each(std::ssize(smiles), threads, [&](int64_t i) { molecules[i] = parse_smiles(smiles[i], chirality); });
   return molecules;
