@@ -301,7 +301,6 @@ def names_in(folder, split, config, scratch):
     return {int(number) for number in re.findall(r"[_,]n(\d+)\.", listing.read_text())}
 
 
-@pytest.mark.quick
 @pytest.mark.parametrize("write", [write_images, write_boxes, write_nuclei, write_molecules])
 @pytest.mark.parametrize("seed", range(3))
 def test_no_sample_or_group_lies_on_two_sides(tmp_path, write, seed):
