@@ -41,7 +41,7 @@ TINY = {
 }
 
 STEPS = {"train.batch_size": 4, "train.micro_batch_size": 2, "train.threads": 1}
-STEPS |= {"train.duration": "8 steps", "eval.every": "4 steps", "log.every": "2 steps"}
+STEPS |= {"train.duration": "30 steps", "eval.every": "15 steps", "log.every": "2 steps"}
 
 
 @pytest.fixture(scope="module", params=TASKS)
@@ -71,7 +71,7 @@ def test_a_run_that_is_killed_and_resumed_gives_the_same_bits(tmp_path, task):
 
 @needs_hollow_gpu
 def test_the_whole_step_is_captured_and_gives_the_uncaptured_bits(tmp_path, task):
-    config, _ = task
+    config = task[0] | {"train.duration": "4 steps"}
     captured = on_gpu("train", config, "--out", tmp_path / "captured")
     assert lines(captured.log, "replay") and "uncaptured" not in captured.stderr
 

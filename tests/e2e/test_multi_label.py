@@ -58,7 +58,9 @@ def test_it_learns_and_scores_like_scikit_learn(tmp_path, marked):
         assert tuple(metrics["by_label"][name].values()) == pytest.approx(expected)
         assert [row[f"label_{name}"] for row in rows] == [f"{v:.0f}" if v >= 0 else "" for v in truth[:, k]]
     assert metrics["roc_auc"] == pytest.approx(np.mean([label["roc_auc"] for label in metrics["by_label"].values()]))
-    assert metrics["accuracy"] == pytest.approx(np.mean((found[known] > 0.5) == truth[known]))
+    assert metrics["accuracy"] == pytest.approx(np.mean([label["accuracy"] for label in metrics["by_label"].values()]))
+    micro = result("eval", trained, "eval.accuracy_average=micro")["metrics"]["accuracy"]
+    assert micro == pytest.approx(np.mean((found[known] > 0.5) == truth[known])) and micro != metrics["accuracy"]
     assert summary(trained)["best"]["metric"] == "roc_auc" and metrics["roc_auc"] > 0.9
     assert [row["prediction"] for row in rows] == ["|".join(np.array(list("abc"))[p > 0.5]) for p in found]
 
