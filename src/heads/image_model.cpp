@@ -41,7 +41,7 @@ void draw_weight(const Tensor& weight, const std::string& way, double deviation)
 }
 
 /// Draws the weights again, where `conv_init` and `linear_init` ask for another way than the network's own.
-void redraw_weights(const ImageModelConfig& config, torch::nn::Module& network) {
+void redraw_weights(const ImageModelConfig& config, const torch::nn::Module& network) {
   for (const auto& entry : network.named_parameters()) {
     const Tensor weight = entry.value().detach();
     if (weight.dim() < 2 || !entry.key().ends_with(".weight")) continue;

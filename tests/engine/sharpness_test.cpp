@@ -62,6 +62,7 @@ TEST_F(GraphReference, PlateauRates) {
     schedule->duration.settle(Span::steps(1));
     PlateauState state;
     for (size_t i = 0; i < test.at("values").size(); ++i) {
+      // NOLINTNEXTLINE(bugprone-unchecked-optional-access): value() throws if there is none, which fails the test.
       schedule->plateau.value().observe(state, test.at("values")[i], test.at("mode") == "max");
       EXPECT_DOUBLE_EQ(schedule->rate(test.at("lr"), {.plateaus = state.plateaus}), test.at("lr_after")[i]) << i;
     }

@@ -12,7 +12,7 @@ int main(int count, char** arguments) try {
   apply_overrides(given, {arguments + 2, arguments + count});
   RunConfig config(Scope(given), all_tasks());
   const Device device("cpu", 0);
-  Job job(config, device, {});
+  const Job job(config, device, {});
   job.place_data();
   SampleStream stream = job.stream();
   TensorMap batches;
