@@ -17,7 +17,12 @@ class HeadObjective : public Objective {
   HeadObjective(std::shared_ptr<const Head> head, const HeadTaskOptions& options)
       : Objective(describe_head_objective(*head, options)), head_(std::move(head)) {}
 
-  [[nodiscard]] Tensor count(const TensorMap& batch) const override { return known_labels(batch.at("labels")).sum(); }
+  [[nodiscard]] Tensor count(const TensorMap& batch) const override {
+    // This is `known_labels`, written straight into integers. To sum booleans a GPU would first launch a copy.
+    const Tensor& labels = batch.at("labels");
+    Tensor known = at::empty_like(labels, at::kLong);
+    return at::eq_out(known, labels, labels).sum();
+  }
 
   [[nodiscard]] Loss loss(const TensorMap& outputs, const TensorMap& batch, const Tensor& counts) const override {
     const Tensor& output = outputs.at("output");

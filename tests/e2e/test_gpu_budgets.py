@@ -16,9 +16,9 @@ pytestmark = needs_hollow_gpu
 
 # The nodes of one step, and the most that it may ever have. docs/gpus.md has the same table.
 NODES = {
-    "resnet18": (188, 190),
-    "resnet50": (432, 450),
-    "affnet": (891, 900),
+    "resnet18": (186, 190),
+    "resnet50": (430, 450),
+    "affnet": (890, 900),
     "detr": (550, 550),
     "nuclei": (787, 800),
     "gine": (170, 170),

@@ -38,6 +38,7 @@ def save_data(folder):
     shutil.copytree(folder / "photos/kind-0", folder / "new-photos")
     shutil.copytree(folder / "new-photos", folder / "new-cells")
     save_listed(folder / "wells/labels.csv", "confluence,cells", [f"{k / 12},{k % 5}" for k in range(12)])
+    shutil.copytree(folder / "wells/images", folder / "new-wells")
     save_coco(folder / "cells", train=list(scenes(6)), val=list(scenes(3, 1)))
     save_tiles(folder / "tiles", train=4, val=2)
     Image.fromarray(draw(96, 96)[0]).save(folder / "slide.tif")

@@ -129,7 +129,7 @@ def test_weights_that_cannot_be_used_are_never_a_start_from_scratch(tmp_path, so
     }.items():
         assert words in refusal("train", config, {"model.pretrained": tmp_path / name}, "--out", tmp_path / "run")
     assert "where [3] is needed" in refusal("check", config, {"model.pretrained": source[1], "model.width": 3})
-    assert "has no usual weights" in refusal("check", config, {"model.pretrained": True})
+    assert "has no default weights" in refusal("check", config, {"model.pretrained": True})
     assert not (tmp_path / "run").exists()
 
 
