@@ -6,48 +6,89 @@
 
 #include "core/console.h"
 #include "core/text.h"
-#include "data/class_names.h"
+#include "data/table_roles.h"
 
 namespace lockstep {
 namespace {
 
-/// Such as "id", "Sample ID", "index", "fold", or the nameless column in which pandas saves its index.
-bool is_named_like_an_identifier(const std::string& name) {
-  static const std::set<std::string> kWholeNames{"", "index", "idx", "row", "no", "nr", "fold", "unnamed:0"};
-  const std::vector<std::string> words = words_in_name(name);
-  return kWholeNames.contains(plain_spelling(name)) || (!words.empty() && words.back() == "id");
+bool starts_with_a_number(const std::string& cell) {
+  const size_t first = cell.find_first_not_of("+-<>~ ");
+  return first != std::string::npos && std::isdigit(static_cast<unsigned char>(cell[first])) != 0;
 }
 
-/// Most of its filled cells, that is. So a slip of the pen is reported, and does not lose the column.
-bool holds_numbers(const Table& table, size_t column) {
+/// What the filled cells of one column are.
+struct CellCounts {
+  CellCounts(const Table& table, size_t column) {
+    for (const TableRow& row : table.rows) {
+      const std::string& cell = row.cells[column];
+      if (is_missing(cell)) continue;
+
+      ++filled;
+      if (NumberReader::looks_numeric(cell)) {
+        ++numbers;
+        if (!parse_number<int64_t>(cell)) has_decimals = true;
+      } else if (starts_with_a_number(cell)) {
+        ++amounts_with_units;
+      }
+    }
+  }
+
+  // Most cells decide, so that a slip of the pen is reported and does not lose the column.
+  [[nodiscard]] bool holds_numbers() const { return 2 * numbers > filled; }
+  [[nodiscard]] bool holds_amounts() const { return 2 * (numbers + amounts_with_units) > filled; }
+
   int64_t filled = 0;
   int64_t numbers = 0;
-  for (const TableRow& row : table.rows) {
-    if (is_missing(row.cells[column])) continue;
-    ++filled;
-    if (NumberReader::looks_numeric(row.cells[column])) ++numbers;
+  int64_t amounts_with_units = 0;  ///< Such as "82%" or "12 mm".
+  bool has_decimals = false;
+};
+
+/// The names of a table's columns, by what they hold.
+struct ColumnKinds {
+  ColumnKinds(const Table& table, const std::set<size_t>& taken) {
+    for (size_t column = 0; column < table.header.size(); ++column) {
+      if (taken.contains(column)) continue;
+      const std::string& name = table.header[column];
+      const CellCounts cells(table, column);
+
+      if (is_identifier(name)) {
+        // An identifier has no decimals. "NO" may be a gas.
+        if (cells.holds_numbers() && cells.has_decimals) doubtful.push_back(name);
+      } else if (cells.filled == 0) {
+        blank.push_back(name);
+      } else if (cells.holds_numbers()) {
+        (counts_rows(table, column) ? row_numbers : numbers).push_back(name);
+      } else {
+        (cells.holds_amounts() ? doubtful : text).push_back(name);
+      }
+    }
   }
-  return 2 * numbers > filled;
+
+  std::vector<std::string> numbers;
+  std::vector<std::string> doubtful;  ///< They may well be meant, but are not taken unless the user says so.
+  std::vector<std::string> row_numbers, text, blank;
+};
+
+std::vector<std::string> joined(std::vector<std::string> names, const std::vector<std::string>& more) {
+  names.insert(names.end(), more.begin(), more.end());
+  return names;
 }
 
 std::vector<std::string> find_number_columns(const Table& table, const std::set<size_t>& taken) {
-  std::vector<std::string> numbers;
-  std::vector<std::string> others;
-  for (size_t column = 0; column < table.header.size(); ++column) {
-    const std::string& name = table.header[column];
-    if (taken.contains(column) || is_named_like_an_identifier(name)) continue;
-    (holds_numbers(table, column) ? numbers : others).push_back(name);
+  ColumnKinds columns(table, taken);
+  if (columns.numbers.empty()) std::swap(columns.numbers, columns.row_numbers);  // Then it is a target after all.
+  if (columns.numbers.empty() && columns.doubtful.empty())
+    throw InputError("{} has no column of numbers to predict; it has {}", table.name, list_some(table.header, 12));
+
+  // A sheet that also describes its samples is likely to have numbers that are not targets, such as a dose or a plate.
+  if (!columns.doubtful.empty() || (columns.numbers.size() > 1 && !columns.text.empty())) {
+    throw InputError("{}: cannot tell which columns to predict; set data.targets to some of {}", table.name,
+                     list_some(joined(columns.numbers, columns.doubtful), 12));
   }
 
-  if (numbers.empty())
-    throw InputError("{} has no column of numbers to predict; it has {}", table.name, list_some(table.header, 12));
-  // A sheet that also describes its samples is likely to have numbers that are not targets, such as a dose or a plate.
-  if (numbers.size() > 1 && !others.empty()) {
-    throw InputError("{}: cannot tell which columns to predict; set data.targets to some of {}", table.name,
-                     list_some(numbers, 12));
-  }
-  if (!others.empty()) warn("{}: ignoring the columns {}; data.targets chooses", table.name, list_some(others, 8));
-  return numbers;
+  const std::vector<std::string> ignored = joined(joined(columns.row_numbers, columns.text), columns.blank);
+  if (!ignored.empty()) warn("{}: ignoring the columns {}; data.targets chooses", table.name, list_some(ignored, 8));
+  return columns.numbers;
 }
 
 }  // namespace
@@ -74,9 +115,17 @@ void NumberTargets::add(const Table& table, const std::set<size_t>& taken, std::
       values_.push_back(number.value_or(NAN));
       if (number || is_missing(cell)) continue;
       unread.push_back({fmt::format("{}:{}", table.name, row.line),
-                        fmt::format("'{}' under '{}' is not a number or blank", cell, table.header[column])});
+                        fmt::format("'{}' under '{}' is not a number or blank, so that value is unknown", cell,
+                                    table.header[column])});
     }
   }
+}
+
+bool NumberTargets::has_values_in(const Table& table) const {
+  return std::ranges::any_of(*names_, [&](const std::string& name) {
+    const std::optional<size_t> column = table.find(name);
+    return column && CellCounts(table, *column).filled > 0;
+  });
 }
 
 Tensor NumberTargets::of(const SampleIds& ids) const {

@@ -19,6 +19,9 @@ class NumberTargets {
   /// is added to `unread`, and counts as missing.
   void add(const Table& table, const std::set<size_t>& taken, std::vector<Unread>& unread);
 
+  /// Whether `table` has any value of any target. The names must be settled.
+  [[nodiscard]] bool has_values_in(const Table& table) const;
+
   /// Doubles [samples, targets], with NaN for a missing value.
   [[nodiscard]] Tensor of(const SampleIds& ids) const;
 

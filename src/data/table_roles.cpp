@@ -187,4 +187,24 @@ std::optional<Split> TableRoles::split_of(const TableRow& row) const {
   throw InputError("its split is '{}', not train, val or test", cell);
 }
 
+bool is_identifier(const std::string& header) {
+  static const std::set<std::string> kAlone{"index", "idx", "no",   "nr",     "num", "number",
+                                            "row",   "#",   "name", "sample", "fold"};
+  static const std::set<std::string> kAnywhere{"id", "cid", "sid", "molid", "molregno", "cas", "unnamed"};
+  const auto words = split_words(lowercase(header), " _-.:()");
+  return words.empty() || (words.size() == 1 && kAlone.contains(words[0])) ||
+         std::ranges::any_of(words, [](const std::string& word) { return kAnywhere.contains(word); });
+}
+
+bool counts_rows(const Table& table, size_t column) {
+  constexpr size_t kTooManyForChance = 10;
+  const auto first = parse_number<int64_t>(table.rows[0].cells[column]);
+  if (table.rows.size() < kTooManyForChance || (first != 0 && first != 1)) return false;
+
+  for (int64_t i = 0; i < std::ssize(table.rows); ++i) {
+    if (parse_number<int64_t>(table.rows[i].cells[column]) != first.value_or(0) + i) return false;
+  }
+  return true;
+}
+
 }  // namespace lockstep

@@ -31,4 +31,11 @@ class TableRoles {
 /// Returns the index of the column called `name`. If there is none, throws an error that blames `option`.
 size_t require_column(const Table& table, const std::string& name, const Scope& option);
 
+/// Whether a column is named like one that only identifies the rows, such as "id", "Sample ID" or "index". The nameless
+/// column in which pandas saves its index is one too.
+bool is_identifier(const std::string& header);
+
+/// Whether a column just numbers the rows, from 0 or from 1.
+bool counts_rows(const Table& table, size_t column);
+
 }  // namespace lockstep

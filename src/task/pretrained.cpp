@@ -31,6 +31,10 @@ void read_description(const Json& config, Pretrained& weights) {
     if (entries.value("classes", Json()).is_array()) entries.at("classes").get_to(weights.classes);
   }
 
+  // The outputs of a regression are named by its targets, in a run's config and in the description of an export.
+  const Json targets = config.value("data", config).value("targets", Json());
+  if (weights.classes.empty() && targets.is_array()) targets.get_to(weights.classes);
+
   if (config.contains("origin") && config.contains("samples")) {  // `export` wrote it.
     weights.run.emplace(RunIdentity{.config = Json::object()}).known =
         std::make_shared<KnownSamples>(known_samples_in(config.at("samples")));

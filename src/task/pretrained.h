@@ -45,7 +45,7 @@ struct Pretrained {
   std::string name;
   TensorMap tensors;
   Json description = Json::object();  ///< The config that came with them.
-  std::vector<std::string> classes;   ///< Empty if the source does not name them.
+  std::vector<std::string> classes;   ///< The names of its outputs, if the source has them.
   std::vector<double> mean{0.485, 0.456, 0.406}, deviation{0.229, 0.224, 0.225};  ///< ImageNet's, unless it says.
   bool lacks_config = false;       ///< The hub has a config for them, but it could not be fetched.
   bool may_be_partial = false;     ///< `model.partial_weights`.

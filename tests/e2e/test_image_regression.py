@@ -98,13 +98,38 @@ def test_a_table_as_a_spreadsheet_saves_it_is_the_same_data(tmp_path):
     assert first["fingerprint"] == second["fingerprint"]
 
 
+def test_the_training_table_names_the_targets(tmp_path):
+    save_listed(tmp_path / "train.csv", "Number,area,mass,notes", [f"{k + 1},{k / 8},{k % 3}," for k in range(12)])
+    save_listed(tmp_path / "test.csv", "area,mass", ["1,", "2,"], first=12)
+    found = result("check", tiny_regression(tmp_path))
+    assert found["targets"] == ["area", "mass"] and found["splits"]["test"] == {"samples": 2, "labels": 2}
+
+    save_listed(tmp_path / "test.csv", "area", [1, 2], first=12)
+    assert "test.csv has no column 'mass'" in refusal("check", tiny_regression(tmp_path))
+
+    save_listed(tmp_path / "test.csv", "notes", ["a", "b"], first=12)
+    found = result("check", tiny_regression(tmp_path))
+    assert "test" not in found["splits"] and any("test.csv has no labels" in line for line in found["warnings"])
+
+
+def test_pretrained_outputs_are_taken_over_by_the_names_of_their_targets(tmp_path):
+    save_measured(tmp_path / "data", train=8, val=2)
+    config = tiny_regression(tmp_path / "data") | UNTRAINED
+    first = train(tmp_path / "first", config)
+    swapped = train(tmp_path / "swapped", config, {"model.pretrained": first, "data.targets": ["green", "red"]})
+    before, after = (load_file(folder / "last.safetensors")["fc.weight"] for folder in (first, swapped))
+    assert after.equal(before.flip(0)) and not after.equal(before)
+
+
 @pytest.mark.parametrize(
     ("header", "cells", "cause"),
     [
-        ("dose,area,stain", "1,{k},dapi", "set data.targets to some of dose, area"),
+        ("dose,area,stain", "1,{k}.5,dapi", "set data.targets to some of dose, area"),
+        ("plate,confluence", "{k}1,{k}%", "set data.targets to some of plate, confluence"),
+        ("NO,NO2", "{k}.5,{k}.25", "set data.targets to some of NO2, NO"),
         ("stain", "dapi", "no column of numbers"),
         ("area", "{bad}", "table.csv:5: '>10' under 'area' is not a number"),
-        ("area,area", "{k},1", "two columns called 'area'"),
+        ("area,area", "{k}.5,1", "two columns called 'area'"),
     ],
 )
 def test_a_table_that_is_unclear_is_refused_with_the_cause(tmp_path, header, cells, cause):

@@ -254,8 +254,8 @@ ImageFinder::Found ImageFinder::find(const TableRow& row) const {
   return {sample, image};
 }
 
-Listing list_images_in_tables(const fs::path& path, const DataRequest& request, ImageSet& images,
-                              const ReadLabels& read_labels) {
+Listing list_images_with_numbers(const fs::path& path, const DataRequest& request, ImageSet& images,
+                                 NumberTargets& targets) {
   const std::vector<File> files = list_files(path);
   const TableRoot root{path, files, request};
   std::list<ImageTable> tables = find_image_tables(root, /*insisted=*/files.size() == 1);
@@ -266,8 +266,18 @@ Listing list_images_in_tables(const fs::path& path, const DataRequest& request, 
     throw InputError("{} holds no table; it needs a CSV file with a column 'path' and the values to predict",
                      path.string());
 
+  // The first table decides what the targets are, so that must be the one to train on.
+  tables.sort([](const ImageTable& a, const ImageTable& b) { return a.split < b.split; });
+
   Listing listing;
   for (const ImageTable& table : tables) {
+    // Competitions give a test table without its answers.
+    const bool may_lack_answers = request.labelled && table.split == Split::kTest && !listing.samples.empty();
+    if (may_lack_answers && !targets.has_values_in(table.table)) {
+      warn("{} has no labels, so it is no test split; `lockstep predict` takes it", table.table.name);
+      continue;
+    }
+
     if (table.roles.group) listing.group_column = table.table.header[*table.roles.group];
     const ImageFinder finder(root, table);
     for (const TableRow& row : table.table.rows) {
@@ -276,7 +286,7 @@ Listing list_images_in_tables(const fs::path& path, const DataRequest& request, 
       listing.samples.push_back(sample);
       images.add({image});
     }
-    if (request.labelled) read_labels(table, listing);
+    if (request.labelled) targets.add(table.table, table.taken_columns(), listing.unread);
   }
   return listing;
 }

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "data/images/image_set.h"
+#include "data/number_targets.h"
 #include "data/table_roles.h"
 
 namespace lockstep {
@@ -74,12 +75,9 @@ class ImageFinder {
   Rule rule_;
 };
 
-/// Reads the labels of all rows of a table. What it cannot read, it adds to the listing.
-using ReadLabels = std::function<void(const ImageTable& table, Listing& listing)>;
-
-/// `Dataset::list` for data that is always tables: it adds the image of each row to `images`. Data that is not labelled
-/// may also be bare images, and then `read_labels` is not called.
-Listing list_images_in_tables(const fs::path& path, const DataRequest& request, ImageSet& images,
-                              const ReadLabels& read_labels);
+/// `Dataset::list` for tables of images and numbers. It adds each row's image to `images`, and its numbers to
+/// `targets`. Data that is not labelled may also be bare images.
+Listing list_images_with_numbers(const fs::path& path, const DataRequest& request, ImageSet& images,
+                                 NumberTargets& targets);
 
 }  // namespace lockstep

@@ -26,11 +26,14 @@ void check_channel_counts(const Scope& data, const Auto<std::vector<double>>& me
 }
 
 Json describe_pixels(const Json& data) {
+  Json facts;
+  for (const char* key : {"white_level", "mean", "std"}) {
+    if (data.contains(key)) facts[key] = data.at(key);
+  }
+
   // The white level is still open in a model that has met no 16-bit image.
-  const Json white_level = data.value("white_level", Json("auto"));
-  return {{"white_level", white_level == "auto" ? Json(kFullWhite) : white_level},
-          {"mean", data.at("mean")},
-          {"std", data.at("std")}};
+  if (facts.value("white_level", Json()) == "auto") facts["white_level"] = kFullWhite;
+  return facts;
 }
 
 PixelsConfig::PixelsConfig(const Scope& scope) : Section(scope) { check_channel_counts(scope, mean, std); }

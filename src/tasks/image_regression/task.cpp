@@ -47,11 +47,7 @@ class MeasuredImages : public WholeImages {
   MeasuredImages(Config& config, const DataRequest& request)
       : WholeImages(config.images, request), values(config.targets.names), targets_(config.targets) {}
 
-  Listing list(const fs::path& root) override {
-    return list_images_in_tables(root, request, images, [&](const ImageTable& table, Listing& listing) {
-      values.add(table.table, table.taken_columns(), listing.unread);
-    });
-  }
+  Listing list(const fs::path& root) override { return list_images_with_numbers(root, request, images, values); }
 
   void settle(const Splits& splits, const SampleIds& /*offered*/) override {
     settle_images(splits);
