@@ -8,13 +8,13 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-pytest.register_assert_rewrite("hollow", "program", "twins")
+pytest.register_assert_rewrite("hollow", "program", "replica")
 
 from cells import save_tiles, tiny_hover  # noqa: E402
 from fork_server import stop_servers  # noqa: E402
 from images import save_arrays  # noqa: E402
 from program import train  # noqa: E402
-from twins import config_for  # noqa: E402
+from replica import config_for  # noqa: E402
 
 
 def pytest_configure(config):

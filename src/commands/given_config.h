@@ -6,9 +6,8 @@
 
 namespace lockstep {
 
-/// Without a file, and unless the overrides name a task, it starts from the config of `origin`, which is the checkpoint
-/// of
-/// `--from`, or else from that of the run in `--out`.
+/// Without a file, and unless the overrides name a task, it starts from a stored config. That is the one of `origin`,
+/// which is the checkpoint that `--from` names, or else the one of the run in `--out`.
 Value assemble_config(const TrainRequest& request, const std::optional<Checkpoint>& origin = {});
 
 }  // namespace lockstep

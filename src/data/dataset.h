@@ -79,6 +79,11 @@ struct Pick {
   std::optional<int64_t> position;  ///< Of the first in the training stream; keys the augmentation. None to evaluate.
   int64_t variant = 0;              ///< In training: which of `BatchShapes::variants`.
   bool largest = false;             ///< In training: pad it to the largest shapes that any batch can have.
+
+  [[nodiscard]] bool is_training() const { return position.has_value(); }
+
+  /// In training: the place of one of its samples in the stream.
+  [[nodiscard]] int64_t position_of(int64_t row) const { return position.value_or(0) + row; }
 };
 
 /// What the options under `data` default to for this kind of data.

@@ -35,7 +35,9 @@ double r_squared(const Tensor& truth, const Tensor& predicted) {
 constexpr bool kHigherIsBetter = true;
 constexpr bool kLowerIsBetter = false;
 
-// The first row of each table is the default of `eval.metric`. The manual lists the metrics on each task's page.
+// Add a metric at the end of its table. The first row is the default of `eval.metric`. The console shows only the loss,
+// the first three rows and `eval.metric`, while metrics.jsonl has all. tests/heads/metrics_test.cpp asks for a
+// reference value.
 
 constexpr std::array kClassMetrics{
     TargetMetric{"accuracy", kHigherIsBetter, class_accuracy},
@@ -48,8 +50,8 @@ constexpr std::array kLabelMetrics{
 };
 
 constexpr std::array kRegressionMetrics{
-    TargetMetric{"rmse", kLowerIsBetter, root_mean_squared_error},
-    TargetMetric{"mae", kLowerIsBetter, mean_absolute_error},
+    TargetMetric{"rmse", kLowerIsBetter, root_mean_squared_error, /*has_units=*/true},
+    TargetMetric{"mae", kLowerIsBetter, mean_absolute_error, /*has_units=*/true},
     TargetMetric{"r2", kHigherIsBetter, r_squared},
 };
 
@@ -114,8 +116,10 @@ void add_scaled_errors(Json& by_target, const std::vector<double>& deviations) {
 
   size_t target = 0;
   for (Json& metrics : by_target) {
-    for (const std::string error : {"rmse", "mae"})
-      metrics["scaled_" + error] = metrics.at(error).get<double>() / deviations.at(target);
+    for (const TargetMetric& row : kRegressionMetrics) {
+      if (row.has_units)
+        metrics[std::string("scaled_") + row.name] = metrics.at(row.name).get<double>() / deviations.at(target);
+    }
     ++target;
   }
 }

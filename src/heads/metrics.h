@@ -1,5 +1,5 @@
-// The metrics of the three heads. Each metric is one row of a table in metrics.cpp. That row makes it appear in the
-// logs, the report and `lockstep score`, and lets `eval.metric` name it, for every task that has that head.
+// The metrics of the three heads. Each metric is one row of a table in metrics.cpp. That row makes it appear in
+// metrics.jsonl, the report and `lockstep score`, and lets `eval.metric` name it, for every task that has that head.
 #pragma once
 
 #include <span>
@@ -16,6 +16,10 @@ struct TargetMetric {
   /// Both tensors are doubles [samples], and hold only the samples whose truth is known. It returns NaN where it is not
   /// defined.
   double (*compute)(const Tensor& truth, const Tensor& predicted);
+
+  /// Whether it is in the target's own units, as an error is. With several targets it then also has a form
+  /// "scaled_NAME".
+  bool has_units = false;
 };
 
 /// For one class per sample. The truth and the predictions are the numbers of classes.
@@ -49,7 +53,7 @@ Json mean_over_targets(const Json& by_target, const std::vector<std::string>& un
 Json summarise_targets(const Json& by_target, const std::vector<std::string>& unscored);
 
 /// Errors in different units can be averaged only as shares of their targets' `deviations`. With several targets, this
-/// adds those shares as "scaled_rmse" and "scaled_mae".
+/// adds that share for each regression metric that has units.
 void add_scaled_errors(Json& by_target, const std::vector<double>& deviations);
 
 }  // namespace lockstep

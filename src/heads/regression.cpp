@@ -22,18 +22,19 @@ TensorMap RegressionHead::evaluate(const Tensor& outputs, const Tensor& labels, 
 }
 
 std::vector<Metric> RegressionHead::metrics() const {
-  std::vector<Metric> all = as_metrics(regression_metrics());
-
-  // The default is the error that the loss minimises. With several targets it is scaled, so that their units do not
-  // count.
-  std::vector<Metric> first{{.name = "rmse", .higher_is_better = false}, {.name = "mae", .higher_is_better = false}};
-  if (loss.name == "l1") std::swap(first[0], first[1]);
-  if (targets_.all.size() > 1) {
-    for (Metric& error : first) error.name = "scaled_" + error.name;
+  // With several targets the scaled errors come first, so that no target's unit outweighs another's in the default.
+  std::vector<Metric> all;
+  for (const TargetMetric& row : regression_metrics()) {
+    if (row.has_units && targets_.all.size() > 1)
+      all.push_back({std::string("scaled_") + row.name, row.higher_is_better});
   }
+  std::ranges::copy(as_metrics(regression_metrics()), std::back_inserter(all));
 
-  std::erase_if(all, [&](const Metric& metric) { return std::ranges::count(first, metric.name, &Metric::name) > 0; });
-  all.insert(all.begin(), first.begin(), first.end());
+  // The default is the error that the loss minimises.
+  if (loss.name == "l1") {
+    const auto absolute_error = std::ranges::find(all, targets_.all.size() > 1 ? "scaled_mae" : "mae", &Metric::name);
+    std::rotate(all.begin(), absolute_error, absolute_error + 1);
+  }
   return all;
 }
 

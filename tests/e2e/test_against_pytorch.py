@@ -9,6 +9,7 @@ import torch
 import yaml
 from images import make_images
 from program import records, run, table, train
+from replica import COUNT, assert_close, config_for, loaded, narrow_resnet10, tensors
 from safetensors.torch import load_file
 from stream import batches
 from timm.optim import Lion
@@ -16,7 +17,6 @@ from torch import nn
 from torch.optim import SGD, Adam, AdamW, lr_scheduler
 from torchvision import models
 from torchvision.models.resnet import BasicBlock
-from twins import COUNT, assert_close, config_for, loaded, narrow_resnet10, tensors
 
 RESNETS = {
     "resnet10": lambda: models.ResNet(BasicBlock, [1, 1, 1, 1], num_classes=3),

@@ -12,7 +12,7 @@ from chemistry import tiny as tiny_graphs
 from hollow import lines, needs_hollow_gpu, on_gpu
 from images import save_arrays, tiny
 from measured import save_measured, tiny_regression
-from program import assert_same_run, run, start, summary, train, wait_for_checkpoint
+from program import REPOSITORY, assert_same_run, records, run, start, summary, train, wait_for_checkpoint
 from schema import schema_errors
 
 pytestmark = pytest.mark.quick
@@ -78,6 +78,15 @@ def test_the_whole_step_is_captured_and_gives_the_uncaptured_bits(tmp_path, task
     plain = on_gpu("train", config, {"train.capture": False}, "--out", tmp_path / "plain")
     assert not lines(plain.log, "replay")
     assert_same_run(tmp_path / "captured", tmp_path / "plain")
+
+
+def test_the_tasks_page_of_the_manual_names_each_of_its_metrics(task):
+    config, unbroken = task
+    page = {"graph": "graphs", "image_regression": "image-regression"}.get(config["task"], config["task"])
+    text = (REPOSITORY / f"docs/{page}.md").read_text()
+    metrics = {name for name, value in records(unbroken, "val")[0].items() if isinstance(value, float)} - {"epoch"}
+    assert len(metrics) > 1
+    assert {name for name in metrics if f"`{name}`" not in text and not name.startswith("loss")} == set()
 
 
 def test_the_resolved_config_obeys_the_schema(task):

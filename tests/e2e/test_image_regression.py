@@ -9,11 +9,11 @@ import yaml
 from images import save_listed
 from measured import save_measured, tiny_regression
 from program import UNTRAINED, records, refusal, result, run, summary, table, train
+from replica import assert_close, loaded, narrow_resnet10
 from safetensors.torch import load_file
 from sklearn import metrics
 from stream import batches
 from torch import nn
-from twins import assert_close, loaded, narrow_resnet10
 
 
 @pytest.mark.parametrize(("loss", "gaps"), [("mse", False), ("l1", True)])

@@ -23,11 +23,11 @@ from program import (
     train,
     wait_for_checkpoint,
 )
+from replica import narrow_resnet10
 from safetensors.torch import load_file
 from sklearn.metrics import average_precision_score, roc_auc_score
 from stream import batches
 from torch.nn.functional import binary_cross_entropy_with_logits
-from twins import narrow_resnet10
 
 
 @pytest.fixture(scope="module")

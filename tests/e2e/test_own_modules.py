@@ -27,10 +27,10 @@ from program import (
     train,
     wait_for_checkpoint,
 )
+from replica import COUNT, assert_close, config_for, loaded, tensors
 from safetensors.torch import load_file, save_file
 from stream import batches
 from torch import Tensor, nn
-from twins import COUNT, assert_close, config_for, loaded, tensors
 
 # At rate 0 the weights stay as they are, and the first velocity is the gradient.
 ONE_GRADIENT = {"optimizer": {"name": "sgd", "lr": 0, "weight_decay": 0}, "train.duration": "1 step"}

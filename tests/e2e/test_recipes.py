@@ -23,12 +23,12 @@ from program import (
     train,
     wait_for_checkpoint,
 )
+from replica import COUNT, assert_close, config_for, loaded, narrow_resnet10, tensors
 from safetensors.torch import load_file, save_file
 from sklearn.utils.class_weight import compute_class_weight
 from stream import batches
 from timm.utils.agc import adaptive_clip_grad
 from torch.nn.functional import cross_entropy, one_hot
-from twins import COUNT, assert_close, config_for, loaded, narrow_resnet10, tensors
 
 GRADIENTS = {"optimizer": {"lr": 0, "weight_decay": 0}, "train.duration": "1 step"}
 

@@ -1,9 +1,11 @@
-// The key `augment`, for every task. A batch is augmented in two stages:
+// The key `augment`, for every task. A batch is augmented in two stages.
 //
-// 1. On a loader thread, the dataset's `load` calls `Augmentation::draw` for each sample. Each step adds its random
-// numbers
-//    to the sample's `View` (view.h). No pixel is touched yet.
-// 2. On the device, the dataset's `prepare` applies the views to the whole batch.
+// First, on a loader thread, the dataset's `load` calls `Augmentation::draw` for each sample. Each step adds its random
+// numbers to the sample's `View` (view.h).
+//
+// Then, on the device, the dataset's `prepare` applies the views to the whole batch. Cropping is the exception: images
+// that are not kept on the device are cropped, resized and flipped as they are decoded, in `ImageSet::load`, and a
+// tile's `random_crop` is cut in `load` too. So only what is needed travels to the device.
 //
 // These are the kinds of data, each with its list in steps.h and the file that has its `load` and `prepare`:
 //

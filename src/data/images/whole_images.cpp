@@ -97,25 +97,25 @@ void WholeImages::place(const SampleIds& ids, int64_t threads) {
 
 TensorMap WholeImages::load(const Pick& pick) const {
   const Augmentation& augmentation = config_.augmentation;
-  const Canvas canvas = pick.position ? training_canvases_[pick.variant] : config_.input.canvas();
+  const Canvas canvas = pick.is_training() ? training_canvases_[pick.variant] : config_.input.canvas();
 
-  // The augmentation is drawn here, and applied in `prepare`.
+  // The augmentation is drawn here. It is applied in `prepare`, apart from the crop of an image that is not resident.
   std::vector<Crop> crops;
   std::vector<Retouch> programs;
   for (const int64_t id : pick.ids) {
     View view = centre_view(images.facts(id), canvas, *config_.input.crop_fraction);
-    if (pick.position) view = augmentation.draw(view, request.seed, *pick.position + std::ssize(crops));
+    if (pick.is_training()) view = augmentation.draw(view, request.seed, pick.position_of(std::ssize(crops)));
     crops.push_back(view.crop);
     programs.insert(programs.end(), view.program.begin(), view.program.end());
   }
 
   TensorMap loaded = request.labelled ? load_labels(pick) : TensorMap{};
-  loaded["images"] = images.load(pick.ids, std::move(crops), canvas, /*may_shrink=*/pick.position.has_value());
+  loaded["images"] = images.load(pick.ids, std::move(crops), canvas, /*may_shrink=*/pick.is_training());
   // The canvas travels as a shape, which is what tells one graph from another.
   loaded["canvas"] = at::empty({canvas.height, canvas.width, 0}, at::kByte);
   if (!programs.empty()) loaded["programs"] = retouch_table(programs, std::ssize(pick.ids));
-  if (pick.position && augmentation.has(AugmentStep::Stage::kBatch))
-    loaded["mix"] = mix_as_tensor(augmentation.draw_mix(canvas, request.seed, *pick.position));
+  if (pick.is_training() && augmentation.has(AugmentStep::Stage::kBatch))
+    loaded["mix"] = mix_as_tensor(augmentation.draw_mix(canvas, request.seed, pick.position_of(0)));
   return loaded;
 }
 

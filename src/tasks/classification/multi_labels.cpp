@@ -118,7 +118,7 @@ class MultiLabels : public Labels {
 
   [[nodiscard]] Tensor load(const Pick& pick) const override {
     std::array<float, 4> values{0, 1, NAN, NAN};  // By mark.
-    if (pick.position && config.uncertain != "mask") values[2] = config.uncertain == "yes" ? 1 : 0;
+    if (pick.is_training() && config.uncertain != "mask") values[2] = config.uncertain == "yes" ? 1 : 0;
 
     Tensor targets = at::empty({std::ssize(pick.ids), std::ssize(*config.classes)}, at::kFloat);
     auto cells = targets.accessor<float, 2>();

@@ -86,10 +86,10 @@ void ObjectSet::check_trained_classes(const std::vector<int64_t>& counts) const 
 
 void ObjectSet::add_targets(TensorMap& loaded, const Pick& pick,
                             const std::vector<std::vector<Object>>& objects) const {
-  if (!pick.position) loaded["id"] = at::tensor(pick.ids);
+  if (!pick.is_training()) loaded["id"] = at::tensor(pick.ids);
   if (!labelled) return;
 
-  int64_t room = pick.position ? most_in_training_ : 1;
+  int64_t room = pick.is_training() ? most_in_training_ : 1;
   for (const auto& some : objects) room = std::max(room, std::ssize(some));
   const int64_t count = std::ssize(objects);
   const int64_t size = geometry().size();

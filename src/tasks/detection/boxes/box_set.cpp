@@ -289,13 +289,13 @@ TensorMap BoxSet::load(const Pick& pick) const {
   Canvas canvas = pick.largest ? largest_in_training_ : Canvas{};
   for (const int64_t id : pick.ids) {
     View view = whole_view(id);
-    if (pick.position) view = config.augmentation.draw(view, seed, *pick.position + std::ssize(views));
+    if (pick.is_training()) view = config.augmentation.draw(view, seed, pick.position_of(std::ssize(views)));
     views.push_back(resize_view(view, *config.data.max_size));
     canvas = covering(canvas, views.back());
   }
 
   // Training batches are padded to one of a few sizes, since each is captured as a graph of its own.
-  if (pick.position) {
+  if (pick.is_training()) {
     canvas = {std::max(canvas.height, std::min(bucket_of(canvas.height), largest_in_training_.height)),
               std::max(canvas.width, std::min(bucket_of(canvas.width), largest_in_training_.width))};
   }

@@ -328,7 +328,8 @@ TensorMap LogSet::load(const Pick& pick) const {
   for (int64_t i = 0; i < count; ++i) {
     const Patch& patch = patches_[pick.ids[i]];
     const Log& log = logs_[patch.log];
-    const LogPatch view = pick.position ? config.augmentation.draw(View{}, seed, *pick.position + i).log : LogPatch{};
+    const LogPatch view =
+        pick.is_training() ? config.augmentation.draw(View{}, seed, pick.position_of(i)).log : LogPatch{};
     const int64_t shift = std::llround(view.shift * static_cast<double>(*options_.patch_stride));
     const int64_t first = std::clamp(patch.first + shift, patch.highest, patch.lowest);
     const auto roll = static_cast<int64_t>(view.turn * static_cast<double>(width));
@@ -349,7 +350,7 @@ TensorMap LogSet::load(const Pick& pick) const {
   const bool padded =
       std::ranges::any_of(pick.ids, [&](int64_t id) { return patches_[id].rows < options_.patch_rows; });
   if (padded) loaded["sizes"] = at::tensor(sizes).view({-1, 2});
-  if (pick.position) {
+  if (pick.is_training()) {
     loaded["moves"] = at::tensor(moves).view({count, 3, 1, 1});
     loaded["tones"] = at::tensor(tones).view({count, 4, 1, 1}).to(at::kFloat);
   }

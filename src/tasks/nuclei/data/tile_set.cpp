@@ -338,7 +338,7 @@ TensorMap TileSet::load(const Pick& pick) const {
     });
   }
 
-  if (!pick.position) {
+  if (!pick.is_training()) {
     return {{"images", at::stack(images)}, {"labels", at::stack(labels)}, {"tissue", at::tensor(tissues)}};
   }
 
@@ -347,7 +347,7 @@ TensorMap TileSet::load(const Pick& pick) const {
   const auto room = static_cast<float>(*config_.data.tile_size - side);
   std::vector<Warp> warps;
   for (int64_t i = 0; i < std::ssize(images); ++i) {
-    warps.push_back(config_.augmentation.draw(View{}, request_.seed, *pick.position + i).warp);
+    warps.push_back(config_.augmentation.draw(View{}, request_.seed, pick.position_of(i)).warp);
     const int64_t top = std::llround(warps.back().window[0] * room);
     const int64_t left = std::llround(warps.back().window[1] * room);
     images[i] = images[i].narrow(0, top, side).narrow(1, left, side);
