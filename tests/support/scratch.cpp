@@ -141,6 +141,9 @@ Value config_from(const std::vector<std::string>& overrides) {
 }
 
 void run_as_ranks(int64_t ranks, const std::function<void(const Placement&)>& body) {
+  // LibTorch's flight recorder is one for the process, and it adds each new group to a map without taking its lock.
+  // That is safe for the program, whose ranks are processes. Here they are threads, so the recorder is turned off.
+  ::setenv("TORCH_FR_BUFFER_SIZE", "0", 1);
   ::setenv(kJobVariable, fresh_token().c_str(), 1);
   parallel_each(ranks, ranks, [&](int64_t rank) { body({rank, ranks, rank, ranks, true}); });
 }
