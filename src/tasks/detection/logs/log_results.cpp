@@ -72,7 +72,7 @@ void LogSet::write(const fs::path& folder, const Findings& findings) const {
   if (labelled) publish_file(folder / "truth.csv", picks_table(own_picks(findings.ids), ScoreColumns::kNone));
 
   const ScoreColumns scores = findings.from_ensemble ? ScoreColumns::kScoreAndSpread : ScoreColumns::kScore;
-  publish_file(folder / "predictions.csv", picks_table(kept_picks(findings), scores));
+  publish_file(folder / kPredictionsTable, picks_table(kept_picks(findings), scores));
 }
 
 void LogSet::draw(const fs::path& folder, const Findings& findings) const {

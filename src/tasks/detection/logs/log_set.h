@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "task/writer.h"
 #include "tasks/detection/config.h"
 #include "tasks/detection/logs/wells.h"
 
@@ -28,7 +29,7 @@ class LogSet : public ObjectSet {
   [[nodiscard]] Json score(const Findings& findings) const override;
   void write(const fs::path& folder, const Findings& findings) const override;
   [[nodiscard]] std::vector<std::string> result_files() const override {
-    std::vector<std::string> names{"predictions.csv"};
+    std::vector<std::string> names{kPredictionsTable};
     if (labelled) names.emplace_back("truth.csv");
     return names;
   }
