@@ -10,12 +10,13 @@ else()
 endif()
 
 add_unit(core WITHOUT_TORCH FROM core EXCEPT core/version USES PkgConfig::core_libraries)
-add_unit(compute FROM device kernels distributed optim models
+add_unit(compute FROM device kernels distributed optim
   EXCEPT ${other_back_end} "cpu/vector/.*" with_kernels no_kernels USES core kernel_code ${cuda})
 add_unit(input_output FROM formats data report USES compute PkgConfig::format_libraries csv protozero rdkit)
-add_unit(engine FROM storage task convert job step run commands sweep doctor USES input_output)
+add_unit(networks FROM program models USES input_output)
+add_unit(engine FROM storage task convert job step run commands sweep doctor USES networks)
 add_unit(image_tasks FROM heads tasks/classification tasks/image_regression tasks/nuclei USES engine)
-add_unit(tasks FROM tasks/detection tasks/graph tasks/registry.cpp USES image_tasks)
+add_unit(tasks FROM tasks/custom tasks/detection tasks/graph tasks/registry.cpp USES image_tasks)
 
 find_sources(sources FROM cli)
 add_executable(lockstep ${sources})

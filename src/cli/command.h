@@ -62,5 +62,6 @@ void add_export(CLI::App& app, Invocation& invocation);
 void add_convert(CLI::App& app, Invocation& invocation);
 void add_doctor(CLI::App& app, Invocation& invocation);
 void add_options(CLI::App& app, Invocation& invocation);
+void add_try_program(CLI::App& app, Invocation& invocation);
 
 }  // namespace lockstep::cli

@@ -25,15 +25,36 @@ Json describe_export(const WeightsFile& file, const TaskKinds& tasks) {
   return facts;
 }
 
-TensorMap backbone_of(const WeightsFile& file, const TaskKinds& tasks) {
+std::string backbone_prefix_of(const WeightsFile& file, const TaskKinds& tasks) {
   Json stored = file.run.config;
   stored["data"]["path"] = "unused";  // A weights file leaves this key out, and a config must have it.
-  const RunConfig config(Scope(to_value(stored, "the stored config")), tasks);
-  const std::string prefix = config.task->backbone_prefix();
-  if (prefix.empty()) throw InputError("--backbone: a model of the task {} has no separate one", config.task_name);
+  return RunConfig(Scope(to_value(stored, "the stored config")), tasks).task->backbone_prefix();
+}
+
+/// The file's tensors, with each tied weight of a user's module under all of its names, as in its state dict.
+TensorMap with_tied_names(const WeightsFile& file, const TaskKinds& tasks) {
+  const Json& model = file.run.config.at("model");
+  const bool is_backbone = model.contains("backbone");
+  const Json tied = (is_backbone ? model.at("backbone") : model).value("tied", Json());
+  TensorMap tensors = file.tensors;
+  if (!tied.is_array()) return tensors;
+
+  const std::string prefix = is_backbone ? backbone_prefix_of(file, tasks) : "";
+  for (const std::string pair : tied) {
+    const size_t sign = pair.find('=');
+    const auto first = file.tensors.find(prefix + pair.substr(sign + 1));
+    if (first != file.tensors.end()) tensors[prefix + pair.substr(0, sign)] = first->second;
+  }
+  return tensors;
+}
+
+TensorMap backbone_of(const WeightsFile& file, const TaskKinds& tasks) {
+  const std::string prefix = backbone_prefix_of(file, tasks);
+  if (prefix.empty())
+    throw InputError("--backbone: a model of the task {} has no separate one", text_of(file.run.config.at("task")));
 
   TensorMap tensors;
-  for (const auto& [name, tensor] : file.tensors) {
+  for (const auto& [name, tensor] : with_tied_names(file, tasks)) {
     if (name.starts_with(prefix)) tensors[name.substr(prefix.size())] = tensor;
   }
   return tensors;
@@ -72,7 +93,7 @@ Json export_model(const Context& context, const InferenceRequest& request, bool 
   require_replaceable_export(out, beside, origin, request.overwrite);
 
   const WeightsFile file = WeightsFile::read(source);
-  const TensorMap tensors = backbone ? backbone_of(file, context.tasks) : file.tensors;
+  const TensorMap tensors = backbone ? backbone_of(file, context.tasks) : with_tied_names(file, context.tasks);
   if (std::error_code error; !fs::create_directories(fs::absolute(out).parent_path(), error) && error)
     throw InputError("cannot make the folder of {}: {}", out.string(), error.message());
 

@@ -13,7 +13,7 @@ void write_noise(const fs::path& folder) {
   const TensorMap arrays{{"images", at::randint(256, {kBatch, kSide, kSide, 3}, at::kInt)},
                          {"labels", at::arange(kBatch, at::kInt) % 2}};
   for (const auto& [name, array] : arrays)
-    write_file(folder / (name + ".npy"), npy_header_for_int32(array.sizes()).append(bytes_of(array)));
+    write_file(folder / (name + ".npy"), npy_header(array.sizes(), at::kInt).append(bytes_of(array)));
 }
 
 Value small_config(const fs::path& data) {

@@ -38,6 +38,15 @@ std::vector<std::string> decode_npy_texts(std::string_view bytes, char kind, siz
   return texts;
 }
 
+/// The element types, by NumPy's letter and their width.
+const std::map<std::string, at::ScalarType>& npy_types() {
+  static const std::map<std::string, at::ScalarType> kTypes{
+      {"b1", at::kBool},   {"u1", at::kByte}, {"u2", at::kUInt16}, {"u4", at::kUInt32},
+      {"u8", at::kUInt64}, {"i1", at::kChar}, {"i2", at::kShort},  {"i4", at::kInt},
+      {"i8", at::kLong},   {"f2", at::kHalf}, {"f4", at::kFloat},  {"f8", at::kDouble}};
+  return kTypes;
+}
+
 /// What the start of a .npy file says of its array. numpy.lib.format describes it.
 struct NpyHeader {
   char kind = 0;  ///< NumPy's letter for the type, such as 'f'.
@@ -48,12 +57,8 @@ struct NpyHeader {
   int64_t length = 0;  ///< The bytes before the data.
 
   [[nodiscard]] at::ScalarType type() const {
-    static const std::map<std::string, at::ScalarType> kTypes{
-        {"b1", at::kBool},   {"u1", at::kByte}, {"u2", at::kUInt16}, {"u4", at::kUInt32},
-        {"u8", at::kUInt64}, {"i1", at::kChar}, {"i2", at::kShort},  {"i4", at::kInt},
-        {"i8", at::kLong},   {"f2", at::kHalf}, {"f4", at::kFloat},  {"f8", at::kDouble}};
-    const auto found = kTypes.find(kind + std::to_string(width));
-    if (found == kTypes.end()) throw InputError("its element type '{}{}' is not supported", kind, width);
+    const auto found = npy_types().find(kind + std::to_string(width));
+    if (found == npy_types().end()) throw InputError("its element type '{}{}' is not supported", kind, width);
     return found->second;
   }
 };
@@ -85,6 +90,8 @@ NpyHeader parse_npy_header(std::string_view bytes) {
   return header;
 }
 
+}  // namespace
+
 void require_size(uint64_t bytes, at::IntArrayRef shape, at::ScalarType type) {
   uint64_t size = at::elementSize(type);
   bool possible = true;
@@ -95,8 +102,6 @@ void require_size(uint64_t bytes, at::IntArrayRef shape, at::ScalarType type) {
                    fmt::join(shape, ", "));
 }
 
-}  // namespace
-
 Tensor tensor_from_bytes(std::string_view bytes, at::IntArrayRef shape, at::ScalarType type) {
   require_size(bytes.size(), shape, type);
   Tensor tensor = at::empty(shape, type);
@@ -104,7 +109,7 @@ Tensor tensor_from_bytes(std::string_view bytes, at::IntArrayRef shape, at::Scal
   return tensor;
 }
 
-Array parse_npy(std::string_view bytes) {
+Array parse_npy(std::string_view bytes, const MakeTensor& make) {
   const NpyHeader header = parse_npy_header(bytes);
   const std::string_view data = bytes.substr(header.length);
 
@@ -116,7 +121,7 @@ Array parse_npy(std::string_view bytes) {
   // An array in column-major order is stored as its transpose.
   std::vector<int64_t> stored_shape = header.shape;
   if (header.column_major) std::ranges::reverse(stored_shape);
-  Tensor numbers = tensor_from_bytes(data, stored_shape, header.type());
+  Tensor numbers = make(data, stored_shape, header.type());
   if (header.big_endian) numbers = from_big_endian(numbers);
   if (!header.column_major) return {.numbers = numbers};
 
@@ -125,11 +130,14 @@ Array parse_npy(std::string_view bytes) {
   return {.numbers = numbers.permute(reversed_axes)};
 }
 
-std::string npy_header_for_int32(at::IntArrayRef shape) {
+std::string npy_header(at::IntArrayRef shape, at::ScalarType type) {
+  const auto named = std::ranges::find(npy_types(), type, [](const auto& entry) { return entry.second; });
+  if (named == npy_types().end()) throw InputError("NumPy has no type for {}", c10::toString(type));
+
   // The magic, version 1.0, and a length of 246 for the padded text, so that the data starts at byte 256.
   const std::string start("\x93NUMPY\x01\x00\xf6\x00", 10);
   const std::string text =
-      fmt::format("{{'descr': '<i4', 'fortran_order': False, 'shape': ({},)}}", fmt::join(shape, ", "));
+      fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({},)}}", named->first, fmt::join(shape, ", "));
   return start + fmt::format("{:<245}\n", text);
 }
 

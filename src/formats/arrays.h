@@ -1,6 +1,7 @@
 // NumPy's .npy files and MNIST's IDX files. Errors give the cause; the caller adds the file's name.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -13,17 +14,23 @@ namespace lockstep {
 /// A copy of `bytes` as a tensor. Refuses a shape that does not account for exactly these bytes.
 Tensor tensor_from_bytes(std::string_view bytes, at::IntArrayRef shape, at::ScalarType type);
 
+/// Makes a tensor of some of the bytes of a file, as `tensor_from_bytes` does.
+using MakeTensor = std::function<Tensor(std::string_view bytes, at::IntArrayRef shape, at::ScalarType type)>;
+
+/// Refuses a shape that does not account for exactly so many bytes.
+void require_size(uint64_t bytes, at::IntArrayRef shape, at::ScalarType type);
+
 /// An array of numbers, or one of text.
 struct Array {
   Tensor numbers;                  ///< Undefined for an array of text.
   std::vector<std::string> texts;  ///< In storage order.
 };
 
-Array parse_npy(std::string_view bytes);
+Array parse_npy(std::string_view bytes, const MakeTensor& make = tensor_from_bytes);
 Array parse_idx(std::string_view bytes);
 
-/// What comes before the data in a .npy file of int32.
-std::string npy_header_for_int32(at::IntArrayRef shape);
+/// What comes before the data in a .npy file.
+std::string npy_header(at::IntArrayRef shape, at::ScalarType type);
 
 /// A .npy file of numbers that is read a row at a time, so that it need not fit in memory.
 class NpyRows {

@@ -6,7 +6,6 @@
 
 #include "core/hash.h"
 #include "core/json.h"
-#include "formats/arrays.h"
 #include "formats/byte_reader.h"
 
 namespace lockstep {
@@ -28,7 +27,7 @@ constexpr std::array<NamedType, 10> kSafetensorsTypes{{{"BOOL", at::kBool},
                                                        {"F32", at::kFloat},
                                                        {"F64", at::kDouble}}};
 
-Tensor decode_entry(const Json& entry, std::string_view data) {
+Tensor decode_entry(const Json& entry, std::string_view data, const MakeTensor& make) {
   const auto name = entry.at("dtype").get<std::string>();
   const auto* type = std::ranges::find(kSafetensorsTypes, name, &NamedType::first);
   if (type == kSafetensorsTypes.end()) throw InputError("its element type {} is not supported", name);
@@ -36,7 +35,7 @@ Tensor decode_entry(const Json& entry, std::string_view data) {
   const auto [begin, end] = entry.at("data_offsets").get<std::array<uint64_t, 2>>();
   ByteReader reader(data);
   reader.take(begin);
-  return tensor_from_bytes(reader.take(end - begin), entry.at("shape").get<std::vector<int64_t>>(), type->second);
+  return make(reader.take(end - begin), entry.at("shape").get<std::vector<int64_t>>(), type->second);
 }
 
 /// The header's length and then its text, which is padded so that the data after it is aligned.
@@ -77,7 +76,7 @@ std::string encode_safetensors(const Safetensors& contents) {
   return bytes;
 }
 
-Safetensors decode_safetensors(std::string_view bytes) try {
+Safetensors decode_safetensors(std::string_view bytes, const MakeTensor& make) try {
   if (!is_safetensors(bytes)) throw InputError("it is not a safetensors file");
   ByteReader reader(bytes);
   const uint64_t header_length = reader.little_endian(sizeof(uint64_t));
@@ -88,7 +87,7 @@ Safetensors decode_safetensors(std::string_view bytes) try {
     if (name == "__metadata__") {
       if (!entry.is_null()) entry.get_to(contents.metadata);
     } else {
-      contents.tensors[name] = decode_entry(entry, reader.rest());
+      contents.tensors[name] = decode_entry(entry, reader.rest(), make);
     }
   }
 

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "core/files.h"
-#include "core/tensor_map.h"
+#include "formats/arrays.h"
 
 namespace lockstep {
 
@@ -21,7 +21,7 @@ std::string encode_safetensors(const Safetensors& contents);
 /// Whether `bytes` begin like such a file.
 inline bool is_safetensors(std::string_view bytes) { return bytes.size() > 8 && bytes[8] == '{'; }
 
-Safetensors decode_safetensors(std::string_view bytes);
+Safetensors decode_safetensors(std::string_view bytes, const MakeTensor& make = tensor_from_bytes);
 Safetensors read_safetensors(const fs::path& path);
 
 }  // namespace lockstep

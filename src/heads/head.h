@@ -5,7 +5,7 @@
 
 #include "heads/metrics.h"
 #include "heads/result_columns.h"
-#include "models/script/own_loss.h"
+#include "models/own/own_loss.h"
 #include "task/illustrator.h"
 
 namespace lockstep {

@@ -2,6 +2,7 @@
 
 #include <torch/csrc/autograd/custom_function.h>
 
+#include "kernels/pointwise.h"
 #include "kernels/product_path.h"
 #include "kernels/saved_value.h"
 
@@ -13,12 +14,17 @@ Tensor dense_tokens(const Tensor& tokens) { return tokens.stride(2) == 1 ? token
 
 cpu::Heads heads_of(const Tensor& tokens) { return {tokens.data_ptr<float>(), tokens.stride(0), tokens.stride(1)}; }
 
+/// The arguments of an attention that are not tensors. The forward pass saves them for the backward pass.
+struct AttentionPlan : AttentionOptions {
+  cpu::HashedDropout hashed;
+};
+
 struct AttentionTensors {
   Tensor query, key, value;
   Tensor kept;     ///< The dropout mask, [N, heads, queries, keys]. Undefined without dropout.
   Tensor weights;  ///< The softmax, in the same shape. Undefined if no gradient is needed.
 
-  [[nodiscard]] cpu::Attention describe(const AttentionOptions& options) const {
+  [[nodiscard]] cpu::Attention describe(const AttentionPlan& options) const {
     return {.samples = query.size(0),
             .heads = options.heads,
             .queries = query.size(1),
@@ -29,13 +35,15 @@ struct AttentionTensors {
             .value = heads_of(value),
             .kept = pointer_or_null<float>(kept),
             .kept_scale = static_cast<float>(1 / (1 - options.dropout)),
-            .weights = pointer_or_null<float>(weights)};
+            .weights = pointer_or_null<float>(weights),
+.causal = options.causal,
+.dropout = options.hashed};
   }
 };
 
 struct CpuAttention : torch::autograd::Function<CpuAttention> {
   static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& query, const Tensor& key,
-                        const Tensor& value, const AttentionOptions& options, bool needs_gradient) {
+                        const Tensor& value, const AttentionPlan& options, bool needs_gradient) {
     RECORD_FUNCTION("lockstep::attention", {query});
 
     const auto new_score_tensor = [&] {
@@ -45,7 +53,7 @@ struct CpuAttention : torch::autograd::Function<CpuAttention> {
         .query = dense_tokens(query),
         .key = dense_tokens(key),
         .value = dense_tokens(value),
-        .kept = options.dropout > 0 ? new_score_tensor().bernoulli_(1 - options.dropout) : Tensor(),
+        .kept = options.dropout > 0 && !options.hashes_dropout ? new_score_tensor().bernoulli_(1 - options.dropout) : Tensor(),
         .weights = needs_gradient ? new_score_tensor() : Tensor()};
 
     const Tensor seen = packed(options.seen);
@@ -70,7 +78,7 @@ struct CpuAttention : torch::autograd::Function<CpuAttention> {
     const Tensor dquery = dy.new_empty(in.query.sizes());
     const Tensor dkey = dy.new_empty(in.key.sizes());
     const Tensor dvalue = dy.new_empty(in.value.sizes());
-    cpu::table().attention_backward(in.describe(saved_value<AttentionOptions>(context)),
+    cpu::table().attention_backward(in.describe(saved_value<AttentionPlan>(context)),
                                     {heads_of(dy), heads_of(dquery), heads_of(dkey), heads_of(dvalue)});
     return {dquery, dkey, dvalue, {}, {}};
   }
@@ -81,7 +89,7 @@ struct CpuAttention : torch::autograd::Function<CpuAttention> {
 Tensor plain_attention(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionOptions& options) {
   const auto by_head = [&](const Tensor& tokens) { return tokens.unflatten(2, {options.heads, -1}).transpose(1, 2); };
   return at::scaled_dot_product_attention(by_head(query), by_head(key), by_head(value), if_defined(options.seen),
-                                          options.dropout)
+options.dropout, options.causal)
       .transpose(1, 2)
       .flatten(2);
 }
@@ -92,8 +100,9 @@ Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value, co
 
   const bool needs_gradient =
       at::GradMode::is_enabled() && (query.requires_grad() || key.requires_grad() || value.requires_grad());
+  const AttentionPlan plan{options, draw_hashed_dropout(options.hashes_dropout ? options.dropout : 0)};
   return product_result(
-      CpuAttention::apply(operand(query, path), operand(key, path), operand(value, path), options, needs_gradient),
+      CpuAttention::apply(operand(query, path), operand(key, path), operand(value, path), plan, needs_gradient),
       path);
 }
 

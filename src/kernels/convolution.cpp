@@ -52,6 +52,7 @@ struct ConvPlan {
   ConvMethod method;
   ConvOptions options;
   bool has_bias, has_added, relu;
+  bool one_row = false;
 
   [[nodiscard]] const cpu::ConvolutionMethod& kernels() const {
     if (method == ConvMethod::kWinograd) return cpu::table().winograd;
@@ -60,10 +61,11 @@ struct ConvPlan {
   }
 
   [[nodiscard]] cpu::Convolution describe(const Tensor& x, const Tensor& weight) const {
-    const int64_t kernel = weight.size(2);
+    const int64_t kernel = weight.size(3);
+    const int64_t height = one_row ? 1 : output_side(x.size(2), kernel, options);
     return {.element = element_of(x),
             .in = map_shape(x),
-            .out = {x.size(0), output_side(x.size(2), kernel, options), output_side(x.size(3), kernel, options),
+            .out = {x.size(0), height, output_side(x.size(3), kernel, options),
                     weight.size(0)},
             .kernel = kernel,
             .stride = options.stride,
@@ -71,9 +73,18 @@ struct ConvPlan {
             .dilation = options.dilation,
             .upsampled = options.upsampled,
             .weights = weight.const_data_ptr<float>(),
-            .tap_stride = weight.is_contiguous(at::MemoryFormat::ChannelsLast) ? weight.size(1) : weight.stride(3)};
+            .tap_stride = weight.is_contiguous(at::MemoryFormat::ChannelsLast) ? weight.size(1) : weight.stride(3),
+.one_row = one_row};
   }
 };
+
+/// Views a channels-last map as the rows that `run_columns` takes.
+Tensor pixel_rows(const Tensor& map) { return map.permute({0, 2, 3, 1}).view({1, 1, -1, map.size(1)}); }
+
+/// With no pivot, the first sum of this step is the plain sum of each channel.
+Tensor channel_sums(const Tensor& map) {
+  return run_columns(kernels::ColumnStep::kNormMoments, {pixel_rows(map)}).first_sum[0];
+}
 
 struct CpuConvolution : torch::autograd::Function<CpuConvolution> {
   static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& input, const Tensor& given_weight,
@@ -109,15 +120,13 @@ struct CpuConvolution : torch::autograd::Function<CpuConvolution> {
     // Go back through the ReLU, and sum the bias's gradient in the same pass.
     Tensor dy = packed(gradients[0], at::MemoryFormat::ChannelsLast);
     Tensor dbias;
-    const auto as_rows = [&](const Tensor& map) { return map.permute({0, 2, 3, 1}).view({1, 1, -1, map.size(1)}); };
     if (plan.relu) {
       const ColumnResult through_relu =
-          run_columns(kernels::ColumnStep::kReluGradient, {as_rows(saved[2]), as_rows(dy)});
+          run_columns(kernels::ColumnStep::kReluGradient, {pixel_rows(saved[2]), pixel_rows(dy)});
       dy = through_relu.out.as_strided(dy.sizes(), dy.strides());
       dbias = through_relu.first_sum[0];
     } else if (plan.has_bias && context->needs_input_grad(2)) {
-      // With no pivot, the first sum of this step is the plain sum of each channel.
-      dbias = run_columns(kernels::ColumnStep::kNormMoments, {as_rows(dy)}).first_sum[0];
+      dbias = channel_sums(dy);
     }
 
     Tensor dx, dweight;
@@ -130,6 +139,46 @@ struct CpuConvolution : torch::autograd::Function<CpuConvolution> {
       plan.kernels().input_gradient(conv, dy.const_data_ptr(), dx.data_ptr());
     }
     return {dx, dweight, dbias, plan.has_added ? dy : Tensor(), {}};
+  }
+};
+
+/// A transposed convolution is the input gradient of the convolution that has the same weight and goes the other way.
+struct CpuTransposedConvolution : torch::autograd::Function<CpuTransposedConvolution> {
+  static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& input, const Tensor& given_weight,
+                        const std::optional<Tensor>& bias, const ConvPlan& plan, const cpu::MapShape& result) {
+    RECORD_FUNCTION("lockstep::transposed_convolution", {input});
+    const Tensor x = packed(input, at::MemoryFormat::ChannelsLast);
+    const Tensor weight = weight_for_kernels(given_weight, /*allow_slice=*/false);
+
+    Tensor y = new_map(result);
+    plan.kernels().input_gradient(plan.describe(y, weight), x.const_data_ptr(), y.data_ptr());
+    if (bias) y += bias->view({-1, 1, 1});
+
+    context->save_for_backward({x, weight});
+    save_value(context, plan);
+    return y;
+  }
+
+  static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
+                                                 const torch::autograd::variable_list& gradients) {
+    RECORD_FUNCTION("lockstep::transposed_convolution_backward", {gradients[0]});
+    const auto saved = context->get_saved_variables();
+    const Tensor& x = saved[0];
+    const Tensor& weight = saved[1];
+    const auto& plan = saved_value<ConvPlan>(context);
+    const Tensor dy = packed(gradients[0], at::MemoryFormat::ChannelsLast);
+    const cpu::Convolution conv = plan.describe(dy, weight);
+
+    Tensor dx, dweight;
+    if (context->needs_input_grad(0)) {
+      dx = new_map(conv.out);
+      plan.kernels().forward(conv, dy.const_data_ptr(), /*finish=*/{}, dx.data_ptr());
+    }
+    if (context->needs_input_grad(1)) {
+      dweight = at::empty(weight.sizes(), weight.options(), at::MemoryFormat::ChannelsLast);
+      plan.kernels().weight_gradient(conv, dy.const_data_ptr(), x.const_data_ptr(), dweight.data_ptr<float>());
+    }
+    return {dx, dweight, plan.has_bias ? channel_sums(dy) : Tensor(), {}, {}};
   }
 };
 
@@ -186,6 +235,37 @@ Tensor cpu_convolve(ConvMethod method, const Tensor& x, const Tensor& weight, co
                                         .has_bias = finish.bias.defined(),
                                         .has_added = finish.added.defined(),
                                         .relu = finish.relu});
+}
+
+Tensor convolve_signals(const Tensor& x, const Tensor& weight, const ConvOptions& options, const ConvFinish& finish) {
+  const bool fits = x.size(1) == weight.size(1) && output_side(x.size(2), weight.size(2), options) > 0;
+  if (!fits || options.groups != 1 || options.dilation != 1 || product_path(x) != ProductPath::kOurs) return {};
+
+  const ConvPlan plan{.method = ConvMethod::kDirect,
+                      .options = options,
+                      .has_bias = finish.bias.defined(),
+                      .has_added = false,
+                      .relu = finish.relu,
+                      .one_row = true};
+  return CpuConvolution::apply(x.unsqueeze(2), weight.unsqueeze(2), if_defined(finish.bias), std::optional<Tensor>(), plan)
+      .squeeze(2);
+}
+
+Tensor convolve_transposed(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options,
+                           int64_t output_padding) {
+  const bool fits = x.size(1) == weight.size(0) && output_padding < options.stride;
+  if (!fits || options.groups != 1 || options.dilation != 1 || product_path(x) != ProductPath::kOurs) return {};
+
+  const auto grown = [&](int64_t side) {
+    return (side - 1) * options.stride - 2 * options.padding + weight.size(2) + output_padding;
+  };
+  const cpu::MapShape result{x.size(0), grown(x.size(2)), grown(x.size(3)), weight.size(1)};
+  const ConvMethod method =
+      conv_method({result.images, result.channels, result.height, result.width}, weight.sizes(), options);
+  if (method == ConvMethod::kLibTorch || result.height <= 0 || result.width <= 0) return {};
+
+  const ConvPlan plan{.method = method, .options = options, .has_bias = bias.defined()};
+  return CpuTransposedConvolution::apply(x, weight, if_defined(bias), plan, result);
 }
 
 Tensor plain_convolve(const Tensor& x, const Tensor& weight, const ConvOptions& options, const ConvFinish& finish) {

@@ -25,6 +25,13 @@ struct ConvFinish {
 /// Convolves [N, C, H, W]. The CPU kernels do it where they can, and give a channels-last result.
 Tensor convolve(const Tensor& x, const Tensor& weight, const ConvOptions& options, const ConvFinish& finish = {});
 
+/// Convolves signals [N, C, L] with the direct CPU kernel. Returns an undefined tensor where that cannot be used.
+Tensor convolve_signals(const Tensor& x, const Tensor& weight, const ConvOptions& options, const ConvFinish& finish);
+
+/// Computes `conv_transpose2d` with the CPU kernels. Returns an undefined tensor where they cannot be used.
+Tensor convolve_transposed(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options,
+                           int64_t output_padding);
+
 /// The twin of `convolve`, with LibTorch's convolution. GPUs always use this one.
 Tensor plain_convolve(const Tensor& x, const Tensor& weight, const ConvOptions& options, const ConvFinish& finish = {});
 

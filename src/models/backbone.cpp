@@ -7,7 +7,7 @@
 #include "models/mobile_nets.h"
 #include "models/recompute.h"
 #include "models/resnet.h"
-#include "models/script/own_backbone.h"
+#include "models/own/own_backbone.h"
 
 namespace lockstep {
 namespace {

@@ -15,7 +15,7 @@ std::map<std::string, Json::json_pointer> module_entries(const Json& config) {
     const std::string copy_name = at.back() + ".pt";
     if (name == "timm") {
       found[copy_name] = at / "file";
-    } else if (names_a_script(name.get<std::string>())) {
+    } else if (names_a_module(name.get<std::string>())) {
       found[copy_name] = at / "name";
     }
   }
@@ -43,7 +43,7 @@ Json with_kept_modules(Json config, const fs::path& place) {
 }
 
 Json without_module_paths(Json config) {
-  for (const auto& [name, entry] : module_entries(config)) config[entry] = kScriptChoice;
+  for (const auto& [name, entry] : module_entries(config)) config[entry] = kModuleChoice;
   return config;
 }
 

@@ -1,4 +1,4 @@
-// A run keeps a copy of each TorchScript file that its config names, and so outlives the originals.
+// A run keeps a copy of each module's file that its config names, and so outlives the originals.
 #pragma once
 
 #include <map>
@@ -8,6 +8,7 @@
 
 namespace lockstep {
 
+/// The folder has this name whatever the format of the modules, since stored runs and scripts rely on it.
 inline constexpr const char* kModulesFolder = "torchscript";
 
 /// The bytes of those files, by the names of their copies.

@@ -63,7 +63,7 @@ inline std::vector<Parser> parsers() {
   const auto torch_file = [](std::string_view bytes) { touch(decode_torch_file(bytes)); };
   return {{"npy", "\x93NUMPY\x01\0"s + static_cast<char>(npy_header.size()) + '\0' + npy_header + std::string(12, '\1'),
            parse_npy},
-          {"npy_rows", npy_header_for_int32({2, 1}) + std::string(8, '\1'),
+          {"npy_rows", npy_header({2, 1}, at::kInt) + std::string(8, '\1'),
            [](std::string_view bytes) {
              if (const NpyRows rows(in_memory(bytes)); rows.shape()[0] > 0)
                static_cast<void>(rows[rows.shape()[0] - 1]);

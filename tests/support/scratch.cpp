@@ -119,7 +119,7 @@ std::vector<std::string> Scratch::tiny_nuclei(std::vector<std::string> more) con
   fs::create_directory(path_ / "nuclei");
   for (const auto& [name, array] : TensorMap{{"images", images}, {"labels", at::stack({ids, ids % 2 + 1}, 3)}})
     write_file(path_ / "nuclei" / (name + ".npy"),
-               npy_header_for_int32(array.sizes()).append(bytes_of(array.to(at::kInt))));
+               npy_header(array.sizes(), at::kInt).append(bytes_of(array.to(at::kInt))));
   more.insert(more.begin(), {"task=nuclei", "data={split: none, path: " + (path_ / "nuclei").string() + "}",
                              "model={name: hover_next, decoder_widths: [4, 4, 4, 4, 4]}",
                              "schedule={warmup: 4 steps, duration: 8 steps}",

@@ -1,4 +1,4 @@
-"""Scripts a timm model for `timm: NAME`. src/models/script/timm.cpp runs this.
+"""Scripts a timm model for `timm: NAME`. src/models/own/timm.cpp runs this.
 
 usage: python -m lockstep.own.from_timm RECIPE_AS_JSON PATH
 

@@ -112,7 +112,7 @@ class Scope {
     auto value = OptionType<T>::read(given_);
     if (!value) complain_of_type(OptionType<T>::name());
     if constexpr (std::is_same_v<T, std::string>) {
-      if (value && names_a_script(*value) && std::ranges::count(rule.choices, kScriptChoice) > 0)
+      if (value && names_a_module(*value) && std::ranges::count(rule.choices, kModuleChoice) > 0)
         value = OptionType<fs::path>::read(given_).value_or("").string();
     }
 

@@ -17,7 +17,7 @@ std::string read_kind_name(const Scope& scope, const char* selector, const std::
   const KindSelector section(scope);
   const std::string name = default_name.empty() ? section.required<std::string>(selector, one_of(names), doc)
                                                 : section.option(selector, default_name, one_of(names), doc);
-  if (scope.ledger().problems.size() == problems) return names_a_script(name) ? kScriptChoice : name;
+  if (scope.ledger().problems.size() == problems) return names_a_module(name) ? kModuleChoice : name;
 
   // Which other keys belong here cannot be told, so none of them is called unknown.
   for (const std::string& key : scope.given().keys) static_cast<void>(scope[key]);

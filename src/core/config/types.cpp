@@ -152,14 +152,14 @@ Rule share() {
 }
 
 Rule one_of(std::vector<std::string> choices) {
-  const bool takes_script = std::ranges::count(choices, kScriptChoice) > 0;
+  const bool takes_module = std::ranges::count(choices, kModuleChoice) > 0;
   const auto holds = [=](const Json& value) {
     const std::string text = value;
-    return std::ranges::count(choices, text) > 0 || (takes_script && names_a_script(text));
+    return std::ranges::count(choices, text) > 0 || (takes_module && names_a_module(text));
   };
 
   const Json listed = {{"enum", choices}};
-  const Json schema = takes_script ? Json{{"anyOf", Json::array({listed, {{"pattern", "\\.pt$"}}})}} : listed;
+  const Json schema = takes_module ? Json{{"anyOf", Json::array({listed, {{"pattern", "\\.pt$"}}})}} : listed;
   return {fmt::format("one of {}", fmt::join(choices, ", ")), holds, schema, choices};
 }
 

@@ -79,8 +79,8 @@ struct Rule {
 };
 
 /// Among the choices of `one_of`, this stands for the path of any file from `lockstep.save_model`.
-inline constexpr const char* kScriptChoice = "FILE.pt";
-inline bool names_a_script(std::string_view text) { return text.ends_with(".pt"); }
+inline constexpr const char* kModuleChoice = "FILE.pt";
+inline bool names_a_module(std::string_view text) { return text.ends_with(".pt"); }
 
 Rule above(double low);
 Rule at_least(double low);

@@ -59,7 +59,7 @@ void WholeImages::settle_images(const Splits& splits) {
     // A network from Python may take nothing but squares.
     const std::string model = input.scope().ledger().resolved.at("model").at("name");
     const std::vector<Canvas> sizes = sizes_of(images, train);
-    settle_input_shape(input, sizes, /*prefers_square=*/model == "timm" || names_a_script(model));
+    settle_input_shape(input, sizes, /*prefers_square=*/model == "timm" || names_a_module(model));
     if (!request.legacy) record_shown_share(input, sizes);
 
     const bool grey = std::ranges::all_of(train, [&](int64_t id) { return images.facts(id).channels == 1; });

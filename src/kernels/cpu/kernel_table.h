@@ -36,6 +36,10 @@ struct KernelTable {
   void (*blend_forward)(const Blend&, const float* rest, float* y);
   void (*blend_backward)(const Blend&, const float* dy, float* dx, float* dfactor);
 
+  /// `added` may be null. So may the backward pass's `x`, if the curve is the identity.
+  void (*pointwise_forward)(const Pointwise&, const float* x, const float* added, float* y);
+  void (*pointwise_backward)(const Pointwise&, const float* x, const float* dy, float* dx);
+
   /// `residual` may be null, and must be null with SiLU.
   void (*batch_norm_forward)(const NormRows&, const NormParameters&, const void* residual);
   void (*batch_norm_backward)(const NormRows&, const NormGradients&);

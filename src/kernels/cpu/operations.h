@@ -51,6 +51,24 @@ struct Blend {
   const float* x;
 };
 
+/// Dropout whose mask is a hash of a key and the element's place. The default drops nothing.
+struct HashedDropout {
+  static constexpr int32_t kLevels = 1 << 24;  ///< Each element draws one of so many numbers.
+
+  uint64_t key = 0;
+  int32_t threshold = 0;  ///< An element that draws less is dropped.
+  float scale = 1;        ///< The factor for those that are kept.
+};
+
+enum class Curve : uint8_t { kIdentity, kGelu, kTanhGelu };
+
+/// An activation and then dropout, on `count` floats.
+struct Pointwise {
+  int64_t count;
+  Curve curve;
+  HashedDropout dropout;
+};
+
 /// The shape of a channels-last feature map.
 struct MapShape {
   int64_t images, height, width, channels;
@@ -58,7 +76,8 @@ struct MapShape {
   [[nodiscard]] int64_t pixels() const { return images * height * width; }
 };
 
-/// A convolution with a square kernel. The weights are [out channels, kernel, kernel, in channels of a group].
+/// A convolution with a square kernel, or with one of a single row. The weights are [out channels, rows, kernel, in
+/// channels of a group].
 struct Convolution {
   kernels::Element element;  ///< The maps' type. Only Winograd's method takes bfloat16, and it computes in float32.
   MapShape in, out;
@@ -66,6 +85,10 @@ struct Convolution {
   bool upsampled;  ///< The input is first doubled by nearest-neighbour upsampling. Only for Winograd's method.
   const float* weights;
   int64_t tap_stride;  ///< Between neighbouring taps of a filter: the input channels, or more in a sliced weight.
+  bool one_row = false;  ///< The kernel and the maps have one row, as signals do. Only for the direct method.
+
+  [[nodiscard]] int64_t kernel_rows() const { return one_row ? 1 : kernel; }
+  [[nodiscard]] int64_t padding_rows() const { return one_row ? 0 : padding; }
 };
 
 inline constexpr int64_t kLargestDepthwiseKernel = 15;
@@ -128,6 +151,8 @@ struct Attention {
   const float* kept;  ///< [samples, heads, queries, keys]: 0 for a weight that is dropped, and else 1. May be null.
   float kept_scale;   ///< Dropout's factor for the weights that are kept.
   float* weights;  ///< Shaped like `kept`: the softmax, which the forward pass writes. Null if no gradient is wanted.
+  bool causal = false;      ///< Whether a query attends only to the keys up to its own place.
+  HashedDropout dropout{};  ///< Applies if `kept` is null.
 };
 
 struct AttentionGradients {

@@ -12,7 +12,7 @@ struct LossConfig : Section {
   using Section::Section;
 
   Auto<std::string> name =
-      automatic<std::string>("name", one_of({"cross_entropy", "bce", kScriptChoice}),
+      automatic<std::string>("name", one_of({"cross_entropy", "bce", kModuleChoice}),
                              "The loss: cross_entropy for one class per image, bce for several labels, or your own.");
   OwnLoss own{scope()};
   double label_smoothing =

@@ -11,7 +11,7 @@ namespace lockstep::graph {
 struct LossOptions : Section {
   using Section::Section;
 
-  Auto<std::string> name = automatic<std::string>("name", one_of({"bce", "cross_entropy", "mse", "l1", kScriptChoice}),
+  Auto<std::string> name = automatic<std::string>("name", one_of({"bce", "cross_entropy", "mse", "l1", kModuleChoice}),
                                                   "The loss, over the labels that are known: bce if binary, "
                                                   "cross_entropy if multiclass, else mse or l1; or your own.");
   OwnLoss own{scope()};

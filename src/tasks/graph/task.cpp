@@ -14,7 +14,7 @@ namespace {
 
 /// The registry of graph networks.
 std::vector<Kind<NetworkConfig>> networks() {
-  return {{"gine", read_gine}, {"ptensors", read_ptensors}, {kScriptChoice, read_own_network}};
+  return {{"gine", read_gine}, {"ptensors", read_ptensors}, {kModuleChoice, read_own_network}};
 }
 
 int64_t count_outputs(const DataOptions& data) {

@@ -23,7 +23,7 @@ struct LossConfig : Section {
   using Section::Section;
 
   std::string name =
-      option<std::string>("name", "mse", one_of({"mse", "l1", kScriptChoice}), "The loss, on standardised targets.");
+      option<std::string>("name", "mse", one_of({"mse", "l1", kModuleChoice}), "The loss, on standardised targets.");
   OwnLoss own{scope()};
 };
 

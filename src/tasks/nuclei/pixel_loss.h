@@ -3,7 +3,7 @@
 
 #include "core/config/section.h"
 #include "core/tensor_map.h"
-#include "models/script/own_loss.h"
+#include "models/own/own_loss.h"
 
 namespace lockstep::nuclei {
 
@@ -19,7 +19,7 @@ struct PixelLossConfig : Section {
   using Section::Section;
 
   std::string name = option<std::string>(
-      "name", "focal", one_of({"focal", "ema", kScriptChoice}),
+      "name", "focal", one_of({"focal", "ema", kModuleChoice}),
       "The class loss: focal, cross-entropy weighted by a moving average of the classes' shares, or your own.");
   OwnLoss own{scope()};
   double gamma = option("gamma", 2.0, within(0, 100), "The focal loss multiplies by (1 - p) to this power.");

@@ -21,7 +21,7 @@ std::vector<std::string> count_cells(const std::string& name, const Tensor& coun
 void TileWriter::write(const fs::path& folder, const std::vector<std::string>& names, const TensorMap& rows) const {
   publish(folder / "predictions.npy", [&](const fs::path& partial) {
     const OpenFile file(partial, OpenFile::Mode::kReplace);
-    file.write(npy_header_for_int32(rows.at("maps").sizes()));
+    file.write(npy_header(rows.at("maps").sizes(), at::kInt));
     for (const Tensor& tile : rows.at("maps").unbind()) file.write(bytes_of(tile.to(at::kInt)));
   });
 

@@ -33,7 +33,7 @@ struct AttentionHead {
   /// The factors by which dropout multiplies a query's weights.
   template <class Part>
   [[nodiscard]] HWY_INLINE Vec dropout(Part part, int64_t query) const {
-    if (all.kept == nullptr) return broadcast(1);
+    if (all.kept == nullptr) return dropout_factors(all.dropout, offset(query) + part.at);
     return part.load(all.kept + offset(query)) * broadcast(all.kept_scale);
   }
 };
@@ -93,7 +93,12 @@ void attention_forward(const Attention& in, const Heads& y) {
       multiply_block({rows, length, width}, head.matrix(in.query).from(first, 0), keys, {scores, length});
       for (int64_t row = 0; row < rows; ++row) {
         float* const weights = scores + row * length;
-        softmax(weights, mask, length, head.scale());
+        const int64_t visible = in.causal ? std::min(in.keys, first + row + 1) : in.keys;
+        const int64_t computed = round_up(visible, kLanes);
+        if (in.causal) std::fill(weights + visible, weights + computed, kMinusInfinity);
+        softmax(weights, mask, computed, head.scale());
+        std::fill(weights + computed, weights + length, 0.0F);
+
         if (in.weights != nullptr) copy_floats(weights, in.keys, in.weights + head.offset(first + row));
         for_each_vector(in.keys, [&](auto part) {
           store(load(weights + part.at) * head.dropout(part, first + row), weights + part.at);

@@ -9,7 +9,7 @@ namespace lockstep::cpu::LOCKSTEP_ISA {
 namespace {
 
 bool is_pointwise(const Convolution& conv) { return conv.kernel == 1 && conv.stride == 1 && conv.padding == 0; }
-int64_t patch_size(const Convolution& conv) { return conv.kernel * conv.kernel * conv.in.channels; }
+int64_t patch_size(const Convolution& conv) { return conv.kernel_rows() * conv.kernel * conv.in.channels; }
 
 /// Gathers the patches of `x` for `SampleRows`. A patch is `kernel` runs of floats, one from each image row under it.
 struct PatchGatherer {
@@ -22,7 +22,7 @@ struct PatchGatherer {
       const int64_t line = pixel / conv.out.width;
       const Range along{pixel % conv.out.width, std::min(pixels.end(), (line + 1) * conv.out.width) - pixel};
       const int64_t image = line / conv.out.height;
-      const int64_t top = line % conv.out.height * conv.stride - conv.padding;
+      const int64_t top = line % conv.out.height * conv.stride - conv.padding_rows();
 
       for (int64_t tap_row = columns.first / run; tap_row * run < columns.end(); ++tap_row) {
         const int64_t first = std::max(columns.first, tap_row * run);
@@ -71,11 +71,11 @@ void add_up_patches(const Convolution& conv, const float* dpatches, int64_t line
   const int64_t channels = conv.in.channels;
   const int64_t floats = conv.in.width * channels;
   const int64_t image = line / conv.in.height;
-  const int64_t y = line % conv.in.height + conv.padding;
+  const int64_t y = line % conv.in.height + conv.padding_rows();
   float* const sums = dx + line * floats;
   std::fill_n(sums, floats, 0.0F);
 
-  for (int64_t tap_row = y % conv.stride; tap_row < conv.kernel && tap_row <= y; tap_row += conv.stride) {
+  for (int64_t tap_row = y % conv.stride; tap_row < conv.kernel_rows() && tap_row <= y; tap_row += conv.stride) {
     const int64_t row = (y - tap_row) / conv.stride;
     if (row >= conv.out.height) continue;
     for (int64_t column = 0; column < conv.out.width; ++column) {

@@ -15,6 +15,8 @@ void multiply_stack(const StackProduct& product, const float* stack, float* out)
 
 void blend_forward(const Blend& blend, const float* rest, float* y);
 void blend_backward(const Blend& blend, const float* dy, float* dx, float* dfactor);
+void pointwise_forward(const Pointwise& operation, const float* x, const float* added, float* y);
+void pointwise_backward(const Pointwise& operation, const float* x, const float* dy, float* dx);
 
 void batch_norm_forward(const NormRows& rows, const NormParameters& norm, const void* residual);
 void batch_norm_backward(const NormRows& rows, const NormGradients& gradients);

@@ -1,4 +1,5 @@
-// The vectorised exponential, and the activations that are built on it. Each is within about 2e-7 of the true value.
+// The vectorised exponential, the activations that are built on it, and dropout. Each function is within about 2e-7 of
+// the true value.
 #pragma once
 
 #include <numbers>
@@ -62,6 +63,34 @@ HWY_INLINE ValueAndDerivative gelu(Vec x) {
   const Vec tail = series * t * bell;
   const Vec cdf = hn::IfThenElse(x < zeros(), tail, broadcast(1) - tail);
   return {x * cdf, fma(x * broadcast(kNormalPeak), bell, cdf)};
+}
+
+/// Computes GELU's approximation by tanh, which equals x sigmoid(2u) for u = sqrt(2 / pi) (x + 0.044715 x^3).
+HWY_INLINE ValueAndDerivative tanh_gelu(Vec x) {
+  constexpr float kLinear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  constexpr float kCubic = 0.044715F * kLinear;
+  const Vec square = x * x;
+  const Vec gate = sigmoid(x * fma(square, broadcast(kCubic), broadcast(kLinear)));
+
+  const Vec value = x * gate;
+  const Vec slope_of_argument = fma(square, broadcast(3 * kCubic), broadcast(kLinear));
+  return {value, fma(value * (broadcast(1) - gate), slope_of_argument, gate)};
+}
+
+/// The factors by which dropout multiplies the elements from `place` on. The hash is MurmurHash3's 32-bit finaliser,
+/// with half of the key added before it and half between its two products.
+HWY_INLINE Vec dropout_factors(const HashedDropout& dropout, int64_t place) {
+  if (dropout.threshold == 0) return broadcast(1);
+
+  constexpr hn::RebindToUnsigned<decltype(kFloats)> kWords;
+  auto hash = hn::Iota(kWords, 0) + hn::Set(kWords, static_cast<uint32_t>(dropout.key + place));
+  hash = (hash ^ hn::ShiftRight<16>(hash)) * hn::Set(kWords, 0x85ebca6b);
+  hash += hn::Set(kWords, static_cast<uint32_t>(dropout.key >> 32));
+  hash = (hash ^ hn::ShiftRight<13>(hash)) * hn::Set(kWords, 0xc2b2ae35);
+  hash = hash ^ hn::ShiftRight<16>(hash);
+
+  const auto is_dropped = hn::BitCast(kIntegers, hn::ShiftRight<8>(hash)) < hn::Set(kIntegers, dropout.threshold);
+  return hn::IfThenZeroElse(hn::RebindMask(kFloats, is_dropped), broadcast(dropout.scale));
 }
 
 }  // namespace lockstep::cpu::LOCKSTEP_ISA

@@ -233,7 +233,7 @@ std::vector<Entry> read_idx_pairs(const Root& root) {
 
 std::vector<Entry> read_npy_pairs(const Root& root) {
   const auto is_npy = [](const std::string& name) { return name.ends_with(".npy"); };
-  return read_pairs(root, {.matches_name = is_npy, .parse = parse_npy});
+  return read_pairs(root, {.matches_name = is_npy, .parse = [](std::string_view bytes) { return parse_npy(bytes); }});
 }
 
 }  // namespace lockstep::classification

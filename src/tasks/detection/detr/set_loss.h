@@ -1,7 +1,7 @@
 // DETR's loss: each object is matched to one query, and all other queries should say "no object".
 #pragma once
 
-#include "models/script/own_loss.h"
+#include "models/own/own_loss.h"
 #include "tasks/detection/detr/detr.h"
 #include "tasks/detection/geometry.h"
 #include "tasks/detection/targets.h"
@@ -19,7 +19,7 @@ struct TermWeights : Section {
 struct SetLossConfig : Section {
   using Section::Section;
 
-  std::string name = option<std::string>("name", "cross_entropy", one_of({"cross_entropy", "focal", kScriptChoice}),
+  std::string name = option<std::string>("name", "cross_entropy", one_of({"cross_entropy", "focal", kModuleChoice}),
                                          "The loss of the class.");
   OwnLoss own{scope()};
   double gamma = option("gamma", 2.0, within(0, 100), "The focal loss multiplies by (1 - p) to this power.");

@@ -1,5 +1,5 @@
-// Runs a user's TorchScript graph network, on the batch that python/lockstep/own/graphs.py describes.
-#include "models/script/script.h"
+// Runs a user's graph network, on the batch that python/lockstep/own/graphs.py describes.
+#include "models/own/module.h"
 #include "tasks/graph/models/network.h"
 
 namespace lockstep::graph {
@@ -17,7 +17,7 @@ Tensor with_blank_row(const Tensor& rows, const at::Scalar& value) {
 
 class OwnNetwork : public Network {
  public:
-  explicit OwnNetwork(std::shared_ptr<Script> script) : script_(std::move(script)) { script_->lend_state(*this); }
+  explicit OwnNetwork(std::shared_ptr<OwnModule> module) : module_(std::move(module)) { module_->lend_state(*this); }
 
   // All padding belongs to one extra graph, and padded edges join one extra node to itself.
   Tensor forward(const Batch& batch) override {
@@ -43,13 +43,14 @@ class OwnNetwork : public Network {
     const Tensor node_mask = with_blank_row(real_nodes, 0);
     const Tensor edge_mask = real_edges.repeat(2);
 
-    const c10::IValue argument =
-        script_->as_argument({x, edge_features, edge_index, node_graph, node_mask, edge_mask, graphs + 1});
-    return script_->run({argument}, x, is_training()).toTensor().narrow(0, 0, graphs).type_as(x);
+    const Tensor one_for_each_graph = node_mask.new_empty(graphs + 1);  // Only its length is used.
+
+    const std::vector fields{x, edge_features, edge_index, node_graph, node_mask, edge_mask, one_for_each_graph};
+    return module_->run(fields, is_training())[0].narrow(0, 0, graphs).type_as(x);
   }
 
  private:
-  std::shared_ptr<Script> script_;
+  std::shared_ptr<OwnModule> module_;
 };
 
 struct NetworkFileConfig : NetworkConfig {
@@ -58,18 +59,21 @@ struct NetworkFileConfig : NetworkConfig {
   [[nodiscard]] GraphMaps maps_of(const Graph& graph) const override { return basic_maps(graph); }
 
   [[nodiscard]] std::shared_ptr<Network> build(const DataOptions& data, int64_t outputs) const override {
-    auto script = ScriptFile(file).open({"graph network"});
-    const Json& facts = script->facts();
+    auto module = ModuleFile(file).open({"graph network"});
+    const Json& facts = module->facts();
     if (facts.at("widths") != Json{width_of(data.nodes), width_of(data.edges)} || facts.at("outputs") != outputs) {
-      script->refuse(
+      module->refuse(
           fmt::format("takes {} features per node and {} per edge, and has {} outputs; this data needs {}, {} and {}",
                       to_text(facts.at("widths")[0]), to_text(facts.at("widths")[1]), to_text(facts.at("outputs")),
                       width_of(data.nodes), width_of(data.edges), outputs));
     }
-    return std::make_shared<OwnNetwork>(std::move(script));
+
+    TiedWeights(weights).record(*module);
+    return std::make_shared<OwnNetwork>(std::move(module));
   }
 
-  ScriptFile file{scope()};
+  ModuleFile file{scope()};
+  TiedWeights weights{scope()};
 };
 
 }  // namespace

@@ -51,7 +51,7 @@ Results::Results(fs::path folder, const Config& config, std::optional<int64_t> s
 void Results::begin(const Canvas& canvas) {
   ++image_;
   if (stack_) {
-    if (image_ == 0) shapes_or_maps_.write(npy_header_for_int32({*stack_, canvas.height, canvas.width, 2}));
+    if (image_ == 0) shapes_or_maps_.write(npy_header({*stack_, canvas.height, canvas.width, 2}, at::kInt));
     maps_ = at::empty({canvas.height, canvas.width, 2}, at::kInt);
   } else {
     tiff_.emplace(folder_ / "instances.tif", canvas.height, canvas.width,

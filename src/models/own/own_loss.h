@@ -1,7 +1,7 @@
 // A loss that the user has written in PyTorch, and saved with `lockstep.save_model`.
 #pragma once
 
-#include "models/script/script.h"
+#include "models/own/module.h"
 
 namespace lockstep {
 
@@ -9,7 +9,7 @@ namespace lockstep {
 class OwnLoss {
  public:
   /// `section` is the config's `loss`.
-  explicit OwnLoss(const Scope& section) : file_(ScriptFile::named_in(section)) {}
+  explicit OwnLoss(const Scope& section) : file_(ModuleFile::named_in(section)) {}
 
   explicit operator bool() const { return file_.has_value(); }
 
@@ -21,8 +21,8 @@ class OwnLoss {
   Tensor operator()(const Tensor& outputs, const Tensor& targets) const;
 
  private:
-  std::optional<ScriptFile> file_;
-  std::shared_ptr<Script> script_;
+  std::optional<ModuleFile> file_;
+  std::shared_ptr<OwnModule> module_;
 };
 
 }  // namespace lockstep

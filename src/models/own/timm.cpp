@@ -1,10 +1,10 @@
-// The backbone that `timm: NAME` chooses. A Python process scripts the model once and leaves it in the cache, and from
+// The backbone that `timm: NAME` chooses. A Python process exports the model once and leaves it in the cache, and from
 // there it runs like any user's module.
 #include "core/cache.h"
 #include "core/child.h"
 #include "core/console.h"
 #include "core/hash.h"
-#include "models/script/own_backbone.h"
+#include "models/own/own_backbone.h"
 
 namespace lockstep {
 namespace {
@@ -33,36 +33,39 @@ struct TimmConfig : BackboneConfig {
     recipe["seed"] = at::randint(INT32_MAX, {}, at::kLong).item<int64_t>();
 
     // The file that the config records is used again if it was made from the same recipe.
-    std::shared_ptr<Script> script;
-    if (file && fs::exists(*file)) script = std::make_shared<Script>(*file, scope()["timm"]);
-    if (!script || script->facts().value("recipe", Json()) != recipe) {
+    std::shared_ptr<OwnModule> module;
+    if (file && fs::exists(*file)) module = OwnModule::open(*file, scope()["timm"]);
+    if (!module || module->facts().value("recipe", Json()) != recipe) {
       file.replace(cached_file_for(recipe));
-      script = std::make_shared<Script>(*file, scope()["timm"]);
+      module = OwnModule::open(*file, scope()["timm"]);
     }
-    return own_backbone(std::move(script), plan);
+
+    weights.record(*module);
+    return own_backbone(std::move(module), plan);
   }
 
   /// Returns the path of what Python makes from a recipe. Python runs only if that is not in the cache yet.
   [[nodiscard]] fs::path cached_file_for(const Json& recipe) const {
-    const std::string key = "timm-" + to_hex(hash_bytes(to_text(recipe)));
+    const std::string key = fmt::format("timm-{}-{}", program::kModuleFormat, to_hex(hash_bytes(to_text(recipe))));
     return fs::absolute(cached(key, [&](const fs::path& path) { make_with_python(recipe, path); }));
   }
 
   void make_with_python(const Json& recipe, const fs::path& path) const {
     constexpr double kTimeoutSeconds = 3600;
-    if (recipe.at("role") != "weights") say("timm    scripting and checking {}, once", name);
+    if (recipe.at("role") != "weights") say("timm    exporting and checking {}, once", name);
 
     std::vector<std::string> words = Child::python("own.from_timm");
     words.insert(words.end(), {to_text(recipe), path.string()});
     Child python(words);
 
     const auto cause = python.receive(kTimeoutSeconds);
-    if (python.wait(kTimeoutSeconds) != 0) scope()["timm"].refuse(cause.value_or("Python could not script it"));
+    if (python.wait(kTimeoutSeconds) != 0) scope()["timm"].refuse(cause.value_or("Python could not export it"));
   }
 
   std::string name = required<std::string>("timm", timm_name(), "A model of the timm package, in place of `name`.");
   Auto<fs::path> file =
-      automatic<fs::path>("file", {}, "Where its TorchScript is. A record, not a choice.", OnResume::kAllow);
+      automatic<fs::path>("file", {}, "Where its exported program is. A record, not a choice.", OnResume::kAllow);
+  TiedWeights weights{scope()};
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "models/script/repeatable.h"
+#include "program/repeatable.h"
 
 #include <torch/library.h>
 

@@ -1,4 +1,4 @@
-#include "models/script/own_backbone.h"
+#include "models/own/own_backbone.h"
 
 #include <cmath>
 
@@ -26,15 +26,15 @@ Tensor resized_positions(const Tensor& given, int64_t tokens) {
   return at::cat({given.slice(/*dim=*/1, /*start=*/0, /*end=*/prefix), resized.flatten(2).transpose(1, 2)}, /*dim=*/1);
 }
 
-/// Wraps a user's TorchScript module. One with the role "classifier" has no stages, and its only map is its logits.
+/// Wraps a user's module. One with the role "classifier" has no stages, and its only map is its logits.
 class OwnBackbone : public Backbone {
  public:
-  OwnBackbone(std::shared_ptr<Script> script, const BackbonePlan& plan)
-      : Backbone({.frozen_norms = plan.frozen_norms || plan.frozen_stages == 4}), script_(std::move(script)) {
-    if (plan.recompute) script_->refuse("cannot be recomputed; leave model.recompute out");
+  OwnBackbone(std::shared_ptr<OwnModule> module, const BackbonePlan& plan)
+      : Backbone({.frozen_norms = plan.frozen_norms || plan.frozen_stages == 4}), module_(std::move(module)) {
+    if (plan.recompute) module_->refuse("cannot be recomputed; leave model.recompute out");
 
-    script_->lend_state(*this);
-    for (const Json& map : script_->facts().at("maps")) {
+    module_->lend_state(*this);
+    for (const Json& map : module_->facts().at("maps")) {
       end_stage({.channels = map.at("channels"), .stride = map.at("stride")});
     }
     freeze(plan);
@@ -42,22 +42,15 @@ class OwnBackbone : public Backbone {
   }
 
   [[nodiscard]] std::vector<Tensor> features(Tensor images) const override {
-    const c10::IValue maps = script_->run({images}, images, is_training());
-    if (maps.isTensor()) return {maps.toTensor()};
-
-    const at::ArrayRef<c10::IValue> items =
-        maps.isList() ? maps.toListRef() : maps.toTupleRef().elements().asArrayRef();
-    std::vector<Tensor> tensors(items.size());
-    std::ranges::transform(items, tensors.begin(), [](const c10::IValue& item) { return item.toTensor(); });
-    return tensors;
+    return module_->run({images}, is_training());
   }
 
   [[nodiscard]] bool has_batch_norm() const override { return !stages().empty() && !can_share_norms(); }
-  [[nodiscard]] bool can_share_norms() const override { return script_->facts().at("norms").empty(); }
-  [[nodiscard]] bool takes_channels_last() const override { return script_->facts().at("channels_last"); }
+  [[nodiscard]] bool can_share_norms() const override { return module_->facts().at("norms").empty(); }
+  [[nodiscard]] bool takes_channels_last() const override { return module_->facts().at("channels_last"); }
 
   Head add_head(int64_t classes, double dropout) override {
-    if (script_->is("backbone")) {
+    if (module_->is("backbone")) {
       const Affine linear(*this, "lockstep_head", {classes, stages().back().channels});
       const Layer logits = [=, this](const Tensor& map) {
         return linear(at::dropout(global_mean(map), dropout, is_training()));
@@ -65,20 +58,20 @@ class OwnBackbone : public Backbone {
       return {.logits = logits, .name = "lockstep_head"};
     }
 
-    if (const int64_t outputs = script_->facts().at("outputs"); outputs != classes) {
-      script_->refuse(fmt::format("has {} outputs, but the data has {} classes", outputs, classes));
+    if (const int64_t outputs = module_->facts().at("outputs"); outputs != classes) {
+      module_->refuse(fmt::format("has {} outputs, but the data has {} classes", outputs, classes));
     }
 
     // Only a timm model has a recipe, and the dropout is built into it.
-    if (dropout > 0 && !script_->facts().contains("recipe")) {
-      script_->refuse("has its own head, so model.dropout would have no effect; put the dropout in the module");
+    if (dropout > 0 && !module_->facts().contains("recipe")) {
+      module_->refuse("has its own head, so model.dropout would have no effect; put the dropout in the module");
     }
-    return {.logits = [](const Tensor& logits) { return logits; }, .name = script_->facts().at("head")};
+    return {.logits = [](const Tensor& logits) { return logits; }, .name = module_->facts().at("head")};
   }
 
   [[nodiscard]] TensorMap translate(const TensorMap& weights) const override {
     std::map<std::string, std::string> ours;
-    for (const std::string name : script_->facts().at("state")) ours[loose_name(name)] = name;
+    for (const std::string name : module_->facts().at("state")) ours[loose_name(name)] = name;
 
     const auto own = named_parameters();
     TensorMap renamed;
@@ -96,14 +89,14 @@ class OwnBackbone : public Backbone {
   void check_image_sizes(const BackbonePlan& plan) const {
     const at::NoGradGuard no_grad;
     for (const auto& size : plan.sizes) {
-      if (Json(size) == script_->facts().at("size")) continue;
+      if (Json(size) == module_->facts().at("size")) continue;
 
       const Tensor image = at::zeros({1, 3, size[0], size[1]});
       try {
-        script_->run({image}, /*like=*/image, /*training=*/false);
+        module_->run({image}, /*training=*/false);
       } catch (const InputError& error) {
         throw InputError("{}\nIt was saved for images of {}; set data.image_size to that", error.what(),
-                         to_text(script_->facts().at("size")));
+                         to_text(module_->facts().at("size")));
       }
     }
   }
@@ -111,7 +104,7 @@ class OwnBackbone : public Backbone {
   /// Whether a parameter lies in the frozen stages. The first k stages are all that the feature maps up to a stride of
   /// 2^(k + 1) depend on. All four stages are everything but the head.
   [[nodiscard]] bool is_in_frozen_stage(const std::string& name, int64_t frozen_stages) const {
-    const Json& facts = script_->facts();
+    const Json& facts = module_->facts();
     if (frozen_stages == 0) return false;
     if (frozen_stages == 4) return !name.starts_with(facts.value("head", "") + ".");
 
@@ -120,27 +113,27 @@ class OwnBackbone : public Backbone {
   }
 
   void freeze(const BackbonePlan& plan) {
-    if (script_->is("classifier") && plan.frozen_stages != 0 && plan.frozen_stages != 4) {
-      script_->refuse("shows no stages, so model.frozen_stages must be 0, or 4 for all but its last layer");
+    if (module_->is("classifier") && plan.frozen_stages != 0 && plan.frozen_stages != 4) {
+      module_->refuse("shows no stages, so model.frozen_stages must be 0, or 4 for all but its last layer");
     }
 
     std::set<std::string> frozen_norms;
-    for (const std::string norm : script_->facts().at("norms")) {
+    for (const std::string norm : module_->facts().at("norms")) {
       if (!plan.frozen_norms && !is_in_frozen_stage(norm + ".weight", plan.frozen_stages)) continue;
-      script_->keep_in_eval(norm);
+      module_->keep_in_eval(norm);
       frozen_norms.insert(norm);
     }
 
     for (const auto& entry : named_parameters()) {
       const std::string& name = entry.key();
-      const std::string module = name.substr(0, name.rfind('.'));
-      if (is_in_frozen_stage(name, plan.frozen_stages) || frozen_norms.contains(module)) {
+      const std::string layer = name.substr(0, name.rfind('.'));
+      if (is_in_frozen_stage(name, plan.frozen_stages) || frozen_norms.contains(layer)) {
         entry.value().set_requires_grad(false);
       }
     }
   }
 
-  std::shared_ptr<Script> script_;
+  std::shared_ptr<OwnModule> module_;
 };
 
 struct BackboneFileConfig : BackboneConfig {
@@ -149,18 +142,21 @@ struct BackboneFileConfig : BackboneConfig {
   std::shared_ptr<Backbone> build(const BackbonePlan& plan) override {
     std::vector<std::string> roles{"backbone"};
     if (plan.classes > 0) roles.emplace_back("classifier");
-    return own_backbone(file.open(roles), plan);
+    const std::shared_ptr<OwnModule> module = file.open(roles);
+    weights.record(*module);
+    return own_backbone(module, plan);
   }
 
-  ScriptFile file{scope()};
+  ModuleFile file{scope()};
+  TiedWeights weights{scope()};
 };
 
 }  // namespace
 
-std::shared_ptr<Backbone> own_backbone(std::shared_ptr<Script> script, const BackbonePlan& plan) {
-  return std::make_shared<OwnBackbone>(std::move(script), plan);
+std::shared_ptr<Backbone> own_backbone(std::shared_ptr<OwnModule> module, const BackbonePlan& plan) {
+  return std::make_shared<OwnBackbone>(std::move(module), plan);
 }
 
-Kind<BackboneConfig> backbone_from_file() { return Kind<BackboneConfig>::of<BackboneFileConfig>(kScriptChoice); }
+Kind<BackboneConfig> backbone_from_file() { return Kind<BackboneConfig>::of<BackboneFileConfig>(kModuleChoice); }
 
 }  // namespace lockstep

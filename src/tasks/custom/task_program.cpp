@@ -1,0 +1,96 @@
+#include "tasks/custom/task_program.h"
+
+#include "core/text.h"
+#include "program/dataflow.h"
+
+namespace lockstep::custom {
+namespace {
+
+/// `kind` is "loss" or "metric".
+std::vector<Measure> measures_in(const program::Graph& graph, const Json& names, const std::string& kind) {
+  std::vector<Measure> measures;
+  for (const std::string name : names) {
+    const std::string count = fmt::format("count/{}/{}", kind, name);
+    measures.push_back({name, fmt::format("value/{}/{}", kind, name), graph.outputs.contains(count) ? count : ""});
+  }
+  return measures;
+}
+
+}  // namespace
+
+TaskProgram::TaskProgram(std::shared_ptr<OwnModule> module) : module_(std::dynamic_pointer_cast<ExportedModule>(module)) {
+  if (!module_) module->refuse("was not written by lockstep.fit");
+  const Json& facts = module_->facts();
+  const program::Graph scores = module_->program().graph_for({.outputs = {"count/"}});
+
+  terms = measures_in(scores, facts.at("terms"), "loss");
+  metrics = measures_in(scores, facts.at("metrics"), "metric");
+  facts.at("predictions").get_to(predictions);
+
+  // A prediction's name becomes that of a file.
+  const auto is_plain = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_' || letter > 127; };
+  for (const std::string& name : predictions) {
+    if (name.empty() || !std::ranges::all_of(name, is_plain)) module_->refuse(fmt::format("has a prediction called '{}'", name));
+  }
+
+  fields = fields_read({{.training = true, .outputs = {""}}, {.outputs = {""}}});
+  fields_to_predict = fields_read({{.outputs = {kPredictions}}});
+  if (terms.empty() || fields.empty()) module_->refuse("has no loss that depends on the data");
+  require_counts_from_the_data();
+}
+
+std::vector<program::Input> TaskProgram::fields_read(const std::vector<program::Request>& requests) const {
+  std::set<std::string> names;
+  for (const program::Request& request : requests) {
+    const program::Graph graph = module_->program().graph_for(request);
+    const std::set<program::Slot> used = program::slots_in_use(graph);
+    for (size_t i = 0; i < graph.inputs.size(); ++i) {
+      if (used.contains(graph.slot_of_input(i))) names.insert(graph.inputs[i].name);
+    }
+  }
+
+  std::vector<program::Input> read = module_->program().inputs();
+  std::erase_if(read, [&](const program::Input& input) { return !names.contains(input.name); });
+  return read;
+}
+
+/// The counts of all micro-batches are added up before the first of them goes through the model.
+void TaskProgram::require_counts_from_the_data() const {
+  const program::Graph graph = module_->program().graph_for({.training = true, .outputs = {"count/loss/"}});
+  const auto is_trained = [&](program::Slot slot) {
+    return slot < graph.state.size() && module_->program().tensors().at(graph.state[slot]).requires_grad();
+  };
+
+  for (const program::Node& node : graph.nodes) {
+    if (!node.is_random && std::ranges::none_of(node.reads(), is_trained)) continue;
+    module_->refuse(fmt::format(
+        "has a loss whose count depends on {}, at {}. A count may depend only on the batch; divide each sample's loss "
+        "yourself, and return it without a count",
+        node.is_random ? "random numbers" : "the model", node.place));
+  }
+}
+
+TensorMap TaskProgram::run(const program::Request& request, const TensorMap& batch) const try {
+  return module_->program().run(request, batch, program::Target::of(batch.at(kLike)));
+} catch (const InputError& error) {
+  module_->refuse(fmt::format("fails on a batch of {}: {}", counted(batch.begin()->second.size(0), "sample"), error.what()));
+}
+
+std::string TaskProgram::misfit(bool training, int64_t samples) const {
+  TensorMap shapes;
+  for (const program::Input& field : fields) {
+    std::vector<int64_t> sizes;
+    for (const std::optional<int64_t> size : field.sizes) sizes.push_back(size.value_or(samples));
+    shapes[field.name] = at::empty({}).expand(sizes);
+  }
+  return module_->program().misfit(training, shapes);
+}
+
+bool TaskProgram::convolves_images() const {
+  const auto is_convolution = [](const program::Node& node) {
+    return node.op.starts_with("aten::conv2d") || node.op.starts_with("aten::conv_transpose2d");
+  };
+  return std::ranges::any_of(module_->program().graph_for({.training = true, .outputs = {""}}).nodes, is_convolution);
+}
+
+}  // namespace lockstep::custom
