@@ -37,7 +37,12 @@ ModelState::ModelState(const Task& task, const RunConfig& config, at::Device dev
     model_[name] = entry.value();
     if (!entry.value().requires_grad()) continue;
     trained_[name] = entry.value();
-    parameters.push_back({.name = name, .role = task.model.role_of(name), .is_vector = entry.value().dim() <= 1});
+
+    const int64_t rows = entry.value().dim() > 1 ? entry.value().size(0) : 1;
+    parameters.push_back({.name = name,
+                          .role = task.model.role_of(name),
+                          .is_vector = entry.value().dim() <= 1,
+                          .is_matrix = rows > 1 && entry.value().numel() > rows});
   }
 
   TensorMap buffers;
@@ -67,9 +72,13 @@ void ModelState::lay_out_parameters(const std::vector<TrainedParameter>& paramet
   for (ParameterGroup& group : config.optimizer->make_groups(parameters)) {
     group.lr *= lr_factor;
     const int64_t begin = layout_.size();
-    for (const std::string& name : group.names) layout_.add(name, trained_.at(name));
+    FlatLayout group_layout;
+    for (const std::string& name : group.names) {
+      layout_.add(name, trained_.at(name));
+      group_layout.add(name, trained_.at(name));
+    }
     layout_.pad_to(kFlatRow);
-    groups_.push_back({std::move(group), begin, layout_.size()});
+    groups_.push_back({std::move(group), begin, layout_.size(), std::move(group_layout)});
   }
 }
 

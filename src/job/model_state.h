@@ -21,6 +21,7 @@ class ModelState {
   /// A group of parameters, and where it lies in the flat buffer.
   struct Range : ParameterGroup {
     int64_t begin, end;
+    FlatLayout layout;  ///< Of its parameters, counted from `begin`.
   };
 
   /// Moves the task's tensors to the device.

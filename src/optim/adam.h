@@ -21,7 +21,7 @@ struct AdamFamily : Optimizer {
     return names;
   }
 
-  void step(const UpdateInputs& inputs) const override {
+  void step(const GroupInputs& inputs) const override {
     using enum kernels::UpdateRule::Kind;
     const kernels::UpdateRule rule{
         .kind = kDecoupled ? kAdamW : kAdam, .momentum = betas[0], .square_momentum = betas[1], .epsilon = eps};

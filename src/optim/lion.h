@@ -14,7 +14,7 @@ struct Lion : PlainOptimizer {
   [[nodiscard]] std::vector<std::string> state_names() const override { return {"exp_avg"}; }
 
  protected:
-  [[nodiscard]] Updated updated(const UpdateInputs& inputs) const override {
+  [[nodiscard]] Updated updated(const GroupInputs& inputs) const override {
     const Tensor& mean_gradient = inputs.state[0];
     const Tensor direction = mean_gradient.lerp(inputs.gradients, 1 - betas[0]).sign_();
     const Tensor decayed = inputs.parameters * (1 - inputs.rate * inputs.weight_decay);

@@ -3,10 +3,12 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
 #include "core/config/section.h"
+#include "core/flat_layout.h"
 #include "kernels/update.h"
 
 namespace lockstep {
@@ -16,12 +18,18 @@ struct ParameterRole {
   double lr_factor = 1;           ///< Its learning rate, as a multiple of `optimizer.lr`.
   bool starts_frozen = false;     ///< It gets no gradient, decay or update until `Model::unfreeze_after`.
   bool is_output_weight = false;  ///< It is the weight of the last layer, which adaptive clipping leaves alone.
+  bool is_embedding =
+      false;  ///< It is a table whose rows are looked up. Muon leaves it to AdamW, as it does output weights.
+
+  /// It is the weight of a last layer that adaptive clipping does clip, which the stored runs of its task rely on.
+  bool is_clipped_output_weight = false;
 };
 
 struct TrainedParameter {
   std::string name;
   ParameterRole role;
   bool is_vector;  ///< It has one axis, as biases and the scales of norms have.
+  bool is_matrix;  ///< Flattened to [its first axis, the rest], it has several rows and several columns.
 };
 
 /// Parameters that share a learning rate and a weight decay.
@@ -30,6 +38,18 @@ struct ParameterGroup {
   double lr = 0;
   double weight_decay = 0;
   bool starts_frozen = false;
+  bool is_auxiliary = false;  ///< The optimizer's second rule updates them, as AdamW does beside Muon.
+};
+
+/// What an optimizer is given to update one group.
+struct GroupInputs : UpdateInputs {
+  /// Each parameter's part of a flat tensor such as `gradients`, as a view in its shape, in the order in which they
+  /// lie.
+  [[nodiscard]] std::vector<Tensor> tensors_of(const Tensor& flat) const;
+
+  const ParameterGroup& group;
+  const FlatLayout& layout;                ///< Of this group alone.
+  std::optional<at::ScalarType> autocast;  ///< The type of the model's matrix products, in mixed precision.
 };
 
 /// One entry of `optimizer.groups`.
@@ -57,7 +77,7 @@ class Optimizer : public KindSection {
 
   /// Updates one group of parameters, their state and their moving average. This is captured, so it may not read a
   /// value back from the device. `PlainOptimizer` is the easy way to write it.
-  virtual void step(const UpdateInputs& inputs) const = 0;
+  virtual void step(const GroupInputs& inputs) const = 0;
 
   /// Sorts parameters into groups: first those that no entry of `groups` matches, and then those of each entry. Where
   /// an entry sets no rate of its own, a parameter has `lr` times its factor, and those with a factor of 1 come first.
@@ -73,6 +93,19 @@ class Optimizer : public KindSection {
       "adaptive_clip", above(0),
       "Limit each row's or filter's gradient to this share of the norm of its weights; 0.01 is common.");
   std::vector<GroupConfig> groups;
+
+ protected:
+  /// The parameters that a second rule updates. They get groups of their own.
+  struct Auxiliary {
+    std::set<std::string> names;
+    std::optional<double> lr;  ///< Their rate, in place of `lr`.
+  };
+
+  [[nodiscard]] virtual Auxiliary choose_auxiliary(const std::vector<TrainedParameter>&) const { return {}; }
+
+  /// The `names` that match `pattern`. Refuses the option at `place` if there are none.
+  static std::vector<std::string> matching(const std::string& pattern, const std::vector<std::string>& names,
+                                           const Scope& place);
 
  private:
   [[nodiscard]] std::vector<ParameterGroup> match(const std::vector<std::string>& names) const;

@@ -11,14 +11,15 @@ class PlainOptimizer : public Optimizer {
  public:
   using Optimizer::Optimizer;
 
-  void step(const UpdateInputs& inputs) const final {
+  void step(const GroupInputs& inputs) const override {
+    if (inputs.parameters.numel() == 0) return;
     if (inputs.divisor.defined()) inputs.gradients.div_(inputs.divisor);
     const Updated next = updated(inputs);
 
     const Tensor skipped = inputs.skip != 0;
     inputs.parameters.copy_(at::where(skipped, inputs.parameters, next.parameters));
-    for (size_t i = 0; i < inputs.state.size(); ++i)
-      inputs.state[i].copy_(at::where(skipped, inputs.state[i], next.state.at(i)));
+    for (size_t i = 0; i < next.state.size(); ++i)
+      inputs.state[i].copy_(at::where(skipped, inputs.state[i], next.state[i]));
 
     if (inputs.average.defined()) move_average(inputs.average, inputs.parameters, inputs.average_share, inputs.skip);
   }
@@ -26,11 +27,11 @@ class PlainOptimizer : public Optimizer {
  protected:
   struct Updated {
     Tensor parameters;
-    std::vector<Tensor> state;  ///< In the order of `state_names`.
+    std::vector<Tensor> state;  ///< In the order of `state_names`. Those left off its end do not change.
   };
 
   /// The values after one update, as new tensors. The gradients of `inputs` are ready to use.
-  [[nodiscard]] virtual Updated updated(const UpdateInputs& inputs) const = 0;
+  [[nodiscard]] virtual Updated updated(const GroupInputs& inputs) const = 0;
 };
 
 }  // namespace lockstep

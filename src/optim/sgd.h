@@ -20,7 +20,7 @@ struct Sgd : Optimizer {
     return {"momentum_buffer"};
   }
 
-  void step(const UpdateInputs& inputs) const override {
+  void step(const GroupInputs& inputs) const override {
     const kernels::UpdateRule rule{
         .kind = kernels::UpdateRule::Kind::kSgd, .momentum = momentum, .dampening = dampening, .nesterov = nesterov};
     update(rule, inputs, backend_for(Kernel::kUpdate, inputs.gradients));

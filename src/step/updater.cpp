@@ -85,16 +85,17 @@ void Updater::update_group(int64_t number, const Tensor& gradients, const Tensor
   std::ranges::transform(moments_, state.begin(), part_of);
 
   updates_[number] += verdict.taken;
-  config_.optimizer->step({.parameters = part_of(model_.flat()),
-                           .gradients = part_of(gradients),
-                           .state = state,
-                           .divisor = divisor,
-                           .rate = rates_[number],
-                           .weight_decay = group.weight_decay,
-                           .updates = updates_[number],
-                           .skip = verdict.skip,
-                           .average = part_of(average_),
-                           .average_share = average_share()});
+  const UpdateInputs flat{.parameters = part_of(model_.flat()),
+                          .gradients = part_of(gradients),
+                          .state = state,
+                          .divisor = divisor,
+                          .rate = rates_[number],
+                          .weight_decay = group.weight_decay,
+                          .updates = updates_[number],
+                          .skip = verdict.skip,
+                          .average = part_of(average_),
+                          .average_share = average_share()};
+  config_.optimizer->step({flat, group, group.layout, model_.precision().autocast});
 }
 
 /// For a range of the flat buffer that the optimizer does not touch.
