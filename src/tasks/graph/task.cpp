@@ -51,7 +51,8 @@ Model make_model(const Config& config, const GraphSet& graphs) {
   const auto forward = [network, &graphs](const TensorMap& batch) {
     return TensorMap{{"output", network->forward({graphs.maps(), batch})}};
   };
-  return {.module = network, .forward = forward, .can_share_norms = false};
+  const auto role_of = [network](const std::string& name) { return network->role_of(name); };
+  return {.module = network, .forward = forward, .role_of = role_of, .can_share_norms = false};
 }
 
 Task make_task(Config& config, const GraphSet& graphs, const DataRequest& request) {

@@ -38,15 +38,18 @@ Model make_model(Config& config) {
     const Tensor images = batch.at("images").to(a_weight.scalar_type());
     return TensorMap{{"output", network->forward(config.data.normalise(images))}};
   };
+  const auto role_of = [](const std::string& name) {
+    return ParameterRole{.starts_frozen = name.starts_with("encoder."),
+                         .is_clipped_output_weight = name.starts_with("heads.") && name.ends_with(".weight")};
+  };
 
-  return {
-      .module = network,
-      .forward = forward,
-      .role_of = [](const std::string& name) { return ParameterRole{.starts_frozen = name.starts_with("encoder.")}; },
-      .unfreeze_after = config.model.frozen_for,
-      .translate = [network](const TensorMap& weights) { return Translation{network->translate(weights)}; },
-      .can_share_norms = network->encoder().can_share_norms(),
-      .takes_channels_last = network->encoder().takes_channels_last()};
+  return {.module = network,
+          .forward = forward,
+          .role_of = role_of,
+          .unfreeze_after = config.model.frozen_for,
+          .translate = [network](const TensorMap& weights) { return Translation{network->translate(weights)}; },
+          .can_share_norms = network->encoder().can_share_norms(),
+          .takes_channels_last = network->encoder().takes_channels_last()};
 }
 
 Task make_task(Config& config, const DataRequest& request) {

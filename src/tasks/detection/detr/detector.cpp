@@ -150,7 +150,10 @@ class DetrDetectorConfig : public DetectorConfig {
       return TensorMap{{"logits", predictions.logits}, {"places", predictions.places}};
     };
     const auto role_of = [this](const std::string& name) {
-      return ParameterRole{.lr_factor = name.starts_with("backbone.0.") ? *backbone_rate_.factor : 1};
+      return ParameterRole{
+          .lr_factor = name.starts_with("backbone.0.") ? *backbone_rate_.factor : 1,
+          .is_embedding = name == "query_embed.weight" || name.starts_with("backbone.1."),
+          .is_clipped_output_weight = name == "class_embed.weight" || name == "bbox_embed.layers.2.weight"};
     };
     const auto translate = [detr, classes = plan.classes](const TensorMap& weights) {
       return Translation{.tensors = detr->translate(weights), .head = "class_embed", .classes = classes};

@@ -109,6 +109,11 @@ class Gine : public Network {
     return head_(pooled);
   }
 
+  [[nodiscard]] ParameterRole role_of(const std::string& name) const override {
+    return {.is_embedding = Encoder::is_table(name) || name.ends_with("virtualnode_embedding.weight"),
+            .is_clipped_output_weight = name == "graph_pred_linear.weight"};
+  }
+
  private:
   void add_virtual_node() {
     const int64_t width = config_.width;

@@ -82,4 +82,8 @@ Encoder::Encoder(Module& owner, const std::string& name, const std::string& noun
   if (*features.attributes > 0) add_table(*add_container(*module, "attributes"), *features.attributes);
 }
 
+bool Encoder::is_table(const std::string& name) {
+  return name.find("_embedding_list.") != std::string::npos || name.ends_with(".attributes.weight");
+}
+
 }  // namespace lockstep::graph

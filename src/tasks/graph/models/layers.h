@@ -97,6 +97,9 @@ class Encoder {
   Encoder(Module& owner, const std::string& name, const std::string& noun, const FeatureOptions& features,
           int64_t width);
 
+  /// Whether the parameter with this name is a table of some encoder.
+  static bool is_table(const std::string& name);
+
   Tensor operator()(const Tensor& features) const {
     return linear_layer(features, at::cat(tables_).t(), /*bias=*/{}).to(features.scalar_type());
   }

@@ -4,6 +4,7 @@
 
 #include <torch/nn/module.h>
 
+#include "optim/optimizer.h"
 #include "tasks/graph/data/graph.h"
 #include "tasks/graph/data/map_store.h"
 #include "tasks/graph/data/options.h"
@@ -13,6 +14,9 @@ namespace lockstep::graph {
 struct Network : torch::nn::Module {
   /// Returns the logits or regression outputs, of shape [graphs, outputs].
   virtual Tensor forward(const Batch& batch) = 0;
+
+  /// How the optimizer treats the parameter with this name.
+  [[nodiscard]] virtual ParameterRole role_of(const std::string&) const { return {}; }
 };
 
 struct NetworkConfig : KindSection {

@@ -227,6 +227,10 @@ class PTensorNetwork : public Network {
     return head_(drop(pool(0, kNode, states.nodes) + pool(1, kEdge, states.edges) + pool(2, kRing, states.rings)));
   }
 
+  [[nodiscard]] ParameterRole role_of(const std::string& name) const override {
+    return {.is_embedding = Encoder::is_table(name), .is_clipped_output_weight = name == "lin.weight"};
+  }
+
  private:
   double dropout_;
   Encoder atoms_, bonds_;
