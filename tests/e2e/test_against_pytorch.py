@@ -8,13 +8,14 @@ import pytest
 import torch
 import yaml
 from images import make_images
+from muon import muon_for_filters, unrounded
 from program import records, run, table, train
 from replica import COUNT, assert_close, config_for, loaded, narrow_resnet10, tensors
 from safetensors.torch import load_file
 from stream import batches
-from timm.optim import Lion
+from timm.optim import Lamb, Lion
 from torch import nn
-from torch.optim import SGD, Adam, AdamW, lr_scheduler
+from torch.optim import SGD, Adam, AdamW, RMSprop, lr_scheduler
 from torchvision import models
 from torchvision.models.resnet import BasicBlock
 
@@ -77,15 +78,65 @@ OPTIMIZERS = [
     (AdamW, {"lr": 0.003, "weight_decay": 0.2, "amsgrad": True}),
     (Lion, {}),
     (Lion, {"lr": 0.002, "betas": [0.8, 0.95], "weight_decay": 0.3}),
+    (RMSprop, {}),
+    (RMSprop, {"lr": 0.002, "alpha": 0.9, "eps": 1e-6, "momentum": 0.8, "centered": True, "weight_decay": 0.01}),
+    (RMSprop, {"lr": 0.001, "momentum": 0.5}),
+    (Lamb, {}),
+    (Lamb, {"lr": 0.01, "betas": [0.8, 0.9], "eps": 1e-4, "weight_decay": 0.1, "always_adapt": True}),
+    (Lamb, {"lr": 0.01, "trust_clip": True}),
 ]
 
 
 @pytest.mark.quick
 @pytest.mark.parametrize(("rule", "options"), OPTIMIZERS)
 def test_twenty_steps_with_groups_clipping_smoothing_and_ema(tmp_path, narrow, rule, options):
+    unclipped = {"max_grad_norm": None} if rule is Lamb else {}  # That is the job of train.clip_norm.
+    section = {"name": rule.__name__.lower(), "groups": GROUPS, **options}
+    assert_twenty_steps_agree(tmp_path, narrow, section, lambda model: [rule(grouped(model), **options, **unclipped)])
+
+
+@pytest.mark.quick
+def test_twenty_steps_of_muon(tmp_path, narrow, monkeypatch):
+    def make_optimizers(model):
+        filters = [weight for weight in model.parameters() if weight.dim() == 4]
+        others = [weight for weight in model.parameters() if weight.dim() < 4]
+        return [
+            muon_for_filters([{"params": filters}], adjust_lr_fn="match_rms_adamw"),
+            AdamW(others, weight_decay=0.1),
+        ]
+
+    unrounded(monkeypatch)
+    assert_twenty_steps_agree(tmp_path, narrow, {"name": "muon"}, make_optimizers)
+
+
+@pytest.mark.quick
+def test_twenty_steps_of_muon_with_groups_and_every_option(tmp_path, narrow, monkeypatch):
+    muon = {"lr": 0.02, "weight_decay": 0.01, "momentum": 0.8, "nesterov": False, "adjust_lr_fn": "original"}
+    muon |= {"ns_steps": 7, "ns_coefficients": [2, -1.5, 0.5], "eps": 0.05}
+    adamw = {"lr": 0.003, "betas": [0.8, 0.9], "eps": 1e-6}
+    section = {
+        "name": "muon",
+        **muon,
+        "adamw": adamw | {"match": "conv1.*"},
+        "groups": [{"match": "layer2.*", "lr": 0.01}],
+    }
+
+    def make_optimizers(model):
+        hidden, others = ([{"params": []}, {"params": [], "lr": 0.01}] for _ in range(2))
+        for name, weight in model.named_parameters():
+            groups = hidden if weight.dim() == 4 and name != "conv1.weight" else others
+            groups[name.startswith("layer2.")]["params"].append(weight)
+        return [muon_for_filters(hidden, **muon), AdamW(others, weight_decay=0.01, **adamw)]
+
+    unrounded(monkeypatch)
+    assert_twenty_steps_agree(tmp_path, narrow, section, make_optimizers)
+
+
+def assert_twenty_steps_agree(tmp_path, narrow, section, make_optimizers):
+    """With clipping, smoothing and a moving average, lockstep's optimizer `section` against PyTorch's optimizers."""
     config, first = narrow
     settings = {
-        "optimizer": {"name": rule.__name__.lower(), "groups": GROUPS, **options},
+        "optimizer": section,
         "loss.label_smoothing": 0.1,
         "train.clip_norm": 2,
         "train.ema_decay": 0.75,
@@ -93,8 +144,7 @@ def test_twenty_steps_with_groups_clipping_smoothing_and_ema(tmp_path, narrow, r
     out = train(tmp_path, config, settings)
 
     model = loaded(narrow_resnet10(), first)
-    optimizer = rule(grouped(model), **options)
-    schedule = lr_scheduler.CosineAnnealingLR(optimizer, 20)
+    schedules = [lr_scheduler.CosineAnnealingLR(optimizer, 20) for optimizer in make_optimizers(model)]
     average = torch.optim.swa_utils.AveragedModel(
         model, multi_avg_fn=torch.optim.swa_utils.get_ema_multi_avg_fn(0.75), use_buffers=True
     )
@@ -102,13 +152,14 @@ def test_twenty_steps_with_groups_clipping_smoothing_and_ema(tmp_path, narrow, r
     images, labels = tensors(12)
     losses, norms = [], []
     for rows in batches(COUNT, 8, 20):
-        optimizer.zero_grad()
+        model.zero_grad()
         loss = nn.functional.cross_entropy(model(images[rows]), labels[rows], label_smoothing=0.1)
         loss.backward()
         losses.append(loss.item())
         norms.append(nn.utils.clip_grad_norm_(model.parameters(), 2).item())
-        optimizer.step()
-        schedule.step()
+        for schedule in schedules:
+            schedule.optimizer.step()
+            schedule.step()
         average.update_parameters(model)
 
     assert min(norms) < 2 < max(norms)

@@ -70,9 +70,16 @@ TEST(Capture, ClassificationStepsMakeTheSameCalls) {
 
 TEST(Capture, StepsOfAPlainOptimizerMakeTheSameCalls) {
   const Scratch scratch;
-  Stepper stepper(all_tasks(),
-                  scratch.tiny_classification({"optimizer={name: lion, weight_decay: 0.1}", "train.precision=fp16"}));
-  expect_capturable(stepper, [&] { return stepper.load(); }, /*update=*/"aten::sign_");
+  const std::map<std::string, const char*> call_of_optimizer{
+      {"optimizer={name: lion, weight_decay: 0.1}", "aten::sign_"},
+      {"optimizer={name: rmsprop, momentum: 0.9, centered: true}", "aten::addcmul_"},
+      {"optimizer={name: lamb}", "aten::_foreach_norm"},
+      {"optimizer={name: muon}", "aten::baddbmm"}};
+  for (const auto& [optimizer, call] : call_of_optimizer) {
+    SCOPED_TRACE(optimizer);
+    Stepper stepper(all_tasks(), scratch.tiny_classification({optimizer, "train.precision=fp16"}));
+    expect_capturable(stepper, [&] { return stepper.load(); }, call);
+  }
 }
 
 TEST(Capture, StepsOfStoredModulesMakeTheSameCalls) {
