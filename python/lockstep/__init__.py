@@ -7,6 +7,7 @@ from lockstep.errors import DivergedError, InputError, LockstepError, StoppedErr
 
 if TYPE_CHECKING:
     from lockstep.commands import Sweep, check, evaluate, export, predict, sweep, train
+    from lockstep.own.fit import fit, save_task
     from lockstep.own.graphs import GraphBatch, NodeNorm, example_graphs
     from lockstep.own.save import save_model
     from lockstep.runs import Run
@@ -24,8 +25,10 @@ __all__ = [
     "evaluate",
     "example_graphs",
     "export",
+    "fit",
     "predict",
     "save_model",
+    "save_task",
     "sweep",
     "train",
 ]
@@ -34,7 +37,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:  # noqa: ANN401
     """Imports on first use, since the `lockstep` command passes through here and torch takes seconds."""
     homes = {"GraphBatch": "own.graphs", "NodeNorm": "own.graphs", "example_graphs": "own.graphs"}
-    homes |= {"save_model": "own.save", "Run": "runs"}
+    homes |= {"save_model": "own.save", "fit": "own.fit", "save_task": "own.fit", "Run": "runs"}
     if name not in __all__:
         raise AttributeError(f"module 'lockstep' has no attribute {name!r}")
     return getattr(importlib.import_module(f"lockstep.{homes.get(name, 'commands')}"), name)

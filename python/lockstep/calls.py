@@ -46,6 +46,22 @@ def as_overrides(*layers: Mapping[str, object]) -> list[str]:
     return [f"{key}={value}" for key, value in words.items()]
 
 
+def as_nested(*layers: Mapping[str, object]) -> dict[str, Any]:
+    """The config that those words stand for, as the sections of a file."""
+    config: dict[str, Any] = {}
+    for word in as_overrides(*layers):
+        key, _, value = word.partition("=")
+        *sections, last = key.split(".")
+
+        section = config
+        for name in sections:
+            if not isinstance(section.setdefault(name, {}), dict):
+                section[name] = {"name": section[name]}  # `optimizer: adam` is short for `optimizer: {name: adam}`.
+            section = section[name]
+        section[last] = json.loads(value)
+    return config
+
+
 def as_flags(**flags: object) -> list[str]:
     """--name=value words. True gives a bare --name, and None or False gives nothing."""
     words = []

@@ -2,7 +2,9 @@
 
 import csv
 import os
-from collections.abc import Mapping, Sequence
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -38,6 +40,22 @@ def as_path(path: Pathlike) -> str:
     return f"./{text}" if text.startswith("-") or "=" in text.partition("/")[0] else text
 
 
+@contextmanager
+def as_paths(data: Any, out: Pathlike | None) -> Iterator[list[str]]:  # noqa: ANN401
+    """The paths of some data. Arrays and Datasets, which a model from `fit` takes, are stored for as long as this lasts."""
+    items = data if isinstance(data, list | tuple) else [data]
+    if all(isinstance(item, str | os.PathLike) for item in items):
+        yield [as_path(item) for item in items]
+        return
+
+    from lockstep.own import datasets
+
+    # A folder of results knows its inputs by their path, so with `out` the same data must get the same path.
+    with tempfile.TemporaryDirectory() as scratch:
+        inputs = Path(out).absolute().parent / datasets.INPUTS_FOLDER if out else Path(scratch)
+        yield [str(datasets.store(data, inputs)[0])]
+
+
 def config_words(config: Config, overrides: Mapping[str, object]) -> list[str]:
     if isinstance(config, Mapping):
         return as_overrides(config, overrides)
@@ -69,7 +87,7 @@ def evaluate(
     model: Pathlike,
     *,
     split: Literal["train", "val", "test"] | None = None,
-    data: Pathlike | None = None,
+    data: object = None,
     out: Pathlike | None = None,
     weights: Weights | None = None,
     ranks: int | None = None,
@@ -78,14 +96,17 @@ def evaluate(
     **overrides: object,
 ) -> dict[str, Any]:
     """The metrics on a split of the model's own data, or on all of `data`."""
-    paths = {"data": data and as_path(data), "out": out and as_path(out)}
-    flags = as_flags(split=split, weights=weights, ranks=ranks, device=device, overwrite=overwrite, **paths)
-    return dict(call("eval", [as_path(model), *as_overrides(overrides), *flags])["metrics"])
+    flags = as_flags(
+        split=split, weights=weights, ranks=ranks, device=device, overwrite=overwrite, out=out and as_path(out)
+    )
+    with as_paths([] if data is None else data, out) as paths:
+        flags += [f"--data={path}" for path in paths]
+        return dict(call("eval", [as_path(model), *as_overrides(overrides), *flags])["metrics"])
 
 
 def predict(
     model: Pathlike,
-    inputs: Pathlike | Sequence[Pathlike],
+    inputs: object,
     *,
     out: Pathlike,
     ensemble: Sequence[Pathlike] = (),
@@ -95,14 +116,14 @@ def predict(
     overwrite: bool = False,
     **overrides: object,
 ) -> Path:
-    """Writes the task's result files into `out`, and returns the path of the main one."""
-    if isinstance(inputs, str | os.PathLike):
-        inputs = [inputs]
-    paths = [model, *inputs]
+    """Writes the task's result files into `out`, and returns the path of the main one.
 
+    `inputs` is a path or several. For a model from `fit`, it may also be data in any form that `fit` takes.
+    """
     flags = as_flags(out=as_path(out), weights=weights, ranks=ranks, device=device, overwrite=overwrite)
     flags += [f"--ensemble={as_path(member)}" for member in ensemble]
-    return Path(call("predict", [*map(as_path, paths), *as_overrides(overrides), *flags])["predictions"])
+    with as_paths(list(inputs) if isinstance(inputs, Iterator | Set) else inputs, out) as paths:
+        return Path(call("predict", [as_path(model), *paths, *as_overrides(overrides), *flags])["predictions"])
 
 
 def export(

@@ -62,6 +62,8 @@ void add_export(CLI::App& app, Invocation& invocation);
 void add_convert(CLI::App& app, Invocation& invocation);
 void add_doctor(CLI::App& app, Invocation& invocation);
 void add_options(CLI::App& app, Invocation& invocation);
-void add_try_program(CLI::App& app, Invocation& invocation);
+
+/// Adds the commands that only the Python package calls.
+void add_commands_for_python(CLI::App& app, Invocation& invocation);
 
 }  // namespace lockstep::cli

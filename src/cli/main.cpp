@@ -99,7 +99,7 @@ void add_commands(CLI::App& app, Invocation& invocation) {
   add_convert(app, invocation);
   add_doctor(app, invocation);
   add_options(app, invocation);
-  add_try_program(app, invocation);
+  add_commands_for_python(app, invocation);
 }
 
 /// Runs the chosen command, either in this process or in ranks that this process starts with the same `arguments`.

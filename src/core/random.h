@@ -22,7 +22,8 @@ enum class Purpose : uint8_t {
   kView = 8,
   kSize = 9,
   kMix = 10,
-  kSweep = 11
+  kSweep = 11,
+  kEvaluation = 12
 };
 
 /// SplitMix64 (Steele, Lea and Flood, 2014), started from a hash of the key.

@@ -110,9 +110,9 @@ void Device::send(const Tensor& values, const Tensor& target) const {
   target.copy_(is_cuda() ? converted.pin_memory() : converted, /*non_blocking=*/true);
 }
 
-void Device::seed(uint64_t key) const {
+void seed_generators(at::Device device, uint64_t key) {
   // A user's module may draw on the host, whatever the device.
-  for (at::Generator each : {generator(), at::detail::getDefaultCPUGenerator()}) {
+  for (at::Generator each : {at::globalContext().defaultGenerator(device), at::detail::getDefaultCPUGenerator()}) {
     const std::scoped_lock lock(each.mutex());
     each.set_current_seed(key);
   }

@@ -12,6 +12,9 @@
 
 namespace lockstep {
 
+/// Seeds the default generators of this device and of the host.
+void seed_generators(at::Device device, uint64_t key);
+
 DeviceInfo describe_cpu();
 
 /// Says why CUDA does not see this machine's NVIDIA GPUs, and what to do. The result is empty if CUDA sees a GPU, if
@@ -51,7 +54,7 @@ class Device {
   }
 
   /// Seeds the generators that dropout and other random operators use. A captured graph reads the seed at each replay.
-  void seed(uint64_t key) const;
+  void seed(uint64_t key) const { seed_generators(device_, key); }
 
   /// The default generator of this device, which `seed` sets.
   [[nodiscard]] at::Generator generator() const { return at::globalContext().defaultGenerator(device_); }

@@ -71,9 +71,10 @@ Model make_image_model(ImageModelConfig& config, const InputConfig& input,
     const Tensor& images = batch.at("images");
     return TensorMap{{"output", last_layer.logits(backbone->features(images).back()).to(images.scalar_type())}};
   };
-  const auto role_of = [&config, last = last_layer.name](const std::string& name) {
+  const auto role_of = [&config, backbone, last = last_layer.name](const std::string& name) {
     return ParameterRole{.starts_frozen = config.frozen_for.amount > 0 && !name.starts_with(last + "."),
-                         .is_output_weight = name == last + ".weight"};
+                         .is_output_weight = name == last + ".weight",
+                         .is_embedding = backbone->is_embedding(name)};
   };
   const auto translate = [backbone, last = last_layer.name, output_names](const TensorMap& weights) {
     return Translation{.tensors = backbone->translate(weights), .head = last, .classes = output_names};

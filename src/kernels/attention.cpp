@@ -36,8 +36,8 @@ struct AttentionTensors {
             .kept = pointer_or_null<float>(kept),
             .kept_scale = static_cast<float>(1 / (1 - options.dropout)),
             .weights = pointer_or_null<float>(weights),
-.causal = options.causal,
-.dropout = options.hashed};
+            .causal = options.causal,
+            .dropout = options.hashed};
   }
 };
 
@@ -49,12 +49,13 @@ struct CpuAttention : torch::autograd::Function<CpuAttention> {
     const auto new_score_tensor = [&] {
       return query.new_empty({query.size(0), options.heads, query.size(1), key.size(1)});
     };
-    const AttentionTensors in{
-        .query = dense_tokens(query),
-        .key = dense_tokens(key),
-        .value = dense_tokens(value),
-        .kept = options.dropout > 0 && !options.hashes_dropout ? new_score_tensor().bernoulli_(1 - options.dropout) : Tensor(),
-        .weights = needs_gradient ? new_score_tensor() : Tensor()};
+    const AttentionTensors in{.query = dense_tokens(query),
+                              .key = dense_tokens(key),
+                              .value = dense_tokens(value),
+                              .kept = options.dropout > 0 && !options.hashes_dropout
+                                          ? new_score_tensor().bernoulli_(1 - options.dropout)
+                                          : Tensor(),
+                              .weights = needs_gradient ? new_score_tensor() : Tensor()};
 
     const Tensor seen = packed(options.seen);
     cpu::Attention described = in.describe(options);
@@ -89,7 +90,7 @@ struct CpuAttention : torch::autograd::Function<CpuAttention> {
 Tensor plain_attention(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionOptions& options) {
   const auto by_head = [&](const Tensor& tokens) { return tokens.unflatten(2, {options.heads, -1}).transpose(1, 2); };
   return at::scaled_dot_product_attention(by_head(query), by_head(key), by_head(value), if_defined(options.seen),
-options.dropout, options.causal)
+                                          options.dropout, options.causal)
       .transpose(1, 2)
       .flatten(2);
 }
@@ -102,8 +103,7 @@ Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value, co
       at::GradMode::is_enabled() && (query.requires_grad() || key.requires_grad() || value.requires_grad());
   const AttentionPlan plan{options, draw_hashed_dropout(options.hashes_dropout ? options.dropout : 0)};
   return product_result(
-      CpuAttention::apply(operand(query, path), operand(key, path), operand(value, path), plan, needs_gradient),
-      path);
+      CpuAttention::apply(operand(query, path), operand(key, path), operand(value, path), plan, needs_gradient), path);
 }
 
 }  // namespace lockstep

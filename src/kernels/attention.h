@@ -7,8 +7,8 @@ namespace lockstep {
 
 struct AttentionOptions {
   int64_t heads;
-  Tensor seen;         ///< [N, 1, 1, keys], true for each key that may be attended to. Undefined for all.
-  double dropout = 0;  ///< The dropout rate of the attention weights.
+  Tensor seen;          ///< [N, 1, 1, keys], true for each key that may be attended to. Undefined for all.
+  double dropout = 0;   ///< The dropout rate of the attention weights.
   bool causal = false;  ///< Whether a query attends only to the keys up to its own place. Not with `seen`.
 
   /// Whether the CPU kernel makes its dropout mask by a hash, which is faster than the twin's draws but not the same.

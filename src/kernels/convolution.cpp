@@ -65,8 +65,7 @@ struct ConvPlan {
     const int64_t height = one_row ? 1 : output_side(x.size(2), kernel, options);
     return {.element = element_of(x),
             .in = map_shape(x),
-            .out = {x.size(0), height, output_side(x.size(3), kernel, options),
-                    weight.size(0)},
+            .out = {x.size(0), height, output_side(x.size(3), kernel, options), weight.size(0)},
             .kernel = kernel,
             .stride = options.stride,
             .padding = options.padding,
@@ -74,7 +73,7 @@ struct ConvPlan {
             .upsampled = options.upsampled,
             .weights = weight.const_data_ptr<float>(),
             .tap_stride = weight.is_contiguous(at::MemoryFormat::ChannelsLast) ? weight.size(1) : weight.stride(3),
-.one_row = one_row};
+            .one_row = one_row};
   }
 };
 
@@ -247,7 +246,7 @@ Tensor convolve_signals(const Tensor& x, const Tensor& weight, const ConvOptions
                       .has_added = false,
                       .relu = finish.relu,
                       .one_row = true};
-  return CpuConvolution::apply(x.unsqueeze(2), weight.unsqueeze(2), if_defined(finish.bias), std::optional<Tensor>(), plan)
+  return CpuConvolution::apply(x.unsqueeze(2), weight.unsqueeze(2), if_defined(finish.bias), if_defined(Tensor()), plan)
       .squeeze(2);
 }
 

@@ -27,7 +27,8 @@ struct CpuPointwise : torch::autograd::Function<CpuPointwise> {
     const Tensor added = given_added ? with_strides(*given_added, x.strides()) : Tensor();
 
     Tensor y = at::empty_strided(x.sizes(), x.strides(), x.options());
-    cpu::table().pointwise_forward(operation, x.const_data_ptr<float>(), pointer_or_null<float>(added), y.data_ptr<float>());
+    cpu::table().pointwise_forward(operation, x.const_data_ptr<float>(), pointer_or_null<float>(added),
+                                   y.data_ptr<float>());
 
     context->save_for_backward({operation.curve == cpu::Curve::kIdentity ? Tensor() : x});
     save_value(context, PointwisePlan{operation, x.strides().vec(), added.defined()});
@@ -42,7 +43,8 @@ struct CpuPointwise : torch::autograd::Function<CpuPointwise> {
     const Tensor dy = with_strides(gradients[0], plan.strides);
 
     const Tensor dx = at::empty_strided(dy.sizes(), plan.strides, dy.options());
-    cpu::table().pointwise_backward(plan.operation, pointer_or_null<float>(x), dy.const_data_ptr<float>(), dx.data_ptr<float>());
+    cpu::table().pointwise_backward(plan.operation, pointer_or_null<float>(x), dy.const_data_ptr<float>(),
+                                    dx.data_ptr<float>());
     return {dx, plan.has_added ? dy : Tensor(), {}};
   }
 };

@@ -5,9 +5,9 @@
 #include "models/bit.h"
 #include "models/convnext.h"
 #include "models/mobile_nets.h"
+#include "models/own/own_backbone.h"
 #include "models/recompute.h"
 #include "models/resnet.h"
-#include "models/own/own_backbone.h"
 
 namespace lockstep {
 namespace {

@@ -43,6 +43,9 @@ class Backbone : public torch::nn::Module {
 
   [[nodiscard]] virtual bool has_batch_norm() const { return true; }
 
+  /// Whether the parameter with this name is a table of positions or tokens, and not the weight of a layer.
+  [[nodiscard]] virtual bool is_embedding(const std::string& /*name*/) const { return false; }
+
   // `Model` (task/model.h) says what these two mean.
   [[nodiscard]] virtual bool can_share_norms() const { return true; }
   [[nodiscard]] virtual bool takes_channels_last() const { return true; }

@@ -18,8 +18,9 @@ struct ParameterRole {
   double lr_factor = 1;           ///< Its learning rate, as a multiple of `optimizer.lr`.
   bool starts_frozen = false;     ///< It gets no gradient, decay or update until `Model::unfreeze_after`.
   bool is_output_weight = false;  ///< It is the weight of the last layer, which adaptive clipping leaves alone.
-  bool is_embedding =
-      false;  ///< It is a table whose rows are looked up. Muon leaves it to AdamW, as it does output weights.
+
+  /// It is a table whose rows are looked up. Muon leaves it to AdamW, as it does output weights.
+  bool is_embedding = false;
 
   /// It is the weight of a last layer that adaptive clipping does clip, which the stored runs of its task rely on.
   bool is_clipped_output_weight = false;

@@ -57,7 +57,8 @@ PythonFunction to_real(double (*formula)(double)) {
 
 IValue item_of(const Values& v) {
   const auto index = static_cast<size_t>(v[1].toInt());
-  return v[0].isList() ? v[0].toListRef().at(index) : v[0].toTupleRef().elements().at(index);
+  const at::ArrayRef<IValue> items = v[0].isList() ? v[0].toListRef() : v[0].toTupleRef().elements().asArrayRef();
+  return items.at(index);
 }
 
 bool is_true(const IValue& value) { return value.isTensor() ? value.toTensor().is_nonzero() : number_in(value) != 0; }

@@ -51,7 +51,8 @@ Graph pruned(const Graph& graph, const std::vector<std::string>& prefixes) {
   std::ranges::for_each(part.outputs | std::views::values, need);
 
   for (const Node& node : graph.nodes | std::views::reverse) {
-    const bool changes_needed = std::ranges::any_of(node.writes, [&](Slot slot) { return memory_needed[owners[slot]]; });
+    const bool changes_needed =
+        std::ranges::any_of(node.writes, [&](Slot slot) { return memory_needed[owners[slot]]; });
     if (!needed[node.result] && !changes_needed) continue;
     needed[node.result] = true;
     std::ranges::for_each(node.reads(), need);

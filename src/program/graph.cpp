@@ -6,7 +6,8 @@
 namespace lockstep::program {
 namespace {
 
-/// Evaluates a number, {"size": [input, axis]} or [function, argument...]. Empty if it needs an input that is not given.
+/// Evaluates a number, {"size": [input, axis]} or [function, argument...]. Empty if it needs an input that is not
+/// given.
 std::optional<c10::IValue> value_of(const Json& expression, const TensorMap& given) {
   if (expression.is_boolean()) return expression.get<bool>();
   if (expression.is_number_float()) return expression.get<double>();
@@ -54,7 +55,7 @@ std::vector<Slot> Node::reads() const {
   return slots;
 }
 
-std::string Graph::misfit(const TensorMap& given) const {
+std::string Graph::misfit(const TensorMap& given) const try {
   for (const Input& input : inputs) {
     if (given.contains(input.name) && !has_sizes(given.at(input.name), input))
       return fmt::format("it takes {} of {}", input.name, sizes_in_words(input));
@@ -62,10 +63,13 @@ std::string Graph::misfit(const TensorMap& given) const {
 
   for (const Condition& condition : conditions) {
     const std::optional<c10::IValue> holds = value_of(condition.expression, given);
-    if (holds && !holds->toBool())
-      return fmt::format("its code at {} was exported for sizes where {}", condition.place, condition.text);
+    if (!holds || holds->toBool()) continue;
+    if (condition.place.empty()) return "it works only where " + condition.text;
+    return fmt::format("its code at {} was exported for sizes where {}", condition.place, condition.text);
   }
   return {};
+} catch (const c10::Error& error) {
+  throw InputError("a condition on its sizes is damaged: {}", error.what_without_backtrace());
 }
 
 }  // namespace lockstep::program

@@ -1,5 +1,5 @@
-// One exported graph: a flat list of calls over numbered slots. The first slots hold the module's tensors, the next ones
-// its inputs, and then each node has one for its result. docs/formats.md describes the stored form.
+// One exported graph: a flat list of calls over numbered slots. The first slots hold the module's tensors, the next
+// ones its inputs, and then each node has one for its result. docs/formats.md describes the stored form.
 #pragma once
 
 #include <functional>

@@ -81,7 +81,8 @@ struct Frame {
     }
   } catch (const c10::Error& error) {
     if (is_out_of_memory(error)) throw;
-    throw InputError("{}, at {}", first_line(error.what_without_backtrace()), node.place.empty() ? node.op : node.place);
+    throw InputError("{}, at {}", first_line(error.what_without_backtrace()),
+                     node.place.empty() ? node.op : node.place);
   }
 };
 

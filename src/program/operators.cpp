@@ -48,9 +48,9 @@ bool is_public(std::string_view name) {
 /// A file, a process or a host can be named only by text or by a handle. So an operator may take no handle, and text
 /// only in the arguments that choose a formula.
 bool only_computes_with(const c10::Argument& argument) {
-  static const Names kChoices{"UPLO", "api_name", "approximate", "assert_msg",   "driver", "equation",
-                              "indexing", "interpolation", "mode", "norm", "ord", "p",
-                              "pad_mode", "padding", "padding_side", "reduce", "rounding_mode", "side"};
+  static const Names kChoices{"UPLO",     "api_name",      "approximate",  "assert_msg", "driver",        "equation",
+                              "indexing", "interpolation", "mode",         "norm",       "ord",           "p",
+                              "pad_mode", "padding",       "padding_side", "reduce",     "rounding_mode", "side"};
 
   c10::TypePtr type = argument.type();
   while (!type->containedTypes().empty()) type = type->containedTypes()[0];
@@ -76,8 +76,8 @@ bool only_computes_with(const c10::Argument& argument) {
 /// Under autocast these may be given a 16-bit source for a 32-bit destination, or the other way round, where the export
 /// in 32 bits saw no cast to record.
 bool needs_one_float_type(std::string_view name) {
-  static const Names kWriters{"index_add", "index_copy",  "index_put",   "index_reduce",  "lerp", "masked_scatter",
-                              "scatter",   "scatter_add", "scatter_reduce"};
+  static const Names kWriters{"index_add",      "index_copy", "index_put",   "index_reduce",  "lerp",
+                              "masked_scatter", "scatter",    "scatter_add", "scatter_reduce"};
   if (name.ends_with('_')) name.remove_suffix(1);
   return kWriters.contains(name);
 }
@@ -128,9 +128,9 @@ Function function_of(const c10::OperatorHandle& handle) {
 
 bool may_return_alias(const c10::OperatorHandle& handle) {
   // These may return their argument or a view of it, though their schemas do not say so.
-  static const Names kUnmarked{"alpha_dropout", "atleast_1d",      "atleast_2d", "atleast_3d",
-                               "broadcast_tensors", "dropout",     "einsum",     "feature_alpha_dropout",
-                               "feature_dropout", "meshgrid",      "sum_to_size", "type_as"};
+  static const Names kUnmarked{"alpha_dropout",     "atleast_1d", "atleast_2d",  "atleast_3d",
+                               "broadcast_tensors", "dropout",    "einsum",      "feature_alpha_dropout",
+                               "feature_dropout",   "meshgrid",   "sum_to_size", "type_as"};
 
   const auto is_marked = [](const c10::Argument& result) { return result.alias_info() != nullptr; };
   return kUnmarked.contains(short_name(handle.schema())) || std::ranges::any_of(handle.schema().returns(), is_marked);

@@ -30,7 +30,8 @@ c10::IValue read_constant(const Json& stored) {
   if (stored.contains("complex"))
     return c10::complex<double>(stored.at("complex").at(0).get<double>(), stored.at("complex").at(1).get<double>());
   if (const auto found = kNotFinite.find(stored.value("float", "")); found != kNotFinite.end()) return found->second;
-  if (const auto found = kFormats.find(stored.value("memory_format", "")); found != kFormats.end()) return found->second;
+  if (const auto found = kFormats.find(stored.value("memory_format", "")); found != kFormats.end())
+    return found->second;
   if (stored.value("layout", "") == "strided") return at::kStrided;
   throw InputError("it has the unknown argument {}", to_text(stored));
 }
@@ -141,7 +142,8 @@ Graph read_graph(const Json& stored) {
   Graph graph{.state = stored.at("state")};
   for (const Json& input : stored.at("inputs")) graph.inputs.push_back(read_input(input));
   for (const Json& condition : stored.at("conditions"))
-    graph.conditions.push_back({.expression = condition.at("holds"), .text = condition.at("text"), .place = condition.at("at")});
+    graph.conditions.push_back(
+        {.expression = condition.at("holds"), .text = condition.at("text"), .place = condition.at("at")});
 
   GraphReader reader(graph.state.size() + graph.inputs.size());
   for (const Json& node : stored.at("nodes")) graph.nodes.push_back(reader.read_node(node));

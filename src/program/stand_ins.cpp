@@ -19,13 +19,14 @@ Tensor tensor_or_none(const c10::IValue& value) { return value.isTensor() ? valu
 /// Whether `x` is a dense tensor of 16- or 32-bit floats, with some elements.
 bool is_activation(const Tensor& x) {
   const at::ScalarType type = x.scalar_type();
-  return x.layout() == at::kStrided && x.numel() > 0 && (type == at::kFloat || type == at::kHalf || type == at::kBFloat16);
+  return x.layout() == at::kStrided && x.numel() > 0 &&
+         (type == at::kFloat || type == at::kHalf || type == at::kBFloat16);
 }
 
 /// Whether the kernels can read this as a float32 for each channel.
 bool has_each_channel(const Tensor& numbers, int64_t channels) {
-  return numbers.defined() && numbers.scalar_type() == at::kFloat && numbers.dim() == 1 && numbers.size(0) == channels &&
-         numbers.is_contiguous();
+  return numbers.defined() && numbers.scalar_type() == at::kFloat && numbers.dim() == 1 &&
+         numbers.size(0) == channels && numbers.is_contiguous();
 }
 
 /// Whether these can go into a convolution or a matrix product that has so many outputs.
@@ -109,7 +110,9 @@ Tensor batch_norm_stand_in(const Values& values, Activation activation, bool own
   }
 
   // A batch of signals [N, C, L] is one of images with one row.
-  const auto as_images = [](const Tensor& given) { return given.defined() && given.dim() == 3 ? given.unsqueeze(2) : given; };
+  const auto as_images = [](const Tensor& given) {
+    return given.defined() && given.dim() == 3 ? given.unsqueeze(2) : given;
+  };
   Tensor input = as_images(x);
   if (!owns_input && has_mixed_cpu_kernel(x) && at::GradMode::is_enabled())
     input = input.clone(input.dim() == 4 ? at::MemoryFormat::ChannelsLast : at::MemoryFormat::Contiguous);

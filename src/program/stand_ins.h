@@ -1,5 +1,5 @@
-// Our kernels, behind the arguments of the ATen operators that they stand in for. Each returns an undefined tensor if it
-// cannot take what it is given, and ATen's calls then run in its place.
+// Our kernels, behind the arguments of the ATen operators that they stand in for. Each returns an undefined tensor if
+// it cannot take what it is given, and ATen's calls then run in its place.
 #pragma once
 
 #include "kernels/activation.h"

@@ -35,8 +35,9 @@ TensorMap gradients_of(const TensorMap& outputs, const TensorMap& sources) {
   if (!sum.requires_grad()) return {};
 
   const auto tensors = sources | std::views::values;
-  const std::vector<Tensor> found = torch::autograd::grad({sum}, {tensors.begin(), tensors.end()}, /*grad_outputs=*/{},
-                                                          /*retain_graph=*/{}, /*create_graph=*/false, /*allow_unused=*/true);
+  const std::vector<Tensor> found =
+      torch::autograd::grad({sum}, {tensors.begin(), tensors.end()}, /*grad_outputs=*/{},
+                            /*retain_graph=*/{}, /*create_graph=*/false, /*allow_unused=*/true);
 
   TensorMap gradients;
   for (auto next = found.begin(); const std::string& name : sources | std::views::keys) {
@@ -73,7 +74,8 @@ TensorMap run_case(Program& program, const Request& request, const TensorMap& in
 }
 
 Tensor channels_last_if_image(const Tensor& tensor) {
-  return tensor.dim() == 4 && tensor.is_floating_point() ? tensor.detach().contiguous(at::MemoryFormat::ChannelsLast) : tensor;
+  return tensor.dim() == 4 && tensor.is_floating_point() ? tensor.detach().contiguous(at::MemoryFormat::ChannelsLast)
+                                                         : tensor;
 }
 
 /// Whether the program also runs as the engine would like it to, with our kernels and channels-last, and then has the
@@ -93,8 +95,8 @@ bool takes_kernels(Program& program, const TensorMap& inputs) try {
   constexpr double kTolerance = 1e-3;
   const auto agrees = [&](const auto& entry) {
     const Tensor &wanted = entry.second, &found = fast.at(entry.first);
-    return wanted.sizes() == found.sizes() &&
-           (found - wanted).nan_to_num().norm().item<double>() <= kTolerance * wanted.nan_to_num().norm().item<double>();
+    return wanted.sizes() == found.sizes() && (found - wanted).nan_to_num().norm().item<double>() <=
+                                                  kTolerance * wanted.nan_to_num().norm().item<double>();
   };
   return program.facts().at("random_in_evaluation").get<bool>() || std::ranges::all_of(plain, agrees);
 } catch (const std::exception&) {

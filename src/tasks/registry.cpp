@@ -11,8 +11,8 @@ namespace lockstep {
 
 const TaskKinds& all_tasks() {
   static const TaskKinds kTasks{
-      classification::task_kind(), custom::task_kind(),  detection::task_kind(), graph::task_kind(),
-      image_regression::task_kind(), nuclei::task_kind(),
+      classification::task_kind(), custom::task_kind(),           detection::task_kind(),
+      graph::task_kind(),          image_regression::task_kind(), nuclei::task_kind(),
   };
   return kTasks;
 }

@@ -85,6 +85,29 @@ TEST(CpuConvolution, DirectMatchesTheOracle) {
     expect_right_convolution(ConvMethod::kDirect, test);
 }
 
+TEST(CpuConvolution, SignalsMatchTheOracle) {
+  at::manual_seed(0);
+  for (const auto& [channels, length, outs, kernel, stride, padding] :
+       std::vector<std::array<int64_t, 6>>{{1, 50, 9, 7, 2, 3}, {33, 21, 70, 1, 1, 0}, {5, 3, 4, 1, 1, 2}, {18, 301, 17, 4, 3, 0}}) {
+    const ConvOptions options{.stride = stride, .padding = padding};
+    expect_like_oracle([&](const auto& in) { return convolve_signals(in[0], in[1], options, {.bias = in[2], .relu = true}); },
+                       [&](const auto& in) { return at::conv1d(in[0], in[1], in[2], options.stride, options.padding).relu(); },
+                       {at::randn({3, channels, length}), at::randn({outs, channels, kernel}), at::randn(outs)}, kSumError);
+  }
+}
+
+TEST(CpuConvolution, TransposedMatchesTheOracle) {
+  at::manual_seed(0);
+  for (const auto& [channels, outs, kernel, stride, padding, extra] : std::vector<std::array<int64_t, 6>>{
+           {20, 1, 4, 2, 1, 0}, {40, 33, 3, 2, 1, 1}, {33, 40, 3, 1, 1, 0}, {7, 9, 2, 2, 0, 0}, {3, 5, 1, 3, 0, 2}}) {
+    const ConvOptions options{.stride = stride, .padding = padding};
+    const int64_t more = extra;
+    expect_like_oracle([&](const auto& in) { return convolve_transposed(in[0], in[1], in[2], options, more); },
+                       [&](const auto& in) { return at::conv_transpose2d(in[0], in[1], in[2], options.stride, options.padding, more); },
+                       {at::randn({3, channels, 7, 10}), at::randn({channels, outs, kernel, kernel}), at::randn(outs)}, kWinogradError);
+  }
+}
+
 TEST(CpuConvolution, DepthwiseMatchesTheOracle) {
   for (const int64_t kernel : {3, 5, 7}) {
     for (const int64_t stride : {1, 2}) {

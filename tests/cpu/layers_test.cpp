@@ -11,6 +11,7 @@
 #include "kernels/layer_norm.h"
 #include "kernels/linear.h"
 #include "kernels/max_pool.h"
+#include "kernels/pointwise.h"
 
 namespace lockstep {
 namespace {
@@ -222,6 +223,47 @@ TEST_F(CpuLayers, AttentionMatchesTheOracle) {
                          kLayerError);
     }
   }
+}
+
+/// The factors of the next hashed dropout that is drawn.
+Tensor hashed_factors(at::IntArrayRef shape, double share) { return pointwise(at::ones(shape), cpu::Curve::kIdentity, share); }
+
+TEST_F(CpuLayers, CausalAttentionWithHashedDropoutMatchesTheOracle) {
+  for (const auto& [queries, keys, heads, width] : std::vector<std::array<int64_t, 4>>{{1, 1, 1, 3}, {130, 130, 2, 16}, {7, 40, 3, 15}, {61, 9, 1, 4}}) {
+    const AttentionOptions options{.heads = heads, .dropout = 0.25, .causal = true, .hashes_dropout = true};
+    const auto oracle = [&](const std::vector<Tensor>& in) {
+      const auto by_head = [&](const Tensor& x) { return x.unflatten(2, {options.heads, -1}).transpose(1, 2); };
+      const Tensor scores = by_head(in[0]).matmul(by_head(in[1]).mT()) / std::sqrt(in[0].size(2) / options.heads);
+      const Tensor weights = (scores + at::full_like(scores, -INFINITY).triu(1)).softmax(3);
+      return (weights * hashed_factors(weights.sizes(), options.dropout)).matmul(by_head(in[2])).transpose(1, 2).flatten(2);
+    };
+    expect_like_oracle([&](const auto& in) { return attention(in[0], in[1], in[2], options); }, oracle,
+                       {at::randn({2, queries, width}), at::randn({2, keys, width}), at::randn({2, keys, width})}, kLayerError);
+  }
+}
+
+TEST_F(CpuLayers, PointwiseMatchesTheOracle) {
+  for (const auto& [curve, formula] : {std::pair(cpu::Curve::kGelu, "none"), {cpu::Curve::kTanhGelu, "tanh"}, {cpu::Curve::kIdentity, ""}}) {
+    const auto oracle = [&, name = std::string(formula)](const std::vector<Tensor>& in) {
+      return (name.empty() ? in[0] : at::gelu(in[0], name)) * hashed_factors(in[0].sizes(), 0.3) + in[1].t();
+    };
+    expect_like_oracle([&, chosen = curve](const auto& in) { return pointwise(in[0], chosen, 0.3, in[1].t()); }, oracle,
+                       {3 * at::randn({37, 501}), at::randn({501, 37})}, kLayerError);
+  }
+}
+
+TEST_F(CpuLayers, HashedDropoutIsUnbiasedAndUncorrelated) {
+  constexpr int64_t kSide = 1024;
+  constexpr double kFiveDeviations = 5.0 / kSide;
+  at::manual_seed(0);
+  const auto standardised = [] { return (hashed_factors({kSide * kSide}, 0.2).to(at::kDouble) - 1) / 0.5; };
+  const Tensor first = standardised(), second = standardised();
+
+  EXPECT_NEAR(first.mean().item<double>(), 0, kFiveDeviations);
+  EXPECT_NEAR(first.square().mean().item<double>(), 1, 2 * kFiveDeviations);
+  EXPECT_NEAR((first * second).mean().item<double>(), 0, kFiveDeviations);
+  for (const int64_t lag : {1, 2, 16, 128, 1024, 65536})
+    EXPECT_NEAR((first * first.roll(lag)).mean().item<double>(), 0, kFiveDeviations) << lag;
 }
 
 }  // namespace

@@ -47,7 +47,7 @@ TEST(Parsers, Npy) {
   const std::string file =
       "\x93NUMPY\x01\0"s + static_cast<char>(header.size()) + '\0' + header + "\0\1\0\2\0\3\0\4\0\5\1\0"s;
   EXPECT_TRUE(parse_npy(file).numbers.equal(at::tensor({1, 3, 5, 2, 4, 256}).to(at::kShort).view({2, 3})));
-  expect_cuts_refused(file, parse_npy);
+  expect_cuts_refused(file, [](std::string_view bytes) { parse_npy(bytes); });
 }
 
 TEST(Parsers, Idx) {

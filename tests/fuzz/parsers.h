@@ -18,6 +18,7 @@
 #include "formats/safetensors.h"
 #include "formats/table.h"
 #include "formats/torch_file.h"
+#include "program/program.h"
 
 namespace lockstep::fuzz {
 
@@ -56,13 +57,32 @@ inline void parse_table(std::string_view bytes) {
   for (const TableRow& row : table.rows) numbers(row.cells[0]);
 }
 
+/// The description of a program that computes relu(linear(x) + 1.5).reshape(N, -1), for an even N.
+inline std::string program_description() {
+  const std::string graph = R"({"state":["w"],"inputs":[{"name":"x","dtype":"float32","sizes":[null,3]}],
+"conditions":[{"holds":["eq",["mod",{"size":["x",0]},2],0],"text":"","at":""}],"outputs":{"y":6},"nodes":[
+{"op":"aten::linear","args":[{"slot":1},{"slot":0}]},{"op":"aten::add_.Tensor","args":[{"slot":2},1.5]},
+{"op":"aten::relu","args":[{"slot":3}],"no_grad":true},{"op":"size","args":[{"slot":1},0]},
+{"op":"aten::reshape","args":[{"slot":4},[{"slot":5},-1]]}]})";
+  return R"({"format":2,"channels_last":true,"state":["w"],"parameters":["w"],"trained":["w"],"graphs":{"train":[)" + graph +
+         R"(],"eval":[)" + graph + "]}}";
+}
+
+inline void run_program(std::string_view description) {
+  static const std::string kTensors = encode_safetensors({{{"w", at::ones({2, 3})}}});
+  program::Program parsed({{"program.json", std::string(description)}, {"tensors.safetensors", kTensors}});
+  static_cast<void>(parsed.depends_on_layout());
+  touch(parsed.run({.training = true}, {{"x", at::ones({4, 3})}}, {}));
+  touch(parsed.run({.outputs = {"y"}, .with_kernels = false}, {{"x", at::ones({2, 3})}}, {}));
+}
+
 inline std::vector<Parser> parsers() {
   using namespace std::string_literals;
   const auto saved = [](const char* name) { return read_file(fs::path("tests/formats/saved") / name); };
   const std::string npy_header = "{'descr': '>i2', 'fortran_order': True, 'shape': (2, 3), }\n";
   const auto torch_file = [](std::string_view bytes) { touch(decode_torch_file(bytes)); };
   return {{"npy", "\x93NUMPY\x01\0"s + static_cast<char>(npy_header.size()) + '\0' + npy_header + std::string(12, '\1'),
-           parse_npy},
+           [](std::string_view bytes) { parse_npy(bytes); }},
           {"npy_rows", npy_header({2, 1}, at::kInt) + std::string(8, '\1'),
            [](std::string_view bytes) {
              if (const NpyRows rows(in_memory(bytes)); rows.shape()[0] > 0)
@@ -79,6 +99,7 @@ inline std::vector<Parser> parsers() {
           {"torch_old", saved("old.pt"), torch_file},
           {"safetensors", encode_safetensors({{{"a", at::ones({2, 3})}, {"b", at::ones({}, at::kHalf)}}, {{"k", "v"}}}),
            [](std::string_view bytes) { touch(decode_safetensors(bytes).tensors); }},
+          {"program", program_description(), run_program},
           {"tensorflow_example", kTensorflowExample, parse_tensorflow_example},
           {"caffe2_tensors", kCaffe2Tensors, parse_caffe2_tensors},
           {"tfrecord", saved("two.tfrecord"),

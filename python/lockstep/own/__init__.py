@@ -1,1 +1,1 @@
-"""Users' own modules: checking them, and storing them as TorchScript for the program."""
+"""Users' own models and losses: exporting them, checking the result against PyTorch, and storing it for the program."""

@@ -1,4 +1,4 @@
-"""Scripts a timm model for `timm: NAME`. src/models/own/timm.cpp runs this.
+"""Exports a timm model for `timm: NAME`. src/models/own/timm.cpp runs this.
 
 usage: python -m lockstep.own.from_timm RECIPE_AS_JSON PATH
 
@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from lockstep.errors import InputError
-from lockstep.own.save import script_bytes
+from lockstep.own.save import export_module
 
 
 class ChannelsFirst(nn.Module):
@@ -48,23 +48,25 @@ def make(recipe: dict[str, Any]) -> bytes:
     torch.manual_seed(recipe["seed"])
     if recipe["role"] == "backbone":
         size = published.input_size[1:] if published else (224, 224)
-        model = timm.create_model(name, scriptable=True, features_only=True)
+        model = timm.create_model(name, features_only=True)
         if getattr(model, "output_fmt", None) == "NHWC":
             model = ChannelsFirst(model)
     else:
         size = tuple(recipe["size"])
         options = {"img_size": size} if published and published.fixed_input_size else {}
-        model = timm.create_model(
-            name, scriptable=True, num_classes=recipe["classes"], drop_rate=recipe["dropout"], **options
-        )
-    return script_bytes(model, torch.empty(2, 3, *size), recipe=recipe)
+        model = timm.create_model(name, num_classes=recipe["classes"], drop_rate=recipe["dropout"], **options)
+
+    other_sizes = [(height, width) for height, width in recipe.pop("other_sizes", [])]
+    program = export_module(model, torch.empty(2, 3, *size), other_sizes)
+    program.facts["recipe"] = recipe
+    return program.to_bytes()
 
 
 def main() -> None:
     try:
         Path(sys.argv[2]).write_bytes(make(json.loads(sys.argv[1])))
     except (InputError, RuntimeError, AssertionError, TypeError, ValueError) as error:
-        print(" ".join(str(error).split())[:600])
+        print(" ".join(str(error).split())[:900])
         sys.exit(InputError.exit_code)
 
 

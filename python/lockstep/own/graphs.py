@@ -84,7 +84,7 @@ class NodeNorm(nn.Module):
         self.register_buffer("num_batches_tracked", torch.tensor(0))
 
     def forward(self, x: Tensor, mask: Tensor) -> Tensor:
-        # A saved model's fingerprint covers this code and its names, so a change here stops stored runs from resuming.
+        # A saved model's fingerprint covers this code, so after a change here a model saved again resumes no run.
         x, mean, variance = x.to(self.weight.dtype), self.running_mean, self.running_var
         if self.training:
             real = mask.unsqueeze(1)

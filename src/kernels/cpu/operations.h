@@ -84,7 +84,7 @@ struct Convolution {
   int64_t kernel, stride, padding, dilation;
   bool upsampled;  ///< The input is first doubled by nearest-neighbour upsampling. Only for Winograd's method.
   const float* weights;
-  int64_t tap_stride;  ///< Between neighbouring taps of a filter: the input channels, or more in a sliced weight.
+  int64_t tap_stride;    ///< Between neighbouring taps of a filter: the input channels, or more in a sliced weight.
   bool one_row = false;  ///< The kernel and the maps have one row, as signals do. Only for the direct method.
 
   [[nodiscard]] int64_t kernel_rows() const { return one_row ? 1 : kernel; }

@@ -6,14 +6,15 @@
 namespace lockstep {
 namespace {
 
-constexpr const char* kNotAModule = "is not a whole file from lockstep.save_model. For weights alone, use model.pretrained";
+constexpr const char* kNotAModule =
+    "is not a whole file from lockstep.save_model. For weights alone, use model.pretrained";
 
 /// Checks the entries that the tasks rely on, so that none of them meets a missing one.
 void require_description(const Json& facts) {
   static const std::map<std::string, std::vector<std::string>> kEntries{
       {"classifier", {"size", "norms", "maps", "outputs", "head"}},
       {"backbone", {"size", "norms", "maps", "first_strides"}},
-      {"graph network", {"widths", "outputs"}},
+      {"graph network", {"widths", "outputs", "head"}},
       {"loss", {}},
       {"task", {"terms", "metrics", "predictions", "norms", "head"}}};
 
@@ -31,7 +32,8 @@ void require_description(const Json& facts) {
 
 std::shared_ptr<OwnModule> OwnModule::open(const fs::path& path, const Scope& place) {
   const auto refuse = [&](const std::string& problem) { place.refuse(path.string() + " " + problem); };
-  if (!fs::is_regular_file(path)) refuse(fmt::format("is not there; if it has moved, say where with {}=PATH", place.key()));
+  if (!fs::is_regular_file(path))
+    refuse(fmt::format("is not there; if it has moved, say where with {}=PATH", place.key()));
   use_repeatable_gradients();
 
   std::map<std::string, std::string> members;
@@ -41,7 +43,9 @@ std::shared_ptr<OwnModule> OwnModule::open(const fs::path& path, const Scope& pl
     refuse(kNotAModule);
   }
 
-  const auto is_description_of_format_1 = [](const auto& member) { return member.first.ends_with("/extra/lockstep.json"); };
+  const auto is_description_of_format_1 = [](const auto& member) {
+    return member.first.ends_with("/extra/lockstep.json");
+  };
   if (std::ranges::any_of(members, is_description_of_format_1)) return open_torchscript(path, place);
   if (!program::Program::is_in(members)) refuse(kNotAModule);
 
@@ -52,6 +56,12 @@ std::shared_ptr<OwnModule> OwnModule::open(const fs::path& path, const Scope& pl
   } catch (const InputError& error) {
     place.refuse(fmt::format("{} cannot be used: {}", path.string(), error.what()));
   }
+}
+
+ParameterRole OwnModule::role_of(const std::string& name) const {
+  const auto embeddings = facts().value("embeddings", std::set<std::string>());
+  return {.is_output_weight = facts().contains("head") && name == text_of(facts().at("head")) + ".weight",
+          .is_embedding = embeddings.contains(name)};
 }
 
 void OwnModule::lend(torch::nn::Module& owner, const std::string& name, const Tensor& tensor, bool is_parameter) {
@@ -72,7 +82,8 @@ void ExportedModule::lend_state(torch::nn::Module& owner) const {
 
 std::vector<Tensor> ExportedModule::run(const std::vector<Tensor>& inputs, bool training) try {
   TensorMap named;
-  for (size_t i = 0; i < std::min(inputs.size(), program_.inputs().size()); ++i) named[program_.inputs()[i].name] = inputs[i];
+  for (size_t i = 0; i < std::min(inputs.size(), program_.inputs().size()); ++i)
+    named[program_.inputs()[i].name] = inputs[i];
 
   // The outputs are numbered with leading zeros, and so sort in their order.
   const TensorMap outputs = program_.run({.training = training}, named, program::Target::of(inputs[0]));

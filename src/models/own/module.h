@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "core/config/section.h"
+#include "optim/optimizer.h"
 #include "program/program.h"
 
 namespace lockstep {
@@ -22,6 +23,9 @@ class OwnModule {
   /// The description that was stored with it. docs/formats.md lists its entries.
   [[nodiscard]] virtual const Json& facts() const = 0;
   [[nodiscard]] bool is(const char* role) const { return facts().at("role") == role; }
+
+  /// Whether the parameter with this name is an embedding or the last layer's weight.
+  [[nodiscard]] ParameterRole role_of(const std::string& name) const;
 
   /// Throws an InputError that has the file's path and then the `problem`.
   [[noreturn]] void refuse(const std::string& problem) const { place_.refuse(path_.string() + " " + problem); }

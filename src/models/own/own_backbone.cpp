@@ -46,6 +46,9 @@ class OwnBackbone : public Backbone {
   }
 
   [[nodiscard]] bool has_batch_norm() const override { return !stages().empty() && !can_share_norms(); }
+  [[nodiscard]] bool is_embedding(const std::string& name) const override {
+    return module_->role_of(name).is_embedding;
+  }
   [[nodiscard]] bool can_share_norms() const override { return module_->facts().at("norms").empty(); }
   [[nodiscard]] bool takes_channels_last() const override { return module_->facts().at("channels_last"); }
 

@@ -36,6 +36,7 @@ struct TimmConfig : BackboneConfig {
     std::shared_ptr<OwnModule> module;
     if (file && fs::exists(*file)) module = OwnModule::open(*file, scope()["timm"]);
     if (!module || module->facts().value("recipe", Json()) != recipe) {
+      if (plan.sizes.size() > 1) recipe["other_sizes"] = std::vector(plan.sizes.begin() + 1, plan.sizes.end());
       file.replace(cached_file_for(recipe));
       module = OwnModule::open(*file, scope()["timm"]);
     }

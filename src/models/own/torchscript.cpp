@@ -18,7 +18,8 @@ std::string cause_in(const std::string& message) {
 std::vector<Tensor> tensors_in(const c10::IValue& value) {
   if (value.isTensor()) return {value.toTensor()};
 
-  const at::ArrayRef<c10::IValue> items = value.isList() ? value.toListRef() : value.toTupleRef().elements().asArrayRef();
+  const at::ArrayRef<c10::IValue> items =
+      value.isList() ? value.toListRef() : value.toTupleRef().elements().asArrayRef();
   std::vector<Tensor> tensors(items.size());
   std::ranges::transform(items, tensors.begin(), [](const c10::IValue& item) { return item.toTensor(); });
   return tensors;

@@ -34,7 +34,8 @@ void collect(const std::vector<File>& files, const std::string& outer, std::vect
 
 std::optional<std::string> field_called(const std::string& name, const std::vector<std::string>& fields) {
   if (std::ranges::count(fields, name) > 0) return name;
-  const auto found = std::ranges::find(fields, lowercase(name), [](const std::string& field) { return lowercase(field); });
+  const auto found =
+      std::ranges::find(fields, lowercase(name), [](const std::string& field) { return lowercase(field); });
   return found == fields.end() ? std::nullopt : std::optional(*found);
 }
 
@@ -50,8 +51,10 @@ Key read_key(const std::string& key, const std::vector<std::string>& fields) {
   const size_t first = key.find_first_of(kSeparators), last = key.find_last_of(kSeparators);
   if (first == std::string::npos) return {key};
 
-  for (const Key& parts : {Key{key.substr(0, last), key.substr(last + 1)}, Key{key.substr(first + 1), key.substr(0, first)}}) {
-    if (split_named(parts.split_word)) return {field_called(parts.field, fields).value_or(parts.field), parts.split_word};
+  for (const Key& parts :
+       {Key{key.substr(0, last), key.substr(last + 1)}, Key{key.substr(first + 1), key.substr(0, first)}}) {
+    if (split_named(parts.split_word))
+      return {field_called(parts.field, fields).value_or(parts.field), parts.split_word};
   }
   return {key};
 }
@@ -62,13 +65,23 @@ std::vector<Block> find_blocks(const fs::path& root, const std::vector<std::stri
   std::vector<Found> found;
   collect(list_files(root), /*outer=*/"", found);
   if (found.empty()) {
-    throw InputError("{} has no arrays; give a folder of .npy files, or .npz or .safetensors files, with the fields {}",
-                     root.string(), list_some(fields, 12));
+    throw InputError("{} has no arrays; give a folder with a .npy file for each field, or .npz or .safetensors files",
+                     root.string());
+  }
+
+  std::set<std::string> have_plain_fields;
+  for (const Found& each : found) {
+    if (field_called(each.key, fields)) have_plain_fields.insert(each.container);
   }
 
   std::map<std::string, Block> blocks;
   for (Found& each : found) {
-    const auto [field, split_word] = read_key(each.key, fields);
+    // Beside an array called x, x_test is of another split, but test_score is only another array.
+    auto [field, split_word] = read_key(each.key, fields);
+    if (have_plain_fields.contains(each.container) && !field_called(field, fields)) {
+      field = each.key;
+      split_word.clear();
+    }
     const std::string name = (fs::path(each.container) / split_word / "").string();
 
     Block& block = blocks[name];
@@ -80,6 +93,30 @@ std::vector<Block> find_blocks(const fs::path& root, const std::vector<std::stri
 
   const auto values = blocks | std::views::values;
   return {values.begin(), values.end()};
+}
+
+TensorMap read_examples(const fs::path& root) {
+  constexpr int64_t kExamples = 48;
+  const std::vector<Block> blocks = find_blocks(root, /*fields=*/{});
+  const auto training = std::ranges::find(blocks, Split::kTrain, &Block::split);
+
+  TensorMap examples;
+  for (const auto& [name, array] : (training == blocks.end() ? blocks[0] : *training).arrays) {
+    const Tensor& all = array.numbers;
+    if (!all.defined() || all.dim() == 0 || all.size(0) == 0) continue;
+
+    at::ScalarType type = all.is_floating_point() ? at::kFloat : at::kLong;
+    if (all.scalar_type() == at::kByte || all.scalar_type() == at::kBool) type = all.scalar_type();
+
+    std::vector<Tensor> rows;
+    const int64_t count = std::min(kExamples, all.size(0));
+    rows.reserve(count);
+    for (int64_t i = 0; i < count; ++i) rows.push_back(all[i * all.size(0) / count].to(type));
+    examples[name] = at::stack(rows);
+  }
+
+  if (examples.empty()) throw InputError("{} has no array of numbers", root.string());
+  return examples;
 }
 
 }  // namespace lockstep::custom

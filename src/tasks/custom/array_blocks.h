@@ -17,4 +17,8 @@ struct Block {
 /// `fields` are the names that the model reads. An array gets one of them if its own differs only in case.
 std::vector<Block> find_blocks(const fs::path& root, const std::vector<std::string>& fields);
 
+/// Some training samples, evenly spread, for `lockstep.fit` to export a model on. Real numbers become float32, and
+/// whole numbers int64, unless they are bytes.
+TensorMap read_examples(const fs::path& root);
+
 }  // namespace lockstep::custom

@@ -27,12 +27,14 @@ std::vector<int64_t> shape_of_a_sample(const program::Input& field) {
 
 /// The arrays that may say which split or group a sample is in, as a table. They have text or whole numbers, and the
 /// model does not read them, unless the config names them.
-Table notes_on_samples(const Block& block, int64_t samples, const std::vector<std::string>& fields, const DataConfig& config) {
+Table notes_on_samples(const Block& block, int64_t samples, const std::vector<std::string>& fields,
+                       const DataConfig& config) {
   Table table{.name = block.name.empty() ? "the data" : block.name};
   for (const auto& [name, array] : block.arrays) {
     const Tensor& numbers = array.numbers;
-    const bool has_labels = numbers.defined() ? numbers.dim() == 1 && numbers.size(0) == samples && !numbers.is_floating_point()
-                                              : std::ssize(array.texts) == samples;
+    const bool has_labels = numbers.defined()
+                                ? numbers.dim() == 1 && numbers.size(0) == samples && !numbers.is_floating_point()
+                                : std::ssize(array.texts) == samples;
     if (!has_labels || (std::ranges::count(fields, name) > 0 && config.group != name)) continue;
 
     table.header.push_back(name);
@@ -40,7 +42,8 @@ Table notes_on_samples(const Block& block, int64_t samples, const std::vector<st
     const Tensor whole = numbers.defined() ? numbers.to(at::kLong).contiguous() : Tensor();
     for (int64_t row = 0; row < samples; ++row) {
       table.rows[row].line = row;
-      table.rows[row].cells.push_back(whole.defined() ? std::to_string(whole.const_data_ptr<int64_t>()[row]) : array.texts[row]);
+      table.rows[row].cells.push_back(whole.defined() ? std::to_string(whole.const_data_ptr<int64_t>()[row])
+                                                      : array.texts[row]);
     }
   }
   return table;
@@ -49,10 +52,13 @@ Table notes_on_samples(const Block& block, int64_t samples, const std::vector<st
 }  // namespace
 
 ArraySet::ArraySet(std::shared_ptr<const TaskProgram> program, const DataRequest& request)
-    : program_(std::move(program)), request_(request), fields_(request.labelled ? program_->fields : program_->fields_to_predict) {
+    : program_(std::move(program)),
+      request_(request),
+      fields_(request.labelled ? program_->fields : program_->fields_to_predict) {
   if (fields_.empty()) {
     program_->module().refuse(
-        "predicts nothing, since its loss never calls the model itself; train with lockstep.fit(..., predict=FUNCTION)");
+        "predicts nothing, since its loss never calls the model itself; train with lockstep.fit(..., "
+        "predict=FUNCTION)");
   }
 }
 
@@ -65,7 +71,8 @@ std::vector<Tensor> ArraySet::checked_arrays(const Block& block) const {
     // To predict from one field, a lone array may have any name.
     const bool is_lone = !request_.labelled && fields_.size() == 1 && names.size() == 1;
     const auto found = is_lone ? block.arrays.begin() : block.arrays.find(field.name);
-    if (found == block.arrays.end()) throw InputError("it has no array '{}', only {}", field.name, list_some(names, 12));
+    if (found == block.arrays.end())
+      throw InputError("it has no array '{}', only {}", field.name, list_some(names, 12));
 
     const Tensor& array = found->second.numbers;
     const std::vector<int64_t> shape = shape_of_a_sample(field);
@@ -87,7 +94,7 @@ std::vector<Tensor> ArraySet::checked_arrays(const Block& block) const {
 }
 
 Listing ArraySet::list(const fs::path& root) {
-  const std::vector<std::string> names = names_of(fields_);
+  const std::vector<std::string> names = names_of(program_->fields);
   Listing listing;
   for (const Block& block : find_blocks(root, names)) {
     const fs::path place = fs::is_directory(root) ? root / block.name : root;
@@ -158,7 +165,8 @@ int64_t ArraySet::samples_to_read_at_once() const {
 std::string ArraySet::try_sample(int64_t id) const try {
   const at::NoGradGuard no_grad;
   const TensorMap twice = load({.ids = {id, id}});  // Not every program takes a batch of one.
-  const TensorMap outputs = program_->run_on_host({.outputs = {request_.labelled ? "value/loss/" : kPredictions}}, twice);
+  const TensorMap outputs =
+      program_->run_on_host({.outputs = {request_.labelled ? "value/loss/" : kPredictions}}, twice);
 
   const auto is_finite = [](const Tensor& output) { return output.isfinite().all().item<bool>(); };
   if (std::ranges::all_of(outputs | std::views::values, is_finite)) return {};
@@ -169,7 +177,8 @@ std::string ArraySet::try_sample(int64_t id) const try {
 
 std::vector<Inspection> ArraySet::inspect(const SampleIds& ids, int64_t threads) {
   // A sample is known by what the predictions depend on, which leaves out its labels.
-  const std::vector<std::string> inputs = names_of(program_->fields_to_predict.empty() ? fields_ : program_->fields_to_predict);
+  const std::vector<std::string> inputs =
+      names_of(program_->fields_to_predict.empty() ? fields_ : program_->fields_to_predict);
 
   std::vector<Inspection> inspections(ids.size());
   AwkwardSamples awkward(fields_, std::ssize(ids));

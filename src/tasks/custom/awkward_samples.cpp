@@ -35,21 +35,25 @@ void AwkwardSamples::try_gaps(const TrySample& try_sample, Problems& problems) c
   std::map<int64_t, std::vector<std::string>> fields_by_place;
   for (const auto& [field, has_gap] : gaps_) {
     const Tensor places = has_gap.nonzero();
-    for (const int64_t place : std::span(places.const_data_ptr<int64_t>(), places.numel())) fields_by_place[place].push_back(field);
+    for (const int64_t place : std::span(places.const_data_ptr<int64_t>(), places.numel()))
+      fields_by_place[place].push_back(field);
   }
 
   std::map<std::vector<std::string>, std::string> outcomes;
   for (const auto& [place, fields] : fields_by_place) {
     if (!outcomes.contains(fields)) outcomes[fields] = try_sample(place);
     if (!outcomes[fields].empty())
-      problems[place] = fmt::format("it has NaN or infinity in {}, and {}", fmt::join(fields, " and "), outcomes[fields]);
+      problems[place] =
+          fmt::format("it has NaN or infinity in {}, and {}", fmt::join(fields, " and "), outcomes[fields]);
   }
 }
 
 /// Goes inwards from the most extreme value, until a sample works.
-void AwkwardSamples::try_extremes(const std::string& field, bool greatest, const TrySample& try_sample, Problems& problems) const {
+void AwkwardSamples::try_extremes(const std::string& field, bool greatest, const TrySample& try_sample,
+                                  Problems& problems) const {
   constexpr int kMostTries = 50;
-  const auto [values, places] = extremes_.at(field).select(1, greatest ? 1 : 0).sort(/*stable=*/true, /*dim=*/0, /*descending=*/greatest);
+  const auto [values, places] =
+      extremes_.at(field).select(1, greatest ? 1 : 0).sort(/*stable=*/true, /*dim=*/0, /*descending=*/greatest);
   const auto value_at = values.accessor<int64_t, 1>();
   const auto place_at = places.accessor<int64_t, 1>();
 

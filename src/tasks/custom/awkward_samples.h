@@ -16,7 +16,8 @@ class AwkwardSamples {
   void note(const TensorMap& batch, int64_t first);
 
   /// `try_sample` says what goes wrong with the sample at a place, or nothing. Returns the problems by place.
-  [[nodiscard]] std::map<int64_t, std::string> find_problems(const std::function<std::string(int64_t)>& try_sample) const;
+  [[nodiscard]] std::map<int64_t, std::string> find_problems(
+      const std::function<std::string(int64_t)>& try_sample) const;
 
  private:
   using Problems = std::map<int64_t, std::string>;

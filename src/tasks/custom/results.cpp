@@ -61,7 +61,8 @@ class ProgramScorer : public Scorer {
 
     Json scores = {{"loss", losses.sum().item<double>()}};
     for (int64_t i = terms; const Measure& metric : program_->metrics) scores[metric.name] = means[i++].item<double>();
-    for (int64_t i = 0; terms > 1 && i < terms; ++i) scores["loss_" + program_->terms[i].name] = losses[i].item<double>();
+    for (int64_t i = 0; terms > 1 && i < terms; ++i)
+      scores["loss_" + program_->terms[i].name] = losses[i].item<double>();
     return scores;
   }
 
@@ -100,11 +101,13 @@ class ArrayWriter : public Writer {
 
     for (const std::string& prediction : predictions_) {
       const Tensor values = rows.at(kPredictions + prediction).contiguous();
-      publish_file(folder / (prediction + ".npy"), npy_header(values.sizes(), values.scalar_type()).append(bytes_of(values)));
+      publish_file(folder / (prediction + ".npy"),
+                   npy_header(values.sizes(), values.scalar_type()).append(bytes_of(values)));
 
       const int64_t columns = values.numel() / values.size(0);
       if (columns > kMostColumns) continue;
-      for (int64_t k = 0; k < columns; ++k) header.push_back(columns == 1 ? prediction : fmt::format("{}_{}", prediction, k));
+      for (int64_t k = 0; k < columns; ++k)
+        header.push_back(columns == 1 ? prediction : fmt::format("{}_{}", prediction, k));
       tabled.push_back(values.view({values.size(0), columns}));
     }
 
@@ -121,7 +124,8 @@ class ArrayWriter : public Writer {
   static void append_cells(const Tensor& numbers, std::vector<std::string>& cells) {
     const Tensor wide = numbers.to(at::kDouble);
     for (const double number : std::span(wide.const_data_ptr<double>(), wide.numel()))
-      cells.push_back(numbers.scalar_type() == at::kFloat ? fmt::to_string(static_cast<float>(number)) : fmt::to_string(number));
+      cells.push_back(numbers.scalar_type() == at::kFloat ? fmt::to_string(static_cast<float>(number))
+                                                          : fmt::to_string(number));
   }
 
   std::vector<std::string> predictions_;
@@ -143,7 +147,8 @@ TensorMap average_predictions(const std::vector<TensorMap>& members) {
   for (const auto& [name, first] : members[0]) {
     if (!name.starts_with(kPredictions)) continue;
     if (!first.is_floating_point())
-      throw InputError("an ensemble averages its predictions, but {} holds whole numbers; predict scores instead", name);
+      throw InputError("an ensemble averages its predictions, but {} holds whole numbers; predict scores instead",
+                       name);
 
     std::vector<Tensor> all(members.size());
     std::ranges::transform(members, all.begin(), [&key = name](const TensorMap& rows) { return rows.at(key); });

@@ -11,8 +11,8 @@ namespace {
 struct ProgramConfig : Section {
   using Section::Section;
 
-  std::string name = required<std::string>("name", one_of({kModuleChoice}),
-                                           "The model with its loss and metrics, from lockstep.fit or lockstep.save_task.");
+  std::string name = required<std::string>(
+      "name", one_of({kModuleChoice}), "The model with its loss and metrics, from lockstep.fit or lockstep.save_task.");
   ModuleFile file{scope()};
   TiedWeights weights{scope()};
 };
@@ -50,8 +50,10 @@ void require_directions(const Config& config, const std::vector<std::string>& me
 
   for (const char* key : {"eval.metric", "schedule.monitor"}) {
     const std::string name = text_of(config.scope().ledger().resolved.value(pointer_to(key), Json()));
-    if (std::ranges::count(metrics, name) > 0 && std::ranges::count(maximize, name) + std::ranges::count(minimize, name) == 0)
-      throw InputError("{0} is {1}, so say which way that is better: eval.maximize={1} or eval.minimize={1}", key, name);
+    if (std::ranges::count(metrics, name) > 0 &&
+        std::ranges::count(maximize, name) + std::ranges::count(minimize, name) == 0)
+      throw InputError("{0} is {1}, so say which way that is better: eval.maximize={1} or eval.minimize={1}", key,
+                       name);
   }
 }
 
@@ -59,7 +61,8 @@ void require_directions(const Config& config, const std::vector<std::string>& me
 void require_whole_batches(const Config& config, const TaskProgram& program, int64_t samples) {
   const Json& train = config.scope().ledger().resolved.at("train");
   const bool is_cut = samples < train.at("batch_size").get<int64_t>();
-  if (!is_cut || train.at("micro_batch_size") != "auto" || !program.module().facts().value("mixes_samples", false)) return;
+  if (!is_cut || train.at("micro_batch_size") != "auto" || !program.module().facts().value("mixes_samples", false))
+    return;
 
   throw InputError(
       "this loss compares the samples of a batch with each other, so it would change if the batch were cut for the "
@@ -73,8 +76,9 @@ Model make_model(const Config& config, const std::shared_ptr<const TaskProgram>&
   const auto check_micro_batch = [&config, program](int64_t samples) {
     require_whole_batches(config, *program, samples);
     if (const std::string misfit = program->misfit(/*training=*/true, samples); !misfit.empty()) {
-      throw InputError("a micro-batch would hold {}, but {}; change train.batch_size, train.micro_batch_size or --ranks",
-                       counted(samples, "sample"), misfit);
+      throw InputError(
+          "a micro-batch would hold {}, but {}; change train.batch_size, train.micro_batch_size or --ranks",
+          counted(samples, "sample"), misfit);
     }
   };
 

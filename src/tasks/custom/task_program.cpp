@@ -18,7 +18,8 @@ std::vector<Measure> measures_in(const program::Graph& graph, const Json& names,
 
 }  // namespace
 
-TaskProgram::TaskProgram(std::shared_ptr<OwnModule> module) : module_(std::dynamic_pointer_cast<ExportedModule>(module)) {
+TaskProgram::TaskProgram(std::shared_ptr<OwnModule> module)
+    : module_(std::dynamic_pointer_cast<ExportedModule>(module)) {
   if (!module_) module->refuse("was not written by lockstep.fit");
   const Json& facts = module_->facts();
   const program::Graph scores = module_->program().graph_for({.outputs = {"count/"}});
@@ -30,7 +31,8 @@ TaskProgram::TaskProgram(std::shared_ptr<OwnModule> module) : module_(std::dynam
   // A prediction's name becomes that of a file.
   const auto is_plain = [](unsigned char letter) { return std::isalnum(letter) != 0 || letter == '_' || letter > 127; };
   for (const std::string& name : predictions) {
-    if (name.empty() || !std::ranges::all_of(name, is_plain)) module_->refuse(fmt::format("has a prediction called '{}'", name));
+    if (name.empty() || !std::ranges::all_of(name, is_plain))
+      module_->refuse(fmt::format("has a prediction called '{}'", name));
   }
 
   fields = fields_read({{.training = true, .outputs = {""}}, {.outputs = {""}}});
@@ -73,7 +75,8 @@ void TaskProgram::require_counts_from_the_data() const {
 TensorMap TaskProgram::run(const program::Request& request, const TensorMap& batch) const try {
   return module_->program().run(request, batch, program::Target::of(batch.at(kLike)));
 } catch (const InputError& error) {
-  module_->refuse(fmt::format("fails on a batch of {}: {}", counted(batch.begin()->second.size(0), "sample"), error.what()));
+  module_->refuse(
+      fmt::format("fails on a batch of {}: {}", counted(batch.begin()->second.size(0), "sample"), error.what()));
 }
 
 std::string TaskProgram::misfit(bool training, int64_t samples) const {

@@ -16,8 +16,8 @@ const KernelTable& kernel_table() {
 
                                   .blend_forward = blend_forward,
                                   .blend_backward = blend_backward,
-.pointwise_forward = pointwise_forward,
-.pointwise_backward = pointwise_backward,
+                                  .pointwise_forward = pointwise_forward,
+                                  .pointwise_backward = pointwise_backward,
 
                                   .batch_norm_forward = batch_norm_forward,
                                   .batch_norm_backward = batch_norm_backward,

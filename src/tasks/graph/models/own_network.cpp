@@ -19,6 +19,8 @@ class OwnNetwork : public Network {
  public:
   explicit OwnNetwork(std::shared_ptr<OwnModule> module) : module_(std::move(module)) { module_->lend_state(*this); }
 
+  [[nodiscard]] ParameterRole role_of(const std::string& name) const override { return module_->role_of(name); }
+
   // All padding belongs to one extra graph, and padded edges join one extra node to itself.
   Tensor forward(const Batch& batch) override {
     const SparseMap ends = batch["ends"];

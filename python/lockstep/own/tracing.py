@@ -1,0 +1,165 @@
+"""Calls `torch.export` on a subject, and notes what the graph itself does not say: the user's lines and assumptions."""
+
+import builtins
+import logging
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr
+from dataclasses import dataclass, field
+from io import StringIO
+from typing import Any
+from unittest.mock import patch
+
+import torch
+import torch.utils.checkpoint
+from torch import Tensor, nn
+from torch.export import Dim, ExportedProgram
+from torch.overrides import TorchFunctionMode
+
+from lockstep.own import eager
+from lockstep.own.places import Place, calling_places, places_of_error, refusal
+from lockstep.own.subject import Subject, Tensors
+
+
+@dataclass(frozen=True)
+class Guard:
+    """Something that was assumed of the sizes while the code ran."""
+
+    expression: Any  # In SymPy.
+    places: list[Place]
+    function: str  # The torch function that assumed it; empty if the user's own code did.
+    source: str  # The line of PyTorch that did.
+
+
+@dataclass
+class Trace:
+    program: ExportedProgram = field(init=False)
+    symbols: dict[tuple[str, int], Any] = field(default_factory=dict)  # For each free axis, its symbol in SymPy.
+    guards: list[Guard] = field(default_factory=list)
+    shapes: Any = None  # PyTorch's ShapeEnv, which holds the assumptions.
+
+    def note_guards(self, function: str, places: list[Place]) -> None:
+        for guard in self.shapes.guards[len(self.guards) :]:
+            own = re.search(r"([^\s(]+):(\d+) in", str(guard.sloc.framework_loc))
+            line = [Place(own[1], int(own[2]))] if own and not function else []
+            self.guards.append(Guard(guard.expr, line + places, function, str(guard.sloc)))
+
+
+class Annotator(TorchFunctionMode):
+    """Marks each node with the user's line, and with whether gradients were on. Export itself loses some of the latter."""
+
+    def __init__(self, trace: Trace) -> None:
+        super().__init__()
+        self.trace = trace
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # noqa: ANN401
+        if torch.compiler.is_dynamo_compiling():  # Within torch.cond.
+            return function(*args, **(kwargs or {}))
+        if function == Tensor.data.__get__:  # type: ignore[attr-defined]
+            function = Tensor.detach  # Export takes the result of `.data` for a constant.
+
+        places = calling_places()
+        self.trace.note_guards("", places)
+        with torch.fx.traceback.annotate({"places": places, "no_grad": not torch.is_grad_enabled()}):
+            result = function(*args, **(kwargs or {}))
+        self.trace.note_guards(getattr(function, "__name__", "?"), places)
+        return result
+
+
+@contextmanager
+def sizes_kept_symbolic() -> Iterator[None]:
+    """`len` and `math.sqrt` must return plain numbers, which would fix the size of a batch. These stand-ins need not."""
+    plain_len, plain_sqrt = len, math.sqrt
+
+    def length(value: Any) -> Any:  # noqa: ANN401
+        return value.size(0) if isinstance(value, Tensor) and value.dim() > 0 else plain_len(value)
+
+    def root(value: Any) -> Any:  # noqa: ANN401
+        return (
+            torch.sym_sqrt(torch.sym_float(value))
+            if isinstance(value, torch.SymInt | torch.SymFloat)
+            else plain_sqrt(value)
+        )  # type: ignore[attr-defined]
+
+    with patch.object(builtins, "len", length), patch.object(math, "sqrt", root):
+        yield
+
+
+@contextmanager
+def checkpoints_inlined() -> Iterator[None]:
+    """Makes a reentrant checkpoint a plain call. It would give the same gradients, but export drops them."""
+    with patch.object(torch.utils.checkpoint.CheckpointFunction, "apply", lambda run, _, *inputs: run(*inputs)):
+        yield
+
+
+class Traced(nn.Module):
+    def __init__(self, subject: Subject, trace: Trace) -> None:
+        super().__init__()
+        self.subject = subject
+        self.get_trace = lambda: trace  # Export puts attributes back as they were, but does not look into a function.
+
+    def forward(self, inputs: Tensors) -> Tensors:
+        trace = self.get_trace()
+        for name, tensor in inputs.items():
+            trace.shapes = tensor.fake_mode.shape_env  # type: ignore[attr-defined]
+            sizes: list[Any] = list(tensor.shape)
+            trace.symbols |= {
+                (name, axis): size.node.expr for axis, size in enumerate(sizes) if isinstance(size, torch.SymInt)
+            }
+
+        with Annotator(trace), sizes_kept_symbolic():
+            outputs: Tensors = self.subject(inputs)
+        trace.note_guards("", [])
+        return outputs
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """A failed export prints the partial graph and pages of advice for PyTorch's own developers."""
+    level = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        with redirect_stderr(StringIO()):
+            yield
+    finally:
+        logging.disable(level)
+
+
+def explain(error: Exception) -> str:
+    message = str(error).strip() or repr(error)
+    if "data-dependent" in message:
+        return (
+            "what it does depends on the values in a tensor, as with `if x.sum() > 0`, `int(x.max())` or a loop over a "
+            "selection. Compute both ways and choose with torch.where, or use torch.cond; take sizes from shapes"
+        )
+    if "numpy" in message or "data pointer" in message:
+        return "it hands a tensor to NumPy or to other code outside PyTorch. Write this part with torch functions"
+    return f"torch.export cannot follow it: {message.splitlines()[0][:300]}"
+
+
+def trace_once(subject: Subject, inputs: Tensors, axes: dict[str, tuple[int, ...]]) -> Trace:
+    trace = Trace()
+    dynamic = {name: {axis: Dim.AUTO for axis in axes[name]} for name in inputs}
+    copies = {name: tensor.clone() for name, tensor in inputs.items()}
+
+    # Nothing is decomposed, so the graph keeps the very calls that the module makes, and autograd treats them alike.
+    with quietly(), eager.buffers_kept(subject):
+        trace.program = torch.export.export(Traced(subject, trace), (copies,), dynamic_shapes=(dynamic,), strict=False)
+    return trace
+
+
+def trace_subject(subject: Subject, inputs: Tensors, *, training: bool) -> Trace:
+    """Exports with every free axis left open or, if that fails, with only the first."""
+    subject.train(training)
+    axes = {name: subject.free_axes(name, tensor) for name, tensor in inputs.items()}
+    try:
+        return trace_once(subject, inputs, axes)
+    except Exception as error:  # Export raises many kinds.
+        failure = refusal(explain(error), places_of_error(error))
+        failure.__cause__ = error
+
+    try:
+        return trace_once(subject, inputs, {name: free[:1] for name, free in axes.items()})
+    except Exception:
+        raise failure from failure.__cause__
