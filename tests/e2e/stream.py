@@ -3,7 +3,7 @@
 import itertools
 
 MASK = 2**64 - 1
-ORDER, AUGMENT, SIZE = 2, 3, 9
+ORDER, AUGMENT, DROPOUT, SIZE = 2, 3, 4, 9
 
 
 class SplitMix64:

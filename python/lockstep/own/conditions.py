@@ -43,17 +43,15 @@ def matters(guard: Guard) -> bool:
 
 
 def guards_that_matter(trace: Trace) -> list[Guard]:
-    """Those, and for each size that export has tied to others or to a number, that tie."""
+    """Those, and for each size that export has tied to others or to a number, that tie. Each comes once."""
     guards = [guard for guard in trace.guards if matters(guard)]
     for symbol in trace.symbols.values():
         if (tied := trace.shapes.replace(symbol)) != symbol:
-            causes = [
-                guard
-                for guard in trace.guards
-                if isinstance(guard.expression, sympy.Eq) and guard.expression.has(symbol)
-            ]
-            guards.insert(0, Guard(sympy.Eq(symbol, tied, evaluate=False), causes[-1].places if causes else [], "", ""))
-    return list({guard.expression: guard for guard in guards}.values())
+            causes = [each for each in trace.guards if isinstance(each.expression, sympy.Eq) and each.expression.has(symbol)]
+            guards.append(Guard(sympy.Eq(symbol, tied, evaluate=False), causes[-1].places if causes else [], "", ""))
+
+    first: dict[object, Guard] = {}
+    return [guard for guard in guards if first.setdefault(guard.expression, guard) is guard]
 
 
 def in_words(expression: Any, trace: Trace) -> str:  # noqa: ANN401

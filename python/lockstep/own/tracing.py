@@ -3,7 +3,6 @@
 import builtins
 import logging
 import math
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stderr
 from dataclasses import dataclass, field
@@ -39,19 +38,13 @@ class Trace:
     guards: list[Guard] = field(default_factory=list)
     shapes: Any = None  # PyTorch's ShapeEnv, which holds the assumptions.
 
-    def note_guards(self, function: str, places: list[Place]) -> None:
-        for guard in self.shapes.guards[len(self.guards) :]:
-            own = re.search(r"([^\s(]+):(\d+) in", str(guard.sloc.framework_loc))
-            line = [Place(own[1], int(own[2]))] if own and not function else []
-            self.guards.append(Guard(guard.expr, line + places, function, str(guard.sloc)))
-
 
 class Annotator(TorchFunctionMode):
-    """Marks each node with the user's line, and with whether gradients were on. Export itself loses some of the latter."""
+    """Marks each node with the user's line, and with whether gradients were on, which export loses within `autocast`."""
 
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.trace = trace
+        self.running = ""  # The name of the torch function that is being traced.
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # noqa: ANN401
         if torch.compiler.is_dynamo_compiling():  # Within torch.cond.
@@ -59,12 +52,25 @@ class Annotator(TorchFunctionMode):
         if function == Tensor.data.__get__:  # type: ignore[attr-defined]
             function = Tensor.detach  # Export takes the result of `.data` for a constant.
 
-        places = calling_places()
-        self.trace.note_guards("", places)
-        with torch.fx.traceback.annotate({"places": places, "no_grad": not torch.is_grad_enabled()}):
-            result = function(*args, **(kwargs or {}))
-        self.trace.note_guards(getattr(function, "__name__", "?"), places)
-        return result
+        self.running = getattr(function, "__name__", "?")
+        try:
+            with torch.fx.traceback.annotate({"places": calling_places(), "no_grad": not torch.is_grad_enabled()}):
+                return function(*args, **(kwargs or {}))
+        finally:
+            self.running = ""
+
+
+class GuardLog(list[Any]):
+    """Stands in for the list of a ShapeEnv's guards, to see which code each comes from."""
+
+    def __init__(self, trace: Trace, annotator: Annotator) -> None:
+        super().__init__(trace.shapes.guards)
+        self.trace = trace
+        self.annotator = annotator
+
+    def append(self, guard: Any) -> None:  # noqa: ANN401
+        super().append(guard)
+        self.trace.guards.append(Guard(guard.expr, calling_places(), self.annotator.running, str(guard.sloc)))
 
 
 @contextmanager
@@ -93,24 +99,49 @@ def checkpoints_inlined() -> Iterator[None]:
         yield
 
 
+def buffers_of(module: nn.Module) -> dict[tuple[nn.Module, str], Tensor]:
+    return {(part, name): buffer for part in module.modules() for name, buffer in part._buffers.items() if buffer is not None}
+
+
+def find_replaced_buffers(subject: Subject, inputs: Tensors) -> list[tuple[nn.Module, str]]:
+    """The buffers that a pass assigns to, as `self.mean = 0.9 * self.mean + ...` does."""
+    before = buffers_of(subject)
+    with eager.buffers_kept(subject):
+        eager.call(subject, inputs, training=subject.training)
+        return [key for key, buffer in buffers_of(subject).items() if key in before and buffer is not before[key]]
+
+
+@contextmanager
+def assignments_made_in_place(replaced: list[tuple[nn.Module, str]]) -> Iterator[None]:
+    """Export drops an assignment to a buffer. So the code works on a copy, whose last value goes into the buffer."""
+    originals = {(part, name): getattr(part, name) for part, name in replaced}
+    for (part, name), buffer in originals.items():
+        part._buffers[name] = buffer.clone()
+    yield
+    for (part, name), buffer in originals.items():
+        part._buffers[name] = buffer.copy_(getattr(part, name).detach())
+
+
 class Traced(nn.Module):
-    def __init__(self, subject: Subject, trace: Trace) -> None:
+    def __init__(self, subject: Subject, trace: Trace, replaced: list[tuple[nn.Module, str]]) -> None:
         super().__init__()
         self.subject = subject
-        self.get_trace = lambda: trace  # Export puts attributes back as they were, but does not look into a function.
+        self.notes = lambda: (trace, replaced)  # Export resets attributes, but does not look into a function.
 
     def forward(self, inputs: Tensors) -> Tensors:
-        trace = self.get_trace()
+        trace, replaced = self.notes()
         for name, tensor in inputs.items():
             trace.shapes = tensor.fake_mode.shape_env  # type: ignore[attr-defined]
             sizes: list[Any] = list(tensor.shape)
-            trace.symbols |= {
-                (name, axis): size.node.expr for axis, size in enumerate(sizes) if isinstance(size, torch.SymInt)
-            }
+            trace.symbols |= {(name, axis): size.node.expr for axis, size in enumerate(sizes) if isinstance(size, torch.SymInt)}
 
-        with Annotator(trace), sizes_kept_symbolic():
-            outputs: Tensors = self.subject(inputs)
-        trace.note_guards("", [])
+        annotator = Annotator()
+        trace.shapes.guards = GuardLog(trace, annotator)
+        try:
+            with torch.fx.traceback.preserve_node_meta(), annotator, sizes_kept_symbolic(), assignments_made_in_place(replaced):
+                outputs: Tensors = self.subject(inputs)
+        finally:
+            trace.shapes.guards = list(trace.shapes.guards)
         return outputs
 
 
@@ -140,12 +171,13 @@ def explain(error: Exception) -> str:
 
 def trace_once(subject: Subject, inputs: Tensors, axes: dict[str, tuple[int, ...]]) -> Trace:
     trace = Trace()
+    traced = Traced(subject, trace, find_replaced_buffers(subject, inputs))
     dynamic = {name: {axis: Dim.AUTO for axis in axes[name]} for name in inputs}
     copies = {name: tensor.clone() for name, tensor in inputs.items()}
 
     # Nothing is decomposed, so the graph keeps the very calls that the module makes, and autograd treats them alike.
     with quietly(), eager.buffers_kept(subject):
-        trace.program = torch.export.export(Traced(subject, trace), (copies,), dynamic_shapes=(dynamic,), strict=False)
+        trace.program = torch.export.export(traced, (copies,), dynamic_shapes=(dynamic,), strict=False)
     return trace
 
 

@@ -87,8 +87,8 @@ def check_backward_pass(subject: Subject, inputs: Tensors) -> None:
 
     own = {id(tensor) for tensor in (*subject.parameters(), *inputs.values())}
     for node in autograd_nodes(outputs):
-        if isinstance(node, torch.autograd.function.BackwardCFunction):
-            function = node._forward_cls  # type: ignore[attr-defined]
+        function = getattr(node, "_forward_cls", None)
+        if function and not function.__module__.startswith("torch._higher_order_ops"):  # As torch.cond is.
             raise refusal(
                 f"it uses the autograd.Function {function.__name__}, whose backward pass export drops. Write it in "
                 f"plain operations: {STRAIGHT_THROUGH}",

@@ -68,8 +68,8 @@ class ScriptedModule : public OwnModule {
     const torch::jit::GraphOptimizerEnabledGuard as_written(/*state=*/false);
     try {
       return tensors_in(module_.forward(arguments_from(inputs)));
-    } catch (const std::runtime_error& error) {
-      // The interpreter turns every error into this one type. Running out of memory is given its own type back.
+    } catch (const std::exception& error) {
+      // The interpreter keeps only the text of an error. Running out of memory is given its own type back.
       const std::string message = error.what();
       TORCH_CHECK_WITH(OutOfMemoryError, message.find("CUDA out of memory") == std::string::npos, message);
       if (message.find("can't allocate memory") != std::string::npos) throw std::bad_alloc();
