@@ -68,7 +68,7 @@ Group::Group(const Placement& placement, at::Device device) : placement_(placeme
   backends_->gloo = c10::make_intrusive<c10d::ProcessGroupGloo>(store_for("gloo"), rank, ranks, options);
 
   if (placement_.on_one_machine()) ::setenv("NCCL_SOCKET_IFNAME", "lo", /*replace=*/0);
-  if (device.is_cuda()) backends_->nccl = make_nccl(store_for("nccl"), rank, ranks, kStepWait);
+  if (device.is_cuda()) backends_->nccl = make_nccl(store_for("nccl"), rank, ranks, device, kStepWait);
 
   // Ranks that describe their cores alike run on the same ones, and so must share them.
   const std::string cores = describe_cores();

@@ -10,7 +10,7 @@ namespace lockstep {
 
 /// Creates the process group for CUDA tensors. The stand-in throws an InputError.
 c10::intrusive_ptr<c10d::Backend> make_nccl(const c10::intrusive_ptr<c10d::Store>& store, int rank, int ranks,
-                                            std::chrono::milliseconds timeout);
+                                            at::Device device, std::chrono::milliseconds timeout);
 
 /// Returns NCCL's version, such as "2.28.9", or "none".
 std::string nccl_release();

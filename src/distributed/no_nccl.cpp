@@ -4,7 +4,7 @@
 
 namespace lockstep {
 
-c10::intrusive_ptr<c10d::Backend> make_nccl(const c10::intrusive_ptr<c10d::Store>&, int, int,
+c10::intrusive_ptr<c10d::Backend> make_nccl(const c10::intrusive_ptr<c10d::Store>&, int, int, at::Device,
                                             std::chrono::milliseconds) {
   throw InputError("this lockstep was built against a torch without NCCL");
 }

@@ -6,6 +6,7 @@
 #include <torch/csrc/autograd/autograd.h>
 #include <torch/csrc/autograd/functions/utils.h>
 
+#include <concepts>
 #include <deque>
 
 #include "kernels/shared_norm.h"
@@ -69,6 +70,16 @@ struct RecomputeBackward : torch::autograd::Node {
   }
 };
 
+/// Autograd holds its nodes by std::shared_ptr in torch 2.11, and by c10::intrusive_ptr in newer releases.
+template <class Node>
+auto make_autograd_node() {
+  if constexpr (std::derived_from<Node, c10::intrusive_ptr_target>) {
+    return c10::make_intrusive<Node>();
+  } else {
+    return std::make_shared<Node>();
+  }
+}
+
 }  // namespace
 
 Tensor recomputed(const Layer& layer, const Tensor& x, const std::vector<Tensor>& parameters) {
@@ -76,7 +87,7 @@ Tensor recomputed(const Layer& layer, const Tensor& x, const std::vector<Tensor>
   inputs.insert(inputs.end(), parameters.begin(), parameters.end());
   if (parameters.empty() || !torch::autograd::compute_requires_grad(inputs)) return layer(x);
 
-  const auto node = std::make_shared<RecomputeBackward>();
+  const auto node = make_autograd_node<RecomputeBackward>();
   node->set_next_edges(torch::autograd::collect_next_edges(inputs));
   node->layer = layer;
   node->inputs = std::move(inputs);
