@@ -7,6 +7,7 @@ from pathlib import Path
 
 import lockstep
 import pytest
+import torch
 from boxes import save_coco, scenes, tiny_detr
 from hollow import lines, needs_hollow_gpu, on_gpu, warnings_of
 from images import save_arrays, tiny
@@ -162,7 +163,10 @@ def test_the_doctor_names_a_problem(settings, problem):
 @pytest.mark.parametrize(
     ("settings", "fix"),
     [
-        ({"driver": 12040}, "it supports CUDA 12.4, and this torch needs 13.0. Install driver 580 or newer"),
+        (
+            {"driver": 12040},
+            f"it supports CUDA 12.4, and this torch needs {torch.version.cuda}. Install driver 580 or newer",
+        ),
         ({"capability": 70}, "its compute capability is 7.0, and this torch needs 7.5 or more"),
         ({"fault": "busy"}, "See with nvidia-smi whether another program has it"),
     ],

@@ -81,6 +81,11 @@ ncclResult_t ncclCommCount(ncclComm_t group, int* count) {
   return ncclSuccess;
 }
 
+ncclResult_t ncclCommUserRank(ncclComm_t group, int* rank) {
+  *rank = group->rank;
+  return ncclSuccess;
+}
+
 ncclResult_t ncclCommGetAsyncError(ncclComm_t, ncclResult_t* error) { return *error = ncclSuccess; }
 
 ncclResult_t ncclAllReduce(const void* from, void* to, size_t count, ncclDataType_t type, ncclRedOp_t, ncclComm_t group,
@@ -103,6 +108,8 @@ ncclResult_t ncclAlltoAll(const void* from, void* to, size_t count, ncclDataType
 
 SUCCEEDS(ncclGroupStart)
 SUCCEEDS(ncclGroupEnd)
+SUCCEEDS(ncclCommRegister)
+SUCCEEDS(ncclCommDeregister)
 SUCCEEDS(ncclCommFinalize)
 SUCCEEDS(ncclCommDestroy)
 SUCCEEDS(ncclCommAbort)

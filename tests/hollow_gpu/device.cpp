@@ -87,7 +87,8 @@ extern "C" {
 
 cudaError_t cudaGetDeviceCount(int* count) {
   intercept_this_thread();  // Any thread that runs a rank asks this first.
-  if (settings().driver < CUDART_VERSION) return fail(cudaErrorInsufficientDriver);
+  // A driver serves every minor release of its CUDA.
+  if (settings().driver / 1000 < CUDART_VERSION / 1000) return fail(cudaErrorInsufficientDriver);
   *count = settings().count;
   return *count > 0 ? cudaSuccess : fail(cudaErrorNoDevice);
 }
