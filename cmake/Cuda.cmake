@@ -1,6 +1,12 @@
-# Compiles the .cu files with the nvcc from PyPI, whose layout CMake's CUDA language rejects.
+# Compiles the .cu files by calling nvcc directly, since CMake's CUDA language rejects the layout of PyPI's nvcc.
 set(LOCKSTEP_GPUS all CACHE STRING "The GPUs to build the kernels for: all, native, or compute capabilities as in 80,90")
 set(all_architectures 75 80 90 100 120)
+if(LOCKSTEP_KERNELS)
+  execute_process(COMMAND ${nvcc} --list-gpu-arch OUTPUT_VARIABLE known_architectures)
+  if(NOT known_architectures MATCHES compute_120)  # Blackwell came with CUDA 12.8.
+    list(REMOVE_ITEM all_architectures 100 120)
+  endif()
+endif()
 
 # The architectures that a wheel would use on this machine's GPUs.
 function(find_native_architectures variable)
@@ -51,7 +57,7 @@ function(add_cuda_code target)
   file(CONFIGURE OUTPUT ${unit} CONTENT "${includes}")
   add_custom_command(
     OUTPUT ${unit}.o DEPENDS ${unit} DEPFILE ${unit}.d VERBATIM
-    COMMAND ${cuda_root}/bin/nvcc -O3 -std=c++20 --Werror=all-warnings -Xcompiler=-fPIC -ccbin=${CMAKE_CXX_COMPILER}
+    COMMAND ${nvcc} -O3 -std=c++20 --Werror=all-warnings -Xcompiler=-fPIC -ccbin=${CMAKE_CXX_COMPILER}
             ${codes} -I${PROJECT_SOURCE_DIR}/src -MD -MF ${unit}.d -c ${unit} -o ${unit}.o)
   target_sources(${target} PRIVATE ${unit}.o)
 endfunction()

@@ -58,7 +58,5 @@ target_include_directories(input_output PRIVATE ${PROJECT_BINARY_DIR}/generated)
 
 install_beside_torch(lockstep)
 # The `lockstep` command compares this with the torch that is installed.
-file(STRINGS ${torch_root}/version.py torch_build REGEX "^(__version__|cuda)[ :]")
-list(JOIN torch_build "\n" torch_build)
 file(CONFIGURE OUTPUT torch.txt CONTENT "${torch_build}\n")
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/torch.txt DESTINATION lockstep/bin)
