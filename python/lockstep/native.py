@@ -31,11 +31,12 @@ def environment() -> dict[str, str]:
     if not torch or not found or found[0] != release or cuda not in ("", found[1]):
         raise LockstepError(
             f"this lockstep was built against {in_words(release, cuda)}, but {sys.executable} has "
-            f"{in_words(*found) if found else 'no torch'}. Run `pip install --force-reinstall torch=={release}`, "
-            "or give lockstep an environment of its own"
+            f"{in_words(*found) if found else 'no torch'}, so either install {in_words(release, cuda)} or build "
+            "lockstep again from its source with `pip install .`"
         )
     variables = {**os.environ, "LOCKSTEP_PYTHON": sys.executable}  # For the parts that are written in Python.
     if torch.parent != PACKAGE.parent:  # The program looks for torch beside itself.
-        folders = [torch / "lib", *torch.parent.glob("nvidia/cu*/lib"), os.environ.get("LD_LIBRARY_PATH")]
+        libraries = (torch / "lib/libc10.so").resolve().parent  # In conda, torch's own folder holds only links.
+        folders = [libraries, *torch.parent.glob("nvidia/cu*/lib"), os.environ.get("LD_LIBRARY_PATH")]
         variables["LD_LIBRARY_PATH"] = ":".join(str(folder) for folder in folders if folder)
     return variables

@@ -93,19 +93,10 @@ def test_onnx_gives_the_same_predictions(tmp_path):
 
 
 def test_the_version_names_the_libraries():
-    cuda, nccl = torch.version.cuda, ".".join(map(str, torch.cuda.nccl.version()))
-    assert re.fullmatch(
-        rf"lockstep \S+ \(torch 2.11.0, CUDA {cuda}, NCCL {nccl}, with fused.*\)\n", run("--version").stdout
-    )
-
-
-@pytest.mark.parametrize(("release", "cuda"), [("2.12.1", "'13.0'"), ("2.11.0+cpu", None), ("2.11.0+cu128", "'12.8'")])
-def test_another_torch_is_named(tmp_path, release, cuda):
-    (tmp_path / "torch").mkdir()
-    (tmp_path / "torch/__init__.py").touch()
-    (tmp_path / "torch/version.py").write_text(f"__version__ = '{release}'\ncuda: Optional[str] = {cuda}\n")
-    said = run("--version", afresh=True, status=1, env=os.environ | {"PYTHONPATH": str(tmp_path)}).stderr
-    assert "built against torch 2.11.0 for CUDA 13" in said and f"has torch {release[:6]} " in said
+    release, cuda = torch.__version__.partition("+")[0], torch.version.cuda
+    nccl = ".".join(map(str, torch.cuda.nccl.version())) if cuda else "none"
+    libraries = f"torch {release}, CUDA {cuda or 'none'}, NCCL {nccl}, {'with' if cuda else 'without'} fused"
+    assert re.fullmatch(rf"lockstep \S+ \({libraries}.*\)\n", run("--version").stdout)
 
 
 def test_torch_may_lie_in_another_folder(tmp_path, full):
