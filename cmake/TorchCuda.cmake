@@ -38,8 +38,8 @@ endif()
 function(find_in_cuda variable file)
   find_path(folder_with_file ${file} PATHS ${cuda_folders} PATH_SUFFIXES ${ARGN} NO_DEFAULT_PATH NO_CACHE)
   if(NOT folder_with_file)
-    message(FATAL_ERROR "This torch uses CUDA ${cuda_release}, whose ${file} is missing, so either install that toolkit "
-      "(pip install 'cuda-toolkit[all]==${cuda_release}.*') or build for the CPU with CMAKE_ARGS=-DLOCKSTEP_CUDA=OFF.")
+    message(FATAL_ERROR "This torch uses CUDA ${cuda_release}, whose ${file} is missing, so either install it as "
+      "docs/install.md describes or build for the CPU with CMAKE_ARGS=-DLOCKSTEP_CUDA=OFF.")
   endif()
   set(${variable} ${folder_with_file} PARENT_SCOPE)
 endfunction()
