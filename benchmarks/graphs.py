@@ -58,6 +58,7 @@ WORKLOADS = {
         optimizer=adam,
         batches=loader(lambda graph: graph),
         mixed_precision=False,
+        cpu_steps=4,
     ),
     "ptensors": Workload(
         batch_size=256,
@@ -68,5 +69,6 @@ WORKLOADS = {
         optimizer=adam,
         batches=loader(WithCycles.of),
         mixed_precision=False,
+        cpu_steps=4,
     ),
 }

@@ -13,7 +13,8 @@ from measure import PROFILED_STEPS, TIMINGS, WARM_UPS, Figures, kernel_seconds
 from workload import Workload
 
 MODULES = {"resnet18": "resnets", "resnet50": "resnets", "affnet": "affnet", "detr": "detr", "nuclei": "nuclei"}
-MODULES |= {"gine": "graphs", "ptensors": "graphs"}
+MODULES |= {"gine": "graphs", "ptensors": "graphs", "exported18": "resnets"}
+MODULES |= {"gpt": "programs", "forecast": "programs", "autoencoder": "programs"}
 # Each peer's mode of torch.compile. "untuned" is eager as it comes, without the settings of malloc.
 MODES = {"untuned": None, "eager": None, "compiled": "default", "graphs": "reduce-overhead"}
 

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
+import lockstep
 import numpy as np
 import torch
 import torchvision
@@ -36,12 +37,21 @@ def save_noise(folder: Path, count: int, side: int, classes: int) -> Config:
     return {"path": str(folder), "classes": names, "image_size": side, "mean": 0.5, "std": 0.5}
 
 
-def resnet(name: str, batch_size: int, cpu_batch_size: int, side: int, classes: int, crop: str) -> Workload:
+def resnet(
+    name: str, batch_size: int, cpu_batch_size: int, side: int, classes: int, crop: str, exported: bool = False
+) -> Workload:
+    """With `exported`, lockstep trains torchvision's network from `save_model`, in place of its own."""
+
     def config(folder: Path, count: int) -> Config:
+        model = name
+        if exported:
+            network = Classifier(name, classes, small_stem=side <= 64).net
+            model = str(lockstep.save_model(network, torch.zeros(1, 3, side, side), folder.parent / "net.pt"))
+
         return {
             "task": "classification",
             "data": save_noise(folder, count, side, classes),
-            "model": name,
+            "model": model,
             "augment": [crop, "flip"],
             "optimizer": {"name": "sgd", "lr": 0.01},
         }
@@ -60,5 +70,6 @@ def resnet(name: str, batch_size: int, cpu_batch_size: int, side: int, classes: 
 
 WORKLOADS = {
     "resnet18": resnet("resnet18", 128, 128, 32, 10, "padded_crop"),
+    "exported18": resnet("resnet18", 128, 128, 32, 10, "padded_crop", exported=True),
     "resnet50": resnet("resnet50", 256, 16, 224, 1000, "random_resized_crop"),
 }

@@ -12,11 +12,11 @@ import time
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+import lockstep
 import torch
 from arithmetic import count_flops, measure_peak_gflops
 from measure import PROFILED_STEPS, TIMINGS, TUNED_MALLOC, WARM_UPS, Figures, kernel_seconds, pooled, run_to_end
 from peer import MODES, MODULES, load_workload
-from safetensors.torch import load_file
 from workload import Config, Workload
 
 BATCHES_OF_DATA = 4
@@ -60,12 +60,15 @@ class Bench:
         """
         still = {"train.duration": "3 steps", "log.every": "1 step", "train.precision": "fp32", "optimizer.lr": 0}
         self.write_data(self.batch_size)
-        ours = self.train(self.workload.plain | still)[0][-1]["loss"]
+        ours = self.train((self.workload.plain or {}) | still)[0][-1]["loss"]
         model = self.workload.model()
+        if self.workload.plain is None:
+            ours = lockstep.evaluate(self.folder / "run", split="train", weights="last")["loss"]
+            model.eval()
         for module in model.modules():
             if type(module).__name__ in ("Dropout", "MultiheadAttention", "DropPath"):
                 module.eval()
-        model.get_submodule("net").load_state_dict(load_file(self.folder / "run/last.safetensors"))
+        model.get_submodule("net").load_state_dict(lockstep.Run(self.folder / "run").state_dict("last"))
         batch = next(self.workload.batches(self.folder / "data", self.batch_size, self.device))
         with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
             theirs = model.to(self.device)(*batch).item()
@@ -132,7 +135,7 @@ def main() -> None:
     parser.add_argument("--program", type=Path, default=Path(sys.executable).with_name("lockstep"))
     parser.add_argument("--batch-size", type=int, help="in place of the workload's own")
     parser.add_argument(
-        "--steps", type=int, help="in one timing; by default 100 on a GPU, and on CPU 1 for images and 4 for graphs"
+        "--steps", type=int, help="in one timing; by default 100 on a GPU, and on CPU as the workload says"
     )
     parser.add_argument("--rounds", type=int, default=1, help="turns for each contender, for a machine that drifts")
     parser.add_argument("--json", type=Path, help="write all timings here, for chart.py")
@@ -154,7 +157,7 @@ def main() -> None:
             peak = max(peak, measure_peak_gflops())
         workload = load_workload(name)
         size = arguments.batch_size or (workload.batch_size if on_gpu else workload.cpu_batch_size)
-        steps = arguments.steps or (100 if on_gpu else 4 if MODULES[name] == "graphs" else 1)
+        steps = arguments.steps or (100 if on_gpu else workload.cpu_steps)
         with tempfile.TemporaryDirectory() as folder:
             bench = Bench(name, workload, arguments.program, device, size, steps, Path(folder))
             bench.check_loss()

@@ -67,6 +67,12 @@ struct Frame {
     std::optional<AutocastBlock> autocast;
     if (node.region.autocast) autocast.emplace(*node.region.autocast, target.device.type());
     node.function(stack);
+
+    // Some calls on whole numbers, such as a division, give PyTorch's default type.
+    if (target.float_type != at::kDouble) return;
+    for (c10::IValue& result : stack) {
+      if (result.isTensor() && result.toTensor().scalar_type() == at::kFloat) result = result.toTensor().to(at::kDouble);
+    }
   }
 
   void run(const Node& node) try {

@@ -87,12 +87,13 @@ TEST(CpuConvolution, DirectMatchesTheOracle) {
 
 TEST(CpuConvolution, SignalsMatchTheOracle) {
   at::manual_seed(0);
-  for (const auto& [channels, length, outs, kernel, stride, padding] :
-       std::vector<std::array<int64_t, 6>>{{1, 50, 9, 7, 2, 3}, {33, 21, 70, 1, 1, 0}, {5, 3, 4, 1, 1, 2}, {18, 301, 17, 4, 3, 0}}) {
+  for (const auto& [channels, length, outs, kernel, stride, padding] : std::vector<std::array<int64_t, 6>>{
+           {1, 50, 9, 7, 2, 3}, {33, 21, 70, 1, 1, 0}, {5, 3, 4, 1, 1, 2}, {18, 301, 17, 4, 3, 0}}) {
     const ConvOptions options{.stride = stride, .padding = padding};
-    expect_like_oracle([&](const auto& in) { return convolve_signals(in[0], in[1], options, {.bias = in[2], .relu = true}); },
-                       [&](const auto& in) { return at::conv1d(in[0], in[1], in[2], options.stride, options.padding).relu(); },
-                       {at::randn({3, channels, length}), at::randn({outs, channels, kernel}), at::randn(outs)}, kSumError);
+    expect_like_oracle(
+        [&](const auto& in) { return convolve_signals(in[0], in[1], options, {.bias = in[2], .relu = true}); },
+        [&](const auto& in) { return at::conv1d(in[0], in[1], in[2], options.stride, options.padding).relu(); },
+        {at::randn({3, channels, length}), at::randn({outs, channels, kernel}), at::randn(outs)}, kSumError);
   }
 }
 
@@ -103,8 +104,11 @@ TEST(CpuConvolution, TransposedMatchesTheOracle) {
     const ConvOptions options{.stride = stride, .padding = padding};
     const int64_t more = extra;
     expect_like_oracle([&](const auto& in) { return convolve_transposed(in[0], in[1], in[2], options, more); },
-                       [&](const auto& in) { return at::conv_transpose2d(in[0], in[1], in[2], options.stride, options.padding, more); },
-                       {at::randn({3, channels, 7, 10}), at::randn({channels, outs, kernel, kernel}), at::randn(outs)}, kWinogradError);
+                       [&](const auto& in) {
+                         return at::conv_transpose2d(in[0], in[1], in[2], options.stride, options.padding, more);
+                       },
+                       {at::randn({3, channels, 7, 10}), at::randn({channels, outs, kernel, kernel}), at::randn(outs)},
+                       kWinogradError);
   }
 }
 

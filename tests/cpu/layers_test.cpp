@@ -226,24 +226,32 @@ TEST_F(CpuLayers, AttentionMatchesTheOracle) {
 }
 
 /// The factors of the next hashed dropout that is drawn.
-Tensor hashed_factors(at::IntArrayRef shape, double share) { return pointwise(at::ones(shape), cpu::Curve::kIdentity, share); }
+Tensor hashed_factors(at::IntArrayRef shape, double share) {
+  return pointwise(at::ones(shape), cpu::Curve::kIdentity, share);
+}
 
 TEST_F(CpuLayers, CausalAttentionWithHashedDropoutMatchesTheOracle) {
-  for (const auto& [queries, keys, heads, width] : std::vector<std::array<int64_t, 4>>{{1, 1, 1, 3}, {130, 130, 2, 16}, {7, 40, 3, 15}, {61, 9, 1, 4}}) {
+  for (const auto& [queries, keys, heads, width] :
+       std::vector<std::array<int64_t, 4>>{{1, 1, 1, 3}, {130, 130, 2, 16}, {7, 40, 3, 15}, {61, 9, 1, 4}}) {
     const AttentionOptions options{.heads = heads, .dropout = 0.25, .causal = true, .hashes_dropout = true};
     const auto oracle = [&](const std::vector<Tensor>& in) {
       const auto by_head = [&](const Tensor& x) { return x.unflatten(2, {options.heads, -1}).transpose(1, 2); };
       const Tensor scores = by_head(in[0]).matmul(by_head(in[1]).mT()) / std::sqrt(in[0].size(2) / options.heads);
       const Tensor weights = (scores + at::full_like(scores, -INFINITY).triu(1)).softmax(3);
-      return (weights * hashed_factors(weights.sizes(), options.dropout)).matmul(by_head(in[2])).transpose(1, 2).flatten(2);
+      return (weights * hashed_factors(weights.sizes(), options.dropout))
+          .matmul(by_head(in[2]))
+          .transpose(1, 2)
+          .flatten(2);
     };
     expect_like_oracle([&](const auto& in) { return attention(in[0], in[1], in[2], options); }, oracle,
-                       {at::randn({2, queries, width}), at::randn({2, keys, width}), at::randn({2, keys, width})}, kLayerError);
+                       {at::randn({2, queries, width}), at::randn({2, keys, width}), at::randn({2, keys, width})},
+                       kLayerError);
   }
 }
 
 TEST_F(CpuLayers, PointwiseMatchesTheOracle) {
-  for (const auto& [curve, formula] : {std::pair(cpu::Curve::kGelu, "none"), {cpu::Curve::kTanhGelu, "tanh"}, {cpu::Curve::kIdentity, ""}}) {
+  for (const auto& [curve, formula] :
+       {std::pair(cpu::Curve::kGelu, "none"), {cpu::Curve::kTanhGelu, "tanh"}, {cpu::Curve::kIdentity, ""}}) {
     const auto oracle = [&, name = std::string(formula)](const std::vector<Tensor>& in) {
       return (name.empty() ? in[0] : at::gelu(in[0], name)) * hashed_factors(in[0].sizes(), 0.3) + in[1].t();
     };

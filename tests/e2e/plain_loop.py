@@ -5,8 +5,9 @@ import copy
 import lockstep
 import pytest
 import torch
-from program import records, relative_error
 from stream import DROPOUT, SplitMix64, batches
+
+from program import records, relative_error
 
 
 def table_data(count=24, seed=0):
@@ -24,12 +25,16 @@ def total_of(result):
     return sum(term[0].sum() / term[1].sum() if isinstance(term, tuple) else term.mean() for term in terms)
 
 
+def as_tensors(data, dtype):
+    tensors = {name: torch.as_tensor(rows) for name, rows in data.items()}
+    return {name: rows.to(dtype) if rows.is_floating_point() else rows for name, rows in tensors.items()}
+
+
 def train_in_pytorch(model, loss, data, batch_size, steps, dtype):
     """AdamW, on the batches and with the seeds that docs/formats.md gives. Returns the model and its losses."""
     model = copy.deepcopy(model).to(dtype).train()
     optimizer = torch.optim.AdamW(model.parameters(), lr=0.003, weight_decay=0.1)
-    data = {name: torch.tensor(rows) if not torch.is_tensor(rows) else rows for name, rows in data.items()}
-    data = {name: rows.float().to(dtype) if rows.is_floating_point() else rows for name, rows in data.items()}
+    data = as_tensors(data, dtype)
 
     losses = []
     for step, rows in enumerate(batches(len(next(iter(data.values()))), batch_size, steps)):
@@ -61,4 +66,9 @@ def assert_follows_pytorch(folder, model, loss, data, *, batch_size, steps, tole
     expected, losses = train_in_pytorch(model, loss, data, batch_size, steps, dtype)
     assert [record["loss"] for record in records(run.path, "train")] == pytest.approx(losses, rel=tolerance)
     assert relative_error(run.state_dict("last"), expected.state_dict()) < tolerance
+
+    scored = total_of(loss(expected.eval(), as_tensors(data, dtype))).item()
+    assert lockstep.evaluate(run, split="train", weights="last", eval__batch_size=10_000)["loss"] == pytest.approx(
+        scored, rel=tolerance
+    )
     return run

@@ -4,7 +4,9 @@ import os
 import re
 import signal
 
+import lockstep
 import pytest
+import yaml
 from boxes import save_coco, scenes, tiny_detr
 from cells import save_tiles, tiny_hover
 from chemistry import save_table
@@ -12,8 +14,11 @@ from chemistry import tiny as tiny_graphs
 from hollow import lines, needs_hollow_gpu, on_gpu
 from images import save_arrays, tiny
 from measured import save_measured, tiny_regression
-from program import REPOSITORY, assert_same_run, records, run, start, summary, train, wait_for_checkpoint
+from plain_loop import squared_error, table_data
 from schema import schema_errors
+from torch import nn
+
+from program import REPOSITORY, assert_same_run, records, run, start, summary, train, wait_for_checkpoint
 
 pytestmark = pytest.mark.quick
 
@@ -25,9 +30,22 @@ def tiny_image_regression(folder):
     return tiny_regression(folder) | {"augment": ["flip", "mixup"], "optimizer": "lion"}
 
 
+def tiny_custom(folder):
+    def counted(model, batch):
+        return squared_error(model, batch) * (batch["y"] < 0), batch["y"] < 0
+
+    def loss(model, batch):
+        return {"all": squared_error(model, batch), "negative": counted(model, batch)}
+
+    model = nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.GELU(), nn.Dropout(), nn.Linear(8, 1), nn.Flatten(0))
+    config = yaml.safe_load(lockstep.save_task(model, loss, folder / "task.yaml", train=table_data()).read_text())
+    return {"task": "custom", "model": folder / config["model"]["name"], "data.path": folder / config["data"]["path"]}
+
+
 # For each task, a function that writes a little data into a folder and returns a config for it.
 TINY = {
     "classification": lambda folder: tiny(save_arrays(folder, train=12, val=4)),
+    "custom": tiny_custom,
     "detection": lambda folder: tiny_detr(
         save_coco(folder, train=list(scenes(8, size=(40, 48))), val=list(scenes(2, 1)))
     ),

@@ -173,6 +173,13 @@ class Differentiates(Base):
         return torch.autograd.grad(x.sin().sum(), x, create_graph=True)[0]  # Here.
 
 
+class KeepsAProduct(Base):
+    def middle(self, x):
+        if not hasattr(self, "kept") and not self.training:
+            self.kept = self.first.bias * 2
+        return x + (self.first.bias * 2 if self.training else self.kept)  # Here.
+
+
 class ReadsAFile(Base):
     def middle(self, x):
         return x + 0 * torch.from_file(__file__, size=4, dtype=torch.uint8)  # Here.
@@ -200,6 +207,7 @@ REFUSED = {
     UsesNumPy: "Write this part with torch functions",
     AveragesCumulatively: "give it a momentum",
     Differentiates: "takes a gradient within the forward pass",
+    KeepsAProduct: "computed from its weights",
     ReadsAFile: "from_file",
 }
 
@@ -222,7 +230,9 @@ def test_a_parameter_outside_the_model_is_refused(tmp_path):
     temperature = nn.Parameter(torch.ones(()))
     model = nn.Sequential(nn.Linear(4, 1), nn.Flatten(0))
     with pytest.raises(lockstep.InputError, match="is not the model's, and so would not be trained"):
-        lockstep.fit(model, lambda net, batch: temperature * squared_error(net, batch), train=table_data(), out=tmp_path / "run")
+        lockstep.fit(
+            model, lambda net, batch: temperature * squared_error(net, batch), train=table_data(), out=tmp_path / "run"
+        )
 
 
 def test_a_difference_that_no_check_foresees_is_found_by_the_comparison(tmp_path):
@@ -241,7 +251,7 @@ def test_the_comparison_covers_the_gradients(tmp_path, monkeypatch):
             return x
 
     monkeypatch.setattr(exporting.traps, "check_backward_pass", lambda *_: None)
-    with pytest.raises(lockstep.InputError, match="gives another gradient first.weight"):
+    with pytest.raises(lockstep.InputError, match=r"gives another gradient first\.weight"):
         lockstep.fit(Doubles(), squared_error, train=table_data(), out=tmp_path / "run")
 
 
@@ -319,7 +329,28 @@ class RotatesAndNormalisesWeights(Base):
         return torch.view_as_real(torch.view_as_complex(x.unflatten(1, (2, 2))) * self.turns).flatten(1)
 
 
+class Caches(Base):
+    """As timm's LeViT does with its biases in evaluation, and its ConViT with a table of positions."""
+
+    def __init__(self):
+        super().__init__()
+        self.cache = {}
+        self.register_buffer("positions", torch.zeros(1), persistent=False)
+
+    def train(self, mode=True):
+        if mode:
+            self.cache = {}
+        return super().train(mode)
+
+    def middle(self, x):
+        if len(self.positions) != x.size(1):
+            self.positions = torch.arange(x.size(1))
+        bias = self.first.bias * 9
+        return x + self.positions + (bias if self.training else self.cache.setdefault("bias", bias.detach()))
+
+
 HANDLED = [
+    Caches,
     BranchesOnOneSample,
     UsesTheBatchSize,
     Checkpoints,

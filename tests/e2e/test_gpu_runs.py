@@ -13,9 +13,10 @@ from hollow import lines, needs_hollow_gpu, on_gpu, steps_of, warnings_of, witho
 from images import save_arrays, save_folders, save_marked, tiny
 from own_model import save_all
 from PIL import Image
-from program import assert_same_run, records, relative_error, result, summary, train
 from safetensors.torch import load_file
 from torch import Tensor, nn
+
+from program import REPOSITORY, assert_same_run, records, relative_error, result, summary, train
 
 pytestmark = needs_hollow_gpu
 
@@ -215,10 +216,16 @@ def with_module(folder, tasks, module):
     return tiny(tasks["classification"][0]["data.path"]) | SHORT | {"model": {"name": str(folder / "own.pt")}}
 
 
-def test_a_draw_on_the_host_is_not_frozen_and_resumes_exactly(tmp_path, tasks):
-    config = with_module(tmp_path, tasks, DrawsOnTheHost())
-    [warning] = warnings_of(on_gpu("train", config, "--out", tmp_path / "whole"))
+def test_a_draw_on_the_host_by_a_stored_module_is_not_frozen(tmp_path, tasks):
+    stored = {"model": {"name": str(REPOSITORY / "tests/stored/modules-1/draws_on_the_host.pt")}}
+    config = tiny(tasks["classification"][0]["data.path"]) | SHORT | stored
+    [warning] = warnings_of(on_gpu("train", config, "--out", tmp_path))
     assert "pass phase runs uncaptured" in warning and "draws random numbers on the CPU" in warning
+
+
+def test_a_draw_that_names_no_device_is_captured_and_resumes_exactly(tmp_path, tasks):
+    config = with_module(tmp_path, tasks, DrawsOnTheHost())
+    assert warnings_of(on_gpu("train", config, "--out", tmp_path / "whole")) == []
     on_gpu("train", config | {"train.duration": "3 steps"}, "--out", tmp_path / "resumed")
     on_gpu("train", config, "--out", tmp_path / "resumed")
     assert_same_run(tmp_path / "resumed", tmp_path / "whole")

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import zipfile
 
 import lockstep
 import numpy as np
@@ -16,6 +17,12 @@ from chemistry import save_table
 from images import save_arrays, save_marked, tiny
 from lockstep.own import from_timm
 from own_model import Backbone, Classifier, GraphNetwork, PolyLoss, save_all
+from replica import COUNT, assert_close, config_for, loaded, tensors
+from safetensors.torch import load, load_file, save_file
+from stream import batches
+from torch import Tensor, nn
+from torch_geometric import nn as geometric
+
 from program import (
     REPOSITORY,
     assert_same_run,
@@ -27,10 +34,6 @@ from program import (
     train,
     wait_for_checkpoint,
 )
-from replica import COUNT, assert_close, config_for, loaded, tensors
-from safetensors.torch import load_file, save_file
-from stream import batches
-from torch import Tensor, nn
 
 # At rate 0 the weights stay as they are, and the first velocity is the gradient.
 ONE_GRADIENT = {"optimizer": {"name": "sgd", "lr": 0, "weight_decay": 0}, "train.duration": "1 step"}
@@ -42,6 +45,11 @@ def files(tmp_path_factory):
     return folder
 
 
+def weights_in(path):
+    with zipfile.ZipFile(path) as archive:
+        return load(archive.read("tensors.safetensors"))
+
+
 def assert_same_gradient(out, model, loss):
     loss.backward()
     assert records(out, "train")[0]["loss"] == pytest.approx(loss.item(), rel=1e-10)
@@ -50,22 +58,22 @@ def assert_same_gradient(out, model, loss):
     assert relative_error({name: state[f"optimizer/momentum_buffer/{name}"] for name in wanted}, wanted) < 1e-9
 
 
-def scripted_here(folder, config):
-    """Scripts a config's timm model in this process, which saves importing timm in another.
+def exported_here(folder, config):
+    """Exports a config's timm model in this process, which saves importing timm in another.
 
     A stand-in for Python fails with the recipe that it was given, which lockstep then reports.
     """
     stand_in = put(folder / "python", '#!/bin/sh\necho "$4"; exit 1\n')
     stand_in.chmod(0o755)
     told = refusal("check", config, env=os.environ | {"LOCKSTEP_PYTHON": str(stand_in)})
-    (folder / "scripted.pt").write_bytes(from_timm.make(json.loads(told[told.index("{") :])))
-    return {"model.file": folder / "scripted.pt"}
+    (folder / "exported.pt").write_bytes(from_timm.make(json.loads(told[told.index("{") :])))
+    return {"model.file": folder / "exported.pt"}
 
 
 @pytest.mark.parametrize("name", ["test_vit", "regnetx_002", "test_nfnet", "efficientvit_m0", "mobilevit_xxs"])
 def test_a_timm_model_has_pytorchs_gradients_and_loads_back(tmp_path, name):
     config = config_for(tmp_path, 64) | ONE_GRADIENT | {"model.timm": name, "train.batch_size": 3}
-    out = train(tmp_path / "run", config, scripted_here(tmp_path, config))
+    out = train(tmp_path / "run", config, exported_here(tmp_path, config))
     sized = {"img_size": 64} if name in ("test_vit", "efficientvit_m0") else {}
     model = loaded(timm.create_model(name, num_classes=3, **sized).double(), lockstep.Run(out).state_dict())
     images, labels = tensors(64)
@@ -81,7 +89,7 @@ def test_a_timm_model_takes_weights_of_another_size_and_outlives_the_cache(tmp_p
     wanted = timm.layers.resample_abs_pos_embed(source.pos_embed, [2, 2])
     assert_close({"p": load_file(out / "best.safetensors")["pos_embed"]}, {"p": wanted}, 1e-6)
     shutil.move(lockstep.Run(out).config["model"]["file"], tmp_path / "aside")
-    assert "scripting" not in start("train", {"train.duration": "1 step"}, "--out", out).communicate()[1]
+    assert "exporting" not in start("train", {"train.duration": "1 step"}, "--out", out).communicate()[1]
     assert len(records(out, "train")) == 1
     assert "test_vit" in refusal("check", config | {"model": {"timm": "test_vitt"}})
     assert "not both" in refusal("check", config | {"model": {"timm": "test_vit", "name": "resnet18"}})
@@ -161,6 +169,31 @@ def test_an_own_graph_network_has_the_gradients_of_the_graphs_without_padding(tm
     assert_close(lockstep.Run(out).state_dict(), model.state_dict())
 
 
+class Geometric(nn.Module):
+    def __init__(self, layer):
+        super().__init__()
+        self.layers = nn.ModuleList(layer(inputs, 16) for inputs in (174, 16))
+        self.head = nn.Linear(16, 1)
+
+    def forward(self, batch):
+        x = batch.nodes
+        for layer in self.layers:
+            x = layer(x, batch.edge_index, *[batch.edges] * bool(getattr(layer, "edge_dim", 0))).relu()
+        return self.head(geometric.global_add_pool(x, batch.node_graph, batch.graphs))
+
+
+@pytest.mark.parametrize("name", ["GCNConv", "GATConv", "GATv2Conv", "TransformerConv"])
+def test_a_layer_of_pytorch_geometric_learns_molecules(tmp_path, name):
+    torch.manual_seed(0)
+    options = {} if name == "GCNConv" else {"edge_dim": 13, "heads": 2, "concat": False, "dropout": 0.1}
+    model = Geometric(lambda inputs, outputs: getattr(geometric, name)(inputs, outputs, **options))
+    config = {"task": "graph", "data": {"path": str(save_table(tmp_path / "set.csv", "weight")), "split": "random"}}
+    config |= {"model": lockstep.save_model(model, lockstep.example_graphs(), tmp_path / "net.pt")}
+    config |= {"optimizer.lr": 0.01, "train": {"duration": "150 steps", "batch_size": 16, "threads": 1}}
+    out = train(tmp_path / "run", config, {"eval.every": "never"})
+    assert result("eval", out, "--split", "train")["metrics"]["r2"] > 0.8
+
+
 def configs(folder, files):
     boxes = {name: list(scenes(count, size=(64, 64))) for name, count in {"train": 8, "val": 3}.items()}
     backbone = {"model.backbone": {"name": str(files / "backbone.pt"), "width": None}}
@@ -188,13 +221,13 @@ def test_a_kill_other_ranks_and_the_loss_of_the_files_leave_the_same_bits(tmp_pa
     assert_same_run(train(tmp_path / "broken", "--ranks", 3), unbroken)
     assert result("eval", unbroken / "best.safetensors")["metrics"]["loss"] > 0
     if "model.backbone" in config:
-        trained, first = lockstep.Run(unbroken).state_dict(backbone=True), torch.jit.load(files / "backbone.pt")
-        assert not torch.equal(loaded(Backbone(4), trained).stages[0][0].weight, next(first.parameters()))
+        trained = loaded(Backbone(4), lockstep.Run(unbroken).state_dict(backbone=True))
+        assert not torch.equal(trained.stages[0][0].weight, weights_in(files / "backbone.pt")["stages.0.0.weight"])
 
 
 def test_the_early_stages_and_the_norms_of_an_own_backbone_can_be_frozen(tmp_path, files):
     config = configs(tmp_path, files)["detector"] | {"train.duration": "2 steps", "model.frozen_stages": 1}
-    first = torch.jit.load(files / "backbone.pt").state_dict()
+    first = weights_in(files / "backbone.pt")
 
     def moved(out):
         now = lockstep.Run(out).state_dict("last", backbone=True)
@@ -221,13 +254,11 @@ def test_a_module_that_is_saved_again_resumes_and_a_changed_one_is_refused(tmp_p
 def test_a_file_that_does_not_fit_is_named_before_step_1(tmp_path, files):
     config = {"task": "classification", "data.path": save_arrays(tmp_path / "data", train=9, val=3)}
     torch.save({"weight": torch.zeros(1)}, tmp_path / "weights.pt")
-    torch.jit.script(nn.ReLU()).save(tmp_path / "bare.pt")
     lockstep.save_model(Classifier(5, 4), torch.zeros(2, 3, 12, 12), tmp_path / "five.pt")
     lockstep.save_model(nn.Sequential(nn.Flatten(), nn.Linear(48, 3)), torch.zeros(2, 3, 4, 4), tmp_path / "fixed.pt")
     for file, cause in {
         tmp_path / "missing.pt": "is not there",
         tmp_path / "weights.pt": "use model.pretrained",
-        tmp_path / "bare.pt": "was not written by lockstep.save_model",
         tmp_path / "five.pt": "has 5 outputs, but the data has 3 classes",
         tmp_path / "fixed.pt": "fails on an input of [1, 3, 12, 12]",
         files / "loss.pt": "holds a loss, where a backbone or a classifier is needed",
@@ -239,12 +270,14 @@ def test_a_file_that_does_not_fit_is_named_before_step_1(tmp_path, files):
     assert "this data needs 174, 13 and 2" in refusal("check", graphs, {"model": files / "graphs.pt"})
 
 
-def test_stored_modules_train_as_they_did(tmp_path):
-    """See tests/stored/README.md."""
-    stored = REPOSITORY / "tests/stored/modules-1"
+@pytest.mark.parametrize("version", [1, 2])
+def test_stored_modules_train_as_they_did(tmp_path, version):
+    """See tests/stored/README.md. The run's rate is 0, so its weights are those of the file."""
+    stored = REPOSITORY / f"tests/stored/modules-{version}"
     config = config_for(tmp_path, 12) | {"model": stored / "backbone.pt", "loss": stored / "loss.pt"}
     out = train(tmp_path / "run", config, ONE_GRADIENT, {"train.batch_size": COUNT})
     weights, (images, labels) = lockstep.Run(out).state_dict(), tensors(12)
-    features = torch.jit.load(stored / "backbone.pt").double().train()(images)[-1].mean((2, 3))
+    backbone = loaded(Backbone(4).double(), {name: weights[name] for name in weights if "lockstep_head" not in name})
+    features = backbone.train()(images)[-1].mean((2, 3))
     logits = nn.functional.linear(features, weights["lockstep_head.weight"], weights["lockstep_head.bias"])
     assert records(out, "train")[0]["loss"] == pytest.approx(PolyLoss()(logits, labels).mean().item(), rel=1e-9)

@@ -1,58 +1,25 @@
-"""What `save_model` refuses, and what it leaves alone."""
+"""What `save_model` refuses, and what it leaves alone. test_export_traps.py has what `fit` refuses too."""
 
 import lockstep
 import pytest
 import torch
 from images import save_arrays
 from own_model import Classifier, GraphNetwork
-from program import train
 from torch import Tensor, nn
+
+from program import train
 
 IMAGES = torch.zeros(2, 3, 8, 8)
 
 
-class Base(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.head, self.calls = nn.Linear(3, 3), 0
-        self.register_buffer("total", torch.zeros(()))
-        self.register_buffer("count", torch.tensor(0))
-
-
-class AlwaysDrops(Base):
+class AlwaysDrops(nn.Linear):
     def forward(self, x):
-        return self.head(nn.functional.dropout(x).mean([2, 3]))
+        return super().forward(nn.functional.dropout(x).mean([2, 3]))
 
 
-class ScriptsOtherwise(Base):
+class NeedsEvenSides(nn.Conv2d):
     def forward(self, x):
-        if self.training and not torch.jit.is_scripting():
-            x = 2 * x
-        return self.head(x.mean([2, 3]))
-
-
-class Assigns(Base):
-    def forward(self, x):
-        self.calls += 1
-        return self.head(x.mean([2, 3]))
-
-
-class LearnsInEvaluation(Base):
-    def forward(self, x):
-        self.total.add_(1)
-        return self.head(x.mean([2, 3]))
-
-
-class Counts(Base):
-    def forward(self, x):
-        if self.training:
-            self.count.add_(1)
-        return self.head(x.mean([2, 3]))
-
-
-class NotScriptable(Base):
-    def forward(self, x):
-        return self.head(torch.from_numpy(x.numpy().mean((2, 3))))
+        return super().forward(x if x.size(2) % 64 == 0 else x.flip(2))
 
 
 class MeanLoss(nn.Module):
@@ -76,14 +43,9 @@ def with_plain_norm():
 
 
 REFUSED = {
-    "random in evaluation mode": (AlwaysDrops, IMAGES),
-    "in training mode its TorchScript gives other outputs": (ScriptsOtherwise, IMAGES),
-    "assigns to self.calls": (Assigns, IMAGES),
-    "changes total in evaluation mode": (LearnsInEvaluation, IMAGES),
-    "training changes count": (Counts, IMAGES),
-    "TorchScript cannot compile it": (NotScriptable, IMAGES),
+    "random in evaluation mode": (lambda: AlwaysDrops(3, 3), IMAGES),
+    "any value of an image's height": (lambda: NeedsEvenSides(3, 3, 1), IMAGES),
     "was traced": (lambda: torch.jit.trace(Classifier(3).eval(), IMAGES), IMAGES),
-    "momentum=None": (lambda: nn.BatchNorm2d(3, momentum=None), IMAGES),
     "leave out the softmax": (lambda: nn.Sequential(Classifier(3), nn.Softmax(1)), IMAGES),
     "make it the `forward`": (lambda: nn.functional.l1_loss, IMAGES),
     "fails on the example": (lambda: nn.Conv2d(1, 2, 3), IMAGES),
@@ -137,4 +99,5 @@ def test_own_modes_constants_and_tied_weights_are_kept(tmp_path):
     assert not weights["norm.running_mean"].any() and not torch.allclose(
         weights["first.weight"].float(), model.first.weight
     )
-    assert tuple(model.load_state_dict(weights, strict=False)) == (["second.weight"], [])
+    assert torch.equal(weights["second.weight"], weights["first.weight"])
+    model.load_state_dict(weights)

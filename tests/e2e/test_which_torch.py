@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 import torch
+
 from program import REPOSITORY, run
 
 BACKEND = REPOSITORY / "python/build_backend"

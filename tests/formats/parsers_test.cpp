@@ -73,7 +73,7 @@ TEST(Parsers, Safetensors) {
   const Safetensors read = decode_safetensors(file);
   EXPECT_EQ(read.metadata, contents.metadata);
   for (const auto& [name, tensor] : contents.tensors) EXPECT_TRUE(read.tensors.at(name).equal(tensor)) << name;
-  expect_cuts_refused(file, decode_safetensors);
+  expect_cuts_refused(file, [](std::string_view bytes) { decode_safetensors(bytes); });
 }
 
 TEST(Parsers, ImageRecords) {

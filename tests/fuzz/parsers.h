@@ -64,8 +64,8 @@ inline std::string program_description() {
 {"op":"aten::linear","args":[{"slot":1},{"slot":0}]},{"op":"aten::add_.Tensor","args":[{"slot":2},1.5]},
 {"op":"aten::relu","args":[{"slot":3}],"no_grad":true},{"op":"size","args":[{"slot":1},0]},
 {"op":"aten::reshape","args":[{"slot":4},[{"slot":5},-1]]}]})";
-  return R"({"format":2,"channels_last":true,"state":["w"],"parameters":["w"],"trained":["w"],"graphs":{"train":[)" + graph +
-         R"(],"eval":[)" + graph + "]}}";
+  return R"({"format":2,"channels_last":true,"state":["w"],"parameters":["w"],"trained":["w"],"graphs":{"train":[)" +
+         graph + R"(],"eval":[)" + graph + "]}}";
 }
 
 inline void run_program(std::string_view description) {
@@ -79,9 +79,9 @@ inline void run_program(std::string_view description) {
 inline std::vector<Parser> parsers() {
   using namespace std::string_literals;
   const auto saved = [](const char* name) { return read_file(fs::path("tests/formats/saved") / name); };
-  const std::string npy_header = "{'descr': '>i2', 'fortran_order': True, 'shape': (2, 3), }\n";
+  const std::string npy_text = "{'descr': '>i2', 'fortran_order': True, 'shape': (2, 3), }\n";
   const auto torch_file = [](std::string_view bytes) { touch(decode_torch_file(bytes)); };
-  return {{"npy", "\x93NUMPY\x01\0"s + static_cast<char>(npy_header.size()) + '\0' + npy_header + std::string(12, '\1'),
+  return {{"npy", "\x93NUMPY\x01\0"s + static_cast<char>(npy_text.size()) + '\0' + npy_text + std::string(12, '\1'),
            [](std::string_view bytes) { parse_npy(bytes); }},
           {"npy_rows", npy_header({2, 1}, at::kInt) + std::string(8, '\1'),
            [](std::string_view bytes) {

@@ -14,6 +14,7 @@ from chemistry import save_table
 from chemistry import tiny as tiny_gine
 from images import save_folders, save_listed, tiny
 from measured import tiny_regression
+
 from program import REPOSITORY, assert_same_run, command, summary, wait_for_checkpoint
 
 UV = Path(sys.executable).with_name("uv")

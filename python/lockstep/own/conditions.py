@@ -47,7 +47,9 @@ def guards_that_matter(trace: Trace) -> list[Guard]:
     guards = [guard for guard in trace.guards if matters(guard)]
     for symbol in trace.symbols.values():
         if (tied := trace.shapes.replace(symbol)) != symbol:
-            causes = [each for each in trace.guards if isinstance(each.expression, sympy.Eq) and each.expression.has(symbol)]
+            causes = [
+                each for each in trace.guards if isinstance(each.expression, sympy.Eq) and each.expression.has(symbol)
+            ]
             guards.append(Guard(sympy.Eq(symbol, tied, evaluate=False), causes[-1].places if causes else [], "", ""))
 
     first: dict[object, Guard] = {}

@@ -47,6 +47,30 @@ def outputs_of(subject: Subject, inputs: Tensors, *, training: bool = False, see
         return call(subject, inputs, training=training, seed=seed)
 
 
+def fill_caches(subject: Subject, inputs: Tensors) -> None:
+    """Runs a first pass of training, and keeps the buffers that it sets outside the state dict, such as a table of positions."""
+    with buffers_kept(subject):
+        call(subject, inputs, training=True)
+        filled = [
+            (part, name, getattr(part, name)) for part in subject.modules() for name in part._non_persistent_buffers_set
+        ]
+    for part, name, buffer in filled:
+        part._buffers[name] = buffer
+
+
+def drop_stale_caches(subject: Subject, inputs: Tensors) -> None:
+    """Some modules keep, in evaluation, what they derive from their weights. They drop it when training goes on."""
+    outputs_of(subject, inputs, training=True)
+
+
+def disturb_weights(module: nn.Module) -> None:
+    """Moves the weights as training would. None stays at zero, where it could hide a part of the network."""
+    for parameter in module.parameters():
+        if parameter.requires_grad:
+            noise = torch.rand_like(parameter)
+            parameter.detach().add_(0.1 * noise * parameter if parameter.any() else 0.1 * noise)
+
+
 def gradients_of(outputs: Tensors, sources: Tensors) -> Tensors:
     """The gradients of a fixed, uneven sum of the outputs. A source that does not affect them has none."""
     total = torch.zeros(())
@@ -68,12 +92,16 @@ def run_case(subject: Subject, inputs: Tensors, *, training: bool, seed: int = 0
         sources["outputs"] = inputs["outputs"].clone().requires_grad_()
         inputs = inputs | {"outputs": sources["outputs"]}
 
+    # Any other buffer is a constant of the program.
+    stored = set() if subject.role == "loss" else set(subject.module.state_dict())
+
     with buffers_kept(subject):
         outputs = call(subject, inputs, training=training, seed=seed)
+        buffers = {name: each for name, each in subject.module.named_buffers() if name in stored}
         results = {
             "output": outputs,
             "gradient": gradients_of(outputs, sources) if training else {},
-            "buffer": {name: each for name, each in subject.module.named_buffers() if each.is_floating_point()},
+            "buffer": {name: each for name, each in buffers.items() if each.is_floating_point()},
         }
         return {f"{kind} {name}": sketch_of(each) for kind, named in results.items() for name, each in named.items()}
 

@@ -4,7 +4,7 @@ import random
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from lockstep.own.conditions import require_any_size
 from lockstep.own.graph_writer import GraphWriter, first_names
 from lockstep.own.places import places_of_error, refusal
 from lockstep.own.program_file import ProgramFile
-from lockstep.own.subject import Case, Subject
+from lockstep.own.subject import ONE_SAMPLE, Case, Subject, Tensors
 from lockstep.own.tracing import checkpoints_inlined, trace_subject
 from lockstep.own.trial import Expectation, run_trial
 
@@ -100,66 +100,88 @@ def expectations_of(subject: Subject, cases: list[Case]) -> list[Expectation]:
 def check_before_export(subject: Subject, case: Case) -> dict[str, Any]:
     """Refuses what export would get wrong in silence. Returns the facts that running the module shows."""
     with failures_named(case.name):
+        eager.fill_caches(subject, case.inputs)
         traps.check_backward_pass(subject, case.inputs)
         for training in MODES:
             traps.check_python_state(subject, case.inputs, training=training)
         return {"random_in_evaluation": traps.check_evaluation(subject, case.inputs), **subject.describe(case.inputs)}
 
 
-def add_graph(program: ProgramFile, subject: Subject, expectation: Expectation) -> None:
-    graphs, inputs = program.graphs[MODES[expectation.training]], expectation.case.inputs
-    trace = trace_subject(subject, inputs, training=expectation.training)
-    if not graphs:
-        require_any_size(subject, trace, inputs)
-    graphs.insert(0, GraphWriter(subject, trace, program.tensors).write(inputs))
+def state_of(module: nn.Module, facts: dict[str, Any]) -> Tensors:
+    state = module.state_dict()
+    return {name: state[name].detach().contiguous().clone() for name in (*facts["state"], *facts["parameters"])}
 
 
-def rule_out_single_samples(program: ProgramFile, cases: list[Case], expectations: list[Expectation]) -> None:
-    """Where the module itself fails on a batch of one, the program says so before step 1."""
-    name = next(iter(cases[0].inputs))
-    condition = {"holds": ["ne", {"size": [name, 0]}, 1], "text": "a batch has more than one sample", "at": ""}
-    for training, mode in MODES.items():
-        works = [each.case.name for each in expectations if each.training == training]
-        if any(case.name == "a batch of one" and case.name not in works for case in cases):
-            program.graphs[mode][-1]["conditions"].append(condition)
+class Exporter:
+    """Builds the program of one subject."""
+
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
+        with failures_named("the example"):
+            self.cases = subject.cases()
+        self.example = self.cases[0].inputs
+
+        facts = {"role": subject.role, "channels_last": True, **check_before_export(subject, self.cases[0])}
+        sketches = eager.run_case(subject, self.example, training=True)
+        facts |= describe_state(subject.module, {name.removeprefix("gradient ") for name in sketches})
+        if subject.role == "loss":
+            facts["state"] = []  # Its buffers are constants, which the fingerprint covers.
+        elif not facts["trained"]:
+            self.refuse("no parameter gets a gradient, so there is nothing to train")
+        self.program = ProgramFile(facts, {"train": [], "eval": []}, state_of(subject.module, facts))
+
+    def refuse(self, problem: str) -> NoReturn:
+        raise refusal(problem, traps.outermost_definition(self.subject))
+
+    def add_graph(self, inputs: Tensors, *, training: bool) -> None:
+        graphs = self.program.graphs[MODES[training]]
+        trace = trace_subject(self.subject, inputs, training=training, trainable_inputs=self.example)
+        if not graphs:
+            require_any_size(self.subject, trace, inputs)
+        graphs.insert(0, GraphWriter(self.subject, trace, self.program.tensors).write(inputs))
+
+    def rule_out_single_samples(self, expectations: list[Expectation]) -> None:
+        """Where the module itself fails on a batch of one, the program says so before step 1."""
+        first_input = next(iter(self.example))
+        condition = {"holds": ["ne", {"size": [first_input, 0]}, 1], "text": "a batch has several samples", "at": ""}
+        for training, mode in MODES.items():
+            works = [each.case.name for each in expectations if each.training == training]
+            if any(case.name == ONE_SAMPLE and case.name not in works for case in self.cases):
+                self.program.graphs[mode][-1]["conditions"].append(condition)
+
+    def compare_with_pytorch(self) -> None:
+        """A case that the general graph gets wrong, such as a batch of one that takes another branch, gets its own."""
+        expectations = expectations_of(self.subject, self.cases)
+        self.rule_out_single_samples(expectations)
+
+        exported = set(expectations[: len(MODES)])
+        while (outcome := run_trial(self.program, expectations)).problems:
+            for expectation in (each for each in outcome.problems if each in exported):
+                mode = "training" if expectation.training else "evaluation"
+                self.refuse(
+                    f"on {expectation.case.name}, in {mode}, its exported program {outcome.problems[expectation]}"
+                )
+
+            first_case = next(iter(outcome.problems)).case
+            for expectation in (each for each in outcome.problems if each.case is first_case):
+                self.add_graph(first_case.inputs, training=expectation.training)
+                exported.add(expectation)
+        self.program.facts["channels_last"] = outcome.takes_kernels
+
+    def run(self) -> ProgramFile:
+        for training in MODES:
+            self.add_graph(self.example, training=training)
+
+        # The comparison uses other weights than the export did, so that it shows a value that has been frozen.
+        given = dict(self.program.tensors)
+        eager.disturb_weights(self.subject.module)
+        self.program.tensors |= state_of(self.subject.module, self.program.facts)
+        self.compare_with_pytorch()
+
+        self.program.tensors |= given
+        return self.program
 
 
 def make_program(subject: Subject) -> ProgramFile:
     """Call this within `exporting()`. Raises InputError, with the reason, if the result would differ from PyTorch."""
-    with failures_named("the example"):
-        cases = subject.cases()
-    facts = check_before_export(subject, cases[0])
-    expectations = expectations_of(subject, cases)
-
-    gradients = {name.removeprefix("gradient ") for name in expectations[0].sketches if name.startswith("gradient ")}
-    facts |= describe_state(subject.module, gradients)
-    if subject.role == "loss":
-        facts["state"] = []  # Its buffers are constants, which the fingerprint covers.
-    elif not facts["trained"]:
-        raise refusal("no parameter gets a gradient, so there is nothing to train", traps.outermost_definition(subject))
-
-    state = subject.module.state_dict()
-    tensors = {name: state[name].detach().contiguous().clone() for name in (*facts["state"], *facts["parameters"])}
-    program = ProgramFile({"role": subject.role, "channels_last": True, **facts}, {"train": [], "eval": []}, tensors)
-    for expectation in expectations[: len(MODES)]:
-        add_graph(program, subject, expectation)
-    rule_out_single_samples(program, cases, expectations)
-
-    # A case that the general graph gets wrong, such as a batch of one that takes another branch, gets a graph of its own.
-    exported = set(expectations[: len(MODES)])
-    while (outcome := run_trial(program, expectations)).problems:
-        for expectation, problem in outcome.problems.items():
-            if expectation in exported:
-                mode = "training" if expectation.training else "evaluation"
-                raise refusal(
-                    f"on {expectation.case.name}, in {mode}, its exported program {problem}",
-                    traps.outermost_definition(subject),
-                )
-
-        first_case = next(iter(outcome.problems)).case
-        for expectation in (each for each in outcome.problems if each.case is first_case):
-            add_graph(program, subject, expectation)
-            exported.add(expectation)
-
-    program.facts["channels_last"] = outcome.takes_kernels
-    return program
+    return Exporter(subject).run()

@@ -137,6 +137,12 @@ class GraphWriter:
             name = first_names(module)[name]
         self.named_memory[memory_of(node)] = name
 
+        if tensor.grad_fn is not None:
+            raise refusal(
+                "it keeps a tensor that it has computed from its weights, which export would freeze; compute that in each pass",
+                [place for reader in node.users for place in places_of(reader)],
+            )
+
         if name not in self.tensors:
             tensor = tensor.detach().cpu().contiguous()
             numbers = torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from lockstep.errors import InputError
 from lockstep.own import eager
 from lockstep.own.graphs import GraphBatch, padded
-from lockstep.own.subject import BATCH_SIZES, Case, Sizes, Subject, Tensors
+from lockstep.own.subject import BATCH_SIZES, ONE_SAMPLE, Case, Sizes, Subject, Tensors
 
 Size = tuple[int, int]
 
@@ -78,7 +78,7 @@ class ImageModule(Subject):
 
         return [
             case("the example" if first == self.size else f"images of {first[0]} x {first[1]}", 3, first),
-            case("a batch of one", 1, first, required=False),
+            case(ONE_SAMPLE, 1, first, required=False),
             *(case(f"images of {size[0]} x {size[1]}", 2, size) for size in dict.fromkeys(others) if size != first),
         ]
 
@@ -237,7 +237,7 @@ class Loss(Subject):
             return tensor.index_select(axis, torch.arange(size) % tensor.size(axis))
 
         outputs, targets = (resized(tensor, 0, max(len(tensor), 2)) for tensor in self.example)
-        cases = [case("the example", outputs, targets, required=True), case("a batch of one", outputs[:1], targets[:1])]
+        cases = [case("the example", outputs, targets, required=True), case(ONE_SAMPLE, outputs[:1], targets[:1])]
         if outputs.dim() < 2:
             return cases
 

@@ -18,12 +18,14 @@ Sizes = dict[tuple[str, int], int]
 # The exported code must hold for any number of samples. It is tried on these.
 BATCH_SIZES = (2, 3, 4, 5, 7, 16, 33, 100, 1000, 70001)
 
+ONE_SAMPLE = "a batch of one"
+
 
 @dataclass(frozen=True)
 class Case:
     """Inputs on which the exported program is compared with the module."""
 
-    name: str  # As a message would have it, such as "a batch of one".
+    name: str  # As a message would have it, such as "the example".
     inputs: Tensors
     required: bool = True  # If not, the module itself may fail on it.
 

@@ -16,7 +16,7 @@ from lockstep.own.datasets import Layout
 from lockstep.own.measures import Measure, check_averaging, terms_of
 from lockstep.own.places import definition_of, refusal
 from lockstep.own.roles import last_layer_of, norms_of
-from lockstep.own.subject import Case, Subject, Tensors
+from lockstep.own.subject import ONE_SAMPLE, Case, Subject, Tensors
 
 # Each of the user's functions takes the model and a batch.
 Function = Callable[[Any, Any], Any]
@@ -98,7 +98,7 @@ class Task(Subject):
         self.predictions = self.find_predictions()
         return [
             Case("a batch", self.rows(0, 3)),
-            Case("a batch of one", self.rows(3, 1), required=False),
+            Case(ONE_SAMPLE, self.rows(3, 1), required=False),
             Case("a batch of 5", self.rows(4, 5)),
         ]
 

@@ -4,7 +4,7 @@ import builtins
 import logging
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr
+from contextlib import contextmanager, redirect_stderr, suppress
 from dataclasses import dataclass, field
 from io import StringIO
 from typing import Any
@@ -100,14 +100,19 @@ def checkpoints_inlined() -> Iterator[None]:
 
 
 def buffers_of(module: nn.Module) -> dict[tuple[nn.Module, str], Tensor]:
-    return {(part, name): buffer for part in module.modules() for name, buffer in part._buffers.items() if buffer is not None}
+    return {
+        (part, name): buffer
+        for part in module.modules()
+        for name, buffer in part._buffers.items()
+        if buffer is not None
+    }
 
 
-def find_replaced_buffers(subject: Subject, inputs: Tensors) -> list[tuple[nn.Module, str]]:
+def find_replaced_buffers(subject: Subject, inputs: Tensors, *, training: bool) -> list[tuple[nn.Module, str]]:
     """The buffers that a pass assigns to, as `self.mean = 0.9 * self.mean + ...` does."""
     before = buffers_of(subject)
     with eager.buffers_kept(subject):
-        eager.call(subject, inputs, training=subject.training)
+        eager.call(subject, inputs, training=training)
         return [key for key, buffer in buffers_of(subject).items() if key in before and buffer is not before[key]]
 
 
@@ -133,12 +138,19 @@ class Traced(nn.Module):
         for name, tensor in inputs.items():
             trace.shapes = tensor.fake_mode.shape_env  # type: ignore[attr-defined]
             sizes: list[Any] = list(tensor.shape)
-            trace.symbols |= {(name, axis): size.node.expr for axis, size in enumerate(sizes) if isinstance(size, torch.SymInt)}
+            trace.symbols |= {
+                (name, axis): size.node.expr for axis, size in enumerate(sizes) if isinstance(size, torch.SymInt)
+            }
 
         annotator = Annotator()
         trace.shapes.guards = GuardLog(trace, annotator)
         try:
-            with torch.fx.traceback.preserve_node_meta(), annotator, sizes_kept_symbolic(), assignments_made_in_place(replaced):
+            with (
+                torch.fx.traceback.preserve_node_meta(),
+                annotator,
+                sizes_kept_symbolic(),
+                assignments_made_in_place(replaced),
+            ):
                 outputs: Tensors = self.subject(inputs)
         finally:
             trace.shapes.guards = list(trace.shapes.guards)
@@ -169,29 +181,31 @@ def explain(error: Exception) -> str:
     return f"torch.export cannot follow it: {message.splitlines()[0][:300]}"
 
 
-def trace_once(subject: Subject, inputs: Tensors, axes: dict[str, tuple[int, ...]]) -> Trace:
-    trace = Trace()
-    traced = Traced(subject, trace, find_replaced_buffers(subject, inputs))
-    dynamic = {name: {axis: Dim.AUTO for axis in axes[name]} for name in inputs}
-    copies = {name: tensor.clone() for name, tensor in inputs.items()}
+def trace_subject(subject: Subject, inputs: Tensors, *, training: bool, trainable_inputs: Tensors) -> Trace:
+    """Exports with every free axis left open or, if that fails, with only the first.
 
-    # Nothing is decomposed, so the graph keeps the very calls that the module makes, and autograd treats them alike.
-    with quietly(), eager.buffers_kept(subject):
-        trace.program = torch.export.export(traced, (copies,), dynamic_shapes=(dynamic,), strict=False)
-    return trace
+    `trainable_inputs` are any that the subject can take in training.
+    """
+    replaced = find_replaced_buffers(subject, inputs, training=training)
 
+    def attempt(axes: dict[str, tuple[int, ...]]) -> Trace:
+        trace = Trace()
+        dynamic = {name: dict.fromkeys(axes[name], Dim.AUTO) for name in inputs}
+        copies = {name: tensor.clone() for name, tensor in inputs.items()}
+        eager.drop_stale_caches(subject, trainable_inputs)
+        traced = Traced(subject.train(training), trace, replaced)
 
-def trace_subject(subject: Subject, inputs: Tensors, *, training: bool) -> Trace:
-    """Exports with every free axis left open or, if that fails, with only the first."""
-    subject.train(training)
-    axes = {name: subject.free_axes(name, tensor) for name, tensor in inputs.items()}
+        # Nothing is decomposed, so the graph keeps the very calls that the module makes, and autograd treats them alike.
+        with quietly(), eager.buffers_kept(subject):
+            trace.program = torch.export.export(traced, (copies,), dynamic_shapes=(dynamic,), strict=False)
+        return trace
+
+    free = {name: subject.free_axes(name, tensor) for name, tensor in inputs.items()}
+    fewest = {name: axes[:1] for name, axes in free.items()}
     try:
-        return trace_once(subject, inputs, axes)
+        return attempt(free)
     except Exception as error:  # Export raises many kinds.
-        failure = refusal(explain(error), places_of_error(error))
-        failure.__cause__ = error
-
-    try:
-        return trace_once(subject, inputs, {name: free[:1] for name, free in axes.items()})
-    except Exception:
-        raise failure from failure.__cause__
+        if fewest != free:
+            with suppress(Exception):
+                return attempt(fewest)
+        raise refusal(explain(error), places_of_error(error)) from error
