@@ -76,6 +76,7 @@ def test_the_manual_runs(tmp_path, monkeypatch):
         "results/wells/predictions.csv",
         "results/cells/detections.json",
         "results/slide.nuclei/nuclei.geojson",
+        "results/ages/output.npy",
         "curves.png",
     ]
     assert [name for name in [*made, "flowers.pth", "runs/regnet", "runs/net"] if not (tmp_path / name).exists()] == []

@@ -54,13 +54,9 @@ def failures_named(case: str) -> Iterator[None]:
 
 def describe_state(module: nn.Module, gradients: set[str]) -> dict[str, Any]:
     """PyTorch's optimizers leave alone a parameter that gets no gradient, so such a one is not trained here either."""
-    stored = {
-        name
-        for name, value in module.state_dict().items()
-        if isinstance(value, torch.Tensor) and not value.is_complex()
-    }
-    names = {name: first for name, first in first_names(module).items() if name in stored}
     parameters = dict(module.named_parameters())
+    stored = {*module.state_dict(), *parameters} - {name for name, each in module.named_buffers() if each.is_complex()}
+    names = {name: first for name, first in first_names(module).items() if name in stored}
 
     def is_embedding(name: str) -> bool:
         path, _, last = name.rpartition(".")
@@ -108,7 +104,7 @@ def check_before_export(subject: Subject, case: Case) -> dict[str, Any]:
 
 
 def state_of(module: nn.Module, facts: dict[str, Any]) -> Tensors:
-    state = module.state_dict()
+    state = dict(module.named_parameters()) | dict(module.named_buffers())
     return {name: state[name].detach().contiguous().clone() for name in (*facts["state"], *facts["parameters"])}
 
 

@@ -67,6 +67,10 @@ def encode(value: Any, places: list[Place]) -> Any:  # noqa: ANN401
 
 def in_schema_order(op: Any, args: Sequence[Any], kwargs: Json) -> list[Any]:  # noqa: ANN401
     """The arguments up to the last one that is given. The program fills in the other defaults."""
+    names = [argument.name for argument in op._schema.arguments]
+    if "sparse" in names[: len(args)]:  # An embedding's gradient goes into the engine's one dense vector.
+        args = [False if name == "sparse" else value for name, value in zip(names, args, strict=False)]
+
     rest = list(op._schema.arguments[len(args) :])
     while rest and rest[-1].name not in kwargs:
         rest.pop()
