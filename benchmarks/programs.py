@@ -1,4 +1,4 @@
-"""The steps of the three examples of `lockstep.fit`, on their own data. PyTorch is handed one batch, ready on the device."""
+"""The steps of the three examples of `lockstep.fit`. PyTorch is handed one batch, ready on the device."""
 
 import importlib
 import itertools

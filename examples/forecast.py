@@ -1,4 +1,4 @@
-"""A 1-D convolutional network that forecasts a nerve cell's membrane potential, from a recording that Matplotlib has."""
+"""A 1-D convolutional network that forecasts a nerve cell's membrane potential, from a recording in Matplotlib."""
 
 from typing import Any
 

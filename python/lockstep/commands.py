@@ -42,7 +42,7 @@ def as_path(path: Pathlike) -> str:
 
 @contextmanager
 def as_paths(data: Any, out: Pathlike | None) -> Iterator[list[str]]:  # noqa: ANN401
-    """The paths of some data. Arrays and Datasets, which a model from `fit` takes, are stored for as long as this lasts."""
+    """The paths of some data. Arrays and Datasets, which a model from `fit` takes, are first stored as files."""
     items = data if isinstance(data, list | tuple) else [data]
     if all(isinstance(item, str | os.PathLike) for item in items):
         yield [as_path(item) for item in items]

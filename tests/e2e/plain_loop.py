@@ -5,9 +5,8 @@ import copy
 import lockstep
 import pytest
 import torch
-from stream import DROPOUT, SplitMix64, batches
-
 from program import records, relative_error
+from stream import DROPOUT, SplitMix64, batches
 
 
 def table_data(count=24, seed=0):

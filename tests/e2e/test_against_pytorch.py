@@ -9,6 +9,7 @@ import torch
 import yaml
 from images import make_images
 from muon import muon_for_filters, unrounded
+from program import records, run, table, train
 from replica import COUNT, assert_close, config_for, loaded, narrow_resnet10, tensors
 from safetensors.torch import load_file
 from stream import batches
@@ -17,8 +18,6 @@ from torch import nn
 from torch.optim import SGD, Adam, AdamW, RMSprop, lr_scheduler
 from torchvision import models
 from torchvision.models.resnet import BasicBlock
-
-from program import records, run, table, train
 
 RESNETS = {
     "resnet10": lambda: models.ResNet(BasicBlock, [1, 1, 1, 1], num_classes=3),

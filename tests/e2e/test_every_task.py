@@ -15,10 +15,9 @@ from hollow import lines, needs_hollow_gpu, on_gpu
 from images import save_arrays, tiny
 from measured import save_measured, tiny_regression
 from plain_loop import squared_error, table_data
+from program import REPOSITORY, assert_same_run, records, run, start, summary, train, wait_for_checkpoint
 from schema import schema_errors
 from torch import nn
-
-from program import REPOSITORY, assert_same_run, records, run, start, summary, train, wait_for_checkpoint
 
 pytestmark = pytest.mark.quick
 

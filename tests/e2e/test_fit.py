@@ -14,8 +14,6 @@ import torch
 import transformers
 from hollow import lines, needs_hollow_gpu, on_gpu
 from plain_loop import assert_follows_pytorch, squared_error, table_data, total_of
-from torch import nn
-
 from program import (
     assert_same_run,
     records,
@@ -28,6 +26,7 @@ from program import (
     train,
     wait_for_checkpoint,
 )
+from torch import nn
 
 SMALL = {gpt: {"width": 16, "layers": 2}, forecast: {"width": 4}, autoencoder: {"width": 4, "code": 3}}
 examples = pytest.mark.parametrize("example", SMALL, ids=lambda module: module.__name__)

@@ -8,11 +8,10 @@ import numpy as np
 import pytest
 import torch
 from plain_loop import squared_error, table_data
+from program import refusal, result, split_sizes, table, train
 from safetensors.numpy import save_file
 from torch import nn
 from torch.utils.data import DataLoader, Dataset, TensorDataset
-
-from program import refusal, result, split_sizes, table, train
 
 X, Y = (tensor.numpy() for tensor in table_data(30).values())
 

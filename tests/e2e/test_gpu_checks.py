@@ -11,7 +11,6 @@ import torch
 from boxes import save_coco, scenes, tiny_detr
 from hollow import lines, needs_hollow_gpu, on_gpu, warnings_of
 from images import save_arrays, tiny
-
 from program import all_tensors, assert_same_run, relative_error, run, summary
 
 pytestmark = needs_hollow_gpu

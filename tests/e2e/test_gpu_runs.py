@@ -13,10 +13,9 @@ from hollow import lines, needs_hollow_gpu, on_gpu, steps_of, warnings_of, witho
 from images import save_arrays, save_folders, save_marked, tiny
 from own_model import save_all
 from PIL import Image
+from program import REPOSITORY, assert_same_run, records, relative_error, result, summary, train
 from safetensors.torch import load_file
 from torch import Tensor, nn
-
-from program import REPOSITORY, assert_same_run, records, relative_error, result, summary, train
 
 pytestmark = needs_hollow_gpu
 

@@ -11,9 +11,8 @@ from chemistry import tiny as tiny_graphs
 from hollow import lines, needs_hollow_gpu, on_gpu
 from images import save_arrays, tiny
 from muon import as_matrix, unrounded
-from safetensors.torch import load_file
-
 from program import assert_same_run, records, refusal, relative_error, run, train
+from safetensors.torch import load_file
 
 OPTIMIZERS = {
     "rmsprop": {"name": "rmsprop", "lr": 0.001, "momentum": 0.9, "centered": True},

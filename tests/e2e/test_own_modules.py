@@ -17,12 +17,6 @@ from chemistry import save_table
 from images import save_arrays, save_marked, tiny
 from lockstep.own import from_timm
 from own_model import Backbone, Classifier, GraphNetwork, PolyLoss, save_all
-from replica import COUNT, assert_close, config_for, loaded, tensors
-from safetensors.torch import load, load_file, save_file
-from stream import batches
-from torch import Tensor, nn
-from torch_geometric import nn as geometric
-
 from program import (
     REPOSITORY,
     assert_same_run,
@@ -34,6 +28,11 @@ from program import (
     train,
     wait_for_checkpoint,
 )
+from replica import COUNT, assert_close, config_for, loaded, tensors
+from safetensors.torch import load, load_file, save_file
+from stream import batches
+from torch import Tensor, nn
+from torch_geometric import nn as geometric
 
 # At rate 0 the weights stay as they are, and the first velocity is the gradient.
 ONE_GRADIENT = {"optimizer": {"name": "sgd", "lr": 0, "weight_decay": 0}, "train.duration": "1 step"}

@@ -1,4 +1,4 @@
-"""A program file is checked like any other input, and our kernels stand in for its calls without changing the result."""
+"""A program file is checked like any other input, and our kernels stand in for its calls with the same result."""
 
 import json
 import zipfile
@@ -9,9 +9,8 @@ import torch
 import torchvision
 from images import save_arrays
 from plain_loop import assert_follows_pytorch, squared_error, table_data
-from torch import nn
-
 from program import REPOSITORY, refusal, result, train
+from torch import nn
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +55,7 @@ def test_a_program_can_call_nothing_that_reaches_outside_its_tensors(tmp_path, c
 
 
 def test_no_operator_that_is_allowed_takes_a_path(config):
-    """The rule goes by the names of the arguments that are text, so a new release of torch must not add a path to them."""
+    """The rule goes by the names of the arguments that are text, so none of those may stand for a path."""
     source = (REPOSITORY / "src/program/operators.cpp").read_text()
     allowed = source.partition("kChoices{")[2].partition("}")[0]
     texts = {

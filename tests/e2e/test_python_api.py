@@ -14,10 +14,9 @@ import pytest
 import torch
 from images import CLASSES, save_arrays, save_folders, tiny
 from PIL import Image
+from program import assert_same_run, checkpoint_steps, refusal, result, run, summary, table, train, wait_until
 from safetensors.torch import load_file
 from to_onnx import probabilities, to_onnx
-
-from program import assert_same_run, checkpoint_steps, refusal, result, run, summary, table, train, wait_until
 
 
 @pytest.mark.quick

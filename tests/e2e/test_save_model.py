@@ -5,9 +5,8 @@ import pytest
 import torch
 from images import save_arrays
 from own_model import Classifier, GraphNetwork
-from torch import Tensor, nn
-
 from program import train
+from torch import Tensor, nn
 
 IMAGES = torch.zeros(2, 3, 8, 8)
 

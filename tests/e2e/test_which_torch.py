@@ -12,7 +12,6 @@ from pathlib import Path
 
 import pytest
 import torch
-
 from program import REPOSITORY, run
 
 BACKEND = REPOSITORY / "python/build_backend"

@@ -14,7 +14,6 @@ from chemistry import save_table
 from chemistry import tiny as tiny_gine
 from images import save_folders, save_listed, tiny
 from measured import tiny_regression
-
 from program import REPOSITORY, assert_same_run, command, summary, wait_for_checkpoint
 
 UV = Path(sys.executable).with_name("uv")
@@ -51,9 +50,9 @@ def assert_trains_all_tasks(environment, folder):
         words = command("train", config, {"train.duration": "2 steps", "train.batch_size": 4}, "--ranks", 2)[1:]
         subprocess.run([environment / "bin/lockstep", *words], check=True, cwd=folder, env={"HOME": str(folder)})
         assert summary(folder / "runs" / config["task"])["status"] == "finished"
-    subprocess.run(
-        [environment / "bin/python", "-c", "import lockstep; lockstep.Run('runs/graph').plot()"], check=True, cwd=folder
-    )
+
+    fit = "lockstep.fit(torch.nn.Linear(3, 3), torch.nn.MSELoss(), train=(torch.rand(20, 3),) * 2, ranks=2).plot()"
+    subprocess.run([environment / "bin/python", "-c", f"import lockstep, torch; {fit}"], check=True, cwd=folder)
 
 
 def assert_resumes_to_the_same_bits(environment, folder):

@@ -32,7 +32,7 @@ ASKS_NOTHING_OF_SIZES = re.compile("contiguous|strides|channels_last|memory_form
 
 
 def matters(guard: Guard) -> bool:
-    """Whether the graph could be wrong where this does not hold. PyTorch assumes far more than that, to pick kernels."""
+    """Whether the graph could be wrong where this does not hold. PyTorch assumes far more, to pick kernels."""
     if not guard.function:
         return True
     if isinstance(guard.expression, sympy.Ne) and guard.expression.rhs == 1:
@@ -101,7 +101,8 @@ def require_any_size(subject: Subject, trace: Trace, inputs: Tensors) -> None:
             if not holds(guard, trace, inputs, sizes):
                 raise refusal(
                     f"it must work for any value of {what}, but was exported for {in_words(guard.expression, trace)}. "
-                    "Do not loop or branch on a size, or pass it to `int`, `float` or NumPy; arithmetic on `x.size(0)` is fine",
+                    "Do not loop or branch on a size, or pass it to `int`, `float` or NumPy; "
+                    "arithmetic on `x.size(0)` is fine",
                     guard.places,
                 )
 

@@ -99,8 +99,8 @@ def checked_samples(dataset: Any) -> Iterator[Fields]:  # noqa: ANN401
         for name, array in fields.items():
             if array.shape != first[name].shape:
                 raise InputError(
-                    f"{name} has the shape {list(array.shape)} in sample {index}, but {list(first[name].shape)} in sample 0; "
-                    "pad or resize all samples to one shape"
+                    f"{name} has the shape {list(array.shape)} in sample {index}, but {list(first[name].shape)} in "
+                    "sample 0; pad or resize all samples to one shape"
                 )
             if array.dtype != first[name].dtype and not array.dtype.kind == first[name].dtype.kind == "U":
                 raise InputError(f"{name} holds {array.dtype} in sample {index}, but {first[name].dtype} in sample 0")
@@ -109,9 +109,9 @@ def checked_samples(dataset: Any) -> Iterator[Fields]:  # noqa: ANN401
             again = fields_of(dataset[index])[1]
             for name in (name for name, array in fields.items() if array.tobytes() != again[name].tobytes()):
                 raise InputError(
-                    f"{type(dataset).__name__} gives another {name} each time that sample {index} is read. lockstep reads "
-                    "each sample once, so random augmentation would be frozen. Take it out of the dataset, and do it in "
-                    "the loss with torch functions, `if model.training`"
+                    f"{type(dataset).__name__} gives another {name} each time that sample {index} is read. "
+                    "lockstep reads each sample once, so random augmentation would be frozen. Take it out of the "
+                    "dataset, and do it in the loss with torch functions, `if model.training`"
                 )
         yield fields
 

@@ -48,7 +48,7 @@ def outputs_of(subject: Subject, inputs: Tensors, *, training: bool = False, see
 
 
 def fill_caches(subject: Subject, inputs: Tensors) -> None:
-    """Runs a first pass of training, and keeps the buffers that it sets outside the state dict, such as a table of positions."""
+    """Runs a first pass, and keeps the buffers that it sets outside the state dict, such as a table of positions."""
     with buffers_kept(subject):
         call(subject, inputs, training=True)
         filled = [

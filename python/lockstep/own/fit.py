@@ -84,7 +84,7 @@ def fit(
     overwrite: bool = False,
     **overrides: object,
 ) -> Run:
-    """Trains a copy of `model`, or resumes the run in `out`. `model.load_state_dict(run.state_dict())` takes the result.
+    """Trains a copy of `model`, or resumes the run in `out`. The run's `state_dict()` has the trained weights.
 
     The loss, each metric and `predict` are called as `function(model, batch)`. The data is a dict or a tuple of arrays,
     a Dataset, or a path. docs/custom.md has the rules.

@@ -143,7 +143,8 @@ class GraphWriter:
 
         if tensor.grad_fn is not None:
             raise refusal(
-                "it keeps a tensor that it has computed from its weights, which export would freeze; compute that in each pass",
+                "it keeps a tensor that it has computed from its weights, which export would freeze; "
+                "compute that in each pass",
                 [place for reader in node.users for place in places_of(reader)],
             )
 
@@ -203,7 +204,8 @@ class GraphWriter:
         if isinstance(op, torch._ops.OpOverload) and op.namespace == "aten":
             if self.changes_counter(node, places):
                 return args[0]
-            return self.add(RESHAPES.get(op, op).name(), encode(in_schema_order(op, args, kwargs), places), marks)
+            op_name = RESHAPES.get(op, op).name()  # type: ignore[no-untyped-call]
+            return self.add(op_name, encode(in_schema_order(op, args, kwargs), places), marks)
         if name in PYTHON_FUNCTIONS and not isinstance(op, torch._ops.OpOverload):
             return self.add(PYTHON_FUNCTIONS[name], encode(args, places), marks)
         raise refusal(
@@ -221,7 +223,7 @@ class GraphWriter:
         return [self.add("choose", [*pair, taken], marks) for pair in zip(first, second, strict=True)]
 
     def changes_counter(self, node: Node, places: list[Place]) -> bool:
-        """Whether the node counts a batch norm's passes, which the engine does. Refuses other changes that would be lost."""
+        """Whether the node counts a batch norm's passes, as the engine does. Refuses a change that would be lost."""
         schema = node.target._schema  # type: ignore[union-attr]
         given = dict(zip((argument.name for argument in schema.arguments), node.args, strict=False)) | node.kwargs
         written = [given.get(each.name) for each in schema.arguments if each.alias_info and each.alias_info.is_write]
@@ -233,8 +235,8 @@ class GraphWriter:
                 return True
             if name in dict(self.subject.module.named_parameters()):
                 raise refusal(
-                    f"it changes the parameter {name} in the forward pass, which ranks could not agree on. Use a changed "
-                    "copy, as in `w = self.weight.clamp(-1, 1)`",
+                    f"it changes the parameter {name} in the forward pass, which ranks could not agree on. "
+                    "Use a changed copy, as in `w = self.weight.clamp(-1, 1)`",
                     places,
                 )
             if name not in self.tensors or not self.tensors[name].is_floating_point() or self.subject.role == "loss":

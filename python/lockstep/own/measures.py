@@ -30,8 +30,8 @@ class Measure:
         values, count = result if isinstance(result, tuple) and len(result) == 2 else (result, None)
         if not isinstance(values, Tensor):
             raise refusal(
-                f"the {kind} function returns a {type(values).__name__}. Return a tensor with a value for each sample, or "
-                "a pair of values and the count to divide their sum by",
+                f"the {kind} function returns a {type(values).__name__}. Return a tensor with a value for each "
+                "sample, or a pair of values and the count to divide their sum by",
                 definition_of(function),
             )
         if not re.fullmatch(r"[\w@-]+", name) or (kind == "metric" and RESERVED.fullmatch(name)):

@@ -255,8 +255,8 @@ class Loss(Subject):
             )
             cases += [case("pixels", *pixels), case("the pixels of one image", pixels[0][:1], pixels[1][:1])]
         elif outputs.dim() == 4 and targets.dim() == 3:
-            rows = outputs[..., 0, 0], targets[:, 0, 0]
-            cases += [case("samples", *rows), case("one sample", rows[0][:1], rows[1][:1])]
+            flat = outputs[..., 0, 0], targets[:, 0, 0]
+            cases += [case("samples", *flat), case("one sample", flat[0][:1], flat[1][:1])]
         return cases
 
     def describe(self, inputs: Tensors) -> dict[str, Any]:

@@ -41,7 +41,7 @@ def identity_of(value: object) -> object:
 
 
 class RememberedCalls:
-    """Stands in for a model's `forward`. The loss and each metric call the model, which should run only once for all."""
+    """Stands in for a model's `forward`. The loss and each metric call the model, which need run only once."""
 
     def __init__(self, forward: Callable[..., Any]) -> None:
         self.forward = forward
@@ -152,7 +152,8 @@ class Task(Subject):
                 names.append(name)
             elif self.given.predict:
                 raise refusal(
-                    f"the prediction '{name}' has the shape {list(three[key].shape)} for 3 samples; it needs a row of real numbers for each",
+                    f"the prediction '{name}' has the shape {list(three[key].shape)} for 3 samples; "
+                    "it needs a row of real numbers for each",
                     definition_of(self.given.predict),
                 )
         return names

@@ -3,7 +3,7 @@
 import builtins
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, suppress
 from dataclasses import dataclass, field
 from io import StringIO
@@ -40,7 +40,7 @@ class Trace:
 
 
 class Annotator(TorchFunctionMode):
-    """Marks each node with the user's line, and with whether gradients were on, which export loses within `autocast`."""
+    """Marks each node with the user's line, and with whether gradients were on, which export can lose."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -75,18 +75,16 @@ class GuardLog(list[Any]):
 
 @contextmanager
 def sizes_kept_symbolic() -> Iterator[None]:
-    """`len` and `math.sqrt` must return plain numbers, which would fix the size of a batch. These stand-ins need not."""
+    """`len` and `math.sqrt` must return plain numbers, which would fix the size of a batch. These need not."""
     plain_len, plain_sqrt = len, math.sqrt
 
     def length(value: Any) -> Any:  # noqa: ANN401
         return value.size(0) if isinstance(value, Tensor) and value.dim() > 0 else plain_len(value)
 
     def root(value: Any) -> Any:  # noqa: ANN401
-        return (
-            torch.sym_sqrt(torch.sym_float(value))
-            if isinstance(value, torch.SymInt | torch.SymFloat)
-            else plain_sqrt(value)
-        )  # type: ignore[attr-defined]
+        if isinstance(value, torch.SymInt | torch.SymFloat):
+            return torch.sym_sqrt(torch.sym_float(value))  # type: ignore[no-untyped-call]
+        return plain_sqrt(value)
 
     with patch.object(builtins, "len", length), patch.object(math, "sqrt", root):
         yield
@@ -131,7 +129,10 @@ class Traced(nn.Module):
     def __init__(self, subject: Subject, trace: Trace, replaced: list[tuple[nn.Module, str]]) -> None:
         super().__init__()
         self.subject = subject
-        self.notes = lambda: (trace, replaced)  # Export resets attributes, but does not look into a function.
+        self.notes: Callable[[], Any] = lambda: (
+            trace,
+            replaced,
+        )  # Export resets attributes, but does not look into a function.
 
     def forward(self, inputs: Tensors) -> Tensors:
         trace, replaced = self.notes()
@@ -195,7 +196,7 @@ def trace_subject(subject: Subject, inputs: Tensors, *, training: bool, trainabl
         eager.drop_stale_caches(subject, trainable_inputs)
         traced = Traced(subject.train(training), trace, replaced)
 
-        # Nothing is decomposed, so the graph keeps the very calls that the module makes, and autograd treats them alike.
+        # Nothing is decomposed, so the graph keeps the very calls that the module makes.
         with quietly(), eager.buffers_kept(subject):
             trace.program = torch.export.export(traced, (copies,), dynamic_shapes=(dynamic,), strict=False)
         return trace

@@ -16,7 +16,10 @@ from lockstep.own.places import Place, calling_places, definition_of, find_chang
 from lockstep.own.subject import Subject, Tensors
 
 STRAIGHT_THROUGH = "`y = g(x) + (f(x) - g(x)).detach()` has the value of f and the gradient of g"
-HOOK = f"it has a hook on a gradient, which export drops. Say it in the forward pass: {STRAIGHT_THROUGH}. To clip gradients, set train.clip_norm"
+HOOK = (
+    f"it has a hook on a gradient, which export drops. Say it in the forward pass: {STRAIGHT_THROUGH}. "
+    "To clip gradients, set train.clip_norm"
+)
 
 
 def outermost_definition(subject: Subject) -> list[Place]:
@@ -57,7 +60,8 @@ def check_hooks(module: nn.Module) -> None:
 
 def refuse_cumulative_norm(*_: object) -> None:
     raise refusal(
-        "a batch norm has momentum=None, so it depends on how many passes a rank has made; give it a momentum, such as 0.1",
+        "a batch norm has momentum=None, so it depends on how many passes a rank has made; "
+        "give it a momentum, such as 0.1",
         calling_places(),
     )
 
@@ -96,9 +100,9 @@ def check_backward_pass(subject: Subject, inputs: Tensors) -> None:
             )
         if hasattr(node, "variable") and id(node.variable) not in own and isinstance(node.variable, nn.Parameter):
             raise refusal(
-                f"it uses a parameter of shape {list(node.variable.shape)} that is not the model's, and so would not be "
-                "trained. Reach the model only through the argument, and make all that trains a part of it. Freeze "
-                "any other network with `requires_grad_(False)`",
+                f"it uses a parameter of shape {list(node.variable.shape)} that is not the model's, and so would "
+                "not be trained. Reach the model only through the argument, and make all that trains a part of it. "
+                "Freeze any other network with `requires_grad_(False)`",
                 outermost_definition(subject),
             )
 
