@@ -41,9 +41,15 @@ std::vector<Slot> owners_of_memory(const Graph& graph) {
   return chain_starts(graph, [](const Node&) { return false; });
 }
 
-Graph pruned(const Graph& graph, const std::vector<std::string>& prefixes) {
+Graph pruned(const Graph& graph, const std::vector<std::string>& outputs) {
+  const auto is_wanted = [&](const std::string& name) {
+    return std::ranges::any_of(outputs, [&](const std::string& wanted) {
+      return wanted.empty() || wanted.ends_with('/') ? name.starts_with(wanted) : name == wanted;
+    });
+  };
+
   Graph part = graph;
-  std::erase_if(part.outputs, [&](const auto& output) { return !starts_with_any(output.first, prefixes); });
+  std::erase_if(part.outputs, [&](const auto& output) { return !is_wanted(output.first); });
 
   const std::vector<Slot> owners = owners_of_memory(graph);
   std::vector<bool> needed(graph.slots), memory_needed(graph.slots);

@@ -10,8 +10,9 @@ namespace lockstep::program {
 /// For each slot, the slot that first held the memory which it may share.
 std::vector<Slot> owners_of_memory(const Graph& graph);
 
-/// The part of `graph` that computes the outputs whose names start with one of these prefixes.
-Graph pruned(const Graph& graph, const std::vector<std::string>& prefixes);
+/// The part of `graph` that computes these outputs. A name that is empty or ends in a slash stands for all that start
+/// with it.
+Graph pruned(const Graph& graph, const std::vector<std::string>& outputs);
 
 /// The slots that a node or an output reads.
 std::set<Slot> slots_in_use(const Graph& graph);

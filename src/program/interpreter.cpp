@@ -71,7 +71,8 @@ struct Frame {
     // Some calls on whole numbers, such as a division, give PyTorch's default type.
     if (target.float_type != at::kDouble) return;
     for (c10::IValue& result : stack) {
-      if (result.isTensor() && result.toTensor().scalar_type() == at::kFloat) result = result.toTensor().to(at::kDouble);
+      if (result.isTensor() && result.toTensor().scalar_type() == at::kFloat)
+        result = result.toTensor().to(at::kDouble);
     }
   }
 

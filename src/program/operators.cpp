@@ -4,8 +4,6 @@
 
 #include <set>
 
-#include "core/error.h"
-
 namespace lockstep::program {
 namespace {
 
@@ -42,7 +40,8 @@ bool is_public(std::string_view name) {
   static const Names kChangeWhatATensorIs{"set_", "set_data", "resize_", "resize_as_", "as_strided_", "record_stream"};
 
   if (kChangeWhatATensorIs.contains(name)) return false;
-  return !name.starts_with('_') || name.starts_with("__") || kUsedByLayers.contains(name);
+  return !name.starts_with('_') || name.starts_with("__") || name.starts_with("_foreach_") ||
+         kUsedByLayers.contains(name);
 }
 
 /// A file, a process or a host can be named only by text or by a handle. So an operator may take no handle, and text
@@ -103,15 +102,14 @@ void require_several_values(Values& arguments) {
 
 }  // namespace
 
-c10::OperatorHandle find_allowed_operator(const std::string& name) {
+std::optional<c10::OperatorHandle> find_allowed_operator(const std::string& name) {
   const size_t dot = name.find('.');
   const c10::OperatorName parts(name.substr(0, dot), dot == std::string::npos ? "" : name.substr(dot + 1));
 
   const std::optional<c10::OperatorHandle> handle = c10::Dispatcher::singleton().findSchema(parts);
   const bool is_allowed = handle && name.starts_with("aten::") && is_public(short_name(handle->schema())) &&
                           std::ranges::all_of(handle->schema().arguments(), only_computes_with);
-  if (!is_allowed) throw InputError("it calls {}, which is not among the operators that lockstep runs", name);
-  return *handle;
+  return is_allowed ? handle : std::nullopt;
 }
 
 Function function_of(const c10::OperatorHandle& handle) {

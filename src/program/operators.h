@@ -7,8 +7,8 @@
 
 namespace lockstep::program {
 
-/// Looks up a name such as "aten::add.Tensor". Refuses an operator that could do anything but compute with tensors.
-c10::OperatorHandle find_allowed_operator(const std::string& name);
+/// Looks up a name such as "aten::add.Tensor". Empty for an operator that could do anything but compute with tensors.
+std::optional<c10::OperatorHandle> find_allowed_operator(const std::string& name);
 
 Function function_of(const c10::OperatorHandle& handle);
 

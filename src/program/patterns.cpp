@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "program/dataflow.h"
 #include "program/stand_ins.h"
 
 namespace lockstep::program {
@@ -13,7 +14,8 @@ using Operators = std::set<std::string_view>;
 struct Links {
   static constexpr size_t kOutside = SIZE_MAX;  ///< The maker of an input, and the reader of an output.
 
-  explicit Links(const Graph& graph) : maker(graph.slots, kOutside), readers(graph.slots) {
+  explicit Links(const Graph& graph)
+      : maker(graph.slots, kOutside), readers(graph.slots), owner(owners_of_memory(graph)) {
     for (size_t place = 0; place < graph.nodes.size(); ++place) {
       maker[graph.nodes[place].result] = place;
       for (const Slot slot : graph.nodes[place].reads()) readers[slot].push_back(place);
@@ -23,6 +25,7 @@ struct Links {
 
   std::vector<size_t> maker;
   std::vector<std::vector<size_t>> readers;
+  std::vector<Slot> owner;
 };
 
 bool is_slot(const Argument& argument, Slot slot) {
@@ -76,10 +79,24 @@ class Chain {
     if (readers.size() != 1 || readers[0] == Links::kOutside || claimed_[readers[0]]) return nullptr;
 
     for (size_t place = places_.back() + 1; place < readers[0]; ++place) {
-      if (!graph_.nodes[place].writes.empty() || graph_.nodes[place].is_random) return nullptr;
+      if (!may_move_past(graph_.nodes[place])) return nullptr;
     }
     const Node& node = graph_.nodes[readers[0]];
     return node.region == first().region ? &node : nullptr;
+  }
+
+  [[nodiscard]] bool may_move_past(const Node& node) const {
+    if (!node.writes.empty() || node.is_random) return false;
+    if (first().op != "aten::batch_norm") return true;
+
+    // A norm changes its running statistics, though its schema does not say so. A siamese network uses them twice.
+    const auto is_statistic = [&](Slot slot) {
+      const auto shares_memory = [&](const Argument& statistic) {
+        return statistic.kind == Argument::Kind::kSlot && links_.owner[statistic.slot] == links_.owner[slot];
+      };
+      return shares_memory(first().arguments[3]) || shares_memory(first().arguments[4]);
+    };
+    return std::ranges::none_of(node.reads(), is_statistic);
   }
 
   const Graph& graph_;

@@ -15,7 +15,7 @@ inline constexpr int kModuleFormat = 2;
 /// What a caller wants of a program.
 struct Request {
   bool training = false;
-  std::vector<std::string> outputs;  ///< Prefixes of the names of the outputs to compute. Empty for the whole graph.
+  std::vector<std::string> outputs;  ///< The outputs to compute, as for `pruned`. Empty for the whole graph.
   bool with_kernels = true;          ///< Whether our kernels may stand in for ATen's calls.
 
   auto operator<=>(const Request&) const = default;

@@ -66,7 +66,13 @@ class GraphReader {
 
  private:
   void bind_operator(Node& node, const Json& arguments) const {
-    const c10::OperatorHandle handle = find_allowed_operator(node.op);
+    const std::optional<c10::OperatorHandle> allowed = find_allowed_operator(node.op);
+    if (!allowed) {
+      throw InputError("it calls {}{}, which is not among the operators that lockstep runs", node.op,
+                       node.place.empty() ? "" : " at " + node.place);
+    }
+
+    const c10::OperatorHandle& handle = *allowed;
     const std::vector<c10::Argument>& wanted = handle.schema().arguments();
     if (arguments.size() > wanted.size()) throw InputError("it gives {} too many arguments", node.op);
 

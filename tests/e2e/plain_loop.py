@@ -6,12 +6,18 @@ import lockstep
 import pytest
 import torch
 from program import records, relative_error
-from stream import DROPOUT, SplitMix64, batches
+from stream import DROPOUT, EVALUATION, SplitMix64, batches
+from torch import nn
 
 
 def table_data(count=24, seed=0):
     x = torch.randn(count, 4, generator=torch.Generator().manual_seed(seed))
     return {"x": x, "y": x[:, 0] - x[:, 1].square()}
+
+
+def linear(outputs=1):
+    torch.manual_seed(0)
+    return nn.Sequential(nn.Linear(4, outputs), *[nn.Flatten(0)] * (outputs == 1))
 
 
 def squared_error(model, batch):
@@ -64,9 +70,17 @@ def assert_follows_pytorch(folder, model, loss, data, *, batch_size, steps, tole
     dtype = torch.float64 if overrides.get("train__precision") == "fp64" else torch.float32
     expected, losses = train_in_pytorch(model, loss, data, batch_size, steps, dtype)
     assert [record["loss"] for record in records(run.path, "train")] == pytest.approx(losses, rel=tolerance)
-    assert relative_error(run.state_dict("last"), expected.state_dict()) < tolerance
 
-    scored = total_of(loss(expected.eval(), as_tensors(data, dtype))).item()
+    # lockstep's batch norms count steps, and PyTorch's their calls.
+    found, wanted = (
+        {name: each for name, each in state.items() if "num_batches" not in name}
+        for state in (run.state_dict("last"), expected.state_dict())
+    )
+    assert relative_error(found, wanted) < tolerance
+
+    torch.manual_seed(SplitMix64(0, EVALUATION, 0).bits())
+    with torch.no_grad():
+        scored = total_of(loss(expected.eval(), as_tensors(data, dtype))).item()
     assert lockstep.evaluate(run, split="train", weights="last", eval__batch_size=10_000)["loss"] == pytest.approx(
         scored, rel=tolerance
     )

@@ -3,7 +3,7 @@
 import itertools
 
 MASK = 2**64 - 1
-ORDER, AUGMENT, DROPOUT, SIZE = 2, 3, 4, 9
+ORDER, AUGMENT, DROPOUT, SIZE, EVALUATION = 2, 3, 4, 9, 12
 
 
 class SplitMix64:

@@ -3,6 +3,7 @@
 A comment `# Here.` marks the line that the refusal must show.
 """
 
+import functools
 import inspect
 import math
 import random
@@ -115,6 +116,40 @@ class CountsGlobally(Base):
         return self.head(x).squeeze(1) * (STEPS < 1000)
 
 
+def warm_up(
+    state,
+):
+    state["step"] += 1  # Here.
+    return min(1, 1 + state["step"] / 1000)
+
+
+class CountsInAHelper(Base):
+    def __init__(self):
+        super().__init__()
+        self.factor = functools.partial(warm_up, {"step": 0})
+
+    def middle(self, x):
+        return x * self.factor()
+
+
+class CountsInItsClass(Base):
+    passes = 0
+
+    def middle(self, x):
+        CountsInItsClass.passes += 1  # Here.
+        return x
+
+
+class PacksSequences(Base):
+    def __init__(self):
+        super().__init__()
+        self.gru = nn.GRU(1, 4, batch_first=True)
+
+    def middle(self, x):
+        packed = nn.utils.rnn.pack_padded_sequence(x[..., None], 1 + (x[:, 0] > 0), True, False)
+        return self.gru(packed)[1][0]  # Here.
+
+
 class AveragesInAnAttribute(Base):
     def middle(self, x):
         self.plain = 0.9 * self.plain + x.detach().mean(0)  # Here.
@@ -198,6 +233,9 @@ REFUSED = {
     CountsInPython: "each pass changes self.calls",
     CountsInADict: "each pass changes self.counts['steps']",
     CountsGlobally: "each pass changes STEPS",
+    CountsInAHelper: "each pass changes state['step']",
+    CountsInItsClass: "each pass changes self.passes",
+    PacksSequences: "Run the padded ones",
     AveragesInAnAttribute: "each pass changes self.plain",
     CountsInABuffer: "training changes seen",
     LearnsInEvaluation: "changes total in evaluation mode",
@@ -213,7 +251,7 @@ REFUSED = {
 
 
 def marked_line(kind):
-    lines, first = inspect.getsourcelines(kind)
+    lines, first = inspect.getsourcelines(warm_up if kind is CountsInAHelper else kind)
     return first + next(number for number, line in enumerate(lines) if line.rstrip().endswith("# Here."))
 
 
@@ -247,7 +285,8 @@ def test_a_difference_that_no_check_foresees_is_found_by_the_comparison(tmp_path
 def test_the_comparison_covers_the_gradients(tmp_path, monkeypatch):
     class Doubles(Base):
         def middle(self, x):
-            x.register_hook(lambda gradient: 2 * gradient)
+            if self.training:
+                x.register_hook(lambda gradient: 2 * gradient)
             return x
 
     monkeypatch.setattr(exporting.traps, "check_backward_pass", lambda *_: None)
@@ -329,6 +368,16 @@ class RotatesAndNormalisesWeights(Base):
         return torch.view_as_real(torch.view_as_complex(x.unflatten(1, (2, 2))) * self.turns).flatten(1)
 
 
+class ReachesWeightsThroughAList(Base):
+    def __init__(self):
+        super().__init__()
+        self.table = nn.Embedding(2, 4)
+        self.listed = [self.table.weight]
+
+    def middle(self, x):
+        return x * self.table((x[:, 0] > 0).long()) + self.listed[0][0] * torch.tensor([1.0, 2.0, 3.0, 4.0]).add_(1)
+
+
 class Caches(Base):
     """As timm's LeViT does with its biases in evaluation, and its ConViT with a table of positions."""
 
@@ -350,6 +399,7 @@ class Caches(Base):
 
 
 HANDLED = [
+    ReachesWeightsThroughAList,
     Caches,
     BranchesOnOneSample,
     UsesTheBatchSize,

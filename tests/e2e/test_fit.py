@@ -1,4 +1,4 @@
-"""`lockstep.fit`: the three examples, other libraries' models, counts, metrics and what comes after training."""
+"""`lockstep.fit`: the three examples, other libraries' models, and what comes after training."""
 
 import os
 import shutil
@@ -13,7 +13,7 @@ import pytest
 import torch
 import transformers
 from hollow import lines, needs_hollow_gpu, on_gpu
-from plain_loop import assert_follows_pytorch, squared_error, table_data, total_of
+from plain_loop import assert_follows_pytorch, linear, squared_error, table_data
 from program import (
     assert_same_run,
     records,
@@ -39,11 +39,6 @@ def samples_of(example, split="train", count=40):
 def small_model(example, **options):
     torch.manual_seed(0)
     return example.Model(**SMALL[example], **options)
-
-
-def linear(outputs=1):
-    torch.manual_seed(0)
-    return nn.Sequential(nn.Linear(4, outputs), *[nn.Flatten(0)] * (outputs == 1))
 
 
 @examples
@@ -122,8 +117,9 @@ def test_a_transformers_classifier_follows_a_plain_loop_and_learns(tmp_path, kin
     model = transformers.AutoModelForSequenceClassification.from_config(config)
 
     mask = torch.arange(8) < torch.randint(3, 9, (300, 1))
-    tokens = torch.randint(1, 12, (300, 8)) * mask
-    data = {"input_ids": tokens, "attention_mask": mask.long(), "labels": tokens[:, 0] % 2}
+    labels = torch.arange(300) % 2
+    tokens = (torch.randint(1, 7, (300, 8)) + 5 * labels[:, None]) * mask
+    data = {"input_ids": tokens, "attention_mask": mask.long(), "labels": labels}
 
     def loss(net, batch):
         return net(**batch).loss
@@ -132,7 +128,7 @@ def test_a_transformers_classifier_follows_a_plain_loop_and_learns(tmp_path, kin
         return net(**batch).logits.argmax(1) == batch["labels"]
 
     assert_follows_pytorch(tmp_path, model, loss, data, batch_size=8, steps=5, tolerance=1e-4)
-    settings = {"optimizer__lr": 0.01, "train__duration": "100 steps", "train__batch_size": 32, "eval__every": "never"}
+    settings = {"optimizer__lr": 0.01, "train__duration": "50 steps", "train__batch_size": 32, "eval__every": "never"}
     trained = lockstep.fit(model, loss, train=data, metrics={"accuracy": accuracy}, out=tmp_path / "learns", **settings)
     assert trained.metrics[-1]["accuracy"] > 0.9
     assert np.load(
@@ -140,61 +136,6 @@ def test_a_transformers_classifier_follows_a_plain_loop_and_learns(tmp_path, kin
             "logits.npy"
         )
     ).shape == (300, 2)
-
-
-def masked(model, batch):
-    known = ~batch["y"].isnan()
-    errors = model(batch["x"]) - batch["y"].nan_to_num()
-    weights = known * (0.1 + batch["x"][:, 0].abs())
-    return {"fit": (errors.square() * weights, weights), "size": 0.1 * model[0].weight.square().sum()}
-
-
-def test_a_count_makes_the_result_independent_of_the_micro_batches(tmp_path):
-    data = table_data()
-    data["y"][::3] = torch.nan
-    cut = {"train__micro_batch_size": 3, "ranks": 2, "train__precision": "fp64"}
-    trained = assert_follows_pytorch(tmp_path, linear(), masked, data, batch_size=8, steps=6, tolerance=1e-7, **cut)
-
-    model = linear()
-    model.load_state_dict(trained.state_dict())
-    scores = lockstep.evaluate(trained, split="train", eval__batch_size=5)
-    assert scores["loss"] == pytest.approx(total_of(masked(model, data)).item(), rel=1e-5)
-    assert scores["loss"] == pytest.approx(scores["loss_fit"] + scores["loss_size"])
-
-
-REFUSED_LOSSES = {
-    "is not a mean over the samples": lambda model, batch: squared_error(model, batch).sum(),
-    "is not a mean over the samples,": lambda model, batch: squared_error(model, batch)[batch["y"] > 0].mean(),
-    "is not a mean over the samples, so": lambda model, batch: (
-        squared_error(model, batch) + torch.rand_like(batch["y"])
-    ).sum(),
-    "count depends on the model": lambda model, batch: (squared_error(model, batch), model(batch["x"]) > 0),
-    "count depends on random numbers": lambda model, batch: (squared_error(model, batch), torch.rand_like(batch["y"])),
-    "returns a float": lambda model, batch: squared_error(model, batch).mean().item(),
-    "nothing to train": lambda model, batch: squared_error(model, batch).detach(),
-    "KeyError: 'z'": lambda _, batch: batch["z"],
-    "Using a target size": lambda model, batch: nn.functional.mse_loss(model(batch["x"])[:, None], batch["y"]),
-}
-
-
-@pytest.mark.parametrize("cause", REFUSED_LOSSES)
-def test_a_loss_that_would_train_otherwise_is_refused_with_its_line(tmp_path, cause):
-    loss = REFUSED_LOSSES[cause]
-    with pytest.raises(lockstep.InputError, match=cause) as error:
-        lockstep.fit(linear(), loss, train=table_data(), out=tmp_path / "run")
-    assert f"test_fit.py:{loss.__code__.co_firstlineno}" in str(error.value)
-    assert not (tmp_path / "run").exists()
-
-
-def test_a_loss_that_compares_samples_is_not_cut_in_silence(tmp_path):
-    def contrastive(model, batch):
-        similarities = model(batch["x"]) @ batch["x"].T
-        return nn.functional.cross_entropy(similarities, torch.arange(len(similarities)), reduction="none")
-
-    config = lockstep.save_task(linear(4), contrastive, tmp_path / "task.yaml", train=table_data(), train__batch_size=8)
-    assert "compares the samples of a batch" in refusal("train", config, "--ranks", 2, "--out", tmp_path / "cut")
-    train(tmp_path / "whole", config, {"train.duration": "1 step"})
-    train(tmp_path / "chosen", config, {"train.duration": "1 step", "train.micro_batch_size": 4}, "--ranks", 2)
 
 
 def mae(model, batch):
@@ -303,3 +244,30 @@ def test_a_random_loss_scores_the_same_on_any_ranks_and_own_predictions_are_writ
     file = lockstep.predict(trained, table_data(3, 2), out=tmp_path / "results")
     assert list(table(file)[0]) == ["sample", "sign"]
     assert np.load(file.with_name("sign.npy")).dtype == bool and np.load(file.with_name("wide.npy")).shape == (3, 120)
+
+
+def test_predictions_keep_their_shape_for_one_sample_and_follow_the_models_hook(tmp_path):
+    model, data = linear(3), table_data(5)
+    model.register_forward_hook(lambda *given: 2 * given[2])
+
+    def loss(net, batch):
+        return (net(batch["x"])[:, 0] - batch["y"]).square()
+
+    for number, predict in enumerate([None, lambda net, batch: net(batch["x"]).squeeze()]):
+        settings = {"train__duration": "0 steps", "data__split": "none", "eval__batch_size": 4}
+        trained = lockstep.fit(model, loss, train=data, predict=predict, out=tmp_path / f"run-{number}", **settings)
+        file = lockstep.predict(trained, data, out=tmp_path / f"results-{number}")
+        assert np.load(file.with_name("output.npy")) == pytest.approx(model(data["x"]).detach().numpy(), abs=1e-5)
+
+
+def test_the_model_is_left_as_it_was(tmp_path):
+    model = nn.Sequential(nn.Linear(4, 2), nn.BatchNorm1d(2), nn.Linear(2, 1), nn.Flatten(0)).double().eval()
+    before = {name: (tensor.data_ptr(), tensor.clone()) for name, tensor in model.state_dict().items()}
+    attributes, generator = [set(vars(part)) for part in model.modules()], torch.get_rng_state()
+    lockstep.save_task(model, squared_error, tmp_path / "task.yaml", train=table_data())
+
+    assert all(
+        now.data_ptr() == before[name][0] and now.equal(before[name][1]) for name, now in model.state_dict().items()
+    )
+    assert [set(vars(part)) for part in model.modules()] == attributes and torch.equal(generator, torch.get_rng_state())
+    assert not any(part.training or part._forward_hooks for part in model.modules())

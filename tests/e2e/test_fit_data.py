@@ -117,6 +117,15 @@ def test_pairs_train_with_one_of_pytorchs_losses(tmp_path, data):
     assert lockstep.evaluate(run, split="train")["loss"] == pytest.approx(wanted, rel=1e-5)
 
 
+def test_a_field_may_have_a_splits_word_in_its_name(tmp_path):
+    def loss(net, batch):
+        return squared_error(net, batch) * batch["train_mask"] * batch["valid_x"]
+
+    data = {"x": X, "y": Y, "train_mask": Y > 0, "valid_x": Y < 1, "day": np.arange(30).astype("datetime64[D]")}
+    config = lockstep.save_task(model(), loss, tmp_path / "task.yaml", train=data, data__split="none")
+    assert split_sizes(config) == {"train": 30}
+
+
 REFUSED_DATA = {
     "gives another x each time": Records(lambda _, sample: sample | {"x": torch.rand(4)}),
     r"x has the shape \[3\] in sample 7": Records(

@@ -188,7 +188,7 @@ def test_a_layer_of_pytorch_geometric_learns_molecules(tmp_path, name):
     model = Geometric(lambda inputs, outputs: getattr(geometric, name)(inputs, outputs, **options))
     config = {"task": "graph", "data": {"path": str(save_table(tmp_path / "set.csv", "weight")), "split": "random"}}
     config |= {"model": lockstep.save_model(model, lockstep.example_graphs(), tmp_path / "net.pt")}
-    config |= {"optimizer.lr": 0.01, "train": {"duration": "150 steps", "batch_size": 16, "threads": 1}}
+    config |= {"optimizer.lr": 0.01, "train": {"duration": "500 steps", "batch_size": 16, "threads": 1}}
     out = train(tmp_path / "run", config, {"eval.every": "never"})
     assert result("eval", out, "--split", "train")["metrics"]["r2"] > 0.8
 

@@ -72,7 +72,7 @@ def test_no_operator_that_is_allowed_takes_a_path(config):
 
 def test_a_damaged_or_newer_file_is_named(tmp_path, config):
     def first_node(facts):
-        return facts["graphs"]["eval"][0]["nodes"][0]
+        return next(node for node in facts["graphs"]["eval"][0]["nodes"] if node["op"] == "aten::linear")
 
     for cause, edit in {
         "written by a newer lockstep": lambda facts: facts.update(format=3),
@@ -134,6 +134,8 @@ class Patterns(nn.Module):
         shared = b(x)  # A norm may not overwrite this, nor the result of a ReLU.
         x = nn.functional.silu(norms[1](shared)) * shared + norms[2](self.oblong(x).relu())
         x = norms[3](c(x)) + x.mean((2, 3), keepdim=True)  # This sum broadcasts.
+
+        x = norms[3](a(x)) + norms[3](b(3 + x))  # The statistics must move in this order.
 
         skip = x.tanh() * 1
         alias = skip[:, :1]

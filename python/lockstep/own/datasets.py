@@ -4,9 +4,10 @@ import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -46,10 +47,14 @@ def as_array(value: Any, name: str) -> Array:  # noqa: ANN401
     except ValueError:
         raise InputError(f"the rows of {name} differ in their shapes; pad them to one, and add a mask") from None
 
-    if array.dtype.kind == "O" and all(isinstance(item, str) for item in array.flat):
+    # Dates, and text with gaps, do not reach the model. They may still name a sample's group.
+    if array.dtype.kind in "MS" or (
+        array.dtype.kind == "O" and any(isinstance(item, str | date) for item in array.flat)
+    ):
         return array.astype(str)
     if array.dtype.kind not in "biufU":
-        raise InputError(f"{name} holds {array.dtype}, where real numbers or text are needed")
+        kind = type(array.flat[0]).__name__ if array.size else array.dtype
+        raise InputError(f"{name} holds a {kind}, where real numbers or text are needed, or a dict or a tuple of those")
     return array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array
 
 
@@ -100,7 +105,7 @@ def checked_samples(dataset: Any) -> Iterator[Fields]:  # noqa: ANN401
             if array.shape != first[name].shape:
                 raise InputError(
                     f"{name} has the shape {list(array.shape)} in sample {index}, but {list(first[name].shape)} in "
-                    "sample 0; pad or resize all samples to one shape"
+                    "sample 0; pad or resize all samples to one shape. Pass whole arrays as a tuple, and not as a list"
                 )
             if array.dtype != first[name].dtype and not array.dtype.kind == first[name].dtype.kind == "U":
                 raise InputError(f"{name} holds {array.dtype} in sample {index}, but {first[name].dtype} in sample 0")
@@ -185,8 +190,11 @@ def store(data: Any, inputs: Path) -> tuple[Path, Layout | None]:  # noqa: ANN40
     return folder, layout
 
 
-def read_examples(path: Path) -> Tensors:
-    """Some training samples, spread over the data, in the types that the program will give the model."""
+def read_examples(path: Path, names: Sequence[str]) -> Tensors:
+    """Some training samples, spread over the data, in the types that the program will give the model.
+
+    `names` are those of the arrays, if they are known. No part of one is then taken for the name of a split.
+    """
     with tempfile.TemporaryDirectory() as folder:
-        call("sample-arrays", [str(path), f"{folder}/examples"])
+        call("sample-arrays", [str(path), f"{folder}/examples", *names])
         return {name: tensor.clone() for name, tensor in load_file(f"{folder}/examples").items()}

@@ -95,7 +95,7 @@ def run_case(subject: Subject, inputs: Tensors, *, training: bool, seed: int = 0
     # Any other buffer is a constant of the program.
     stored = set() if subject.role == "loss" else set(subject.module.state_dict())
 
-    with buffers_kept(subject):
+    with buffers_kept(subject), torch.set_grad_enabled(training):
         outputs = call(subject, inputs, training=training, seed=seed)
         buffers = {name: each for name, each in subject.module.named_buffers() if name in stored}
         results = {

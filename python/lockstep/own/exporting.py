@@ -3,7 +3,7 @@
 import random
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,43 +12,54 @@ from torch import nn
 
 from lockstep.errors import InputError
 from lockstep.own import eager, traps
+from lockstep.own.borrowing import borrowed
 from lockstep.own.conditions import require_any_size
 from lockstep.own.graph_writer import GraphWriter, first_names
 from lockstep.own.places import places_of_error, refusal
 from lockstep.own.program_file import ProgramFile
+from lockstep.own.python_state import check_python_state
+from lockstep.own.stand_ins import plain_paths
 from lockstep.own.subject import ONE_SAMPLE, Case, Subject, Tensors
-from lockstep.own.tracing import checkpoints_inlined, trace_subject
+from lockstep.own.tracing import trace_subject
 from lockstep.own.trial import Expectation, run_trial
 
 MODES = {True: "train", False: "eval"}
 
 
 @contextmanager
-def exporting() -> Iterator[None]:
-    """The setting in which a user's code is run and exported. The random generators are left as they were."""
-    generators = random.getstate(), np.random.get_state()
-    with torch.random.fork_rng(devices=[]), warnings.catch_warnings(), torch.enable_grad(), checkpoints_inlined():
-        warnings.simplefilter("ignore")
-        warnings.filterwarnings(
-            "error", "Using a target size"
-        )  # A loss that broadcasts [N, 1] against [N] is a mistake.
+def exporting(module: nn.Module) -> Iterator[nn.Module]:
+    """The setting in which a user's code is run and exported. The module and the generators are then put back."""
+    with ExitStack() as setting:
+        setting.callback(random.setstate, random.getstate())
+        setting.callback(np.random.set_state, np.random.get_state())
+        for context in (
+            torch.random.fork_rng(devices=[]),
+            torch.enable_grad(),
+            warnings.catch_warnings(),
+            plain_paths(),
+        ):
+            setting.enter_context(context)
         torch.default_generator.manual_seed(0)
-        try:
-            yield
-        finally:
-            random.setstate(generators[0])
-            np.random.set_state(generators[1])
+
+        # A loss that broadcasts [N, 1] against [N] is a mistake.
+        warnings.simplefilter("ignore")
+        warnings.filterwarnings("error", "Using a target size")
+
+        traps.check_hooks(module)
+        yield setting.enter_context(borrowed(module))
 
 
 @contextmanager
-def failures_named(case: str) -> Iterator[None]:
-    """Turns an error of the user's code into a refusal that shows its line."""
+def failures_named(case: str, hint: str = "") -> Iterator[None]:
+    """Turns an error of the user's code into a refusal that shows its line. `hint` is for an error of types."""
     try:
         yield
     except InputError:
         raise
     except Exception as error:
         cause = (str(error).strip() or repr(error)).splitlines()[0]
+        if hint and (isinstance(error, TypeError) or "Double" in cause):
+            cause = f"{cause.removesuffix('.')}. {hint}"
         raise refusal(f"it fails on {case}: {type(error).__name__}: {cause}", places_of_error(error)) from error
 
 
@@ -95,11 +106,11 @@ def expectations_of(subject: Subject, cases: list[Case]) -> list[Expectation]:
 
 def check_before_export(subject: Subject, case: Case) -> dict[str, Any]:
     """Refuses what export would get wrong in silence. Returns the facts that running the module shows."""
-    with failures_named(case.name):
+    with failures_named(case.name, subject.hint):
         eager.fill_caches(subject, case.inputs)
         traps.check_backward_pass(subject, case.inputs)
         for training in MODES:
-            traps.check_python_state(subject, case.inputs, training=training)
+            check_python_state(subject, case.inputs, training=training)
         return {"random_in_evaluation": traps.check_evaluation(subject, case.inputs), **subject.describe(case.inputs)}
 
 
@@ -113,7 +124,13 @@ class Exporter:
 
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
-        with failures_named("the example"):
+
+        # The export uses other weights than the user's, and the comparison others again. So nothing hides behind a
+        # weight of zero, and a value that was derived from the weights and then frozen shows.
+        self.weights = {name: each.detach().clone() for name, each in subject.module.named_parameters()}
+        eager.disturb_weights(subject.module)
+
+        with failures_named("the example", subject.hint):
             self.cases = subject.cases()
         self.example = self.cases[0].inputs
 
@@ -127,7 +144,7 @@ class Exporter:
         self.program = ProgramFile(facts, {"train": [], "eval": []}, state_of(subject.module, facts))
 
     def refuse(self, problem: str) -> NoReturn:
-        raise refusal(problem, traps.outermost_definition(self.subject))
+        raise refusal(problem, self.subject.definition())
 
     def add_graph(self, inputs: Tensors, *, training: bool) -> None:
         graphs = self.program.graphs[MODES[training]]
@@ -168,16 +185,14 @@ class Exporter:
         for training in MODES:
             self.add_graph(self.example, training=training)
 
-        # The comparison uses other weights than the export did, so that it shows a value that has been frozen.
-        given = dict(self.program.tensors)
         eager.disturb_weights(self.subject.module)
         self.program.tensors |= state_of(self.subject.module, self.program.facts)
         self.compare_with_pytorch()
 
-        self.program.tensors |= given
+        self.program.tensors |= self.weights
         return self.program
 
 
 def make_program(subject: Subject) -> ProgramFile:
-    """Call this within `exporting()`. Raises InputError, with the reason, if the result would differ from PyTorch."""
+    """Call this within `exporting`. Raises InputError, with the reason, if the result would differ from PyTorch."""
     return Exporter(subject).run()

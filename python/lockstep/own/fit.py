@@ -11,24 +11,25 @@ from torch import nn
 from lockstep import commands
 from lockstep.calls import Pathlike, as_nested
 from lockstep.errors import InputError
-from lockstep.own import datasets, traps
+from lockstep.own import datasets
 from lockstep.own.exporting import exporting, make_program
 from lockstep.own.program_file import ProgramFile
 from lockstep.own.save import publish
-from lockstep.own.subject import copy_on_host
 from lockstep.own.task import Function, Functions, Task
 from lockstep.runs import Run
 
 
 def as_function(given: Any) -> Function:  # noqa: ANN401
     """One of PyTorch's own losses is applied to the model's output, in a batch of (input, target)."""
-    if not isinstance(given, nn.modules.loss._Loss):
+    if not isinstance(given, nn.modules.loss._Loss) and getattr(given, "__module__", "") != "torch.nn.functional":
         function: Function = given
         return function
 
     def criterion(model: nn.Module, batch: object) -> Any:  # noqa: ANN401
         if not isinstance(batch, tuple | list) or len(batch) != 2:
-            raise InputError(f"{type(given).__name__} needs samples that are pairs (input, target); or pass a function")
+            raise InputError(
+                "one of PyTorch's losses needs samples that are pairs (input, target); or pass a function(model, batch)"
+            )
         return given(model(batch[0]), batch[1])
 
     return criterion
@@ -50,11 +51,10 @@ def export_task(
             raise InputError(f"cannot use the data in `{split}`: {error}") from None
 
     path, layout = stored["train"]
-    examples = datasets.read_examples(path)
+    examples = datasets.read_examples(path, layout.names if layout else ())
     try:
-        traps.check_hooks(model)
-        with exporting():
-            task = Task(copy_on_host(model), functions, layout or datasets.fields_of(examples)[0], examples)
+        with exporting(model) as lent:
+            task = Task(lent, functions, layout or datasets.fields_of(examples)[0], examples)
             program = make_program(task)
     except InputError as error:
         raise InputError(f"cannot train this {type(model).__name__}: {error}") from error.__cause__

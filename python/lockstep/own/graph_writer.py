@@ -9,8 +9,10 @@ from torch import Tensor
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
+from torch.utils._pytree import tree_leaves, tree_unflatten
 
 from lockstep.errors import InputError
+from lockstep.own import stand_ins
 from lockstep.own.conditions import write_conditions
 from lockstep.own.places import Place, refusal
 from lockstep.own.subject import Subject, Tensors
@@ -46,6 +48,17 @@ def memory_of(node: Any) -> int | None:  # noqa: ANN401
     """A number that is the same for a traced tensor and for its views."""
     value = node.meta.get("val") if isinstance(node, Node) else None
     return value.untyped_storage()._cdata if isinstance(value, Tensor) and value.layout == torch.strided else None
+
+
+def is_made_by_the_code(node: Any) -> bool:  # noqa: ANN401
+    """Whether this is, or is a view of, the copy of a constant that `torch.tensor([1, 2])` makes in each pass."""
+    while isinstance(node, Node) and node.args and node.target is not aten.lift_fresh_copy.default:
+        node = node.args[0]
+    return isinstance(node, Node) and node.target is aten.lift_fresh_copy.default
+
+
+def place_in_memory(tensor: Tensor) -> object:
+    return tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype
 
 
 def encode(value: Any, places: list[Place]) -> Any:  # noqa: ANN401
@@ -91,6 +104,9 @@ class GraphWriter:
         self.named_memory: dict[int | None, str] = {}
         self.batch_inputs: list[Json] = []
 
+        own = [*subject.module.named_parameters(), *subject.module.named_buffers()]
+        self.own_names = {place_in_memory(tensor): name for name, tensor in own}
+
     def write(self, inputs: Tensors) -> Json:
         program = self.trace.program
         placeholders = program.graph.find_nodes(op="placeholder")
@@ -105,7 +121,7 @@ class GraphWriter:
         results = self.walk(program.graph_module, operands, {})
         if any(spec.kind != OutputKind.USER_OUTPUT for spec in program.graph_signature.output_specs):
             raise InputError("torch.export gave it an output that is not its own")
-        outputs: Json = torch.utils._pytree.tree_unflatten(results, program.call_spec.out_spec)
+        outputs: Json = tree_unflatten(results, program.call_spec.out_spec)
 
         return {
             "state": self.state,
@@ -129,18 +145,9 @@ class GraphWriter:
         if spec.kind == InputKind.USER_INPUT:
             return slot
 
-        program, module = self.trace.program, self.subject.module
-        name = spec.target.removeprefix("subject.module.")
-        tensor = (
-            program.state_dict[spec.target] if spec.target in program.state_dict else program.constants[spec.target]
-        )
+        tensor = {**self.trace.program.constants, **self.trace.program.state_dict}[spec.target]
         if not isinstance(tensor, Tensor):
             raise InputError(f"it holds a {type(tensor).__name__}, which a stored program cannot")
-
-        if spec.kind != InputKind.CONSTANT_TENSOR and spec.target != name:
-            name = first_names(module)[name]
-        self.named_memory[memory_of(node)] = name
-
         if tensor.grad_fn is not None:
             raise refusal(
                 "it keeps a tensor that it has computed from its weights, which export would freeze; "
@@ -148,17 +155,22 @@ class GraphWriter:
                 [place for reader in node.users for place in places_of(reader)],
             )
 
-        if name not in self.tensors:
-            tensor = tensor.detach().cpu().contiguous()
-            numbers = torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
-            digest = hashlib.sha256(
-                f"{numbers.dtype}{numbers.shape}".encode() + bytes(numbers.flatten().view(torch.uint8).numpy())
-            )
-            name = f"constant {digest.hexdigest()[:16]}"
-            self.tensors[name] = numbers.clone()
-
-        self.state.append(name)
+        # The code may reach one of the module's tensors through a list or the like, and so as a constant.
+        name = self.own_names.get(place_in_memory(tensor), "")
+        self.named_memory[memory_of(node)] = name
+        self.state.append(name if name in self.tensors else self.store_constant(tensor))
         return self.add("aten::view_as_complex", [slot], {}) if tensor.is_complex() else slot
+
+    def store_constant(self, tensor: Tensor) -> str:
+        """Returns its name, which follows from its values. A complex one is stored as pairs of real numbers."""
+        tensor = tensor.detach().cpu().contiguous()
+        numbers = torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+        digest = hashlib.sha256(f"{numbers.dtype}{numbers.shape}".encode())
+        digest.update(numbers.flatten().view(torch.uint8).numpy().tobytes())
+
+        name = f"constant {digest.hexdigest()[:16]}"
+        self.tensors[name] = numbers.clone()
+        return name
 
     def add(self, op: str, args: list[Any], marks: Json) -> Json:
         self.nodes.append({"op": op, "args": args, **marks})
@@ -206,6 +218,8 @@ class GraphWriter:
                 return args[0]
             op_name = RESHAPES.get(op, op).name()  # type: ignore[no-untyped-call]
             return self.add(op_name, encode(in_schema_order(op, args, kwargs), places), marks)
+        if isinstance(op, torch._ops.OpOverload) and op.namespace == stand_ins.NAMESPACE:
+            return self.add(op.name().replace(op.namespace, "aten"), encode(args, places), marks)  # type: ignore[no-untyped-call]
         if name in PYTHON_FUNCTIONS and not isinstance(op, torch._ops.OpOverload):
             return self.add(PYTHON_FUNCTIONS[name], encode(args, places), marks)
         raise refusal(
@@ -227,23 +241,29 @@ class GraphWriter:
         schema = node.target._schema  # type: ignore[union-attr]
         given = dict(zip((argument.name for argument in schema.arguments), node.args, strict=False)) | node.kwargs
         written = [given.get(each.name) for each in schema.arguments if each.alias_info and each.alias_info.is_write]
+        memories = [memory_of(each) for each in tree_leaves(written) if not is_made_by_the_code(each)]
 
-        for name in (
-            self.named_memory[memory] for memory in map(memory_of, written) if memory and memory in self.named_memory
-        ):
+        for name in (self.named_memory[memory] for memory in memories if memory and memory in self.named_memory):
             if name.endswith("num_batches_tracked"):
                 return True
-            if name in dict(self.subject.module.named_parameters()):
-                raise refusal(
-                    f"it changes the parameter {name} in the forward pass, which ranks could not agree on. "
-                    "Use a changed copy, as in `w = self.weight.clamp(-1, 1)`",
-                    places,
-                )
-            if name not in self.tensors or not self.tensors[name].is_floating_point() or self.subject.role == "loss":
-                raise refusal(
-                    f"training changes {name}, which must then be a float buffer in a model's state dict", places
-                )
+            self.require_changeable(name, places or self.subject.definition())
         return False
+
+    def require_changeable(self, name: str, places: list[Place]) -> None:
+        if not name:
+            raise refusal(
+                "it changes a tensor that is not a buffer of the model, so no checkpoint would hold it. Register it "
+                "with `register_buffer`; or, if it is in another network such as a teacher, call `.eval()` on that",
+                places,
+            )
+        if name in dict(self.subject.module.named_parameters()):
+            raise refusal(
+                f"it changes the parameter {name} in the forward pass, which ranks could not agree on. Compute with a "
+                "changed copy, or keep the tensor in a buffer. To average the weights, set train.ema_decay",
+                places,
+            )
+        if name not in self.tensors or not self.tensors[name].is_floating_point() or self.subject.role == "loss":
+            raise refusal(f"training changes {name}, which must then be a float buffer in a model's state dict", places)
 
 
 def first_names(module: torch.nn.Module) -> dict[str, str]:

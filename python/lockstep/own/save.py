@@ -9,11 +9,12 @@ from torch import Tensor, nn
 
 from lockstep.calls import Pathlike
 from lockstep.errors import InputError
-from lockstep.own import roles, traps
+from lockstep.own import roles
+from lockstep.own.borrowing import on_host
 from lockstep.own.exporting import exporting, failures_named, make_program
 from lockstep.own.graphs import GraphBatch
 from lockstep.own.program_file import ProgramFile
-from lockstep.own.subject import Subject, copy_on_host, on_host
+from lockstep.own.subject import Subject
 
 Example = Tensor | GraphBatch | tuple[Tensor, Tensor]
 
@@ -35,9 +36,8 @@ def subject_of(module: nn.Module, example: Example, other_sizes: Sequence[roles.
 
 def export_module(module: nn.Module, example: Example, other_sizes: Sequence[roles.Size] | None = None) -> ProgramFile:
     """With `other_sizes`, a classifier need take only those sizes of images and the example's, which exports faster."""
-    traps.check_hooks(module)
-    with exporting():
-        return make_program(subject_of(copy_on_host(module), example, other_sizes))
+    with exporting(module) as lent:
+        return make_program(subject_of(lent, example, other_sizes))
 
 
 def publish(path: Path, contents: bytes) -> Path:

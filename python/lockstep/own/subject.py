@@ -1,14 +1,12 @@
-"""What is exported: a copy of the user's module, behind a wrapper that takes and returns named tensors."""
+"""What is exported: the user's module, behind a wrapper that takes and returns named tensors."""
 
-import copy
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import torch
 from torch import Tensor, nn
 
-from lockstep.errors import InputError
+from lockstep.own.places import Place, definition_of
 
 Tensors = dict[str, Tensor]
 
@@ -35,6 +33,7 @@ class Subject(nn.Module):
 
     role: ClassVar[str]
     may_be_random_in_evaluation: ClassVar[bool] = False
+    hint: ClassVar[str] = ""  # How the code is called, for when it fails on the example.
 
     def __init__(self, module: nn.Module) -> None:
         super().__init__()
@@ -60,31 +59,10 @@ class Subject(nn.Module):
         """The user's functions that run, the outermost first."""
         return list(dict.fromkeys(type(part).forward for part in self.module.modules()))
 
+    def definition(self) -> list[Place]:
+        """Where the outermost of those is defined, for a refusal that no one line is to blame for."""
+        return [place for function in self.functions() for place in definition_of(function)][:1]
+
     def describe(self, inputs: Tensors) -> dict[str, Any]:
         """What the engine must know of this role. docs/formats.md lists the entries."""
         raise NotImplementedError
-
-
-def copy_on_host(module: nn.Module) -> nn.Module:
-    """A copy on the CPU and in float32, without what `torch.compile` or data parallelism has wrapped around it."""
-    module = getattr(module, "_orig_mod", module)
-    if isinstance(module, nn.DataParallel | nn.parallel.DistributedDataParallel):
-        module = module.module
-
-    for name, part in module.named_modules():
-        if isinstance(part, torch.jit.ScriptModule):
-            raise InputError(f"{f'its part {name}' if name else 'it'} was traced or scripted; pass the module itself")
-    for name, parameter in module.named_parameters():
-        if nn.parameter.is_lazy(parameter):
-            raise InputError(f"{name} has no shape yet; run the module once before you pass it")
-        if parameter.is_complex():
-            raise InputError(f"{name} is complex; store its two parts in a last axis, and use torch.view_as_complex")
-
-    # `deepcopy` refuses a tensor that is the result of a computation, such as the weight that `weight_norm` leaves.
-    attributes = [value for part in module.modules() for value in vars(part).values()]
-    memo = {id(value): value.detach().clone() for value in attributes if isinstance(value, Tensor) and value.grad_fn}
-    return copy.deepcopy(module, memo).cpu().float()
-
-
-def on_host(tensor: Tensor) -> Tensor:
-    return tensor.detach().to("cpu", torch.float32 if tensor.is_floating_point() else tensor.dtype).contiguous()

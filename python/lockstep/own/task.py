@@ -1,19 +1,19 @@
 """A user's model with its loss, metrics and predictions, as one subject. src/tasks/custom/ runs the result."""
 
+import functools
 import re
-from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_flatten, tree_map_only
 
 from lockstep.own import eager
+from lockstep.own.averaging import check_metrics, loss_mixes_samples
 from lockstep.own.datasets import Layout
-from lockstep.own.measures import Measure, check_averaging, terms_of
+from lockstep.own.measures import Averages, Measure
+from lockstep.own.model_calls import calls_of
 from lockstep.own.places import definition_of, refusal
 from lockstep.own.roles import last_layer_of, norms_of
 from lockstep.own.subject import ONE_SAMPLE, Case, Subject, Tensors
@@ -29,39 +29,14 @@ class Functions:
     predict: Function | None
 
 
-def identity_of(value: object) -> object:
-    """Equal for arguments that are the same elements of the same memory, as two slices `x[:, :-1]` are."""
-    if not isinstance(value, Tensor):
-        return id(value) if not isinstance(value, int | float | str) else repr(value)
-    return (
-        value.untyped_storage()._cdata,
-        value._version,
-        str((value.dtype, value.shape, value.stride(), value.storage_offset())),
-    )
+@dataclass(frozen=True)
+class Results:
+    measures: list[Measure]
+    model_output: object = None  # Of the loss's first call.
+    predicted: object = None
 
 
-class RememberedCalls:
-    """Stands in for a model's `forward`. The loss and each metric call the model, which need run only once."""
-
-    def __init__(self, forward: Callable[..., Any]) -> None:
-        self.forward = forward
-        self.results: dict[object, Any] = {}
-        self.arguments: list[object] = []  # These are kept, so that no other argument gets their memory.
-        self.calls: Counter[object] = Counter()  # By the present function. It may want two random draws for one input.
-
-    def __call__(self, *args: object, **kwargs: object) -> Any:  # noqa: ANN401
-        leaves, structure = tree_flatten((args, kwargs))
-        identity = (str(structure), *map(identity_of, leaves))
-        self.arguments += leaves
-        self.calls[identity] += 1
-
-        key = (identity, self.calls[identity])
-        if key not in self.results:
-            self.results[key] = self.forward(*args, **kwargs)
-        return tree_map_only(Tensor, Tensor.clone, self.results[key])  # A caller may change its copy in place.
-
-
-def named_tensors(value: object, name: str) -> Tensors:
+def named_tensors(value: object, name: str = "") -> Tensors:
     """The tensors in a dict, a tuple or the like, under names that can be those of files."""
     if isinstance(value, Tensor):
         return {re.sub(r"\W", "_", name or "output"): value}
@@ -78,6 +53,7 @@ def named_tensors(value: object, name: str) -> Tensors:
 class Task(Subject):
     role = "task"
     may_be_random_in_evaluation = True
+    hint = "Each of your functions is called as `function(model, batch)`, with the model and the batch in float32"
 
     def __init__(self, model: nn.Module, functions: Functions, layout: Layout, examples: Tensors) -> None:
         """`examples` are some real samples."""
@@ -85,17 +61,18 @@ class Task(Subject):
         self.given = functions
         self.layout = layout
         self.examples = examples
-        self.predictions: list[str] | None = None  # Those that have a row for each sample, once that is known.
+        self.predictions: dict[str, torch.Size] = {}  # The shape of one sample's row in each.
+        self.remembers_calls = False  # Whether the metrics may take over the results of the loss's calls.
 
     def functions(self) -> list[Callable[..., Any]]:
-        given = [self.given.loss, *self.given.metrics.values(), self.given.predict]
-        return [function for function in given if function] + super().functions()
+        return [self.given.loss, *super().functions()]
 
     def rows(self, first: int, count: int) -> Tensors:
         return {name: tensor[(first + torch.arange(count)) % len(tensor)] for name, tensor in self.examples.items()}
 
     def cases(self) -> list[Case]:
         self.predictions = self.find_predictions()
+        self.remembers_calls = self.may_remember_calls()
         return [
             Case("a batch", self.rows(0, 3)),
             Case(ONE_SAMPLE, self.rows(3, 1), required=False),
@@ -103,74 +80,93 @@ class Task(Subject):
         ]
 
     def forward(self, inputs: Tensors) -> Tensors:
-        measures, predicted = self.call_functions(inputs)
+        results = self.call_functions(inputs)
         outputs = {}
-        for measure in measures:
+        for measure in results.measures:
             outputs[f"value/{measure.key}"] = measure.value()
-            if measure.count is not None:
-                outputs[f"count/{measure.key}"] = measure.count
+            if measure.counts is not None:
+                outputs[f"count/{measure.key}"] = measure.counts.sum()
+        if self.training:
+            return outputs
 
-        for name, tensor in named_tensors(predicted, "").items():
-            if self.predictions is None or name in self.predictions:
-                outputs[f"prediction/{name}"] = tensor.float() if tensor.is_floating_point() else tensor.clone()
+        # The fields that the model's own output depends on are its inputs, by which the engine tells copies.
+        outputs |= {
+            f"model/{name}": each.abs().sum()
+            for name, each in named_tensors(results.model_output).items()
+            if each.dim() > 0 and each.dtype != torch.bool
+        }
+
+        samples = next(iter(inputs.values())).size(0)
+        predicted = named_tensors(results.predicted)
+        for name, shape in self.predictions.items():
+            rows = predicted[name].reshape(samples, *shape)  # A `squeeze()` may have taken the axis of a lone sample.
+            outputs[f"prediction/{name}"] = rows.float() if rows.is_floating_point() else rows.clone()
         return outputs
 
-    def call_functions(self, inputs: Tensors) -> tuple[list[Measure], object]:
+    def call_functions(self, inputs: Tensors) -> Results:
         """The loss terms and, in evaluation, also the metrics and what is predicted."""
         batch, given = self.layout.as_batch(inputs), self.given
         if self.training:
-            return terms_of(given.loss(self.module, batch), given.loss), ()
+            with Averages() as averages:
+                return Results(averages.terms(given.loss(self.module, batch), given.loss))
 
-        remembered = RememberedCalls(self.module.forward)
+        with Averages() as averages, calls_of(self.module, remembers=self.remembers_calls) as calls:
 
-        def call(function: Function) -> Any:  # noqa: ANN401
-            remembered.calls.clear()
-            return function(self.module, batch)
+            def call(function: Function) -> Any:  # noqa: ANN401
+                calls.repeats.clear()
+                return function(self.module, batch)
 
-        with patch.object(self.module, "forward", remembered):
-            measures = terms_of(call(given.loss), given.loss)
-            first_result = next(iter(remembered.results.values()), ())
-            measures += [Measure.of("metric", name, call(metric), metric) for name, metric in given.metrics.items()]
-            return measures, call(given.predict) if given.predict else first_result
+            measures = averages.terms(call(given.loss), given.loss)
+            model_output = calls.first_result
+            measures += [averages.measure("metric", name, call(each), each) for name, each in given.metrics.items()]
+            return Results(measures, model_output, call(given.predict) if given.predict else model_output)
 
-    def measure(self, inputs: Tensors) -> list[Measure]:
-        """In evaluation, with the same random numbers each time."""
-        torch.default_generator.manual_seed(0)
+    def results_of(self, inputs: Tensors, *, training: bool = False) -> Results:
+        """Batch norm is left in evaluation mode, since it is no fault of the loss that it mixes the samples."""
+        self.train(training)
+        for norm in norms_of(self.module):
+            self.module.get_submodule(norm).eval()
         with eager.buffers_kept(self):
-            return self.eval().call_functions({name: tensor.clone() for name, tensor in inputs.items()})[0]
+            return self.call_functions({name: tensor.clone() for name, tensor in inputs.items()})
 
-    def find_predictions(self) -> list[str]:
-        three, two = (eager.outputs_of(self, self.rows(0, count)) for count in (3, 2))
-        names = []
-        for key in (key for key in three if key.startswith("prediction/")):
-            name = key.removeprefix("prediction/")
-            if (
-                three[key].dim() > 0
-                and not three[key].is_complex()
-                and (len(three[key]), *two[key].shape) == (3, 2, *three[key].shape[1:])
-            ):
-                names.append(name)
+    def find_predictions(self) -> dict[str, torch.Size]:
+        three, two = (named_tensors(self.results_of(self.rows(0, count)).predicted) for count in (3, 2))
+        shapes = {}
+        for name, rows in three.items():
+            if rows.shape[:1] == (3,) and two[name].shape == (2, *rows.shape[1:]) and not rows.is_complex():
+                shapes[name] = rows.shape[1:]
             elif self.given.predict:
                 raise refusal(
-                    f"the prediction '{name}' has the shape {list(three[key].shape)} for 3 samples; "
+                    f"the prediction '{name}' has the shape {list(rows.shape)} for 3 samples; "
                     "it needs a row of real numbers for each",
                     definition_of(self.given.predict),
                 )
-        return names
+        return shapes
+
+    def may_remember_calls(self) -> bool:
+        """Not if that changes anything, as it does when a metric sets a flag of the model or reads what it has kept."""
+        outputs = []
+        for self.remembers_calls in (False, True):
+            outputs.append(eager.outputs_of(self, self.rows(0, 3)))
+        return all(outputs[1][name].allclose(wanted, 0, 0, equal_nan=True) for name, wanted in outputs[0].items())
 
     def describe(self, inputs: Tensors) -> dict[str, Any]:
-        measures = self.measure(inputs)
-        in_training = eager.outputs_of(self, inputs, training=True)
-        if {key for key in eager.outputs_of(self, inputs) if "/loss/" in key} != set(in_training):
-            raise refusal(
-                "the loss must have the same terms in training and in evaluation", definition_of(self.given.loss)
-            )
+        def measure(rows: Tensors, training: bool) -> list[Measure]:
+            return self.results_of(rows, training=training).measures
 
+        terms = measure(inputs, training=True)
+        if [term.key for term in terms] != [
+            each.key for each in measure(inputs, training=False) if each.kind == "loss"
+        ]:
+            raise refusal("the loss must have the same terms in training and in evaluation", self.definition())
+
+        check_metrics(functools.partial(measure, training=False), self.rows)
         return {
-            "terms": [measure.name for measure in measures if measure.kind == "loss"],
-            "metrics": [measure.name for measure in measures if measure.kind == "metric"],
-            "predictions": self.predictions,
+            "terms": [term.name for term in terms],
+            "inferred_counts": [term.name for term in terms if term.is_inferred and term.counts is not None],
+            "metrics": list(self.given.metrics),
+            "predictions": list(self.predictions),
             "norms": norms_of(self.module),
             "head": last_layer_of(self, inputs),
-            "mixes_samples": check_averaging(self.measure, self.rows),
+            "mixes_samples": loss_mixes_samples(functools.partial(measure, training=True), self.rows),
         }

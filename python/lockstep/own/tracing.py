@@ -1,24 +1,26 @@
 """Calls `torch.export` on a subject, and notes what the graph itself does not say: the user's lines and assumptions."""
 
-import builtins
 import logging
-import math
+import time
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, suppress
 from dataclasses import dataclass, field
 from io import StringIO
 from typing import Any
-from unittest.mock import patch
 
 import torch
-import torch.utils.checkpoint
 from torch import Tensor, nn
 from torch.export import Dim, ExportedProgram
 from torch.overrides import TorchFunctionMode
 
-from lockstep.own import eager
+from lockstep.own import eager, stand_ins
 from lockstep.own.places import Place, calling_places, places_of_error, refusal
 from lockstep.own.subject import Subject, Tensors
+
+# In seconds of processor time. Where windows are padded to fit an image of any size, as in DaViT, the formulas for the
+# sizes can grow until SymPy takes hours.
+LONGEST_EXPORT = 180
 
 
 @dataclass(frozen=True)
@@ -45,17 +47,18 @@ class Annotator(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
         self.running = ""  # The name of the torch function that is being traced.
+        self.deadline = time.process_time() + LONGEST_EXPORT
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # noqa: ANN401
         if torch.compiler.is_dynamo_compiling():  # Within torch.cond.
             return function(*args, **(kwargs or {}))
-        if function == Tensor.data.__get__:  # type: ignore[attr-defined]
-            function = Tensor.detach  # Export takes the result of `.data` for a constant.
+        if time.process_time() > self.deadline:
+            raise TimeoutError
 
         self.running = getattr(function, "__name__", "?")
         try:
             with torch.fx.traceback.annotate({"places": calling_places(), "no_grad": not torch.is_grad_enabled()}):
-                return function(*args, **(kwargs or {}))
+                return stand_ins.TORCH_FUNCTIONS.get(function, function)(*args, **(kwargs or {}))
         finally:
             self.running = ""
 
@@ -71,30 +74,6 @@ class GuardLog(list[Any]):
     def append(self, guard: Any) -> None:  # noqa: ANN401
         super().append(guard)
         self.trace.guards.append(Guard(guard.expr, calling_places(), self.annotator.running, str(guard.sloc)))
-
-
-@contextmanager
-def sizes_kept_symbolic() -> Iterator[None]:
-    """`len` and `math.sqrt` must return plain numbers, which would fix the size of a batch. These need not."""
-    plain_len, plain_sqrt = len, math.sqrt
-
-    def length(value: Any) -> Any:  # noqa: ANN401
-        return value.size(0) if isinstance(value, Tensor) and value.dim() > 0 else plain_len(value)
-
-    def root(value: Any) -> Any:  # noqa: ANN401
-        if isinstance(value, torch.SymInt | torch.SymFloat):
-            return torch.sym_sqrt(torch.sym_float(value))  # type: ignore[no-untyped-call]
-        return plain_sqrt(value)
-
-    with patch.object(builtins, "len", length), patch.object(math, "sqrt", root):
-        yield
-
-
-@contextmanager
-def checkpoints_inlined() -> Iterator[None]:
-    """Makes a reentrant checkpoint a plain call. It would give the same gradients, but export drops them."""
-    with patch.object(torch.utils.checkpoint.CheckpointFunction, "apply", lambda run, _, *inputs: run(*inputs)):
-        yield
 
 
 def buffers_of(module: nn.Module) -> dict[tuple[nn.Module, str], Tensor]:
@@ -149,7 +128,7 @@ class Traced(nn.Module):
             with (
                 torch.fx.traceback.preserve_node_meta(),
                 annotator,
-                sizes_kept_symbolic(),
+                stand_ins.sizes_kept_symbolic(),
                 assignments_made_in_place(replaced),
             ):
                 outputs: Tensors = self.subject(inputs)
@@ -172,6 +151,10 @@ def quietly() -> Iterator[None]:
 
 def explain(error: Exception) -> str:
     message = str(error).strip() or repr(error)
+    if isinstance(error, TimeoutError):
+        return "torch.export takes too long to follow its arithmetic on sizes; take sizes from tensors where you can"
+    if "FakeTensor" in message and "modules/rnn.py" in "".join(traceback.format_exception(error)):
+        return "packed sequences cannot be exported. Run the padded ones, and mask or gather the steps that count"
     if "data-dependent" in message:
         return (
             "what it does depends on the values in a tensor, as with `if x.sum() > 0`, `int(x.max())` or a loop over a "
@@ -197,7 +180,7 @@ def trace_subject(subject: Subject, inputs: Tensors, *, training: bool, trainabl
         traced = Traced(subject.train(training), trace, replaced)
 
         # Nothing is decomposed, so the graph keeps the very calls that the module makes.
-        with quietly(), eager.buffers_kept(subject):
+        with quietly(), eager.buffers_kept(subject), torch.set_grad_enabled(training):
             trace.program = torch.export.export(traced, (copies,), dynamic_shapes=(dynamic,), strict=False)
         return trace
 

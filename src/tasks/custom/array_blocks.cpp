@@ -95,9 +95,17 @@ std::vector<Block> find_blocks(const fs::path& root, const std::vector<std::stri
   return {values.begin(), values.end()};
 }
 
-TensorMap read_examples(const fs::path& root) {
+TensorMap read_examples(const fs::path& root, std::vector<std::string> fields) {
   constexpr int64_t kExamples = 48;
-  const std::vector<Block> blocks = find_blocks(root, /*fields=*/{});
+  if (fields.empty()) {
+    std::vector<Found> found;
+    collect(list_files(root), /*outer=*/"", found);
+    for (const Found& each : found) {
+      if (read_key(each.key, {}).split_word.empty()) fields.push_back(each.key);
+    }
+  }
+
+  const std::vector<Block> blocks = find_blocks(root, fields);
   const auto training = std::ranges::find(blocks, Split::kTrain, &Block::split);
 
   TensorMap examples;

@@ -18,7 +18,8 @@ struct Block {
 std::vector<Block> find_blocks(const fs::path& root, const std::vector<std::string>& fields);
 
 /// Some training samples, evenly spread, for `lockstep.fit` to export a model on. Real numbers become float32, and
-/// whole numbers int64, unless they are bytes.
-TensorMap read_examples(const fs::path& root);
+/// whole numbers int64, unless they are bytes. Without `fields`, they are taken to be the arrays that are not named
+/// after a split.
+TensorMap read_examples(const fs::path& root, std::vector<std::string> fields);
 
 }  // namespace lockstep::custom

@@ -176,9 +176,8 @@ std::string ArraySet::try_sample(int64_t id) const try {
 }
 
 std::vector<Inspection> ArraySet::inspect(const SampleIds& ids, int64_t threads) {
-  // A sample is known by what the predictions depend on, which leaves out its labels.
-  const std::vector<std::string> inputs =
-      names_of(program_->fields_to_predict.empty() ? fields_ : program_->fields_to_predict);
+  // A sample is known by what the model is given, which leaves out its labels.
+  const std::vector<std::string> inputs = names_of(program_->model_inputs.empty() ? fields_ : program_->model_inputs);
 
   std::vector<Inspection> inspections(ids.size());
   AwkwardSamples awkward(fields_, std::ssize(ids));

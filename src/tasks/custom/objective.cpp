@@ -7,24 +7,29 @@ namespace {
 /// is given in units of this fraction.
 constexpr double kUnitsOfOne = 1 << 24;
 
-bool has_count(const Measure& term) { return !term.count.empty(); }
+Objective::Description describe_terms(const std::vector<Measure>& terms) {
+  const bool needs_counting = std::ranges::any_of(terms, &Measure::counted_ahead);
+  return {.terms = names_of(terms), .count_size = needs_counting ? std::ssize(terms) : 0};
+}
 
 class ProgramObjective : public Objective {
  public:
   explicit ProgramObjective(std::shared_ptr<const TaskProgram> program)
-      : Objective({.terms = names_of(program->terms),
-                   .count_size = std::ranges::any_of(program->terms, has_count) ? std::ssize(program->terms) : 0}),
-        program_(std::move(program)) {}
+      : Objective(describe_terms(program->training_terms)), program_(std::move(program)) {}
 
+  /// A term that is not counted ahead is weighed by the number of samples.
   [[nodiscard]] Tensor count(const TensorMap& batch) const override {
     const at::NoGradGuard no_grad;
-    const TensorMap outputs = program_->run({.training = true, .outputs = {"count/loss/"}}, batch);
     const Tensor& ids = batch.at(kSampleIds);
 
     std::vector<Tensor> counts;
-    for (const Measure& term : program_->terms) {
-      counts.push_back(has_count(term) ? (outputs.at(term.count).to(at::kDouble) * kUnitsOfOne).round().to(at::kLong)
-                                       : ids.new_full({}, ids.size(0)));
+    for (const Measure& term : program_->training_terms) {
+      if (term.counted_ahead) {
+        const Tensor count = program_->run({.training = true, .outputs = {term.count}}, batch).at(term.count);
+        counts.push_back((count.to(at::kDouble) * kUnitsOfOne).round().to(at::kLong));
+      } else {
+        counts.push_back(ids.new_full({}, ids.size(0)));
+      }
     }
     return at::stack(counts);
   }
@@ -33,10 +38,13 @@ class ProgramObjective : public Objective {
     const auto samples = static_cast<double>(batch.at(kSampleIds).size(0));
 
     std::vector<Tensor> terms;
-    for (const Measure& term : program_->terms) {
-      const Tensor& value = outputs.at(term.value);
+    for (const Measure& term : program_->training_terms) {
+      Tensor value = outputs.at(term.value);
+      if (!term.count.empty() && !term.counted_ahead)
+        value = value / outputs.at(term.count).type_as(value).clamp_min(1 / kUnitsOfOne);
+
       const Tensor total = counts[description.count_size > 0 ? std::ssize(terms) : 0].clamp_min(1).type_as(value);
-      terms.push_back(value / (total / (has_count(term) ? kUnitsOfOne : samples)));
+      terms.push_back(value / (total / (term.counted_ahead ? kUnitsOfOne : samples)));
     }
     return {.terms = at::stack(terms)};
   }

@@ -57,16 +57,18 @@ void require_directions(const Config& config, const std::vector<std::string>& me
   }
 }
 
-/// A loss that compares the samples of a batch means something else on a part of the batch.
+/// A loss that compares the samples of a batch, for one, means something else on a part of the batch.
 void require_whole_batches(const Config& config, const TaskProgram& program, int64_t samples) {
   const Json& train = config.scope().ledger().resolved.at("train");
   const bool is_cut = samples < train.at("batch_size").get<int64_t>();
-  if (!is_cut || train.at("micro_batch_size") != "auto" || !program.module().facts().value("mixes_samples", false))
-    return;
+  if (!is_cut || train.at("micro_batch_size") != "auto" || !program.needs_whole_batches) return;
 
   throw InputError(
-      "this loss compares the samples of a batch with each other, so it would change if the batch were cut for the "
-      "ranks or to fit the memory. Set train.micro_batch_size to the number of samples that are to be compared");
+      "this loss is not a plain mean over the samples, so it would change if the batch were cut for the ranks or to "
+      "fit "
+      "the memory. Return a value for each sample, or a pair of values and a count that depends only on the batch. Or "
+      "set "
+      "train.micro_batch_size to the number of samples that the loss is to see at once");
 }
 
 Model make_model(const Config& config, const std::shared_ptr<const TaskProgram>& program) {
@@ -86,7 +88,7 @@ Model make_model(const Config& config, const std::shared_ptr<const TaskProgram>&
   return {.module = module,
           .forward = [program](const TensorMap& batch) { return program->run({.training = true}, batch); },
           .role_of = [program](const std::string& name) { return program->module().role_of(name); },
-          .can_share_norms = facts.at("norms").empty() && !facts.value("mixes_samples", false),
+          .can_share_norms = facts.at("norms").empty() && !program->needs_whole_batches,
           .takes_channels_last = facts.at("channels_last").get<bool>() && program->convolves_images(),
           .check_micro_batch = check_micro_batch};
 }

@@ -37,8 +37,16 @@ TaskProgram::TaskProgram(std::shared_ptr<OwnModule> module)
 
   fields = fields_read({{.training = true, .outputs = {""}}, {.outputs = {""}}});
   fields_to_predict = fields_read({{.outputs = {kPredictions}}});
+  model_inputs = fields_read({{.outputs = {"model/"}}});
   if (terms.empty() || fields.empty()) module_->refuse("has no loss that depends on the data");
-  require_counts_from_the_data();
+
+  training_terms =
+      measures_in(module_->program().graph_for({.training = true, .outputs = {"count/"}}), facts.at("terms"), "loss");
+  needs_whole_batches = facts.value("mixes_samples", false);
+  for (Measure& term : training_terms) {
+    term.counted_ahead = is_counted_ahead(term);
+    if (!term.count.empty() && !term.counted_ahead) needs_whole_batches = true;
+  }
 }
 
 std::vector<program::Input> TaskProgram::fields_read(const std::vector<program::Request>& requests) const {
@@ -56,20 +64,23 @@ std::vector<program::Input> TaskProgram::fields_read(const std::vector<program::
   return read;
 }
 
-/// The counts of all micro-batches are added up before the first of them goes through the model.
-void TaskProgram::require_counts_from_the_data() const {
-  const program::Graph graph = module_->program().graph_for({.training = true, .outputs = {"count/loss/"}});
+bool TaskProgram::is_counted_ahead(const Measure& term) const {
+  if (term.count.empty()) return false;
+
+  const program::Graph graph = module_->program().graph_for({.training = true, .outputs = {term.count}});
   const auto is_trained = [&](program::Slot slot) {
     return slot < graph.state.size() && module_->program().tensors().at(graph.state[slot]).requires_grad();
   };
+  const auto reader = std::ranges::find_if(
+      graph.nodes, [&](const program::Node& node) { return std::ranges::any_of(node.reads(), is_trained); });
+  if (reader == graph.nodes.end()) return std::ranges::none_of(graph.nodes, &program::Node::is_random);
 
-  for (const program::Node& node : graph.nodes) {
-    if (!node.is_random && std::ranges::none_of(node.reads(), is_trained)) continue;
-    module_->refuse(fmt::format(
-        "has a loss whose count depends on {}, at {}. A count may depend only on the batch; divide each sample's loss "
-        "yourself, and return it without a count",
-        node.is_random ? "random numbers" : "the model", node.place));
-  }
+  if (module_->facts().value("inferred_counts", std::set<std::string>()).contains(term.name)) return false;
+  module_->refuse(
+      fmt::format("has a loss that is a pair, whose count depends on the model, at {}. A count may depend only on the "
+                  "batch. To log "
+                  "a second result, give it as a metric",
+                  reader->place));
 }
 
 TensorMap TaskProgram::run(const program::Request& request, const TensorMap& batch) const try {

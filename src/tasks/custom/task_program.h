@@ -3,6 +3,7 @@
 //   value/loss/NAME, value/metric/NAME   the mean over the batch, or the sum if there is a count
 //   count/loss/NAME, count/metric/NAME   what that sum is to be divided by
 //   prediction/NAME                      a row for each sample
+//   model/NAME                           a number that depends on the same fields as the model's output does
 #pragma once
 
 #include "models/own/module.h"
@@ -20,16 +21,19 @@ inline constexpr const char* kLike = "lockstep/like";
 struct Measure {
   std::string name;
   std::string value, count;  ///< The names of its outputs. `count` is empty if it is a mean over the samples.
+
+  /// Whether the count follows from the batch alone, so that the whole step's can be known before the first pass.
+  bool counted_ahead = false;
 };
 
 class TaskProgram {
  public:
-  /// Refuses a count that cannot be known before the model has run.
+  /// Refuses a pair whose count depends on the model, since that is more likely a second result than a count.
   explicit TaskProgram(std::shared_ptr<OwnModule> module);
 
   [[nodiscard]] const OwnModule& module() const { return *module_; }
 
-  /// The outputs whose names start with one of the `request`'s prefixes.
+  /// The outputs that `request` names.
   [[nodiscard]] TensorMap run(const program::Request& request, const TensorMap& batch) const;
 
   /// The same, for before the model has moved to its device. An error gives only the cause.
@@ -43,15 +47,21 @@ class TaskProgram {
   /// Whether it applies two-dimensional convolutions, which are faster on channels-last images.
   [[nodiscard]] bool convolves_images() const;
 
-  std::vector<Measure> terms, metrics;
+  /// The terms are given for each mode, since one may have a count in only one of them.
+  std::vector<Measure> training_terms, terms, metrics;
+
+  /// Whether the loss would change with the way in which a batch is cut into micro-batches.
+  bool needs_whole_batches = false;
+
   std::vector<std::string> predictions;
 
-  /// The fields of a sample that the program reads at all, and those that the predictions depend on.
-  std::vector<program::Input> fields, fields_to_predict;
+  /// The fields of a sample that the program reads at all, those that the predictions depend on, and those that the
+  /// model is given, which leaves out the labels.
+  std::vector<program::Input> fields, fields_to_predict, model_inputs;
 
  private:
   [[nodiscard]] std::vector<program::Input> fields_read(const std::vector<program::Request>& requests) const;
-  void require_counts_from_the_data() const;
+  [[nodiscard]] bool is_counted_ahead(const Measure& term) const;
 
   std::shared_ptr<ExportedModule> module_;
 };
