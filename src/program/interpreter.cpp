@@ -44,7 +44,7 @@ struct Frame {
   Values slots;
   Target target;
   int64_t samples;
-  Values stack{};
+  Values stack;
 
   [[nodiscard]] c10::IValue value_of(const Argument& argument) const {
     using enum Argument::Kind;
@@ -53,7 +53,7 @@ struct Frame {
     if (argument.kind == kDevice) return target.device;
     if (argument.kind == kFloatType) return target.float_type;
 
-    c10::impl::GenericList list(argument.type);
+    const c10::impl::GenericList list(argument.type);
     for (const Argument& item : argument.items) list.push_back(value_of(item));
     return list;
   }

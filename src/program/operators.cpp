@@ -1,6 +1,7 @@
 #include "program/operators.h"
 
 #include <ATen/ScalarOps.h>
+#include <c10/util/ScopeExit.h>
 
 #include <set>
 
@@ -92,6 +93,30 @@ void cast_to_first(Values& arguments) {
   }
 }
 
+/// These have no 16-bit form, and autocast leaves their arguments as they are.
+bool needs_32_bits(std::string_view name) {
+  return name == "view_as_complex" || name == "complex" || name == "polar" || name.starts_with("fft_");
+}
+
+void widen_16_bits(Values& arguments) {
+  for (c10::IValue& argument : arguments) {
+    if (argument.isTensor() && at::isReducedFloatingType(argument.toTensor().scalar_type()))
+      argument = argument.toTensor().to(at::kFloat);
+  }
+}
+
+/// cuDNN keeps a dropout state of its own, which a CUDA graph would not seed again, and wants the weights in a buffer
+/// of its own. So recurrent layers run in ATen's plain operators.
+Function without_cudnn(const c10::OperatorHandle& handle) {
+  return [handle](Values& values) {
+    at::Context& context = at::globalContext();
+    const auto restore =
+        c10::make_scope_exit([&context, before = context.userEnabledCuDNN()] { context.setUserEnabledCuDNN(before); });
+    context.setUserEnabledCuDNN(false);
+    handle.callBoxed(values);
+  };
+}
+
 /// PyTorch makes this check in Python. The operator itself would leave a variance of NaN.
 void require_several_values(Values& arguments) {
   constexpr size_t kTraining = 5;
@@ -114,7 +139,10 @@ std::optional<c10::OperatorHandle> find_allowed_operator(const std::string& name
 
 Function function_of(const c10::OperatorHandle& handle) {
   const std::string_view name = short_name(handle.schema());
+  if (name == "lstm" || name == "gru" || name == "rnn_tanh" || name == "rnn_relu") return without_cudnn(handle);
+
   void (*prepare)(Values&) = nullptr;
+  if (needs_32_bits(name)) prepare = widen_16_bits;
   if (needs_one_float_type(name)) prepare = cast_to_first;
   if (name == "batch_norm") prepare = require_several_values;
 

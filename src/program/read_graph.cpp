@@ -127,7 +127,7 @@ class GraphReader {
     const auto is_constant = [](const Argument& item) { return item.kind == Argument::Kind::kConstant; };
     if (!std::ranges::all_of(list.items, is_constant)) return list;
 
-    c10::impl::GenericList constants(list.type);
+    const c10::impl::GenericList constants(list.type);
     for (const Argument& item : list.items) constants.push_back(item.constant);
     return {.constant = constants};
   }

@@ -12,8 +12,10 @@ import lockstep
 import numpy as np
 import pytest
 import torch
+from hollow import lines, needs_hollow_gpu, on_gpu, warnings_of
 from lockstep.own import exporting
 from plain_loop import assert_follows_pytorch, squared_error, table_data
+from program import assert_same_run
 from torch import nn
 from torch.utils.checkpoint import checkpoint
 
@@ -251,8 +253,8 @@ REFUSED = {
 
 
 def marked_line(kind):
-    lines, first = inspect.getsourcelines(warm_up if kind is CountsInAHelper else kind)
-    return first + next(number for number, line in enumerate(lines) if line.rstrip().endswith("# Here."))
+    source, first = inspect.getsourcelines(warm_up if kind is CountsInAHelper else kind)
+    return first + next(number for number, line in enumerate(source) if line.rstrip().endswith("# Here."))
 
 
 @pytest.mark.parametrize("kind", REFUSED, ids=lambda kind: kind.__name__)
@@ -419,3 +421,16 @@ def test_a_trap_that_is_handled_trains_as_in_pytorch(tmp_path, kind):
     torch.manual_seed(0)
     batch_size = 1 if kind is BranchesOnOneSample else 7
     assert_follows_pytorch(tmp_path, kind(), squared_error, table_data(), batch_size=batch_size, steps=4)
+
+
+@needs_hollow_gpu
+@pytest.mark.parametrize("kind", [AttendsAndDropsChannels, RotatesAndNormalisesWeights])
+def test_dropout_within_a_layer_and_complex_numbers_are_captured_in_mixed_precision(tmp_path, kind):
+    settings = {"train__batch_size": 8, "train__duration": "4 steps", "train__precision": "bf16"}
+    config = lockstep.save_task(
+        kind(), squared_error, tmp_path / "task.yaml", train=table_data(), data__split="none", **settings
+    )
+    captured = on_gpu("train", config, "--out", tmp_path / "captured")
+    assert lines(captured.log, "replay") and warnings_of(captured) == []
+    on_gpu("train", config, {"train.capture": False}, "--out", tmp_path / "plain")
+    assert_same_run(tmp_path / "captured", tmp_path / "plain")

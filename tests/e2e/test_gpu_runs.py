@@ -230,6 +230,15 @@ def test_a_draw_that_names_no_device_is_captured_and_resumes_exactly(tmp_path, t
     assert_same_run(tmp_path / "resumed", tmp_path / "whole")
 
 
+def test_a_value_that_is_read_back_makes_only_the_pass_run_uncaptured(tmp_path, tasks):
+    class Selects(nn.Linear):
+        def forward(self, images):
+            return super().forward(images.mean((2, 3))) + images[images > 0].mean()
+
+    [warning] = warnings_of(on_gpu("train", with_module(tmp_path, tasks, Selects(3, 3)), "--out", tmp_path / "run"))
+    assert "pass phase runs uncaptured" in warning and "makes the host wait" in warning
+
+
 def test_pooling_and_resizing_get_gradients_that_repeat(tmp_path, tasks):
     config = with_module(tmp_path, tasks, Resizes()) | GRADIENTS
     train(tmp_path / "cpu", config, {"train.precision": "fp64"})

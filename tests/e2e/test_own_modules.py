@@ -224,6 +224,41 @@ def test_a_kill_other_ranks_and_the_loss_of_the_files_leave_the_same_bits(tmp_pa
         assert not torch.equal(trained.stages[0][0].weight, weights_in(files / "backbone.pt")["stages.0.0.weight"])
 
 
+class Flips(Backbone):
+    def __init__(self, multiples):
+        super().__init__(4)
+        self.multiples = multiples
+
+    def forward(self, images):
+        for multiple in self.multiples:
+            if images.size(2) % multiple != 0:
+                images = images.flip(2)
+            if images.size(3) % multiple != 0:
+                images = images.flip(3)
+        return super().forward(images)
+
+
+def test_a_backbone_that_branches_on_the_size_of_an_image_takes_each_branch(tmp_path, files):
+    model = Flips([2])
+    file = lockstep.save_model(model, torch.zeros(1, 3, 64, 64), tmp_path / "two.pt")
+    (tmp_path / "13").mkdir()
+    out = train(
+        tmp_path / "run", config_for(tmp_path / "13", 13), ONE_GRADIENT, {"model": file, "train.batch_size": COUNT}
+    )
+    weights, (images, labels) = lockstep.Run(out).state_dict(), tensors(13)
+    logits = nn.functional.linear(
+        model.double()(images)[-1].mean((2, 3)), weights["lockstep_head.weight"], weights["lockstep_head.bias"]
+    )
+    assert records(out, "train")[0]["loss"] == pytest.approx(
+        nn.functional.cross_entropy(logits, labels).item(), rel=1e-9
+    )
+
+    many = lockstep.save_model(Flips([2, 4, 8]), torch.zeros(1, 3, 64, 64), tmp_path / "many.pt")
+    tasks = configs(tmp_path, files)
+    assert "only sides that are multiples of 32" in refusal("check", tasks["detector"], {"model.backbone.name": many})
+    train(tmp_path / "nuclei", tasks["segmenter"], {"model.backbone.name": many, "train.duration": "1 step"})
+
+
 def test_the_early_stages_and_the_norms_of_an_own_backbone_can_be_frozen(tmp_path, files):
     config = configs(tmp_path, files)["detector"] | {"train.duration": "2 steps", "model.frozen_stages": 1}
     first = weights_in(files / "backbone.pt")

@@ -16,9 +16,9 @@ class AlwaysDrops(nn.Linear):
         return super().forward(nn.functional.dropout(x).mean([2, 3]))
 
 
-class NeedsEvenSides(nn.Conv2d):
+class FixesItsHeight(nn.Conv2d):
     def forward(self, x):
-        return super().forward(x if x.size(2) % 64 == 0 else x.flip(2))
+        return super().forward(x) / float(x.size(2))
 
 
 class MeanLoss(nn.Module):
@@ -43,7 +43,7 @@ def with_plain_norm():
 
 REFUSED = {
     "random in evaluation mode": (lambda: AlwaysDrops(3, 3), IMAGES),
-    "any value of an image's height": (lambda: NeedsEvenSides(3, 3, 1), IMAGES),
+    "any value of an image's height": (lambda: FixesItsHeight(3, 3, 1), IMAGES),
     "was traced": (lambda: torch.jit.trace(Classifier(3).eval(), IMAGES), IMAGES),
     "leave out the softmax": (lambda: nn.Sequential(Classifier(3), nn.Softmax(1)), IMAGES),
     "make it the `forward`": (lambda: nn.functional.l1_loss, IMAGES),

@@ -82,10 +82,11 @@ TEST(Capture, StepsOfAPlainOptimizerMakeTheSameCalls) {
   }
 }
 
-TEST(Capture, StepsOfStoredModulesMakeTheSameCalls) {
+void expect_stored_modules_capturable(int format) {
   const Scratch scratch;
-  const auto named = [](const char* key, const char* file) {
-    return fmt::format("{}={}/../stored/modules-1/{}.pt", key, fs::path(__FILE__).parent_path().string(), file);
+  const auto named = [format](const char* key, const char* file) {
+    return fmt::format("{}={}/../stored/modules-{}/{}.pt", key, fs::path(__FILE__).parent_path().string(), format,
+                       file);
   };
   Stepper images(all_tasks(),
                  scratch.tiny_classification({named("model.name", "classifier"), "model.width=null", "model.dropout=0",
@@ -97,6 +98,9 @@ TEST(Capture, StepsOfStoredModulesMakeTheSameCalls) {
   Stepper graphs(all_tasks(), molecules);
   expect_a_bucket_capturable(graphs);
 }
+
+TEST(Capture, StepsOfScriptedModulesMakeTheSameCalls) { expect_stored_modules_capturable(/*format=*/1); }
+TEST(Capture, StepsOfExportedModulesMakeTheSameCalls) { expect_stored_modules_capturable(/*format=*/2); }
 
 TEST(Capture, MultiLabelStepsMakeTheSameCalls) {
   const Scratch scratch;

@@ -6,6 +6,7 @@ from typing import Any
 
 import sympy
 
+from lockstep.errors import InputError
 from lockstep.own.places import Place, refusal
 from lockstep.own.subject import Sizes, Subject, Tensors
 from lockstep.own.tracing import Guard, Trace
@@ -93,18 +94,21 @@ def holds(guard: Guard, trace: Trace, inputs: Tensors, sizes: Sizes) -> bool:
     return bool(guard.expression.xreplace(values).doit())
 
 
+def size_refusal(what: str, guard: Guard, trace: Trace) -> InputError:
+    return refusal(
+        f"it must work for any value of {what}, but was exported for {in_words(guard.expression, trace)}. "
+        "Do not loop or branch on a size, or pass it to `int`, `float` or NumPy; arithmetic on `x.size(0)` is fine",
+        guard.places,
+    )
+
+
 def require_any_size(subject: Subject, trace: Trace, inputs: Tensors) -> None:
     """Refuses code that was exported for some of the sizes that training may bring, and not for others."""
     guards = guards_that_matter(trace)
     for what, sizes in subject.sizes_to_hold(inputs):
         for guard in guards:
             if not holds(guard, trace, inputs, sizes):
-                raise refusal(
-                    f"it must work for any value of {what}, but was exported for {in_words(guard.expression, trace)}. "
-                    "Do not loop or branch on a size, or pass it to `int`, `float` or NumPy; "
-                    "arithmetic on `x.size(0)` is fine",
-                    guard.places,
-                )
+                raise size_refusal(what, guard, trace)
 
 
 def write_conditions(trace: Trace) -> list[dict[str, object]]:

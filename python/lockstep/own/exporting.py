@@ -13,14 +13,16 @@ from torch import nn
 from lockstep.errors import InputError
 from lockstep.own import eager, traps
 from lockstep.own.borrowing import borrowed
+from lockstep.own.branches import cover_sizes
 from lockstep.own.conditions import require_any_size
 from lockstep.own.graph_writer import GraphWriter, first_names
 from lockstep.own.places import places_of_error, refusal
 from lockstep.own.program_file import ProgramFile
 from lockstep.own.python_state import check_python_state
+from lockstep.own.roles import Backbone
 from lockstep.own.stand_ins import plain_paths
 from lockstep.own.subject import ONE_SAMPLE, Case, Subject, Tensors
-from lockstep.own.tracing import trace_subject
+from lockstep.own.tracing import Trace, trace_subject
 from lockstep.own.trial import Expectation, run_trial
 
 MODES = {True: "train", False: "eval"}
@@ -146,12 +148,22 @@ class Exporter:
     def refuse(self, problem: str) -> NoReturn:
         raise refusal(problem, self.subject.definition())
 
-    def add_graph(self, inputs: Tensors, *, training: bool) -> None:
+    def add_graph(self, inputs: Tensors, *, training: bool) -> Trace:
         graphs = self.program.graphs[MODES[training]]
         trace = trace_subject(self.subject, inputs, training=training, trainable_inputs=self.example)
         if not graphs:
             require_any_size(self.subject, trace, inputs)
         graphs.insert(0, GraphWriter(self.subject, trace, self.program.tensors).write(inputs))
+        return trace
+
+    def add_branches(self, backbone: Backbone, first: Trace, *, training: bool) -> None:
+        def export(case: Case) -> Trace:
+            if all(case.name != other.name for other in self.cases):
+                self.cases.append(case)
+            return self.add_graph(case.inputs, training=training)
+
+        if not cover_sizes(backbone, self.example, first, export):
+            self.program.facts["needs_sides_of_32"] = True
 
     def rule_out_single_samples(self, expectations: list[Expectation]) -> None:
         """Where the module itself fails on a batch of one, the program says so before step 1."""
@@ -183,7 +195,9 @@ class Exporter:
 
     def run(self) -> ProgramFile:
         for training in MODES:
-            self.add_graph(self.example, training=training)
+            first = self.add_graph(self.example, training=training)
+            if isinstance(self.subject, Backbone):
+                self.add_branches(self.subject, first, training=training)
 
         eager.disturb_weights(self.subject.module)
         self.program.tensors |= state_of(self.subject.module, self.program.facts)

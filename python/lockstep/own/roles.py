@@ -109,13 +109,6 @@ class Backbone(ImageModule):
             raise InputError(f"a backbone must take images of any size, but it fails on {height} x {width}")
         return self.cases_of((height, width), [self.size, (height + 64, width + 32)])
 
-    def sizes_to_hold(self, inputs: Tensors) -> Iterator[tuple[str, Sizes]]:
-        yield from super().sizes_to_hold(inputs)
-        height, width = inputs["images"].shape[2:]
-        for more in (32, 64, 96, 512):
-            yield "an image's height", {("images", 2): height + more}
-            yield "an image's width", {("images", 3): width + more}
-
     def describe(self, inputs: Tensors) -> dict[str, Any]:
         """The channels and stride of each map, and for each parameter the stride of the first map that needs it."""
         maps = list(eager.outputs_of(self, inputs).values())

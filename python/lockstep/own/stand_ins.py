@@ -46,8 +46,8 @@ def ctc_loss(
 
 TORCH_FUNCTIONS: dict[Any, Any] = {
     Tensor.data.__get__: Tensor.detach,  # type: ignore[attr-defined]  # Export takes `.data` for a constant.
-    torch._standard_gamma: doubles._standard_gamma,
-    torch._sample_dirichlet: doubles._sample_dirichlet,
+    torch._standard_gamma: lambda concentration, generator=None: doubles._standard_gamma(concentration),
+    torch._sample_dirichlet: lambda concentration, generator=None: doubles._sample_dirichlet(concentration),
     torch.nn.functional.ctc_loss: ctc_loss,
 }
 

@@ -90,6 +90,13 @@ class OwnBackbone : public Backbone {
  private:
   /// Tries the module on each image size of the run that it was not saved for.
   void check_image_sizes(const BackbonePlan& plan) const {
+    const bool meets_any_size = plan.sizes.empty() && !plan.as_encoder;
+    if (meets_any_size && module_->facts().value("needs_sides_of_32", false)) {
+      module_->refuse(
+          "branches on an image's size in too many ways, so it takes only sides that are multiples of 32, and a "
+          "detector's are not");
+    }
+
     const at::NoGradGuard no_grad;
     for (const auto& size : plan.sizes) {
       if (Json(size) == module_->facts().at("size")) continue;

@@ -10,7 +10,7 @@
 namespace lockstep::custom {
 namespace {
 
-std::string type_in_words(at::ScalarType type) { return std::string(c10::getDtypeNames(type).first); }
+std::string type_in_words(at::ScalarType type) { return fmt::to_string(c10::getDtypeNames(type).first); }
 
 /// Whether an array of this type means the same in the program's type. Bytes are often pixels that the user's code
 /// scales, so they stand for no other type.

@@ -18,7 +18,7 @@ std::vector<Measure> measures_in(const program::Graph& graph, const Json& names,
 
 }  // namespace
 
-TaskProgram::TaskProgram(std::shared_ptr<OwnModule> module)
+TaskProgram::TaskProgram(const std::shared_ptr<OwnModule>& module)
     : module_(std::dynamic_pointer_cast<ExportedModule>(module)) {
   if (!module_) module->refuse("was not written by lockstep.fit");
   const Json& facts = module_->facts();
@@ -94,6 +94,7 @@ std::string TaskProgram::misfit(bool training, int64_t samples) const {
   TensorMap shapes;
   for (const program::Input& field : fields) {
     std::vector<int64_t> sizes;
+    sizes.reserve(field.sizes.size());
     for (const std::optional<int64_t> size : field.sizes) sizes.push_back(size.value_or(samples));
     shapes[field.name] = at::empty({}).expand(sizes);
   }

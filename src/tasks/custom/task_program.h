@@ -29,7 +29,7 @@ struct Measure {
 class TaskProgram {
  public:
   /// Refuses a pair whose count depends on the model, since that is more likely a second result than a count.
-  explicit TaskProgram(std::shared_ptr<OwnModule> module);
+  explicit TaskProgram(const std::shared_ptr<OwnModule>& module);
 
   [[nodiscard]] const OwnModule& module() const { return *module_; }
 

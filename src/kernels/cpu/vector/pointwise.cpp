@@ -38,9 +38,8 @@ void pointwise_forward(const Pointwise& operation, const float* x, const float* 
 void pointwise_backward(const Pointwise& operation, const float* x, const float* dy, float* dx) {
   for_each_pointwise_block(operation, [&]<Curve kCurve>(Range block) {
     for_each_vector(block.count, [=, first = block.first, dropout = operation.dropout](auto part) {
-      Vec gradient = part.load(dy + first) * dropout_factors(dropout, first + part.at);
-      if constexpr (kCurve != Curve::kIdentity) gradient *= on_curve<kCurve>(part.load(x + first)).derivative;
-      part.store(gradient, dx + first);
+      const Vec slope = kCurve == Curve::kIdentity ? broadcast(1) : on_curve<kCurve>(part.load(x + first)).derivative;
+      part.store(part.load(dy + first) * dropout_factors(dropout, first + part.at) * slope, dx + first);
     });
   });
 }
