@@ -4,6 +4,7 @@ import lockstep
 import pytest
 import torch
 from images import save_arrays
+from lockstep.own import tracing
 from own_model import Classifier, GraphNetwork
 from program import train
 from torch import Tensor, nn
@@ -61,6 +62,18 @@ def test_a_module_that_would_train_otherwise_is_refused(tmp_path, reason):
     with pytest.raises(lockstep.InputError, match=reason):
         lockstep.save_model(make(), example, tmp_path / "model.pt")
     assert list(tmp_path.iterdir()) == []
+
+
+def test_an_export_that_takes_too_long_is_given_up(tmp_path, monkeypatch):
+    class Stalls(nn.Conv2d):
+        def forward(self, x):
+            while torch.compiler.is_exporting():
+                pass
+            return super().forward(x)
+
+    monkeypatch.setattr(tracing, "LONGEST_EXPORT", 0.5)
+    with pytest.raises(lockstep.InputError, match="takes too long"):
+        lockstep.save_model(Stalls(3, 3, 1), IMAGES, tmp_path / "model.pt")
 
 
 def test_the_module_and_the_generator_are_left_as_they_were(tmp_path):

@@ -1,10 +1,11 @@
 """Calls `torch.export` on a subject, and notes what the graph itself does not say: the user's lines and assumptions."""
 
 import logging
-import time
+import signal
+import threading
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stderr, suppress
+from contextlib import ExitStack, contextmanager, redirect_stderr, suppress
 from dataclasses import dataclass, field
 from io import StringIO
 from typing import Any
@@ -47,14 +48,10 @@ class Annotator(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
         self.running = ""  # The name of the torch function that is being traced.
-        self.deadline = time.process_time() + LONGEST_EXPORT
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # noqa: ANN401
         if torch.compiler.is_dynamo_compiling():  # Within torch.cond.
             return function(*args, **(kwargs or {}))
-        if time.process_time() > self.deadline:
-            raise TimeoutError
-
         self.running = getattr(function, "__name__", "?")
         try:
             with torch.fx.traceback.annotate({"places": calling_places(), "no_grad": not torch.is_grad_enabled()}):
@@ -149,9 +146,28 @@ def quietly() -> Iterator[None]:
         logging.disable(level)
 
 
-def explain(error: Exception) -> str:
+class TookTooLong(BaseException):
+    """Not an `Exception`, which SymPy and PyTorch would catch and carry on from."""
+
+
+@contextmanager
+def time_limit() -> Iterator[None]:
+    """Only a signal can end a long call of SymPy's, and only the main thread gets signals."""
+
+    def give_up(*_: object) -> None:
+        raise TookTooLong
+
+    with ExitStack() as timer:
+        if threading.current_thread() is threading.main_thread():
+            timer.callback(signal.signal, signal.SIGVTALRM, signal.signal(signal.SIGVTALRM, give_up))
+            timer.callback(signal.setitimer, signal.ITIMER_VIRTUAL, 0)
+            signal.setitimer(signal.ITIMER_VIRTUAL, LONGEST_EXPORT)
+        yield
+
+
+def explain(error: BaseException) -> str:
     message = str(error).strip() or repr(error)
-    if isinstance(error, TimeoutError):
+    if isinstance(error, TookTooLong):
         return "torch.export takes too long to follow its arithmetic on sizes; take sizes from tensors where you can"
     if "FakeTensor" in message and "modules/rnn.py" in "".join(traceback.format_exception(error)):
         return "packed sequences cannot be exported. Run the padded ones, and mask or gather the steps that count"
@@ -166,7 +182,7 @@ def explain(error: Exception) -> str:
 
 
 def trace_subject(subject: Subject, inputs: Tensors, *, training: bool, trainable_inputs: Tensors) -> Trace:
-    """Exports with every free axis left open or, if that fails, with only the first.
+    """Exports with every free axis left open or, if that fails and the role allows it, with only the first.
 
     `trainable_inputs` are any that the subject can take in training.
     """
@@ -180,7 +196,7 @@ def trace_subject(subject: Subject, inputs: Tensors, *, training: bool, trainabl
         traced = Traced(subject.train(training), trace, replaced)
 
         # Nothing is decomposed, so the graph keeps the very calls that the module makes.
-        with quietly(), eager.buffers_kept(subject), torch.set_grad_enabled(training):
+        with time_limit(), quietly(), eager.buffers_kept(subject), torch.set_grad_enabled(training):
             trace.program = torch.export.export(traced, (copies,), dynamic_shapes=(dynamic,), strict=False)
         return trace
 
@@ -188,8 +204,8 @@ def trace_subject(subject: Subject, inputs: Tensors, *, training: bool, trainabl
     fewest = {name: axes[:1] for name, axes in free.items()}
     try:
         return attempt(free)
-    except Exception as error:  # Export raises many kinds.
-        if fewest != free:
-            with suppress(Exception):
+    except (Exception, TookTooLong) as error:  # Export raises many kinds.
+        if fewest != free and subject.role != "backbone":
+            with suppress(Exception, TookTooLong):
                 return attempt(fewest)
         raise refusal(explain(error), places_of_error(error)) from error
