@@ -28,7 +28,8 @@ void copy_tensors(const TensorMap& source, const TensorMap& target, const std::s
 ModelState::ModelState(const Task& task, const RunConfig& config, at::Device device)
     : precision_(*config.train.precision),
       format_(config.train.channels_last && task.model.takes_channels_last ? at::MemoryFormat::ChannelsLast
-                                                                           : at::MemoryFormat::Contiguous) {
+                                                                           : at::MemoryFormat::Contiguous),
+      takes_float64_(task.model.takes_float64) {
   const at::NoGradGuard no_grad;
 
   std::vector<TrainedParameter> parameters;
@@ -55,7 +56,7 @@ ModelState::ModelState(const Task& task, const RunConfig& config, at::Device dev
   for (const auto& [name, tensor] : task.objective->description.state) buffers["task/" + name] = tensor;
 
   // set_data changes what a handle points to, so the modules' own copies of the handles follow.
-  const TensorMap conformed = conform(model_);
+  const TensorMap conformed = precision_.conform(model_, format_, /*keep_float64=*/false);
   for (const auto& [name, tensor] : model_) tensor.set_data(conformed.at(name).to(device));
 
   lay_out_parameters(parameters, config);

@@ -28,7 +28,9 @@ class ModelState {
   ModelState(const Task& task, const RunConfig& config, at::Device device);
 
   [[nodiscard]] const Precision& precision() const { return precision_; }
-  [[nodiscard]] TensorMap conform(const TensorMap& batch) const { return precision_.conform(batch, format_); }
+  [[nodiscard]] TensorMap conform(const TensorMap& batch) const {
+    return precision_.conform(batch, format_, takes_float64_);
+  }
 
   [[nodiscard]] const FlatLayout& layout() const { return layout_; }
   [[nodiscard]] const std::vector<Range>& groups() const { return groups_; }
@@ -59,6 +61,7 @@ class ModelState {
 
   Precision precision_;
   at::MemoryFormat format_;
+  bool takes_float64_;
   FlatLayout layout_;
   std::vector<Range> groups_;
   Tensor flat_, counters_;

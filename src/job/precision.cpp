@@ -9,9 +9,9 @@ Precision::Precision(const std::string& name) : storage(name == "fp64" ? at::kDo
   if (name == "fp16") autocast = at::kHalf;
 }
 
-TensorMap Precision::conform(const TensorMap& batch, at::MemoryFormat format) const {
+TensorMap Precision::conform(const TensorMap& batch, at::MemoryFormat format, bool keep_float64) const {
   return map_tensors(batch, [&](const Tensor& tensor) {
-    if (!tensor.is_floating_point()) return tensor;
+    if (!tensor.is_floating_point() || (keep_float64 && tensor.scalar_type() == at::kDouble)) return tensor;
     return tensor.dim() == 4 ? tensor.to(storage).contiguous(format) : tensor.to(storage);
   });
 }

@@ -16,7 +16,7 @@ struct Precision {
   std::optional<at::ScalarType> autocast;  ///< Of convolutions and matrix products, if lower.
 
   /// `batch` with its float tensors in the storage type, and its images in the weights' memory format.
-  [[nodiscard]] TensorMap conform(const TensorMap& batch, at::MemoryFormat format) const;
+  [[nodiscard]] TensorMap conform(const TensorMap& batch, at::MemoryFormat format, bool keep_float64) const;
 };
 
 /// Mixed precision for one forward pass on this thread.

@@ -36,6 +36,7 @@ struct Model {
 
   bool can_share_norms = true;      ///< Whether its batch norms, if it has any, work with `train.sync_norm`.
   bool takes_channels_last = true;  ///< Whether it works on images and weights in that memory format.
+  bool takes_float64 = false;       ///< Whether an input in float64 stays so, whatever the precision of the run.
 
   /// Refuses a micro-batch that has too few samples to train on.
   std::function<void(int64_t samples)> check_micro_batch = [](int64_t) {};

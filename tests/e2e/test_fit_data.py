@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from plain_loop import squared_error, table_data
-from program import refusal, result, split_sizes, table, train
+from program import records, refusal, result, split_sizes, table, train
 from safetensors.numpy import save_file
 from torch import nn
 from torch.utils.data import DataLoader, Dataset, TensorDataset
@@ -131,7 +131,7 @@ REFUSED_DATA = {
     r"x has the shape \[3\] in sample 7": Records(
         lambda index, sample: sample | {"x": sample["x"][: 3 if index == 7 else 4]}
     ),
-    "y holds float32 in sample 1, but int64": Records(lambda index, sample: sample | {"y": 0.5 if index else 0}),
+    "y holds float64 in sample 1, but int64": Records(lambda index, sample: sample | {"y": 0.5 if index else 0}),
     "pass its `.dataset`": DataLoader(Records()),
     "a Dataset that has a length": iter(X),
     "each array needs a row for each sample": {"x": X, "y": Y[1:]},
@@ -185,3 +185,61 @@ def test_copies_of_scored_inputs_are_not_trained_on(tmp_path, config):
     assert split_sizes(config, {"data.path": folder}) == {"train": 20, "val": 10}
     run = train(tmp_path / "run", config, {"train.duration": "1 step"})
     assert "were trained on 20 of the 22 samples" in str(result("eval", run, "--data", folder)["warnings"])
+
+
+START = 1.7e9 + 3600.0 * np.arange(30)  # Seconds since 1970, which float32 holds only to the nearest 128.
+TIMED = {"x": X[:, :3].astype(float), "start": START, "end": START + 5 + X[:, 3], "y": Y.astype(float)}
+
+
+def timed_inputs(batch):
+    return torch.cat([batch["x"], (batch["end"] - batch["start"]).float()[:, None]], 1)
+
+
+def test_timestamps_keep_the_digits_that_the_loss_needs(tmp_path):
+    def loss(net, batch):
+        return (net(timed_inputs(batch)) - batch["y"]).square()
+
+    def arrival(net, batch):
+        return batch["end"] + net(timed_inputs(batch))
+
+    net, settings = model(), {"data__split": "none", "train__duration": "3 steps", "train__batch_size": 30}
+    run = lockstep.fit(net, loss, train=TIMED, predict=arrival, out=tmp_path / "run", log__every="1 step", **settings)
+
+    batch = {name: torch.tensor(rows) for name, rows in (TIMED | {"x": X[:, :3]}).items()}
+    assert records(run.path, "train")[0]["loss"] == pytest.approx(loss(net, batch).mean().item(), rel=1e-5)
+    net.load_state_dict(run.state_dict())
+    assert lockstep.evaluate(run, split="train")["loss"] == pytest.approx(loss(net, batch).mean().item(), rel=1e-5)
+
+    file = lockstep.predict(run, TIMED, out=tmp_path / "results")
+    assert np.load(file.with_name("output.npy")) == pytest.approx(arrival(net, batch).detach().numpy(), abs=1e-4)
+
+
+class Clock(nn.Module):
+    def __init__(self, zero):
+        super().__init__()
+        self.register_buffer("zero", torch.tensor(zero, dtype=torch.float64))
+        self.layer = nn.Linear(1, 1)
+
+    def forward(self, time):
+        return self.layer((time - self.zero).to(self.layer.weight.dtype))[:, 0]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_model_is_refused_only_if_its_own_tensors_need_float64(tmp_path, dtype):
+    def save(zero):
+        net = Clock(zero)
+        net.layer.to(dtype)
+        data = {"x": zero + X[:, :1].astype(float), "y": Y}
+        return lockstep.save_task(net, squared_error, tmp_path / "task.yaml", train=data, data__split="none")
+
+    assert split_sizes(save(0.1)) == {"train": 30}
+    with pytest.raises(lockstep.InputError, match="needs more digits than the seven of float32"):
+        save(1.7e9 + 50)
+
+
+def test_timestamps_are_refused_if_they_go_to_a_layer_without_a_cast(tmp_path):
+    def loss(net, batch):
+        return (net(torch.cat([batch["x"], (batch["end"] - batch["start"])[:, None]], 1)) - batch["y"]).square()
+
+    with pytest.raises(lockstep.InputError, match="needs more digits than the seven of float32"):
+        lockstep.save_task(model(), loss, tmp_path / "task.yaml", train=TIMED)

@@ -5,7 +5,7 @@ would still reach the original.
 """
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -15,10 +15,13 @@ from torch import Tensor, nn
 from lockstep.errors import InputError
 
 
-def on_host(tensor: Tensor) -> Tensor:
-    """A copy on the CPU, in float32 if it holds real numbers."""
-    dtype = torch.float32 if tensor.is_floating_point() else tensor.dtype
-    return tensor.detach().to("cpu", dtype, copy=True, memory_format=torch.contiguous_format)
+def narrowed(tensor: Tensor) -> Tensor:
+    return tensor.float() if tensor.is_floating_point() else tensor
+
+
+def on_host(tensor: Tensor, convert: Callable[[Tensor], Tensor] = narrowed) -> Tensor:
+    """A copy on the CPU, by default in float32 if it holds real numbers."""
+    return convert(tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format))
 
 
 def unwrapped(module: nn.Module) -> nn.Module:
@@ -44,8 +47,8 @@ def refill(container: Any, contents: Any) -> None:  # noqa: ANN401
 
 
 @contextmanager
-def borrowed(module: nn.Module) -> Iterator[nn.Module]:
-    """Within this, the module's tensors hold copies of their values, on the CPU and in float32."""
+def borrowed(module: nn.Module, convert: Callable[[Tensor], Tensor]) -> Iterator[nn.Module]:
+    """Within this, the module's tensors hold converted copies of their values, on the CPU."""
     module = unwrapped(module)
     check_parts(module)
     attributes = [value for part in module.modules() for value in (vars(part), *vars(part).values())]
@@ -56,5 +59,5 @@ def borrowed(module: nn.Module) -> Iterator[nn.Module]:
             restoring.callback(refill, container, copy.copy(container))
         for tensor in (each for each in tensors if each.is_leaf and each.layout == torch.strided):
             restoring.callback(setattr, tensor, "data", tensor.data)
-            tensor.data = on_host(tensor)
+            tensor.data = on_host(tensor, convert)
         yield module

@@ -41,7 +41,7 @@ class Layout:
 
 def as_array(value: Any, name: str) -> Array:  # noqa: ANN401
     if isinstance(value, torch.Tensor):
-        value = (value.float() if value.is_floating_point() else value).numpy(force=True)
+        value = (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
     try:
         array = np.asarray(value)
     except ValueError:
@@ -55,7 +55,9 @@ def as_array(value: Any, name: str) -> Array:  # noqa: ANN401
     if array.dtype.kind not in "biufU":
         kind = type(array.flat[0]).__name__ if array.size else array.dtype
         raise InputError(f"{name} holds a {kind}, where real numbers or text are needed, or a dict or a tuple of those")
-    return array.astype(np.float32, copy=False) if array.dtype.kind == "f" else array
+    if array.dtype.kind != "f":
+        return array
+    return array.astype(np.float32 if array.itemsize <= 4 else np.float64, copy=False)
 
 
 def as_plain(value: Any) -> Any:  # noqa: ANN401
@@ -107,7 +109,9 @@ def checked_samples(dataset: Any) -> Iterator[Fields]:  # noqa: ANN401
                     f"{name} has the shape {list(array.shape)} in sample {index}, but {list(first[name].shape)} in "
                     "sample 0; pad or resize all samples to one shape. Pass whole arrays as a tuple, and not as a list"
                 )
-            if array.dtype != first[name].dtype and not array.dtype.kind == first[name].dtype.kind == "U":
+            if array.dtype.kind != first[name].dtype.kind or (
+                array.dtype.kind != "U" and array.itemsize > first[name].itemsize
+            ):
                 raise InputError(f"{name} holds {array.dtype} in sample {index}, but {first[name].dtype} in sample 0")
 
         if index in read_twice:
@@ -142,7 +146,7 @@ def write_dataset(dataset: Any, folder: Path) -> Layout:  # noqa: ANN401
 
         for fields in checked_samples(dataset):
             for name, file in files.items():
-                file.write(fields[name].tobytes())
+                file.write(fields[name].astype(first[name].dtype, copy=False).tobytes())
             for name, items in texts.items():
                 items.append(fields[name])
 
@@ -191,7 +195,7 @@ def store(data: Any, inputs: Path) -> tuple[Path, Layout | None]:  # noqa: ANN40
 
 
 def read_examples(path: Path, names: Sequence[str]) -> Tensors:
-    """Some training samples, spread over the data, in the types that the program will give the model.
+    """Some training samples, spread over the data, in the types that the program can give the model.
 
     `names` are those of the arrays, if they are known. No part of one is then taken for the name of a split.
     """

@@ -2,17 +2,17 @@
 
 import random
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, NoReturn
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from lockstep.errors import InputError
 from lockstep.own import eager, traps
-from lockstep.own.borrowing import borrowed
+from lockstep.own.borrowing import borrowed, narrowed
 from lockstep.own.branches import cover_sizes
 from lockstep.own.conditions import require_any_size
 from lockstep.own.graph_writer import GraphWriter, first_names
@@ -29,7 +29,7 @@ MODES = {True: "train", False: "eval"}
 
 
 @contextmanager
-def exporting(module: nn.Module) -> Iterator[nn.Module]:
+def exporting(module: nn.Module, convert: Callable[[Tensor], Tensor] = narrowed) -> Iterator[nn.Module]:
     """The setting in which a user's code is run and exported. The module and the generators are then put back."""
     with ExitStack() as setting:
         setting.callback(random.setstate, random.getstate())
@@ -48,7 +48,7 @@ def exporting(module: nn.Module) -> Iterator[nn.Module]:
         warnings.filterwarnings("error", "Using a target size")
 
         traps.check_hooks(module)
-        yield setting.enter_context(borrowed(module))
+        yield setting.enter_context(borrowed(module, convert))
 
 
 @contextmanager

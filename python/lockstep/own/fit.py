@@ -12,6 +12,7 @@ from lockstep import commands
 from lockstep.calls import Pathlike, as_nested
 from lockstep.errors import InputError
 from lockstep.own import datasets
+from lockstep.own.digits import Digits
 from lockstep.own.exporting import exporting, make_program
 from lockstep.own.program_file import ProgramFile
 from lockstep.own.save import publish
@@ -52,10 +53,11 @@ def export_task(
 
     path, layout = stored["train"]
     examples = datasets.read_examples(path, layout.names if layout else ())
+    layout = layout or datasets.fields_of(examples)[0]
     try:
+        examples = Digits(model, functions, layout).in_types_to_export(examples)
         with exporting(model) as lent:
-            task = Task(lent, functions, layout or datasets.fields_of(examples)[0], examples)
-            program = make_program(task)
+            program = make_program(Task(lent, functions, layout, examples))
     except InputError as error:
         raise InputError(f"cannot train this {type(model).__name__}: {error}") from error.__cause__
     return program, {"path" if split == "train" else split: path for split, (path, _) in stored.items()}

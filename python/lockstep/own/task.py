@@ -100,7 +100,8 @@ class Task(Subject):
         predicted = named_tensors(results.predicted)
         for name, shape in self.predictions.items():
             rows = predicted[name].reshape(samples, *shape)  # A `squeeze()` may have taken the axis of a lone sample.
-            outputs[f"prediction/{name}"] = rows.float() if rows.is_floating_point() else rows.clone()
+            may_be_half = rows.is_floating_point() and rows.dtype != torch.float64  # In mixed precision.
+            outputs[f"prediction/{name}"] = rows.float() if may_be_half else rows.clone()
         return outputs
 
     def call_functions(self, inputs: Tensors) -> Results:

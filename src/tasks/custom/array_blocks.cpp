@@ -114,7 +114,7 @@ TensorMap read_examples(const fs::path& root, std::vector<std::string> fields) {
     if (!all.defined() || all.dim() == 0 || all.size(0) == 0) continue;
 
     at::ScalarType type = all.is_floating_point() ? at::kFloat : at::kLong;
-    if (all.scalar_type() == at::kByte || all.scalar_type() == at::kBool) type = all.scalar_type();
+    if (std::set{at::kBool, at::kByte, at::kDouble}.contains(all.scalar_type())) type = all.scalar_type();
 
     std::vector<Tensor> rows;
     const int64_t count = std::min(kExamples, all.size(0));

@@ -17,9 +17,9 @@ struct Block {
 /// `fields` are the names that the model reads. An array gets one of them if its own differs only in case.
 std::vector<Block> find_blocks(const fs::path& root, const std::vector<std::string>& fields);
 
-/// Some training samples, evenly spread, for `lockstep.fit` to export a model on. Real numbers become float32, and
-/// whole numbers int64, unless they are bytes. Without `fields`, they are taken to be the arrays that are not named
-/// after a split.
+/// Some training samples, evenly spread, for `lockstep.fit` to export a model on. Real numbers become float32,
+/// unless they are float64, and whole numbers int64, unless they are bytes. Without `fields`, they are taken to be the
+/// arrays that are not named after a split.
 TensorMap read_examples(const fs::path& root, std::vector<std::string> fields);
 
 }  // namespace lockstep::custom

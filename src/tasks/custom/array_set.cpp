@@ -142,8 +142,13 @@ TensorMap ArraySet::load(const Pick& pick) const {
     auto* next = static_cast<char*>(gathered.data_ptr());
     for (int64_t row = 0; const int64_t id : pick.ids) {
       const Rows& rows = rows_of(id);
-      if (rows.arrays[field].scalar_type() == gathered.scalar_type()) {
+      const at::ScalarType stored = rows.arrays[field].scalar_type();
+      if (stored == gathered.scalar_type()) {
         std::ranges::copy(bytes_of_row(id, field), next);
+      } else if (stored == at::kDouble && gathered.scalar_type() == at::kFloat) {  // NumPy's default, so worth a loop.
+        const int64_t length = gathered.numel() / gathered.size(0);
+        const std::span wide(rows.arrays[field].const_data_ptr<double>() + (id - rows.first_id) * length, length);
+        std::ranges::copy(wide, gathered.data_ptr<float>() + row * length);
       } else {
         gathered[row].copy_(rows.arrays[field][id - rows.first_id]);
       }

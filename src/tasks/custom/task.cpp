@@ -90,6 +90,7 @@ Model make_model(const Config& config, const std::shared_ptr<const TaskProgram>&
           .role_of = [program](const std::string& name) { return program->module().role_of(name); },
           .can_share_norms = facts.at("norms").empty() && !program->needs_whole_batches,
           .takes_channels_last = facts.at("channels_last").get<bool>() && program->convolves_images(),
+          .takes_float64 = true,
           .check_micro_batch = check_micro_batch};
 }
 
