@@ -41,6 +41,12 @@ def check_parts(module: nn.Module) -> None:
             raise InputError(f"{name} is complex; store its two parts in a last axis, and use torch.view_as_complex")
 
 
+def tensors_of(module: nn.Module) -> set[Tensor]:
+    """Its parameters, its buffers, and the tensors that its parts keep as plain attributes."""
+    plain = [value for part in module.modules() for value in vars(part).values() if isinstance(value, Tensor)]
+    return {*module.parameters(), *module.buffers(), *plain}
+
+
 def refill(container: Any, contents: Any) -> None:  # noqa: ANN401
     container.clear()
     (container.extend if isinstance(container, list) else container.update)(contents)
@@ -52,12 +58,11 @@ def borrowed(module: nn.Module, convert: Callable[[Tensor], Tensor]) -> Iterator
     module = unwrapped(module)
     check_parts(module)
     attributes = [value for part in module.modules() for value in (vars(part), *vars(part).values())]
-    tensors = {*module.parameters(), *module.buffers(), *(value for value in attributes if isinstance(value, Tensor))}
 
     with ExitStack() as restoring:
         for container in (value for value in attributes if isinstance(value, dict | list | set)):
             restoring.callback(refill, container, copy.copy(container))
-        for tensor in (each for each in tensors if each.is_leaf and each.layout == torch.strided):
+        for tensor in (each for each in tensors_of(module) if each.is_leaf and each.layout == torch.strided):
             restoring.callback(setattr, tensor, "data", tensor.data)
             tensor.data = on_host(tensor, convert)
         yield module

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from lockstep.errors import InputError
 from lockstep.own import eager
-from lockstep.own.borrowing import narrowed
+from lockstep.own.borrowing import narrowed, tensors_of
 from lockstep.own.datasets import Layout
 from lockstep.own.exporting import exporting
 from lockstep.own.subject import Tensors
@@ -80,9 +80,7 @@ class Digits:
 
     def require_nothing_lost(self, examples: Tensors, chosen: Tensors) -> None:
         """The model's own tensors become float32, and so does the data that goes on to its layers without a cast."""
-        attributes = [value for part in self.model.modules() for value in vars(part).values()]
-        tensors = [*self.model.parameters(), *self.model.buffers(), *attributes, *examples.values()]
-        if not any(isinstance(each, Tensor) and each.dtype == torch.float64 for each in tensors):
+        if not any(each.dtype == torch.float64 for each in (*tensors_of(self.model), *examples.values())):
             return
 
         # The first of these in which the user's code runs shows what it is meant to give.
