@@ -135,7 +135,11 @@ void Catalog::split(const DataConfig& config, const EarlierSplit* earlier) {
 
   if (!is_new) {
     cutter.cut_as_stored(before, /*keep_unknown=*/in_a_run);
-  } else if (config.allow_leaks || (config.folds && before.val.empty())) {
+    if (earlier->use == kScoreSetAside) {
+      splits[Split::kTest] = cutter.set_aside();
+      guard_.remove_trained(before, splits[Split::kTest], "the test split", /*in_a_run=*/false);
+    }
+  } else if (config.allow_leaks || config.test_on_fold || (config.folds && before.val.empty())) {
     // A fold is what it is. If the weights have learnt a few of its samples, those go back to training.
     cutter.cut();
     for (const Split scored : {Split::kVal, Split::kTest})
@@ -221,7 +225,7 @@ Catalog::Catalog(Dataset& dataset, const DataConfig& config, const std::vector<f
   for (const fs::path& root : roots) append(splits_[Split::kTest], add_root(dataset, root));
   inspect(dataset, config, threads);
   if (scored != nullptr) {
-    if (!scored->known.groups.empty()) group_where_possible(config, splits_[Split::kTest], samples_);
+    group_where_possible(config, splits_[Split::kTest], samples_);
     guard_.remove_trained(scored->known, splits_[Split::kTest], roots[0].string(), /*in_a_run=*/false);
   }
   describe("given");
@@ -294,6 +298,8 @@ std::vector<std::string> Catalog::names(const SampleIds& ids, bool with_roots) c
   std::ranges::transform(ids, result.begin(), [&](int64_t id) { return with_roots ? location(id) : name(id); });
   return result;
 }
+
+std::vector<SampleIds> Catalog::independent_sets(const SampleIds& ids) const { return tied_sets(samples_, ids, {}); }
 
 Json Catalog::fingerprint_of(const Splits& splits) const {
   Json result;

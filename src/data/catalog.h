@@ -35,6 +35,10 @@ class Catalog {
 
   [[nodiscard]] std::vector<std::string> names(const SampleIds& ids, bool with_roots = false) const;
 
+  /// Parts `ids` into the sets that are independent of each other. The members of a group, the copies of a sample and
+  /// the tiles of an image are in one set.
+  [[nodiscard]] std::vector<SampleIds> independent_sets(const SampleIds& ids) const;
+
   /// The locations of the samples that were left out as unreadable.
   [[nodiscard]] const std::vector<std::string>& skipped() const { return skipped_; }
 

@@ -27,6 +27,9 @@ struct DataConfig : Section {
       option<int64_t>("split_seed", 0, {}, "Seed of the cut; apart from `seed`, so that repeats share a split.");
   std::optional<int64_t> folds = optional<int64_t>("folds", within(2, 1000), "Number of folds for cross-validation.");
   int64_t fold = option<int64_t>("fold", 0, at_least(0), "The fold to validate on, counted from 0.");
+  bool test_on_fold = option("test_on_fold", false, {},
+                             "Test on the fold, and cut a validation split from the other folds, as lockstep crossval "
+                             "does. Any other test split is set aside.");
   std::optional<std::string> split_column = optional<std::string>(
       "split_column", {}, "A table's column that says train, val or test, if it is not to be recognised; or none.",
       OnResume::kAllow);

@@ -27,9 +27,10 @@ struct KnownSamples {
 /// How a stored run was split, and what the current job does with that run.
 struct EarlierSplit {
   enum class Use : uint8_t {
-    kResume,   ///< Every sample goes where it was.
-    kScore,    ///< As kResume, but samples that the stored run does not know are left out.
-    kInherit,  ///< A new run starts from the stored weights. What those were trained on stays in training.
+    kResume,         ///< Every sample goes where it was.
+    kScore,          ///< As kResume, but samples that the stored run does not know are left out.
+    kScoreSetAside,  ///< As kScore, but the test split is the one that `data.test_on_fold` set aside.
+    kInherit,        ///< A new run starts from the stored weights. What those were trained on stays in training.
   };
 
   Use use;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "core/error.h"
 #include "core/random.h"
@@ -48,6 +49,7 @@ void check_split_options(const DataConfig& config) {
     scope["fold"].complain(fmt::format("with {} folds it runs from 0 to {}", *config.folds, *config.folds - 1));
   }
   if (!config.folds && config.fold > 0) scope["fold"].complain("it needs data.folds, the number of folds");
+  if (!config.folds && config.test_on_fold) scope["test_on_fold"].complain("it needs data.folds, the number of folds");
   if (config.folds && split == "none") scope["folds"].complain("it contradicts data.split: none");
   if (config.val && (config.folds || split != "given")) {
     scope["val"].complain(
@@ -84,11 +86,13 @@ Cutter::Cutter(const DataConfig& config, const std::vector<Sample>& samples, Spl
 
   if (test.empty()) test_share_ = *config.test_fraction;
   if (val.empty() && split != "none") {
-    val_share_ = config.folds ? (1 - test_share_) / static_cast<double>(*config.folds) : config.val_fraction;
+    const bool validates_on_fold = config.folds && !config.test_on_fold;
+    val_share_ = validates_on_fold ? (1 - test_share_) / static_cast<double>(*config.folds) : config.val_fraction;
   }
 
   // Molecules are split by scaffold if the config leaves the choice open. Format 1 did not do so with groups or folds.
-  const bool choice_is_open = split == "given" && val_share_ > 0 && !(legacy && (config.group || config.folds));
+  const bool choice_is_open =
+      split == "given" && (val_share_ > 0 || config.test_on_fold) && !(legacy && (config.group || config.folds));
   by_scaffold_ = split == "scaffold" || (choice_is_open && have_scaffolds(samples, train));
 }
 
@@ -149,8 +153,8 @@ SampleIds Cutter::take_share(double share, const char* key) {
   return taken;
 }
 
-/// Deals the training split into folds, and makes the one that `data.fold` names the validation split.
-void Cutter::take_fold(int64_t folds) {
+/// Deals the training split into folds, removes the one that `data.fold` names, and returns it.
+SampleIds Cutter::take_fold(int64_t folds) {
   SampleIds& pool = splits_[Split::kTrain];
   const std::vector<SampleIds> sets = shuffled_sets(pool);
   splits_.folds = deal(sets, std::vector<double>(folds, 1));
@@ -160,9 +164,9 @@ void Cutter::take_fold(int64_t folds) {
         fmt::format("there are too few {} for {} folds", sets.size() < pool.size() ? tied : "samples", folds));
   }
 
-  splits_[Split::kVal] = splits_.folds[config_.fold];
-  const SampleIds& val = splits_[Split::kVal];
-  std::erase_if(pool, [&](int64_t id) { return std::ranges::binary_search(val, id); });
+  const SampleIds& fold = splits_.folds[config_.fold];
+  std::erase_if(pool, [&](int64_t id) { return std::ranges::binary_search(fold, id); });
+  return fold;
 }
 
 void Cutter::cut() {
@@ -174,8 +178,11 @@ void Cutter::cut() {
   }
 
   if (test_share_ > 0) splits_[Split::kTest] = take_share(test_share_, "test_fraction");
-  if (config_.folds) {
-    take_fold(*config_.folds);
+  if (config_.folds && config_.test_on_fold) {
+    set_aside_ = std::exchange(splits_[Split::kTest], take_fold(*config_.folds));
+    if (val_share_ > 0) splits_[Split::kVal] = take_share(val_share_, "val_fraction");
+  } else if (config_.folds) {
+    splits_[Split::kVal] = take_fold(*config_.folds);
   } else if (val_share_ > 0) {
     splits_[Split::kVal] = take_share(std::min(1.0, val_share_ / (1 - test_share_)), "val_fraction");
   }
@@ -184,7 +191,7 @@ void Cutter::cut() {
 /// The split in which a stored run had this sample, among the splits that this cutter makes.
 std::optional<Split> Cutter::stored_place(const KnownSamples& known, int64_t id) const {
   const uint64_t identity = samples_[id].identity;
-  if (test_share_ > 0 && known.has(Split::kTest, identity)) return Split::kTest;
+  if ((test_share_ > 0 || config_.test_on_fold) && known.has(Split::kTest, identity)) return Split::kTest;
   if (val_share_ > 0 && known.has(Split::kVal, identity)) return Split::kVal;
   return known.has(Split::kTrain, identity) ? std::optional(Split::kTrain) : std::nullopt;
 }
@@ -192,10 +199,17 @@ std::optional<Split> Cutter::stored_place(const KnownSamples& known, int64_t id)
 void Cutter::cut_as_stored(const KnownSamples& known, bool keep_unknown) {
   const SampleIds pool = splits_[Split::kTrain];
   splits_[Split::kTrain].clear();
+  if (config_.test_on_fold) set_aside_ = std::exchange(splits_[Split::kTest], {});
 
+  // A run has no record of a test split that it cut and set aside.
+  const bool unknown_were_set_aside = config_.test_on_fold && test_share_ > 0;
   for (const int64_t id : pool) {
     const auto place = stored_place(known, id);
-    if (place || keep_unknown) splits_[place.value_or(Split::kTrain)].push_back(id);
+    if (!place && unknown_were_set_aside) {
+      set_aside_.push_back(id);
+    } else if (place || keep_unknown) {
+      splits_[place.value_or(Split::kTrain)].push_back(id);
+    }
   }
 }
 

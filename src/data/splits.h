@@ -23,8 +23,11 @@ class Cutter {
 
   [[nodiscard]] Splits& splits() { return splits_; }
 
+  /// The test split that has made way for the fold, under `data.test_on_fold`.
+  [[nodiscard]] const SampleIds& set_aside() const { return set_aside_; }
+
   /// Whether there is anything to cut. If not, the given splits are used as they are.
-  [[nodiscard]] bool cuts() const { return val_share_ > 0 || test_share_ > 0; }
+  [[nodiscard]] bool cuts() const { return val_share_ > 0 || test_share_ > 0 || config_.test_on_fold; }
 
   /// "given", "none", "scaffold", "stratified" or "random".
   [[nodiscard]] std::string kind() const;
@@ -47,13 +50,14 @@ class Cutter {
   [[nodiscard]] std::vector<SampleIds> deal(const std::vector<SampleIds>& sets, const std::vector<double>& shares,
                                             std::vector<SampleIds> parts = {}) const;
   SampleIds take_share(double share, const char* key);
-  void take_fold(int64_t folds);
+  SampleIds take_fold(int64_t folds);
   [[nodiscard]] std::optional<Split> stored_place(const KnownSamples& known, int64_t id) const;
   [[nodiscard]] std::optional<Split> inherited_place(const KnownSamples& known, const SampleIds& set) const;
 
   const DataConfig& config_;
   const std::vector<Sample>& samples_;
   Splits splits_;
+  SampleIds set_aside_;
   bool legacy_;
   bool by_scaffold_ = false;
   double val_share_ = 0, test_share_ = 0;  // Shares of the samples to cut from; 0 for a split that is not cut.

@@ -25,8 +25,12 @@ struct Task {
 
   Illustrator illustrator;
 
-  /// Joins the rows of an ensemble's members.
+  /// Joins the rows of an ensemble's members, with predictions, into rows for the writer and the scorer.
   std::function<TensorMap(const std::vector<TensorMap>& members)> combine = average_outputs;
+
+  /// For `eval` of an ensemble whose rows cannot be joined, such as tallies of masks. It makes a scorer that runs all
+  /// members on each batch. The first member is this task's own model, and all outlive the scorer.
+  std::function<std::shared_ptr<const Scorer>(const std::vector<StreamingPredictor::Member>&)> scorer_of_ensemble;
 
   /// Takes the place of `scorer` where a score is a result and not progress, so it may take its time.
   std::shared_ptr<const Scorer> final_scorer;
