@@ -7,14 +7,14 @@ namespace lockstep::cli {
 namespace {
 
 ExitCode run_check(const Invocation& invocation, Context context, const TrainRequest& request,
-                   std::optional<int64_t> timed_batches) {
+                   const CheckOptions& options) {
   // No ranks are started. This one process checks as if it were the first of that many on this machine.
   const int64_t ranks = invocation.ranks.value_or(1);
   context.placement.ranks = ranks;
   context.placement.local_ranks = ranks;
   context.placement.core_sharers = ranks;
 
-  const Json found = check_run(context, request, timed_batches);
+  const Json found = check_run(context, request, options);
   invocation.report(context, found,
                     [&] { say("ready to train, with {}", counted(std::ssize(found.at("warnings")), "warning")); });
   return kDone;
@@ -24,9 +24,9 @@ ExitCode run_check(const Invocation& invocation, Context context, const TrainReq
 
 void add_check(CLI::App& app, Invocation& invocation) {
   const auto request = std::make_shared<TrainRequest>();
-  const auto timed = std::make_shared<std::optional<int64_t>>();
-  const auto run = [request, timed, &invocation](const Context& context) {
-    return run_check(invocation, context, *request, *timed);
+  const auto options = std::make_shared<CheckOptions>();
+  const auto run = [request, options, &invocation](const Context& context) {
+    return run_check(invocation, context, *request, *options);
   };
   CLI::App* command = invocation.add_command(app, "check", "Read the config and all data, and train nothing",
                                              /*with_ranks=*/false, run);
@@ -34,7 +34,9 @@ void add_check(CLI::App& app, Invocation& invocation) {
   add_config_arguments(*command, *request);
   command->add_option("--ranks", invocation.ranks, "Check the split of the batch for this many ranks")
       ->check(CLI::Range(1, kLargestCount));
-  command->add_option("--time-loader", *timed, "Load this many micro-batches, and say how fast that went")
+  command->add_flag("--quick", options->quick, "Look for no duplicates, and do not estimate the time and memory");
+  command
+      ->add_option("--time-loader", options->timed_batches, "Load this many micro-batches, and say how fast that went")
       ->check(CLI::Range(1, kLargestCount));
 }
 

@@ -57,7 +57,7 @@ Json findings_of(const Job& job, std::optional<int64_t> timed_batches) {
 
 }  // namespace
 
-Json check_run(const Context& context, const TrainRequest& request, std::optional<int64_t> timed_batches) {
+Json check_run(const Context& context, const TrainRequest& request, const CheckOptions& options) {
   RunConfig config(Scope(assemble_config(request)), context.tasks);
   const Device device(context.device, 0);
   const Job job(config, device, context.placement);
@@ -68,7 +68,7 @@ Json check_run(const Context& context, const TrainRequest& request, std::optiona
 
   say_data_and_model(job);
   say_device_and_steps(job);
-  return findings_of(job, timed_batches);
+  return findings_of(job, options.timed_batches);
 }
 
 Json check_trial(const TaskKinds& tasks, const TrainRequest& request) {

@@ -38,7 +38,13 @@ struct InferenceRequest {
   std::vector<fs::path> inputs;  ///< For `eval`, none means a split of the model's own data.
   std::optional<Split> split;
   std::optional<fs::path> out;
-  bool overwrite = false;  ///< Replace results that lockstep wrote for another input.
+  bool overwrite = false;   ///< Replace results that lockstep wrote for another input.
+  bool embeddings = false;  ///< For `predict`: write each sample's embedding too.
+};
+
+struct CheckOptions {
+  bool quick = false;                    ///< Look for no duplicates, and try no steps.
+  std::optional<int64_t> timed_batches;  ///< Time the loading of so many micro-batches.
 };
 
 struct ScoreRequest {
@@ -50,8 +56,9 @@ struct ScoreRequest {
 /// Starts or resumes a run, and returns its summary with the folder under "run".
 Json train_run(const Context& context, TrainRequest request);
 
-/// Does all that comes before step 1, and returns what it found. May also time the loading of some batches.
-Json check_run(const Context& context, const TrainRequest& request, std::optional<int64_t> timed_batches = {});
+/// Does all that comes before step 1, and returns what it found. It also looks for duplicates among the images, and
+/// tries some steps to estimate the run's time and memory.
+Json check_run(const Context& context, const TrainRequest& request, const CheckOptions& options = {});
 
 /// The same for a trial of a sweep. It looks on the CPU, and says nothing of the device, since trials may get another.
 Json check_trial(const TaskKinds& tasks, const TrainRequest& request);

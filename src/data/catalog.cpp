@@ -274,7 +274,8 @@ void Catalog::inspect(Dataset& dataset, const DataConfig& config, int64_t thread
   }
 
   for (SampleIds& split : splits_.ids) std::erase_if(split, [&](int64_t id) { return unusable[id]; });
-  if (!unread.empty()) report_unreadable(config, unread, /*all=*/splits_.all().empty());
+  usable_ = splits_.all();
+  if (!unread.empty()) report_unreadable(config, unread, /*all=*/usable_.empty());
 }
 
 void Catalog::report_unreadable(const DataConfig& config, const std::vector<Unread>& unread, bool all) {

@@ -39,6 +39,13 @@ class Catalog {
   /// the tiles of an image are in one set.
   [[nodiscard]] std::vector<SampleIds> independent_sets(const SampleIds& ids) const;
 
+  /// Whether two samples have the very same input, and whether they have the same labels too.
+  [[nodiscard]] bool same_input(int64_t a, int64_t b) const { return samples_[a].identity == samples_[b].identity; }
+  [[nodiscard]] bool same_input_and_labels(int64_t a, int64_t b) const { return hashes_[a] == hashes_[b]; }
+
+  /// Every sample that was read and can be used, with those that were then left out of the splits to prevent leaks.
+  [[nodiscard]] const SampleIds& usable() const { return usable_; }
+
   /// The locations of the samples that were left out as unreadable.
   [[nodiscard]] const std::vector<std::string>& skipped() const { return skipped_; }
 
@@ -78,6 +85,7 @@ class Catalog {
   std::vector<size_t> root_of_;
   std::vector<uint64_t> hashes_;
   std::vector<std::string> skipped_;
+  SampleIds usable_;
   Splits splits_;
   std::vector<WeightedSet> weighted_;  // Empty if the samples are shuffled.
   bool splits_are_ours_ = false;

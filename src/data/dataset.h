@@ -144,6 +144,14 @@ class Dataset {
   /// Refuses a split on which `metric` would be undefined.
   virtual void check_scorable(const std::string& /*metric*/, Split /*split*/, const SampleIds& /*ids*/) const {}
 
+  /// For `check`, which looks for near-duplicates: the whole image of a sample, [height, width, channels] of any type.
+  /// Of the tiles of one image, only the first gives it. It is undefined for the others, and for what is not an image.
+  /// Threads may call this at once, but not after `place`.
+  [[nodiscard]] virtual Tensor whole_image(int64_t /*id*/) const { return {}; }
+
+  /// A sample's label for people to read, such as its class. It is empty where the label is boxes or a mask.
+  [[nodiscard]] virtual std::string label_in_words(int64_t /*id*/) const { return {}; }
+
   // Making batches.
 
   [[nodiscard]] virtual BatchShapes batch_shapes() const { return {}; }

@@ -100,6 +100,16 @@ Picture Picture::beside(const Picture& other) const {
   return Picture(at::cat({pixels_, white_gap, other.pixels_}, /*dim=*/1));
 }
 
+Picture Picture::under_heat_map(const Tensor& values) const {
+  const Tensor grid = values.view({1, 1, values.size(0), values.size(1)});
+  const Tensor heat = at::upsample_bilinear2d(grid, {height(), width()}, /*align_corners=*/false)[0][0].unsqueeze(2);
+
+  // As in the colour map "jet", red, green and blue each rise and fall about a value of their own.
+  const Tensor colours = (1.5 - 4 * (heat - at::tensor({0.85F, 0.55F, 0.25F})).abs()).clamp(0, 1);
+  const Tensor grey = pixels_.to(at::kFloat).mean(/*dim=*/2, /*keepdim=*/true);
+  return Picture(at::lerp(grey, 255 * colours, 0.45).round().to(at::kByte));
+}
+
 void Picture::sinusoid(double middle, double swing, double phase, double thickness, Colour colour) {
   const auto row_at = [&](double x) {
     return middle + swing * std::cos(2 * std::numbers::pi * (x / static_cast<double>(width()) - phase));

@@ -28,6 +28,9 @@ class Picture {
   /// Returns this picture with another of the same height to its right.
   [[nodiscard]] Picture beside(const Picture& other) const;
 
+  /// Returns this picture in grey, under a map of values from 0 to 1 that is stretched over it. High values are red.
+  [[nodiscard]] Picture under_heat_map(const Tensor& values) const;
+
   /// Draws one period of a cosine across the picture. It swings by `swing` pixels about the row `middle`, and its
   /// lowest point lies at `phase` times the width.
   void sinusoid(double middle, double swing, double phase, double thickness, Colour colour);

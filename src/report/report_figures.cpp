@@ -10,8 +10,10 @@ void ReportFigures::add_gallery(const std::string& title, bool large) {
   figures_.push_back({{"title", title}, {"large", large}, {"pictures", Json::array()}});
 }
 
-void ReportFigures::add_picture(const Picture& picture, const std::string& caption) {
-  figures_.back()["pictures"].push_back({{"caption", caption}, {"number", jpegs_.size()}});
+void ReportFigures::add_picture(const Picture& picture, const std::string& caption, const Json& facts) {
+  Json entry = {{"caption", caption}, {"number", jpegs_.size()}};
+  entry.update(facts);
+  figures_.back()["pictures"].push_back(entry);
   jpegs_.push_back(picture.jpeg());
 }
 

@@ -11,7 +11,9 @@ class ReportFigures {
  public:
   /// Starts a row of pictures.
   void add_gallery(const std::string& title, bool large = false);
-  void add_picture(const Picture& picture, const std::string& caption);
+
+  /// The `facts` are stored beside the caption, for programs to read.
+  void add_picture(const Picture& picture, const std::string& caption, const Json& facts = Json::object());
 
   void add(const Chart& chart) { figures_.push_back(chart.to_json()); }
 

@@ -5,11 +5,18 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "optim/optimizer.h"
 #include "task/pretrained.h"
 
 namespace lockstep {
+
+/// Where in an image a network sees evidence for one of its outputs.
+struct ActivationMap {
+  std::string output;  ///< Its name, such as a class.
+  Tensor values;       ///< Floats [rows, columns] on the host, from 0 to 1. The grid covers the model's input.
+};
 
 /// A task sets `module` and `forward`. The other members have defaults that suit a plain network.
 struct Model {
@@ -33,6 +40,13 @@ struct Model {
   std::function<Translation(const TensorMap& weights)> translate = [](const TensorMap& weights) {
     return Translation{weights};
   };
+
+  /// The name of the last layer's weight. That layer's input is a sample's embedding. Empty if there is none.
+  std::string last_weight;
+
+  /// For a network that predicts something about a whole image: the Grad-CAM of the largest output, for a prepared
+  /// batch of one sample. It is empty if the network has no feature map.
+  std::function<std::optional<ActivationMap>(const TensorMap& batch)> activation_map;
 
   bool can_share_norms = true;      ///< Whether its batch norms, if it has any, work with `train.sync_norm`.
   bool takes_channels_last = true;  ///< Whether it works on images and weights in that memory format.

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "task/illustrator.h"
+#include "task/label_judge.h"
 #include "task/model.h"
 #include "task/objective.h"
 #include "task/scorer.h"
@@ -24,6 +25,7 @@ struct Task {
   // A task hands over the parts below only if it has a use for them.
 
   Illustrator illustrator;
+  LabelJudge label_judge;
 
   /// Joins the rows of an ensemble's members, with predictions, into rows for the writer and the scorer.
   std::function<TensorMap(const std::vector<TensorMap>& members)> combine = average_outputs;
