@@ -6,6 +6,7 @@
 #include <map>
 
 #include "data/dataset.h"
+#include "data/image_index.h"
 #include "data/split_names.h"
 #include "formats/file_tree.h"
 
@@ -44,28 +45,6 @@ struct Annotations {
   std::map<int64_t, std::string> categories;  ///< The names of the classes by their numbers, if the files number them.
   bool is_result = false;  ///< Whether lockstep wrote the file, as the result of `eval` or `predict`.
   std::vector<Unread> unread;
-};
-
-/// Finds the images that annotations name.
-class ImageIndex {
- public:
-  explicit ImageIndex(const std::vector<File>& files);
-  ImageIndex(const ImageIndex&) = delete;
-  ImageIndex& operator=(const ImageIndex&) = delete;
-  ~ImageIndex() = default;
-
-  /// Finds the image that the annotation file `near` means by `wanted`, which is a path or, with `any_ending`, a path
-  /// without its extension. If there is none, or several fit equally well, the result has a `problem`.
-  [[nodiscard]] AnnotatedImage find(std::string wanted, const std::string& near, bool any_ending) const;
-
- private:
-  [[nodiscard]] const std::vector<const File*>& candidates(const std::string& stem, const std::string& wanted,
-                                                           const std::string& near) const;
-
-  std::vector<File> images_;
-  std::map<std::string, std::vector<const File*>> by_stem_;
-  // Frames of many videos may share a stem. Those are also listed under "FOLDER/STEM", for each folder above them.
-  std::map<std::string, std::vector<const File*>> by_folder_and_stem_;
 };
 
 /// Sets the `problem` of each image that several annotations claim.

@@ -2,8 +2,8 @@
 #include "core/console.h"
 #include "core/error.h"
 #include "core/text.h"
+#include "data/coco/coco_json.h"
 #include "tasks/detection/boxes/coco_files.h"
-#include "tasks/detection/boxes/coco_json.h"
 #include "tasks/detection/boxes/coco_metrics.h"
 
 namespace lockstep::detection {
@@ -90,7 +90,7 @@ Json score_coco_files(const fs::path& truth_path, const fs::path& detections_pat
   }
   std::vector<ScoredImage> images = images_to_score(*truth);
 
-  const PlainJson json = read_coco_json(file);
+  const PlainJson json = read_coco_json(file, /*with_shapes=*/false);
   if (!json.is_array() && !json.contains("annotations")) throw InputError("{} is not a list of detections", file.name);
 
   const ImageFinder image_of(*truth);

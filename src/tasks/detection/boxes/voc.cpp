@@ -144,7 +144,8 @@ Annotations read_voc(const fs::path& /*root*/, const std::vector<File>& files, c
     // is repeated for a message that names the file.
     const std::string stem = voc_name(file);
     const fs::path folder = fs::path(file.name).parent_path();
-    AnnotatedImage image = index.find(stem, folder / ".xml", /*any_ending=*/true);
+    const FoundImage place = index.find(stem, folder / ".xml", /*any_ending=*/true);
+    AnnotatedImage image{.file = place.file, .problem = place.problem};
     if (!image.problem.empty()) image.problem = index.find(stem, file.name, /*any_ending=*/true).problem;
     paired.insert(lowercase(fs::path(stem).filename().string()));
 

@@ -1,12 +1,12 @@
-#include "tasks/detection/boxes/coco_json.h"
+#include "data/coco/coco_json.h"
 
 #include "core/error.h"
 #include "core/text.h"
 
-namespace lockstep::detection {
+namespace lockstep {
 namespace {
 
-PlainJson parse_without_segmentations(const std::string& text) {
+PlainJson parse_coco_text(const std::string& text, bool with_shapes) {
   // With a callback, nlohmann's parser searches the whole enclosing list after each object, which takes quadratic time.
   // So the items of the top-level lists are taken from it as they come, and put back at the end.
   using Event = PlainJson::parse_event_t;
@@ -22,7 +22,7 @@ PlainJson parse_without_segmentations(const std::string& text) {
       lists[key].push_back(std::move(value));
       return false;
     }
-    return event != Event::key || value != "segmentation";
+    return with_shapes || event != Event::key || value != "segmentation";
   };
   PlainJson json = PlainJson::parse(text, should_keep);
 
@@ -35,7 +35,7 @@ PlainJson parse_without_segmentations(const std::string& text) {
 }
 
 /// Reads a number, which some tools write as text or as a boolean.
-std::optional<double> as_number(const PlainJson& value) {
+std::optional<double> coco_number(const PlainJson& value) {
   if (value.is_boolean()) return value.get<bool>() ? 1 : 0;
   if (value.is_number()) return value.get<double>();
   if (!value.is_string()) return std::nullopt;
@@ -46,12 +46,12 @@ std::optional<double> as_number(const PlainJson& value) {
 
 }  // namespace
 
-PlainJson read_coco_json(const File& file) {
+PlainJson read_coco_json(const File& file, bool with_shapes) {
   const std::string text = file.read();
   naming(file.name, [&] { require_shallow_json(text); });
 
   try {
-    return parse_without_segmentations(text);
+    return parse_coco_text(text, with_shapes);
   } catch (const PlainJson::exception& error) {
     const std::string cause = error.what();  // Its first word is the library's error code.
     throw InputError("{} is not valid JSON: {}", file.name, cause.substr(cause.find(' ') + 1, 200));
@@ -65,13 +65,13 @@ std::optional<double> CocoEntry::optional_number(const char* key) const {
 }
 
 double CocoEntry::number(const char* key) const {
-  const auto value = has(key) ? as_number(json_[key]) : std::nullopt;
+  const auto value = has(key) ? coco_number(json_[key]) : std::nullopt;
   if (!value) refuse(fmt::format("needs a number as '{}'", key));
   return *value;
 }
 
 int64_t CocoEntry::side(const char* key) const {
-  return has(key) ? std::llround(std::clamp(as_number(json_[key]).value_or(0), 0.0, 1e9)) : 0;
+  return has(key) ? std::llround(std::clamp(coco_number(json_[key]).value_or(0), 0.0, 1e9)) : 0;
 }
 
 double CocoEntry::rotation() const {
@@ -93,15 +93,15 @@ int64_t CocoEntry::whole(const char* key) const {
   return *value;
 }
 
-Rectangle CocoEntry::box() const {
+std::array<double, 4> CocoEntry::box() const {
   const bool fits =
       has("bbox") && json_["bbox"].is_array() && json_["bbox"].size() == 4 &&
-      std::ranges::all_of(json_["bbox"], [](const PlainJson& value) { return as_number(value).has_value(); });
+      std::ranges::all_of(json_["bbox"], [](const PlainJson& value) { return coco_number(value).has_value(); });
   if (!fits) refuse("needs four numbers as 'bbox': left, top, width and height");
 
-  Rectangle box;
+  std::array<double, 4> box{};
   std::ranges::transform(json_["bbox"], box.begin(),
-                         [](const PlainJson& value) { return as_number(value).value_or(0); });
+                         [](const PlainJson& value) { return coco_number(value).value_or(0); });
   return box;
 }
 
@@ -119,4 +119,30 @@ std::vector<CocoEntry> coco_entries(const PlainJson& json, const File& file, con
   return entries;
 }
 
-}  // namespace lockstep::detection
+CocoLists::CocoLists(const PlainJson& json, const File& file) : images(coco_entries(json, file, "images")) {
+  for (const CocoEntry& category : coco_entries(json, file, "categories")) {
+    const std::string name = category.text(category.has("name") ? "name" : "id");
+    const bool is_new = categories.emplace(category.whole("id"), name).second;
+    if (!is_new) category.refuse("has the id of an earlier category");
+  }
+
+  std::map<std::string, size_t> by_id;
+  for (const CocoEntry& image : images) {
+    const bool is_new = by_id.emplace(image.text("id"), by_id.size()).second;
+    if (!is_new) image.refuse("has the id of an earlier image");
+  }
+
+  for (const CocoEntry& entry : coco_entries(json, file, "annotations")) {
+    const auto image = by_id.find(entry.text("image_id"));
+    const int64_t category = entry.whole("category_id");
+    if (image == by_id.end()) {
+      entry.refuse(fmt::format("is of the image {}, which 'images' does not list", entry.text("image_id")));
+    }
+    if (!categories.contains(category)) {
+      entry.refuse(fmt::format("is of the category {}, which 'categories' does not list", entry.text("category_id")));
+    }
+    annotations.push_back({.entry = entry, .image = image->second, .category = category});
+  }
+}
+
+}  // namespace lockstep
