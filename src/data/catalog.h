@@ -39,9 +39,10 @@ class Catalog {
   /// the tiles of an image are in one set.
   [[nodiscard]] std::vector<SampleIds> independent_sets(const SampleIds& ids) const;
 
-  /// Whether two samples have the very same input, and whether they have the same labels too.
-  [[nodiscard]] bool same_input(int64_t a, int64_t b) const { return samples_[a].identity == samples_[b].identity; }
-  [[nodiscard]] bool same_input_and_labels(int64_t a, int64_t b) const { return hashes_[a] == hashes_[b]; }
+  [[nodiscard]] const Sample& sample(int64_t id) const { return samples_[id]; }
+
+  /// The hash of a sample's inputs and targets.
+  [[nodiscard]] uint64_t hash(int64_t id) const { return hashes_[id]; }
 
   /// Every sample that was read and can be used, with those that were then left out of the splits to prevent leaks.
   [[nodiscard]] const SampleIds& usable() const { return usable_; }
