@@ -3,16 +3,17 @@
 #include "core/console.h"
 #include "core/stopwatch.h"
 #include "core/text.h"
+#include "core/threads.h"
+#include "data/duplicates.h"
 #include "job/opening_summary.h"
 #include "run/device_check.h"
+#include "run/estimate.h"
 
 namespace lockstep {
 namespace {
 
 /// Times the host's part of making the first rank's micro-batches, with no model to wait for.
 Json time_loader(const Job& job, int64_t batches) {
-  job.place_data();
-
   int64_t samples = 0;
   int64_t planned = 0;
   const auto next_pick = [&, plan = job.plan.from(job.stream(), job.clock())]() -> std::optional<Pick> {
@@ -32,7 +33,7 @@ Json time_loader(const Job& job, int64_t batches) {
   return {{"samples_per_second", rate}, {"workers", job.workers}};
 }
 
-Json findings_of(const Job& job, std::optional<int64_t> timed_batches) {
+Json findings_of(const Job& job) {
   Json result = job.dataset->describe();
   for (const Split split : kSplits) {
     const SampleIds& ids = job.samples(split);
@@ -48,7 +49,6 @@ Json findings_of(const Job& job, std::optional<int64_t> timed_batches) {
   result["metric"] = {{"name", metric.name}, {"higher_is_better", metric.higher_is_better}};
   result["parameters"] = job.parameter_count();
   if (job.loaded) result["pretrained"] = job.loaded->to_json();
-  if (timed_batches) result["loader"] = time_loader(job, *timed_batches);
 
   result["unreadable"] = job.catalog->skipped();
   result["warnings"] = console::warnings();
@@ -59,8 +59,9 @@ Json findings_of(const Job& job, std::optional<int64_t> timed_batches) {
 
 Json check_run(const Context& context, const TrainRequest& request, const CheckOptions& options) {
   RunConfig config(Scope(assemble_config(request)), context.tasks);
+  const Stopwatch opening;
   const Device device(context.device, 0);
-  const Job job(config, device, context.placement);
+  Job job(config, device, context.placement);
   job.check_trainable();
 
   Group alone({}, device.get());
@@ -68,7 +69,20 @@ Json check_run(const Context& context, const TrainRequest& request, const CheckO
 
   say_data_and_model(job);
   say_device_and_steps(job);
-  return findings_of(job, options.timed_batches);
+  Json result = findings_of(job);
+  const double opening_seconds = opening.seconds();
+  const int64_t opening_bytes = peak_host_bytes();
+
+  if (!options.quick) result["duplicates"] = find_duplicates(*job.dataset, *job.catalog, usable_cores());
+
+  const Stopwatch placing;
+  if (options.timed_batches || !options.quick) job.place_data();
+  const double placing_seconds = placing.seconds();
+
+  if (options.timed_batches) result["loader"] = time_loader(job, *options.timed_batches);
+  if (!options.quick) result["estimate"] = estimate_run(job, opening_seconds + placing_seconds, opening_bytes);
+  result["warnings"] = console::warnings();
+  return result;
 }
 
 Json check_trial(const TaskKinds& tasks, const TrainRequest& request) {
@@ -78,7 +92,7 @@ Json check_trial(const TaskKinds& tasks, const TrainRequest& request) {
   job.check_trainable();
 
   say_data_and_model(job);
-  return findings_of(job, /*timed_batches=*/std::nullopt);
+  return findings_of(job);
 }
 
 }  // namespace lockstep
