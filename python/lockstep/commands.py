@@ -78,9 +78,12 @@ def train(
     return Run(call("train", [*config_words(config, overrides), *flags, "--supervised"])["run"])
 
 
-def check(config: Config, *, device: Device = "auto", **overrides: object) -> dict[str, Any]:
-    """Reads the config and all data, and returns what it found."""
-    return call("check", [*config_words(config, overrides), *as_flags(device=device)])
+def check(config: Config, *, device: Device = "auto", quick: bool = False, **overrides: object) -> dict[str, Any]:
+    """Reads the config and all data, and returns what it found.
+
+    Unless `quick`, that includes the "duplicates" among the images, and an "estimate" of the run's time and memory.
+    """
+    return call("check", [*config_words(config, overrides), *as_flags(device=device, quick=quick)])
 
 
 def evaluate(
@@ -110,6 +113,7 @@ def predict(
     *,
     out: Pathlike,
     ensemble: Sequence[Pathlike] = (),
+    embeddings: bool = False,
     weights: Weights | None = None,
     ranks: int | None = None,
     device: Device = "auto",
@@ -119,8 +123,11 @@ def predict(
     """Writes the task's result files into `out`, and returns the path of the main one.
 
     `inputs` is a path or several. For a model from `fit`, it may also be data in any form that `fit` takes.
+    With `embeddings`, `out` also gets embeddings.npy, which has a row for each row of the table.
     """
-    flags = as_flags(out=as_path(out), weights=weights, ranks=ranks, device=device, overwrite=overwrite)
+    flags = as_flags(
+        out=as_path(out), embeddings=embeddings, weights=weights, ranks=ranks, device=device, overwrite=overwrite
+    )
     flags += [f"--ensemble={as_path(member)}" for member in ensemble]
     with as_paths(list(inputs) if isinstance(inputs, Iterator | Set) else inputs, out) as paths:
         return Path(call("predict", [as_path(model), *paths, *as_overrides(overrides), *flags])["predictions"])

@@ -31,6 +31,8 @@ void add_predict(CLI::App& app, Invocation& invocation) {
       ->type_name("INPUT");
   command->add_option("--ensemble", request->ensemble, "More models; write the mean and the spread of all")
       ->type_name("MODEL");
+  command->add_flag("--embeddings", request->embeddings,
+                    "Write embeddings.npy too, with a row for each of the table's");
   command->add_option("--out", request->out, "The folder for the results")->required()->type_name("DIR");
 }
 

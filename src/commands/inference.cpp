@@ -1,4 +1,5 @@
 // `eval` and `predict`: a stored model, or an ensemble of them, on some data.
+#include "commands/embeddings.h"
 #include "commands/loaded_model.h"
 #include "commands/resume_rules.h"
 #include "core/console.h"
@@ -115,7 +116,8 @@ class Inference {
 
   /// Refuses, before any work is done, a folder in which the results would replace something.
   void reserve_results() {
-    const std::vector<std::string> names = result_files(job_.task);
+    std::vector<std::string> names = result_files(job_.task);
+    if (request_.embeddings) names.emplace_back(kEmbeddingsFile);
     input_key_ = name_of(split_);
     for (const fs::path& input : inputs_of(model_, request_)) {
       input_key_ += "\n" + input.string();
@@ -147,7 +149,11 @@ class Inference {
         model_.rows(group_, split_, request_.out ? RowsFor::kPredictions : RowsFor::kScores)};
     for (const fs::path& path : request_.ensemble)
       members.push_back(load_member(path)->rows(group_, split_, RowsFor::kPredictions));
-    return members.size() > 1 ? job_.task.combine(members) : members[0];
+    if (members.size() == 1) return members[0];
+
+    TensorMap rows = job_.task.combine(members);
+    if (request_.embeddings) rows["embedding"] = join_embeddings(members);
+    return rows;
   }
 
   Json evaluate_in_batches() {
@@ -165,8 +171,10 @@ class Inference {
     out_.write(input_key_, [&](const fs::path& scratch) {
       task.writer->write(scratch, names, rows);
       if (task.picture_writer) task.picture_writer->write(scratch, names, rows);
+      if (request_.embeddings) write_embeddings(scratch, job_, job_.samples(split_), rows.at("embedding"));
     });
     result["predictions"] = (out_.path() / task.writer->files()[0]).string();
+    if (request_.embeddings) result["embeddings"] = (out_.path() / kEmbeddingsFile).string();
     return result;
   }
 

@@ -1,5 +1,6 @@
 #include "commands/loaded_model.h"
 
+#include "commands/embeddings.h"
 #include "job/recall.h"
 #include "run/evaluation.h"
 #include "storage/find_weights.h"
@@ -72,12 +73,13 @@ LoadedModel::LoadedModel(const fs::path& model, const Context& context, const De
     : path(find_weights(model, request.weights)),
       file(read_model(path, context.tasks, /*scores_other_data=*/labelled && !request.inputs.empty())),
       config(Scope(config_for_inference(file.run, context.tasks, device, request)), context.tasks),
-      job(config, device, context.placement, start_for_inference(file.run, path, request, labelled)) {
+      job(config, device, context.placement, start_for_inference(file.run, path, request, labelled)),
+      scorer(request.embeddings ? scorer_with_embeddings(job) : job.task.scorer_of_results()) {
   copy_tensors(file.tensors, job.model.weights(), path.string());
 }
 
 TensorMap LoadedModel::rows(Group& group, Split split, RowsFor purpose) const {
-  std::optional<TensorMap> rows = evaluate(job, *job.task.scorer_of_results(), group, job.samples(split), purpose);
+  std::optional<TensorMap> rows = evaluate(job, *scorer, group, job.samples(split), purpose);
   if (!rows) throw PeerError("another rank was stopped");
   return std::move(*rows);
 }

@@ -21,6 +21,7 @@ struct LoadedModel {
   WeightsFile file;
   RunConfig config;
   Job job;
+  std::shared_ptr<const Scorer> scorer;
 };
 
 }  // namespace lockstep

@@ -3,6 +3,7 @@
 #include <torch/csrc/autograd/custom_function.h>
 
 #include "kernels/bias_act.h"
+#include "kernels/layer_watch.h"
 #include "kernels/product_path.h"
 #include "kernels/saved_value.h"
 #include "kernels/weight_copies.h"
@@ -112,6 +113,8 @@ Tensor linear_by_libtorch(const Tensor& x, const Tensor& weight, Tensor bias, co
 }  // namespace
 
 Tensor linear_layer(const Tensor& x, const Tensor& weight, const Tensor& bias, const LinearOptions& options) {
+  if (const LayerWatch* watch = LayerWatch::current()) watch->before_layer(x, weight);
+
   const ProductPath path = product_path(x);
   if (path == ProductPath::kLibTorch || weight.numel() == 0 || x.size(-1) != weight.size(1)) {
     return linear_by_libtorch(x, weight, bias, options);

@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "core/text.h"
 #include "device/out_of_memory.h"
+#include "kernels/layer_watch.h"
 #include "program/dataflow.h"
 #include "program/operators.h"
 
@@ -63,10 +64,16 @@ struct Frame {
     for (const Argument& argument : node.arguments) stack.push_back(value_of(argument));
     if (node.op == "samples") stack.emplace_back(samples);
 
-    const at::AutoGradMode gradients(at::GradMode::is_enabled() && !node.region.no_grad);
+    const LayerWatch* watch = LayerWatch::current();
+    const bool no_grad = node.region.no_grad && (watch == nullptr || !watch->needs_gradients);
+    const at::AutoGradMode gradients(at::GradMode::is_enabled() && !no_grad);
     std::optional<AutocastBlock> autocast;
     if (node.region.autocast) autocast.emplace(*node.region.autocast, target.device.type());
+
+    if (watch != nullptr && stack.size() > 1 && stack[0].isTensor() && stack[1].isTensor())
+      watch->before_layer(stack[0].toTensor(), stack[1].toTensor());
     node.function(stack);
+    if (watch != nullptr && stack.size() == 1 && stack[0].isTensor()) watch->after_call(stack[0].toTensor());
 
     // Some calls on whole numbers, such as a division, give PyTorch's default type.
     if (target.float_type != at::kDouble) return;

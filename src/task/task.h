@@ -37,6 +37,9 @@ struct Task {
   /// Takes the place of `scorer` where a score is a result and not progress, so it may take its time.
   std::shared_ptr<const Scorer> final_scorer;
 
+  /// Whether a sample gets a prediction. One that could not be read may still have its row in the results.
+  std::function<bool(int64_t id)> has_prediction = [](int64_t) { return true; };
+
   /// Chooses thresholds and the like, at the end of a run.
   Tuner tuner;
 

@@ -52,7 +52,12 @@ Model make_model(const Config& config, const GraphSet& graphs) {
     return TensorMap{{"output", network->forward({graphs.maps(), batch})}};
   };
   const auto role_of = [network](const std::string& name) { return network->role_of(name); };
-  return {.module = network, .forward = forward, .role_of = role_of, .can_share_norms = false};
+
+  Model model{.module = network, .forward = forward, .role_of = role_of, .can_share_norms = false};
+  for (const std::string& name : network->named_parameters().keys()) {
+    if (role_of(name).is_output_weight || role_of(name).is_clipped_output_weight) model.last_weight = name;
+  }
+  return model;
 }
 
 Task make_task(Config& config, const GraphSet& graphs, const DataRequest& request) {
@@ -63,6 +68,7 @@ Task make_task(Config& config, const GraphSet& graphs, const DataRequest& reques
   const bool two_classes = type_of(config.data) == TargetType::kBinary && !config.data.classes->empty();
   task.scorer = std::make_shared<GraphScorer>(head, graphs, two_classes);
   task.writer = std::make_shared<PredictionTable>(config.data, graphs);
+  task.has_prediction = [&graphs](int64_t id) { return graphs.can_predict(id); };
   return task;
 }
 

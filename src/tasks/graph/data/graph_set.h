@@ -36,6 +36,8 @@ class GraphSet : public Dataset {
   [[nodiscard]] const Record& record(int64_t place) const { return all_.records[id_at_[place]]; }
   [[nodiscard]] const Tensor& values() const { return values_; }  ///< [graphs, targets], as `target_values` gives them.
 
+  [[nodiscard]] bool can_predict(int64_t id) const { return all_.records[id].problem.empty(); }
+
   /// Whether any training label is missing.
   [[nodiscard]] bool has_gaps() const { return has_gaps_; }
 
