@@ -99,6 +99,7 @@ void write_run_page(const fs::path& folder, const MetricsReader& metrics, bool l
 
   page.section("Learning") = learning_charts(metrics);
   page.section("The best weights on the validation split") = ReportFigures::read(folder / "figures", "results");
+  page.section("Labels that may be wrong") = ReportFigures::read(folder / "figures", "labels");
   page.section("Data") = ReportFigures::read(folder / "figures", "samples");
   page.section("Optimisation and speed") = engine_charts(metrics);
   page.section("Config").push_back({{"text", read_file(folder / "config.yaml")}});

@@ -46,6 +46,19 @@ void FinalResults::save_validation_predictions(const WeightsFile& best) {
   validator_.score(*scorer_, Split::kVal, best.tensors, /*save_as=*/"best");
 }
 
+void FinalResults::list_suspect_labels(const LabelAudit& audit, const WeightsFile& best) {
+  if (!job_.task.label_judge) return;
+
+  copy_tensors(best.tensors, job_.model.weights(), "the best weights");
+  const std::optional<std::vector<Suspect>> suspects = audit.rank_suspects();
+  if (!suspects) throw EvaluationStopped();
+  if (!group_.is_first()) return;
+
+  folder_.write(kSuspectsTable, suspects_table(job_, *suspects));
+  or_warn("the report shows no suspect labels",
+          [&] { illustrate_suspects(job_, *suspects).write(folder_.path() / "figures", "labels"); });
+}
+
 void FinalResults::score_test_split(const WeightsFile& best) {
   if (!job_.samples(Split::kTest).empty()) test = validator_.score(*scorer_, Split::kTest, best.tensors);
 }

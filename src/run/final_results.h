@@ -5,6 +5,7 @@
 // that long from the start.
 #pragma once
 
+#include "run/label_audit.h"
 #include "run/validator.h"
 
 namespace lockstep {
@@ -22,6 +23,10 @@ class FinalResults {
   void tune(WeightsFile& best);
 
   void save_validation_predictions(const WeightsFile& best);
+
+  /// Writes the table of the labels that may be wrong, and the pictures of the likeliest.
+  void list_suspect_labels(const LabelAudit& audit, const WeightsFile& best);
+
   void score_test_split(const WeightsFile& best);
 
   /// Writes the weights files, and the figures for the report. The model has the best weights afterwards.

@@ -1,7 +1,7 @@
 // Has the task draw its data and its results, on one rank.
 #pragma once
 
-#include "job/job.h"
+#include "run/label_audit.h"
 
 namespace lockstep {
 
@@ -10,5 +10,8 @@ ReportFigures illustrate_samples(const Job& job);
 
 /// What the model's present weights make of the validation split, or of an even sample of a large one.
 ReportFigures illustrate_results(const Job& job, const Scorer& scorer);
+
+/// The first of the ranked `suspects` that the model disagrees with, from training and from the other splits.
+ReportFigures illustrate_suspects(const Job& job, const std::vector<Suspect>& suspects);
 
 }  // namespace lockstep

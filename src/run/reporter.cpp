@@ -69,8 +69,7 @@ void Reporter::refresh(bool live) {
 
   TensorBoard& events = *events_;
   for (const Json& record : metrics_.catch_up()) events.add_record(record);
-  add_new_pictures(events, "samples");
-  add_new_pictures(events, "results");
+  for (const char* name : {"samples", "results", "labels"}) add_new_pictures(events, name);
 
   write_run_page(folder_, metrics_, live);
 }

@@ -19,6 +19,9 @@ namespace {
 /// On a GPU the host reads each step's results this many steps late, so that it never makes the device wait.
 constexpr int64_t kGpuRunAhead = 3;
 
+/// The label audit's notes are merged at each checkpoint, and after this many steps, so that they stay few.
+constexpr int64_t kStepsBetweenMerges = 1000;
+
 }  // namespace
 
 Trainer::Trainer(Job& job, Group& group, RunFolder& folder, RunRecord record, const MakeRecorder& make_recorder)
@@ -30,6 +33,7 @@ Trainer::Trainer(Job& job, Group& group, RunFolder& folder, RunRecord record, co
       step_(job, group, make_recorder ? make_recorder() : nullptr),
       k_best_(job, folder, identity_),
       validator_(job, group, folder, k_best_, step_.updater().average()),
+      audit_(job, group),
       results_(job, group, folder, validator_),
       clock_(job.clock()) {
   job.make_room = [this] { return step_.replayer().make_room_for("an evaluation"); };
@@ -74,6 +78,7 @@ void Trainer::branch(const Checkpoint& checkpoint) {
 void Trainer::resume(const Checkpoint& checkpoint) {
   branch(checkpoint);
   progress_ = checkpoint.progress;
+  audit_.resume(checkpoint.state);
   best_weights_ = checkpoint.best;
   saved_step_ = progress_.step;
   earlier_seconds_ = progress_.seconds;
@@ -145,6 +150,7 @@ bool Trainer::checkpoint_is_due() const {
 
 void Trainer::save_checkpoint() {
   read_results(/*leave_queued=*/0);
+  audit_.merge();
   share_failed_graphs();
   agreed_.save = false;
   if (saved_step_ == clock_.step) return;
@@ -154,12 +160,14 @@ void Trainer::save_checkpoint() {
   progress_.seconds = earlier_seconds_ + running_.seconds();
   progress_.log_lengths = folder_.log_lengths();
   const Tensor& average = step_.updater().average();
+  TensorMap whole_state = state();
+  whole_state.merge(audit_.state());
   folder_.save({.run = identity_,
                 .progress = progress_,
                 .model = snapshot(job_.model.weights()),
                 .average = average.defined() ? snapshot(job_.model.weights(average)) : TensorMap{},
                 .best = best_weights_,
-                .state = snapshot(state())},
+                .state = snapshot(whole_state)},
                config_.checkpoint.keep);
 }
 
@@ -179,6 +187,10 @@ void Trainer::train_one_step(Loader& loader) {
   clock_.advance();
 
   read_results(/*leave_queued=*/config_.train.run_ahead.value_or(job_.device.is_cuda() ? kGpuRunAhead : 0));
+  if (clock_.step % kStepsBetweenMerges == 0) {
+    read_results(/*leave_queued=*/0);
+    audit_.merge();
+  }
   folder_.check_pending_save();
 }
 
@@ -208,6 +220,7 @@ Votes Trainer::cast_votes() {
 void Trainer::read_results(size_t leave_queued) {
   while (queued_.size() > leave_queued) {
     const StepResult result = step_.read(queued_.front());
+    audit_.add(queued_.front());
     queued_.pop_front();
     if (result.votes.stop) agreed_.stop = true;
     if (result.votes.save) agreed_.save = true;
@@ -250,6 +263,7 @@ Trainer::Outcome Trainer::finish() try {
   results_.tune(best);
   results_.save_validation_predictions(best);
 
+  results_.list_suspect_labels(audit_, best);
   results_.score_test_split(best);
   const bool test_is_logged = progress_.best && progress_.best->tested;
   if (!results_.test.is_null() && !test_is_logged)

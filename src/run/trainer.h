@@ -59,6 +59,7 @@ class Trainer {
   Step step_;
   KBest k_best_;
   Validator validator_;
+  LabelAudit audit_;
   FinalResults results_;
 
   Clock clock_;        // It counts the steps that are queued.

@@ -90,7 +90,7 @@ QueuedStep Step::run(Clock clock, const NextBatch& next_batch, Votes votes) {
   const TensorMap result = replayer_.run({frozen_ ? "frozen update" : "update", update, update_state_}, {});
 
   clock.advance();
-  return {clock, rate, Download(result.at("report"))};
+  return {clock, rate, Download(result.at("report")), std::exchange(passes_, {})};
 }
 
 void Step::run_passes(int64_t step, int64_t sweep, Votes votes, const std::function<TensorMap(int64_t)>& batch_of) {
@@ -121,6 +121,10 @@ void Step::run_pass(int64_t step, int64_t sweep, int64_t number, const TensorMap
   const TensorMap result = replayer_.run(phase, batch);
 
   losses_in(sum_.contribution())[number].copy_(result.at("terms"));
+  if (sweep > 0 || !result.contains("output")) return;
+
+  passes_.push_back({.number = number, .outputs = Download(result.at("output"))});
+  if (result.contains("own_share")) passes_.back().own_share.emplace(result.at("own_share"));
 }
 
 /// SAM's move uphill, between its two sweeps.
@@ -168,13 +172,16 @@ TensorMap Step::pass(const TensorMap& batch) {
   const Tensor buffers = model_.buffers();
   const Tensor buffers_before = buffers.clone();
 
+  TensorMap result;
   Loss loss;
   {
     const NormSharing sharing(shares_norms(job_) ? [this](const Tensor& sums) { group_.all_reduce(sums); }
                                                  : NormSharing::Sum());
     const Autocast autocast(model_.precision(), job_.device.get().type());
     const WeightCopies copies(model_.parameters(), model_.precision().autocast);
-    loss = job_.loss(batch, counts_);
+    const TensorMap outputs = job_.task.model.forward(batch);
+    loss = objective_.loss(outputs, batch, counts_);
+    if (job_.task.label_judge) result["output"] = outputs.at("output").detach();
   }
   backward_.run(loss.terms, updater_.loss_scale());
 
@@ -186,8 +193,10 @@ TensorMap Step::pass(const TensorMap& batch) {
   contribution.slice(0, model_.flat().numel()).zero_();
 
   const Tensor terms = loss.terms.detach();
-  if (terms_ == loss_terms_) return {{"terms", terms}};
-  return {{"terms", at::cat({terms.view(-1), loss.running_metrics.type_as(terms).view(-1)})}};
+  result["terms"] =
+      terms_ == loss_terms_ ? terms : at::cat({terms.view(-1), loss.running_metrics.type_as(terms).view(-1)});
+  if (result.contains("output") && batch.contains("own_share")) result["own_share"] = batch.at("own_share");
+  return result;
 }
 
 TensorMap Step::commit() {

@@ -28,11 +28,19 @@ struct StepResult {
   Votes votes;  ///< Of all ranks.
 };
 
+/// The model's outputs for one of this rank's micro-batches.
+struct PassOutputs {
+  int64_t number;
+  Download outputs;
+  std::optional<Download> own_share;  ///< Under mixup or cutmix.
+};
+
 /// A step whose results may still be on their way from the device.
 struct QueuedStep {
   Clock clock;
   double rate;
   Download report;
+  std::vector<PassOutputs> passes;  ///< Only for a task that judges its labels.
 };
 
 /// Each pass contributes one flat vector to the sum:
@@ -78,7 +86,8 @@ class Step {
   GradientSum sum_;
   Tensor counts_;
   BackwardPass backward_;
-  bool frozen_ = false;  // Whether this step comes before `Model::unfreeze_after`.
+  std::vector<PassOutputs> passes_;  // Of the step that is being queued.
+  bool frozen_ = false;              // Whether this step comes before `Model::unfreeze_after`.
 
   // What SAM keeps of its first sweep.
   struct {

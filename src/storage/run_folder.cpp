@@ -16,9 +16,9 @@ namespace lockstep {
 namespace {
 
 constexpr std::array kResultNames{
-    "summary.json",    "best.safetensors",    "last.safetensors",        "splits.csv",  "config.yaml",
-    "pretrained.json", "average.safetensors", "ema-average.safetensors", "report.html", "trackers.json",
-    "trackers.log",    "profile.json",        kKnownSamplesName};
+    "summary.json",    "best.safetensors",    "last.safetensors",        "splits.csv",     "config.yaml",
+    "pretrained.json", "average.safetensors", "ema-average.safetensors", "report.html",    "trackers.json",
+    "trackers.log",    "profile.json",        "suspect_labels.csv",      kKnownSamplesName};
 constexpr std::array kLogNames{kMetricsLog, kSkippedLog};
 
 /// Removes the entries of `folder` whose names match `pattern`. Where the pattern's first group captures a step, the
@@ -196,7 +196,7 @@ void RunFolder::rewind_files(const Progress& progress, bool is_resumed) const {
     fs::rename(damaged, aside);
   }
 
-  remove_matching(path_ / "figures", R"((?:samples|results)(?:-\d+\.jpg|\.json))");
+  remove_matching(path_ / "figures", R"((?:samples|results|labels)(?:-\d+\.jpg|\.json))");
   remove_matching(path_ / "k-best", R"(\.?step-\d+(?:-ema)?\.safetensors(?:\.partial)?)");
   for (const KeptWeights& kept : progress.k_best) {
     link_file(checkpoint_path(path_, progress.step) / kept.file(), path_ / kept.file());
