@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 from lockstep.errors import DivergedError, InputError, LockstepError, StoppedError
 
 if TYPE_CHECKING:
-    from lockstep.commands import Sweep, check, evaluate, export, predict, sweep, train
+    from lockstep.commands import CrossValidation, Sweep, check, cross_validate, evaluate, export, predict, sweep, train
     from lockstep.own.fit import fit, save_task
     from lockstep.own.graphs import GraphBatch, NodeNorm, example_graphs
     from lockstep.own.save import save_model
     from lockstep.runs import Run
 
 __all__ = [
+    "CrossValidation",
     "DivergedError",
     "GraphBatch",
     "InputError",
@@ -22,6 +23,7 @@ __all__ = [
     "StoppedError",
     "Sweep",
     "check",
+    "cross_validate",
     "evaluate",
     "example_graphs",
     "export",

@@ -34,6 +34,24 @@ class Sweep:
             return list(csv.DictReader(file))
 
 
+@dataclass(frozen=True)
+class CrossValidation:
+    """The outcome of a cross-validation. As a model, it is the ensemble of its folds."""
+
+    path: Path
+    status: str
+    summary: dict[str, Any]
+    """Once it is finished: the `mean` and `std` over the `folds`, and the `metrics` and `intervals` of all samples."""
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    @property
+    def runs(self) -> list[Run]:
+        """The run of each fold, once it is finished."""
+        return [Run(self.path / f"fold{fold['fold']}") for fold in self.summary.get("folds", [])]
+
+
 def as_path(path: Pathlike) -> str:
     """The path as an argument that the program cannot mistake for a flag or for KEY=VALUE."""
     text = os.fspath(path)
@@ -78,6 +96,25 @@ def train(
     return Run(call("train", [*config_words(config, overrides), *flags, "--supervised"])["run"])
 
 
+def cross_validate(
+    config: Config,
+    *,
+    folds: int | None = None,
+    out: Pathlike | None = None,
+    resamples: int | None = None,
+    confidence: float | None = None,
+    ranks: int | None = None,
+    device: Device = "auto",
+    overwrite: bool = False,
+    **overrides: object,
+) -> CrossValidation:
+    """Trains and scores a model for each fold, or resumes the cross-validation in `out`."""
+    flags = as_flags(folds=folds, out=out and as_path(out), ranks=ranks, device=device, overwrite=overwrite)
+    flags += as_flags(resamples=resamples, confidence=confidence)
+    summary = call("crossval", [*config_words(config, overrides), *flags, "--supervised"])
+    return CrossValidation(path=Path(summary.pop("folder")).absolute(), status=summary["status"], summary=summary)
+
+
 def check(config: Config, *, device: Device = "auto", quick: bool = False, **overrides: object) -> dict[str, Any]:
     """Reads the config and all data, and returns what it found.
 
@@ -92,19 +129,27 @@ def evaluate(
     split: Literal["train", "val", "test"] | None = None,
     data: object = None,
     out: Pathlike | None = None,
+    intervals: bool = False,
+    resamples: int | None = None,
+    confidence: float | None = None,
     weights: Weights | None = None,
     ranks: int | None = None,
     device: Device = "auto",
     overwrite: bool = False,
     **overrides: object,
 ) -> dict[str, Any]:
-    """The metrics on a split of the model's own data, or on all of `data`."""
+    """The metrics on a split of the model's own data, or on all of `data`.
+
+    With `intervals`, their confidence intervals stand under the key "intervals".
+    """
     flags = as_flags(
         split=split, weights=weights, ranks=ranks, device=device, overwrite=overwrite, out=out and as_path(out)
     )
+    flags += as_flags(resamples=resamples if intervals or out else 0, confidence=confidence)
     with as_paths([] if data is None else data, out) as paths:
         flags += [f"--data={path}" for path in paths]
-        return dict(call("eval", [as_path(model), *as_overrides(overrides), *flags])["metrics"])
+        result = call("eval", [as_path(model), *as_overrides(overrides), *flags])
+    return dict(result["metrics"]) | ({"intervals": result.get("intervals", {})} if intervals else {})
 
 
 def predict(

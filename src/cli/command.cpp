@@ -2,6 +2,11 @@
 
 #include <iostream>
 
+#include "commands/intervals.h"
+#include "core/console.h"
+#include "core/signals.h"
+#include "core/text.h"
+
 namespace lockstep::cli {
 
 CLI::App* Invocation::add_command(CLI::App& app, const char* name, const char* about, bool with_ranks, Action run) {
@@ -68,8 +73,51 @@ void add_config_arguments(CLI::App& command, TrainRequest& request) {
       ->type_name("[CONFIG] [KEY=VALUE]");
 }
 
+void add_training_flags(CLI::App& command, TrainRequest& request, Invocation& invocation) {
+  command.add_flag("--overwrite", request.overwrite, "Replace the run that is in the folder");
+  command.add_option("--restarts", invocation.restarts, "Resume this often after a crash")
+      ->check(CLI::Range(0, kLargestCount));
+  command.add_flag("--supervised", request.supervised,
+                   "Save and stop when standard input ends, as the trials of a sweep do");
+  command.add_flag("--wait", request.wait, "Wait up to three minutes for another lockstep to leave the folder");
+}
+
+void prepare_to_train(const TrainRequest& request) {
+  if (request.overwrite && std::getenv("PET_NNODES") != nullptr) {
+    throw InputError(
+        "under Kubeflow a pod that restarts would erase the run again; use a new --out in place of --overwrite");
+  }
+  if (request.supervised) stop_at_end_of_input();
+}
+
+void add_bootstrap_flags(CLI::App& command, BootstrapOptions& options) {
+  constexpr int kMostResamples = 100'000;
+  command.add_option("--resamples", options.resamples, "Resamples of the bootstrap; 0 for no confidence intervals")
+      ->capture_default_str()
+      ->check(CLI::Range(0, kMostResamples));
+  command.add_option("--confidence", options.confidence, "The level of the confidence intervals")
+      ->capture_default_str()
+      ->check(CLI::Range(0.5, 0.999));
+}
+
+void print_scores(const Json& result) {
+  for (const std::string& line : scores_in(result).in_words()) say("{}", line);
+  if (!result.contains("bootstrap")) return;
+
+  constexpr int64_t kFewGroups = 30;
+  const int64_t groups = result.at("bootstrap").at("groups");
+  const bool is_grouped = groups < result.at("samples");
+  const std::string drawn = counted(groups, is_grouped ? "group" : "sample");
+  if (groups < 2) {
+    say("\nThere are no intervals, since there is only {} to resample.", drawn);
+    return;
+  }
+  say("\nThe intervals come from {} of the {}.{}", counted(result.at("bootstrap").at("resamples"), "resample"), drawn,
+      groups < kFewGroups ? " With so few, they are too narrow." : "");
+}
+
 void add_model_arguments(CLI::App& command, InferenceRequest& request) {
-  command.add_option("model", request.model, "A run folder, a checkpoint or a weights file")
+  command.add_option("model", request.model, "A run folder, a checkpoint, a weights file, or the folder of a crossval")
       ->required()
       ->type_name("MODEL");
   command

@@ -47,11 +47,24 @@ void sort_arguments(const std::vector<std::string>& arguments, std::vector<fs::p
 /// Adds [CONFIG] [KEY=VALUE ...].
 void add_config_arguments(CLI::App& command, TrainRequest& request);
 
+/// Adds the flags that `train` and `crossval` share.
+void add_training_flags(CLI::App& command, TrainRequest& request, Invocation& invocation);
+
+/// Acts on those flags, before any work is done.
+void prepare_to_train(const TrainRequest& request);
+
+/// Adds --resamples and --confidence.
+void add_bootstrap_flags(CLI::App& command, BootstrapOptions& options);
+
+/// Prints the tables of a result's "metrics" and "intervals".
+void print_scores(const Json& result);
+
 /// Adds MODEL, --weights and --overwrite.
 void add_model_arguments(CLI::App& command, InferenceRequest& request);
 
 // Each of these adds one subcommand and its flags.
 void add_train(CLI::App& app, Invocation& invocation);
+void add_crossval(CLI::App& app, Invocation& invocation);
 void add_check(CLI::App& app, Invocation& invocation);
 void add_eval(CLI::App& app, Invocation& invocation);
 void add_predict(CLI::App& app, Invocation& invocation);

@@ -1,4 +1,6 @@
 // The arguments and output of `lockstep eval`.
+#include <unistd.h>
+
 #include <iostream>
 
 #include "cli/command.h"
@@ -11,17 +13,19 @@ namespace lockstep::cli {
 namespace {
 
 void print_evaluation(const Json& result, const InferenceRequest& request) {
-  say("{} on {}{}", result.at("model").get<std::string>(), counted(result.at("samples"), "sample"),
+  say("{}{} on {}{}", result.contains("models") ? "the ensemble " : "", result.at("model").get<std::string>(),
+      counted(result.at("samples"), "sample"),
       result.contains("split") ? " of the " + result.at("split").get<std::string>() + " split" : "");
 
-  std::cout << format_figures(result.at("metrics")) << '\n';
-  for (const std::string& line : format_targets(result.at("metrics"))) say("{}", line);
+  // A script reads this line, and a person has the tables.
+  if (::isatty(STDOUT_FILENO) == 0) std::cout << format_figures(result.at("metrics")) << '\n' << std::flush;
+  print_scores(result);
 
   if (const int64_t used = result.at("used_for_choosing"); used > 0) {
     say("note    the weights and any thresholds were chosen on {} of these samples, so new data will score lower",
         used);
   }
-  if (request.out) say("wrote {}", result.at("predictions").get<std::string>());
+  if (request.out) say("wrote {} and {}", text_of(result.at("predictions")), text_of(result.at("scores")));
 }
 
 }  // namespace
@@ -48,7 +52,8 @@ void add_eval(CLI::App& app, Invocation& invocation) {
       ->excludes(split)
       ->type_name("PATH");
 
-  command->add_option("--out", request->out, "Write one row per sample into this folder")->type_name("DIR");
+  command->add_option("--out", request->out, "Write the predictions and scores.csv into this folder")->type_name("DIR");
+  add_bootstrap_flags(*command, request->bootstrap);
 }
 
 }  // namespace lockstep::cli

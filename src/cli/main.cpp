@@ -89,6 +89,7 @@ void add_commands(CLI::App& app, Invocation& invocation) {
   app.require_subcommand(/*min=*/0, /*max=*/1);
 
   add_train(app, invocation);
+  add_crossval(app, invocation);
   add_check(app, invocation);
   add_eval(app, invocation);
   add_predict(app, invocation);

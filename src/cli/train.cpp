@@ -1,11 +1,21 @@
 // The arguments and output of `lockstep train`.
 #include "cli/command.h"
 #include "core/console.h"
-#include "core/signals.h"
 #include "core/text.h"
+#include "report/score_tables.h"
 
 namespace lockstep::cli {
 namespace {
+
+/// The scores of the test split, or else those of the validation split.
+void print_final_scores(const Json& summary) {
+  const bool is_tested = !summary.at("test").is_null();
+  const Json metrics = summary.value(is_tested ? "test" : "val", Json());
+  if (metrics.is_null()) return;
+
+  say("scores  of the best weights on the {}", is_tested ? "test split" : "validation split, which also chose them");
+  for (const std::string& line : Scores{metrics}.in_words()) say("        {}", line);
+}
 
 void print_run_summary(const Json& summary) {
   const std::string folder = summary.at("run");
@@ -16,6 +26,7 @@ void print_run_summary(const Json& summary) {
     return;
   }
 
+  print_final_scores(summary);
   say("done    {} in {}{}", counted(step, "step"), format_seconds(summary.at("seconds")),
       summary.at("stopped_early") ? ", stopped early by " + summary.at("stopped_by").get<std::string>() : "");
 
@@ -39,12 +50,7 @@ void print_run_summary(const Json& summary) {
 }
 
 ExitCode run_train(const Invocation& invocation, const Context& context, const TrainRequest& request) {
-  if (request.overwrite && std::getenv("PET_NNODES") != nullptr) {
-    throw InputError(
-        "under Kubeflow a pod that restarts would erase the run again; use a new --out in place of --overwrite");
-  }
-  if (request.supervised) stop_at_end_of_input();
-
+  prepare_to_train(request);
   const Json summary = train_run(context, request);
   invocation.report(context, summary, [&] { print_run_summary(summary); });
   return summary.at("status") == "stopped" ? kStopped : kDone;
@@ -62,14 +68,9 @@ void add_train(CLI::App& app, Invocation& invocation) {
   command->add_option("--out", request->out, "The run folder; runs/<config name> by default")->type_name("RUN");
   command->add_option("--from", request->from, "Continue this checkpoint in a new folder, with changed settings")
       ->type_name("CHECKPOINT");
-  command->add_flag("--overwrite", request->overwrite, "Replace the run that is in the folder");
-  command->add_option("--restarts", invocation.restarts, "Resume this often after a crash")
-      ->check(CLI::Range(0, kLargestCount));
+  add_training_flags(*command, *request, invocation);
   command->add_flag("--profile", request->profile,
                     "Trace a few steps to profile.json, and print the costliest operations");
-  command->add_flag("--supervised", request->supervised,
-                    "Save and stop when standard input ends, as the trials of a sweep do");
-  command->add_flag("--wait", request->wait, "Wait up to three minutes for another lockstep to leave the folder");
   command->add_flag("--requeue", request->requeue,
                     "Under Slurm, queue the job again after SIGUSR1 or at its time limit");
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "distributed/group.h"
+#include "task/bootstrap.h"
 #include "task/task_config.h"
 
 namespace lockstep {
@@ -30,6 +31,12 @@ struct TrainRequest {
   bool requeue = false;     ///< Under Slurm, after SIGUSR1 or the time limit.
 };
 
+struct CrossValidationRequest {
+  TrainRequest train;  ///< Its `out` is the folder that holds the runs of the folds.
+  std::optional<int64_t> folds;
+  BootstrapOptions bootstrap;
+};
+
 struct InferenceRequest {
   fs::path model;
   std::vector<fs::path> ensemble;      ///< Further models, for `predict`.
@@ -38,8 +45,9 @@ struct InferenceRequest {
   std::vector<fs::path> inputs;  ///< For `eval`, none means a split of the model's own data.
   std::optional<Split> split;
   std::optional<fs::path> out;
-  bool overwrite = false;   ///< Replace results that lockstep wrote for another input.
-  bool embeddings = false;  ///< For `predict`: write each sample's embedding too.
+  bool overwrite = false;      ///< Replace results that lockstep wrote for another input.
+  bool embeddings = false;     ///< For `predict`: write each sample's embedding too.
+  BootstrapOptions bootstrap;  ///< For `eval`.
 };
 
 struct CheckOptions {
@@ -55,6 +63,9 @@ struct ScoreRequest {
 
 /// Starts or resumes a run, and returns its summary with the folder under "run".
 Json train_run(const Context& context, TrainRequest request);
+
+/// Trains a run for each fold, or resumes them. Returns their scores, with the folder under "folder".
+Json cross_validate(const Context& context, const CrossValidationRequest& request);
 
 /// Does all that comes before step 1, and returns what it found. It also looks for duplicates among the images, and
 /// tries some steps to estimate the run's time and memory.

@@ -51,17 +51,22 @@ Value config_for_inference(const RunIdentity& run, const TaskKinds& tasks, const
   return config;
 }
 
-WeightsFile read_model(const fs::path& path, const TaskKinds& tasks, bool scores_other_data) {
+WeightsFile read_model(const fs::path& path, const TaskKinds& tasks, bool scores_other_data,
+                       const std::shared_ptr<const KnownSamples>& known_to_folds) {
   WeightsFile file = WeightsFile::read(path);
   complete_from_run_folder(file.run, path);
-  if (scores_other_data) file.run = with_recalled_samples(file.run, path, tasks);
+  if (!scores_other_data) return file;
+
+  if (known_to_folds) file.run.known = known_to_folds;
+  file.run = with_recalled_samples(file.run, path, tasks);
   return file;
 }
 
 JobStart start_for_inference(const RunIdentity& run, const fs::path& path, const InferenceRequest& request,
-                             bool labelled) {
+                             bool labelled, bool is_fold) {
+  using enum EarlierSplit::Use;
   JobStart start{.has_stored_weights = true};
-  if (labelled) start.stored_split = earlier_split(run, path, EarlierSplit::Use::kScore);
+  if (labelled) start.stored_split = earlier_split(run, path, is_fold ? kScoreSetAside : kScore);
   if (!request.inputs.empty()) start.other_data = OtherData{.roots = request.inputs, .labelled = labelled};
   return start;
 }
@@ -69,17 +74,20 @@ JobStart start_for_inference(const RunIdentity& run, const fs::path& path, const
 }  // namespace
 
 LoadedModel::LoadedModel(const fs::path& model, const Context& context, const Device& device,
-                         const InferenceRequest& request, bool labelled)
+                         const InferenceRequest& request, bool labelled,
+                         const std::shared_ptr<const KnownSamples>& known_to_folds)
     : path(find_weights(model, request.weights)),
-      file(read_model(path, context.tasks, /*scores_other_data=*/labelled && !request.inputs.empty())),
+      file(read_model(path, context.tasks, /*scores_other_data=*/labelled && !request.inputs.empty(), known_to_folds)),
       config(Scope(config_for_inference(file.run, context.tasks, device, request)), context.tasks),
-      job(config, device, context.placement, start_for_inference(file.run, path, request, labelled)),
+      job(config, device, context.placement,
+          start_for_inference(file.run, path, request, labelled, /*is_fold=*/known_to_folds != nullptr)),
       scorer(request.embeddings ? scorer_with_embeddings(job) : job.task.scorer_of_results()) {
   copy_tensors(file.tensors, job.model.weights(), path.string());
 }
 
-TensorMap LoadedModel::rows(Group& group, Split split, RowsFor purpose) const {
-  std::optional<TensorMap> rows = evaluate(job, *scorer, group, job.samples(split), purpose);
+TensorMap LoadedModel::rows(Group& group, const std::vector<SampleIds>& batches, RowsFor purpose,
+                            const Scorer* other) const {
+  std::optional<TensorMap> rows = evaluate_batches(job, other != nullptr ? *other : *scorer, group, batches, purpose);
   if (!rows) throw PeerError("another rank was stopped");
   return std::move(*rows);
 }

@@ -1,5 +1,7 @@
 // `train`: makes a job from the config, checks it against the run folder and the other ranks, and hands it to the
 // trainer. Whatever is refused is refused before anything is written.
+#include "commands/train.h"
+
 #include "commands/given_config.h"
 #include "commands/resume_rules.h"
 #include "commands/starting_point.h"
@@ -137,8 +139,9 @@ void load_starting_point(Trainer& trainer, const Job& job, const StartingPoint& 
 }
 
 /// Trains a job that has passed its checks.
-Json train_job(const Context& context, const TrainRequest& request, Job& job, Group& group, RunFolder& folder,
+Json train_job(const Context& context, const RunOrder& order, Job& job, Group& group, RunFolder& folder,
                StartingPoint& start) {
+  const TrainRequest& request = order.request;
   start.read_checkpoints();
   const int64_t first_step = start.resumed ? start.resumed->progress.step : 0;
   require_agreement(group, {{"the newest step that can be read", first_step}});
@@ -155,6 +158,7 @@ Json train_job(const Context& context, const TrainRequest& request, Job& job, Gr
 
   group.barrier();  // Every rank has finished reading the folder, so the first may write to it.
   folder.begin(record, job.catalog->splits_table(), start.resumed ? &*start.resumed : nullptr, request.overwrite);
+  order.on_begin(request.overwrite);
   if (job.loaded) folder.write("pretrained.json", to_text(job.loaded->to_json(), /*indent=*/2) + "\n");
   start.resumed.reset();
   start.origin.reset();
@@ -176,10 +180,17 @@ Json train_run(const Context& context, TrainRequest request) {
   const Value given = assemble_config(request, origin);
   const RunConfig asked(Scope(given), context.tasks);
   const fs::path out = request.out.value_or(default_folder(request, asked));
-  const std::string from = full_origin(request, out);
 
   const Device device(context.device, context.gpu);
   Group group(context.placement, device.get());
+  return train_in_group(context, device, group,
+                        {.request = std::move(request), .given = given, .out = out, .origin = std::move(origin)});
+}
+
+Json train_in_group(const Context& context, const Device& device, Group& group, RunOrder order) {
+  auto& [request, given, out, origin, on_begin] = order;
+  const std::string from = full_origin(request, out);
+  const RunConfig asked(Scope(given), context.tasks);
   require_agreement(group, shared_facts(asked));
 
   // What the folder holds. A launcher that restarts a job repeats its --overwrite, which must not erase the run again.
@@ -206,7 +217,7 @@ Json train_run(const Context& context, TrainRequest request) {
     const Json summary = folder.summary();
     if (start.is_finished(summary, config, group)) return finished_already(summary, out);
   }
-  return train_job(context, request, job, group, folder, start);
+  return train_job(context, order, job, group, folder, start);
 }
 
 }  // namespace lockstep

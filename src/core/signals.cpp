@@ -60,6 +60,8 @@ void stop_at_end_of_input() {
 
 void stop_after(double seconds) { time_limit = std::min(time_limit.load(), seconds); }
 
+void lift_time_limit() { time_limit = INFINITY; }
+
 bool stop_requested() { return first_signal != 0 || kSinceStart.seconds() >= time_limit; }
 
 int stop_signal() { return first_signal; }

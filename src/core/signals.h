@@ -19,6 +19,9 @@ void stop_at_end_of_input();
 /// Requests a stop once this process has run for `seconds`, unless an earlier limit is set.
 void stop_after(double seconds);
 
+/// Forgets that limit.
+void lift_time_limit();
+
 bool stop_requested();
 
 /// The first stop signal that arrived, or 0.

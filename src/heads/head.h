@@ -41,9 +41,18 @@ class Head {
   /// All but the loss. The first is the default for choosing the best weights.
   [[nodiscard]] virtual std::vector<Metric> metrics() const = 0;
 
-  // For these three, a scorer has added "truth" to the rows of labelled data. That is the labels in their own units.
+  /// The rows of an ensemble, from its members' rows with predictions. They have no "loss".
+  [[nodiscard]] virtual TensorMap combine(const std::vector<TensorMap>& members) const;
 
-  [[nodiscard]] virtual Json score(const TensorMap& rows) const = 0;
+  // For the functions below, a scorer has added "truth" to the rows of labelled data. That is the labels in their own
+  // units.
+
+  /// All metrics but the loss, for any resample of the rows.
+  [[nodiscard]] virtual Rescorer rescorer(const TensorMap& rows) const = 0;
+
+  /// The metrics of the best model that ignores its input, and what it "predicts".
+  [[nodiscard]] virtual Json baseline(const TensorMap& rows) const = 0;
+
   [[nodiscard]] virtual ResultColumns columns(const TensorMap& rows) const = 0;
 
   /// `draw_sample` is empty if the samples cannot be drawn.

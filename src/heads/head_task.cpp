@@ -58,34 +58,6 @@ class HeadObjective : public Objective {
   std::shared_ptr<const Head> head_;
 };
 
-class HeadScorer : public Scorer {
- public:
-  HeadScorer(std::shared_ptr<const Head> head, const HeadTaskOptions& options)
-      : head_(std::move(head)), truth_of_(options.truth_of) {}
-
-  [[nodiscard]] std::vector<Metric> metrics() const override { return metrics_with_loss(*head_); }
-
-  [[nodiscard]] TensorMap evaluate(const Model& model, const TensorMap& batch, RowsFor purpose) const override {
-    const Tensor outputs = model.forward(batch).at("output");
-    if (!batch.contains("labels")) return head_->evaluate(outputs, /*labels=*/{}, purpose);
-
-    TensorMap rows = head_->evaluate(outputs, batch.at("labels"), purpose);
-    rows["truth"] = truth_of_(batch);
-    return rows;
-  }
-
-  [[nodiscard]] Json score(const TensorMap& rows) const override {
-    const Tensor losses = rows.at("loss").to(at::kDouble).masked_select(known_labels(rows.at("truth")));
-    Json metrics = {{"loss", losses.mean().item<double>()}};
-    metrics.update(head_->score(rows));
-    return metrics;
-  }
-
- private:
-  std::shared_ptr<const Head> head_;
-  std::function<Tensor(const TensorMap&)> truth_of_;
-};
-
 /// predictions.csv has each sample's name, and then the head's columns.
 class HeadWriter : public Writer {
  public:
@@ -118,15 +90,10 @@ Task make_head_task(Model model, const std::shared_ptr<const Head>& head, const 
   };
   return {.model = std::move(model),
           .objective = std::make_shared<HeadObjective>(head, options),
-          .scorer = std::make_shared<HeadScorer>(head, options),
+          .scorer = std::make_shared<HeadScorer>(head, options.truth_of),
           .writer = std::make_shared<HeadWriter>(head),
-          .illustrator = {.draw_sample = options.draw_sample, .draw_results = draw_results}};
-}
-
-std::vector<Metric> metrics_with_loss(const Head& head) {
-  std::vector<Metric> metrics = head.metrics();
-  metrics.push_back({.name = "loss", .higher_is_better = false});
-  return metrics;
+          .illustrator = {.draw_sample = options.draw_sample, .draw_results = draw_results},
+          .combine = [head](const std::vector<TensorMap>& members) { return head->combine(members); }};
 }
 
 }  // namespace lockstep

@@ -2,7 +2,7 @@
 // K], and a labelled batch has "labels".
 #pragma once
 
-#include "heads/head.h"
+#include "heads/head_scorer.h"
 #include "task/task.h"
 
 namespace lockstep {
@@ -16,14 +16,11 @@ struct HeadTaskOptions {
 
   /// What a labelled batch is scored against. Regression takes it from the table, since its "labels" are standardised
   /// and rounded to the precision of training.
-  std::function<Tensor(const TensorMap& batch)> truth_of = [](const TensorMap& batch) { return batch.at("labels"); };
+  TruthOf truth_of = [](const TensorMap& batch) { return batch.at("labels"); };
 
   DrawSample draw_sample;
 };
 
 Task make_head_task(Model model, const std::shared_ptr<const Head>& head, const HeadTaskOptions& options);
-
-/// The head's metrics, and then the loss.
-std::vector<Metric> metrics_with_loss(const Head& head);
 
 }  // namespace lockstep

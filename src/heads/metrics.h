@@ -1,37 +1,52 @@
 // The metrics of the three heads. Each metric is one row of a table in metrics.cpp. That row makes it appear in
-// metrics.jsonl, the report and `lockstep score`, and lets `eval.metric` name it, for every task that has that head.
+// metrics.jsonl, the report, `eval` with its confidence interval, and `lockstep score`. It also lets `eval.metric` name
+// it, for every task that has that head.
 #pragma once
 
 #include <span>
 
-#include "task/scorer.h"
+#include "heads/tallies.h"
 
 namespace lockstep {
 
-/// A metric of one target.
-struct TargetMetric {
+/// The true and the predicted values of one target, in its own units. Both are doubles [samples], and hold only the
+/// samples whose truth is known.
+struct Amounts {
+  Tensor truth, predicted;
+};
+
+/// A metric that is computed from a `OneClassTally`, a `LabelTally` or `Amounts`.
+template <class Tally>
+struct MetricOf {
   const char* name;
   bool higher_is_better;
+  double (*compute)(const Tally&);  ///< It returns NaN where the metric is not defined.
 
-  /// Both tensors are doubles [samples], and hold only the samples whose truth is known. It returns NaN where it is not
-  /// defined.
-  double (*compute)(const Tensor& truth, const Tensor& predicted);
+  /// For classes: the rows without which there is no such metric.
+  const char* needs = nullptr;
 
-  /// Whether it is in the target's own units, as an error is. With several targets it then also has a form
-  /// "scaled_NAME".
+  /// For regression: whether it is in the target's own units, as an error is. With several targets it then also has a
+  /// form "scaled_NAME".
   bool has_units = false;
 };
 
-/// For one class per sample. The truth and the predictions are the numbers of classes.
-std::span<const TargetMetric> class_metrics();
+/// For one class per sample.
+std::span<const MetricOf<OneClassTally>> class_metrics();
 
-/// For labels that are present or absent. The truth is 1 or 0, and the predictions are logits.
-std::span<const TargetMetric> label_metrics();
+/// For labels that are present or absent.
+std::span<const MetricOf<LabelTally>> label_metrics();
 
-/// For regression. The truth and the predictions are in the targets' own units.
-std::span<const TargetMetric> regression_metrics();
+std::span<const MetricOf<Amounts>> regression_metrics();
 
-std::vector<Metric> as_metrics(std::span<const TargetMetric> table);
+/// The metrics of classes that these rows allow, and under "by_class" those of each class.
+Json score_classes(const OneClassTally& tally, const std::vector<std::string>& names, const TensorMap& rows);
+
+/// Every metric of one label, and the number of its "positives".
+Json score_label(const LabelTally& tally);
+
+/// Every metric of each target, under their `names`. The tensors are [samples, targets], and `truth` is NaN where it is
+/// not known.
+Json score_amounts(const std::vector<std::string>& names, const Tensor& truth, const Tensor& predicted);
 
 /// The targets or labels that a model predicts, in the order of its outputs.
 struct TargetNames {
@@ -39,14 +54,10 @@ struct TargetNames {
   std::vector<std::string> unscored;  ///< These are left out of the means.
 };
 
-/// Every metric of `table` for one target. The tensors are [samples], and `truth` is NaN where it is not known.
-Json score_target(std::span<const TargetMetric> table, const Tensor& truth, const Tensor& predicted);
+/// An object with the `metrics_of` each of `names`. It takes linear time, where inserting each would search all before.
+Json by_name(const std::vector<std::string>& names, const std::function<Json(int64_t)>& metrics_of);
 
-/// The same for each column of [samples, targets], under the targets' `names`.
-Json score_each_target(std::span<const TargetMetric> table, const std::vector<std::string>& names, const Tensor& truth,
-                       const Tensor& predicted);
-
-/// From those, the plain mean of each metric over the targets for which it is defined.
+/// The plain mean of each metric over the targets for which it is defined.
 Json mean_over_targets(const Json& by_target, const std::vector<std::string>& unscored);
 
 /// Those means, and with several targets each one's own metrics under "by_target".

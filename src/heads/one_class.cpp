@@ -1,6 +1,57 @@
 #include "heads/one_class.h"
 
+#include <set>
+
+#include "core/text.h"
+#include "heads/calibration.h"
+#include "task/bootstrap.h"
+
 namespace lockstep {
+namespace {
+
+/// Whether a class's name says that nothing was found, as "normal" and "no_tumour" do.
+bool sounds_negative(const std::string& name) {
+  static const std::set<std::string> kWords{
+      "absent", "background", "benign", "control", "false", "good", "healthy",    "inactive",  "neg",    "negative",
+      "no",     "non",        "none",   "normal",  "not",   "ok",   "uninfected", "untreated", "without"};
+  return std::ranges::any_of(words_in_name(name), [](const std::string& word) { return kWords.contains(word); });
+}
+
+/// "not_normal" and "non-benign" deny such a name, and so are the positive class.
+bool is_denial_of(const std::string& name, const std::string& other) {
+  return sounds_negative(name) && name.size() > other.size() && lowercase(name).ends_with(lowercase(other));
+}
+
+}  // namespace
+
+std::optional<int64_t> ClassScoresConfig::positive_among(const std::vector<std::string>& classes) const {
+  if (positive_class) {
+    const Scope key = scope()["positive_class"];
+    if (classes.size() != 2) key.refuse(fmt::format("it is for two classes, and there are {}", classes.size()));
+    const auto found = std::ranges::find(classes, *positive_class);
+    if (found == classes.end())
+      key.refuse(fmt::format("there is no such class; {}", suggest(*positive_class, classes)));
+    return found - classes.begin();
+  }
+
+  if (classes.size() != 2) return std::nullopt;
+  const bool first_is_positive =
+      sounds_negative(classes[1]) && (!sounds_negative(classes[0]) || is_denial_of(classes[0], classes[1]));
+  return first_is_positive ? 0 : 1;
+}
+
+bool is_imbalanced(const std::vector<int64_t>& counts) {
+  constexpr int64_t kLeastDifference = 5;  // Small splits of balanced data differ by a few samples.
+  const int64_t most = std::ranges::max(counts);
+  return std::ranges::any_of(
+      counts, [&](int64_t count) { return count > 0 && 2 * most >= 3 * count && most - count >= kLeastDifference; });
+}
+
+OneClassHead::OneClassHead(HeadLoss loss, Options options, const ClassScoresConfig& config)
+    : Head(std::move(loss)),
+      options_(std::move(options)),
+      positive_(config.positive_among(options_.classes)),
+      is_ranked_(std::ssize(options_.classes) <= config.auc_classes) {}
 
 Tensor OneClassHead::summed_loss(const Tensor& outputs, const Tensor& labels) const {
   if (loss.own || labels.is_floating_point()) return plain_losses(outputs, labels).sum();
@@ -32,25 +83,62 @@ TensorMap OneClassHead::evaluate(const Tensor& outputs, const Tensor& labels, Ro
   if (!labels.defined()) return rows;
 
   rows["loss"] = plain_losses(outputs, labels);
+  rows.merge(rows_to_score(outputs.to(at::kDouble).log_softmax(1), labels));
+  return rows;
+}
+
+/// What a `ClassCounter` reads. Only the rows for the ranking grow with the number of classes.
+TensorMap OneClassHead::rows_to_score(const Tensor& log_probabilities, const Tensor& labels) const {
+  const Tensor truth = labels.view({-1, 1});
+  const Tensor probabilities = log_probabilities.exp();
+  const Tensor one_hot = truth == at::arange(probabilities.size(1), truth.options());
+
+  TensorMap rows{{kConfidence, probabilities.amax(1)},
+                 {kSquaredError, (probabilities - one_hot.to(at::kDouble)).square().sum(1)}};
+  if (is_ranked_) rows[kLogProbabilities] = log_probabilities.to(at::kFloat);
   if (options_.scores_top5) {
-    const auto [logits, likeliest] = outputs.topk(std::min<int64_t>(5, outputs.size(1)), /*dim=*/1);
-    rows["in_top5"] = (likeliest == labels.view({-1, 1})).any(1);
+    const auto [values, likeliest] = log_probabilities.topk(std::min<int64_t>(5, probabilities.size(1)), /*dim=*/1);
+    rows[kInTop5] = (likeliest == truth).any(1);
   }
   return rows;
 }
 
+TensorMap OneClassHead::combine(const std::vector<TensorMap>& members) const {
+  TensorMap rows = Head::combine(members);
+  rows["prediction"] = rows.at("output").argmax(1);
+  if (!rows.contains("truth")) return rows;
+
+  for (const auto& [name, values] : rows_to_score(rows.at("output").log(), rows.at("truth"))) rows[name] = values;
+  return rows;
+}
+
 std::vector<Metric> OneClassHead::metrics() const {
-  std::vector<Metric> all = as_metrics(class_metrics());
-  if (options_.scores_top5) all.push_back({.name = "top5_accuracy", .higher_is_better = true});
+  std::vector<Metric> all;
+  for (const MetricOf<OneClassTally>& row : class_metrics()) {
+    const std::string_view needs = row.needs != nullptr ? row.needs : "";
+    if ((needs == kLogProbabilities && !is_ranked_) || (needs == kInTop5 && !options_.scores_top5)) continue;
+    all.push_back({row.name, row.higher_is_better});
+  }
+
+  if (options_.imbalanced) std::iter_swap(all.begin(), std::ranges::find(all, "balanced_accuracy", &Metric::name));
   return all;
 }
 
-Json OneClassHead::score(const TensorMap& rows) const {
-  const Tensor truth = rows.at("truth").flatten();
-  Json metrics = score_target(class_metrics(), truth, rows.at("prediction"));
-  if (options_.scores_top5)
-    metrics["top5_accuracy"] =
-        rows.at("in_top5").masked_select(known_labels(truth)).to(at::kDouble).mean().item<double>();
+Rescorer OneClassHead::rescorer(const TensorMap& rows) const {
+  return [this, rows, counter = ClassCounter(rows, std::ssize(options_.classes), positive_)](Draws draws) {
+    return score_classes(counter.tally(draws), options_.classes, rows);
+  };
+}
+
+Json OneClassHead::baseline(const TensorMap& rows) const {
+  const ClassCounter counter({{"truth", rows.at("truth")}, {"prediction", rows.at("prediction")}},
+                             std::ssize(options_.classes), positive_);
+  const OneClassTally tally = counter.tally(each_once(rows.at("truth").size(0)));
+
+  Json metrics = score_classes(tally.of_majority(), options_.classes, rows);
+  metrics.erase("by_class");
+  metrics.erase("positive_class");
+  metrics["predicts"] = fmt::format("the commonest class, {}", options_.classes[tally.commonest()]);
   return metrics;
 }
 
@@ -80,8 +168,16 @@ void OneClassHead::illustrate(const Evaluated& evaluated, const DrawSample& draw
 
   const Tensor output = evaluated.rows.at("output").index({known});
   figures.add_roc(known_truth.unsqueeze(1) == at::arange(output.size(1)), output, options_.classes);
+  show_reliability(known_truth, output, figures);
 
   if (draw_sample) show_worst_mistakes(evaluated, draw_sample, figures);
+}
+
+/// It shows the probabilities that "ece" is about.
+void OneClassHead::show_reliability(const Tensor& truth, const Tensor& output, ReportFigures& figures) const {
+  const Tensor judged = positive_ ? at::full({output.size(0), 1}, *positive_) : output.argmax(1, /*keepdim=*/true);
+  add_reliability(figures, truth.unsqueeze(1) == judged, output.gather(1, judged),
+                  {positive_ ? options_.classes[*positive_] : "the predicted class"});
 }
 
 void OneClassHead::show_worst_mistakes(const Evaluated& evaluated, const DrawSample& draw_sample,

@@ -24,11 +24,11 @@ TensorMap RegressionHead::evaluate(const Tensor& outputs, const Tensor& labels, 
 std::vector<Metric> RegressionHead::metrics() const {
   // With several targets the scaled errors come first, so that no target's unit outweighs another's in the default.
   std::vector<Metric> all;
-  for (const TargetMetric& row : regression_metrics()) {
+  for (const MetricOf<Amounts>& row : regression_metrics()) {
     if (row.has_units && targets_.all.size() > 1)
       all.push_back({std::string("scaled_") + row.name, row.higher_is_better});
   }
-  std::ranges::copy(as_metrics(regression_metrics()), std::back_inserter(all));
+  for (const MetricOf<Amounts>& row : regression_metrics()) all.push_back({row.name, row.higher_is_better});
 
   // The default is the error that the loss minimises.
   if (loss.name == "l1") {
@@ -38,10 +38,25 @@ std::vector<Metric> RegressionHead::metrics() const {
   return all;
 }
 
-Json RegressionHead::score(const TensorMap& rows) const {
-  Json by_target = score_each_target(regression_metrics(), targets_.all, rows.at("truth"), rows.at("output"));
+Json RegressionHead::score_each(const Tensor& truth, const Tensor& predicted) const {
+  Json by_target = score_amounts(targets_.all, truth, predicted);
   add_scaled_errors(by_target, *scaling_.std);
-  return summarise_targets(by_target, targets_.unscored);
+  return by_target;
+}
+
+Rescorer RegressionHead::rescorer(const TensorMap& rows) const {
+  return rescore_drawn_rows(
+      {{"truth", rows.at("truth")}, {"output", rows.at("output")}}, [this](const TensorMap& drawn) {
+        return summarise_targets(score_each(drawn.at("truth"), drawn.at("output")), targets_.unscored);
+      });
+}
+
+Json RegressionHead::baseline(const TensorMap& rows) const {
+  const Tensor truth = rows.at("truth").to(at::kDouble);
+  Json metrics = mean_over_targets(score_each(truth, truth.nanmean(0).expand_as(truth)), targets_.unscored);
+  if (std::isfinite(metrics.at("r2").get<double>())) metrics["r2"] = 0.0;  // Rounding leaves it near 1e-16.
+  metrics["predicts"] = "the mean";
+  return metrics;
 }
 
 ResultColumns RegressionHead::columns(const TensorMap& rows) const {

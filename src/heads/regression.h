@@ -16,12 +16,14 @@ class RegressionHead : public Head {
   [[nodiscard]] Tensor summed_loss(const Tensor& outputs, const Tensor& labels) const override;
   [[nodiscard]] TensorMap evaluate(const Tensor& outputs, const Tensor& labels, RowsFor purpose) const override;
   [[nodiscard]] std::vector<Metric> metrics() const override;
-  [[nodiscard]] Json score(const TensorMap& rows) const override;
+  [[nodiscard]] Rescorer rescorer(const TensorMap& rows) const override;
+  [[nodiscard]] Json baseline(const TensorMap& rows) const override;
   [[nodiscard]] ResultColumns columns(const TensorMap& rows) const override;
   void illustrate(const Evaluated& evaluated, const DrawSample& draw_sample, ReportFigures& figures) const override;
 
  private:
   [[nodiscard]] Tensor losses(const Tensor& outputs, const Tensor& labels) const;
+  [[nodiscard]] Json score_each(const Tensor& truth, const Tensor& predicted) const;
 
   TargetNames targets_;
   const TargetScaling& scaling_;

@@ -1,5 +1,7 @@
 #include "heads/several_labels.h"
 
+#include "heads/calibration.h"
+
 namespace lockstep {
 namespace {
 
@@ -37,25 +39,65 @@ TensorMap SeveralLabelsHead::evaluate(const Tensor& outputs, const Tensor& label
   return rows;
 }
 
-std::vector<Metric> SeveralLabelsHead::metrics() const { return as_metrics(label_metrics()); }
+TensorMap SeveralLabelsHead::combine(const std::vector<TensorMap>& members) const {
+  std::vector<Tensor> of_members(members.size());
+  std::ranges::transform(members, of_members.begin(), [](const TensorMap& rows) { return rows.at("logits"); });
+  const Tensor logits = at::stack(of_members);
 
-Json SeveralLabelsHead::score(const TensorMap& rows) const {
-  const Tensor& truth = rows.at("truth");
-  const Tensor& logits = rows.at("logits");
-  const Json by_label = score_each_target(label_metrics(), options_.labels.all, truth, logits);
+  // This is the logit of the mean probability. It keeps the order of samples whose probabilities round to 1.
+  TensorMap rows = Head::combine(members);
+  rows["logits"] = at::log_sigmoid(logits).logsumexp(0) - at::log_sigmoid(-logits).logsumexp(0);
+  return rows;
+}
 
-  Json metrics;
-  if (options_.lists_by_label) {
-    metrics = mean_over_targets(by_label, options_.labels.unscored);
-    metrics["by_label"] = by_label;
-  } else {
-    metrics = summarise_targets(by_label, options_.labels.unscored);
-  }
+std::vector<Metric> SeveralLabelsHead::metrics() const {
+  std::vector<Metric> all;
+  for (const MetricOf<LabelTally>& row : label_metrics()) all.push_back({row.name, row.higher_is_better});
+  return all;
+}
+
+Json SeveralLabelsHead::score_tallies(const std::vector<LabelTally>& tallies) const {
+  Json by_label = by_name(options_.labels.all, [&](int64_t k) { return score_label(tallies[k]); });
+  Json metrics = mean_over_targets(by_label, options_.labels.unscored);
 
   if (options_.micro_accuracy) {
-    const auto known = known_labels(truth).sum().item<double>();
-    metrics["accuracy"] = count_correct(logits, truth).item<double>() / known;
+    double right = 0, known = 0;
+    for (const LabelTally& tally : tallies) {
+      right += tally.true_positives + tally.true_negatives;
+      known += tally.samples();
+    }
+    metrics["accuracy"] = right / known;
   }
+
+  if (options_.positive_class) metrics["positive_class"] = *options_.positive_class;
+  if (options_.lists_by_label || tallies.size() > 1)
+    metrics[options_.lists_by_label ? "by_label" : "by_target"] = std::move(by_label);
+  return metrics;
+}
+
+Rescorer SeveralLabelsHead::rescorer(const TensorMap& rows) const {
+  std::vector<LabelCounter> counters;
+  for (int64_t k = 0; k < rows.at("truth").size(1); ++k)
+    counters.emplace_back(rows.at("truth").select(1, k), rows.at("logits").select(1, k));
+
+  return [this, counters = std::move(counters)](Draws draws) {
+    std::vector<LabelTally> tallies(counters.size());
+    std::ranges::transform(counters, tallies.begin(), [&](const LabelCounter& one) { return one.tally(draws); });
+    return score_tallies(tallies);
+  };
+}
+
+Json SeveralLabelsHead::baseline(const TensorMap& rows) const {
+  std::vector<LabelTally> tallies;
+  for (const Tensor& truth : rows.at("truth").unbind(1)) {
+    const LabelTally perfect{.true_positives = (truth == 1).sum().item<double>(),
+                             .true_negatives = (truth == 0).sum().item<double>()};
+    tallies.push_back(perfect.of_constant(perfect.positives() > perfect.negatives()));
+  }
+
+  Json metrics = score_tallies(tallies);
+  for (const char* key : {"by_label", "by_target", "positive_class"}) metrics.erase(key);
+  metrics["predicts"] = "the commoner answer";
   return metrics;
 }
 
@@ -79,6 +121,7 @@ ResultColumns SeveralLabelsHead::columns(const TensorMap& rows) const {
 void SeveralLabelsHead::illustrate(const Evaluated& evaluated, const DrawSample& /*draw_sample*/,
                                    ReportFigures& figures) const {
   figures.add_roc(evaluated.rows.at("truth"), evaluated.rows.at("logits"), options_.labels.all);
+  add_reliability(figures, evaluated.rows.at("truth"), evaluated.rows.at("logits").sigmoid(), options_.labels.all);
 }
 
 }  // namespace lockstep

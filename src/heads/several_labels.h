@@ -28,6 +28,9 @@ class SeveralLabelsHead : public Head {
     /// Whether each label's own metrics stand under "by_label", even if there is only one. Otherwise several labels
     /// have theirs under "by_target".
     bool lists_by_label = false;
+
+    /// If the one label is a choice between two named classes, the one that counts as present.
+    std::optional<std::string> positive_class;
   };
 
   SeveralLabelsHead(HeadLoss loss, Options options) : Head(std::move(loss)), options_(std::move(options)) {}
@@ -36,11 +39,15 @@ class SeveralLabelsHead : public Head {
   [[nodiscard]] Tensor count_correct(const Tensor& outputs, const Tensor& labels) const override;
   [[nodiscard]] TensorMap evaluate(const Tensor& outputs, const Tensor& labels, RowsFor purpose) const override;
   [[nodiscard]] std::vector<Metric> metrics() const override;
-  [[nodiscard]] Json score(const TensorMap& rows) const override;
+  [[nodiscard]] TensorMap combine(const std::vector<TensorMap>& members) const override;
+  [[nodiscard]] Rescorer rescorer(const TensorMap& rows) const override;
+  [[nodiscard]] Json baseline(const TensorMap& rows) const override;
   [[nodiscard]] ResultColumns columns(const TensorMap& rows) const override;
   void illustrate(const Evaluated& evaluated, const DrawSample& draw_sample, ReportFigures& figures) const override;
 
  private:
+  [[nodiscard]] Json score_tallies(const std::vector<LabelTally>& tallies) const;
+
   Options options_;
 };
 

@@ -5,6 +5,7 @@
 
 #include "core/text.h"
 #include "report/report_figures.h"
+#include "report/score_tables.h"
 
 namespace lockstep {
 namespace {
@@ -96,6 +97,12 @@ void write_run_page(const fs::path& folder, const MetricsReader& metrics, bool l
 
   const auto warnings = summary.value("warnings", std::vector<std::string>{});
   if (!warnings.empty()) page.section("Warnings").push_back({{"text", fmt::format("{}", fmt::join(warnings, "\n\n"))}});
+
+  if (const Json test = summary.value("test", Json()); !test.is_null()) {
+    page.section("Scores on the test split") = Scores{test}.figures();
+  } else if (const Json val = summary.value("val", Json()); !val.is_null()) {
+    page.section("Scores on the validation split, which also chose these weights") = Scores{val}.figures();
+  }
 
   page.section("Learning") = learning_charts(metrics);
   page.section("The best weights on the validation split") = ReportFigures::read(folder / "figures", "results");

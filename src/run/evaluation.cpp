@@ -21,19 +21,15 @@ TensorMap evaluate_batch(const Job& job, const Scorer& scorer, const TensorMap& 
 
 /// This rank's rows, by the number of their batch.
 std::optional<std::map<int64_t, TensorMap>> evaluate_share(const Job& job, const Scorer& scorer, const Group& group,
-                                                           const SampleIds& ids, RowsFor purpose) {
-  const int64_t count = std::ssize(ids);
-  const int64_t size = std::min(job.eval_batch_size, count);
+                                                           const std::vector<SampleIds>& batches, RowsFor purpose) {
   Loader loader(*job.dataset, job.device, job.workers, [&, next = group.rank()]() mutable -> std::optional<Pick> {
-    const int64_t first = size * next;
-    next += group.size();
-    if (first >= count) return std::nullopt;
-    return Pick{{ids.begin() + first, ids.begin() + std::min(first + size, count)}};
+    if (next >= std::ssize(batches)) return std::nullopt;
+    return Pick{batches[std::exchange(next, next + group.size())]};
   });
 
   const at::NoGradGuard no_grad;
   std::map<int64_t, TensorMap> rows;
-  for (int64_t number = group.rank(); number * size < count; number += group.size()) {
+  for (int64_t number = group.rank(); number < std::ssize(batches); number += group.size()) {
     if (stop_requested()) return std::nullopt;
     rows[number] = evaluate_batch(job, scorer, loader.next(), purpose);
   }
@@ -42,10 +38,22 @@ std::optional<std::map<int64_t, TensorMap>> evaluate_share(const Job& job, const
 
 }  // namespace
 
+std::vector<SampleIds> cut_into_batches(const Job& job, const SampleIds& ids) {
+  std::vector<SampleIds> batches;
+  for (int64_t first = 0; first < std::ssize(ids); first += job.eval_batch_size)
+    batches.emplace_back(ids.begin() + first, ids.begin() + std::min(first + job.eval_batch_size, std::ssize(ids)));
+  return batches;
+}
+
 std::optional<TensorMap> evaluate(const Job& job, const Scorer& scorer, Group& group, const SampleIds& ids,
                                   RowsFor purpose) {
+  return evaluate_batches(job, scorer, group, cut_into_batches(job, ids), purpose);
+}
+
+std::optional<TensorMap> evaluate_batches(const Job& job, const Scorer& scorer, Group& group,
+                                          const std::vector<SampleIds>& batches, RowsFor purpose) {
   job.task.model.module->eval();
-  const auto mine = evaluate_share(job, scorer, group, ids, purpose);
+  const auto mine = evaluate_share(job, scorer, group, batches, purpose);
   job.task.model.module->train();
 
   return gather_rows(group, mine);

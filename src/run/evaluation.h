@@ -14,6 +14,11 @@ namespace lockstep {
 std::optional<TensorMap> evaluate(const Job& job, const Scorer& scorer, Group& group, const SampleIds& ids,
                                   RowsFor purpose);
 
+/// The two halves of that, for a caller that makes its own batches.
+std::vector<SampleIds> cut_into_batches(const Job& job, const SampleIds& ids);
+std::optional<TensorMap> evaluate_batches(const Job& job, const Scorer& scorer, Group& group,
+                                          const std::vector<SampleIds>& batches, RowsFor purpose);
+
 /// Joins the ranks' numbered rows in order. Empty if any rank has none to give, because it was stopped.
 std::optional<TensorMap> gather_rows(Group& group, const std::optional<std::map<int64_t, TensorMap>>& mine);
 

@@ -292,6 +292,20 @@ Json Trainer::last_score() const {
   return scores.empty() ? Json() : Json{{"step", scores.back().step}, {"value", scores.back().value}};
 }
 
+/// All validation metrics of the best weights.
+Json Trainer::best_scores() const {
+  if (!results_.tuned.is_null()) return results_.tuned.at("val");
+  if (!progress_.best) return {};
+
+  const Json wanted = {{"step", progress_.best->step}, {"split", "val"}, {"weights", progress_.best->weights}};
+  for (Json& record : MetricsReader(folder_.path()).catch_up()) {
+    if (pick_keys(record, {"step", "split", "weights"}) != wanted) continue;
+    for (const char* key : {"step", "epoch", "split", "weights"}) record.erase(key);
+    return record;
+  }
+  return {};
+}
+
 Json Trainer::summary(const char* status) const {
   const double seconds = earlier_seconds_ + running_.seconds();
   const char* reason = clock_.step < clock_.steps_until(config_.train.duration) ? reason_to_stop_early() : nullptr;
@@ -315,6 +329,7 @@ Json Trainer::summary(const char* status) const {
           {"split", job_.catalog->report()},
           {"tuned", results_.tuned},
           {"averages", results_.averages},
+          {"val", best_scores()},
           {"test", results_.test},
           {"skipped_steps", progress_.skipped_steps},
           {"samples", progress_.samples},

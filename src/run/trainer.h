@@ -48,6 +48,7 @@ class Trainer {
   Outcome finish();
   void conclude(const Json& summary);
   [[nodiscard]] Json last_score() const;
+  [[nodiscard]] Json best_scores() const;
   [[nodiscard]] Json summary(const char* status) const;
 
   Job& job_;

@@ -9,6 +9,7 @@
 #include "job/job.h"
 #include "support/devices.h"
 #include "support/scratch.h"
+#include "task/bootstrap.h"
 #include "tasks/graph/models/transfer.h"
 #include "tasks/registry.h"
 
@@ -139,12 +140,21 @@ Tensor summed_loss(const std::string& name, const Tensor& outputs, const Tensor&
   return RegressionHead({name, none}, {}, TargetScaling(Scope({}))).summed_loss(outputs, labels);
 }
 
-void expect_metrics(const Json& test, std::span<const TargetMetric> table,
-                    const std::map<std::string, std::string>& metrics,
+using ScoreTargets = Json (*)(const std::vector<std::string>& names, const Tensor& truth, const Tensor& predicted);
+
+Json score_labels(const std::vector<std::string>& names, const Tensor& truth, const Tensor& logits) {
+  return by_name(names, [&](int64_t k) {
+    return score_label(LabelCounter(truth.select(1, k), logits.select(1, k)).tally(each_once(truth.size(0))));
+  });
+}
+
+void expect_metrics(const Json& test, ScoreTargets score, const std::map<std::string, std::string>& metrics,
                     const std::map<std::string, std::string>& losses) {
   SCOPED_TRACE(test.at("name"));
   const Tensor y = tensor_of(test.at("y_true")), predictions = tensor_of(test.at("y_pred"));
-  const Json scores = mean_over_targets(score_each_target(table, {"a", "b", "c", "d", "e"}, y, predictions), {});
+  std::vector<std::string> names{"a", "b", "c", "d", "e"};
+  names.resize(y.size(1));
+  const Json scores = mean_over_targets(score(names, y, predictions), {});
   for (const auto& [ours, theirs] : metrics)
     EXPECT_THAT(scores.at(ours).get<double>(),
                 ::testing::NanSensitiveDoubleNear(tensor_of(test.at(theirs)).item<double>(), 1e-12))
@@ -157,11 +167,10 @@ void expect_metrics(const Json& test, std::span<const TargetMetric> table,
 TEST_F(GraphReference, MetricsAndLosses) {
   const Json cases = read("metrics.json");
   for (const Json& test : cases.at("classification"))
-    expect_metrics(test, label_metrics(), {{"roc_auc", "rocauc"}, {"average_precision", "ap"}, {"accuracy", "acc"}},
+    expect_metrics(test, score_labels, {{"roc_auc", "rocauc"}, {"average_precision", "ap"}, {"accuracy", "acc"}},
                    {{"bce", "bce"}});
   for (const Json& test : cases.at("regression"))
-    expect_metrics(test, regression_metrics(), {{"rmse", "rmse"}, {"mae", "mae"}},
-                   {{"l1", "l1_loss"}, {"mse", "mse_loss"}});
+    expect_metrics(test, score_amounts, {{"rmse", "rmse"}, {"mae", "mae"}}, {{"l1", "l1_loss"}, {"mse", "mse_loss"}});
 }
 
 }  // namespace

@@ -94,6 +94,13 @@ class ClassLabels : public Labels {
     return weights;
   }
 
+  void check_scorable(const std::string& metric, Split split, const SampleIds& ids) const override {
+    static const std::set<std::string> kNeedTwoClasses{"roc_auc", "average_precision", "sensitivity", "specificity"};
+    if (!kNeedTwoClasses.contains(metric) || names_among(ids).size() != 1) return;
+    throw InputError("the {} split has only the class '{}', and {} needs two; add data, or set another eval.metric",
+                     name_of(split), text(ids[0]), metric);
+  }
+
   [[nodiscard]] Tensor load(const Pick& pick) const override {
     std::vector<int64_t> classes(pick.ids.size());
     std::ranges::transform(pick.ids, classes.begin(), [&](int64_t id) { return class_of(id); });

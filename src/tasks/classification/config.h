@@ -2,6 +2,7 @@
 #pragma once
 
 #include "heads/image_model.h"
+#include "heads/one_class.h"
 #include "heads/several_labels.h"
 #include "task/task_config.h"
 #include "tasks/classification/images_config.h"
@@ -37,6 +38,7 @@ struct Config : TaskConfig {
                            "random_resized_crop and flip; smaller ones padded_crop and, unless grey, flip."};
   LossConfig loss{scope()["loss"]};
   LabelAccuracyConfig accuracy{scope()["eval"]};
+  ClassScoresConfig class_scores{scope()["eval"]};
 };
 
 }  // namespace lockstep::classification

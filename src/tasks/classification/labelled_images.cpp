@@ -37,6 +37,7 @@ void LabelledImages::settle(const Splits& splits, const SampleIds& offered) {
   if (train.empty()) return;
   warn_of_absent_classes(*data_.classes, labels_->counts(train));
   balancing_weights_ = labels_->balancing_weights(train);
+  imbalanced_ = is_imbalanced(labels_->counts(train)) || is_imbalanced(labels_->counts(splits[Split::kVal]));
 }
 
 /// Small grey images are often digits or letters, which a mirror would change.

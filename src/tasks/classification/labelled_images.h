@@ -31,6 +31,9 @@ class LabelledImages : public WholeImages {
   /// The weight of each class under `loss.balanced`. Empty if there is no training split.
   [[nodiscard]] const std::vector<double>& balancing_weights() const { return balancing_weights_; }
 
+  /// Whether the classes of the training or the validation split are far from equally common.
+  [[nodiscard]] bool imbalanced() const { return imbalanced_; }
+
  private:
   [[nodiscard]] std::string labels_as_text(int64_t id) const override { return labels_->text(id); }
   [[nodiscard]] TensorMap load_labels(const Pick& pick) const override { return {{"labels", labels_->load(pick)}}; }
@@ -39,6 +42,7 @@ class LabelledImages : public WholeImages {
   ImagesConfig& data_;
   std::unique_ptr<Labels> labels_;  // Null if the set is unlabelled.
   std::vector<double> balancing_weights_;
+  bool imbalanced_ = false;
 };
 
 }  // namespace lockstep::classification

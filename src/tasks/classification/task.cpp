@@ -2,7 +2,6 @@
 
 #include "data/class_names.h"
 #include "heads/head_task.h"
-#include "heads/one_class.h"
 #include "tasks/classification/labelled_images.h"
 
 namespace lockstep::classification {
@@ -40,10 +39,14 @@ HeadLoss settle_loss(Config& config, const LabelledImages& images, at::Device de
           .class_weights = weights.empty() ? Tensor() : at::tensor(weights, at::kDouble).to(device)};
 }
 
-std::shared_ptr<const Head> make_head(Config& config, const HeadLoss& loss, const DataRequest& request) {
+std::shared_ptr<const Head> make_head(Config& config, const HeadLoss& loss, bool imbalanced,
+                                      const DataRequest& request) {
   const std::vector<std::string>& classes = *config.data.classes;
-  if (!*config.data.multi_label)
-    return std::make_shared<OneClassHead>(loss, OneClassHead::Options{.classes = classes, .scores_top5 = true});
+  if (!*config.data.multi_label) {
+    const OneClassHead::Options options{.classes = classes, .scores_top5 = true, .imbalanced = imbalanced};
+    return std::make_shared<OneClassHead>(loss, options, config.class_scores);
+  }
+  config.class_scores.refuse_positive_class("each label is positive where it is present");
 
   const SeveralLabelsHead::Options options{.labels = {classes, request.config.unscored_names()},
                                            .micro_accuracy = config.accuracy.settle_is_micro(),
@@ -52,7 +55,8 @@ std::shared_ptr<const Head> make_head(Config& config, const HeadLoss& loss, cons
 }
 
 Task make_task(Config& config, const LabelledImages& images, const DataRequest& request) {
-  const std::shared_ptr<const Head> head = make_head(config, settle_loss(config, images, request.device), request);
+  const std::shared_ptr<const Head> head =
+      make_head(config, settle_loss(config, images, request.device), images.imbalanced(), request);
   return make_head_task(make_image_model(config.model, config.images.input, *config.data.classes), head,
                         {.labels_may_be_missing = *config.data.multi_label,
                          .logs_accuracy = true,

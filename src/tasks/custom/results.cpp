@@ -66,6 +66,8 @@ class ProgramScorer : public Scorer {
     return scores;
   }
 
+  [[nodiscard]] bool scores_whole_batches() const override { return true; }
+
  private:
   [[nodiscard]] Tensor sums_of(const TensorMap& outputs, int64_t samples) const {
     std::vector<Tensor> sums;
@@ -145,7 +147,6 @@ std::shared_ptr<const Writer> make_writer(std::vector<std::string> predictions) 
 TensorMap average_predictions(const std::vector<TensorMap>& members) {
   TensorMap means;
   for (const auto& [name, first] : members[0]) {
-    if (!name.starts_with(kPredictions)) continue;
     if (!first.is_floating_point())
       throw InputError("an ensemble averages its predictions, but {} holds whole numbers; predict scores instead",
                        name);

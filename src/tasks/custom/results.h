@@ -13,7 +13,7 @@ std::shared_ptr<const Scorer> make_scorer(std::shared_ptr<const TaskProgram> pro
 /// Writes NAME.npy for each prediction, and predictions.csv with the samples' names and the small predictions.
 std::shared_ptr<const Writer> make_writer(std::vector<std::string> predictions);
 
-/// The mean of the members' predictions.
+/// The mean of the members' predictions. The user's code can score only one model's, so the scores are means too.
 TensorMap average_predictions(const std::vector<TensorMap>& members);
 
 }  // namespace lockstep::custom

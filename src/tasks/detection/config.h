@@ -75,8 +75,8 @@ struct SinusoidLossConfig : Section {
 struct ResultsConfig : Section {
   using Section::Section;
 
-  double min_score =
-      option("min_score", 0.5, within(0, 1), "The score from which a detection is drawn, and a pick is kept.");
+  double min_score = option("min_score", 0.5, within(0, 1),
+                            "The score from which a detection is drawn, kept, and counted for precision and recall.");
   int64_t pictures = option<int64_t>("pictures", 100, at_least(0),
                                      "The most pictures that predict and eval --out draw.", OnResume::kAllow);
 };

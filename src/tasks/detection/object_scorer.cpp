@@ -68,12 +68,26 @@ TensorMap ObjectScorer::evaluate_by_size(const Model& model, const TensorMap& ba
 }
 
 Json ObjectScorer::score(const TensorMap& rows) const {
+  const Findings findings = findings_of(rows);
+  if (findings.from_ensemble) return set_.score(findings);  // Fused detections have no loss.
+
   // The console shows only the first few metrics, so the loss and those of the data come before the detector's others.
   const Json of_detector = of_detector_->score(rows);
   Json metrics = {{"loss", of_detector.at("loss")}};
-  metrics.update(set_.score(findings_of(rows)));
+  metrics.update(set_.score(findings));
   metrics.update(of_detector);
   return metrics;
+}
+
+Rescorer ObjectScorer::rescorer(const TensorMap& rows) const {
+  const Findings findings = findings_of(rows);
+  if (findings.from_ensemble) return set_.rescorer(findings);
+
+  return [of_data = set_.rescorer(findings), of_detector = of_detector_->rescorer(rows)](Draws draws) {
+    Json metrics = of_data(draws);
+    metrics.update(of_detector(draws));
+    return metrics;
+  };
 }
 
 }  // namespace lockstep::detection

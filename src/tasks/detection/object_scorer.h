@@ -18,6 +18,7 @@ class ObjectScorer : public Scorer {
   [[nodiscard]] TensorMap evaluate(const Model& model, const TensorMap& batch, RowsFor purpose) const override;
 
   [[nodiscard]] Json score(const TensorMap& rows) const override;
+  [[nodiscard]] Rescorer rescorer(const TensorMap& rows) const override;
 
  private:
   [[nodiscard]] TensorMap evaluate_by_size(const Model& model, const TensorMap& batch, RowsFor purpose) const;

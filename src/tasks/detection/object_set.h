@@ -8,6 +8,7 @@
 #include "data/data_request.h"
 #include "data/dataset.h"
 #include "kernels/crop_geometry.h"
+#include "task/scorer.h"
 #include "tasks/detection/geometry.h"
 
 namespace lockstep::detection {
@@ -52,6 +53,7 @@ class ObjectSet : public Dataset {
 
   // What is done with detections: their metrics, their files with the main one first, and their pictures.
   [[nodiscard]] virtual Json score(const Findings& findings) const = 0;
+  [[nodiscard]] virtual Rescorer rescorer(const Findings& findings) const = 0;
   virtual void write(const fs::path& folder, const Findings& findings) const = 0;
   [[nodiscard]] virtual std::vector<std::string> result_files() const = 0;
   virtual void draw(const fs::path& folder, const Findings& findings) const = 0;

@@ -90,7 +90,7 @@ Json score_detection_files(const Scope& root, const fs::path& truth, const fs::p
   const ResultsConfig options(root["eval"]);
   root.ledger().check();
 
-  if (lowercase(truth.extension().string()) == ".json") return score_coco_files(truth, predictions);
+  if (lowercase(truth.extension().string()) == ".json") return score_coco_files(truth, predictions, options.min_score);
   return score_pick_files(truth, predictions, options.min_score);
 }
 

@@ -1,6 +1,7 @@
 // The options of the graph task.
 #pragma once
 
+#include "heads/one_class.h"
 #include "heads/several_labels.h"
 #include "task/task_config.h"
 #include "tasks/graph/data/graph_set.h"
@@ -27,6 +28,7 @@ struct Config : TaskConfig {
   std::unique_ptr<NetworkConfig> network;
   LossOptions loss{scope()["loss"]};
   LabelAccuracyConfig accuracy{scope()["eval"]};
+  ClassScoresConfig class_scores{scope()["eval"]};
 };
 
 }  // namespace lockstep::graph

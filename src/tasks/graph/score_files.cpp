@@ -5,7 +5,8 @@
 
 #include "core/console.h"
 #include "core/text.h"
-#include "heads/metrics.h"
+#include "heads/one_class.h"
+#include "task/bootstrap.h"
 #include "tasks/graph/data/table_columns.h"
 #include "tasks/graph/data/targets.h"
 
@@ -163,15 +164,25 @@ Tensor as_logits(const Tensor& predictions, const ScoringOptions& options) {
 }
 
 /// `predictions` are logits, class indices or regression values. Both tensors are [graphs, targets].
-Json score_targets(const DataOptions& options, const Tensor& values, const Tensor& predictions) {
-  std::span<const TargetMetric> table = regression_metrics();
-  if (type_of(options) == TargetType::kBinary) table = label_metrics();
-  if (type_of(options) == TargetType::kMulticlass) table = class_metrics();
-
-  Json by_target = score_each_target(table, *options.targets, values, predictions);
-  if (type_of(options) == TargetType::kRegression && options.scaling.std) {
-    add_scaled_errors(by_target, *options.scaling.std);
+Json score_targets(const DataOptions& options, const ClassScoresConfig& class_scores, const Tensor& values,
+                   const Tensor& predictions) {
+  const std::vector<int32_t> draws = each_once(values.size(0));
+  if (type_of(options) == TargetType::kMulticlass) {
+    const TensorMap rows{{"truth", values}, {"prediction", predictions}};
+    const std::vector<std::string>& classes = *options.classes;
+    const ClassCounter counter(rows, std::ssize(classes), class_scores.positive_among(classes));
+    return score_classes(counter.tally(draws), classes, rows);
   }
+
+  if (type_of(options) == TargetType::kBinary) {
+    const auto score_column = [&](int64_t k) {
+      return score_label(LabelCounter(values.select(1, k), predictions.select(1, k)).tally(draws));
+    };
+    return summarise_targets(by_name(*options.targets, score_column), /*unscored=*/{});
+  }
+
+  Json by_target = score_amounts(*options.targets, values, predictions);
+  if (options.scaling.std) add_scaled_errors(by_target, *options.scaling.std);
   return summarise_targets(by_target, /*unscored=*/{});
 }
 
@@ -188,6 +199,7 @@ std::vector<double> labels_of_record(const Record& record, const DataOptions& op
 Json score_prediction_files(const Scope& root, const fs::path& truth_path, const fs::path& predictions_path) {
   DataOptions options(root["data"]);
   const ScoringOptions scoring(root["eval"]);
+  const ClassScoresConfig class_scores(root["eval"]);
   root.ledger().check();
 
   const Reading reading{options, Reading::Purpose::kScore};
@@ -231,7 +243,7 @@ Json score_prediction_files(const Scope& root, const fs::path& truth_path, const
   values.masked_fill_(predictions.isnan(), NAN);
   if (type_of(options) == TargetType::kBinary) predictions = as_logits(predictions, scoring);
 
-  const Json metrics = score_targets(options, values, predictions);
+  const Json metrics = score_targets(options, class_scores, values, predictions);
   if (std::isnan(metrics.front().get<double>())) {
     throw InputError("{} is undefined: no target has predictions for {}", metrics.begin().key(),
                      type_of(options) == TargetType::kBinary ? "both positives and negatives" : "any label");

@@ -1,7 +1,6 @@
 #include "tasks/graph/task.h"
 
 #include "heads/head_task.h"
-#include "heads/one_class.h"
 #include "heads/regression.h"
 #include "tasks/graph/config.h"
 #include "tasks/graph/data/targets.h"
@@ -34,16 +33,25 @@ HeadLoss settle_loss(LossOptions& loss, const DataOptions& data) {
   return {*loss.name, loss.own};
 }
 
-std::shared_ptr<const Head> make_head(Config& config, const DataRequest& request) {
+std::shared_ptr<const Head> make_head(Config& config, const GraphSet& graphs, const DataRequest& request) {
   const DataOptions& data = config.data;
   const HeadLoss loss = settle_loss(config.loss, data);
   const TargetNames targets{*data.targets, request.config.unscored_names()};
 
-  if (type_of(data) == TargetType::kRegression) return std::make_shared<RegressionHead>(loss, targets, data.scaling);
-  if (type_of(data) == TargetType::kMulticlass)
-    return std::make_shared<OneClassHead>(loss, OneClassHead::Options{*data.classes});
-  return std::make_shared<SeveralLabelsHead>(
-      loss, SeveralLabelsHead::Options{.labels = targets, .micro_accuracy = config.accuracy.settle_is_micro()});
+  if (type_of(data) == TargetType::kMulticlass) {
+    const OneClassHead::Options options{.classes = *data.classes, .imbalanced = graphs.imbalanced()};
+    return std::make_shared<OneClassHead>(loss, options, config.class_scores);
+  }
+  if (type_of(data) == TargetType::kRegression) {
+    config.class_scores.refuse_positive_class("the targets are amounts");
+    return std::make_shared<RegressionHead>(loss, targets, data.scaling);
+  }
+  config.class_scores.refuse_positive_class(
+      "the positive class of a binary target is 1, or the second of data.classes");
+
+  SeveralLabelsHead::Options options{.labels = targets, .micro_accuracy = config.accuracy.settle_is_micro()};
+  if (!data.classes->empty()) options.positive_class = data.classes->back();
+  return std::make_shared<SeveralLabelsHead>(loss, options);
 }
 
 Model make_model(const Config& config, const GraphSet& graphs) {
@@ -61,7 +69,7 @@ Model make_model(const Config& config, const GraphSet& graphs) {
 }
 
 Task make_task(Config& config, const GraphSet& graphs, const DataRequest& request) {
-  const std::shared_ptr<const Head> head = make_head(config, request);
+  const std::shared_ptr<const Head> head = make_head(config, graphs, request);
   Task task = make_head_task(make_model(config, graphs), head, {.labels_may_be_missing = graphs.has_gaps()});
 
   // The table of predictions repeats the columns of the input, so the rows must say which graphs they are about.

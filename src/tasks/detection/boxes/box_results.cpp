@@ -18,6 +18,16 @@ Rectangle rectangle_of(const Place& place, double width = 1, double height = 1) 
 /// Appends to the text of a JSON list that has one item per line.
 void add_item(std::string& list, const Json& item) { list += (list.empty() ? "\n" : ",\n") + to_text(item); }
 
+/// The names of the classes that count towards the metrics, by their labels.
+std::map<int64_t, std::string> scored_classes(const Config& config, const DataRequest& request) {
+  std::map<int64_t, std::string> classes;
+  for (int64_t label = 0; const std::string& name : *config.data.classes) {
+    if (request.config.is_scored(name)) classes.emplace(label, name);
+    ++label;
+  }
+  return classes;
+}
+
 }  // namespace
 
 bool BoxSet::coincide(const Place& a, const Place& b) const {
@@ -67,12 +77,11 @@ std::vector<Json> BoxSet::image_ids(const Findings& findings) const {
 }
 
 Json BoxSet::score(const Findings& findings) const {
-  std::map<int64_t, std::string> classes;
-  for (int64_t label = 0; const std::string& name : *config.data.classes) {
-    if (request.config.is_scored(name)) classes.emplace(label, name);
-    ++label;
-  }
-  return score_boxes(in_pixels(findings), classes);
+  return score_boxes(in_pixels(findings), scored_classes(config, request), config.results.min_score);
+}
+
+Rescorer BoxSet::rescorer(const Findings& findings) const {
+  return rescore_boxes(in_pixels(findings), scored_classes(config, request), config.results.min_score);
 }
 
 void BoxSet::write(const fs::path& folder, const Findings& findings) const {

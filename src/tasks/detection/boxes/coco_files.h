@@ -11,6 +11,6 @@ std::optional<Annotations> parse_coco(const File& file);
 
 /// Scores a file of detections against a COCO dataset. Returns the number of images and COCO's twelve metrics.
 /// It is defined in coco_scoring.cpp.
-Json score_coco_files(const fs::path& truth, const fs::path& detections);
+Json score_coco_files(const fs::path& truth, const fs::path& detections, double min_score);
 
 }  // namespace lockstep::detection

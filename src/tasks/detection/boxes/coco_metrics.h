@@ -1,4 +1,5 @@
-// Computes COCO's twelve metrics of average precision (AP) and average recall (AR), as pycocotools does.
+// Computes COCO's twelve metrics of average precision (AP) and average recall (AR), as pycocotools does; and the
+// precision, recall and F1 of the detections that reach a score.
 #pragma once
 
 #include "task/scorer.h"
@@ -23,8 +24,14 @@ double intersection_over_union(const Rectangle& a, const Rectangle& b);
 
 std::vector<Metric> coco_metrics();
 
-/// Returns the twelve metrics, and under "by_class" each class's AP and AP50. As in pycocotools, a metric is -1 if no
+/// Returns the metrics, and under "by_class" each class's AP, AP50, precision, recall and F1. The last three are of the
+/// detections with at least `min_score`, at an IoU of 0.5. As in pycocotools, one of the twelve is -1 if no
 /// ground-truth box counts towards it.
-Json score_boxes(std::vector<ScoredImage> images, const std::map<int64_t, std::string>& classes);
+Json score_boxes(const std::vector<ScoredImage>& images, const std::map<int64_t, std::string>& classes,
+                 double min_score);
+
+/// The same for resamples of the images, with NaN in place of -1. The boxes are matched only once.
+Rescorer rescore_boxes(const std::vector<ScoredImage>& images, const std::map<int64_t, std::string>& classes,
+                       double min_score);
 
 }  // namespace lockstep::detection

@@ -82,7 +82,7 @@ std::vector<ScoredImage> images_to_score(const Annotations& truth) {
 
 }  // namespace
 
-Json score_coco_files(const fs::path& truth_path, const fs::path& detections_path) {
+Json score_coco_files(const fs::path& truth_path, const fs::path& detections_path, double min_score) {
   const File file = File::on_disk(detections_path, detections_path.string());
   const auto truth = parse_coco(File::on_disk(truth_path, truth_path.string()));
   if (!truth) {
@@ -106,7 +106,7 @@ Json score_coco_files(const fs::path& truth_path, const fs::path& detections_pat
   }
   if (strays > 0) warn("leaving out {} of categories that the truth does not have", counted(strays, "detection"));
 
-  return {{"samples", images.size()}, {"metrics", score_boxes(std::move(images), truth->categories)}};
+  return {{"samples", images.size()}, {"metrics", score_boxes(images, truth->categories, min_score)}};
 }
 
 }  // namespace lockstep::detection

@@ -82,6 +82,12 @@ class DetrScorer : public Scorer {
     return metrics;
   }
 
+  [[nodiscard]] Rescorer rescorer(const TensorMap& rows) const override {
+    TensorMap scored;
+    for (const char* name : {"terms", "counts", "right", "miscount"}) scored[name] = rows.at(name);
+    return Scorer::rescorer(scored);
+  }
+
  private:
   SetLoss loss_;
 };

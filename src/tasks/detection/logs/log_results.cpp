@@ -57,7 +57,8 @@ std::vector<PlanePick> LogSet::kept_picks(const Findings& findings) const {
                        .azimuth = std::fmod(rounded(place[2] * 360, 100), 360),
                        .name = config.data.classes->at(label),
                        .score = score,
-                       .spread = spread});
+                       .spread = spread,
+                       .row = static_cast<int32_t>(i)});
     }
     std::ranges::stable_sort(picks.begin() + before, picks.end(), {}, &PlanePick::depth);
   }
@@ -66,6 +67,14 @@ std::vector<PlanePick> LogSet::kept_picks(const Findings& findings) const {
 
 Json LogSet::score(const Findings& findings) const {
   return score_picks(own_picks(findings.ids), kept_picks(findings));
+}
+
+Rescorer LogSet::rescorer(const Findings& findings) const {
+  std::vector<PlanePick> truth;
+  for (int32_t row = 0; row < std::ssize(findings.ids); ++row) {
+    for (const PlanePick& pick : own_picks({findings.ids[row]})) truth.emplace_back(pick).row = row;
+  }
+  return rescore_picks(truth, kept_picks(findings));
 }
 
 void LogSet::write(const fs::path& folder, const Findings& findings) const {

@@ -27,6 +27,7 @@ class LogSet : public ObjectSet {
   [[nodiscard]] Canvas largest_canvas() const override { return {options_.patch_rows, *options_.columns}; }
   [[nodiscard]] bool coincide(const Place& a, const Place& b) const override;
   [[nodiscard]] Json score(const Findings& findings) const override;
+  [[nodiscard]] Rescorer rescorer(const Findings& findings) const override;
   void write(const fs::path& folder, const Findings& findings) const override;
   [[nodiscard]] std::vector<std::string> result_files() const override {
     std::vector<std::string> names{kPredictionsTable};

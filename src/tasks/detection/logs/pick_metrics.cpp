@@ -4,6 +4,7 @@
 
 #include "core/console.h"
 #include "core/text.h"
+#include "task/bootstrap.h"
 
 namespace lockstep::detection {
 namespace {
@@ -72,10 +73,10 @@ struct WellPicks {
 struct PickCounts {
   double pairs = 0, truth = 0, found = 0;
 
-  void add(const WellPicks& picks, size_t paired) {
-    pairs += static_cast<double>(paired);
-    truth += static_cast<double>(picks.truth.size());
-    found += static_cast<double>(picks.found.size());
+  void add(const PickCounts& other, double times = 1) {
+    pairs += times * other.pairs;
+    truth += times * other.truth;
+    found += times * other.found;
   }
 
   [[nodiscard]] Json metrics(int centimetres) const {
@@ -86,26 +87,96 @@ struct PickCounts {
   }
 };
 
-/// Returns the mean errors of the pairs. They are NaN if there are no pairs.
-Json errors_of(const std::vector<PickPair>& pairs) {
-  double depth_errors = 0, dip_errors = 0, azimuth_errors = 0;
-  double close_dips = 0, close_azimuths = 0;
+/// The counts of one class.
+using CountsByRow = std::map<int32_t, PickCounts>;
+
+void count_by_row(const WellPicks& picks, const std::vector<PickPair>& pairs, CountsByRow& counts) {
+  for (const PlanePick* pick : picks.truth) ++counts[pick->row].truth;
+  for (const PlanePick* pick : picks.found) ++counts[pick->row].found;
   for (const auto& [truth, found] : pairs) {
-    const double dip_error = std::abs(found->dip - truth->dip);
-    const double azimuth_error = std::abs(std::remainder(found->azimuth - truth->azimuth, 360));
-    depth_errors += std::abs(found->depth - truth->depth);
-    dip_errors += dip_error;
-    azimuth_errors += azimuth_error;
-    if (dip_error <= 3) ++close_dips;
-    if (azimuth_error <= 15) ++close_azimuths;
+    --counts[found->row].found;
+    counts[truth->row].add({.pairs = 1, .found = 1});
+  }
+}
+
+struct PairErrors {
+  int32_t row;
+  double depth, dip, azimuth;
+};
+
+/// Returns the mean errors of the pairs. They are NaN if there are no pairs.
+Json errors_of(const std::vector<PairErrors>& pairs, Draws draws) {
+  double depth_errors = 0, dip_errors = 0, azimuth_errors = 0;
+  double count = 0, close_dips = 0, close_azimuths = 0;
+  for (const auto& [row, depth, dip, azimuth] : pairs) {
+    const double times = draws[row];
+    count += times;
+    depth_errors += times * depth;
+    dip_errors += times * dip;
+    azimuth_errors += times * azimuth;
+    if (dip <= 3) close_dips += times;
+    if (azimuth <= 15) close_azimuths += times;
   }
 
-  const auto count = static_cast<double>(pairs.size());
   return {{"depth_error", depth_errors / count},
           {"dip_error", dip_errors / count},
           {"azimuth_error", azimuth_errors / count},
           {"dip_within_3", close_dips / count},
           {"azimuth_within_15", close_azimuths / count}};
+}
+
+/// All that pairing the picks has found.
+struct Pairings {
+  std::map<int, std::map<std::string, CountsByRow>> counts;  ///< By tolerance, and then by class.
+  std::vector<PairErrors> errors;                            ///< Of the pairs within the main tolerance.
+};
+
+Pairings pair_picks(const std::vector<PlanePick>& truth, const std::vector<PlanePick>& predicted) {
+  std::map<std::pair<std::string, std::string>, WellPicks> by_class_and_well;
+  for (const PlanePick& pick : truth) by_class_and_well[{pick.name, pick.well}].truth.push_back(&pick);
+  for (const PlanePick& pick : predicted) by_class_and_well[{pick.name, pick.well}].found.push_back(&pick);
+  for (auto& [key, picks] : by_class_and_well) {
+    std::ranges::stable_sort(picks.truth, {}, &PlanePick::depth);
+    std::ranges::stable_sort(picks.found, {}, &PlanePick::depth);
+  }
+
+  Pairings pairings;
+  for (const int centimetres : kTolerances) {
+    constexpr double kRounding = 1e-9;  // So that 2450.05 is within 5 cm of 2450.
+    auto& by_class = pairings.counts[centimetres];
+    for (const auto& [key, picks] : by_class_and_well) {
+      const auto pairs = pair_by_depth(picks.truth, picks.found, centimetres / 100.0 + kRounding);
+      count_by_row(picks, pairs, by_class[key.first]);
+      if (centimetres != kMainTolerance) continue;
+
+      for (const auto& [real, found] : pairs) {
+        pairings.errors.push_back({.row = real->row,
+                                   .depth = std::abs(found->depth - real->depth),
+                                   .dip = std::abs(found->dip - real->dip),
+                                   .azimuth = std::abs(std::remainder(found->azimuth - real->azimuth, 360))});
+      }
+    }
+  }
+  return pairings;
+}
+
+Json score_pairings(const Pairings& pairings, Draws draws) {
+  Json metrics;
+  Json by_class = Json::object();
+  for (const int centimetres : kTolerances) {
+    PickCounts all;
+    for (const auto& [name, by_row] : pairings.counts.at(centimetres)) {
+      PickCounts of_class;
+      for (const auto& [row, counts] : by_row) of_class.add(counts, draws[row]);
+      all.add(of_class);
+      if (of_class.truth + of_class.found > 0) by_class[name].update(of_class.metrics(centimetres));
+    }
+    metrics.update(all.metrics(centimetres));
+  }
+
+  metrics.update(errors_of(pairings.errors, draws));
+  metrics["by_class"] = by_class;
+  return metrics;
 }
 
 /// If one file names no wells, all picks must be of one well, and the other file's name for it is dropped.
@@ -146,35 +217,15 @@ std::vector<Metric> pick_metrics() {
 }
 
 Json score_picks(const std::vector<PlanePick>& truth, const std::vector<PlanePick>& predicted) {
-  std::map<std::pair<std::string, std::string>, WellPicks> by_class_and_well;
-  for (const PlanePick& pick : truth) by_class_and_well[{pick.name, pick.well}].truth.push_back(&pick);
-  for (const PlanePick& pick : predicted) by_class_and_well[{pick.name, pick.well}].found.push_back(&pick);
-  for (auto& [key, picks] : by_class_and_well) {
-    std::ranges::stable_sort(picks.truth, {}, &PlanePick::depth);
-    std::ranges::stable_sort(picks.found, {}, &PlanePick::depth);
+  int32_t last_row = 0;
+  for (const auto* picks : {&truth, &predicted}) {
+    for (const PlanePick& pick : *picks) last_row = std::max(last_row, pick.row);
   }
+  return score_pairings(pair_picks(truth, predicted), each_once(last_row + 1));
+}
 
-  Json metrics;
-  Json by_class = Json::object();
-  std::vector<PickPair> main_pairs;
-  for (const int centimetres : kTolerances) {
-    constexpr double kRounding = 1e-9;  // So that 2450.05 is within 5 cm of 2450.
-    PickCounts all;
-    std::map<std::string, PickCounts> class_counts;
-    for (const auto& [key, picks] : by_class_and_well) {
-      const auto pairs = pair_by_depth(picks.truth, picks.found, centimetres / 100.0 + kRounding);
-      if (centimetres == kMainTolerance) main_pairs.insert(main_pairs.end(), pairs.begin(), pairs.end());
-      all.add(picks, pairs.size());
-      class_counts[key.first].add(picks, pairs.size());
-    }
-
-    metrics.update(all.metrics(centimetres));
-    for (const auto& [name, counts] : class_counts) by_class[name].update(counts.metrics(centimetres));
-  }
-
-  metrics.update(errors_of(main_pairs));
-  metrics["by_class"] = by_class;
-  return metrics;
+Rescorer rescore_picks(const std::vector<PlanePick>& truth, const std::vector<PlanePick>& predicted) {
+  return [pairings = pair_picks(truth, predicted)](Draws draws) { return score_pairings(pairings, draws); };
 }
 
 Json score_pick_files(const fs::path& truth_path, const fs::path& predictions_path, double min_score) {

@@ -13,6 +13,9 @@ std::vector<Metric> pick_metrics();
 /// with the least error in depth. The errors are those of the pairs within 5 cm.
 Json score_picks(const std::vector<PlanePick>& truth, const std::vector<PlanePick>& predicted);
 
+/// The same for resamples of the picks' rows. The picks are paired only once, and a pair is drawn with its true pick.
+Rescorer rescore_picks(const std::vector<PlanePick>& truth, const std::vector<PlanePick>& predicted);
+
 /// Scores two tables of picks, leaving out predictions below `min_score`. Returns the number of true picks and the
 /// metrics.
 Json score_pick_files(const fs::path& truth, const fs::path& predictions, double min_score);

@@ -14,6 +14,7 @@ struct PlanePick {
   std::string name;  ///< The name of its class.
   double score = 1;
   double spread = 0;  ///< The standard deviation of the score over an ensemble.
+  int32_t row = 0;    ///< For the bootstrap: which of the scored patches it lies in.
 };
 
 /// Reads a table of picks. If it has no column of wells, all picks are of `well`.

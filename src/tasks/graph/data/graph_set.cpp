@@ -6,6 +6,7 @@
 #include "core/threads.h"
 #include "data/target_checks.h"
 #include "formats/smiles.h"
+#include "heads/one_class.h"
 #include "tasks/graph/data/graph_identity.h"
 #include "tasks/graph/data/targets.h"
 
@@ -223,6 +224,8 @@ void GraphSet::settle(const Splits& splits, const SampleIds&) {
     options_.scaling.settle(is_regression ? values : values.narrow(1, 0, /*length=*/0));  // Classes are not scaled.
     require_learnable_targets(values, *options_.targets, request_.legacy);
     has_gaps_ = values.isnan().any().item<bool>();
+    imbalanced_ = type_of(options_) == TargetType::kMulticlass && (is_imbalanced(class_counts(splits[Split::kTrain])) ||
+                                                                   is_imbalanced(class_counts(splits[Split::kVal])));
   }
 
   scaled_values_ = (is_regression ? options_.scaling.standardise(values_) : values_).to(device_);
@@ -283,6 +286,13 @@ std::string GraphSet::summary() const {
   text += " with the classes " + list_some(classes, 5);
   if (type_of(options_) == TargetType::kBinary) text += ", the second being positive";
   return text;
+}
+
+std::vector<int64_t> GraphSet::class_counts(const SampleIds& ids) const {
+  const Tensor values = values_of(ids);
+  const Tensor counts =
+      values.masked_select(values.isfinite()).to(at::kLong).bincount({}, std::ssize(*options_.classes));
+  return {counts.const_data_ptr<int64_t>(), counts.const_data_ptr<int64_t>() + counts.numel()};
 }
 
 SampleIds GraphSet::places_of(const SampleIds& ids) const {

@@ -41,12 +41,16 @@ class GraphSet : public Dataset {
   /// Whether any training label is missing.
   [[nodiscard]] bool has_gaps() const { return has_gaps_; }
 
+  /// For a multiclass target: whether the classes of the training or the validation split are far from equally common.
+  [[nodiscard]] bool imbalanced() const { return imbalanced_; }
+
  private:
   void featurise(const SampleIds& ids, int64_t threads, std::vector<Inspection>& inspections);
   GraphMaps examine(Record& record, std::span<double> values, Inspection& inspection) const;
   void report_unpredictable(std::vector<Inspection>& inspections) const;
   void check_chirality(const SampleIds& ids);
   void note_novelties(const SampleIds& train);
+  [[nodiscard]] std::vector<int64_t> class_counts(const SampleIds& ids) const;
   [[nodiscard]] SampleIds places_of(const SampleIds& ids) const;
   [[nodiscard]] Tensor values_of(const SampleIds& ids) const {
     return values_.index_select(0, at::tensor(places_of(ids), at::kLong));
@@ -63,6 +67,7 @@ class GraphSet : public Dataset {
   MapStore maps_;
   Tensor values_, scaled_values_;
   bool has_gaps_ = false;
+  bool imbalanced_ = false;
 };
 
 }  // namespace lockstep::graph

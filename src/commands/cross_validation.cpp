@@ -1,0 +1,81 @@
+// `crossval`: trains one ordinary run for each fold, one after another on all ranks. A fold is its run's test split, so
+// it has no part in the choice of the weights or of any threshold. Each run resumes by itself, and so the whole does.
+#include "commands/fold_results.h"
+#include "commands/given_config.h"
+#include "commands/train.h"
+#include "core/console.h"
+#include "core/signals.h"
+#include "job/run_config.h"
+
+namespace lockstep {
+namespace {
+
+/// The config of the first fold. It is read once, so that an edit of the file cannot make the later folds differ.
+Value config_of_folds(const CrossValidationRequest& request) {
+  constexpr int64_t kDefaultFolds = 5;
+  TrainRequest first = request.train;
+  first.out.reset();  // A fold's stored config has statistics of its own training samples, which no other fold may get.
+
+  std::optional<int64_t> folds = request.folds;
+  if (!folds && !has_any_key(assemble_config(first, /*origin=*/{}), {"data.folds"})) folds = kDefaultFolds;
+  if (folds) first.overrides.push_back(fmt::format("data.folds={}", *folds));
+  first.overrides.insert(first.overrides.end(), {"data.fold=0", "data.test_on_fold=true"});
+  return assemble_config(first, /*origin=*/{});
+}
+
+Json train_fold(const Context& context, const Device& device, Group& group, const FoldsFolder& folder, int64_t fold,
+                RunOrder order) {
+  apply_overrides(order.given, {fmt::format("data.fold={}", fold)});
+  order.out = folder.run_of(fold);
+  if (fold > 0) order.request.overwrite = group.any(group.is_first() && folder.is_outdated(fold));
+
+  order.on_begin = [&](bool overwritten) {
+    if (!group.is_first()) return;
+    if (fold == 0 && overwritten) folder.mark_later_folds_as_outdated();
+    folder.mark_as_current(fold);
+  };
+  return train_in_group(context, device, group, std::move(order));
+}
+
+/// Whether stored results were made with these options.
+bool has_intervals_of(const Json& summary, const BootstrapOptions& options) {
+  if (!summary.contains("bootstrap")) return options.resamples == 0;
+  const Json& stored = summary.at("bootstrap");
+  return stored.at("resamples") == options.resamples && stored.at("confidence") == options.confidence;
+}
+
+}  // namespace
+
+Json cross_validate(const Context& context, const CrossValidationRequest& request) {
+  const Value given = config_of_folds(request);
+  const RunConfig asked(Scope(given), context.tasks);
+  const int64_t folds = asked.data.folds.value_or(0);
+
+  const std::string name = request.train.config ? request.train.config->stem().string() : asked.task_name;
+  const FoldsFolder folder(request.train.out.value_or(fs::path("runs") / (name + "-crossval")));
+  folder.refuse_foreign_contents();
+
+  const Device device(context.device, context.gpu);
+  Group group(context.placement, device.get());
+  for (int64_t fold = 0; fold < folds; ++fold) {
+    say("{}fold    {} of 0 to {}", fold > 0 ? "\n" : "", fold, folds - 1);
+    const Json run = train_fold(context, device, group, folder, fold, {.request = request.train, .given = given});
+
+    // Between the runs there is nothing to save. A signal that came during a run's last moments is obeyed here.
+    exit_on_stop_signals();
+    if (run.at("status") == "finished" && !group.any(stop_signal() != 0)) continue;
+    return {{"status", "stopped"},
+            {"folder", folder.path().string()},
+            {"fold", fold},
+            {"stopped_by", run.at("status") == "finished" ? Json("a signal") : run.at("stopped_by")}};
+  }
+
+  lift_time_limit();
+  Json summary = folder.summary();
+  if (group.any(summary.is_null() || !has_intervals_of(summary, request.bootstrap)))
+    summary = score_folds(context, device, group, folder, request.bootstrap);
+  summary["folder"] = folder.path().string();
+  return summary;
+}
+
+}  // namespace lockstep
