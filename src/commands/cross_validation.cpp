@@ -58,7 +58,7 @@ Json cross_validate(const Context& context, const CrossValidationRequest& reques
   const Device device(context.device, context.gpu);
   Group group(context.placement, device.get());
   for (int64_t fold = 0; fold < folds; ++fold) {
-    say("{}fold    {} of 0 to {}", fold > 0 ? "\n" : "", fold, folds - 1);
+    say("{}fold    {}, of the folds 0 to {}", fold > 0 ? "\n" : "", fold, folds - 1);
     const Json run = train_fold(context, device, group, folder, fold, {.request = request.train, .given = given});
 
     // Between the runs there is nothing to save. A signal that came during a run's last moments is obeyed here.

@@ -88,6 +88,12 @@ void write_folds_page(const fs::path& path, const std::string& title, const Json
   page.write(path);
 }
 
+std::map<int64_t, std::string> samples_by_number(const Job& job) {
+  std::map<int64_t, std::string> names;
+  for (const int64_t id : job.catalog->splits().all()) names[id] = job.catalog->name(id);
+  return names;
+}
+
 /// Collects what each fold's model makes of its fold. Samples have the same numbers in all folds, so the first fold's
 /// task can score and write them all.
 class OutOfFold {
@@ -149,8 +155,10 @@ class OutOfFold {
       throw InputError("the folds must predict the same things, but the first has {} and {} has {}", to_text(ours),
                        model.path.string(), to_text(theirs));
     }
-    if (std::ranges::any_of(ids, [&](int64_t id) { return fold_of_.contains(id); }))
-      throw InputError("the data changed between the folds, so that they overlap; start again with --overwrite");
+
+    const bool overlaps = std::ranges::any_of(ids, [&](int64_t id) { return fold_of_.contains(id); });
+    if (overlaps || samples_by_number(model.job) != samples_by_number(job_))
+      throw InputError("the data changed between the folds; start again with --overwrite");
   }
 
   void sort_by_sample() {
