@@ -14,6 +14,12 @@ add_library(rdkit INTERFACE IMPORTED)
 target_include_directories(rdkit INTERFACE ${rdkit_headers})
 target_link_libraries(rdkit INTERFACE RDKitSmilesParse RDKitGraphMol RDKitRDGeneral)
 
+# GDCM's CMake config fails unless all of its programs and bindings are installed too.
+find_path(gdcm_headers gdcmPixmapReader.h PATH_SUFFIXES gdcm-3.0 gdcm-3.2 REQUIRED)
+add_library(gdcm INTERFACE IMPORTED)
+target_include_directories(gdcm INTERFACE ${gdcm_headers})
+target_link_libraries(gdcm INTERFACE gdcmMSFF gdcmDSED gdcmCommon)
+
 # protozero is only headers, and has no pkg-config file.
 find_path(protozero_headers protozero/pbf_reader.hpp REQUIRED)
 add_library(protozero INTERFACE IMPORTED)

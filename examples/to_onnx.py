@@ -79,6 +79,8 @@ def prepare(path: Path, facts: dict[str, Any]) -> torch.Tensor:
     """Resizes an image until it just covers the input, over the crop fraction, and cuts out its middle."""
     how, (height, width) = facts["preprocessing"], input_size(facts)
     image = ImageOps.exif_transpose(Image.open(path))
+    if how.get("scaling") != "8-bit" or "channels" in how:
+        sys.exit("this model does not take plain 8-bit images; scale them as docs/images.md says")
     if image.mode.startswith(("I", "F")):
         sys.exit(f"{path} has more than 8 bits; divide its values by {how['white_level']} / 255 first")
     side, given = (height, image.height) if image.height * width <= image.width * height else (width, image.width)

@@ -12,7 +12,7 @@ endif()
 add_unit(core WITHOUT_TORCH FROM core EXCEPT core/version USES PkgConfig::core_libraries)
 add_unit(compute FROM device kernels distributed optim
   EXCEPT ${other_back_end} "cpu/vector/.*" with_kernels no_kernels USES core kernel_code ${cuda})
-add_unit(input_output FROM formats data report USES compute PkgConfig::format_libraries csv protozero rdkit)
+add_unit(input_output FROM formats data report USES compute PkgConfig::format_libraries csv gdcm protozero rdkit)
 add_unit(networks FROM program models USES input_output)
 add_unit(engine FROM storage task convert job step run commands sweep doctor USES networks)
 add_unit(image_tasks FROM heads tasks/classification tasks/image_regression tasks/nuclei USES engine)

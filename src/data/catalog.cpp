@@ -267,6 +267,7 @@ void Catalog::inspect(Dataset& dataset, const DataConfig& config, int64_t thread
     sample.scaffold = found.scaffold;
     sample.identity = found.identity;
     sample.cut_from = found.cut_from;
+    sample.patient = found.patient;
 
     if (found.problem.empty()) continue;
     unusable[ids[i]] = !found.usable_in_part;

@@ -12,6 +12,7 @@
 #include <unordered_map>
 
 #include "core/error.h"
+#include "core/hash.h"
 #include "core/text.h"
 
 namespace lockstep {
@@ -59,6 +60,22 @@ bool guess_groups(const SampleIds& ids, std::vector<Sample>& samples) {
   return true;
 }
 
+/// Groups the samples by the patients that their files name, unless they have groups already. Returns whether it
+/// did, which takes the `fewest` patients. Anonymised files may all name the same one.
+bool group_by_patients(const SampleIds& ids, std::vector<Sample>& samples, size_t fewest = 2) {
+  std::set<uint64_t> patients;
+  for (const int64_t id : ids) {
+    if (samples[id].group) return false;
+    if (samples[id].patient != 0) patients.insert(samples[id].patient);
+  }
+  if (patients.size() < fewest) return false;
+
+  for (const int64_t id : ids) {
+    if (samples[id].patient != 0) samples[id].group = "DICOM patient " + to_hex(samples[id].patient);
+  }
+  return true;
+}
+
 std::regex compile_group_pattern(const std::string& pattern, const Scope& option) {
   try {
     return std::regex(pattern);
@@ -102,6 +119,7 @@ class DisjointSets {
 }  // namespace
 
 std::string group_by_paths(const DataConfig& config, bool guess, const SampleIds& ids, std::vector<Sample>& samples) {
+  if (!config.group && guess && group_by_patients(ids, samples)) return "the patient of each DICOM file";
   if (!config.group) return guess && guess_groups(ids, samples) ? "the person in each path" : "";
   if (*config.group == "none") return {};
 
@@ -120,6 +138,7 @@ std::string group_by_paths(const DataConfig& config, bool guess, const SampleIds
 
 void group_where_possible(const DataConfig& config, const SampleIds& ids, std::vector<Sample>& samples) {
   try {
+    if (!config.group && group_by_patients(ids, samples, /*fewest=*/1)) return;
     group_by_paths(config, /*guess=*/true, ids, samples);
   } catch (const InputError&) {
     return;  // Other data need not be named as the training data was.

@@ -41,7 +41,7 @@ ImageFit measure_fit(const File& image, const fs::path& wanted, const std::strin
 }  // namespace
 
 ImageIndex::ImageIndex(const std::vector<File>& files) {
-  std::ranges::copy_if(files, std::back_inserter(images_), has_image_extension, &File::name);
+  std::ranges::copy_if(files, std::back_inserter(images_), &File::is_image);
   for (const File& file : images_) by_stem_[lowercase(fs::path(file.name).stem().string())].push_back(&file);
 
   constexpr size_t kFewToCompare = 8;

@@ -14,12 +14,8 @@
 namespace lockstep {
 namespace {
 
+constexpr std::string_view kNpyMagic = "\x93NUMPY";
 constexpr uint64_t kLongestNpyHeader = 4096;
-
-Tensor from_big_endian(const Tensor& tensor) {
-  const Tensor bytes = tensor.reshape({-1, 1}).view(at::kByte);
-  return bytes.size(1) == 1 ? tensor : bytes.flip(1).view(tensor.scalar_type()).reshape(tensor.sizes());
-}
 
 /// Decodes fixed-width text that is padded with zeros: bytes (kind 'S') or UTF-32 (kind 'U').
 std::vector<std::string> decode_npy_texts(std::string_view bytes, char kind, size_t letters) {
@@ -64,10 +60,9 @@ struct NpyHeader {
 };
 
 NpyHeader parse_npy_header(std::string_view bytes) {
-  constexpr std::string_view kMagic = "\x93NUMPY";
-  if (!bytes.starts_with(kMagic)) throw InputError("it is not a NumPy .npy file");
+  if (!starts_like_npy(bytes)) throw InputError("it is not a NumPy .npy file");
 
-  ByteReader reader(bytes.substr(kMagic.size()));
+  ByteReader reader(bytes.substr(kNpyMagic.size()));
   const char major_version = reader.take(2)[0];
   const uint64_t text_length = reader.little_endian(major_version == 1 ? 2 : 4);
   const std::string text(reader.take(std::min(text_length, kLongestNpyHeader)));
@@ -90,7 +85,21 @@ NpyHeader parse_npy_header(std::string_view bytes) {
   return header;
 }
 
+NpyHeader read_npy_header(File file) {
+  file.size = std::min<int64_t>(file.size, 2 * kLongestNpyHeader);
+  return parse_npy_header(file.read());
+}
+
 }  // namespace
+
+std::vector<int64_t> npy_shape(const File& file) { return read_npy_header(file).shape; }
+
+Tensor from_big_endian(const Tensor& tensor) {
+  const Tensor bytes = tensor.reshape({-1, 1}).view(at::kByte);
+  return bytes.size(1) == 1 ? tensor : bytes.flip(1).view(tensor.scalar_type()).reshape(tensor.sizes());
+}
+
+bool starts_like_npy(std::string_view bytes) { return bytes.starts_with(kNpyMagic); }
 
 void require_size(uint64_t bytes, at::IntArrayRef shape, at::ScalarType type) {
   uint64_t size = at::elementSize(type);
@@ -142,9 +151,7 @@ std::string npy_header(at::IntArrayRef shape, at::ScalarType type) {
 }
 
 NpyRows::NpyRows(File file) : file_(std::move(file)) {
-  File start = file_;
-  start.size = std::min<int64_t>(start.size, 2 * kLongestNpyHeader);
-  const NpyHeader header = parse_npy_header(start.read());
+  const NpyHeader header = read_npy_header(file_);
 
   shape_ = header.shape;
   type_ = header.type();

@@ -14,6 +14,9 @@ namespace lockstep {
 /// A copy of `bytes` as a tensor. Refuses a shape that does not account for exactly these bytes.
 Tensor tensor_from_bytes(std::string_view bytes, at::IntArrayRef shape, at::ScalarType type);
 
+/// Reverses the bytes of each number.
+Tensor from_big_endian(const Tensor& tensor);
+
 /// Makes a tensor of some of the bytes of a file, as `tensor_from_bytes` does.
 using MakeTensor = std::function<Tensor(std::string_view bytes, at::IntArrayRef shape, at::ScalarType type)>;
 
@@ -26,8 +29,13 @@ struct Array {
   std::vector<std::string> texts;  ///< In storage order.
 };
 
+bool starts_like_npy(std::string_view bytes);
+
 Array parse_npy(std::string_view bytes, const MakeTensor& make = tensor_from_bytes);
 Array parse_idx(std::string_view bytes);
+
+/// Reads only the start of the file.
+std::vector<int64_t> npy_shape(const File& file);
 
 /// What comes before the data in a .npy file.
 std::string npy_header(at::IntArrayRef shape, at::ScalarType type);

@@ -91,6 +91,27 @@ std::vector<File> list_folder(const fs::path& root) {
   return std::move(listing.files);
 }
 
+/// A scanner names its files by a counter, or by an id with dots in it. DICOMDIR is an index of them.
+bool is_unnamed_dicom(const File& file) {
+  const fs::path name = fs::path(file.name).filename();
+  const std::string ending = lowercase(name.extension().string());
+  const bool may_be = ending == ".ima" || ending.find_first_not_of(".0123456789") == std::string::npos;
+  if (!may_be || name == "DICOMDIR" || file.size < kDicomMarkEnd) return false;
+
+  File start = file;
+  start.size = kDicomMarkEnd;
+  return starts_like_dicom(start.read());
+}
+
+/// Other programs leave arrays beside images, as caches or as labels, so those count only where there is nothing else.
+std::vector<File> with_images_marked(std::vector<File> files) {
+  for (File& file : files) file.is_image = has_image_extension(file.name);
+  if (std::ranges::any_of(files, &File::is_image)) return files;
+
+  for (File& file : files) file.is_image = lowercase(file.name).ends_with(".npy") || is_unnamed_dicom(file);
+  return files;
+}
+
 }  // namespace
 
 File File::on_disk(const fs::path& path, std::string name) {
@@ -106,7 +127,7 @@ std::string File::read() const { return OpenFile(holder, OpenFile::Mode::kRead).
 
 std::vector<File> list_files(const fs::path& root) try {
   if (!fs::exists(root)) throw InputError("{} does not exist", root.string());
-  if (fs::is_directory(root)) return list_folder(root);
+  if (fs::is_directory(root)) return with_images_marked(list_folder(root));
 
   std::vector<File> files;
   if (is_archive(root)) {
@@ -116,7 +137,7 @@ std::vector<File> list_files(const fs::path& root) try {
     files.push_back(File::on_disk(root, root.filename().string()));
   }
   std::ranges::sort(files, {}, &File::name);
-  return files;
+  return with_images_marked(std::move(files));
 } catch (const fs::filesystem_error& error) {
   throw InputError("cannot read {}: {}", error.path1().string(), error.code().message());
 }

@@ -17,6 +17,10 @@ struct File {
   int64_t size = 0;
   uint64_t stamp = 0;  ///< Changes when the file does; a key for caches.
 
+  /// Whether `list_files` takes it for an image. That goes by its ending. Only if no file has an image's ending, .npy
+  /// files count too, and DICOM files that have no ending.
+  bool is_image = false;
+
   /// A broken link gives an empty file that cannot be read.
   static File on_disk(const fs::path& path, std::string name);
 

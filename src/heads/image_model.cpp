@@ -6,7 +6,8 @@
 namespace lockstep {
 namespace {
 
-BackbonePlan plan_backbone(const ImageModelConfig& config, const InputConfig& input, int64_t outputs) {
+BackbonePlan plan_backbone(const ImageModelConfig& config, const WholeImagesConfig& images, int64_t outputs) {
+  const InputConfig& input = images.input;
   const Canvas canvas = input.canvas();
   BackbonePlan plan{.small_images = std::min(canvas.height, canvas.width) <= 64,
                     .frozen_norms = config.frozen_norms,
@@ -14,7 +15,8 @@ BackbonePlan plan_backbone(const ImageModelConfig& config, const InputConfig& in
                     .recompute = config.recompute,
                     .classes = outputs,
                     .dropout = config.dropout,
-                    .sizes = {{canvas.height, canvas.width}}};
+                    .sizes = {{canvas.height, canvas.width}},
+                    .channels = images.pixels.intensity.input_channels()};
 
   if (input.multi_scale.range) {
     for (const auto [height, width] : input.training_canvases()) plan.sizes.push_back({height, width});
@@ -55,14 +57,14 @@ void redraw_weights(const ImageModelConfig& config, const torch::nn::Module& net
 }  // namespace
 
 void adopt_image_weights(const Pretrained& weights, ImageModelConfig& config, PixelsConfig& pixels) {
-  weights.settle_normalisation(pixels.mean, pixels.std);
+  weights.settle_normalisation(pixels.mean, pixels.std, pixels.intensity);
   config.backbone->adopt(weights.tensors);
 }
 
-Model make_image_model(ImageModelConfig& config, const InputConfig& input,
+Model make_image_model(ImageModelConfig& config, const WholeImagesConfig& images,
                        const std::vector<std::string>& output_names) {
   const int64_t outputs = std::ssize(output_names);
-  const std::shared_ptr<Backbone> backbone = config.backbone->build(plan_backbone(config, input, outputs));
+  const std::shared_ptr<Backbone> backbone = config.backbone->build(plan_backbone(config, images, outputs));
   const Backbone::Head last_layer = backbone->add_head(outputs, config.dropout);
   redraw_weights(config, *backbone);
 
@@ -79,7 +81,7 @@ Model make_image_model(ImageModelConfig& config, const InputConfig& input,
   const auto translate = [backbone, last = last_layer.name, output_names](const TensorMap& weights) {
     return Translation{.tensors = backbone->translate(weights), .head = last, .classes = output_names};
   };
-  const auto check_micro_batch = [backbone, largest = input.training_canvases().back()](int64_t samples) {
+  const auto check_micro_batch = [backbone, largest = images.input.training_canvases().back()](int64_t samples) {
     backbone->check_micro_batch(samples, std::max(largest.height, largest.width));
   };
 

@@ -40,7 +40,7 @@ void adopt_image_weights(const Pretrained& weights, ImageModelConfig& config, Pi
 
 /// Builds the network, with an output for each of the `output_names`. Pretrained rows of the last layer are taken over
 /// by these names.
-Model make_image_model(ImageModelConfig& config, const InputConfig& input,
+Model make_image_model(ImageModelConfig& config, const WholeImagesConfig& images,
                        const std::vector<std::string>& output_names);
 
 /// Draws a sample as the model sees it.

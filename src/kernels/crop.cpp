@@ -9,17 +9,33 @@
 #include "kernels/backend.h"
 
 namespace lockstep {
+namespace {
 
-Tensor crop_table(std::span<const Crop> crops) {
-  Tensor table = at::empty({std::ssize(crops), kCropFields}, at::kLong);
-  std::memcpy(table.data_ptr(), crops.data(), crops.size_bytes());
-  return table;
+/// The filtered value of one output pixel, from the `taps` pixels of a line that start at `first`.
+void filter_pixel(const float* first, const float* weights, int taps, int64_t channels, int64_t /*out_channels*/,
+                  uint8_t* out) {
+  using Lanes [[gnu::vector_size(16)]] = float;
+  Lanes sum{0.5F, 0.5F, 0.5F, 0.5F};  // Starting from one half makes the cast round to the nearest.
+  Lanes source{};
+  for (int j = 0; j < taps; ++j) {
+    std::memcpy(&source, first + j * channels, sizeof source);
+    sum += weights[j] * source;
+  }
+  for (int c = 0; c < 3; ++c) out[c] = static_cast<uint8_t>(channels == 3 ? sum[c] : sum[0]);
 }
 
-bool can_crop_on(at::Device device) { return device.is_cpu() || runs_kernel(Kernel::kCrop, device); }
+void filter_pixel(const float* first, const float* weights, int taps, int64_t channels, int64_t out_channels,
+                  float* out) {
+  for (int64_t c = 0; c < channels; ++c) {
+    float sum = 0;
+    for (int j = 0; j < taps; ++j) sum += weights[j] * first[j * channels + c];
+    out[c] = sum;
+  }
+  std::fill(out + channels, out + out_channels, out[0]);
+}
 
-void crop_image(const uint8_t* pixels, const Crop& crop, Canvas canvas,
-                uint8_t* out) {  // NOLINT(misc-const-correctness): it is written.
+template <class Value>
+void crop_values(const Value* pixels, const Crop& crop, Canvas canvas, int64_t out_channels, Value* out) {
   const int height = static_cast<int>(canvas.height);
   const int width = static_cast<int>(canvas.width);
   const int64_t channels = crop.channels;
@@ -41,7 +57,7 @@ void crop_image(const uint8_t* pixels, const Crop& crop, Canvas canvas,
     const Taps rows(crop.y, y, height);
     std::ranges::fill(line, 0.0F);
     for (int i = 0; i < rows.count; ++i) {
-      const uint8_t* source = pixels + crop.offset + ((rows.first + i) * crop.width + crop.x.start) * channels;
+      const Value* source = pixels + crop.offset + ((rows.first + i) * crop.width + crop.x.start) * channels;
       const float weight = rows.weight(i);
 #pragma omp simd
       for (int64_t k = 0; k < line_length; ++k) line[k] += weight * static_cast<float>(source[k]);
@@ -49,43 +65,61 @@ void crop_image(const uint8_t* pixels, const Crop& crop, Canvas canvas,
 
     const float* weight = weights.data();
     for (const auto& [first, taps] : columns) {
-      using Lanes [[gnu::vector_size(16)]] = float;
-      Lanes sum{0.5F, 0.5F, 0.5F, 0.5F};  // Starting from one half makes the cast round to the nearest.
-      Lanes source{};
-      for (int j = 0; j < taps; ++j) {
-        std::memcpy(&source, &line[first + j * channels], sizeof source);
-        sum += *weight++ * source;
-      }
-      for (int c = 0; c < 3; ++c) *out++ = static_cast<uint8_t>(channels == 3 ? sum[c] : sum[0]);
+      filter_pixel(&line[first], weight, taps, channels, out_channels, out);
+      weight += taps;
+      out += out_channels;
     }
   }
 }
 
-Tensor fused_crop_images(const Tensor& pixels, const Tensor& table, Canvas canvas, const Normaliser* normalise) {
+}  // namespace
+
+Tensor crop_table(std::span<const Crop> crops) {
+  Tensor table = at::empty({std::ssize(crops), kCropFields}, at::kLong);
+  std::memcpy(table.data_ptr(), crops.data(), crops.size_bytes());
+  return table;
+}
+
+bool can_crop_on(at::Device device) { return device.is_cpu() || runs_kernel(Kernel::kCrop, device); }
+
+void crop_image(const Tensor& pixels, const Crop& crop, const Tensor& batch, int64_t row) {
+  const Canvas canvas{batch.size(1), batch.size(2)};
+  const int64_t start = row * batch.stride(0);
+  if (batch.is_floating_point()) {
+    crop_values(pixels.const_data_ptr<float>(), crop, canvas, batch.size(3), batch.data_ptr<float>() + start);
+  } else {
+    crop_values(pixels.const_data_ptr<uint8_t>(), crop, canvas, /*out_channels=*/3, batch.data_ptr<uint8_t>() + start);
+  }
+}
+
+Tensor fused_crop_images(const Tensor& pixels, const Tensor& table, Canvas canvas, const Normaliser* normalise,
+                         int64_t channels) {
   const Normaliser given = normalise != nullptr ? *normalise : Normaliser{};
-  const Tensor out =
-      pixels.new_empty({table.size(0), canvas.height, canvas.width, 3}, normalise != nullptr ? at::kFloat : at::kByte);
-  kernels::crop(pixels.const_data_ptr<uint8_t>(), table.const_data_ptr<int64_t>(), table.size(0), canvas,
+  const Tensor out = pixels.new_empty({table.size(0), canvas.height, canvas.width, channels},
+                                      normalise != nullptr ? at::kFloat : pixels.scalar_type());
+  kernels::crop({.pixels = pixels.const_data_ptr(), .holds_floats = pixels.is_floating_point()},
+                table.const_data_ptr<int64_t>(), table.size(0), canvas,
                 {.pixels = out.data_ptr(),
                  .scale = pointer_or_null<float>(given.scale),
-                 .shift = pointer_or_null<float>(given.shift)},
+                 .shift = pointer_or_null<float>(given.shift),
+                 .channels = static_cast<int>(channels)},
                 stream_of(pixels));
 
   return normalise != nullptr ? out.permute({0, 3, 1, 2}) : out;
 }
 
-Tensor crop_images(const Tensor& pixels, const Tensor& table, Canvas canvas, const Normaliser* normalise) {
-  if (runs_kernel(Kernel::kCrop, pixels.device())) return fused_crop_images(pixels, table, canvas, normalise);
-  return plain_crop_images(pixels, table, canvas, normalise);
+Tensor crop_images(const Tensor& pixels, const Tensor& table, Canvas canvas, const Normaliser* normalise,
+                   int64_t channels) {
+  const auto crop = runs_kernel(Kernel::kCrop, pixels.device()) ? fused_crop_images : plain_crop_images;
+  return crop(pixels, table, canvas, normalise, channels);
 }
 
-Tensor plain_crop_images(const Tensor& pixels, const Tensor& table, Canvas canvas, const Normaliser* normalise) {
-  const Tensor out = at::empty({table.size(0), canvas.height, canvas.width, 3}, at::kByte);
+Tensor plain_crop_images(const Tensor& pixels, const Tensor& table, Canvas canvas, const Normaliser* normalise,
+                         int64_t channels) {
+  const Tensor out = at::empty({table.size(0), canvas.height, canvas.width, channels}, pixels.scalar_type());
   const auto* crops = static_cast<const Crop*>(table.const_data_ptr());
   at::parallel_for(0, table.size(0), /*grain_size=*/1, [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      crop_image(pixels.const_data_ptr<uint8_t>(), crops[i], canvas, out.data_ptr<uint8_t>() + i * out.stride(0));
-    }
+    for (int64_t i = begin; i < end; ++i) crop_image(pixels, crops[i], out, i);
   });
   return normalise != nullptr ? (*normalise)(out) : out;
 }

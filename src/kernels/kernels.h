@@ -69,15 +69,22 @@ struct ColumnMaps {
 
 // Images
 
-/// Where cropped images go. `pixels` holds bytes if `scale` is null, and otherwise floats that have been normalised
-/// with a scale and a shift for each of the three colours.
+/// The images that are cropped, as bytes or as floats.
+struct CropInput {
+  const void* pixels;
+  bool holds_floats;
+};
+
+/// Where cropped images go. `pixels` has the type of the input if `scale` is null, and otherwise holds floats that have
+/// been normalised with a scale and a shift for each channel.
 struct CropOutput {
   void* pixels;
   const float *scale, *shift;
+  int channels;  ///< It is 3 for bytes.
 };
 
 /// Crops `count` images; see `crop_images`.
-void crop(const uint8_t* pixels, const int64_t* crops, int64_t count, Canvas canvas, CropOutput out, void* stream);
+void crop(CropInput in, const int64_t* crops, int64_t count, Canvas canvas, CropOutput out, void* stream);
 
 void retouch(const RetouchBatch& batch, void* stream);
 

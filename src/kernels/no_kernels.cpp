@@ -11,7 +11,7 @@ namespace {
 }  // namespace
 
 Home home() { return Home::kNowhere; }
-void crop(const uint8_t*, const int64_t*, int64_t, Canvas, CropOutput, void*) { missing(); }
+void crop(CropInput, const int64_t*, int64_t, Canvas, CropOutput, void*) { missing(); }
 void retouch(const RetouchBatch&, void*) { missing(); }
 void recolour(const Recolour&, void*) { missing(); }
 void norm_act_forward(const ColumnShape&, const NormForward&, void*) { missing(); }

@@ -101,7 +101,9 @@ class AffNet : public Backbone {
     constexpr int64_t kWidestEnd = 960;
 
     options.batch_norm.frozen = norms_are_frozen();
-    add(activated(aff_conv(*this, "conv_1", {.in = 3, .out = kStemWidth, .kernel = 3, .stride = 2}, options), options));
+    add(activated(
+        aff_conv(*this, "conv_1", {.in = input_channels(), .out = kStemWidth, .kernel = 3, .stride = 2}, options),
+        options));
     FeatureInfo info{.channels = kStemWidth, .stride = 2};
 
     // The reference has five layers. The first belongs to the stem, and each of the others is a stage.

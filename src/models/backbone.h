@@ -27,13 +27,15 @@ struct BackbonePlan {
   int64_t classes = 0;  ///< 0 if no head will be added.
   double dropout = 0;
   std::vector<std::array<int64_t, 2>> sizes;  ///< Heights and widths, if they are few. The first is that of evaluation.
+
+  int64_t channels = 3;  ///< Of the images.
 };
 
 /// A chain of layers in four stages, under its reference's weight names. A subclass builds the chain in its
 /// constructor.
 class Backbone : public torch::nn::Module {
  public:
-  /// [N, 3, H, W] to one feature map for each of `stages`.
+  /// [N, channels, H, W] to one feature map for each of `stages`.
   [[nodiscard]] virtual std::vector<Tensor> features(Tensor images) const;
 
   [[nodiscard]] const std::vector<FeatureInfo>& stages() const { return stages_; }
@@ -63,6 +65,8 @@ class Backbone : public torch::nn::Module {
 
  protected:
   explicit Backbone(BackbonePlan plan) : plan_(std::move(plan)) {}
+
+  [[nodiscard]] int64_t input_channels() const { return plan_.channels; }
 
   /// Appends a layer, whose parameters are those registered since the last one.
   void add(Layer layer);

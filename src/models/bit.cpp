@@ -17,7 +17,7 @@ struct BitLayout {
 class BitNet : public Backbone {
  public:
   BitNet(const BackbonePlan& plan, const BitLayout& layout) : Backbone(plan), epsilon_(layout.epsilon) {
-    add(conv("root.conv", "stem.conv", {.in = 3, .out = layout.width, .kernel = 7, .stride = 2}));
+    add(conv("root.conv", "stem.conv", {.in = input_channels(), .out = layout.width, .kernel = 7, .stride = 2}));
     end_stem({.channels = layout.width, .stride = 2});
 
     // BiT pads with zeros before it pools, where a max-pool's own padding would be minus infinity.

@@ -40,7 +40,7 @@ class ConvNeXt : public Backbone {
     add(require_convnext_size);
 
     FeatureInfo info{.channels = layout.width, .stride = 4};
-    add_patch_conv({"features.0.0", "stem.0"}, /*in=*/3, /*out=*/info.channels, /*side=*/4);
+    add_patch_conv({"features.0.0", "stem.0"}, /*in=*/input_channels(), /*out=*/info.channels, /*side=*/4);
     add(norm({"features.0.1", "stem.1"}, info.channels));
 
     // In timm, the networks that are narrower than "tiny" store their linear layers as 1 x 1 convolutions.

@@ -41,7 +41,7 @@ class MobileNet : public Backbone {
  public:
   MobileNet(const BackbonePlan& plan, MobileLayout layout) : Backbone(plan), layout_(std::move(layout)) {
     add(conv({"features.0.0", "features.0.1"}, {"conv_stem", "bn1"},
-             {.in = 3, .out = layout_.stem, .kernel = 3, .stride = 2}, layout_.activation));
+             {.in = input_channels(), .out = layout_.stem, .kernel = 3, .stride = 2}, layout_.activation));
     FeatureInfo info{.channels = layout_.stem, .stride = 2};
 
     // Of these networks, only EfficientNet has stochastic depth.

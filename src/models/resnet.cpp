@@ -76,7 +76,8 @@ class ResNet : public Backbone {
   /// Returns the channels and stride of the map that the first stage receives.
   FeatureInfo add_stem(const ResNetLayout& layout) {
     const bool small = layout.small_stem;
-    const ConvNorm::Shape shape{.in = 3, .out = layout.width, .kernel = small ? 3 : 7, .stride = small ? 1 : 2};
+    const ConvNorm::Shape shape{
+        .in = input_channels(), .out = layout.width, .kernel = small ? 3 : 7, .stride = small ? 1 : 2};
     const ConvNorm stem = conv("conv1", "bn1", "embedder.embedder", shape);
     add([stem](const Tensor& x) { return stem(x, Activation::kRelu); });
     if (small) return {.channels = layout.width, .stride = 1};
@@ -118,7 +119,7 @@ bool has_small_stem(const TensorMap& weights) {
   return std::ranges::any_of(weights, [](const auto& entry) {
     const auto& [name, tensor] = entry;
     const bool is_stem = name == "conv1.weight" || name.ends_with("body.conv1.weight");
-    return is_stem && tensor.dim() == 4 && tensor.sizes().slice(1) == at::IntArrayRef{3, 3, 3};
+    return is_stem && tensor.dim() == 4 && tensor.sizes().slice(2) == at::IntArrayRef{3, 3};
   });
 }
 

@@ -27,6 +27,12 @@ void spell_out_accuracy_average(Json& config) {
   if (has_several_labels) config.at("eval").emplace("accuracy_average", "micro");
 }
 
+/// Every image was reduced to 8-bit grey or RGB, before there was a key for that.
+void spell_out_scaling(Json& config) {
+  Json& data = config.at("data");
+  if (data.contains("white_level") && config.at("task") != "nuclei") data.emplace("scaling", "8-bit");
+}
+
 bool was_trained_on_dark_images(const Json& data) {
   constexpr double kDark = 0.25;
   const std::vector<double> mean = data.at("mean");
@@ -38,12 +44,15 @@ bool was_trained_on_dark_images(const Json& data) {
 Json migrated_config(Json config, int64_t format) {
   if (format == 1) migrate_format_1(config);
   spell_out_accuracy_average(config);
+  spell_out_scaling(config);
   return config;
 }
 
 void reopen_for_other_data_in_format_1(Json& data) {
   // This level was recorded also for models that never met a 16-bit image.
-  if (data.value("white_level", Json()) == UINT16_MAX && !was_trained_on_dark_images(data)) data.erase("white_level");
+  const Json white = data.value("white_level", Json());
+  if ((white == UINT16_MAX || white == Json::array({UINT16_MAX})) && !was_trained_on_dark_images(data))
+    data.erase("white_level");
 }
 
 std::vector<std::string> stale_keys_in_format_1(const Value& config, const Value& changes) {

@@ -10,6 +10,20 @@ namespace {
 /// Libraries differ in axes of length 1, as between a linear layer and a 1 x 1 convolution.
 bool same_shape(const Tensor& a, const Tensor& b) { return a.squeeze().sizes() == b.squeeze().sizes(); }
 
+/// If `given` is the source's first convolution, and `ours` differs from it only in the channels of its input, returns
+/// filters that fit. As in timm, they are repeated in turn, and scaled so that the sum over the channels keeps its
+/// size.
+Tensor with_channels_of(const Tensor& ours, const Tensor& given, const Pretrained& source) {
+  if (given.dim() != 4 || ours.dim() != 4) return given;
+  const int64_t from = given.size(1);
+  const int64_t to = ours.size(1);
+  const int64_t image_channels = source.mean.size() == 1 ? 3 : std::ssize(source.mean);
+  if (from != image_channels || to == from || given.select(1, 0).sizes() != ours.select(1, 0).sizes()) return given;
+
+  const Tensor repeated = given.to(at::kFloat).repeat({1, (to + from - 1) / from, 1, 1}).narrow(1, 0, to);
+  return repeated * (static_cast<double>(from) / static_cast<double>(to));
+}
+
 /// Copies the rows of the classes that both have, and with them those after the last class. Returns their names.
 std::vector<std::string> copy_classes(const Tensor& from, const std::vector<std::string>& theirs, const Tensor& to,
                                       const std::vector<std::string>& ours) {
@@ -106,7 +120,8 @@ LoadReport load_pretrained(const Pretrained& source, const Translation& translat
       continue;
     }
 
-    const Tensor& given = found->second;
+    const Tensor given = with_channels_of(tensor, found->second, source);
+    if (!given.is_same(found->second)) report.adapted_stem = name;
     const bool fits = same_shape(given, tensor);
     if (fits) tensor.copy_(given.reshape_as(tensor));
     if (!source.classes.empty() && name.starts_with(translation.head + "."))
@@ -140,6 +155,7 @@ Json LoadReport::to_json() const {
 
 void LoadReport::say() const {
   lockstep::say("weights {}: {} loaded", source, counted(std::ssize(loaded), "tensor"));
+  if (!adapted_stem.empty()) lockstep::say("        adapted to the images' channels: {}", adapted_stem);
   if (!reset.empty()) lockstep::say("        reset: {}", summarise(reset));
   if (!classes_by_name.empty()) lockstep::say("        classes taken by name: {}", list_some(classes_by_name, 5));
   if (!left_over.empty()) lockstep::say("        left over: {}", summarise(left_over));

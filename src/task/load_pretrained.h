@@ -10,6 +10,7 @@ struct LoadReport {
   std::string source;
   std::vector<std::string> loaded, reset, left_over;
   std::vector<std::string> classes_by_name;
+  std::string adapted_stem;  ///< The first convolution, if it was made for another number of channels.
 
   [[nodiscard]] Json to_json() const;
   void say() const;

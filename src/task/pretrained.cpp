@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "core/text.h"
+#include "data/images/intensity.h"
 #include "formats/hub.h"
 #include "formats/safetensors.h"
 #include "formats/torch_file.h"
@@ -167,6 +168,12 @@ void Pretrained::settle_normalisation(Auto<std::vector<double>>& mean_option,
   }
   mean_option.settle(mean);
   std_option.settle(deviation);
+}
+
+void Pretrained::settle_normalisation(Auto<std::vector<double>>& mean_option, Auto<std::vector<double>>& std_option,
+                                      IntensityConfig& intensity) const {
+  settle_normalisation(mean_option, std_option);
+  if (run) intensity.adopt(run->config.at("data"));
 }
 
 }  // namespace lockstep

@@ -11,6 +11,8 @@
 
 namespace lockstep {
 
+class IntensityConfig;
+
 struct WeightsSource {
   enum class Kind : uint8_t { kNone, kDefault, kHub, kPath };
 
@@ -55,6 +57,10 @@ struct Pretrained {
   /// Settles a task's options for normalising pixels, to what these weights were trained with. Refuses if neither their
   /// config nor the user says what that is.
   void settle_normalisation(Auto<std::vector<double>>& mean_option, Auto<std::vector<double>>& std_option) const;
+
+  /// The same, and tells `intensity` how the images of these weights were scaled.
+  void settle_normalisation(Auto<std::vector<double>>& mean_option, Auto<std::vector<double>>& std_option,
+                            IntensityConfig& intensity) const;
 
   /// The tensors without a first part such as "model.", which PyTorch Lightning's checkpoints add. Empty if they have
   /// none.

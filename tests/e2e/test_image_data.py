@@ -98,7 +98,6 @@ def test_arrays_train_alike_in_any_form(tmp_path, form):
     ("spoil", "expected"),
     [
         (lambda x, y: (x, y[:-1]), "has 9 images but train_labels.npy has 8 labels"),
-        (lambda x, y: (x - 128.0, y), "its values run from -128"),
         (lambda x, y: (np.where(y[:, None, None, None] == 2, np.nan, x), y), "the first in row 2"),
         (lambda x, y: (x, y / 2), "the label in row 1 is 0.5"),
         (lambda x, y: (x, y.astype(object)), "train_labels.npy"),

@@ -29,20 +29,6 @@ def noise(*shape):
     return lambda random: random.integers(0, 256, shape, dtype=np.uint8)
 
 
-@pytest.mark.parametrize(
-    ("make", "options", "cause"),
-    [
-        (noise(12, 12, 2), {"photometric": "minisblack", "planarconfig": "contig"}, "2 channels"),
-        (noise(12, 12, 4), {"photometric": "rgb"}, "4 channels"),
-        (noise(2, 12, 12), {"imagej": True, "metadata": {"axes": "CYX"}}, "2 pages"),
-        (noise(2, 12, 12), {"ome": True, "metadata": {"axes": "CYX"}}, "2 pages"),
-        (noise(5, 12, 12), {"imagej": True, "truncate": True, "metadata": {"axes": "ZYX"}}, "5 pages"),
-    ],
-)
-def test_channels_and_pages_are_not_dropped(tmp_path, make, options, cause):
-    assert f"it has {cause}" in refusal("check", save_tiffs(tmp_path, make, **options))
-
-
 def test_an_opaque_alpha_channel_and_a_thumbnail_lose_nothing(tmp_path):
     def opaque(random):
         return np.dstack([noise(12, 12, 3)(random), np.full((12, 12), 255, np.uint8)])
@@ -54,8 +40,8 @@ def test_an_opaque_alpha_channel_and_a_thumbnail_lose_nothing(tmp_path):
 
 def test_a_faint_signal_in_16_bits_is_not_flattened(tmp_path):
     config = save_tiffs(tmp_path, lambda random: np.uint16(4200 + 50 * (random.random((12, 12)) < 0.3)))
-    for more in ({}, {"data.white_level": 4300}):
-        assert "differ by at most 50" in refusal("check", config, more)
+    assert first_batches(config | {"augment": []})[0]["images"].std() == pytest.approx(1, abs=0.05)
+    assert "differ by at most 50" in refusal("check", config, "data.scaling=8-bit")
 
 
 def test_12_bit_values_are_noticed_beside_a_hot_pixel(tmp_path):
@@ -65,7 +51,7 @@ def test_12_bit_values_are_noticed_beside_a_hot_pixel(tmp_path):
         return values
 
     config = save_tiffs(tmp_path, make)
-    assert "such as 4095" in refusal("check", config)
+    assert "such as 4095" in refusal("check", config, "data.scaling=8-bit")
     assert result("check", config, "data.white_level=4095")["splits"]["train"]["channel_mean"][0] > 100
 
 
@@ -74,7 +60,7 @@ def test_the_white_level_holds_for_arrays(tmp_path):
     np.save(tmp_path / "images.npy", values)
     np.save(tmp_path / "labels.npy", np.arange(8) % 2)
     config = tiny(tmp_path) | {"data.split": "none"}
-    assert "data.white_level" in refusal("check", config)
+    assert "data.white_level" in refusal("check", config, "data.scaling=8-bit")
     means = result("check", config, "data.white_level=4095")["splits"]["train"]["channel_mean"]
     assert means[0] == pytest.approx(values.mean() * 255 / 4095, abs=0.05)
 

@@ -46,18 +46,21 @@ def make(recipe: dict[str, Any]) -> bytes:
         return str(getattr(published, "hf_hub_id", None) or "").encode()
 
     torch.manual_seed(recipe["seed"])
+    channels = recipe.get("channels", 3)
     if recipe["role"] == "backbone":
         size = published.input_size[1:] if published else (224, 224)
-        model = timm.create_model(name, features_only=True)
+        model = timm.create_model(name, features_only=True, in_chans=channels)
         if getattr(model, "output_fmt", None) == "NHWC":
             model = ChannelsFirst(model)
     else:
         size = tuple(recipe["size"])
         options = {"img_size": size} if published and published.fixed_input_size else {}
-        model = timm.create_model(name, num_classes=recipe["classes"], drop_rate=recipe["dropout"], **options)
+        model = timm.create_model(
+            name, num_classes=recipe["classes"], drop_rate=recipe["dropout"], in_chans=channels, **options
+        )
 
     other_sizes = [(height, width) for height, width in recipe.pop("other_sizes", [])]
-    program = export_module(model, torch.empty(2, 3, *size), other_sizes)
+    program = export_module(model, torch.empty(2, channels, *size), other_sizes)
     program.facts["recipe"] = recipe
     return program.to_bytes()
 

@@ -48,9 +48,10 @@ def last_layer_of(subject: Subject, inputs: Tensors, outputs: int | None = None)
 class ImageModule(Subject):
     """What classifiers and backbones share. Only the example's size is used, since zeros would hide faults."""
 
-    def __init__(self, module: nn.Module, size: Size, other_sizes: Sequence[Size] | None = None) -> None:
+    def __init__(self, module: nn.Module, channels: int, size: Size, other_sizes: Sequence[Size] | None = None) -> None:
         """With `other_sizes`, the module need take no more sizes than those."""
         super().__init__(module)
+        self.channels = channels
         self.size = size
         self.other_sizes = other_sizes
 
@@ -60,6 +61,9 @@ class ImageModule(Subject):
     def free_axes(self, name: str, tensor: Tensor) -> tuple[int, ...]:
         return (0,) if self.other_sizes == [] else (0, 2, 3)
 
+    def common_facts(self) -> dict[str, Any]:
+        return {"size": self.size, "image_channels": self.channels, "norms": norms_of(self.module)}
+
     def roomy_size(self) -> Size:
         """A size at which no feature map is a single pixel, and the two sides cannot pass for each other."""
         height, width = (32 * math.ceil(max(side, 96) / 32) for side in self.size)
@@ -67,14 +71,14 @@ class ImageModule(Subject):
 
     def takes(self, size: Size) -> bool:
         try:
-            eager.outputs_of(self, {"images": torch.randn(2, 3, *size)})
+            eager.outputs_of(self, {"images": torch.randn(2, self.channels, *size)})
         except Exception:  # Whatever the user's code raises for another size.
             return False
         return True
 
     def cases_of(self, first: Size, others: Sequence[Size]) -> list[Case]:
         def case(name: str, samples: int, size: Size, required: bool = True) -> Case:
-            return Case(name, {"images": torch.randn(samples, 3, *size)}, required)
+            return Case(name, {"images": torch.randn(samples, self.channels, *size)}, required)
 
         return [
             case("the example" if first == self.size else f"images of {first[0]} x {first[1]}", 3, first),
@@ -97,7 +101,7 @@ class Classifier(ImageModule):
             raise InputError("it returns probabilities, where logits are needed; leave out the softmax")
 
         head = last_layer_of(self, inputs, classes)
-        return {"size": self.size, "norms": norms_of(self.module), "maps": [], "outputs": classes, "head": head}
+        return self.common_facts() | {"maps": [], "outputs": classes, "head": head}
 
 
 class Backbone(ImageModule):
@@ -126,21 +130,23 @@ class Backbone(ImageModule):
             first_strides = reached | first_strides
 
         described = [{"channels": each.size(1), "stride": stride} for each, stride in zip(maps, strides, strict=True)]
-        return {"size": self.size, "norms": norms_of(self.module), "maps": described, "first_strides": first_strides}
+        return self.common_facts() | {"maps": described, "first_strides": first_strides}
 
 
 def image_subject(module: nn.Module, images: Tensor, other_sizes: Sequence[Size] | None = None) -> Subject:
     """Tells a classifier from a backbone by what it returns."""
-    if images.dim() != 4 or images.size(1) != 3:
-        raise InputError(f"the example is {list(images.shape)}, but images come as [N, 3, H, W], even grey ones")
+    if images.dim() != 4 or images.size(1) == 1:
+        raise InputError(
+            f"the example is {list(images.shape)}, but images come as [N, C, H, W], and grey ones as [N, 3, H, W]"
+        )
 
-    size = (images.size(2), images.size(3))
-    outputs = eager.outputs_of(Backbone(module, size), {"images": torch.randn(2, 3, *size)}).values()
+    channels, size = images.size(1), (images.size(2), images.size(3))
+    outputs = eager.outputs_of(Backbone(module, channels, size), {"images": torch.randn(2, channels, *size)}).values()
     dimensions = [output.dim() for output in outputs]
     if dimensions != [2] and set(dimensions) != {4}:
         shapes = [list(output.shape) for output in outputs]
         raise InputError(f"it returns {shapes}, where [N, classes] or feature maps [N, C, H, W] are needed")
-    return Classifier(module, size, other_sizes) if dimensions == [2] else Backbone(module, size)
+    return Classifier(module, channels, size, other_sizes) if dimensions == [2] else Backbone(module, channels, size)
 
 
 class GraphNetwork(Subject):

@@ -50,7 +50,7 @@ def publish(path: Path, contents: bytes) -> Path:
 def save_model(module: nn.Module, example: Example, path: Pathlike) -> Path:
     """Stores a model or a loss, with its present weights, for `model.name`, `model.backbone` or `loss`.
 
-    The example is a batch of images [N, 3, H, W] for a classifier or a backbone, `example_graphs()` for a graph
+    The example is a batch of images [N, C, H, W] for a classifier or a backbone, `example_graphs()` for a graph
     network, and (outputs, targets) for a loss. Raises InputError, with the reason, if the module would not train as it
     does in PyTorch.
     """

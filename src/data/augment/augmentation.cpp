@@ -56,6 +56,12 @@ WarpSettings Augmentation::warp_settings() const {
   return settings;
 }
 
+std::set<Touch> Augmentation::touches() const {
+  std::set<Touch> all;
+  for (const Listed& listed : steps_) all.merge(listed.step->touches());
+  return all;
+}
+
 View Augmentation::draw(View view, int64_t seed, int64_t position) const {
   for (int64_t i = 0; i < std::ssize(steps_); ++i) {
     const AugmentStep& step = *steps_[i].step;

@@ -16,6 +16,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <vector>
 
 #include "core/config/section.h"
@@ -47,6 +48,9 @@ struct AugmentStep : KindSection {
   /// time.
   virtual void draw(View& view, Random& random) const = 0;
 
+  /// The operations that it may add to a program.
+  [[nodiscard]] virtual std::set<Touch> touches() const { return {}; }
+
   virtual void add_settings(WarpSettings& /*settings*/) const {}
 
   Stage stage;
@@ -70,6 +74,7 @@ class Augmentation {
   [[nodiscard]] bool has(const std::string& name) const;
   [[nodiscard]] bool has(AugmentStep::Stage stage) const;
   [[nodiscard]] WarpSettings warp_settings() const;
+  [[nodiscard]] std::set<Touch> touches() const;
 
   /// `view` after all steps, for the sample at `position` of the training stream. Each step has random numbers of its
   /// own, which follow from the seed and that position alone. So they do not depend on the ranks, or on a resume.

@@ -30,6 +30,11 @@ struct RandAugment : PixelStep {
   int64_t operations = option<int64_t>("operations", 2, within(1, 16), "How many are drawn for each image.");
   double magnitude = option("magnitude", 9.0, within(0, 30), "Their strength.");
 
+  [[nodiscard]] std::set<Touch> touches() const override {
+    using enum Touch;
+    return {kWarp, kBrightness, kSaturation, kContrast, kSharpness, kPosterize, kSolarize, kAutocontrast, kEqualize};
+  }
+
   void draw(View& view, Random& random) const override {
     const double strength = magnitude / 30;
     for (int64_t i = 0; i < operations; ++i) {
@@ -66,6 +71,12 @@ struct ColourJitter : PixelStep {
   double saturation = option("saturation", 0.4, within(0, 1), "The most that it changes by, as a share.");
   double hue = option("hue", 0.0, within(0, 0.5), "The most that it turns by, as a share of the circle.");
 
+  [[nodiscard]] std::set<Touch> touches() const override {
+    std::set all{Touch::kBrightness, Touch::kContrast, Touch::kSaturation};
+    if (hue > 0) all.insert(Touch::kHue);
+    return all;
+  }
+
   void draw(View& view, Random& random) const override {
     std::vector<Retouch> changes;
     const auto add = [&](Touch touch, double unchanged, double most) {
@@ -88,6 +99,8 @@ struct RandomAffine : PixelStep {
   double shift = option("shift", 0.25, within(0, 1), "The most that it moves along each axis, as a share of its side.");
   Pair zoom = ordered_pair("zoom", {0.9, 1.1}, within(0.01, 100), "Least and greatest factor that it is scaled by.");
 
+  [[nodiscard]] std::set<Touch> touches() const override { return {Touch::kWarp}; }
+
   void draw(View& view, Random& random) const override {
     const auto pixels = [&](int64_t side) {
       return std::rint(random.uniform(-shift, shift) * static_cast<double>(side));
@@ -108,6 +121,8 @@ struct RandomErase : PixelStep {
   Pair area = ordered_pair("area", {0.02, 0.33}, within(0, 1), "Least and greatest share of the image in the box.");
   Pair aspect =
       ordered_pair("aspect", {0.3, 3.3}, within(0.01, 100), "Least and greatest height over width of the box.");
+
+  [[nodiscard]] std::set<Touch> touches() const override { return {Touch::kErase}; }
 
   void draw(View& view, Random& random) const override {
     constexpr int kTries = 10;

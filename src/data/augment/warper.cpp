@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "data/augment/steps.h"
 #include "data/augment/transforms.h"
 
 namespace lockstep {
@@ -23,6 +24,17 @@ Tensor noise_starts(const Tensor& warps, int64_t which) {
   return warp_member(warps, offsetof(Warp, noise_starts), sizeof(Warp::noise_starts)).select(1, which);
 }
 
+/// Changes the brightness and the contrast of each channel by itself. Measured channels have no saturation or hue, so
+/// the weight that a blend gives to a pixel's grey goes to the pixel.
+Tensor jitter_channels(Tensor images, const Tensor& blends) {
+  for (const Tensor& blend : blends.split(3, 1)) {
+    const std::vector<Tensor> shares = blend.reshape({-1, 3, 1, 1}).split(1, 1);
+    images =
+        at::addcmul(shares[1] * images.mean(at::IntArrayRef{2, 3}, /*keepdim=*/true), shares[0] + shares[2], images);
+  }
+  return images;
+}
+
 }  // namespace
 
 std::array<float, 6> draw_stains(Random& random, double strength) {
@@ -32,15 +44,22 @@ std::array<float, 6> draw_stains(Random& random, double strength) {
   return numbers;
 }
 
-Warper::Warper(const Augmentation& steps, int64_t side, int64_t seed, at::Device device)
+Warper::Warper(const Augmentation& steps, int64_t side, int64_t seed, at::Device device, Pixels pixels)
     : steps_(steps),
       settings_(steps.warp_settings()),
       side_(std::min(side, settings_.crop_size.value_or(side))),
+      pixels_(pixels),
       stains_(device) {
+  if (pixels.channels != 3) {
+    AugmentSteps colourless = mask_steps();
+    std::erase_if(colourless, [](const Kind<AugmentStep>& step) { return step.name == "hed"; });
+    steps.require_only(colourless,
+                       fmt::format("this step is for stained RGB images, and these have {} channels", pixels.channels));
+  }
   if (settings_.elastic && std::llround(4 * settings_.elastic->sigma) >= side_)
     settings_.elastic->sigma_option.refuse(fmt::format("it must be under a quarter of the tile's {} pixels", side_));
 
-  std::vector<float> noise(kNoiseStarts + 3 * side_ * side_);
+  std::vector<float> noise(kNoiseStarts + std::max<int64_t>(3, pixels.channels) * side_ * side_);
   Random random(seed, Purpose::kAugment);
   for (float& value : noise) value = static_cast<float>(random.uniform(-1, 1));
   noise_ = at::tensor(noise).to(device);
@@ -75,19 +94,21 @@ Tensor Warper::sources_of_pixels(const Tensor& images, const Tensor& warps) cons
 Tensor Warper::change_colours(Tensor images, const Tensor& warps) const {
   Recolouring colours;
   if (steps_.has("hed")) colours.stains = warp_member(warps, offsetof(Warp, stains), sizeof(Warp::stains));
-  if (steps_.has("color_jitter")) {
+  if (steps_.has("color_jitter") && pixels_.is_8_bit) {
     colours.blends = warp_member(warps, offsetof(Warp, blends), sizeof(Warp::blends));
     colours.hue = warp_member(warps, offsetof(Warp, hue));
   }
   images = recolour(images, stains_, colours, kernel_or_twin(Kernel::kRecolour, images));
+  if (steps_.has("color_jitter") && !pixels_.is_8_bit)
+    images = jitter_channels(images, warp_member(warps, offsetof(Warp, blends), sizeof(Warp::blends)));
 
   if (steps_.has("noise")) {
     const Tensor amounts = warp_member(warps, offsetof(Warp, noise)).reshape({-1, 1, 1, 1});
-    images = images + amounts * noise_like(images, /*channels=*/3, noise_starts(warps, 1));
+    images = images + amounts * noise_like(images, pixels_.channels, noise_starts(warps, 1));
   }
   if (steps_.has("blur"))
     images = gaussian_blur(images, warp_member(warps, offsetof(Warp, blur)).flatten(), kBlurRadius);
-  return images.clamp(0, 1);
+  return pixels_.is_8_bit ? images.clamp(0, 1) : images;
 }
 
 Tensor Warper::noise_like(const Tensor& like, int64_t channels, const Tensor& starts) const {

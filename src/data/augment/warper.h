@@ -15,8 +15,14 @@ class Warper {
   /// Noise is read from one fixed table, at one of this many places, so that the device draws nothing itself.
   static constexpr int64_t kNoiseStarts = 1 << 20;
 
+  /// What the tiles hold.
+  struct Pixels {
+    int64_t channels;
+    bool is_8_bit;  ///< If not, values may lie beyond 0 and 1, and are left there.
+  };
+
   /// For square tiles of this `side`. `steps` must outlive it.
-  Warper(const Augmentation& steps, int64_t side, int64_t seed, at::Device device);
+  Warper(const Augmentation& steps, int64_t side, int64_t seed, at::Device device, Pixels pixels = {3, true});
 
   /// The side of the tiles that it is given, which is smaller if a step crops them.
   [[nodiscard]] int64_t side() const { return side_; }
@@ -24,7 +30,8 @@ class Warper {
   /// Floats with a row for each of `warps`.
   static Tensor as_tensor(const std::vector<Warp>& warps);
 
-  /// `images` [N, 3, S, S] are in 0..1, and `masks` [N, K, S, S] are floats. `warps` is from `as_tensor`.
+  /// `images` [N, channels, S, S] have black at 0 and white at 1, and `masks` [N, K, S, S] are floats. `warps` is from
+  /// `as_tensor`.
   void apply(Tensor& images, Tensor& masks, const Tensor& warps) const;
 
  private:
@@ -35,6 +42,7 @@ class Warper {
   const Augmentation& steps_;
   WarpSettings settings_;
   int64_t side_;
+  Pixels pixels_;
   Stains stains_;
   Tensor noise_;
 };

@@ -1,5 +1,7 @@
 #include "data/images/image_set.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -9,7 +11,6 @@
 #include "core/error.h"
 #include "core/hash.h"
 #include "core/threads.h"
-#include "formats/image/image.h"
 #include "kernels/crop.h"
 
 namespace lockstep {
@@ -20,6 +21,8 @@ uint64_t hash_pixels(const Tensor& pixels) { return hash_bytes(bytes_of(pixels),
 ImageFacts measure(const Tensor& pixels) {
   ImageFacts facts{
       .height = pixels.size(0), .width = pixels.size(1), .channels = pixels.size(2), .hash = hash_pixels(pixels)};
+  if (pixels.scalar_type() != at::kByte || facts.channels > 3) return facts;
+
   const std::span values(pixels.const_data_ptr<uint8_t>(), pixels.numel());
 
   for (int64_t c = 0; c < facts.channels; ++c) {
@@ -35,6 +38,14 @@ ImageFacts measure(const Tensor& pixels) {
     std::fill(facts.squares.begin() + c, facts.squares.end(), squares);
   }
   return facts;
+}
+
+/// Covers all that decides what is measured of a file.
+uint64_t hash_reading(const ImageReading& reading) {
+  const PlaneChoice& planes = reading.planes;
+  return hash_bytes(fmt::format("{} {} {} {} {} {} {} {}", reading.white_level, reading.legacy, reading.for_bytes,
+                                static_cast<int>(reading.dicom_window), planes.axes, planes.channels, planes.slices,
+                                planes.frames));
 }
 
 /// The largest of 1, 2, 4 and 8 by which the source can shrink and still have a pixel for each pixel of the output.
@@ -53,17 +64,23 @@ CropAxis shrink_crop_axis(CropAxis axis, int64_t shrink) {
 
 }  // namespace
 
-Tensor ImageSource::decode(const ImageReading& reading) const {
-  return array.defined() ? array[row] : decode_image(file.read(), reading);
+RawImage ImageSource::decode(const ImageReading& reading) const {
+  if (!array.defined()) return decode_raw_image(file.read(), reading);
+  return {.pixels = in_common_type(array[row]).contiguous()};
 }
 
-std::string ImageSet::try_to_measure(int64_t id, ImageFacts& facts) const try {
+std::string ImageSet::try_to_measure(int64_t id, const ImageReading& reading, ImageFacts& facts) const try {
   const ImageSource& source = sources_[id];
   const std::string bytes = source.array.defined() ? "" : source.file.read();
-  Depth depth = source.depth;
-  facts = measure(source.array.defined() ? source.decode() : decode_image(bytes, reading_, &depth));
-  facts.depth = depth;
+  const RawImage image = source.array.defined() ? source.decode(reading) : decode_raw_image(bytes, reading);
+  const ImageTraits traits = traits_of(image);
+
+  facts = measure(intensity_.hashed(image));
+  facts.traits = traits;
+  facts.traits.depth.include(source.depth);
+  facts.microns_per_pixel = image.microns_per_pixel.value_or(0);
   facts.file_hash = hash_bytes(bytes);
+  facts.patient = image.patient.empty() ? 0 : hash_bytes(image.patient);
   return {};
 } catch (const InputError& error) {
   return error.what();
@@ -74,50 +91,98 @@ void ImageSet::add(ImageSource source) {
   facts_.emplace_back();
 }
 
-void ImageSet::measure_with_cache(const SampleIds& files) {
-  uint64_t key = 2 * reading_.white_level + (reading_.legacy ? 1 : 0);
+void ImageSet::measure_with_cache(const SampleIds& files, const ImageReading& reading) {
+  uint64_t key = hash_reading(reading);
   for (const int64_t id : files) key = hash_bytes(to_hex(sources_[id].file.stamp), key);
 
   std::vector<ImageFacts> found(files.size());
   const size_t size = std::span(found).size_bytes();
-  const auto measure_all = [&](const fs::path& path) {
+  const auto fill_cache = [&](const fs::path& path) {
     // The other ranks are waiting for this, so their cores are free.
-    parallel_each(std::ssize(files), usable_cores(), [&](int64_t i) { try_to_measure(files[i], found[i]); });
+    parallel_each(std::ssize(files), usable_cores(), [&](int64_t i) { try_to_measure(files[i], reading, found[i]); });
     write_file(path, {reinterpret_cast<const char*>(found.data()), size});
   };
-  const std::string bytes = read_file(cached("images-3-" + to_hex(key), measure_all));
+  const std::string bytes = read_file(cached("images-4-" + to_hex(key), fill_cache));
 
   bytes.copy(reinterpret_cast<char*>(found.data()), size);
   for (size_t i = 0; i < files.size(); ++i) facts_[files[i]] = found[i];
 }
 
-Inspection ImageSet::inspect(int64_t id) {
+Inspection ImageSet::inspect(int64_t id, const ImageReading& reading) {
   ImageFacts& facts = facts_[id];
   std::string problem;
-  if (facts.height == 0) problem = try_to_measure(id, facts);
+  if (facts.height == 0) problem = try_to_measure(id, reading, facts);
 
   // The listing may come from the cache, and the file may have been repaired since. So it is looked up again.
   File& file = sources_[id].file;
   if (!problem.empty() && file.offset == 0 && file.holder.ends_with(file.name)) {
     file = File::on_disk(file.holder, file.name);
-    problem = try_to_measure(id, facts);
+    problem = try_to_measure(id, reading, facts);
   }
-  return {.hash = facts.hash, .problem = std::move(problem), .identity = facts.hash};
+  return {.hash = facts.hash, .problem = std::move(problem), .identity = facts.hash, .patient = facts.patient};
+}
+
+std::vector<Inspection> ImageSet::measure_all(const SampleIds& ids, int64_t threads) {
+  constexpr size_t kWorthCaching = 256;
+  const ImageReading how = reading();
+  SampleIds files = ids;
+  std::erase_if(files, [&](int64_t id) { return sources_[id].array.defined(); });
+  if (files.size() >= kWorthCaching) measure_with_cache(files, how);
+
+  std::vector<Inspection> inspections(ids.size());
+  parallel_each(std::ssize(ids), threads, [&](int64_t i) { inspections[i] = inspect(ids[i], how); });
+  return inspections;
+}
+
+std::vector<ImageTraits> ImageSet::traits(const SampleIds& ids) const {
+  std::vector<ImageTraits> all(ids.size());
+  std::ranges::transform(ids, all.begin(), [&](int64_t id) { return facts_[id].traits; });
+  return all;
+}
+
+ReadImage ImageSet::reader_of(const SampleIds& ids) const {
+  return [this, &ids](int64_t i) { return naming(name(ids[i]), [&] { return sources_[ids[i]].decode(reading()); }); };
 }
 
 std::vector<Inspection> ImageSet::survey(const SampleIds& ids, int64_t threads) {
-  constexpr size_t kWorthCaching = 256;
-  SampleIds files = ids;
-  std::erase_if(files, [&](int64_t id) { return sources_[id].array.defined(); });
-  if (files.size() >= kWorthCaching) measure_with_cache(files);
+  const bool was_8_bit = intensity_.is_8_bit();
+  std::vector<Inspection> inspections = measure_all(ids, threads);
+  const std::vector<std::string> problems = intensity_.examine(traits(ids), reader_of(ids), request_);
 
-  std::vector<Inspection> inspections(ids.size());
-  parallel_each(std::ssize(ids), threads, [&](int64_t i) { inspections[i] = inspect(ids[i]); });
+  // Images that turn out to belong to an 8-bit set are known by their bytes, so the others among them are read again.
+  const auto is_8_bit = [&](int64_t id) {
+    return facts_[id].traits.type == ImageTraits::Type::kBytes && facts_[id].channels <= 3;
+  };
+  if (!was_8_bit && intensity_.is_8_bit() && !std::ranges::all_of(ids, is_8_bit)) {
+    for (const int64_t id : ids) facts_[id] = {};
+    return survey(ids, threads);
+  }
+
+  for (size_t i = 0; i < ids.size(); ++i) {
+    if (!problems[i].empty()) inspections[i].problem = problems[i];
+  }
   return inspections;
+}
+
+void ImageSet::settle_levels(const SampleIds& train) {
+  intensity_.settle_levels(traits(train), reader_of(train), request_.workers);
+}
+
+Tensor ImageSet::whole(int64_t id) const {
+  return naming(name(id), [&] { return intensity_.scale(sources_[id].decode(reading())); });
 }
 
 PixelStatistics ImageSet::statistics(const SampleIds& ids) const {
   PixelStatistics result;
+  if (!intensity_.is_8_bit()) {
+    const Tensor pixels = sample_pixels(std::ssize(ids), [&](int64_t i) { return whole(ids[i]); }, request_.workers);
+    for (const Tensor& channel : (255 * pixels.to(at::kDouble)).expand({-1, intensity_.input_channels()}).unbind(1)) {
+      result.mean.push_back(channel.mean().item<double>());
+      result.deviation.push_back(channel.std(/*unbiased=*/false).item<double>());
+    }
+    return result;
+  }
+
   for (size_t c = 0; c < 3; ++c) {
     double pixels = 0, sum = 0, squares = 0;
     for (const int64_t id : ids) {
@@ -134,14 +199,14 @@ PixelStatistics ImageSet::statistics(const SampleIds& ids) const {
 }
 
 int64_t ImageSet::decoded_bytes(const SampleIds& ids) const {
-  int64_t bytes = 0;
-  for (const int64_t id : ids) bytes += facts_[id].height * facts_[id].width * facts_[id].channels;
-  return bytes;
+  int64_t values = 0;
+  for (const int64_t id : ids) values += facts_[id].height * facts_[id].width * facts_[id].channels;
+  return values * static_cast<int64_t>(at::elementSize(value_type()));
 }
 
 Tensor ImageSet::decode_for(int64_t id, Crop& crop, bool may_shrink) const {
   const ImageSource& source = sources_[id];
-  if (source.array.defined()) return source.decode();
+  if (source.array.defined()) return whole(id);
 
   return naming(source.file.name, [&] {
     const std::string bytes = source.file.read();
@@ -152,8 +217,11 @@ Tensor ImageSet::decode_for(int64_t id, Crop& crop, bool may_shrink) const {
     const int64_t shrink = may_shrink ? shrink_for(crop) : 1;
     const CropAxis y = shrink_crop_axis(crop.y, shrink);
     const CropAxis x = shrink_crop_axis(crop.x, shrink);
-    const auto part = decode_jpeg_part(bytes, {y.start, x.start, y.length, x.length}, shrink);
-    if (!part) return decode_image(bytes, reading_);
+    const ImageReading how = reading();
+    const bool is_taken_as_it_is = intensity_.is_8_bit() && how.planes.channels.empty();
+    const auto part =
+        is_taken_as_it_is ? decode_jpeg_part(bytes, {y.start, x.start, y.length, x.length}, shrink) : std::nullopt;
+    if (!part) return intensity_.scale(decode_raw_image(bytes, how));
 
     // The part starts at the crop's first row, but may start to the left of its first column.
     crop = {.offset = 0, .width = part->pixels.size(1), .channels = crop.channels, .y = y, .x = x};
@@ -168,23 +236,24 @@ void ImageSet::make_resident(const SampleIds& ids, at::Device device, int64_t th
   int64_t size = 0;
   for (const int64_t id : ids) {
     offsets_[id] = size;
-    size += decoded_bytes({id});
+    size += facts_[id].height * facts_[id].width * facts_[id].channels;
   }
-  resident_ = at::empty(size, at::device(device).dtype(at::kByte));
+  resident_ = at::empty(size, at::device(device).dtype(value_type()));
 
   // A GPU may have more memory than its host, so the images are decoded and copied in chunks.
-  constexpr int64_t kChunkBytes = 64 << 20;
+  constexpr int64_t kChunkValues = 64 << 20;
   for (auto first = ids.begin(); first != ids.end();) {
     const int64_t start = offsets_[*first];
-    const auto last = std::find_if(first, ids.end(), [&](int64_t id) { return offsets_[id] >= start + kChunkBytes; });
+    const auto last = std::find_if(first, ids.end(), [&](int64_t id) { return offsets_[id] >= start + kChunkValues; });
     const Tensor target = resident_.slice(0, start, last == ids.end() ? size : offsets_[*last]);
-    const Tensor staged = device.is_cpu() ? target : at::empty(target.numel(), at::kByte);
+    const Tensor staged = device.is_cpu() ? target : at::empty(target.numel(), value_type());
 
     parallel_each(last - first, threads, [&](int64_t i) {
       const ImageFacts& image = facts_[first[i]];
-      Crop whole{0, image.width, image.channels, {0, image.height}, {0, image.width}};
-      const Tensor pixels = decode_for(first[i], whole, /*may_shrink=*/false);
-      std::memcpy(staged.data_ptr<uint8_t>() + (offsets_[first[i]] - start), pixels.const_data_ptr(), pixels.nbytes());
+      Crop all{0, image.width, image.channels, {0, image.height}, {0, image.width}};
+      const Tensor pixels = decode_for(first[i], all, /*may_shrink=*/false);
+      std::memcpy(static_cast<char*>(staged.data_ptr()) + (offsets_[first[i]] - start) * staged.element_size(),
+                  pixels.const_data_ptr(), pixels.nbytes());
     });
 
     target.copy_(staged);
@@ -200,16 +269,16 @@ Tensor ImageSet::load(const SampleIds& ids, std::vector<Crop> crops, Canvas canv
     return crop_table(crops);
   }
 
-  Tensor batch = at::empty({std::ssize(ids), canvas.height, canvas.width, 3}, at::kByte);
+  Tensor batch = at::empty({std::ssize(ids), canvas.height, canvas.width, intensity_.input_channels()}, value_type());
   for (int64_t i = 0; i < std::ssize(ids); ++i) {
     const Tensor pixels = decode_for(ids[i], crops[i], may_shrink);
-    crop_image(pixels.const_data_ptr<uint8_t>(), crops[i], canvas, batch[i].data_ptr<uint8_t>());
+    crop_image(pixels, crops[i], batch, i);
   }
   return batch;
 }
 
 Tensor ImageSet::gather(const Tensor& loaded, Canvas canvas, const Normaliser* normalise) const {
-  if (resident_.defined()) return crop_images(resident_, loaded, canvas, normalise);
+  if (resident_.defined()) return crop_images(resident_, loaded, canvas, normalise, intensity_.input_channels());
   return normalise != nullptr ? (*normalise)(loaded) : loaded;
 }
 

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "data/dataset.h"
+#include "data/images/intensity.h"
 #include "formats/file_tree.h"
-#include "formats/image/image.h"
 #include "kernels/crop.h"
 
 namespace lockstep {
@@ -19,44 +19,56 @@ namespace lockstep {
 /// An image file, or one row of an array.
 struct ImageSource {
   File file;
-  Tensor array;  ///< Bytes [count, height, width, 1 or 3]; undefined for a file.
+  Tensor array;  ///< [count, height, width, channels]; undefined for a file.
   int64_t row = 0;
-  Depth depth;  ///< The range of the array's values before they were turned into bytes.
+  Depth depth;  ///< The range of the array's values, if they were turned into bytes.
 
-  /// The image as bytes [height, width, 1 or 3].
-  [[nodiscard]] Tensor decode(const ImageReading& reading = {}) const;
+  [[nodiscard]] RawImage decode(const ImageReading& reading) const;
 };
 
 /// What was measured when an image was decoded. A height of 0 marks an image that could not be read.
 struct ImageFacts {
   int64_t height = 0, width = 0, channels = 0;
-  Depth depth;
-  std::array<int64_t, 3> sums{};     ///< The sum of each RGB channel's values.
+  ImageTraits traits;
+  double microns_per_pixel = 0;      ///< 0 if the file does not say.
+  std::array<int64_t, 3> sums{};     ///< Of 8-bit grey or RGB: the sum of each RGB channel's values.
   std::array<int64_t, 3> squares{};  ///< The sum of their squares.
   uint64_t hash = 0;                 ///< The hash of the pixels.
   uint64_t file_hash = 0;            ///< The hash of the bytes that they were decoded from.
+  uint64_t patient = 0;              ///< The hash of the id of a DICOM file's patient; 0 if it has none.
 };
 
 struct PixelStatistics {
-  std::vector<double> mean, deviation;  ///< One value each for R, G and B, on the scale 0..255.
+  std::vector<double> mean, deviation;  ///< A value for each of the model's channels, with white at 255.
 };
 
 class ImageSet {
  public:
-  explicit ImageSet(ImageReading reading) : reading_(reading) {}
+  /// `intensity` must outlive the set, which settles it.
+  ImageSet(IntensityConfig& intensity, const DataRequest& request) : intensity_(intensity), request_(request) {}
 
-  [[nodiscard]] const ImageReading& reading() const { return reading_; }
+  [[nodiscard]] const IntensityConfig& intensity() const { return intensity_; }
+  [[nodiscard]] ImageReading reading() const { return intensity_.reading(request_.legacy); }
 
   void add(ImageSource source);
 
-  /// Decodes and measures each image. The facts of a large set of files are cached under the files' sizes and times.
+  /// Decodes and measures each image, and settles how they are scaled. The facts of a large set of files are cached
+  /// under the files' sizes and times.
   std::vector<Inspection> survey(const SampleIds& ids, int64_t threads);
+
+  /// Measures the levels of black and white on these images, if they are still open.
+  void settle_levels(const SampleIds& train);
+
+  /// The scaled image, as [height, width, channels]. Threads may call this at once, but not after `make_resident`.
+  [[nodiscard]] Tensor whole(int64_t id) const;
 
   [[nodiscard]] const ImageFacts& facts(int64_t id) const { return facts_[id]; }
   [[nodiscard]] std::string name(int64_t id) const {
     return sources_[id].array.defined() ? fmt::format("image {} of the array", sources_[id].row)
                                         : sources_[id].file.name;
   }
+
+  /// Those of images that are not 8-bit come from a sample of their pixels.
   [[nodiscard]] PixelStatistics statistics(const SampleIds& ids) const;
   [[nodiscard]] int64_t decoded_bytes(const SampleIds& ids) const;
 
@@ -69,25 +81,31 @@ class ImageSet {
   [[nodiscard]] Tensor load(const SampleIds& ids, std::vector<Crop> crops, Canvas canvas,
                             bool may_shrink = false) const;
 
-  /// The device's part. It turns what `load` returned into bytes [count, height, width, 3], and applies `normalise` if
-  /// that is given.
+  /// The device's part. It turns what `load` returned into bytes or floats [count, height, width, channels], and
+  /// applies `normalise` if that is given.
   [[nodiscard]] Tensor gather(const Tensor& loaded, Canvas canvas, const Normaliser* normalise = nullptr) const;
 
  private:
+  std::vector<Inspection> measure_all(const SampleIds& ids, int64_t threads);
+  [[nodiscard]] std::vector<ImageTraits> traits(const SampleIds& ids) const;
+  [[nodiscard]] ReadImage reader_of(const SampleIds& ids) const;
+  [[nodiscard]] at::ScalarType value_type() const { return intensity_.is_8_bit() ? at::kByte : at::kFloat; }
+
   /// Fills in `facts_` for these files from the cache. If the cache lacks them, they are measured and added to it.
-  void measure_with_cache(const SampleIds& files);
+  void measure_with_cache(const SampleIds& files, const ImageReading& reading);
 
   /// Measures an image unless its facts are known, and reports its hash or its problem.
-  Inspection inspect(int64_t id);
+  Inspection inspect(int64_t id, const ImageReading& reading);
 
   /// Fills in `facts`. Returns why that was not possible, or an empty string.
-  std::string try_to_measure(int64_t id, ImageFacts& facts) const;
+  std::string try_to_measure(int64_t id, const ImageReading& reading, ImageFacts& facts) const;
 
   /// Decodes the pixels that `crop` needs, and changes `crop` to refer to them. Throws if the file has changed since
   /// the survey.
   [[nodiscard]] Tensor decode_for(int64_t id, Crop& crop, bool may_shrink) const;
 
-  ImageReading reading_;
+  IntensityConfig& intensity_;
+  DataRequest request_;
   std::vector<ImageSource> sources_;
   std::vector<ImageFacts> facts_;
   Tensor resident_;               // All decoded images, one after another. Undefined until `make_resident`.

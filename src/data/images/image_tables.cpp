@@ -89,7 +89,7 @@ Listing list_bare_images(const TableRoot& root, ImageSet& images) {
   Listing listing;
   std::vector<std::string> others;
   for (const File& file : root.files) {
-    if (has_image_extension(file.name)) {
+    if (file.is_image) {
       listing.samples.push_back({file.name});
       images.add({file});
     } else {
@@ -206,7 +206,7 @@ std::vector<ImageFinder::Rule> ImageFinder::rules_to_try() const {
   folders.push_back(fmt::format("{}/", name_of(split)));  // If only the table was named, no folder has been listed.
 
   std::vector<Rule> rules;
-  for (const char* ending : {"", ".jpg", ".png", ".jpeg", ".tif"}) {
+  for (const char* ending : {"", ".jpg", ".png", ".jpeg", ".tif", ".tiff", ".dcm", ".npy"}) {
     rules.push_back({.ending = ending});
     rules.push_back({.without_first_folder = true, .ending = ending});
     for (const std::string& folder : folders) rules.push_back({.prefix = folder, .ending = ending});
@@ -219,7 +219,7 @@ std::vector<std::string> ImageFinder::folders_of_split(Split split) const {
   constexpr size_t kMostFolders = 8;
   std::set<fs::path> folders;
   for (const File& file : root_.files) {
-    if (has_image_extension(file.name)) folders.insert(fs::path(file.name).parent_path());
+    if (file.is_image) folders.insert(fs::path(file.name).parent_path());
   }
 
   std::vector<std::string> named;

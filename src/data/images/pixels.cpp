@@ -8,9 +8,9 @@
 namespace lockstep {
 namespace {
 
-/// Four decimals, so that the stored config reads well.
-std::vector<double> in_unit_range(std::vector<double> values, double least) {
-  for (double& value : values) value = std::max(least, std::round(value / 255 * 1e4) / 1e4);
+/// Rounds to so many `steps`, so that the stored config reads well.
+std::vector<double> in_unit_range(std::vector<double> values, double least, double steps) {
+  for (double& value : values) value = std::max(least, std::round(value / 255 * steps) / steps);
   return values;
 }
 
@@ -19,20 +19,17 @@ std::vector<double> in_unit_range(std::vector<double> values, double least) {
 void check_channel_counts(const Scope& data, const Auto<std::vector<double>>& mean,
                           const Auto<std::vector<double>>& std) {
   const auto check = [&](const char* name, const Auto<std::vector<double>>& values) {
-    if (values && values->size() != 1 && values->size() != 3) data[name].complain("give one number, or three");
+    if (values && values->empty()) data[name].complain("give one number, or one for each channel");
   };
   check("mean", mean);
   check("std", std);
 }
 
 Json describe_pixels(const Json& data) {
-  Json facts;
-  for (const char* key : {"white_level", "mean", "std"}) {
+  Json facts = describe_intensity(data);
+  for (const char* key : {"mean", "std"}) {
     if (data.contains(key)) facts[key] = data.at(key);
   }
-
-  // The white level is still open in a model that has met no 16-bit image.
-  if (facts.value("white_level", Json()) == "auto") facts["white_level"] = kFullWhite;
   return facts;
 }
 
@@ -40,9 +37,7 @@ PixelsConfig::PixelsConfig(const Scope& scope) : Section(scope) { check_channel_
 
 std::vector<Inspection> PixelsConfig::inspect(ImageSet& images, const SampleIds& ids, bool own, int64_t threads) {
   std::vector<Inspection> inspections = images.survey(ids, threads);
-  Depth depth;
-  for (const int64_t id : ids) depth.include(images.facts(id).depth);
-  if (!images.reading().legacy) white_level.settle(depth, own);
+  if (intensity.scaling) fit_normalisation(scope(), mean, std, intensity.input_channels());
 
   // Every image is resized to the model's input, so in one of quite another size all things have the wrong scale.
   constexpr double kFar = 4;
@@ -60,7 +55,7 @@ std::vector<Inspection> PixelsConfig::inspect(ImageSet& images, const SampleIds&
   return inspections;
 }
 
-void PixelsConfig::settle(const ImageSet& images, const Splits& splits, const DataRequest& request) {
+void PixelsConfig::settle(ImageSet& images, const Splits& splits, const DataRequest& request) {
   const SampleIds& train = splits[Split::kTrain];
   Pair sides = trained_sides ? *trained_sides : Pair{INFINITY, 0};  // A run may go on from another, with other images.
   for (const int64_t id : train) {
@@ -69,17 +64,24 @@ void PixelsConfig::settle(const ImageSet& images, const Splits& splits, const Da
   }
   trained_sides.replace(sides);
 
-  const PixelStatistics pixels = images.statistics(train);
-  mean.settle(in_unit_range(pixels.mean, /*least=*/0));
-  std.settle(in_unit_range(pixels.deviation, /*least=*/0.004));  // One grey level, for a channel that is constant.
+  images.settle_levels(train);
+  if (!mean || !std) {
+    // A channel that is constant gets the deviation of one grey level.
+    const bool is_8_bit = intensity.is_8_bit();
+    const double steps = is_8_bit ? 1e4 : 1e6;
+    const PixelStatistics pixels = images.statistics(train);
+    mean.settle(in_unit_range(pixels.mean, /*least=*/-INFINITY, steps));
+    std.settle(in_unit_range(pixels.deviation, /*least=*/is_8_bit ? 0.004 : 0.0002, steps));
+  }
 
   resident.settle(can_crop_on(request.device) && images.decoded_bytes(splits.all()) <= request.budget.device);
 }
 
 Normaliser PixelsConfig::normaliser(at::Device device) const {
-  const Tensor centre = at::tensor(*mean, at::kDouble).expand(3);
-  const Tensor deviation = at::tensor(*std, at::kDouble).expand(3);
-  return {(1 / (255 * deviation)).to(device, at::kFloat), (-centre / deviation).to(device, at::kFloat)};
+  const Tensor centre = at::tensor(*mean, at::kDouble).expand(intensity.input_channels());
+  const Tensor deviation = at::tensor(*std, at::kDouble).expand(intensity.input_channels());
+  const double white = intensity.is_8_bit() ? 255 : 1;
+  return {(1 / (white * deviation)).to(device, at::kFloat), (-centre / deviation).to(device, at::kFloat)};
 }
 
 void PixelsConfig::place(ImageSet& images, const SampleIds& ids, at::Device device, int64_t threads) const {

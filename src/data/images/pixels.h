@@ -4,11 +4,10 @@
 #include "core/config/section.h"
 #include "data/data_request.h"
 #include "data/images/image_set.h"
-#include "data/images/white_level.h"
 
 namespace lockstep {
 
-/// Complains of a given `mean` or `std` that has neither one number nor three.
+/// Complains of a given `mean` or `std` that has no number.
 void check_channel_counts(const Scope& data, const Auto<std::vector<double>>& mean,
                           const Auto<std::vector<double>>& std);
 
@@ -18,18 +17,17 @@ Json describe_pixels(const Json& data);
 struct PixelsConfig : Section {
   explicit PixelsConfig(const Scope& scope);
 
-  /// Surveys the images, and refuses those whose depth or size the model cannot do justice to. `own` is as in
-  /// `DataRequest`.
+  /// Surveys the images, and refuses those whose size the model cannot do justice to. `own` is as in `DataRequest`.
   std::vector<Inspection> inspect(ImageSet& images, const SampleIds& ids, bool own, int64_t threads);
 
   /// Measures whatever is still open, on the training split.
-  void settle(const ImageSet& images, const Splits& splits, const DataRequest& request);
+  void settle(ImageSet& images, const Splits& splits, const DataRequest& request);
 
   [[nodiscard]] Normaliser normaliser(at::Device device) const;
 
-  /// A normalised image [3, H, W] on the host, back in 0..1.
+  /// A normalised image [channels, H, W] on the host, as RGB [3, H, W] from 0 to 1.
   [[nodiscard]] Tensor undo(const Tensor& image) const {
-    return image * at::tensor(*std).view({-1, 1, 1}) + at::tensor(*mean).view({-1, 1, 1});
+    return composite_rgb(image * at::tensor(*std).view({-1, 1, 1}) + at::tensor(*mean).view({-1, 1, 1}));
   }
 
   /// See `Dataset::place`.
@@ -37,10 +35,10 @@ struct PixelsConfig : Section {
 
   Auto<std::vector<double>> mean = automatic<std::vector<double>>(
       "mean", {},
-      "Subtracted from R, G and B in 0..1; that of the pretrained weights, or measured on the training split.");
+      "Subtracted from each channel, in 0..1; that of the pretrained weights, or measured on the training split.");
   Auto<std::vector<double>> std =
       automatic<std::vector<double>>("std", above(0), "What they are then divided by; found likewise.");
-  WhiteLevelConfig white_level{scope()};
+  IntensityConfig intensity{scope()};
   Auto<Pair> trained_sides =
       automatic<Pair>("trained_sides", above(0),
                       "The least and the greatest short side of the training images. A record, not a choice.");

@@ -15,35 +15,39 @@ int64_t white_level_for(int32_t brightest) {
 
 }  // namespace
 
-void WhiteLevelConfig::settle(const Depth& depth, bool for_training) {
-  const bool was_given = static_cast<bool>(value);
+std::string loss_in_8_bits(const Depth& depth, std::optional<int64_t> given, bool for_training) {
   const bool has_16_bit_images = depth.peak > 0;
-  const int64_t white = has_16_bit_images ? reading(/*legacy=*/false).white_level : kFullWhite;
-  const int64_t span = was_given ? depth.full_span : depth.span;
+  const int64_t white = has_16_bit_images ? given.value_or(kFullWhite) : kFullWhite;
+  const int64_t span = given ? depth.full_span : depth.span;
   const auto levels_at = [&](int64_t white_level) { return span * 255 / white_level; };
 
   // Images that are too dark, as 12-bit values in 16-bit files are.
-  if (!was_given && has_16_bit_images && depth.top <= kFullWhite / 4) {
+  if (!given && has_16_bit_images && depth.top <= kFullWhite / 4) {
     const int64_t fitting = white_level_for(depth.top);
     if (!for_training || levels_at(fitting) >= kFewestLevels || depth.span < kFewestLevels) {
-      value.refuse(
-          fmt::format("the 16-bit images reach only {}, apart from hot pixels, so they would be nearly black. Set it "
-                      "to the value that is white, such as {}; or to 65535 if {}",
-                      depth.top, fitting,
-                      for_training ? "they are meant to be dark" : "the model was trained on images as dark as these"));
+      return fmt::format(
+          "the 16-bit images reach only {}, apart from hot pixels, so they would be nearly black beside 8-bit ones. "
+          "Set "
+          "it to the value that is white, such as {}; or to 65535 if {}",
+          depth.top, fitting,
+          for_training ? "they are meant to be dark" : "the model was trained on images as dark as these");
     }
   }
 
   // Images that have too little contrast.
   if (for_training && levels_at(white) < kFewestLevels && span >= kFewestLevels) {
-    value.refuse(
-        fmt::format("the values within an image differ by at most {} of {}, which would leave {} of the model's 256 "
-                    "grey levels. Set it to the brightest value that matters; if the background is bright too, "
-                    "subtract that from the images first",
-                    span, white, levels_at(white) + 1));
+    return fmt::format(
+        "the values within an image differ by at most {} of {}, which would leave {} of 256 grey levels. To keep their "
+        "full depth, set data.scaling=percentiles",
+        span, white, levels_at(white) + 1);
   }
+  return {};
+}
 
-  if (has_16_bit_images) value.settle(kFullWhite);
+void WhiteLevelConfig::settle(const Depth& depth, bool for_training) {
+  const std::string problem = loss_in_8_bits(depth, value ? std::optional(*value) : std::nullopt, for_training);
+  if (!problem.empty()) value.refuse(problem);
+  if (depth.peak > 0) value.settle(kFullWhite);
 }
 
 }  // namespace lockstep

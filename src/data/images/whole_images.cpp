@@ -77,7 +77,9 @@ void WholeImages::settle_images(const Splits& splits) {
 
 std::string WholeImages::size_in_words() const {
   const auto [height, width] = config_.input.canvas();
-  return width == height ? fmt::format("{} px", height) : fmt::format("{} x {} px", width, height);
+  const std::string size = width == height ? fmt::format("{} px", height) : fmt::format("{} x {} px", width, height);
+  const std::string values = config_.pixels.intensity.in_words();
+  return values.empty() ? size : fmt::format("{}, {}", size, values);
 }
 
 BatchShapes WholeImages::batch_shapes() const {
@@ -125,8 +127,11 @@ TensorMap WholeImages::prepare(const TensorMap& loaded) const {
   // Cropping and normalising are one kernel, unless a step changes the pixels in between.
   Tensor pixels;
   if (loaded.contains("programs")) {
-    const Tensor bytes = images.gather(loaded.at("images"), canvas);
-    pixels = normalise_(retouch_images(bytes, loaded.at("programs"), loop_unless_on_gpu(Kernel::kRetouch, bytes)));
+    const Tensor crops = images.gather(loaded.at("images"), canvas);
+    const Tensor& programs = loaded.at("programs");
+    pixels = normalise_(crops.is_floating_point()
+                            ? retouch_floats(crops, programs, config_.augmentation.touches())
+                            : retouch_images(crops, programs, loop_unless_on_gpu(Kernel::kRetouch, crops)));
   } else {
     pixels = images.gather(loaded.at("images"), canvas, &normalise_);
   }

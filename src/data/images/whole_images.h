@@ -25,15 +25,16 @@ struct WholeImagesConfig {
 };
 
 /// A prepared batch has:
-/// - "images" [N, 3, H, W], normalised;
+/// - "images" [N, channels, H, W], normalised;
 /// - what `load_labels` gives, unless the set is unlabelled;
 /// - with mixup or cutmix, "own_share": how much each image's own label counts against that of the image before it.
 class WholeImages : public Dataset {
  public:
   WholeImages(WholeImagesConfig& config, const DataRequest& request)
-      : request(request), images(config.pixels.white_level.reading(request.legacy)), config_(config) {}
+      : request(request), images(config.pixels.intensity, request), config_(config) {}
 
   std::vector<Inspection> inspect(const SampleIds& ids, int64_t threads) final;
+  [[nodiscard]] Tensor whole_image(int64_t id) const final { return images.whole(id); }
   [[nodiscard]] BatchShapes batch_shapes() const final;
   void place(const SampleIds& ids, int64_t threads) final;
   [[nodiscard]] TensorMap load(const Pick& pick) const final;

@@ -1,4 +1,4 @@
-// How values of more than 8 bits become the bytes that the models see.
+// Measures the values of images with more than 8 bits, and reduces them to bytes for a model that takes 8.
 #pragma once
 
 #include "core/tensor_map.h"
@@ -6,6 +6,14 @@
 namespace lockstep {
 
 inline constexpr int64_t kFullWhite = UINT16_MAX;
+
+/// The values of one channel. `low` and `high` leave out a few hot or dead pixels at either end.
+struct ValueRange {
+  float least, low, high, most;
+};
+
+/// `channel` has any shape, and no NaN.
+ValueRange measure_range(const Tensor& channel);
 
 /// How much of the 16-bit range some images use. Every member is 0 for 8-bit images. Floats count as if 1 were 65,535.
 struct Depth {

@@ -5,6 +5,7 @@
 #include "core/error.h"
 #include "core/files.h"
 #include "core/text.h"
+#include "formats/arrays.h"
 #include "formats/image/decoders.h"
 
 namespace lockstep {
@@ -12,15 +13,25 @@ namespace {
 
 constexpr int64_t kMostPixels = 250'000'000;
 
-StoredImage decode_stored(std::string_view bytes) {
+StoredImage decode_picture(std::string_view bytes) {
   if (bytes.empty()) throw InputError("the file is empty");
   if (starts_like_jpeg(bytes)) return decode_jpeg(bytes);
   if (starts_like_png(bytes)) return decode_png(bytes);
-  if (starts_like_tiff(bytes)) return decode_tiff(bytes);
   if (bytes.starts_with("RIFF")) return decode_webp(bytes);
   if (bytes.starts_with("BM") || bytes.starts_with("GIF8")) return decode_bmp_or_gif(bytes);
   if (bytes.starts_with("P5") || bytes.starts_with("P6")) return decode_netpbm(bytes);
-  throw InputError("not a JPEG, PNG, TIFF, WebP, BMP, GIF or binary PPM image");
+  throw InputError("not a JPEG, PNG, TIFF, WebP, BMP, GIF, binary PPM, DICOM or .npy image");
+}
+
+StoredStack open_stack(std::string_view bytes, const ImageReading& reading) {
+  // A DICOM file may begin like a TIFF.
+  if (starts_like_dicom(bytes) && !reading.legacy) return open_dicom(bytes, reading.dicom_window);
+  if (starts_like_tiff(bytes)) return open_tiff(bytes, reading);
+
+  const StoredImage image = decode_picture(bytes);
+  return {.stack = {.plane = [pixels = image.pixels](int64_t) { return pixels; }},
+          .last_channel = StoredStack::LastChannel::kAlpha,
+          .orientation = image.orientation};
 }
 
 Tensor without_alpha(const Tensor& pixels) { return pixels.narrow(2, 0, pixels.size(2) < 3 ? 1 : 3); }
@@ -31,25 +42,32 @@ bool is_one_colour(const Tensor& colours) {
   return at::equal(first_row, first_row[0].expand_as(first_row)) && at::equal(colours, first_row.expand_as(colours));
 }
 
-/// Returns `colours`, which are the stored `pixels` as bytes without alpha. But a drawing in one colour shows in alpha
-/// alone, so that is laid on white; or, if it is itself nearly white, on black.
-Tensor flatten_alpha(const Tensor& pixels, const Tensor& colours) {
-  const bool has_alpha = pixels.size(2) != colours.size(2);
-  if (!has_alpha || !is_one_colour(colours)) return colours;
+/// Whether the second of two channels, or the last of four, is no part of the picture.
+bool ends_in_alpha(const Tensor& pixels, StoredStack::LastChannel kind, const ImageReading& reading) {
+  using enum StoredStack::LastChannel;
+  if (pixels.size(2) != 2 && pixels.size(2) != 4) return false;
+  if (kind == kAlpha || reading.legacy) return true;
+  if (kind == kData) return false;
 
-  constexpr int kNearlyWhite = 224;
-  const double paper = colours[0][0].min().item<int>() >= kNearlyWhite ? 0 : 255;
-  const Tensor opacity = to_bytes(pixels.narrow(2, colours.size(2), 1), kFullWhite) / 255.0;
-  return (opacity * colours + (1 - opacity) * paper).round().to(at::kByte);
+  // A channel of zeros may be a stain that this one sample lacks.
+  const auto [least, most] = at::aminmax(pixels.select(2, -1));
+  if (!reading.for_bytes && most.item<double>() == 0) return false;
+  return at::equal(least, most) || (kind == kMayBeAlpha && is_plain_alpha(pixels));
 }
 
-/// Refuses a file of which a channel or a page would be lost.
-StoredImage decode_whole(std::string_view bytes, bool legacy) {
-  StoredImage image = decode_stored(bytes);
-  if (!image.surplus.empty() && !legacy)
-    throw InputError("it has {}, and lockstep reads one grey or RGB picture; save the part to use as that",
-                     image.surplus);
-  return image;
+/// Drops alpha. But a drawing in one colour shows in alpha alone, so that is laid on white; or, if it is itself nearly
+/// white, on black.
+Tensor flatten_alpha(const Tensor& pixels, const ImageReading& reading) {
+  Tensor values = without_alpha(pixels);
+  const Tensor alpha = pixels.narrow(2, values.size(2), 1);
+  if (reading.legacy || !is_one_colour(values)) return values;
+  if (!reading.for_bytes && at::equal(alpha.min(), alpha.max()) && values.scalar_type() != at::kByte) return values;
+
+  constexpr int kNearlyWhite = 224;
+  const Tensor colours = to_bytes(values, reading.white_level);
+  const double paper = colours[0][0].min().item<int>() >= kNearlyWhite ? 0 : 255;
+  const Tensor opacity = to_bytes(alpha, kFullWhite) / 255.0;
+  return (opacity * colours + (1 - opacity) * paper).round().to(at::kByte);
 }
 
 /// Turns and flips stored pixels as their EXIF orientation says.
@@ -60,13 +78,57 @@ Tensor upright(Tensor pixels, int orientation) {
   return pixels;
 }
 
+RawImage raw_image_of(StoredStack stored, const ImageReading& reading) {
+  const bool keeps_alpha = !reading.planes.channels.empty();  // The user has said which channels matter.
+  Tensor pixels = flatten_stack(stored.stack, reading.planes);
+  require_image_size(pixels.size(0), pixels.size(1), pixels.size(2));
+  if (!keeps_alpha && ends_in_alpha(pixels, stored.last_channel, reading)) {
+    pixels = flatten_alpha(pixels, reading);
+    stored.stack.channel_names.clear();
+  }
+
+  return {.pixels = upright(pixels, stored.orientation).contiguous(),
+          .channel_names = std::move(stored.stack.channel_names),
+          .microns_per_pixel = stored.microns_per_pixel,
+          .patient = std::move(stored.patient)};
+}
+
+/// An array of any type may hold values from 0 to 255, or floats from 0 to 1.
+Tensor array_as_bytes(const Tensor& values, int64_t white_level) {
+  if (white_level != kFullWhite && !values.is_floating_point()) return to_bytes(values, white_level);
+
+  const Tensor floats = values.to(at::kFloat);
+  const double low = floats.min().item<double>();
+  const double high = floats.max().item<double>();
+  if (std::isnan(low) || low < 0 || high > 255) {
+    throw InputError(
+        "its values should run from 0 to 255, but run from {:.4g} to {:.4g}; if they are whole numbers, set "
+        "data.white_level",
+        low, high);
+  }
+  return high <= 1 && !floats.equal(floats.round()) ? to_bytes(floats, white_level) : floats.round().to(at::kByte);
+}
+
 }  // namespace
 
-Tensor allocate_pixels(int64_t height, int64_t width, int64_t channels, at::ScalarType type) {
+void require_image_size(int64_t height, int64_t width, int64_t channels) {
   if (height <= 0 || width <= 0 || height > kMostPixels / width) {
     throw InputError("it is {} x {} pixels; the limit is {} megapixels", width, height, kMostPixels / 1'000'000);
   }
+  if (channels < 1 || channels > kMostChannels)
+    throw InputError("it has {} channels; the limit is {}", channels, kMostChannels);
+  if (height * width * channels > 4 * kMostPixels) {
+    throw InputError("it is {} x {} pixels of {} channels; the limit is a billion values", width, height, channels);
+  }
+}
+
+Tensor allocate_pixels(int64_t height, int64_t width, int64_t channels, at::ScalarType type) {
+  require_image_size(height, width, channels);
   return at::empty({height, width, channels}, type);
+}
+
+bool starts_like_dicom(std::string_view bytes) {
+  return std::ssize(bytes) >= kDicomMarkEnd && bytes.substr(0, kDicomMarkEnd).ends_with("DICM");
 }
 
 bool has_image_extension(const std::string& name) {
@@ -94,26 +156,57 @@ Tensor decode_labels(std::string_view bytes) {
   if (!is_png && !starts_like_tiff(bytes))
     throw InputError("labels must be a PNG, a TIFF or a .npy, which keep them exact");
 
-  const StoredImage image = is_png ? decode_png(bytes, /*indices=*/true) : decode_tiff(bytes, /*indices=*/true);
+  const StoredImage image = is_png ? decode_png(bytes, /*indices=*/true) : decode_tiff_labels(bytes);
   if (tiff_facts(bytes).pages > 1) throw InputError("it has several pages; save each map as its own file");
 
   const Tensor labels = is_png ? without_alpha(image.pixels) : image.pixels;
   return upright(labels.to(at::kDouble), image.orientation);
 }
 
-Tensor decode_image(std::string_view bytes, const ImageReading& reading, Depth* depth) {
-  const StoredImage image = decode_whole(bytes, reading.legacy);
-  const Tensor values = without_alpha(image.pixels);
-  Tensor colours = to_bytes(values, reading.white_level);
-  if (depth != nullptr && values.scalar_type() != at::kByte) *depth = measure_depth(values);
+RawImage raw_image_of_array(const Tensor& array, const ImageReading& reading) {
+  if (!array.defined()) throw InputError("it holds text, not an image");
 
-  if (!reading.legacy) colours = flatten_alpha(image.pixels, colours);
-  return upright(colours, image.orientation).contiguous();
+  const std::string axes = guess_axes(array.sizes(), reading.planes);
+  StoredStack stored{.stack = stack_of_array(array, axes)};
+  if (axes == "YXC") stored.stack = {.plane = [array](int64_t) { return array; }};
+
+  RawImage image = raw_image_of(std::move(stored), {.for_bytes = reading.for_bytes, .planes = reading.planes});
+  image.is_array = true;
+
+  const bool may_be_rgba = axes == "YXC" && image.pixels.size(2) == 4 && reading.planes.channels.empty();
+  if (may_be_rgba && ends_in_alpha(image.pixels, StoredStack::LastChannel::kMayBeAlpha, reading)) {
+    image.pixels = without_alpha(image.pixels).contiguous();
+  }
+  return image;
+}
+
+RawImage decode_raw_image(std::string_view bytes, const ImageReading& reading) {
+  if (starts_like_npy(bytes)) return raw_image_of_array(parse_npy(bytes).numbers, reading);
+  return raw_image_of(open_stack(bytes, reading), reading);
+}
+
+Tensor as_bytes(const RawImage& image, int64_t white_level) {
+  const Tensor& values = image.pixels;
+  if (values.size(2) != 1 && values.size(2) != 3) {
+    throw InputError("it has {} channels, and this model takes grey or RGB; choose one or three in data.channels",
+                     values.size(2));
+  }
+  if (values.scalar_type() == at::kByte) return values;
+  return image.is_array ? array_as_bytes(values, white_level) : to_bytes(values, white_level);
+}
+
+Tensor decode_image(std::string_view bytes, const ImageReading& reading, Depth* depth) {
+  const RawImage image = decode_raw_image(bytes, reading);
+  Tensor pixels = as_bytes(image, reading.white_level);
+  if (depth != nullptr && image.pixels.scalar_type() != at::kByte) *depth = measure_depth(image.pixels);
+  return pixels;
 }
 
 Tensor decode_values(std::string_view bytes, bool legacy) {
-  const StoredImage image = decode_whole(bytes, legacy);
-  return upright(without_alpha(image.pixels).to(at::kFloat), image.orientation);
+  const Tensor values = decode_raw_image(bytes, {.legacy = legacy}).pixels;
+  if (values.size(2) != 1 && values.size(2) != 3)
+    throw InputError("it has {} channels, where grey or RGB is needed", values.size(2));
+  return values.to(at::kFloat);
 }
 
 }  // namespace lockstep

@@ -7,6 +7,7 @@
 
 #include "core/tensor_map.h"
 #include "formats/image/depth.h"
+#include "formats/image/stack.h"
 
 namespace lockstep {
 
@@ -14,17 +15,45 @@ namespace lockstep {
 /// contents.
 bool has_image_extension(const std::string& name);
 
-/// Whether it has one of the endings that storage format 1 passed over: PPM and the formats that cannot be decoded.
+/// Whether it has one of the endings that storage format 1 passed over: PPM, DICOM and the formats that cannot
+/// be decoded.
 bool has_rare_image_extension(const std::string& name);
 
+/// DICOM files often have no ending. They are known by a mark that ends at this byte.
+inline constexpr int64_t kDicomMarkEnd = 132;
+bool starts_like_dicom(std::string_view bytes);
+
+/// Which DICOM files are seen through the window that they store.
+enum class DicomWindow : uint8_t { kUnlessCalibrated, kAlways, kNever };
+
 struct ImageReading {
-  int64_t white_level = kFullWhite;  ///< The 16-bit value that becomes 255.
+  int64_t white_level = kFullWhite;  ///< The 16-bit value that becomes 255, where an image is reduced to bytes.
   bool legacy = false;               ///< See `DataRequest::legacy`. Further channels and pages are then dropped.
+  bool for_bytes = true;             ///< Whether the model takes only 8-bit grey or RGB.
+  PlaneChoice planes;
+  DicomWindow dicom_window = DicomWindow::kUnlessCalibrated;
 };
 
-/// Decodes JPEG, PNG, TIFF, WebP, BMP, GIF or PPM to upright bytes [height, width, 1 or 3], and measures its `depth`.
-/// Alpha is dropped, unless the whole picture is in it. A file that is damaged, or has channels or pages that would be
-/// lost, is an InputError that gives the cause.
+/// An upright image with the values that its file has.
+struct RawImage {
+  Tensor pixels;                           ///< [height, width, channels]: bytes, signed integers or floats.
+  std::vector<std::string> channel_names;  ///< Empty if the file has none.
+  std::optional<double> microns_per_pixel;
+  std::string patient;    ///< A DICOM file's id of its patient.
+  bool is_array = false;  ///< Whether it comes from NumPy, where 8-bit images often have a wider type.
+};
+
+/// Decodes JPEG, PNG, TIFF, WebP, BMP, GIF, PPM, DICOM or .npy. Alpha is dropped, unless the whole picture is in it. A
+/// file that is damaged, or has planes of which `reading` says nothing, is an InputError that gives the cause.
+RawImage decode_raw_image(std::string_view bytes, const ImageReading& reading);
+
+/// The same for an array that holds one image.
+RawImage raw_image_of_array(const Tensor& array, const ImageReading& reading);
+
+/// Reduces a grey or RGB image to bytes [height, width, 1 or 3], and refuses any other.
+Tensor as_bytes(const RawImage& image, int64_t white_level);
+
+/// Decodes a file and reduces it to bytes, and measures its `depth`.
 Tensor decode_image(std::string_view bytes, const ImageReading& reading = {}, Depth* depth = nullptr);
 
 /// Whether the last channel of [..., channels] only says what is see-through, as opposed to holding a measurement.
@@ -54,8 +83,8 @@ struct TiffFacts {
 /// Reads the tags of a TIFF. Any other kind of file gets the defaults.
 TiffFacts tiff_facts(std::string_view bytes);
 
-/// The size of a pixel, from a TIFF's resolution tags or from a description that OME or ImageJ wrote. Empty unless it
-/// is small enough to be a microscope's.
+/// The size of a pixel, from a TIFF's resolution tags or from a description that OME or ImageJ wrote. Bare resolution
+/// tags count only if they are fine enough to be a microscope's.
 std::optional<double> microns_in_tags(double pixels_per_unit, bool in_centimetres, const std::string& description);
 
 /// Decodes a PNG or TIFF whose values are labels, to doubles [height, width, channels]. Nothing is scaled.

@@ -1,4 +1,4 @@
-// Decodes TIFF through libtiff, and reads the tags that give its pages and the size of its pixels.
+// Decodes the pages of a TIFF through libtiff. tiff_description.h says how they make up a stack.
 #include <tiffio.h>
 
 #include <algorithm>
@@ -6,27 +6,39 @@
 #include <cstdio>
 #include <map>
 #include <memory>
-#include <set>
 #include <string>
 
 #include "core/error.h"
 #include "core/text.h"
+#include "formats/arrays.h"
 #include "formats/image/decoders.h"
-#include "formats/image/image.h"
+#include "formats/image/tiff_description.h"
 
 namespace lockstep {
 namespace {
 
-/// The text of `description` from `key` to the next of the characters in `ends`; empty if `key` is not there.
-std::string text_after(const std::string& description, const std::string& key, const char* ends) {
-  const size_t place = description.find(key);
-  if (place == std::string::npos) return "";
+/// Widens values of 10, 12 or 14 bits, which lie packed at the start of the 16-bit `block`. Each row starts on a byte.
+Tensor unpack_bits(const Tensor& block, int bits) {
+  const int64_t row_values = block[0].numel();
+  const int64_t row_bytes = (row_values * bits + 7) / 8;
+  const auto* packed = static_cast<const uint8_t*>(block.const_data_ptr());
 
-  const size_t start = place + key.size();
-  return description.substr(start, description.find_first_of(ends, start) - start);
+  Tensor unpacked = at::empty_like(block);
+  auto* out = static_cast<uint16_t*>(unpacked.data_ptr());
+  for (int64_t row = 0; row < block.size(0); ++row) {
+    const uint8_t* next = packed + row * row_bytes;
+    uint32_t held = 0;
+    int held_bits = 0;
+    for (int64_t i = 0; i < row_values; ++i) {
+      for (; held_bits < bits; held_bits += 8) held = held << 8U | *next++;
+      held_bits -= bits;
+      *out++ = (held >> held_bits) & ((1U << bits) - 1);
+    }
+  }
+  return unpacked;
 }
 
-/// Reads a TIFF in memory. Only its first page is decoded.
+/// Reads a TIFF in memory, a page at a time.
 class TiffDecoder {
  public:
   explicit TiffDecoder(std::string_view bytes) : bytes_(bytes) {
@@ -43,30 +55,39 @@ class TiffDecoder {
     tiff_.reset(TIFFClientOpenExt("image", kReadWithoutMapping, this, read_bytes, refuse_write, seek, close_nothing,
                                   size_of, /*mapproc=*/nullptr, /*unmapproc=*/nullptr, options.get()));
     check(tiff_ != nullptr);
-  }
 
-  StoredImage decode(bool indices) {
-    const int orientation = field<uint16_t>(TIFFTAG_ORIENTATION);
-    return {.pixels = read_pixels(indices, orientation), .orientation = orientation};
-  }
-
-  /// This moves on from the first page, so it must be the last call.
-  [[nodiscard]] TiffFacts read_facts() {
     const char* text = field<const char*>(TIFFTAG_IMAGEDESCRIPTION);
-    const std::string description = text == nullptr ? "" : text;
-    const bool in_centimetres = field<uint16_t>(TIFFTAG_RESOLUTIONUNIT) == RESUNIT_CENTIMETER;
-    TiffFacts facts{.microns_per_pixel =
-                        microns_in_tags(field<float>(TIFFTAG_XRESOLUTION), in_centimetres, description)};
+    description_ = text == nullptr ? "" : text;
+    find_pages();
+  }
 
-    const auto first_size = page_size();
-    while (TIFFLastDirectory(tiff_.get()) == 0 && TIFFReadDirectory(tiff_.get()) != 0) {
-      if (page_size() >= first_size) ++facts.pages;
-    }
+  [[nodiscard]] const std::string& description() const { return description_; }
+  [[nodiscard]] int orientation() const { return field<uint16_t>(TIFFTAG_ORIENTATION); }
+  [[nodiscard]] bool has_palette() const { return field<uint16_t>(TIFFTAG_PHOTOMETRIC) == PHOTOMETRIC_PALETTE; }
+  [[nodiscard]] int64_t samples() const { return field<uint16_t>(TIFFTAG_SAMPLESPERPIXEL); }
 
-    // ImageJ may put a whole stack behind one page, and count its images in the description.
-    const auto images = parse_number<int64_t>(text_after(description, "\nimages=", /*ends=*/"\n"));
-    facts.pages = std::max(facts.pages, images.value_or(1));
-    return facts;
+  /// Refuses a file whose pages are not the whole of one stack.
+  void require_one_stack() const {
+    if (has_larger_page_) throw InputError("it has pages of different sizes; save each image as a file of its own");
+    if (is_cut_short_) throw InputError("it is cut short or damaged after page {}", pages_.size());
+  }
+
+  /// Thumbnails and the smaller levels of a pyramid do not count.
+  [[nodiscard]] int64_t pages() const { return std::max(std::ssize(pages_), hidden_pages(description_)); }
+
+  [[nodiscard]] std::optional<double> microns_per_pixel() const {
+    const auto across = field<float>(TIFFTAG_XRESOLUTION);
+    const auto down = field<float>(TIFFTAG_YRESOLUTION);
+    if (down > 0 && !are_equal_sides(across, down)) return std::nullopt;
+    return microns_in_tags(across, field<uint16_t>(TIFFTAG_RESOLUTIONUNIT) == RESUNIT_CENTIMETER, description_);
+  }
+
+  /// [height, width, channels]. With `indices`, a palette is not applied.
+  Tensor read_page(int64_t number, bool indices, const ImageReading& reading) {
+    if (number >= std::ssize(pages_)) return read_hidden_page(number, indices, reading);
+    if (TIFFCurrentDirOffset(tiff_.get()) != pages_[number])
+      check(TIFFSetSubDirectory(tiff_.get(), pages_[number]) != 0);
+    return read_pixels(indices, reading);
   }
 
   /// Whether the file calls its last channel alpha. Some programs say that of any fourth channel.
@@ -120,24 +141,70 @@ class TiffDecoder {
     return allocate_pixels(field<uint32_t>(TIFFTAG_IMAGELENGTH), field<uint32_t>(TIFFTAG_IMAGEWIDTH), channels, type);
   }
 
-  Tensor read_pixels(bool indices, int orientation) {
+  void find_pages() {
+    const auto first_size = page_size();
+    pages_ = {TIFFCurrentDirOffset(tiff_.get())};
+    if (TIFFLastDirectory(tiff_.get()) != 0) return;
+
+    while (TIFFLastDirectory(tiff_.get()) == 0) {
+      is_cut_short_ = TIFFReadDirectory(tiff_.get()) == 0;
+      if (is_cut_short_) break;
+
+      if (page_size() >= first_size) pages_.push_back(TIFFCurrentDirOffset(tiff_.get()));
+      has_larger_page_ = has_larger_page_ || page_size() > first_size;
+    }
+    check(TIFFSetDirectory(tiff_.get(), 0) != 0);
+  }
+
+  /// ImageJ and tifffile may put a whole stack behind one page, with the planes end to end.
+  Tensor read_hidden_page(int64_t number, bool indices, const ImageReading& reading) {
+    const Tensor first = read_page(0, indices, reading);
+    const uint64_t start = TIFFGetStrileOffset(tiff_.get(), 0) + number * first.nbytes();
+    const bool is_plain = pages_.size() == 1 && field<uint16_t>(TIFFTAG_COMPRESSION) == COMPRESSION_NONE &&
+                          first.nbytes() == static_cast<size_t>(TIFFScanlineSize(tiff_.get()) * first.size(0)) &&
+                          field<uint16_t>(TIFFTAG_PHOTOMETRIC) != PHOTOMETRIC_MINISWHITE;
+    if (!is_plain || start + first.nbytes() > bytes_.size())
+      throw InputError("it should have {} pages, but page {} is missing; it may be cut short", pages(), number + 1);
+
+    const Tensor plane = tensor_from_bytes(bytes_.substr(start, first.nbytes()), first.sizes(), first.scalar_type());
+    return TIFFIsByteSwapped(tiff_.get()) != 0 ? from_big_endian(plane) : plane;
+  }
+
+  Tensor read_pixels(bool indices, const ImageReading& reading) {
     const int photometric = field<uint16_t>(TIFFTAG_PHOTOMETRIC);
     const int bits = field<uint16_t>(TIFFTAG_BITSPERSAMPLE);
     const int format = field<uint16_t>(TIFFTAG_SAMPLEFORMAT);
 
-    static const std::map<int, at::ScalarType> kIntegerTypes{
-        {8, at::kByte}, {16, at::kUInt16}, {32, at::kInt}, {64, at::kLong}};
-    if (indices && format != SAMPLEFORMAT_IEEEFP && kIntegerTypes.contains(bits))
-      return read_samples(kIntegerTypes.at(bits));
-
     const bool is_grey_or_rgb = photometric == PHOTOMETRIC_MINISBLACK || photometric == PHOTOMETRIC_RGB;
-    if (format == SAMPLEFORMAT_UINT && (bits < 8 || !is_grey_or_rgb)) return read_as_rgba(orientation);
-    if (format == SAMPLEFORMAT_UINT && bits == 8) return read_samples(at::kByte);
-    if (format == SAMPLEFORMAT_UINT && bits == 16) return read_samples(at::kUInt16);
-    if (format == SAMPLEFORMAT_IEEEFP && bits == 32) return read_samples(at::kFloat);
-    if (format == SAMPLEFORMAT_IEEEFP && bits == 64) return read_samples(at::kDouble);
-    throw InputError("a TIFF with {}-bit {}samples is not supported; save it as 8-bit, 16-bit or float", bits,
-                     format == SAMPLEFORMAT_INT ? "signed " : "");
+    const bool is_negative = photometric == PHOTOMETRIC_MINISWHITE && bits > 8 && !reading.for_bytes;
+    const bool is_plain = bits >= 8 && (indices || is_grey_or_rgb || is_negative);
+    if (format == SAMPLEFORMAT_UINT && !is_plain) {
+      const Tensor rgba = read_as_rgba(orientation());
+      const bool is_grey = photometric == PHOTOMETRIC_MINISBLACK || photometric == PHOTOMETRIC_MINISWHITE;
+      return pages_.size() == 1 || reading.legacy ? rgba : rgba.narrow(2, 0, is_grey ? 1 : 3);
+    }
+
+    const Tensor values = read_samples(sample_type(format, bits, indices || !reading.legacy), bits);
+    if (!is_negative || indices || format != SAMPLEFORMAT_UINT) return values;
+    return ((int64_t{1} << bits) - 1) - in_common_type(values);
+  }
+
+  /// Storage format 1 could not read the `rarer` types.
+  static at::ScalarType sample_type(int format, int bits, bool rarer) {
+    using Types = std::map<std::pair<int, int>, at::ScalarType>;
+    static const Types kCommon{{{SAMPLEFORMAT_UINT, 8}, at::kByte},
+                               {{SAMPLEFORMAT_UINT, 16}, at::kUInt16},
+                               {{SAMPLEFORMAT_IEEEFP, 32}, at::kFloat},
+                               {{SAMPLEFORMAT_IEEEFP, 64}, at::kDouble}};
+    static const Types kRarer{{{SAMPLEFORMAT_UINT, 10}, at::kUInt16}, {{SAMPLEFORMAT_UINT, 12}, at::kUInt16},
+                              {{SAMPLEFORMAT_UINT, 14}, at::kUInt16}, {{SAMPLEFORMAT_UINT, 32}, at::kUInt32},
+                              {{SAMPLEFORMAT_UINT, 64}, at::kLong},   {{SAMPLEFORMAT_INT, 8}, at::kChar},
+                              {{SAMPLEFORMAT_INT, 16}, at::kShort},   {{SAMPLEFORMAT_INT, 32}, at::kInt},
+                              {{SAMPLEFORMAT_INT, 64}, at::kLong},    {{SAMPLEFORMAT_IEEEFP, 16}, at::kHalf}};
+
+    if (const auto common = kCommon.find({format, bits}); common != kCommon.end()) return common->second;
+    if (const auto other = kRarer.find({format, bits}); rarer && other != kRarer.end()) return other->second;
+    throw InputError("a TIFF with such {}-bit samples is not supported; save it as 8-bit, 16-bit or float", bits);
   }
 
   /// Has libtiff convert a palette, bilevel, CMYK or YCbCr image. Asking for the stored orientation turns nothing.
@@ -148,10 +215,9 @@ class TiffDecoder {
     return pixels;
   }
 
-  /// Reads grey and RGB values as they are, from strips or tiles, interleaved or in planes.
-  Tensor read_samples(at::ScalarType type) {
-    const int64_t channels = field<uint16_t>(TIFFTAG_SAMPLESPERPIXEL);
-    if (channels > 4) throw InputError("it has {} channels; images may be grey or RGB", channels);
+  /// Reads the values as they are, from strips or tiles, interleaved or in planes.
+  Tensor read_samples(at::ScalarType type, int bits) {
+    const int64_t channels = samples();
     Tensor pixels = allocate(channels, type);
 
     // A block is one tile or one strip.
@@ -168,7 +234,8 @@ class TiffDecoder {
       for (const Tensor& band : plane.split(block.size(0), 0)) {
         for (const Tensor& part : band.split(block.size(1), 1)) {
           check(read_block(tiff_.get(), number, block.data_ptr(), static_cast<tmsize_t>(block.nbytes())) > 0);
-          part.copy_(block.narrow(0, 0, part.size(0)).narrow(1, 0, part.size(1)));
+          const Tensor values = bits % 8 == 0 ? block : unpack_bits(block, bits);
+          part.copy_(values.narrow(0, 0, part.size(0)).narrow(1, 0, part.size(1)));
           ++number;
         }
       }
@@ -180,51 +247,62 @@ class TiffDecoder {
   size_t cursor_ = 0;
   std::array<char, 256> error_{};
   std::unique_ptr<TIFF, void (*)(TIFF*)> tiff_{nullptr, TIFFClose};
+  std::string description_;
+  std::vector<uint64_t> pages_;  // Where the tags of each page start.
+  bool has_larger_page_ = false, is_cut_short_ = false;
 };
+
+/// tifffile cuts an array such as [height, width, 5] into pages along its first axes, whatever those mean.
+Stack stack_of_cut_array(TiffDecoder& decoder, const TiffLayout& layout, const ImageReading& reading) {
+  std::vector<Tensor> pages;
+  for (int64_t number = 0; number < decoder.pages(); ++number) {
+    pages.push_back(in_common_type(decoder.read_page(number, /*indices=*/false, reading)));
+    require_image_size(pages[0].size(0) * std::ssize(pages), pages[0].size(1), pages[0].size(2));
+  }
+
+  const Tensor values = at::stack(pages);
+  if (values.numel() != c10::multiply_integers(layout.array_shape))
+    throw InputError("its pages do not fit the shape {} that its description gives", layout.array_shape);
+  return stack_of_array(values.view(layout.array_shape), layout.array_axes);
+}
 
 }  // namespace
 
 TiffFacts tiff_facts(std::string_view bytes) {
-  return starts_like_tiff(bytes) ? TiffDecoder(bytes).read_facts() : TiffFacts{};
+  if (!starts_like_tiff(bytes)) return {};
+  const TiffDecoder decoder(bytes);
+  return {.pages = decoder.pages(), .microns_per_pixel = decoder.microns_per_pixel()};
 }
 
-std::optional<double> microns_in_tags(double pixels_per_unit, bool in_centimetres, const std::string& description) {
-  constexpr double kMicronsPerCentimetre = 10'000;
-  constexpr double kMicronsPerInch = 25'400;
-  static const std::set<std::string> kMicron{"micron", "um", "\\u00B5m", "\xC2\xB5m", "\xB5m"};
-  const auto value_of = [&](const std::string& key) { return text_after(description, key, /*ends=*/"\"\n"); };
-
-  double microns = (in_centimetres ? kMicronsPerCentimetre : kMicronsPerInch) / pixels_per_unit;
-
-  // ImageJ names the unit of the resolution in the description.
-  if (kMicron.contains(value_of("\nunit="))) microns = 1 / pixels_per_unit;
-
-  // OME gives the size itself, by default in microns.
-  const std::string ome_unit = value_of(" PhysicalSizeXUnit=\"");
-  if (ome_unit.empty() || kMicron.contains(ome_unit)) {
-    microns = parse_number<double>(value_of(" PhysicalSizeX=\"")).value_or(microns);
-  }
-
-  constexpr double kCoarsestScan = 10;  // Past that it is a printer's setting, such as 72 dots per inch.
-  return microns > 0 && microns < kCoarsestScan ? std::optional(microns) : std::nullopt;
-}
-
-StoredImage decode_tiff(std::string_view bytes, bool indices) {
+StoredImage decode_tiff_labels(std::string_view bytes) {
   TiffDecoder decoder(bytes);
-  StoredImage image = decoder.decode(indices);
+  return {.pixels = decoder.read_page(0, /*indices=*/true, {}), .orientation = decoder.orientation()};
+}
 
-  // A second or fourth channel may be dropped only if it is constant, or is plain alpha.
-  const int64_t channels = image.pixels.size(2);
-  if (channels % 2 == 0 && !indices) {
-    const Tensor last = image.pixels.select(2, -1).to(at::kFloat);
-    const bool adds_nothing =
-        at::equal(last.min(), last.max()) || (decoder.declares_alpha() && is_plain_alpha(image.pixels));
-    if (!adds_nothing) image.surplus = counted(channels, "channel");
+StoredStack open_tiff(std::string_view bytes, const ImageReading& reading) {
+  using enum StoredStack::LastChannel;
+  const auto decoder = std::make_shared<TiffDecoder>(bytes);
+  if (reading.legacy && decoder->samples() > 4) throw InputError("it has {} channels", decoder->samples());
+  if (!reading.legacy) decoder->require_one_stack();
+
+  const int64_t pages = reading.legacy ? 1 : decoder->pages();
+  const TiffLayout layout = describe_tiff(decoder->description(), pages, decoder->samples(), reading.planes);
+  StoredStack stored{.orientation = decoder->orientation(), .microns_per_pixel = decoder->microns_per_pixel()};
+  if (!layout.array_shape.empty()) {
+    stored.stack = stack_of_cut_array(*decoder, layout, reading);
+    return stored;
   }
 
-  const int64_t pages = decoder.read_facts().pages;
-  if (pages > 1) image.surplus = fmt::format("{} pages (a stack of channels, depths or times)", pages);
-  return image;
+  // In a stack, a palette only says how ImageJ shows the values.
+  const bool indices = pages > 1 && decoder->has_palette() && decoder->description().starts_with("ImageJ");
+  const auto plane = [decoder, indices, reading, order = layout.page_of_plane](int64_t number) {
+    return decoder->read_page(order.empty() ? number : order[number], indices, reading);
+  };
+  stored.stack = {.axes = layout.axes, .plane = plane, .channel_names = layout.channel_names};
+
+  if (pages == 1 || decoder->samples() % 2 == 0)
+    stored.last_channel = decoder->declares_alpha() ? kMayBeAlpha : kMayBePadding;
+  return stored;
 }
 
 }  // namespace lockstep

@@ -231,13 +231,20 @@ void try_crop(Trial& trial) {
   const Tensor table = trial.place(crop_table(crops));
 
   const auto crop = trial.backend == Backend::kKernel ? fused_crop_images : plain_crop_images;
-  trial.keep("pixels", crop(pixels, table, kCanvas, /*normalise=*/nullptr));
+  trial.keep("pixels", crop(pixels, table, kCanvas, /*normalise=*/nullptr, /*channels=*/3));
 
   // Without resizing no byte is rounded, so the floats can be held to their own precision.
   const Crop unresized{.offset = 0, .width = 47, .channels = 3, .y = {0, 20, 20, 0, 0}, .x = {0, 24, 24, 0, 1}};
   const Tensor copy = trial.place(crop_table(std::array{unresized}));
   const Normaliser normalise{.scale = trial.draw_uniform(3), .shift = trial.draw_uniform(3)};
-  trial.keep("normalised pixels", crop(pixels, copy, kCanvas, &normalise));
+  trial.keep("normalised pixels", crop(pixels, copy, kCanvas, &normalise, /*channels=*/3));
+
+  std::array deep_crops = crops;
+  deep_crops[0].channels = 5;
+  const Tensor floats = trial.draw_uniform(int64_t{61} * 47 * 5);
+  const Normaliser of_five{.scale = trial.draw_uniform(5), .shift = trial.draw_uniform(5)};
+  trial.keep("floats",
+             crop(floats.to(at::kFloat), trial.place(crop_table(deep_crops)), kCanvas, &of_five, /*channels=*/5));
 }
 
 /// The parameters are not round numbers, so that few results lie on the edge between two levels.

@@ -32,6 +32,11 @@ class OwnBackbone : public Backbone {
   OwnBackbone(std::shared_ptr<OwnModule> module, const BackbonePlan& plan)
       : Backbone({.frozen_norms = plan.frozen_norms || plan.frozen_stages == 4}), module_(std::move(module)) {
     if (plan.recompute) module_->refuse("cannot be recomputed; leave model.recompute out");
+    if (const int64_t taken = module_->facts().value("image_channels", 3); taken != plan.channels) {
+      module_->refuse(fmt::format(
+          "was saved for images of {} channels, but these come with {}; save it with an example of [N, {}, H, W]",
+          taken, plan.channels, plan.channels));
+    }
 
     module_->lend_state(*this);
     for (const Json& map : module_->facts().at("maps")) {
@@ -101,7 +106,7 @@ class OwnBackbone : public Backbone {
     for (const auto& size : plan.sizes) {
       if (Json(size) == module_->facts().at("size")) continue;
 
-      const Tensor image = at::zeros({1, 3, size[0], size[1]});
+      const Tensor image = at::zeros({1, plan.channels, size[0], size[1]});
       try {
         module_->run({image}, /*training=*/false);
       } catch (const InputError& error) {

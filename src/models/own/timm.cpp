@@ -30,6 +30,7 @@ struct TimmConfig : BackboneConfig {
     if (plan.classes > 0) {
       recipe.update({{"classes", plan.classes}, {"dropout", plan.dropout}, {"size", plan.sizes[0]}});
     }
+    if (plan.channels != 3) recipe["channels"] = plan.channels;
     recipe["seed"] = at::randint(INT32_MAX, {}, at::kLong).item<int64_t>();
 
     // The file that the config records is used again if it was made from the same recipe.

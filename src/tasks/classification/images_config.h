@@ -16,6 +16,8 @@ struct ImagesConfig : Section {
       "The names of the classes or labels, in the order of the model's outputs. They also name the classes 0, 1, ...");
   Auto<bool> multi_label =
       automatic<bool>("multi_label", {}, "Whether an image may have several labels, or none; told from the table.");
+  Auto<bool> npy_is_one_image = automatic<bool>(
+      "npy_is_one_image", {}, "Whether a .npy file given to predict holds one image, and not a set; as in training.");
   std::vector<std::string> label_columns = option<std::vector<std::string>>(
       "label_columns", {}, {},
       "A table's columns of labels; by default 'label', or else all that hold 1, 0, -1 and blanks.");

@@ -7,7 +7,8 @@ namespace lockstep::classification {
 
 Listing LabelledImages::list(const fs::path& root) {
   Listing listing;
-  std::vector<Entry> entries = read_entries({root, list_files(root), data_, request, images.reading(), listing});
+  std::vector<Entry> entries = read_entries({root, list_files(root), data_, request, images.intensity(), listing});
+  if (request.own && lowercase(entries[0].image.file.name).ends_with(".npy")) data_.npy_is_one_image.settle(true);
 
   if (request.labelled) {
     const bool several = entries[0].label_names != nullptr;

@@ -57,7 +57,7 @@ std::shared_ptr<const Head> make_head(Config& config, const HeadLoss& loss, bool
 Task make_task(Config& config, const LabelledImages& images, const DataRequest& request) {
   const std::shared_ptr<const Head> head =
       make_head(config, settle_loss(config, images, request.device), images.imbalanced(), request);
-  return make_head_task(make_image_model(config.model, config.images.input, *config.data.classes), head,
+  return make_head_task(make_image_model(config.model, config.images, *config.data.classes), head,
                         {.labels_may_be_missing = *config.data.multi_label,
                          .logs_accuracy = true,
                          .draw_sample = draw_model_input(config.images.pixels)});

@@ -13,6 +13,7 @@ struct DetectorPlan {
   std::vector<std::string> classes;
   Geometry geometry;
   Canvas largest_canvas;  ///< No batch is taller or wider.
+  int64_t channels = 3;   ///< Of the images.
 };
 
 /// The batches are those of `ObjectSet`.

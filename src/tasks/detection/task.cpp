@@ -46,8 +46,10 @@ class PictureWriter : public Writer {
 };
 
 Task make_task(Config& config, const ObjectSet& set) {
-  const Detector detector = config.detector->build(
-      {.classes = *config.data.classes, .geometry = set.geometry(), .largest_canvas = set.largest_canvas()});
+  const Detector detector = config.detector->build({.classes = *config.data.classes,
+                                                    .geometry = set.geometry(),
+                                                    .largest_canvas = set.largest_canvas(),
+                                                    .channels = config.pixels.intensity.input_channels()});
 
   const auto fuse_members = [&set](const std::vector<TensorMap>& members) {
     std::vector<Findings> found(members.size());
@@ -115,7 +117,7 @@ Config::Config(const Scope& root)
 }
 
 void Config::adopt(const Pretrained& weights) {
-  weights.settle_normalisation(pixels.mean, pixels.std);
+  weights.settle_normalisation(pixels.mean, pixels.std, pixels.intensity);
   detector->adopt(weights);
 }
 

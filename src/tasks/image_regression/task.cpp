@@ -92,7 +92,7 @@ Task make_task(Config& config, const MeasuredImages& data, const DataRequest& re
       std::make_shared<RegressionHead>(HeadLoss{config.loss.name, config.loss.own},
                                        TargetNames{names, request.config.unscored_names()}, config.targets.scaling);
 
-  return make_head_task(make_image_model(config.model, config.images.input, names), head,
+  return make_head_task(make_image_model(config.model, config.images, names), head,
                         {.labels_may_be_missing = data.has_gaps,
                          .truth_of = [&data](const TensorMap& batch) { return data.values.of(batch.at("id")); },
                          .draw_sample = draw_model_input(config.images.pixels)});

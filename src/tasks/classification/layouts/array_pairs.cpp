@@ -8,6 +8,7 @@
 #include "core/console.h"
 #include "core/error.h"
 #include "core/text.h"
+#include "data/images/image_arrays.h"
 #include "formats/archive.h"
 #include "formats/arrays.h"
 #include "tasks/classification/layouts/layouts.h"
@@ -55,65 +56,6 @@ std::map<std::string, ArrayPair> find_pairs(const std::vector<File>& files, cons
   return pairs;
 }
 
-struct ImageArray {
-  Tensor bytes;
-  Depth depth;
-};
-
-/// Rearranges [N, H, W], [N, H, W, C] or [N, C, H, W] as [N, H, W, 1 or 3]. An alpha channel is dropped.
-Tensor as_channels_last(const Array& array, const ImageReading& reading) {
-  Tensor images = array.numbers;
-  if (!images.defined()) throw InputError("it holds text, not images");
-
-  const auto is_channels = [&](int64_t axis) { return std::set<int64_t>{1, 3, 4}.contains(images.size(axis)); };
-  if (images.dim() == 3) images = images.unsqueeze(3);
-  if (images.dim() == 4 && !is_channels(3) && is_channels(1)) images = images.permute({0, 2, 3, 1});
-  if (images.dim() != 4 || !is_channels(3) || images.numel() == 0) {
-    throw InputError(
-        "its shape is {}; images are [count, height, width], with or without an axis of 1, 3 or 4 channels",
-        array.numbers.sizes().vec());
-  }
-
-  if (images.size(3) == 4 && !reading.legacy && !is_plain_alpha(images)) {
-    throw InputError("its images have 4 channels, and lockstep reads grey or RGB; save the channels to use");
-  }
-  return images.slice(/*dim=*/3, /*start=*/0, /*end=*/3);
-}
-
-/// Converts an array of images in 0..255, in 16 bits or as floats in 0..1 to bytes of shape [N, H, W, 1 or 3].
-ImageArray as_images(const Array& array, const ImageReading& reading) {
-  Tensor images = as_channels_last(array, reading);
-  if (images.scalar_type() == at::kByte) return {.bytes = images.contiguous()};
-
-  const bool is_whole = at::isIntegralType(images.scalar_type(), /*includeBool=*/false);
-  const bool is_16_bit = images.scalar_type() == at::kUInt16;
-  images = images.to(at::kFloat);
-  const Tensor bad = images.isfinite().logical_not().flatten(1).any(1).nonzero();
-  if (bad.numel() > 0) {
-    throw InputError("{} NaN or infinite values, the first in row {}", counted(bad.numel(), "image has", "images have"),
-                     bad[0].item<int64_t>());
-  }
-
-  // The range of the values says how they map to bytes.
-  const double low = images.min().item<double>();
-  const double high = images.max().item<double>();
-  const bool has_white_level = reading.white_level != kFullWhite && !reading.legacy;
-  const bool is_deep = has_white_level ? is_16_bit || high > 255 : is_16_bit && high > 255;
-  Depth depth;
-  if (is_deep) {
-    for (const Tensor& image : images.unbind()) depth.include(measure_depth(image.to(at::kInt)));
-    images = to_bytes(images.clamp_min(0).to(at::kInt), reading.white_level);
-  } else if (low < 0 || high > 255 || (!is_whole && high > 1 && high < 2)) {
-    throw InputError(
-        "its values run from {:.6g} to {:.6g}; save pixels in 0..255 or 0..1, which lockstep normalises, or set "
-        "data.white_level",
-        low, high);
-  } else if (!is_whole && high <= 1) {
-    images = images * 255;
-  }
-  return {.bytes = images.round().to(at::kByte).contiguous(), .depth = depth};
-}
-
 /// Converts labels of shape [N], [N, 1] or one-hot [N, classes] to integers.
 std::vector<int64_t> as_labels(const Tensor& numbers) {
   Tensor labels = numbers.to(at::kDouble);
@@ -158,8 +100,9 @@ std::vector<Entry> read_pair(const Root& root, const ArrayFormat& format, const 
     return naming(is_the_root ? root.path.string() : file.name, [&] { return convert(format.parse(bytes)); });
   };
 
-  const ImageArray array = read(image_file, [&](const Array& stored) { return as_images(stored, root.images); });
-  const Tensor& images = array.bytes;
+  const ImageArray array =
+      read(image_file, [&](const Array& stored) { return as_images(stored, root.intensity, root.request.legacy); });
+  const Tensor& images = array.pixels;
   const auto entries_with = [&](const std::vector<int64_t>& labels) {
     std::vector<Entry> entries = array_entries(image_file, pair.split, images, labels);
     for (Entry& entry : entries) entry.image.depth = array.depth;
@@ -222,6 +165,18 @@ std::vector<Entry> read_pairs(const Root& root, const ArrayFormat& format) {
   return entries;
 }
 
+/// Whether the arrays that `predict` is given are single images. Those are then read like any other image files.
+bool holds_single_images(const Root& root) {
+  const auto is_array = [](const File& file) { return lowercase(file.name).ends_with(".npy"); };
+  const auto first = std::ranges::find_if(root.files, is_array);
+  if (root.request.labelled || first == root.files.end() || !first->is_image) return false;
+  if (root.options.npy_is_one_image) return *root.options.npy_is_one_image;
+
+  // Three axes are a set of grey images, unless the last is too short for a width or the model takes no grey.
+  const std::vector<int64_t> shape = naming(first->name, [&] { return npy_shape(*first); });
+  return shape.size() == 2 || (shape.size() == 3 && (shape[2] <= 4 || root.intensity.input_channels() != 3));
+}
+
 }  // namespace
 
 std::vector<Entry> read_idx_pairs(const Root& root) {
@@ -232,6 +187,8 @@ std::vector<Entry> read_idx_pairs(const Root& root) {
 }
 
 std::vector<Entry> read_npy_pairs(const Root& root) {
+  if (holds_single_images(root)) return {};
+
   const auto is_npy = [](const std::string& name) { return name.ends_with(".npy"); };
   return read_pairs(root, {.matches_name = is_npy, .parse = [](std::string_view bytes) { return parse_npy(bytes); }});
 }

@@ -97,7 +97,7 @@ void note_other_files(const Root& root, const std::vector<Entry>& entries) {
 
   std::vector<std::string> others;
   for (const File& file : root.files) {
-    if (has_image_extension(file.name) || depth_of(file.name) < depth) continue;
+    if (file.is_image || depth_of(file.name) < depth) continue;
     if (root.request.labelled && may_be_a_sample(file.name)) {
       root.listing.unread.push_back({file.name, "it lies in a class folder, but is not named like an image"});
     } else {
@@ -186,7 +186,7 @@ std::optional<Sample> sample_in_folders(const Root& root, const Picture& picture
 std::vector<Entry> read_class_folders(const Root& root) {
   std::vector<Picture> pictures;
   for (const File& file : root.files) {
-    if (!has_image_extension(file.name)) continue;
+    if (!file.is_image) continue;
     pictures.push_back({.file = &file, .folders = split_words(fs::path(file.name).parent_path().string(), "/")});
   }
   if (pictures.empty()) return {};

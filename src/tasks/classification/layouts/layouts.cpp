@@ -37,7 +37,8 @@ std::vector<Entry> read_entries(const Root& root) {
       {"tfrecords", read_tfrecord_shards, "train-00000-of-01024, or train.tfrecord"},
       {"tar", read_tar_shards, "train-000.tar and so on, with 1.jpg and 1.cls or one folder per class in each"},
       {"folders", read_class_folders,
-       "one folder per class, such as cats/1.jpg or train/cats/1.jpg (JPEG, PNG, TIFF, WebP, BMP, GIF, PPM)"},
+       "one folder per class, such as cats/1.jpg or train/cats/1.jpg (JPEG, PNG, TIFF, WebP, BMP, GIF, PPM, DICOM, "
+       ".npy)"},
   }};
 
   std::string expected;

@@ -34,7 +34,7 @@ struct Root {
   std::vector<File> files;
   const ImagesConfig& options;
   const DataRequest& request;
-  ImageReading images;
+  const IntensityConfig& intensity;
   Listing& listing;  ///< Receives what cannot be read, and the name of the column of groups.
 };
 

@@ -140,7 +140,7 @@ std::vector<Entry> read_tar_shards(const Root& root) {
                        .files = {File::on_disk(root.path, root.path.filename())},
                        .options = root.options,
                        .request = root.request,
-                       .images = root.images,
+                       .intensity = root.intensity,
                        .listing = root.listing};
     return read_shards(archive, is_tar, index_tar);
   }

@@ -84,7 +84,7 @@ Annotations read_annotations(const fs::path& root, const BoxReading& reading) {
   if (!reading.labelled && !is_one_json_file) {
     Annotations bare;
     for (const File& file : files) {
-      if (has_image_extension(file.name)) bare.images.push_back({.file = file});
+      if (file.is_image) bare.images.push_back({.file = file});
     }
     if (bare.images.empty()) throw InputError("{} has no images", root.string());
     return bare;

@@ -141,7 +141,8 @@ void BoxSet::write(const fs::path& folder, const Findings& findings) const {
 void BoxSet::draw(const fs::path& folder, const Findings& findings) const {
   const std::vector<ScoredImage> scored = in_pixels(findings);
   for (int64_t i = 0; i < std::min(std::ssize(scored), config.results.pictures); ++i) {
-    const Tensor pixels = ImageSource{images_[findings.ids[i]].file}.decode(pixels_.reading());
+    const Tensor pixels =
+        config.pixels.intensity.shown(decode_raw_image(images_[findings.ids[i]].file.read(), pixels_.reading()));
     Picture picture(pixels);
 
     // Lines and text grow with the image, by one pixel per 640.

@@ -268,8 +268,9 @@ Json BoxSet::totals(const SampleIds& ids) const {
 
 std::string BoxSet::summary() const {
   const auto& classes = *config.data.classes;
-  return fmt::format("short side {} px; boxes of {} ({})", *config.data.image_size,
-                     counted(std::ssize(classes), "class", "classes"), list_some(classes, 5));
+  const std::string values = config.pixels.intensity.in_words();
+  return fmt::format("short side {} px{}{}; boxes of {} ({})", *config.data.image_size, values.empty() ? "" : ", ",
+                     values, counted(std::ssize(classes), "class", "classes"), list_some(classes, 5));
 }
 
 View BoxSet::whole_view(int64_t id) const {

@@ -17,6 +17,7 @@ class BoxSet : public ObjectSet {
   [[nodiscard]] Json describe() const override { return {{"classes", *config.data.classes}}; }
   [[nodiscard]] Json totals(const SampleIds& ids) const override;
   [[nodiscard]] std::string summary() const override;
+  [[nodiscard]] Tensor whole_image(int64_t id) const override { return pixels_.whole(id); }
   void place(const SampleIds& ids, int64_t threads) override { config.pixels.place(pixels_, ids, device, threads); }
   [[nodiscard]] BatchShapes batch_shapes() const override {
     return {.vary = canvases_vary_, .size_of = [this](int64_t id) { return pixels_of(id); }};
@@ -53,7 +54,7 @@ class BoxSet : public ObjectSet {
 
   std::vector<AnnotatedImage> images_;
   std::vector<std::pair<int64_t, std::string>> categories_;  // Of all roots, in order.
-  ImageSet pixels_{config.pixels.white_level.reading(request.legacy)};
+  ImageSet pixels_{config.pixels.intensity, request};
   Normaliser normalise_;
   Canvas largest_{}, largest_in_training_{};
   bool canvases_vary_ = false;

@@ -109,7 +109,7 @@ void note_bare_images(const std::vector<File>& files, const std::set<std::string
                       Annotations& found) {
   std::vector<std::string> bare;
   for (const File& file : files) {
-    if (has_image_extension(file.name) && !paired_stems.contains(lowercase(fs::path(file.name).stem().string()))) {
+    if (file.is_image && !paired_stems.contains(lowercase(fs::path(file.name).stem().string()))) {
       bare.push_back(file.name);
     }
   }

@@ -137,8 +137,7 @@ std::vector<File> listed_images(const YoloTree& tree, const fs::path& base, cons
       images.push_back(image.size() == 1 ? image[0] : File{line});
     }
   } else {
-    std::ranges::copy_if(found, std::back_inserter(images),
-                         [](const File& file) { return has_image_extension(file.name); });
+    std::ranges::copy_if(found, std::back_inserter(images), &File::is_image);
   }
   return images;
 }
@@ -257,7 +256,7 @@ std::map<int64_t, std::string> read_class_lists(const std::vector<File>& files) 
 std::vector<Unread> find_orphans(const std::vector<File>& files, const YoloTree& tree) {
   std::set<std::string> used, folders;
   for (const File& file : files) {
-    const File* labels = has_image_extension(file.name) ? tree.labels_of(file) : nullptr;
+    const File* labels = file.is_image ? tree.labels_of(file) : nullptr;
     if (labels == nullptr) continue;
     used.insert(labels->name);
     folders.insert(fs::path(labels->name).parent_path());
@@ -315,7 +314,7 @@ Annotations read_yolo(const fs::path& root, const std::vector<File>& files, cons
                     .categories = read_names(yaml.get("names"))};
   if (found.images.empty()) {
     for (const File& file : files) {
-      if (!has_image_extension(file.name)) continue;
+      if (!file.is_image) continue;
       found.images.push_back({.file = file, .split = split_in_path(fs::path(file.name).parent_path())});
     }
   }

@@ -129,9 +129,9 @@ class DetrDetectorConfig : public DetectorConfig {
   }
 
  private:
-  [[nodiscard]] std::shared_ptr<Backbone> build_backbone(int64_t longest_side) const {
-    auto backbone =
-        model_.backbone->build({.frozen_norms = *model_.frozen_norms, .frozen_stages = *model_.frozen_stages});
+  [[nodiscard]] std::shared_ptr<Backbone> build_backbone(int64_t channels, int64_t longest_side) const {
+    auto backbone = model_.backbone->build(
+        {.frozen_norms = *model_.frozen_norms, .frozen_stages = *model_.frozen_stages, .channels = channels});
 
     const int64_t stride = backbone->stages().back().stride;
     const int64_t cells = (longest_side + stride - 1) / stride;
@@ -145,8 +145,8 @@ class DetrDetectorConfig : public DetectorConfig {
 
   [[nodiscard]] Model build_model(const DetectorPlan& plan) const {
     const int64_t longest_side = std::max(plan.largest_canvas.height, plan.largest_canvas.width);
-    const auto detr = std::make_shared<Detr>(model_.transformer, build_backbone(longest_side), std::ssize(plan.classes),
-                                             plan.geometry.size());
+    const auto detr = std::make_shared<Detr>(model_.transformer, build_backbone(plan.channels, longest_side),
+                                             std::ssize(plan.classes), plan.geometry.size());
 
     // The earlier decoder layers are needed only for their losses.
     const auto forward = [this, detr](const TensorMap& batch) {

@@ -111,8 +111,15 @@ Tensor resize_log(const Tensor& log, int64_t rows, int64_t columns) {
 bool holds_logs(const fs::path& root) {
   if (!fs::exists(root)) return false;
   const std::vector<File> files = list_files(root);
-  return std::ranges::any_of(files, is_well_table) ||
-         (std::ranges::any_of(files, is_array) && std::ranges::none_of(files, has_image_extension, &File::name));
+  if (std::ranges::any_of(files, is_well_table)) return true;
+
+  // Arrays are images if files of boxes come with them.
+  const auto is_for_boxes = [](const File& file) {
+    const std::string name = lowercase(file.name);
+    return has_image_extension(name) || name.ends_with(".json") || name.ends_with(".xml") ||
+           name.find("labels/") != std::string::npos;
+  };
+  return std::ranges::any_of(files, is_array) && std::ranges::none_of(files, is_for_boxes);
 }
 
 std::vector<Well> find_wells(const fs::path& root, bool with_picks, std::vector<Unread>& unlisted) {
