@@ -66,7 +66,7 @@ ALTERATIONS: dict[str, Alteration] = {
     "cropped by 5%": crop,
     "all five": alter_in_five_ways,
     "cropped by 10%": lambda image, random: crop(image, random, 0.1),
-    "rotated by 5 degrees": rotate,
+    "rotated": rotate,
 }
 
 

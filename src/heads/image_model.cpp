@@ -3,6 +3,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "heads/grad_cam.h"
+
 namespace lockstep {
 namespace {
 
@@ -84,12 +86,17 @@ Model make_image_model(ImageModelConfig& config, const WholeImagesConfig& images
   const auto check_micro_batch = [backbone, largest = images.input.training_canvases().back()](int64_t samples) {
     backbone->check_micro_batch(samples, std::max(largest.height, largest.width));
   };
+  const auto activation_map = [backbone, last_layer, output_names](const TensorMap& batch) {
+    return grad_cam(*backbone, last_layer, batch.at("images"), output_names);
+  };
 
   return {.module = backbone,
           .forward = forward,
           .role_of = role_of,
           .unfreeze_after = config.frozen_for,
           .translate = translate,
+          .last_weight = last_layer.name + ".weight",
+          .activation_map = activation_map,
           .can_share_norms = backbone->can_share_norms(),
           .takes_channels_last = backbone->takes_channels_last(),
           .check_micro_batch = check_micro_batch};

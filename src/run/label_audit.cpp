@@ -10,7 +10,7 @@ namespace lockstep {
 namespace {
 
 constexpr const char* kHistoryName = "label_audit/history";
-constexpr int64_t kWeightSum = 0, kMarginSum = 1, kLowestMean = 2, kSuggestion = 3, kHistoryColumns = 4;
+constexpr int64_t kWeightSum = 0, kMarginSum = 1, kLowestMean = 2, kSuggestion = 3, kVotes = 4, kHistoryColumns = 5;
 
 /// Its rows are the model's outputs as they are.
 class OutputScorer : public Scorer {
@@ -83,9 +83,14 @@ void LabelAudit::merge() {
 
     // The mean starts from one margin of 0, so that a single unlucky view counts for less.
     const float mean = sample[kMarginSum] / (sample[kWeightSum] + 1);
-    if (!is_first && mean >= sample[kLowestMean]) continue;
-    sample[kLowestMean] = mean;
-    sample[kSuggestion] = static_cast<float>(visit.suggestion);
+    sample[kLowestMean] = is_first ? mean : std::min(mean, sample[kLowestMean]);
+
+    // The suggestion is the rival that has won by most in all, by Boyer and Moore's majority vote.
+    const auto rival = static_cast<float>(visit.suggestion);
+    const float votes = visit.weight * std::max(0.0F, -visit.margin);
+    sample[kVotes] += rival == sample[kSuggestion] ? votes : -votes;
+    if (sample[kVotes] <= 0) sample[kSuggestion] = rival;
+    sample[kVotes] = std::abs(sample[kVotes]);
   }
 }
 

@@ -56,7 +56,7 @@ class LabelAudit {
   SampleStream stream_;
   std::vector<int64_t> row_of_;  // By sample: its place in the training split.
   std::vector<Visit> visits_;    // Since the last merge.
-  Tensor history_;               // Floats [training samples, 4]; label_audit.cpp names the columns.
+  Tensor history_;               // Floats [training samples, 5]; label_audit.cpp names the columns.
 };
 
 /// The contents of `kSuspectsTable`.

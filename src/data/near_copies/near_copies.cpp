@@ -15,7 +15,7 @@ constexpr int kThumbnailSide = 32;
 constexpr float kMostUnexplained = 0.05F;
 constexpr float kFurthestReach = 0.2F;
 constexpr float kMostMismatch = 0.2F;
-constexpr float kLeastDetail = 20;  ///< Less, such as one spot, proves nothing.
+constexpr float kLeastDetail = 15;  ///< Less, such as one spot, proves nothing.
 constexpr float kRichDetail = 600;  ///< So much does not match by chance.
 
 /// The channels of an image [height, width, channels], each stretched to a square.

@@ -94,15 +94,6 @@ Plane detail_of(const Plane& plane) {
 
 }  // namespace
 
-float Plane::between(float x, float y) const {
-  const int left = static_cast<int>(x);
-  const int top = static_cast<int>(y);
-  const float across = x - static_cast<float>(left);
-  const float upper = at(left, top) + across * (at(left + 1, top) - at(left, top));
-  const float lower = at(left, top + 1) + across * (at(left + 1, top + 1) - at(left, top + 1));
-  return upper + (y - static_cast<float>(top)) * (lower - upper);
-}
-
 Plane Plane::halved() const {
   Plane half(side / 2);
   for (int y = 0; y < 2 * half.side; ++y) {

@@ -19,7 +19,14 @@ struct Plane {
   [[nodiscard]] float at(int x, int y) const { return values[y * side + x]; }
 
   /// Interpolates between pixels. The point must lie within the outermost pixels' centres.
-  [[nodiscard]] float between(float x, float y) const;
+  [[nodiscard]] float between(float x, float y) const {
+    const int left = static_cast<int>(x);
+    const int top = static_cast<int>(y);
+    const float across = x - static_cast<float>(left);
+    const float upper = at(left, top) + across * (at(left + 1, top) - at(left, top));
+    const float lower = at(left, top + 1) + across * (at(left + 1, top + 1) - at(left, top + 1));
+    return upper + (y - static_cast<float>(top)) * (lower - upper);
+  }
 
   [[nodiscard]] Plane halved() const;
 

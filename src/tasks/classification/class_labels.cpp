@@ -37,6 +37,11 @@ class ClassLabels : public Labels {
 
   [[nodiscard]] std::string text(int64_t id) const override { return names_[name_of_[id]].text; }
 
+  [[nodiscard]] std::string in_words(int64_t id) const override {
+    const Name& name = names_[name_of_[id]];
+    return name.stands_for_number ? config.classes->at(name.index) : name.text;
+  }
+
   [[nodiscard]] std::vector<std::string> find_classes(const SampleIds& offered) const override {
     std::vector<Name> found;
     std::ranges::transform(names_among(offered), std::back_inserter(found), [&](int64_t name) { return names_[name]; });
@@ -71,6 +76,7 @@ class ClassLabels : public Labels {
       } else if (by_number && name.number && parse_number<int64_t>(name.text) >= 0 &&
                  *name.number < std::ssize(classes)) {
         name.index = *name.number;
+        name.stands_for_number = true;
       } else {
         problems += fmt::format("\n  '{}', of {}; {}", name.text, name.first_sample, suggest(name.text, classes));
       }
@@ -111,7 +117,8 @@ class ClassLabels : public Labels {
   struct Name {
     std::string text, first_sample;
     std::optional<int64_t> number;
-    int64_t index = 0;  ///< Among the classes, once they are settled.
+    int64_t index = 0;               ///< Among the classes, once they are settled.
+    bool stands_for_number = false;  ///< Whether its text is that index, and not the name of its class.
   };
 
   [[nodiscard]] int64_t class_of(int64_t id) const { return names_[name_of_[id]].index; }

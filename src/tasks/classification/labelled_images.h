@@ -28,6 +28,11 @@ class LabelledImages : public WholeImages {
     labels_->check_scorable(metric, split, ids);
   }
 
+  [[nodiscard]] std::string label_in_words(int64_t id) const override { return labels_->in_words(id); }
+
+  /// The labels of these samples as they are scored, on the host.
+  [[nodiscard]] Tensor labels_of(const SampleIds& ids) const { return labels_->load({.ids = ids}); }
+
   /// The weight of each class under `loss.balanced`. Empty if there is no training split.
   [[nodiscard]] const std::vector<double>& balancing_weights() const { return balancing_weights_; }
 

@@ -18,6 +18,9 @@ class Labels {
   /// A sample's labels as text, for its hash.
   [[nodiscard]] virtual std::string text(int64_t id) const = 0;
 
+  /// A sample's labels for people to read.
+  [[nodiscard]] virtual std::string in_words(int64_t id) const = 0;
+
   /// The classes that these samples have between them.
   [[nodiscard]] virtual std::vector<std::string> find_classes(const SampleIds& offered) const = 0;
 

@@ -33,6 +33,17 @@ class MultiLabels : public Labels {
     return fmt::format("{}", fmt::join(by_label | std::views::values, ""));
   }
 
+  /// The labels that are present, and with a question mark those that are uncertain.
+  [[nodiscard]] std::string in_words(int64_t id) const override {
+    std::set<std::string> words;
+    const auto& [set, marks] = samples_[id];
+    for (size_t i = 0; i < marks.size(); ++i) {
+      if (marks[i] == Mark::kYes) words.insert(sets_[set].names->at(i));
+      if (marks[i] == Mark::kUncertain) words.insert(sets_[set].names->at(i) + "?");
+    }
+    return words.empty() ? "none" : fmt::format("{}", fmt::join(words, "|"));
+  }
+
   [[nodiscard]] std::vector<std::string> find_classes(const SampleIds& offered) const override {
     const std::set<size_t> used = sets_among(offered);
     const std::vector<std::string>& first = *sets_[*used.begin()].names;

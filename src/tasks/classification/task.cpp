@@ -2,6 +2,7 @@
 
 #include "data/class_names.h"
 #include "heads/head_task.h"
+#include "heads/label_judges.h"
 #include "tasks/classification/labelled_images.h"
 
 namespace lockstep::classification {
@@ -57,10 +58,15 @@ std::shared_ptr<const Head> make_head(Config& config, const HeadLoss& loss, bool
 Task make_task(Config& config, const LabelledImages& images, const DataRequest& request) {
   const std::shared_ptr<const Head> head =
       make_head(config, settle_loss(config, images, request.device), images.imbalanced(), request);
-  return make_head_task(make_image_model(config.model, config.images, *config.data.classes), head,
-                        {.labels_may_be_missing = *config.data.multi_label,
-                         .logs_accuracy = true,
-                         .draw_sample = draw_model_input(config.images.pixels)});
+  Task task = make_head_task(make_image_model(config.model, config.images, *config.data.classes), head,
+                             {.labels_may_be_missing = *config.data.multi_label,
+                              .logs_accuracy = true,
+                              .draw_sample = draw_model_input(config.images.pixels)});
+
+  const auto make_judge = *config.data.multi_label ? judge_several_labels : judge_one_class;
+  task.label_judge =
+      make_judge(*config.data.classes, [&images](const SampleIds& ids) { return images.labels_of(ids); });
+  return task;
 }
 
 Json describe_export(const Json& config) {

@@ -6,6 +6,7 @@
 #include "data/target_checks.h"
 #include "heads/head_task.h"
 #include "heads/image_model.h"
+#include "heads/label_judges.h"
 #include "heads/regression.h"
 
 namespace lockstep::image_regression {
@@ -72,6 +73,15 @@ class MeasuredImages : public WholeImages {
   void check_scorable(const std::string& metric, Split split, const SampleIds& ids) const override {
     require_scorable_targets(values.of(ids), metric, split);
   }
+  [[nodiscard]] std::string label_in_words(int64_t id) const override {
+    const Tensor row = values.of(SampleIds{id})[0];
+    std::vector<std::string> words;
+    for (int64_t k = 0; k < row.size(0); ++k) {
+      const auto value = row[k].item<double>();
+      if (!std::isnan(value)) words.push_back(fmt::format("{} {}", targets_.names->at(k), value));
+    }
+    return fmt::format("{}", fmt::join(words, ", "));
+  }
 
   NumberTargets values;
   bool has_gaps = false;  ///< Whether any training value is missing.
@@ -92,10 +102,15 @@ Task make_task(Config& config, const MeasuredImages& data, const DataRequest& re
       std::make_shared<RegressionHead>(HeadLoss{config.loss.name, config.loss.own},
                                        TargetNames{names, request.config.unscored_names()}, config.targets.scaling);
 
-  return make_head_task(make_image_model(config.model, config.images, names), head,
-                        {.labels_may_be_missing = data.has_gaps,
-                         .truth_of = [&data](const TensorMap& batch) { return data.values.of(batch.at("id")); },
-                         .draw_sample = draw_model_input(config.images.pixels)});
+  Task task = make_head_task(make_image_model(config.model, config.images, names), head,
+                             {.labels_may_be_missing = data.has_gaps,
+                              .truth_of = [&data](const TensorMap& batch) { return data.values.of(batch.at("id")); },
+                              .draw_sample = draw_model_input(config.images.pixels)});
+
+  task.label_judge = judge_regression(names, [&config, &data](const SampleIds& ids) {
+    return config.targets.scaling.standardise(data.values.of(ids));
+  });
+  return task;
 }
 
 TaskData Config::open_data(const DataRequest& request) {
