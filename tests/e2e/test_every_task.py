@@ -5,6 +5,7 @@ import re
 import signal
 
 import lockstep
+import numpy as np
 import pytest
 import yaml
 from boxes import save_coco, scenes, tiny_detr
@@ -14,6 +15,8 @@ from chemistry import tiny as tiny_graphs
 from hollow import lines, needs_hollow_gpu, on_gpu
 from images import save_arrays, tiny
 from measured import save_measured, tiny_regression
+from microscope import five_channels, save_classes, save_dicom
+from PIL import Image
 from plain_loop import squared_error, table_data
 from program import REPOSITORY, assert_same_run, records, run, start, summary, train, wait_for_checkpoint
 from schema import schema_errors
@@ -57,15 +60,47 @@ TINY = {
     ),
 }
 
+
+def deep_classification(folder):
+    steps = ["random_resized_crop", "rand_augment", "color_jitter", "random_erase", "cutmix"]
+    return tiny(save_classes(folder, five_channels, train=12, val=4)) | {"augment": steps}
+
+
+def deep_detection(folder):
+    """Two channels of 16 bits, with an array for each image."""
+    config = TINY["detection"](folder)
+    for path in list(folder.rglob("*.png")):
+        np.save(path.with_suffix(".npy"), np.asarray(Image.open(path))[..., :2] * np.uint16(16))
+        path.unlink()
+    for path in folder.rglob("*.json"):
+        path.write_text(path.read_text().replace(".png", ".npy"))
+    return config
+
+
+def deep_image_regression(folder):
+    """CT slices, which are not kept in memory."""
+    for number in range(16):
+        save_dicom(folder / f"{number}.dcm", five_channels(number % 2, number)[..., 4].copy(), Modality="CT")
+    (folder / "labels.csv").write_text("file,density\n" + "".join(f"{k}.dcm,{k % 2 + k / 99}\n" for k in range(16)))
+    return tiny_regression(folder) | {"data.resident": False, "data.val_fraction": 0.25}
+
+
+# The same for images at their full depth.
+DEEP = {
+    "deep classification": deep_classification,
+    "deep detection": deep_detection,
+    "deep image_regression": deep_image_regression,
+}
+
 STEPS = {"train.batch_size": 4, "train.micro_batch_size": 2, "train.threads": 1}
 STEPS |= {"train.duration": "30 steps", "eval.every": "15 steps", "log.every": "2 steps"}
 
 
-@pytest.fixture(scope="module", params=TASKS)
+@pytest.fixture(scope="module", params=[*TASKS, *DEEP])
 def task(request, tmp_path_factory):
     """A config, and its unbroken run on one rank."""
-    assert request.param in TINY, f"the task {request.param} needs an entry in TINY"
-    config = TINY[request.param](tmp_path_factory.mktemp("data")) | STEPS
+    assert request.param in TINY | DEEP, f"the task {request.param} needs an entry in TINY"
+    config = (TINY | DEEP)[request.param](tmp_path_factory.mktemp("data")) | STEPS
     return config, train(tmp_path_factory.mktemp("unbroken"), config)
 
 

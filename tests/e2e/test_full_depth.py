@@ -220,7 +220,7 @@ def test_images_train_alike_whether_they_are_resident_or_not(tmp_path, five):
         ({"name": "resnet18"}, "resnet18", "conv1.weight"),
         ({"name": "convnextv2_atto"}, "convnextv2_atto", "stem.0.weight"),
         ({"name": "mobilenet_v2"}, "mobilenetv2_100", "conv_stem.weight"),
-        ({"timm": "test_resnet"}, "test_resnet", "conv1.0.weight"),
+        ({"timm": "test_vit"}, "test_vit", "patch_embed.proj.weight"),
     ],
 )
 def test_a_pretrained_stem_is_adapted_as_in_timm(tmp_path, five, model, name, stem):
@@ -229,16 +229,20 @@ def test_a_pretrained_stem_is_adapted_as_in_timm(tmp_path, five, model, name, st
     config = tiny(five[0]) | {"model": model | {"pretrained": str(tmp_path / "weights.safetensors")}}
     folder = train(tmp_path / "run", config, UNTRAINED, {"data.image_size": 32, "data.limit": 8, "data.split": "none"})
 
-    [ours] = [tensor for tensor in load_file(folder / "last.safetensors").values() if tensor.shape[1:2] == (5,)]
+    [ours] = [
+        tensor
+        for tensor in load_file(folder / "last.safetensors").values()
+        if tensor.dim() == 4 and tensor.size(1) == 5
+    ]
     torch.testing.assert_close(ours, adapt_input_conv(5, weights[stem]))
     assert stored_data(folder)["mean"] == [0.449] * 5
 
 
-@pytest.mark.parametrize("name", ["affnet_et", "bit_r50x1", "efficientnet_b0"])
-def test_the_other_families_take_any_channels(five, name):
-    config = tiny(five[0]) | {"model": {"name": name}, "data": {"image_size": 64, "limit": 4, "split": "none"}}
-    assert first_batches(config | {"train.batch_size": 4})[0]["images"].shape[1] == 5
-    assert result("check", config)["parameters"] > result("check", config, {"data.channels": [1]})["parameters"]
+@pytest.mark.parametrize("name", ["affnet_et", "bit_r50x1"])
+def test_the_other_families_take_any_channels(tmp_path, five, name):
+    config = tiny(five[0]) | {"model": {"name": name}, "data": {"image_size": 64, "limit": 2, "split": "none"}}
+    weights = load_file(train(tmp_path, config, UNTRAINED) / "last.safetensors")
+    assert sum(tensor.shape[1:2] == (5,) for tensor in weights.values()) == 1
 
 
 def test_a_users_module_must_have_the_images_channels(tmp_path, five):

@@ -10,7 +10,9 @@
 #include "distributed/slurm.h"
 #include "formats/archive.h"
 #include "formats/arrays.h"
+#include "formats/image/dicom_lengths.h"
 #include "formats/image/image.h"
+#include "formats/image/tiff_description.h"
 #include "formats/image_record.h"
 #include "formats/number_rows.h"
 #include "formats/pickle.h"
@@ -81,6 +83,11 @@ inline std::vector<Parser> parsers() {
   const auto saved = [](const char* name) { return read_file(fs::path("tests/formats/saved") / name); };
   const std::string npy_text = "{'descr': '>i2', 'fortran_order': True, 'shape': (2, 3), }\n";
   const auto torch_file = [](std::string_view bytes) { touch(decode_torch_file(bytes)); };
+  const auto tiff_description = [](std::string_view bytes) {
+    const std::string text(bytes);
+    microns_in_tags(/*pixels_per_unit=*/2, /*in_centimetres=*/false, text);
+    describe_tiff(text, std::max<int64_t>(6, hidden_pages(text)), /*samples=*/1, {});
+  };
   return {{"npy", "\x93NUMPY\x01\0"s + static_cast<char>(npy_text.size()) + '\0' + npy_text + std::string(12, '\1'),
            [](std::string_view bytes) { parse_npy(bytes); }},
           {"npy_rows", npy_header({2, 1}, at::kInt) + std::string(8, '\1'),
@@ -92,6 +99,15 @@ inline std::vector<Parser> parsers() {
            [](std::string_view bytes) {
              if (bytes.starts_with('P')) decode_image(bytes);  // The other formats are read by libraries.
            }},
+          {"dicom_lengths",
+           "\2\0\x10\0UI\2\0001.\x08\0\x60\0SQ\0\0\xff\xff\xff\xff\xfe\xff\0\xe0\x08\0\0\0\x10\0\x20\0LO\0\0"s,
+           [](std::string_view bytes) { require_sound_dicom_lengths(std::string(kDicomMarkEnd, ' ').append(bytes)); }},
+          {"imagej", "ImageJ=1\nimages=6\nchannels=2\nslices=3\nunit=um\n", tiff_description},
+          {"ome",
+           R"(<OME><Image><Pixels DimensionOrder="XYCZT" SizeC="2" SizeZ="3" PhysicalSizeX="2"><Channel Name="a"/>)"
+           R"(<TiffData IFD="2" PlaneCount="4"/><TiffData FirstZ="2" PlaneCount="2"/></Pixels></Image></OME>)",
+           tiff_description},
+          {"tifffile", R"({"shape": [2, 3, 9, 9], "axes": "CZYX", "truncated": true})", tiff_description},
           {"idx", "\0\0\x0b\2\0\0\0\1\0\0\0\2\1\0\0\7"s, parse_idx},
           {"pickle", "\x80\x02}q\0(U\1a]q\1(K\7K\2eU\1bcos\nsystem\nh\1\x85Ru."s,
            [](std::string_view bytes) { const Pickle parsed(bytes); }},

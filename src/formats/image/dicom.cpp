@@ -13,6 +13,7 @@
 #include "formats/arrays.h"
 #include "formats/image/assertions.h"
 #include "formats/image/decoders.h"
+#include "formats/image/dicom_lengths.h"
 #include "formats/image/tiff_description.h"
 
 namespace lockstep {
@@ -115,20 +116,6 @@ Tensor windowed(const Greys& greys, const DicomTags& tags) {
   return ((greys.values - (*centre - 0.5)) / (*width - 1) + 0.5).clamp(0, 1);
 }
 
-/// GDCM fills in pixels that a file lacks with zeros, and only warns of it. This notices when it reads past the end.
-struct WatchedBuffer : std::stringbuf {
-  using std::stringbuf::stringbuf;
-
-  std::streamsize xsgetn(char* out, std::streamsize count) override {
-    constexpr int kTagBytes = 4;  // A sound file ends with a vain try for one more tag.
-    const std::streamsize given = std::stringbuf::xsgetn(out, count);
-    ran_out = ran_out || (given < count && count > kTagBytes);
-    return given;
-  }
-
-  bool ran_out = false;
-};
-
 class DicomDecoder {
  public:
   DicomDecoder(std::string_view bytes, DicomWindow window) : tags_(read(bytes)) {
@@ -183,13 +170,10 @@ class DicomDecoder {
       gdcm::Trace::ErrorOff();
     });
 
-    WatchedBuffer buffer{std::string(bytes)};
-    std::istream stream(&buffer);
+    require_sound_dicom_lengths(bytes);
+    std::istringstream stream{std::string(bytes)};
     reader_.SetStream(stream);
     if (!reader_.Read()) throw InputError("it is a DICOM file with no image, or a damaged one");
-
-    // The whole of a deflated file is compressed, and it is read in blocks that may reach past its end.
-    if (buffer.ran_out && !image().GetTransferSyntax().IsEncoded()) throw InputError("the DICOM file is cut short");
     return reader_.GetFile().GetDataSet();
   }
 
