@@ -276,6 +276,9 @@ bool Sweep::try_to_claim(int64_t trial) {
 /// returns nothing.
 std::optional<Assignment> Sweep::assign(int64_t trial, const fs::path& out, int64_t threads) {
   TrainRequest request = request_for(journal_.trials().at(trial).values);
+
+  // A new trial chooses its weights by the metric that ranks it, whatever its own default would be.
+  if (!fs::exists(out / kRecordName)) set_override(request.overrides, "eval.metric", journal_.header().at("metric"));
   try {
     const RunConfig checked(Scope(read_given(request)), context_.tasks);
 

@@ -18,7 +18,19 @@ from measured import save_measured, tiny_regression
 from microscope import five_channels, save_classes, save_dicom
 from PIL import Image
 from plain_loop import squared_error, table_data
-from program import REPOSITORY, assert_same_run, records, run, start, summary, train, wait_for_checkpoint
+from program import (
+    REPOSITORY,
+    assert_same_run,
+    records,
+    result,
+    run,
+    split_sizes,
+    start,
+    summary,
+    table,
+    train,
+    wait_for_checkpoint,
+)
 from schema import schema_errors
 from torch import nn
 
@@ -119,6 +131,19 @@ def test_a_run_that_is_killed_and_resumed_gives_the_same_bits(tmp_path, task):
     assert summary(tmp_path)["status"] == "running"
     assert "resumed at step" in run("train", config, "--out", tmp_path).stderr
     assert_same_run(tmp_path, unbroken)
+
+
+def test_it_is_cross_validated_with_intervals_and_its_folds_are_an_ensemble(tmp_path, task):
+    config = task[0] | {"train.duration": "2 steps", "data.test_fraction": 0.25}
+    found = result("crossval", config, "--folds", 2, "--out", tmp_path / "folds")
+    metric, scores = found["metric"], [summary(tmp_path / f"folds/fold{fold}")["test"] for fold in (0, 1)]
+    assert found["mean"][metric] == pytest.approx((scores[0][metric] + scores[1][metric]) / 2)
+    assert found["intervals"]["loss"][0] < found["metrics"]["loss"] < found["intervals"]["loss"][1]
+
+    tested = result("eval", tmp_path / "folds", "--out", tmp_path / "tested")
+    assert tested["models"] == 2 and metric in tested["metrics"] and (tmp_path / "tested/scores.csv").exists()
+    everything = sum(split_sizes(task[0]).values())
+    assert len(table(tmp_path / "folds/results/folds.csv")) == found["samples"] == everything - tested["samples"]
 
 
 @needs_hollow_gpu

@@ -23,9 +23,9 @@ from program import (
     train,
     wait_for_checkpoint,
 )
+from reference_scores import two_class_scores
 from replica import narrow_resnet10
 from safetensors.torch import load_file
-from sklearn.metrics import average_precision_score, roc_auc_score
 from stream import batches
 from torch.nn.functional import binary_cross_entropy_with_logits
 
@@ -54,8 +54,7 @@ def test_it_learns_and_scores_like_scikit_learn(tmp_path, marked):
     known = truth >= 0
     for k, name in enumerate("abc"):
         y, p = truth[known[:, k], k], found[known[:, k], k]
-        expected = roc_auc_score(y, p), average_precision_score(y, p), np.mean((p > 0.5) == y)
-        assert tuple(metrics["by_label"][name].values()) == pytest.approx(expected)
+        assert metrics["by_label"][name] == pytest.approx(two_class_scores(y, p) | {"positives": y.sum()}, abs=1e-6)
         assert [row[f"label_{name}"] for row in rows] == [f"{v:.0f}" if v >= 0 else "" for v in truth[:, k]]
     assert metrics["roc_auc"] == pytest.approx(np.mean([label["roc_auc"] for label in metrics["by_label"].values()]))
     assert metrics["accuracy"] == pytest.approx(np.mean([label["accuracy"] for label in metrics["by_label"].values()]))
