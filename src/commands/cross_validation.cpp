@@ -16,10 +16,14 @@ Value config_of_folds(const CrossValidationRequest& request) {
   TrainRequest first = request.train;
   first.out.reset();  // A fold's stored config has statistics of its own training samples, which no other fold may get.
 
-  std::optional<int64_t> folds = request.folds;
-  if (!folds && !has_any_key(assemble_config(first, /*origin=*/{}), {"data.folds"})) folds = kDefaultFolds;
-  if (folds) first.overrides.push_back(fmt::format("data.folds={}", *folds));
-  first.overrides.insert(first.overrides.end(), {"data.fold=0", "data.test_on_fold=true"});
+  const auto set = [&](const std::string& key, const auto& value) {
+    std::erase_if(first.overrides, [&](const std::string& other) { return other.starts_with(key + "="); });
+    first.overrides.push_back(fmt::format("{}={}", key, value));
+  };
+  const bool has_folds = has_any_key(assemble_config(first, /*origin=*/{}), {"data.folds"});
+  if (request.folds || !has_folds) set("data.folds", request.folds.value_or(kDefaultFolds));
+  set("data.fold", 0);
+  set("data.test_on_fold", true);
   return assemble_config(first, /*origin=*/{});
 }
 

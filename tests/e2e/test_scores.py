@@ -193,9 +193,7 @@ def test_intervals_resample_patients_as_scipy_does_on_any_number_of_ranks(tmp_pa
 
 
 def test_a_users_metrics_get_intervals_if_they_are_means_over_the_samples(tmp_path):
-    def metrics(model, batch):
-        return {"rmse_of_batch": squared_error(model, batch).mean().sqrt()}
-
+    metrics = {"rmse_of_batch": lambda model, batch: squared_error(model, batch).mean().sqrt()}
     model, val = linear(), table_data(2500, seed=1)
     settings = {"train__duration": "0 steps", "train__batch_size": 8, "train__threads": 1}
     trained = lockstep.fit(model, squared_error, train=table_data(), val=val, metrics=metrics, out=tmp_path, **settings)
