@@ -157,7 +157,8 @@ class OutOfFold {
     }
 
     const bool overlaps = std::ranges::any_of(ids, [&](int64_t id) { return fold_of_.contains(id); });
-    if (overlaps || samples_by_number(model.job) != samples_by_number(job_))
+    const bool is_whole = model.file.run.data.at("test").at("samples") == ids.size();
+    if (overlaps || !is_whole || samples_by_number(model.job) != samples_by_number(job_))
       throw InputError("the data changed between the folds; start again with --overwrite");
   }
 

@@ -52,6 +52,13 @@ void refuse_unnamed_splits(const fs::path& root, const std::vector<Sample>& samp
       root.string(), samples[*trained].name, samples[*unnamed].name);
 }
 
+void adopt_former_identities(std::vector<Sample>& samples, const KnownSamples& known) {
+  for (Sample& sample : samples) {
+    const auto is_in = [&](Split split) { return known.has(split, sample.former_identity); };
+    if (sample.former_identity != 0 && std::ranges::any_of(kSplits, is_in)) sample.identity = sample.former_identity;
+  }
+}
+
 }  // namespace
 
 Catalog::Catalog(Dataset& dataset, DataConfig& config, const EarlierSplit* earlier, int64_t threads)
@@ -60,6 +67,7 @@ Catalog::Catalog(Dataset& dataset, DataConfig& config, const EarlierSplit* earli
   list_given_splits(dataset, config);
   SampleIds offered = splits_[Split::kTrain];
   inspect(dataset, config, threads);
+  if (earlier != nullptr) adopt_former_identities(samples_, earlier->known);
   if (const std::string by = group_by_paths(config, !legacy_, splits_.all(), samples_); !by.empty()) grouped_by_ = by;
 
   const Splits given = splits_;
@@ -225,6 +233,7 @@ Catalog::Catalog(Dataset& dataset, const DataConfig& config, const std::vector<f
   for (const fs::path& root : roots) append(splits_[Split::kTest], add_root(dataset, root));
   inspect(dataset, config, threads);
   if (scored != nullptr) {
+    adopt_former_identities(samples_, scored->known);
     group_where_possible(config, splits_[Split::kTest], samples_);
     guard_.remove_trained(scored->known, splits_[Split::kTest], roots[0].string(), /*in_a_run=*/false);
   }
@@ -267,6 +276,7 @@ void Catalog::inspect(Dataset& dataset, const DataConfig& config, int64_t thread
     sample.scaffold = found.scaffold;
     sample.identity = found.identity;
     sample.cut_from = found.cut_from;
+    sample.former_identity = found.former_identity;
     sample.patient = found.patient;
 
     if (found.problem.empty()) continue;

@@ -44,9 +44,9 @@ struct Sample {
   std::string source;                ///< The image or stretch of a log that it shares with overlapping samples.
   bool split_by_scaffold = false;    ///< Whether the data says that its own `split` is.
 
-  // These four come from its `Inspection`.
+  // These come from its `Inspection`.
   std::optional<std::string> scaffold;
-  uint64_t identity = 0, cut_from = 0, patient = 0;
+  uint64_t identity = 0, cut_from = 0, former_identity = 0, patient = 0;
 };
 
 /// Something in the data that is meant for the model and cannot reach it, such as a label file with no image.
@@ -68,8 +68,9 @@ struct Inspection {
   /// A hash of its input alone, such as its pixels, and never of its name or its labels. Samples with the same identity
   /// are copies. The tiles of one image all have that image's.
   uint64_t identity = 0;
-  uint64_t cut_from = 0;  ///< If the parts of one input may lie in different splits: the identity of the whole.
-  uint64_t patient = 0;   ///< A hash of the patient that its file names, as DICOM does; 0 if it names none.
+  uint64_t cut_from = 0;         ///< If the parts of one input may lie in different splits: the identity of the whole.
+  uint64_t former_identity = 0;  ///< If it is not 0, a stored run may know the sample by this instead.
+  uint64_t patient = 0;          ///< A hash of the patient that its file names, as DICOM does; 0 if it names none.
   std::optional<std::string> scaffold;
   bool usable_in_part = false;  ///< The problem concerns one cell or one box, and the rest can be used without it.
 };

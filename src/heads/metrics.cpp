@@ -57,16 +57,16 @@ double calibration_error(const Tally& tally) {
 double class_accuracy(const OneClassTally& tally) { return tally.right / tally.samples; }
 double top5_accuracy(const OneClassTally& tally) { return tally.right_in_top5 / tally.samples; }
 
-template <double (*metric)(const LabelTally&)>
+template <double (*kMetric)(const LabelTally&)>
 double mean_over_classes(const OneClassTally& tally) {
   DefinedMean mean;
-  for (const LabelTally& one : tally.classes) mean.add(metric(one));
+  for (const LabelTally& one : tally.classes) mean.add(kMetric(one));
   return mean.value();
 }
 
-template <double (*metric)(const LabelTally&)>
+template <double (*kMetric)(const LabelTally&)>
 double of_positive_or_mean(const OneClassTally& tally) {
-  return tally.positive ? metric(tally.classes[*tally.positive]) : mean_over_classes<metric>(tally);
+  return tally.positive ? kMetric(tally.classes[*tally.positive]) : mean_over_classes<kMetric>(tally);
 }
 
 // Regression.

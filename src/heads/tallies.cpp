@@ -20,7 +20,7 @@ LabelCounter::LabelCounter(const Tensor& truth, const Tensor& logits) : ranking_
   const Tensor wide = logits.to(at::kDouble);
   const Tensor table = at::stack({truth.to(at::kDouble), wide, wide.sigmoid()}, /*dim=*/1);
   const auto rows = table.accessor<double, 2>();
-  for (int32_t i = 0; i < rows.size(0); ++i) {
+  for (int32_t i = 0; i < static_cast<int32_t>(rows.size(0)); ++i) {
     if (std::isnan(rows[i][0])) continue;
     answers_.push_back({.sample = i, .truth = rows[i][0] == 1, .said = rows[i][1] > 0, .probability = rows[i][2]});
   }
@@ -83,7 +83,7 @@ ClassCounter::ClassCounter(const TensorMap& rows, int64_t classes, std::optional
   const Tensor table =
       at::stack({truth, column("prediction"), column(kInTop5), column(kConfidence), column(kSquaredError)}, /*dim=*/1);
   const auto cells = table.accessor<double, 2>();
-  for (int32_t i = 0; i < cells.size(0); ++i) {
+  for (int32_t i = 0; i < static_cast<int32_t>(cells.size(0)); ++i) {
     if (std::isnan(cells[i][0])) continue;
     answers_.push_back({.sample = i,
                         .truth = static_cast<int32_t>(cells[i][0]),

@@ -8,6 +8,7 @@ import signal
 import lockstep
 import numpy as np
 import pytest
+from boxes import tiny_detr
 from images import save_arrays, tiny
 from patients import save_patients
 from program import (
@@ -23,6 +24,7 @@ from program import (
     wait_for_checkpoint,
 )
 from sklearn import metrics as sk
+from synthetic_logs import write_logs
 
 SHARES = {"healthy": 0.7, "ill": 0.3}
 SHORT = {"train": {"duration": "12 steps", "batch_size": 8, "micro_batch_size": 4, "threads": 1}, "data.folds": 3}
@@ -173,3 +175,14 @@ def test_python_sets_a_test_split_aside_and_trains_on_for_longer(tmp_path):
     )
     assert (len(tested), len(folded), len(tested | folded)) == (15, 45, 60)
     assert all(set(column(each.path / "splits.csv", "sample")) == folded for each in done.runs)
+
+
+def test_sections_of_logs_are_folded_and_known_again_on_any_number_of_threads(tmp_path):
+    write_logs(tmp_path / "logs", ["train", "train", "val"], metres=5)
+    config = tiny_detr(tmp_path / "logs") | {"train.duration": "2 steps", "model.queries": 9, "eval.min_score": 0}
+    config |= {"data.logs": {"depth_step": 0.02, "columns": 36, "patch_rows": 40}}
+    found = result("crossval", config, "--folds", 2, "--out", tmp_path / "folds")
+    assert (found["samples"], found["bootstrap"]["groups"]) == (36, 12)
+    assert len(table(tmp_path / "folds/results/truth.csv")) == len(table(tmp_path / "logs/picks.csv"))
+    assert found["intervals"]["recall_9cm"][0] < found["metrics"]["recall_9cm"] < found["intervals"]["recall_9cm"][1]
+    assert result("eval", tmp_path / "folds/fold0", "train.threads=2")["samples"] == 18

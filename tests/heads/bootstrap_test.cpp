@@ -86,7 +86,7 @@ TEST(Bootstrap, RescoresPicksAsIfTheWellsWereRepeated) {
   Random random(/*seed=*/3, Purpose::kDraw);
   const std::vector<int32_t> draws = some_draws(/*samples=*/8);
   std::array<std::vector<detection::PlanePick>, 2> once, repeated;  // The true picks, and the predicted ones.
-  for (int32_t row = 0; row < std::ssize(draws); ++row) {
+  for (int32_t row = 0; row < static_cast<int32_t>(draws.size()); ++row) {
     for (size_t i = 0; i < 20; ++i) {
       detection::PlanePick pick{.well = std::to_string(row),
                                 .depth = random.uniform(),

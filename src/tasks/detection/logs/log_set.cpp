@@ -116,8 +116,11 @@ const LogSet::Log& LogSet::add_log(const Well& well, std::vector<Unread>& unread
   }
 
   Log& log = logs_.emplace_back(well, standardise_log(stored, rows, columns));
-  log.identity = hash_bytes(bytes_of(stored), stored.size(1));
   log.step = length / static_cast<double>(rows);
+
+  // The bits of a NaN that ATen has widened from float16 depend on the number of threads.
+  log.identity = hash_bytes(bytes_of(stored.masked_fill(stored.isnan(), NAN)), stored.size(1));
+  log.former_identity = hash_bytes(bytes_of(stored), stored.size(1));
 
   const int64_t outside = std::ssize(log.picks) - std::ssize(log.between(0, static_cast<double>(rows)));
   if (outside == 0) return log;
@@ -202,11 +205,13 @@ std::vector<Inspection> LogSet::inspect(const SampleIds& ids, int64_t /*threads*
     }
 
     // The sections of one log may go to different splits, so each has an identity of its own.
-    Inspection& found = inspections.emplace_back(Inspection{.hash = hash, .identity = log.identity});
-    if (patch.section >= 0) {
-      found.cut_from = log.identity;
-      found.identity = hash_bytes(std::to_string(patch.section), log.identity);
-    }
+    const auto of_section = [&](uint64_t whole) {
+      return patch.section >= 0 ? hash_bytes(std::to_string(patch.section), whole) : whole;
+    };
+    inspections.push_back({.hash = hash,
+                           .identity = of_section(log.identity),
+                           .cut_from = patch.section >= 0 ? log.identity : 0,
+                           .former_identity = of_section(log.former_identity)});
   }
   return inspections;
 }

@@ -40,7 +40,8 @@ class LogSet : public ObjectSet {
   /// A well whose `step` is that of its resampled `pixels`.
   struct Log : Well {
     Tensor pixels;
-    uint64_t identity = 0;  ///< The hash of its values as they are stored.
+    uint64_t identity = 0;         ///< The hash of its values as they are stored.
+    uint64_t former_identity = 0;  ///< The same with the bits that its gaps happen to have.
 
     [[nodiscard]] double depth_at(double row) const { return top + row * step; }
     [[nodiscard]] std::span<const PlanePick> between(double first_row, double end_row) const;
