@@ -15,8 +15,9 @@ add_unit(compute FROM device kernels distributed optim
 add_unit(input_output FROM formats data report USES compute PkgConfig::format_libraries csv gdcm protozero rdkit)
 add_unit(networks FROM program models USES input_output)
 add_unit(engine FROM storage task convert job step run commands sweep doctor USES networks)
-add_unit(image_tasks FROM heads tasks/classification tasks/image_regression tasks/nuclei USES engine)
-add_unit(tasks FROM tasks/custom tasks/detection tasks/graph tasks/registry.cpp USES image_tasks)
+add_unit(image_tasks FROM heads tasks/classification tasks/image_regression USES engine)
+add_unit(mask_tasks FROM masks tasks/nuclei tasks/segmentation USES engine)
+add_unit(tasks FROM tasks/custom tasks/detection tasks/graph tasks/registry.cpp USES image_tasks mask_tasks)
 
 find_sources(sources FROM cli)
 add_executable(lockstep ${sources})

@@ -1,6 +1,7 @@
 #include "formats/slide.h"
 
 #include <openslide.h>
+#include <tiffio.h>
 
 #include <cmath>
 
@@ -9,8 +10,40 @@
 #include "formats/image/image.h"
 
 namespace lockstep {
+namespace {
 
-bool Slide::recognises(const fs::path& path) { return openslide_detect_vendor(path.c_str()) != nullptr; }
+uint32_t width_of_page(TIFF* file) {
+  uint32_t width = 0;
+  TIFFGetField(file, TIFFTAG_IMAGEWIDTH, &width);
+  return width;
+}
+
+/// Whether a TIFF is one picture of 8-bit grey or colour, perhaps with smaller copies of itself.
+bool is_one_plain_picture(const fs::path& path) {
+  const std::unique_ptr<TIFFOpenOptions, void (*)(TIFFOpenOptions*)> quiet(TIFFOpenOptionsAlloc(), TIFFOpenOptionsFree);
+  const auto ignore = [](TIFF*, void*, const char*, const char*, va_list) { return 1; };
+  TIFFOpenOptionsSetWarningHandlerExtR(quiet.get(), ignore, nullptr);
+  const std::unique_ptr<TIFF, void (*)(TIFF*)> file(TIFFOpenExt(path.c_str(), "r", quiet.get()), TIFFClose);
+  if (!file) return false;
+
+  uint16_t bits = 0, samples = 0, photometric = 0;
+  TIFFGetFieldDefaulted(file.get(), TIFFTAG_BITSPERSAMPLE, &bits);
+  TIFFGetFieldDefaulted(file.get(), TIFFTAG_SAMPLESPERPIXEL, &samples);
+  TIFFGetField(file.get(), TIFFTAG_PHOTOMETRIC, &photometric);
+  const bool has_channels = samples > 1 && photometric == PHOTOMETRIC_MINISBLACK;
+  if (bits > 8 || has_channels) return false;
+
+  const uint32_t width = width_of_page(file.get());
+  return TIFFReadDirectory(file.get()) == 0 || width_of_page(file.get()) < width;
+}
+
+}  // namespace
+
+bool Slide::recognises(const fs::path& path) {
+  // OpenSlide takes any tiled TIFF for a slide, and would keep only 8 bits of its first page.
+  const char* vendor = openslide_detect_vendor(path.c_str());
+  return vendor != nullptr && (std::string_view(vendor) != "generic-tiff" || is_one_plain_picture(path));
+}
 
 Slide::Slide(const fs::path& path) : path_(path) {
   openslide_t* slide = openslide_open(path.c_str());

@@ -14,7 +14,7 @@ namespace lockstep {
 /// Positions are full-resolution pixels from the corner of the scanned area, as QuPath counts them.
 class Slide {
  public:
-  /// Whether OpenSlide knows the file's format.
+  /// Whether OpenSlide knows the file's format, and would read all that it holds.
   static bool recognises(const fs::path& path);
 
   explicit Slide(const fs::path& path);

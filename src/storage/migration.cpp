@@ -30,7 +30,7 @@ void spell_out_accuracy_average(Json& config) {
 /// Every image was reduced to 8-bit grey or RGB, before there was a key for that.
 void spell_out_scaling(Json& config) {
   Json& data = config.at("data");
-  if (data.contains("white_level") && config.at("task") != "nuclei") data.emplace("scaling", "8-bit");
+  if (data.contains("white_level") || config.at("task") == "nuclei") data.emplace("scaling", "8-bit");
 }
 
 bool was_trained_on_dark_images(const Json& data) {

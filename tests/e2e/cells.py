@@ -1,8 +1,11 @@
 """Tiny tiles of nuclei that are easy to learn: discs on pink, blue or brown by their class."""
 
 import numpy as np
+import tifffile
+from microscope import save_channels
 
 COLOURS = np.array([(235, 200, 220), (50, 40, 160), (140, 70, 20)])
+CHANNELS = ["A", "B", "C", "D", "DAPI"]
 
 
 def draw(height, width, seed=0):
@@ -28,6 +31,24 @@ def save_tiles(folder, **counts):
     for seed, (split, count) in enumerate(counts.items()):
         for name, array in zip(("img", "lab"), tiles(count, seed), strict=True):
             np.save(folder / f"{split}_{name}.npy", array)
+    return folder
+
+
+def fluorescent(height, width, seed):
+    """Five channels of 16-bit noise, of which only the fifth shows the nuclei; and their ids."""
+    ids = draw(height, width, seed)[1][..., 0]
+    image = np.random.default_rng(seed).integers(3000, 3100, (height, width, 5), np.uint16)
+    image[..., 4] += np.uint16(120) * (ids > 0)
+    return image, ids
+
+
+def save_fluorescent(folder, **counts):
+    """With their masks beside them, as for Cellpose."""
+    for first, (split, count) in enumerate(counts.items()):
+        for number in range(count):
+            image, ids = fluorescent(64, 64, 100 * first + number)
+            save_channels(folder / f"{split}/{number}.ome.tif", image, CHANNELS)
+            tifffile.imwrite(folder / f"{split}/{number}_masks.tif", ids)
     return folder
 
 

@@ -128,7 +128,10 @@ def test_options_and_their_page_show_each_tasks_own_keys():
     nuclei, detection = (run("options", task).stdout for task in ("nuclei", "detection"))
     assert "elastic" in nuclei and "postprocess.min_area" in nuclei and "rand_augment" not in nuclei
     assert "coco, voc, yolo" in detection and "model.queries" in detection and "train.batch_size" not in detection
-    assert "model.backbone.width = 64  [task detection, nuclei]  [resnet10," in run("options", "model.backbone").stdout
+    assert (
+        "model.backbone.width = 64  [task detection, nuclei, segmentation]  [resnet10,"
+        in run("options", "model.backbone").stdout
+    )
 
     page = run("options", "--markdown").stdout
     graph = page.partition("## The task graph")[2].partition("## The task")[0]

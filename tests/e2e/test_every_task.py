@@ -8,8 +8,9 @@ import lockstep
 import numpy as np
 import pytest
 import yaml
+from areas import save_scenes, tiny_unet
 from boxes import save_coco, scenes, tiny_detr
-from cells import save_tiles, tiny_hover
+from cells import save_fluorescent, save_tiles, tiny_hover
 from chemistry import save_table
 from chemistry import tiny as tiny_graphs
 from hollow import lines, needs_hollow_gpu, on_gpu
@@ -70,6 +71,7 @@ TINY = {
     "nuclei": lambda folder: (
         tiny_hover(save_tiles(folder, train=4, val=2)) | {"postprocess": {"foreground": 0.5, "marker": 0.5}}
     ),
+    "segmentation": lambda folder: tiny_unet(save_scenes(folder, size=(50, 60), train=6, val=2)),
 }
 
 
@@ -102,6 +104,10 @@ DEEP = {
     "deep classification": deep_classification,
     "deep detection": deep_detection,
     "deep image_regression": deep_image_regression,
+    "deep nuclei": lambda folder: (
+        tiny_hover(save_fluorescent(folder, train=4, val=2)) | {"postprocess": {"foreground": 0.5, "marker": 0.5}}
+    ),
+    "deep segmentation": lambda folder: tiny_unet(save_fluorescent(folder, train=4, val=2)) | {"data.binary": True},
 }
 
 STEPS = {"train.batch_size": 4, "train.micro_batch_size": 2, "train.threads": 1}

@@ -8,6 +8,7 @@ import shutil
 import lockstep
 import numpy as np
 import pytest
+from areas import save_scenes, tiny_unet
 from boxes import TINY_DETR, put, save_coco, scenes
 from cells import draw, save_tiles, tiny_hover
 from chemistry import save_table
@@ -21,6 +22,7 @@ SHORT = {"train.duration": "2 steps", "train.batch_size": 4, "train.threads": 1,
 SMALL = {
     "task=detection": {"model": TINY_DETR},
     "nuclei.yaml": {"model": tiny_hover("")["model"], "eval.metric": "loss"},
+    "segmentation.yaml": {"model": tiny_unet("")["model"]},
 }
 
 
@@ -41,6 +43,7 @@ def save_data(folder):
     shutil.copytree(folder / "wells/images", folder / "new-wells")
     save_coco(folder / "cells", train=list(scenes(6)), val=list(scenes(3, 1)))
     save_tiles(folder / "tiles", train=4, val=2)
+    save_scenes(folder / "sections", train=4, val=2)
     Image.fromarray(draw(96, 96)[0]).save(folder / "slide.tif")
     save_table(folder / "assays.csv", "logp")
     save_table(folder / "candidates.csv")
@@ -76,6 +79,7 @@ def test_the_manual_runs(tmp_path, monkeypatch):
         "results/wells/predictions.csv",
         "results/cells/detections.json",
         "results/slide.nuclei/nuclei.geojson",
+        "results/areas/slide.segmentation/mask.geojson",
         "results/ages/output.npy",
         "curves.png",
     ]

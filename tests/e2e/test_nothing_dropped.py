@@ -80,6 +80,9 @@ def test_a_nuclei_model_takes_14_bit_values_with_their_white_level(tmp_path, seg
         tmp_path / "out",
     )
     deep, eight = (table(tmp_path / f"out/{name}.nuclei/nuclei.csv") for name in ("deep", "eight"))
+    for row, other in zip(deep, eight, strict=True):
+        for name in ("mean_1", "mean_2", "mean_3"):
+            assert float(row.pop(name)) == pytest.approx(float(other.pop(name)) * 16383 / 255, abs=0.5)
     assert deep == eight != []
 
 

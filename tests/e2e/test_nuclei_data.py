@@ -104,7 +104,7 @@ def test_a_large_image_is_cut_in_tiles_that_stay_in_one_split(tmp_path):
     [
         ("train_lab", LABELS[:2], "should be [3, 64, 64, 2]"),
         ("train_lab", LABELS - 0.5, "train_img.npy[2]: its ids must be whole numbers"),
-        ("train_img", IMAGES / 255, "should run from 0 to 255"),
+        ("train_img", IMAGES - 300.5, "should run from 0 to 255"),
         ("train_img", np.asfortranarray(IMAGES), "Fortran order"),
         ("val_lab", LABELS * 2, "has the class 4, but the model has only 1 to 2"),
         ("val_lab", LABELS * 0, "the val split has no nuclei"),

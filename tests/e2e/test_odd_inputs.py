@@ -129,7 +129,10 @@ def test_a_z_stack_of_nuclei(tmp_path):
     put(tmp_path / "instances/a.png", labels[..., 0].copy())
     (tmp_path / "images").mkdir()
     tifffile.imwrite(tmp_path / "images/a.tif", np.stack(5 * [image[..., 0]]), imagej=True, metadata={"axes": "ZYX"})
-    assert "5 pages (a stack of channels, depths or times)" in refusal("check", tiny_hover(tmp_path))
+    assert "a z-stack of 5 slices. Set data.slices" in refusal("check", tiny_hover(tmp_path))
+    assert (
+        result("check", tiny_hover(tmp_path), "data.slices=max", "data.split=none")["splits"]["train"]["instances"] > 0
+    )
 
 
 def test_a_time_limit_that_passes_during_a_step_ends_the_run_after_that_step(tmp_path):

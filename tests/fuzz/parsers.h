@@ -20,7 +20,9 @@
 #include "formats/safetensors.h"
 #include "formats/table.h"
 #include "formats/torch_file.h"
+#include "masks/shapes/geojson.h"
 #include "program/program.h"
+#include "tasks/segmentation/data/coco_shapes.h"
 
 namespace lockstep::fuzz {
 
@@ -57,6 +59,16 @@ inline void parse_table(std::string_view bytes) {
   const Table table = read_table(in_memory(bytes), [](const std::string& cell) { return cell == "a" ? 1 : 0; });
   const NumberReader numbers(table, {0});
   for (const TableRow& row : table.rows) numbers(row.cells[0]);
+}
+
+inline constexpr const char* kGeoJson = R"({"features":[
+{"geometry":{"type":"Polygon","coordinates":[[[0,0],[30,0],[0,30]],[[9,1],[12,1],[9,4]]]},
+"properties":{"objectType":"annotation","classification":{"names":["a","b"]}}},
+{"geometry":{"type":"MultiPolygon","coordinates":[[[[1,1],[4,1.5],[1,4e0]]]]},"properties":{"classification":"c"}}]})";
+
+inline void paint_geojson(std::string_view bytes) {
+  const masks::Drawing drawing = masks::parse_geojson(bytes, masks::Objects::kNuclei);
+  paint(drawing, drawing.regions.empty() ? nullptr : drawing.regions.data(), {}, /*height=*/8, /*width=*/8);
 }
 
 /// The description of a program that computes relu(linear(x) + 1.5).reshape(N, -1), for an even N.
@@ -123,6 +135,8 @@ inline std::vector<Parser> parsers() {
           {"lmdb", read_uncompressed(in_memory(saved("data.mdb.gz"))),
            [](std::string_view bytes) { read_lmdb(in_memory(bytes), [](auto...) {}); }},
           {"table", "title\n\na;b\n1,5;\"x;\"\"y\"\n2;z\n", parse_table},
+          {"geojson", kGeoJson, paint_geojson},
+          {"run_lengths", "52203N0a1", segmentation::decode_run_lengths},
           {"number_rows", "1,2.5\n3,\n", [](std::string_view bytes) { read_number_rows(in_memory(bytes)); }},
           {"config", "a: &x {b: [1, 'c'], d.e: ~}\nf: *x\n",
            [](std::string_view bytes) { read_yaml(std::string(bytes), "input"); }},

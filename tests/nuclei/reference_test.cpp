@@ -7,7 +7,7 @@
 #include "data/sample_stream.h"
 #include "kernels/recolour.h"
 #include "support/scratch.h"
-#include "tasks/nuclei/data/sources.h"
+#include "tasks/nuclei/data/maps.h"
 #include "tasks/nuclei/hover_next.h"
 #include "tasks/nuclei/pixel_loss.h"
 #include "tasks/nuclei/scoring/metrics.h"
@@ -32,7 +32,7 @@ TEST_F(NucleiReference, ModelsAndTheirKeys) {
   const TensorMap oracle = load("model");
   for (const std::string size : {"atto", "tiny"}) {
     HoverNextConfig config{Scope(config_from({"backbone=convnextv2_" + size}))};
-    HoverNext network(config, 5);
+    masks::UNet network(config, /*channels=*/3, decoder_outputs(/*classes=*/5));
     network.eval();
     const auto parameters = network.named_parameters();
     const Json keys = read("model_keys.json").at(size);

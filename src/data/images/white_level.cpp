@@ -1,5 +1,7 @@
 #include "data/images/white_level.h"
 
+#include <fmt/format.h>
+
 #include <bit>
 
 namespace lockstep {
@@ -42,12 +44,6 @@ std::string loss_in_8_bits(const Depth& depth, std::optional<int64_t> given, boo
         span, white, levels_at(white) + 1);
   }
   return {};
-}
-
-void WhiteLevelConfig::settle(const Depth& depth, bool for_training) {
-  const std::string problem = loss_in_8_bits(depth, value ? std::optional(*value) : std::nullopt, for_training);
-  if (!problem.empty()) value.refuse(problem);
-  if (depth.peak > 0) value.settle(kFullWhite);
 }
 
 }  // namespace lockstep

@@ -1,22 +1,21 @@
 #include "tasks/nuclei/config.h"
 
-#include "data/class_names.h"
-#include "data/images/pixels.h"
-
 namespace lockstep::nuclei {
+namespace {
 
-TilesConfig::TilesConfig(const Scope& scope) : Section(scope) {
-  if (tile_size && *tile_size % HoverNext::kStride != 0) scope["tile_size"].complain("it must be a multiple of 32");
-  check_class_names(scope["classes"], classes, 1);
-  check_channel_counts(scope, mean, std);
+/// For each class, the mean over the members of the threshold `key`. A member that has left it open has `if_open`.
+std::vector<double> mean_threshold(const masks::Ensemble& ensemble, const char* key, const std::vector<double>& if_open,
+                                   size_t classes) {
+  std::vector<double> means(classes);
+  for (const StreamingPredictor::Member& member : ensemble) {
+    const Json& stored = member.config.at("postprocess").at(key);
+    const std::vector<double> own = stored.is_array() ? stored.get<std::vector<double>>() : if_open;
+    for (size_t k = 0; k < classes; ++k) means[k] += own[k % own.size()] / static_cast<double>(ensemble.size());
+  }
+  return means;
 }
 
-Tensor TilesConfig::normalise(const Tensor& images) const {
-  std::vector<Tensor> channels = images.unbind(1);
-  for (size_t c = 0; c < channels.size(); ++c)
-    channels[c] = (channels[c] - mean->at(c % mean->size())) / std->at(c % std->size());
-  return at::stack(channels, 3).permute({0, 3, 1, 2});
-}
+}  // namespace
 
 void PostprocessConfig::check_lengths(size_t classes) const {
   const auto check = [&](const char* key, size_t count) {
@@ -40,15 +39,11 @@ Recipe PostprocessConfig::recipe() const {
   return recipe;
 }
 
-Config::Config(const Scope& root) : TaskConfig(root) {
-  augmentation.settle(
-      {"mirror", "translate", "scale", "zoom", "rotate", "shear", "elastic", "hed", "color_jitter", "noise", "blur"});
-
-  if (predict.tile_size % HoverNext::kStride != 0) predict.scope()["tile_size"].complain("it must be a multiple of 32");
-  if (predict.overlap % 8 != 0 || 2 * predict.overlap > predict.tile_size)
-    predict.scope()["overlap"].complain("it must be a multiple of 8, and at most half a tile");
-  if (predict.region_tiles % 2 != 0 || predict.region_tiles * predict.tile_size > 1 << 14)
-    predict.scope()["region_tiles"].complain("it must be even, and span at most 16,384 pixels");
+Recipe Config::recipe_of(const masks::Ensemble& ensemble) const {
+  Recipe recipe = postprocess.recipe();
+  recipe.foreground = mean_threshold(ensemble, "foreground", Recipe().foreground, data.classes->size());
+  recipe.marker = mean_threshold(ensemble, "marker", Recipe().marker, data.classes->size());
+  return recipe;
 }
 
 void Config::adopt(const Pretrained& weights) {
@@ -57,7 +52,7 @@ void Config::adopt(const Pretrained& weights) {
   // HoVer-NeXt's own checkpoints say nothing, and take pixels as they are.
   const bool is_undescribed = weights.description.empty() && !weights.lacks_config;
   if (is_undescribed && weights.tensors.contains("heads.0.0.weight")) return;
-  weights.settle_normalisation(data.mean, data.std);
+  weights.settle_normalisation(data.mean, data.std, data.intensity);
 }
 
 }  // namespace lockstep::nuclei

@@ -1,24 +1,12 @@
 #include "tasks/nuclei/illustrate.h"
 
-#include "tasks/nuclei/label_map.h"
+#include "masks/pictures.h"
 
 namespace lockstep::nuclei {
 namespace {
 
-Picture outlined(const Tensor& image, const Tensor& id_map, const Tensor& class_map) {
-  const int64_t zoom = std::max<int64_t>(1, 256 / image.size(1));
-  const auto enlarged = [&](const Tensor& map) { return map.repeat_interleave(zoom, -1).repeat_interleave(zoom, -2); };
-  Picture picture = Picture::of_input(enlarged(image), zoom * image.size(1));
-
-  const LabelMap ids(enlarged(id_map));
-  const LabelMap classes(enlarged(class_map));
-  for (int32_t y = 0; y < ids.height; ++y) {
-    for (int32_t x = 0; x < ids.width; ++x) {
-      if (ids.at(y, x) != 0 && ids.is_contour(y, x))
-        picture.fill(x, y, x + 1, y + 1, colour_of(std::max(1, classes.at(y, x)) - 1));
-    }
-  }
-  return picture;
+Picture outlined(const Tensor& image, const Tensor& ids, const Tensor& classes) {
+  return masks::outlined(masks::enlarged(image), masks::enlarged(ids), masks::enlarged(classes));
 }
 
 Picture picture_with_truth(const TensorMap& batch, int64_t row) {

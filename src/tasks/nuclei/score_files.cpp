@@ -3,7 +3,7 @@
 #include "core/threads.h"
 #include "formats/arrays.h"
 #include "tasks/nuclei/config.h"
-#include "tasks/nuclei/data/sources.h"
+#include "tasks/nuclei/data/maps.h"
 #include "tasks/nuclei/scoring/metrics.h"
 
 namespace lockstep::nuclei {
@@ -40,7 +40,7 @@ Labelling read_tile_maps(const NpyRows& rows, int64_t tile) {
 }
 
 /// Those of `data.classes`, or else the numbers up to the greatest class in either file.
-std::vector<std::string> classes_to_score(const TilesConfig& options, const NpyRows& truth, const NpyRows& found) {
+std::vector<std::string> classes_to_score(const NucleiDataConfig& options, const NpyRows& truth, const NpyRows& found) {
   std::vector<std::string> classes = options.classes ? *options.classes : std::vector<std::string>{"1"};
   for (int64_t i = 0; i < truth.shape()[0]; ++i) {
     const auto greatest_in = [&](const NpyRows& rows) {
@@ -58,7 +58,7 @@ std::vector<std::string> classes_to_score(const TilesConfig& options, const NpyR
 }  // namespace
 
 Json score_map_files(const Scope& root, const fs::path& truth_path, const fs::path& predictions_path) {
-  const TilesConfig options(root["data"]);
+  const NucleiDataConfig options(root["data"]);
   const MatchingConfig matcher(root["eval"]);
   root.ledger().check();
 

@@ -2,21 +2,10 @@
 
 #include "formats/arrays.h"
 #include "formats/csv.h"
-#include "tasks/nuclei/scoring/tally.h"
+#include "task/class_totals.h"
+#include "tasks/nuclei/labelling.h"
 
 namespace lockstep::nuclei {
-
-std::vector<std::string> count_columns(const std::vector<std::string>& classes) {
-  std::vector<std::string> columns{"sample", "nuclei"};
-  for (const std::string& name : classes) columns.push_back("n_" + name);
-  return columns;
-}
-
-std::vector<std::string> count_cells(const std::string& name, const Tensor& counts) {
-  std::vector cells{name};
-  for (const Tensor& count : counts.unbind()) cells.push_back(std::to_string(count.item<int64_t>()));
-  return cells;
-}
 
 void TileWriter::write(const fs::path& folder, const std::vector<std::string>& names, const TensorMap& rows) const {
   publish(folder / "predictions.npy", [&](const fs::path& partial) {
@@ -25,10 +14,19 @@ void TileWriter::write(const fs::path& folder, const std::vector<std::string>& n
     for (const Tensor& tile : rows.at("maps").unbind()) file.write(bytes_of(tile.to(at::kInt)));
   });
 
-  const Tensor tallies = rows.at("tallies").select(1, 0);
-  const Tensor counts = (tallies.select(2, kOverlapped) + tallies.select(2, kSpurious)).to(at::kLong);
-  std::string table = csv_row(count_columns(classes_));
-  for (int64_t i = 0; i < std::ssize(names); ++i) table += csv_row(count_cells(names[i], counts[i]));
+  const std::vector<std::string>& classes = *data_.classes;
+  std::string table = csv_row(class_totals_header("nuclei", classes));
+  for (int64_t i = 0; i < std::ssize(names); ++i) {
+    const std::vector<Tensor> maps = rows.at("maps")[i].unbind(2);
+    const LabelMap labels(maps[1]);
+    ClassTotals totals(classes.size());
+    for (const Region& nucleus : regions_of(LabelMap(maps[0]))) {
+      totals.add(labels[nucleus[0]] - 1, static_cast<double>(nucleus.size()));
+    }
+    totals.image_area = labels.size();
+    totals.microns_per_pixel = *data_.microns_per_pixel;
+    table += csv_row(class_totals_cells(names[i], totals));
+  }
   publish_file(folder / kPredictionsTable, table);
 }
 

@@ -1,9 +1,8 @@
 #include "tasks/nuclei/task.h"
 
-#include "data/images/pixels.h"
-#include "tasks/nuclei/data/tile_set.h"
+#include "tasks/nuclei/data/nuclei_set.h"
 #include "tasks/nuclei/illustrate.h"
-#include "tasks/nuclei/predict/input_predictor.h"
+#include "tasks/nuclei/predict/predictor.h"
 #include "tasks/nuclei/score_files.h"
 #include "tasks/nuclei/tables.h"
 #include "tasks/nuclei/threshold_search.h"
@@ -30,28 +29,6 @@ class PixelObjective : public Objective {
   PixelLoss loss_;
 };
 
-Model make_model(Config& config) {
-  const auto network = std::make_shared<HoverNext>(config.model, std::ssize(*config.data.classes));
-
-  // Views and slides come as floats, whatever the type of the weights.
-  const auto forward = [network, &config, a_weight = network->parameters().back()](const TensorMap& batch) {
-    const Tensor images = batch.at("images").to(a_weight.scalar_type());
-    return TensorMap{{"output", network->forward(config.data.normalise(images))}};
-  };
-  const auto role_of = [](const std::string& name) {
-    return ParameterRole{.starts_frozen = name.starts_with("encoder."),
-                         .is_clipped_output_weight = name.starts_with("heads.") && name.ends_with(".weight")};
-  };
-
-  return {.module = network,
-          .forward = forward,
-          .role_of = role_of,
-          .unfreeze_after = config.model.frozen_for,
-          .translate = [network](const TensorMap& weights) { return Translation{network->translate(weights)}; },
-          .can_share_norms = network->encoder().can_share_norms(),
-          .takes_channels_last = network->encoder().takes_channels_last()};
-}
-
 Task make_task(Config& config, const DataRequest& request) {
   const std::vector<std::string>& classes = *config.data.classes;
   config.postprocess.check_lengths(classes.size());
@@ -63,22 +40,26 @@ Task make_task(Config& config, const DataRequest& request) {
   const TileScorer::Setting with_views{config, request, loss, config.views.views};
   const std::vector<Recipe> recipe{config.postprocess.recipe()};
 
-  Task task{.model = make_model(config),
+  Task task{.model = make_unet_model(config.model, config.data, decoder_outputs(std::ssize(classes))),
             .objective = std::make_shared<PixelObjective>(loss, std::ssize(classes)),
             .scorer = std::make_shared<TileScorer>(plain, recipe),
-            .writer = std::make_shared<TileWriter>(classes),
+            .writer = std::make_shared<TileWriter>(config.data),
             .illustrator = make_illustrator(),
             .final_scorer = std::make_shared<TileScorer>(with_views, recipe)};
+  task.scorer_of_ensemble = [with_views, &config](const masks::Ensemble& ensemble) {
+    TileScorer::Setting together = with_views;
+    together.ensemble = masks::network_of(ensemble);
+    return std::make_shared<TileScorer>(together, std::vector{config.recipe_of(ensemble)});
+  };
   if (!config.postprocess.foreground || !config.postprocess.marker)
     task.tuner = std::bind_front(search_thresholds, with_views);
   return task;
 }
 
 Json describe_export(const Json& config) {
-  const Json& data = config.at("data");
-  Json preprocessing = pick_keys(data, {"tile_size", "microns_per_pixel"});
-  preprocessing.update(describe_pixels(data));
-  return {{"classes", data.at("classes")}, {"preprocessing", preprocessing}, {"postprocess", config.at("postprocess")}};
+  Json facts = masks::describe_tiles(config.at("data"));
+  facts["postprocess"] = config.at("postprocess");
+  return facts;
 }
 
 }  // namespace
@@ -87,12 +68,12 @@ TaskData Config::open_data(const DataRequest& request) {
   data.mean.settle({0});
   data.std.settle({1});
   if (request.labelled)
-    return {std::make_shared<TileSet>(*this, request), [this, request] { return make_task(*this, request); }};
+    return {std::make_shared<NucleiSet>(*this, request), [this, request] { return make_task(*this, request); }};
 
-  const auto inputs = std::make_shared<InputSet>(*this, request);
+  const auto inputs = std::make_shared<masks::InputSet>(data, predict, request);
   const auto make_streaming_task = [this, inputs, request] {
     Task task = make_task(*this, request);
-    task.streaming = std::make_shared<InputPredictor>(*this, *inputs, request);
+    task.streaming = std::make_shared<Predictor>(*this, *inputs, request);
     return task;
   };
   return {inputs, make_streaming_task};

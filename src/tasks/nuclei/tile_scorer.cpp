@@ -9,8 +9,9 @@ std::vector<Metric> TileScorer::metrics() const { return nuclei_metrics(); }
 
 TensorMap TileScorer::evaluate(const Model& model, const TensorMap& batch, RowsFor purpose) const {
   const Config& config = setting_.config;
-  const Tensor output = model.forward(batch).at("output");
-  const Tensor probabilities = average_.probabilities(batch.at("images"), {&model}, output);
+  const masks::Network network = setting_.ensemble ? setting_.ensemble : masks::network_of(model);
+  const Tensor output = network(batch.at("images"));
+  const Tensor probabilities = average_.probabilities(batch.at("images"), network, output);
   const Tensor ids = batch.at("ids").cpu();
   const Tensor classes = batch.at("classes").cpu();
 
@@ -43,6 +44,12 @@ Json TileScorer::score(const TensorMap& rows) const {
   Json metrics = {{"loss", terms.sum().item<double>()}};
   metrics.update(score_recipe(rows, /*recipe=*/0));
   return metrics;
+}
+
+Rescorer TileScorer::rescorer(const TensorMap& rows) const {
+  TensorMap small = rows;
+  small.erase("maps");
+  return rescore_drawn_rows(small, [this](const TensorMap& drawn) { return score(drawn); });
 }
 
 Json TileScorer::score_recipe(const TensorMap& rows, int64_t recipe) const {

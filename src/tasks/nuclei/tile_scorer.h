@@ -14,12 +14,15 @@ class TileScorer : public Scorer {
     const Config& config;
     DataRequest request;
     PixelLoss loss;
-    int64_t views;  ///< Of test-time augmentation.
+    int64_t views;            ///< Of test-time augmentation.
+    masks::Network ensemble;  ///< If it is set, it is scored in place of the model.
   };
 
   /// Each of `recipes` is tried on the same pass of the network. `score` gives the metrics of the first.
   TileScorer(Setting setting, std::vector<Recipe> recipes)
-      : setting_(std::move(setting)), recipes_(std::move(recipes)), average_(setting_.views, setting_.request) {}
+      : setting_(std::move(setting)),
+        recipes_(std::move(recipes)),
+        average_(setting_.views, setting_.config.data, setting_.request) {}
 
   [[nodiscard]] std::vector<Metric> metrics() const override;
 
@@ -28,6 +31,7 @@ class TileScorer : public Scorer {
   [[nodiscard]] TensorMap evaluate(const Model& model, const TensorMap& batch, RowsFor purpose) const override;
 
   [[nodiscard]] Json score(const TensorMap& rows) const override;
+  [[nodiscard]] Rescorer rescorer(const TensorMap& rows) const override;
 
   /// The metrics of one of the recipes, without the loss.
   [[nodiscard]] Json score_recipe(const TensorMap& rows, int64_t recipe) const;

@@ -39,7 +39,7 @@ struct ClassMetric {
 std::vector<Metric> nuclei_metrics() {
   std::vector<Metric> metrics;
   for (const char* name : {"mpq_plus", "pq", "mpq", "bpq", "class_mpq", "f1", "binary_f1", "balanced_accuracy", "mcc",
-                           "dice", "count_r2"}) {
+                           "dice", "count_r2", "precision", "recall", "binary_precision", "binary_recall"}) {
     metrics.push_back({.name = name, .higher_is_better = true});
   }
   metrics.push_back({.name = "hausdorff", .higher_is_better = false});
@@ -65,15 +65,21 @@ Json score_tallies(const Tensor& tallies, const Tensor& tissues, const std::vect
   const Tensor& fn = summed[kFalseNegatives];
   const Tensor& tn = summed[kTrueNegatives];
   const Tensor f1 = 2 * tp / (2 * tp + fp + fn);
+
+  // A class that is never predicted has a precision of 0, as in scikit-learn, unless it is not there at all.
+  const Tensor precision = (tp / (tp + fp).clamp_min(1)).masked_fill(f1.isnan(), NAN);
+  const Tensor recall = tp / (tp + fn);
   const std::vector<ClassMetric> class_metrics{
       {.name = "mpq_plus", .values = panoptic_quality(tallies.sum(0))},
       {.name = "class_mpq", .values = pq_where_present.nanmean(0)},
       {.name = "f1", .values = f1},
-      {.name = "balanced_accuracy", .values = (tp / (tp + fn) + tn / (tn + fp)) / 2},
+      {.name = "balanced_accuracy", .values = (recall + tn / (tn + fp)) / 2},
       {.name = "mcc", .values = (tp * tn - fp * fn) / ((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn)).sqrt()},
       {.name = "dice", .values = summed[kDiceSum] / tp, .ignores_classes = true},
       {.name = "hausdorff", .values = summed[kHausdorffSum] / tp, .ignores_classes = true},
-      {.name = "count_r2", .values = r_squared(per_tile[kTrueCount], per_tile[kFoundCount])}};
+      {.name = "count_r2", .values = r_squared(per_tile[kTrueCount], per_tile[kFoundCount])},
+      {.name = "precision", .values = precision},
+      {.name = "recall", .values = recall}};
 
   // "mpq_plus" gets its value below. It is listed here to fix its place in the order of the keys.
   Json result = {
@@ -87,6 +93,10 @@ Json score_tallies(const Tensor& tallies, const Tensor& tissues, const std::vect
     result[name] = overall.item<double>();
     for (int64_t k = 0; k < std::ssize(classes); ++k) by_class[classes[k]][name] = values[k + 1].item<double>();
   }
+  result["binary_precision"] = precision[0].item<double>();
+  result["binary_recall"] = recall[0].item<double>();
+
+  for (int64_t k = 0; k < std::ssize(classes); ++k) by_class[classes[k]]["nuclei"] = (tp + fn)[k + 1].item<int64_t>();
   result["by_class"] = by_class;
   return result;
 }

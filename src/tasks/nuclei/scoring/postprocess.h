@@ -1,7 +1,7 @@
 // Turns the network's per-pixel probabilities into separate, classified nuclei, by a marker-based watershed.
 #pragma once
 
-#include "tasks/nuclei/label_map.h"
+#include "tasks/nuclei/labelling.h"
 
 namespace lockstep::nuclei {
 

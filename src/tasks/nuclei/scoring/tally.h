@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/config/section.h"
-#include "tasks/nuclei/label_map.h"
+#include "tasks/nuclei/labelling.h"
 
 namespace lockstep::nuclei {
 

@@ -1,0 +1,100 @@
+#include "masks/data/image_file.h"
+
+#include "core/error.h"
+#include "masks/data/pairs.h"
+
+namespace lockstep::masks {
+namespace {
+
+/// Storage format 1 left out two kinds of image, and its runs go on without them.
+void refuse_as_format_1(const Tensor& pixels, const std::string& bytes) {
+  constexpr int kBrightestOf12Bits = 16;  // What 12 bits come to when they are read as 16 and reduced to 8.
+  const int brightest = pixels.max().item<int>();
+  if (brightest > 0 && brightest <= kBrightestOf12Bits) throw InputError("it is almost black");
+  if (pixels.size(2) == 1 && tiff_facts(bytes).pages > 1) throw InputError("it has several pages");
+}
+
+}  // namespace
+
+std::optional<ImageReader> ImageReader::of_all_channels() const {
+  if (intensity_->planes.channels.empty()) return std::nullopt;
+  ImageReader reader = *this;
+  reader.keeps_all_channels_ = true;
+  return reader;
+}
+
+ImageReading ImageReader::reading() const {
+  ImageReading reading = intensity_->reading(legacy_);
+  if (keeps_all_channels_) {
+    reading.planes.channels.clear();
+    reading.for_bytes = false;
+  }
+  return reading;
+}
+
+std::optional<Slide> ImageReader::open_slide(const File& file) const {
+  // Levels of its own need the whole of an image, so a tiled TIFF is then read like any other.
+  if (intensity_->scaling && *intensity_->scaling == "per_image") {
+    if (has_slide_ending(file)) throw InputError("a slide is read in parts, so data.scaling cannot be per_image");
+    return std::nullopt;
+  }
+
+  // OpenSlide needs a file of its own on disk, not a member of an archive.
+  const bool is_on_disk = file.offset == 0 && fs::path(file.holder).filename() == fs::path(file.name).filename();
+  if (is_on_disk && Slide::recognises(file.holder)) return Slide(file.holder);
+
+  if (has_slide_ending(file)) {
+    throw InputError(
+        "OpenSlide cannot open it: it is damaged, within an archive, or of a format that this OpenSlide lacks");
+  }
+  return std::nullopt;
+}
+
+std::optional<NpyRows> ImageReader::open_stack(const File& file) const {
+  if (!is_npy(file)) return std::nullopt;
+
+  const size_t axes_of_one = intensity_->planes.axes.value_or("YXC").size();
+  NpyRows rows = naming(file.name, [&] { return NpyRows(file); });
+  if (rows.shape().size() != 1 + axes_of_one) return std::nullopt;
+  if (rows.shape()[0] == 0) throw InputError("{} is an array of no images", file.name);
+  return rows;
+}
+
+RawImage ImageReader::read(const File& file) const {
+  const std::string bytes = file.read();
+  RawImage image = decode_raw_image(bytes, reading());
+  if (legacy_ && !image.is_array) refuse_as_format_1(intensity_->scale(image), bytes);
+  return image;
+}
+
+RawImage ImageReader::read(const NpyRows& stack, int64_t row) const {
+  return raw_image_of_array(stack[row], reading());
+}
+
+RawImage ImageReader::read(const Slide& slide, const Window& window, double shrink, int64_t coarser) const {
+  const Tensor rgb =
+      slide.read(static_cast<double>(window.left) * shrink, static_cast<double>(window.top) * shrink,
+                 shrink * static_cast<double>(coarser), window.height() / coarser, window.width() / coarser);
+  const RawImage chosen = raw_image_of_array(rgb, {.planes = {.axes = "YXC", .channels = reading().planes.channels}});
+  return {.pixels = chosen.pixels, .microns_per_pixel = slide.microns_per_pixel()};
+}
+
+Tensor ImageReader::scale(const RawImage& image) const {
+  return intensity_->scale(image).expand({-1, -1, intensity_->input_channels()});
+}
+
+Tensor ImageReader::hashed(const RawImage& image) const {
+  return (intensity_->is_8_bit() ? scale(image) : intensity_->hashed(image)).contiguous();
+}
+
+Tensor shrunk(const Tensor& pixels, double shrink) {
+  if (shrink == 1) return pixels;
+
+  const bool is_deep_integer = !pixels.is_floating_point() && pixels.scalar_type() != at::kByte;
+  const Tensor batch = (is_deep_integer ? pixels.to(at::kFloat) : pixels).permute({2, 0, 1}).unsqueeze(0);
+  const std::array size{shrunk(pixels.size(0), shrink), shrunk(pixels.size(1), shrink)};
+  const Tensor small = at::_upsample_bilinear2d_aa(batch, size, /*align_corners=*/false)[0].permute({1, 2, 0});
+  return is_deep_integer ? small.round().type_as(pixels) : small;
+}
+
+}  // namespace lockstep::masks
