@@ -125,6 +125,24 @@ def test_channels_in_another_order_are_refused_unless_they_are_chosen_by_name(tm
     assert by_name["fingerprint"] == result("check", config | {"data.path": alike})["fingerprint"]
 
 
+@pytest.mark.parametrize("form", ["files", "stacks", "array"])
+def test_a_sample_is_the_same_one_whichever_planes_are_chosen(tmp_path, form):
+    """So a sweep can rank the choices, and a run that starts from another's weights knows what those have seen."""
+    choices = [{}, {"channels": [5]}, {"channels": [2, 1]}]
+    if form == "array":
+        np.save(tmp_path / "images.npy", [five_channels(k % 2, k) for k in range(20)])
+        np.save(tmp_path / "labels.npy", np.arange(20) % 2)
+    elif form == "stacks":
+        save_classes(tmp_path, lambda *given: five_channels(*given).T, save_grey, train=20)
+        choices = [{"slices": way} for way in ("max", "mean", 2)]
+    else:
+        save_classes(tmp_path, five_channels, train=20)
+
+    found = [result("check", tiny(tmp_path), {"data": choice}) for choice in choices]
+    assert len({each["split"]["val_samples"] for each in found}) == 1
+    assert len({json.dumps(each["fingerprint"]) for each in found}) == 3
+
+
 def compressed(places):
     return np.where(
         places > 1, 1 + np.log(np.abs(places) + 1e-300), np.where(places < 0, -np.log1p(np.abs(places)), places)

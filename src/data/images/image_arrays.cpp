@@ -92,20 +92,28 @@ ImageArray reduce_to_bytes(const Tensor& given, const ImageReading& reading) {
   return {.pixels = images.round().to(at::kByte).contiguous(), .depth = depth};
 }
 
-}  // namespace
-
-ImageArray as_images(const Array& array, const IntensityConfig& intensity, bool legacy) {
-  if (!array.numbers.defined()) throw InputError("it holds text, not images");
-  const ImageReading reading = intensity.reading(legacy);
-  const Tensor images = as_channels_last(array.numbers, reading);
+ImageArray with_fitting_type(const Tensor& images, const IntensityConfig& intensity, const ImageReading& reading) {
   if (images.scalar_type() == at::kByte) return {.pixels = images.contiguous()};
 
   require_finite_images(images);
   if (intensity.is_8_bit()) return reduce_to_bytes(images, reading);
 
-  const bool is_grey_or_rgb = images.size(3) == 1 || images.size(3) == 3;
-  const Tensor bytes = is_grey_or_rgb && intensity.may_narrow_arrays() ? as_original_bytes(images) : Tensor();
+  const bool may_narrow = model_channels(images.size(3)) == 3 && intensity.may_narrow_arrays();
+  const Tensor bytes = may_narrow ? as_original_bytes(images) : Tensor();
   return {.pixels = bytes.defined() ? bytes : images};
+}
+
+}  // namespace
+
+ImageArray as_images(const Array& array, const IntensityConfig& intensity, bool legacy) {
+  if (!array.numbers.defined()) throw InputError("it holds text, not images");
+  const ImageReading reading = intensity.reading(legacy);
+  ImageArray images = with_fitting_type(as_channels_last(array.numbers, reading), intensity, reading);
+
+  images.identities.resize(images.pixels.size(0));
+  for (int64_t row = 0; !reading.planes.is_empty() && row < images.pixels.size(0); ++row)
+    images.identities[row] = identify_planes(array.numbers[row], reading);
+  return images;
 }
 
 }  // namespace lockstep

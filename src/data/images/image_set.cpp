@@ -16,8 +16,6 @@
 namespace lockstep {
 namespace {
 
-uint64_t hash_pixels(const Tensor& pixels) { return hash_bytes(bytes_of(pixels), pixels.size(1)); }
-
 ImageFacts measure(const Tensor& pixels) {
   ImageFacts facts{
       .height = pixels.size(0), .width = pixels.size(1), .channels = pixels.size(2), .hash = hash_pixels(pixels)};
@@ -76,6 +74,7 @@ std::string ImageSet::try_to_measure(int64_t id, const ImageReading& reading, Im
   const ImageTraits traits = traits_of(image);
 
   facts = measure(intensity_.hashed(image));
+  facts.identity = (source.array.defined() ? source.identity : identify_planes(bytes, reading)).value_or(facts.hash);
   facts.traits = traits;
   facts.traits.depth.include(source.depth);
   facts.microns_per_pixel = image.microns_per_pixel.value_or(0);
@@ -102,7 +101,7 @@ void ImageSet::measure_with_cache(const SampleIds& files, const ImageReading& re
     parallel_each(std::ssize(files), usable_cores(), [&](int64_t i) { try_to_measure(files[i], reading, found[i]); });
     write_file(path, {reinterpret_cast<const char*>(found.data()), size});
   };
-  const std::string bytes = read_file(cached("images-4-" + to_hex(key), fill_cache));
+  const std::string bytes = read_file(cached("images-5-" + to_hex(key), fill_cache));
 
   bytes.copy(reinterpret_cast<char*>(found.data()), size);
   for (size_t i = 0; i < files.size(); ++i) facts_[files[i]] = found[i];
@@ -119,7 +118,7 @@ Inspection ImageSet::inspect(int64_t id, const ImageReading& reading) {
     file = File::on_disk(file.holder, file.name);
     problem = try_to_measure(id, reading, facts);
   }
-  return {.hash = facts.hash, .problem = std::move(problem), .identity = facts.hash, .patient = facts.patient};
+  return {.hash = facts.hash, .problem = std::move(problem), .identity = facts.identity, .patient = facts.patient};
 }
 
 std::vector<Inspection> ImageSet::measure_all(const SampleIds& ids, int64_t threads) {

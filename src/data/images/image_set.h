@@ -21,7 +21,8 @@ struct ImageSource {
   File file;
   Tensor array;  ///< [count, height, width, channels]; undefined for a file.
   int64_t row = 0;
-  Depth depth;  ///< The range of the array's values, if they were turned into bytes.
+  Depth depth;                       ///< The range of the array's values, if they were turned into bytes.
+  std::optional<uint64_t> identity;  ///< Of the row, if the array holds only some of its planes.
 
   [[nodiscard]] RawImage decode(const ImageReading& reading) const;
 };
@@ -34,6 +35,7 @@ struct ImageFacts {
   std::array<int64_t, 3> sums{};     ///< Of 8-bit grey or RGB: the sum of each RGB channel's values.
   std::array<int64_t, 3> squares{};  ///< The sum of their squares.
   uint64_t hash = 0;                 ///< The hash of the pixels.
+  uint64_t identity = 0;             ///< The same, with any planes that the model does not see.
   uint64_t file_hash = 0;            ///< The hash of the bytes that they were decoded from.
   uint64_t patient = 0;              ///< The hash of the id of a DICOM file's patient; 0 if it has none.
 };

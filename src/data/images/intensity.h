@@ -10,26 +10,11 @@
 #pragma once
 
 #include "data/data_request.h"
+#include "data/images/image_traits.h"
 #include "data/images/planes_config.h"
 #include "data/images/scaling.h"
-#include "formats/image/image.h"
 
 namespace lockstep {
-
-/// What must be known of each image to choose how a set is scaled. It can be stored as plain bytes.
-struct ImageTraits {
-  enum class Type : uint8_t { kBytes, kIntegers, kFloats };
-
-  int64_t channels = 0;  ///< 0 for an image that could not be read.
-  Type type = Type::kBytes;
-  bool holds_bytes = true;  ///< It has 8 bits, or is an array of whole numbers from 0 to 255.
-  float span = 0;           ///< The most that one channel varies by, apart from hot pixels. It is 0 for bytes.
-  Depth depth;
-  uint64_t names = 0;  ///< A hash of the names of its channels; 0 if it has none.
-};
-
-/// Refuses an image with values that are not finite.
-ImageTraits traits_of(const RawImage& image);
 
 /// Decodes one of a list of images, by its place in the list. Threads may call it at once.
 using ReadImage = std::function<RawImage(int64_t)>;
@@ -73,7 +58,7 @@ class IntensityConfig : public Section {
   /// For people to look at: bytes [H, W, 1 or 3].
   [[nodiscard]] Tensor shown(const RawImage& image) const;
 
-  /// For the opening summary, such as "5 channels at full depth". It is empty for an 8-bit set.
+  /// For the opening summary, such as "5 channels from 200 to 3000". It is empty for 8-bit files.
   [[nodiscard]] std::string in_words() const;
 
   PlanesConfig planes{scope()};

@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "core/files.h"
+#include "core/hash.h"
 #include "core/text.h"
 #include "formats/arrays.h"
 #include "formats/image/decoders.h"
@@ -32,6 +33,16 @@ StoredStack open_stack(std::string_view bytes, const ImageReading& reading) {
   return {.stack = {.plane = [pixels = image.pixels](int64_t) { return pixels; }},
           .last_channel = StoredStack::LastChannel::kAlpha,
           .orientation = image.orientation};
+}
+
+StoredStack open_array(const Tensor& array, const ImageReading& reading) {
+  if (!array.defined()) throw InputError("it holds text, not an image");
+  const std::string axes = guess_axes(array.sizes(), reading.planes);
+  if (axes != "YXC" || array.numel() == 0) return {.stack = stack_of_array(array, axes)};
+
+  using enum StoredStack::LastChannel;
+  return {.stack = {.plane = [array](int64_t) { return array; }},
+          .last_channel = array.size(2) == 4 ? kMayBeAlpha : kData};
 }
 
 Tensor without_alpha(const Tensor& pixels) { return pixels.narrow(2, 0, pixels.size(2) < 3 ? 1 : 3); }
@@ -91,6 +102,22 @@ RawImage raw_image_of(StoredStack stored, const ImageReading& reading) {
           .channel_names = std::move(stored.stack.channel_names),
           .microns_per_pixel = stored.microns_per_pixel,
           .patient = std::move(stored.patient)};
+}
+
+uint64_t identify_stack(const StoredStack& stored, const ImageReading& reading) {
+  int64_t planes = 1;
+  bool has_only_channels = true;
+  for (const auto& [name, size] : stored.stack.axes) {
+    planes *= size;
+    has_only_channels = has_only_channels && (name == 'C' || size == 1);
+  }
+  if (has_only_channels)
+    return hash_pixels(raw_image_of(stored, {.white_level = reading.white_level, .for_bytes = false}).pixels);
+
+  // A sum does not depend on the order of the axes.
+  uint64_t sum = 0;
+  for (int64_t number = 0; number < planes; ++number) sum += hash_pixels(in_common_type(stored.stack.plane(number)));
+  return sum;
 }
 
 /// An array of any type may hold values from 0 to 255, or floats from 0 to 1.
@@ -164,20 +191,25 @@ Tensor decode_labels(std::string_view bytes) {
 }
 
 RawImage raw_image_of_array(const Tensor& array, const ImageReading& reading) {
-  if (!array.defined()) throw InputError("it holds text, not an image");
-
-  const std::string axes = guess_axes(array.sizes(), reading.planes);
-  StoredStack stored{.stack = stack_of_array(array, axes)};
-  if (axes == "YXC") stored.stack = {.plane = [array](int64_t) { return array; }};
-
-  RawImage image = raw_image_of(std::move(stored), {.for_bytes = reading.for_bytes, .planes = reading.planes});
+  RawImage image = raw_image_of(open_array(array, reading), reading);
   image.is_array = true;
-
-  const bool may_be_rgba = axes == "YXC" && image.pixels.size(2) == 4 && reading.planes.channels.empty();
-  if (may_be_rgba && ends_in_alpha(image.pixels, StoredStack::LastChannel::kMayBeAlpha, reading)) {
-    image.pixels = without_alpha(image.pixels).contiguous();
-  }
   return image;
+}
+
+uint64_t hash_pixels(const Tensor& pixels) {
+  const Tensor values = pixels.scalar_type() == at::kByte ? pixels : pixels.to(at::kFloat);
+  return hash_bytes(bytes_of(values.contiguous()), pixels.size(1));
+}
+
+std::optional<uint64_t> identify_planes(const Tensor& array, const ImageReading& reading) {
+  if (reading.planes.is_empty()) return std::nullopt;
+  return identify_stack(open_array(array, reading), reading);
+}
+
+std::optional<uint64_t> identify_planes(std::string_view bytes, const ImageReading& reading) {
+  if (reading.planes.is_empty()) return std::nullopt;
+  if (starts_like_npy(bytes)) return identify_planes(parse_npy(bytes).numbers, reading);
+  return identify_stack(open_stack(bytes, reading), reading);
 }
 
 RawImage decode_raw_image(std::string_view bytes, const ImageReading& reading) {

@@ -50,6 +50,14 @@ RawImage decode_raw_image(std::string_view bytes, const ImageReading& reading);
 /// The same for an array that holds one image.
 RawImage raw_image_of_array(const Tensor& array, const ImageReading& reading);
 
+/// The hash by which an image is known, from its pixels [height, width, channels].
+uint64_t hash_pixels(const Tensor& pixels);
+
+/// A hash of all planes of a file or an array, whichever of them `reading` chooses. Models that see other channels or
+/// slices of one file then know it for the same sample. It is empty if `reading` chooses none.
+std::optional<uint64_t> identify_planes(std::string_view bytes, const ImageReading& reading);
+std::optional<uint64_t> identify_planes(const Tensor& array, const ImageReading& reading);
+
 /// Reduces a grey or RGB image to bytes [height, width, 1 or 3], and refuses any other.
 Tensor as_bytes(const RawImage& image, int64_t white_level);
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 
 #include "core/console.h"
@@ -105,7 +106,10 @@ std::vector<Entry> read_pair(const Root& root, const ArrayFormat& format, const 
   const Tensor& images = array.pixels;
   const auto entries_with = [&](const std::vector<int64_t>& labels) {
     std::vector<Entry> entries = array_entries(image_file, pair.split, images, labels);
-    for (Entry& entry : entries) entry.image.depth = array.depth;
+    for (ImageSource& image : entries | std::views::transform(&Entry::image)) {
+      image.depth = array.depth;
+      image.identity = array.identities[image.row];
+    }
     return entries;
   };
   if (!root.request.labelled || !pair.labels) return entries_with({});
