@@ -14,7 +14,9 @@ void print_final_scores(const Json& summary) {
   if (metrics.is_null()) return;
 
   say("scores  of the best weights on the {}", is_tested ? "test split" : "validation split, which also chose them");
-  for (const std::string& line : Scores{metrics}.in_words()) say("{}{}", line.empty() ? "" : "        ", line);
+  for (const std::string& line : Scores{metrics}.in_words()) {
+    if (!line.empty()) say("        {}", line);
+  }
 }
 
 void print_run_summary(const Json& summary) {

@@ -5,7 +5,7 @@
 #include "commands/train.h"
 #include "core/console.h"
 #include "core/signals.h"
-#include "job/run_config.h"
+#include "job/job.h"
 
 namespace lockstep {
 namespace {
@@ -27,9 +27,32 @@ Value config_of_folds(const CrossValidationRequest& request) {
   return assemble_config(first, /*origin=*/{});
 }
 
+Value config_of_fold(Value first, int64_t fold) {
+  apply_overrides(first, {fmt::format("data.fold={}", fold)});
+  return first;
+}
+
+/// Refuses a later fold that cannot be trained or scored, before hours are spent on the first.
+void check_later_folds(const Context& context, const Device& device, const Group& group, const Value& given,
+                       int64_t folds) {
+  const auto check = [&](int64_t fold) {
+    RunConfig config(Scope(config_of_fold(given, fold)), context.tasks);
+    Job(config, device, group.placement()).check_trainable();
+  };
+
+  for (int64_t fold = 1; fold < folds; ++fold) {
+    try {
+      check(fold);
+    } catch (const InputError& error) {
+      check(0);  // If this fails too, the fault is not that fold's.
+      throw InputError("in fold {}, {}. Try fewer folds, a larger data.val_fraction or another data.split_seed", fold,
+                       error.what());
+    }
+  }
+}
+
 Json train_fold(const Context& context, const Device& device, Group& group, const FoldsFolder& folder, int64_t fold,
                 RunOrder order) {
-  apply_overrides(order.given, {fmt::format("data.fold={}", fold)});
   order.out = folder.run_of(fold);
   if (fold > 0) order.request.overwrite = group.any(group.is_first() && folder.is_outdated(fold));
 
@@ -61,9 +84,13 @@ Json cross_validate(const Context& context, const CrossValidationRequest& reques
 
   const Device device(context.device, context.gpu);
   Group group(context.placement, device.get());
+  const bool is_new = request.train.overwrite || !folder.count_folds();
+  if (is_new) check_later_folds(context, device, group, given, folds);
+
   for (int64_t fold = 0; fold < folds; ++fold) {
     say("{}fold    {}, of the folds 0 to {}", fold > 0 ? "\n" : "", fold, folds - 1);
-    const Json run = train_fold(context, device, group, folder, fold, {.request = request.train, .given = given});
+    const Json run = train_fold(context, device, group, folder, fold,
+                                {.request = request.train, .given = config_of_fold(given, fold)});
 
     // Between the runs there is nothing to save. A signal that came during a run's last moments is obeyed here.
     exit_on_stop_signals();

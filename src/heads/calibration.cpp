@@ -26,7 +26,11 @@ void add_reliability(ReportFigures& figures, const Tensor& truth, const Tensor& 
   const Tensor pairs = at::stack({truth.to(at::kDouble), probabilities.to(at::kDouble)}, /*dim=*/2);
   const auto values = pairs.accessor<double, 3>();
 
-  Chart chart{.title = "Reliability", .x = "predicted probability", .y = "share that came true", .diagonal = true};
+  // A single curve gets no legend.
+  Chart chart{.title = names.size() == 1 ? "Reliability: " + names[0] : "Reliability",
+              .x = "predicted probability",
+              .y = "share that came true",
+              .diagonal = true};
   for (int64_t k = 0; k < std::min(kMostCurves, std::ssize(names)); ++k) {
     Calibration calibration;
     for (int64_t i = 0; i < values.size(0); ++i) {

@@ -181,7 +181,10 @@ def test_sections_of_logs_are_folded_and_known_again_on_any_number_of_threads(tm
     write_logs(tmp_path / "logs", ["train", "train", "val"], metres=5)
     config = tiny_detr(tmp_path / "logs") | {"train.duration": "2 steps", "model.queries": 9, "eval.min_score": 0}
     config |= {"data.logs": {"depth_step": 0.02, "columns": 36, "patch_rows": 40}}
-    found = result("crossval", config, "--folds", 2, "--out", tmp_path / "folds")
+    arguments = ["crossval", config, "--folds", 2, "--out", tmp_path / "folds"]
+    assert "in fold 1, the val split has no objects" in refusal(*arguments) and not (tmp_path / "folds").exists()
+
+    found = result(*arguments, "data.val_fraction=0.35")
     assert (found["samples"], found["bootstrap"]["groups"]) == (36, 12)
     assert len(table(tmp_path / "folds/results/truth.csv")) == len(table(tmp_path / "logs/picks.csv"))
     assert found["intervals"]["recall_9cm"][0] < found["metrics"]["recall_9cm"] < found["intervals"]["recall_9cm"][1]

@@ -136,7 +136,7 @@ def test_classes_by_name_and_scoring_one_split_against_the_whole_table(tmp_path,
     assert accuracy == np.mean([row["family"] == row["family_true"] for row in rows]) > 0.85
     assert sum(float(rows[0][f"p_{name}"]) for name in ("aromatic", "chain", "ring")) == pytest.approx(1)
     scored = result("score", "graph", data, tmp_path / "predictions.csv", "data.targets=family")
-    assert (scored["samples"], scored["metrics"]) == (len(rows), {"accuracy": accuracy})
+    assert (scored["samples"], scored["metrics"]["accuracy"]) == (len(rows), accuracy)
 
 
 def test_two_named_classes_score_alike_from_files_in_any_order(tmp_path):

@@ -24,7 +24,10 @@ def test_a_classifiers_report_keeps_names_as_text_and_its_charts_save(tmp_path):
     page = train(tmp_path / "run", config, SHORT, "optimizer.lr=0") / "report.html"
     save = "HTMLAnchorElement.prototype.click = function () { document.body.append(this.download, this.href); };"
     body = opened(page, tmp_path, save + "document.querySelector('button').click();")
-    assert charts_in(body) == ["loss", "accuracy", "top5_accuracy", "Truth (rows) against prediction", "ROC", *ENGINE]
+    curves = ["loss", "accuracy", "balanced_accuracy", "roc_auc", "top5_accuracy", "average_precision", "sensitivity"]
+    curves += ["specificity", "precision", "f1", "brier", "ece"]
+    results = ["Truth (rows) against prediction", "ROC", "Reliability: the predicted class"]
+    assert charts_in(body) == [*curves, *results, *ENGINE]
     assert "The worst mistakes" in body and "&lt;img src=x" in body and "loss.pngdata:image/png;base64," in body
     with pytest.raises(AssertionError):
         opened(page, tmp_path, "console.error('so the check can fail')")

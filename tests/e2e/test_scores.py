@@ -193,15 +193,16 @@ def test_intervals_resample_patients_as_scipy_does_on_any_number_of_ranks(tmp_pa
 
 
 def test_a_users_metrics_get_intervals_if_they_are_means_over_the_samples(tmp_path):
-    metrics = {"rmse_of_batch": lambda model, batch: squared_error(model, batch).mean().sqrt()}
+    def rmse_of_batch(model, batch):
+        return squared_error(model, batch).mean().sqrt()
+
     model, val = linear(), table_data(2500, seed=1)
     settings = {"train__duration": "0 steps", "train__batch_size": 8, "train__threads": 1}
-    trained = lockstep.fit(model, squared_error, train=table_data(), val=val, metrics=metrics, out=tmp_path, **settings)
+    settings |= {"metrics": {"mse": squared_error}, "out": tmp_path}
+    trained = lockstep.fit(model, rmse_of_batch, train=table_data(), val=val, **settings)
     scored = result("eval", trained.path, "--resamples", 4000)
 
     with torch.no_grad():
         errors = squared_error(model, val).numpy()
-    assert_near_scipy(scored["intervals"]["loss"], len(errors), lambda drawn: errors[drawn].mean())
-    assert (
-        "rmse_of_batch" not in scored["intervals"] and "rmse_of_batch changes with the batches" in scored["warnings"][0]
-    )
+    assert_near_scipy(scored["intervals"]["mse"], len(errors), lambda drawn: errors[drawn].mean())
+    assert "loss" not in scored["intervals"] and "loss changes with the batches" in scored["warnings"][0]
