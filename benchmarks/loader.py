@@ -63,7 +63,7 @@ def compare(program: Path, folder: Path) -> None:
     photos, batches = save_photos(folder / "photos", DISTINCT), 12 * CORES
     rates: dict[str, list[float]] = {"lockstep": [], "DataLoader": []}
     for _ in range(TIMINGS):
-        printed = lockstep(program, folder / "cache", "check", photos, "--time-loader", str(batches))[1]
+        printed = lockstep(program, folder / "cache", "check", photos, "--quick", "--time-loader", str(batches))[1]
         rates["lockstep"].append(json.loads(printed)["loader"]["samples_per_second"])
         rates["DataLoader"].append(pytorch_rate(photos, batches))
     size = statistics.mean(path.stat().st_size for path in photos.rglob("*.jpg")) / 1e3
@@ -75,7 +75,7 @@ def compare(program: Path, folder: Path) -> None:
 def scale(program: Path, folder: Path, files: int) -> None:
     sets = {count: save_photos(folder / str(count), count) for count in (files, 10 * files)}
     indexing = {
-        count: [lockstep(program, folder / "cache", "check", sets[count])[0] for _ in range(2)] for count in sets
+        count: [lockstep(program, folder / "cache", "check", sets[count], "--quick")[0] for _ in range(2)] for count in sets
     }
     rates: dict[int, list[float]] = {count: [] for count in sets}
     for _ in range(TIMINGS):  # In turns, since the machine's speed drifts.

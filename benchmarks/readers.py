@@ -47,7 +47,7 @@ READERS: list[tuple[str, Writer, int]] = [
 
 
 def time_check(program: Path, task: str, data: Path) -> float:
-    words = [str(program), "check", f"task={task}", f"model={MODELS[task]}", f"data.path={data}"]
+    words = [str(program), "check", "--quick", f"task={task}", f"model={MODELS[task]}", f"data.path={data}"]
     words += ["augment=[]"] if task == "nuclei" else []  # The usual steps need larger tiles.
     with tempfile.TemporaryDirectory() as cache:
         began = time.perf_counter()

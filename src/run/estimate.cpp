@@ -17,7 +17,10 @@ namespace lockstep {
 namespace {
 
 /// On CPU, a step or an evaluation is tried with fewer samples if it would take longer than this.
-constexpr double kLongestTrialSeconds = 1.5;
+constexpr double kLongestTrialSeconds = 1;
+
+/// The first call of some work is slower than the later ones. It is left out, unless it is too slow to repeat.
+constexpr double kTooSlowToRepeat = 0.7;
 
 int64_t host_bytes_now() {
   int64_t reserved_pages = 0, resident_pages = 0;
@@ -98,8 +101,8 @@ class Estimator {
  private:
   /// Times whole steps of this many samples, with the loader at work beside them.
   TriedWork try_steps(int64_t samples) {
-    constexpr int64_t kMostSteps = 16;
-    constexpr double kEnoughSeconds = 0.5;
+    constexpr int64_t kMostSteps = 12;
+    constexpr double kEnoughSeconds = 0.25;
     job_.plan = BatchPlan({.batch_size = samples,
                            .micro_batch_size = micro_batch_,
                            .rank = 0,
@@ -115,8 +118,13 @@ class Estimator {
     const auto take_step = [&] { static_cast<void>(step.run(middle, [&] { return loader.next(); }, Votes{})); };
 
     // The first step lays the memory out. On a GPU, the first two record and check the graphs.
+    const Stopwatch warming;
     for (int64_t i = 0; i < (make_recorder_ ? 2 * job_.plan.variants() : 1); ++i) take_step();
     job_.device.synchronize();
+
+    // The very first step of the process pays for too much else to stand for the others.
+    const bool may_stand = std::exchange(has_stepped_, true) && !job_.device.is_cuda();
+    if (may_stand && warming.seconds() > kTooSlowToRepeat) return {samples, warming.seconds(), host_bytes_now()};
 
     const Stopwatch timing;
     const int64_t most = samples == own_samples_ ? kMostSteps : 1;
@@ -138,9 +146,8 @@ class Estimator {
       return timing.seconds();
     };
 
-    // The first batch of a size is slow, which matters only if batches are quick.
     const double first = score();
-    return {samples, first < kLongestTrialSeconds / 3 ? score() : first, host_bytes_now()};
+    return {samples, first < kTooSlowToRepeat / 2 ? score() : first, host_bytes_now()};
   }
 
   /// How many batches of this size the first rank evaluates in the whole run.
@@ -173,6 +180,7 @@ class Estimator {
   Group alone_;
   MakeRecorder make_recorder_;
   double fitting_seconds_ = 0;
+  bool has_stepped_ = false;
   Clock end_;
   int64_t own_samples_ = 0;  // Of each step.
   int64_t micro_batch_ = 0;

@@ -85,7 +85,7 @@ def train(out, *arguments, **options):
 
 def split_sizes(*arguments):
     """How many samples `check` finds in each split."""
-    return {name: totals["samples"] for name, totals in result("check", *arguments)["splits"].items()}
+    return {name: totals["samples"] for name, totals in result("check", *arguments, "--quick")["splits"].items()}
 
 
 def first_batches(config, steps=1):

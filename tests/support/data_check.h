@@ -34,7 +34,7 @@ class DataCheck : public ::testing::Test {
     TrainRequest request{.overrides = config_};
     request.overrides.push_back("data.path=" + path.string());
     request.overrides.insert(request.overrides.end(), more.begin(), more.end());
-    return check_run({.tasks = all_tasks(), .device = "cpu"}, request);
+    return check_run({.tasks = all_tasks(), .device = "cpu"}, request, {.quick = true});
   }
 
   void expect_refusal(const fs::path& path, const std::string& words, const Overrides& more = {}) const {

@@ -276,6 +276,17 @@ Tensor ImageSet::load(const SampleIds& ids, std::vector<Crop> crops, Canvas canv
   return batch;
 }
 
+std::function<Tensor(std::vector<Crop>, Canvas)> ImageSet::open(int64_t id) const {
+  return [this, id, pixels = resident_.defined() ? Tensor() : whole(id)](std::vector<Crop> crops, Canvas canvas) {
+    const int64_t count = std::ssize(crops);
+    if (!pixels.defined()) return load(SampleIds(count, id), std::move(crops), canvas);
+
+    Tensor batch = at::empty({count, canvas.height, canvas.width, intensity_.input_channels()}, value_type());
+    for (int64_t i = 0; i < count; ++i) crop_image(pixels, crops[i], batch, i);
+    return batch;
+  };
+}
+
 Tensor ImageSet::gather(const Tensor& loaded, Canvas canvas, const Normaliser* normalise) const {
   if (resident_.defined()) return crop_images(resident_, loaded, canvas, normalise, intensity_.input_channels());
   return normalise != nullptr ? (*normalise)(loaded) : loaded;

@@ -83,6 +83,9 @@ class ImageSet {
   [[nodiscard]] Tensor load(const SampleIds& ids, std::vector<Crop> crops, Canvas canvas,
                             bool may_shrink = false) const;
 
+  /// For many crops of one image: decodes it once, and returns a function that does what `load` does.
+  [[nodiscard]] std::function<Tensor(std::vector<Crop>, Canvas)> open(int64_t id) const;
+
   /// The device's part. It turns what `load` returned into bytes or floats [count, height, width, channels], and
   /// applies `normalise` if that is given.
   [[nodiscard]] Tensor gather(const Tensor& loaded, Canvas canvas, const Normaliser* normalise = nullptr) const;

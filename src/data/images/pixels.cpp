@@ -39,20 +39,26 @@ std::vector<Inspection> PixelsConfig::inspect(ImageSet& images, const SampleIds&
   std::vector<Inspection> inspections = images.survey(ids, threads);
   if (intensity.scaling) fit_normalisation(scope(), mean, std, intensity.input_channels());
 
-  // Every image is resized to the model's input, so in one of quite another size all things have the wrong scale.
-  constexpr double kFar = 4;
-  for (size_t i = 0; !own && !any_size && trained_sides && i < ids.size(); ++i) {
-    const ImageFacts& image = images.facts(ids[i]);
-    const auto [least, greatest] = *trained_sides;
-    const auto side = static_cast<double>(std::min(image.height, image.width));
-    if (!inspections[i].problem.empty() || (side >= least / kFar && side <= greatest * kFar)) continue;
-    throw InputError(
-        "{} is {} x {} pixels, and the model was trained on images with a short side of {}. If it shows a larger "
-        "field, cut it into tiles of that size. If it shows the same at another resolution, set data.any_size=true",
-        images.name(ids[i]), image.width, image.height,
-        least == greatest ? fmt::to_string(least) : fmt::format("{} to {}", least, greatest));
+  for (size_t i = 0; !own && i < ids.size(); ++i) {
+    if (inspections[i].problem.empty()) refuse_other_size(images, ids[i]);
   }
   return inspections;
+}
+
+// Every image is resized to the model's input, so in one of quite another size all things have the wrong scale.
+void PixelsConfig::refuse_other_size(const ImageSet& images, int64_t id) const {
+  constexpr double kFar = 4;
+  if (any_size || !trained_sides) return;
+
+  const ImageFacts& image = images.facts(id);
+  const auto [least, greatest] = *trained_sides;
+  const auto side = static_cast<double>(std::min(image.height, image.width));
+  if (side >= least / kFar && side <= greatest * kFar) return;
+  throw InputError(
+      "{} is {} x {} pixels, and the model was trained on images with a short side of {}. If it shows a larger "
+      "field, cut it into tiles of that size. If it shows the same at another resolution, set data.any_size=true",
+      images.name(id), image.width, image.height,
+      least == greatest ? fmt::to_string(least) : fmt::format("{} to {}", least, greatest));
 }
 
 void PixelsConfig::settle(ImageSet& images, const Splits& splits, const DataRequest& request) {

@@ -20,6 +20,9 @@ struct PixelsConfig : Section {
   /// Surveys the images, and refuses those whose size the model cannot do justice to. `own` is as in `DataRequest`.
   std::vector<Inspection> inspect(ImageSet& images, const SampleIds& ids, bool own, int64_t threads);
 
+  /// That refusal alone, for an image of other data.
+  void refuse_other_size(const ImageSet& images, int64_t id) const;
+
   /// Measures whatever is still open, on the training split.
   void settle(ImageSet& images, const Splits& splits, const DataRequest& request);
 

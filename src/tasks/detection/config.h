@@ -60,6 +60,20 @@ struct ObjectsConfig : Section {
   bool allow_crowded =
       option("allow_crowded", false, {}, "Let predict answer for an image in which the model has used up its queries.",
              OnResume::kAllow);
+  bool tiles = option("tiles", false, {},
+                      "Score and predict each image in overlapping tiles, at the scale of training, and not resized as "
+                      "a whole. Large fields get this anyway if all sizes of pixels are known.",
+                      OnResume::kAllow);
+  Auto<Pair> tile_size = automatic<Pair>(
+      "tile_size", within(1, 1e6),
+      "The height and width of such a tile, in pixels like the training images'; the median training image's.",
+      OnResume::kAllow);
+  std::optional<double> microns_per_pixel = optional<double>(
+      "microns_per_pixel", above(0),
+      "The size of a pixel, in place of what the files say. Other data does not inherit it.", OnResume::kAllow);
+  Auto<double> trained_microns_per_pixel = automatic<double>(
+      "trained_microns_per_pixel", at_least(0),
+      "That of the median training image; 0 if it is not known. A record, not a choice.", OnResume::kAllow);
   LogsConfig logs{scope()["logs"]};
 };
 

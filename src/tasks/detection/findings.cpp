@@ -62,9 +62,45 @@ std::vector<Cluster> cluster_objects(std::vector<MemberObject> candidates, const
   return clusters;
 }
 
+constexpr int64_t kListedColumns = 6;
+
+Findings findings_of_listed(const TensorMap& rows) {
+  const auto ids = rows.at("id").accessor<int64_t, 1>();
+  const auto counts = rows.at("count").accessor<int64_t, 1>();
+  const double* next = rows.at("objects").const_data_ptr<double>();
+
+  Findings findings;
+  for (int64_t i = 0; i < ids.size(0); ++i) {
+    findings.ids.push_back(ids[i]);
+    auto& objects = findings.objects.emplace_back();
+    for (int64_t k = 0; k < counts[i]; ++k, next += kListedColumns) {
+      objects.push_back(
+          {.label = static_cast<int64_t>(next[0]), .place = {next[2], next[3], next[4], next[5]}, .score = next[1]});
+    }
+  }
+  return findings;
+}
+
 }  // namespace
 
+TensorMap listed_rows_of(const Findings& findings) {
+  std::vector<int64_t> counts;
+  std::vector<double> cells;
+  for (const std::vector<Object>& objects : findings.objects) {
+    counts.push_back(std::ssize(objects));
+    for (const Object& object : objects) {
+      cells.insert(cells.end(), {static_cast<double>(object.label), object.score});
+      cells.insert(cells.end(), object.place.begin(), object.place.end());
+    }
+  }
+  return {{"id", at::tensor(findings.ids)},
+          {"count", at::tensor(counts)},
+          {"objects", at::tensor(cells).view({std::ssize(cells) / kListedColumns, kListedColumns})}};
+}
+
 Findings findings_of(const TensorMap& rows) {
+  if (rows.contains("objects")) return findings_of_listed(rows);
+
   const Tensor& ids = rows.at("id");
   const Tensor scores = rows.at("score").to(at::kDouble);
   const Tensor places = rows.at("place").to(at::kDouble);

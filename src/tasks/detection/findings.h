@@ -12,6 +12,10 @@ Findings findings_of(const TensorMap& rows);
 /// The inverse of `findings_of`. `place_size` is K.
 TensorMap rows_of(const Findings& findings, int64_t place_size);
 
+/// Another form, which `findings_of` reads too, for boxes whose number has no limit: "id" and "count" [N], and
+/// "objects" [sum of the counts, 6] with each one's label, score and place.
+TensorMap listed_rows_of(const Findings& findings);
+
 /// Fuses the predictions of an ensemble's members, which cannot simply be averaged since queries have no order. Objects
 /// of one class that coincide, at most one from each member, become one object. Its place is the mean of theirs,
 /// weighted by score. Its score is the mean over all members, where one that missed it counts as 0.

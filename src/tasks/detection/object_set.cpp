@@ -44,9 +44,10 @@ void ObjectSet::refuse_crowded(const Findings& findings) const {
 
     if (10 * std::ssize(distinct) <= 9 * queries) continue;
     throw InputError(
-        "the model found {} in {}, and can find at most {}, so there may be more. Cut it into smaller parts, or train "
-        "with more model.queries. To take the result as it is, set data.allow_crowded=true",
-        counted(std::ssize(distinct), "object"), name(findings.ids[i]), queries);
+        "the model found {} in {}{}, and can find at most {}, so there may be more. Train with more model.queries, or "
+        "on smaller fields and then predict with data.tiles=true. To take the result as it is, set "
+        "data.allow_crowded=true",
+        counted(std::ssize(distinct), "object"), is_tiled() ? "one tile of " : "", name(findings.ids[i]), queries);
   }
 }
 
@@ -60,7 +61,7 @@ void ObjectSet::check_queries(const Splits& splits) {
       if (most_objects(id) > capacity.objects) crowded.push_back(fmt::format("{} ({})", name(id), most_objects(id)));
     }
     if (split == Split::kTrain) most_in_training_ = most;
-    if (crowded.empty()) continue;
+    if (crowded.empty() || (is_tiled() && split != Split::kTrain)) continue;
 
     const std::string problem = fmt::format("{} more objects than the model's {}: {}",
                                             counted(std::ssize(crowded), "sample has", "samples have"),

@@ -48,6 +48,9 @@ class ObjectSet : public Dataset {
   /// No batch is taller or wider.
   [[nodiscard]] virtual Canvas largest_canvas() const = 0;
 
+  /// Whether each image is evaluated in tiles. The limit of the queries then holds for a tile, and not for the image.
+  [[nodiscard]] virtual bool is_tiled() const { return false; }
+
   /// Whether two members of an ensemble mean the same object.
   [[nodiscard]] virtual bool coincide(const Place& a, const Place& b) const = 0;
 

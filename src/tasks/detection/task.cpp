@@ -5,6 +5,7 @@
 #include "data/class_names.h"
 #include "tasks/detection/boxes/box_set.h"
 #include "tasks/detection/boxes/coco_files.h"
+#include "tasks/detection/boxes/tiled_scorer.h"
 #include "tasks/detection/findings.h"
 #include "tasks/detection/illustrate.h"
 #include "tasks/detection/logs/log_set.h"
@@ -22,7 +23,7 @@ class DetectionWriter : public Writer {
 
   void write(const fs::path& folder, const std::vector<std::string>& /*names*/, const TensorMap& rows) const override {
     const Findings findings = findings_of(rows);
-    set_.refuse_crowded(findings);
+    if (!set_.is_tiled()) set_.refuse_crowded(findings);
     set_.write(folder, findings);
   }
 
@@ -63,6 +64,9 @@ Task make_task(Config& config, const ObjectSet& set) {
             .writer = std::make_shared<DetectionWriter>(set),
             .illustrator = make_illustrator(config),
             .combine = fuse_members};
+  if (set.is_tiled())
+    task.scorer =
+        std::make_shared<TiledScorer>(detector.scorer, dynamic_cast<const BoxSet&>(set), config.results.min_score);
   if (config.results.pictures > 0) task.picture_writer = std::make_shared<PictureWriter>(set);
   return task;
 }
@@ -140,7 +144,7 @@ TaskKind task_kind() {
           .defaults = {{"optimizer", {{"name", "adamw"}, {"lr", 1e-4}, {"weight_decay", 1e-4}}},
                        {"train", {{"duration", "50 epochs"}, {"batch_size", 8}, {"clip_norm", 0.1}}},
                        {"eval", {{"batch_size", 8}, {"save_predictions", "best"}}}},
-          .data_keys = {.of_layout = {"format", "bbox"}},
+          .data_keys = {.of_layout = {"format", "bbox", "microns_per_pixel"}},
           .describe_export = describe_export,
           .score_files = score_detection_files};
 }

@@ -3,7 +3,9 @@
 
 #include "core/text.h"
 #include "core/version.h"
+#include "formats/csv.h"
 #include "report/picture.h"
+#include "task/class_totals.h"
 #include "tasks/detection/boxes/box_set.h"
 
 namespace lockstep::detection {
@@ -136,6 +138,30 @@ void BoxSet::write(const fs::path& folder, const Findings& findings) const {
   write_set("predictions.json", confident);
   if (labelled) write_set("truth.json", truth);
   publish_file(folder / "detections.json", "[" + detections + "\n]\n");
+  publish_file(folder / "counts.csv", counts_table(findings, scored));
+}
+
+std::string BoxSet::counts_table(const Findings& findings, const std::vector<ScoredImage>& scored) const {
+  const auto length_within = [](double start, double length, double side) {
+    return std::max(0.0, std::min(start + length, side) - std::max(start, 0.0));
+  };
+
+  std::string table = csv_row(class_totals_header("boxes", *config.data.classes));
+  for (size_t i = 0; i < scored.size(); ++i) {
+    const int64_t id = findings.ids[i];
+    const auto width = static_cast<double>(pixels_.facts(id).width);
+    const auto height = static_cast<double>(pixels_.facts(id).height);
+
+    ClassTotals totals(config.data.classes->size());
+    totals.image_area = width * height;
+    totals.microns_per_pixel = microns_per_pixel(id);
+    for (const auto& [label, box, score] : scored[i].detections) {
+      if (score < config.results.min_score) continue;
+      totals.add(label, length_within(box[0], box[2], width) * length_within(box[1], box[3], height));
+    }
+    table += csv_row(class_totals_cells(name(id), totals));
+  }
+  return table;
 }
 
 void BoxSet::draw(const fs::path& folder, const Findings& findings) const {
@@ -145,8 +171,10 @@ void BoxSet::draw(const fs::path& folder, const Findings& findings) const {
         config.pixels.intensity.shown(decode_raw_image(images_[findings.ids[i]].file.read(), pixels_.reading()));
     Picture picture(pixels);
 
-    // Lines and text grow with the image, by one pixel per 640.
-    const double scale = std::max(1.0, std::round(static_cast<double>(std::max(pixels.size(0), pixels.size(1))) / 640));
+    // Lines and text grow with the image, or with its tiles, by one pixel per 640.
+    const double side =
+        tiled_ ? std::ranges::max(trained_field()) : static_cast<double>(std::max(pixels.size(0), pixels.size(1)));
+    const double scale = std::max(1.0, std::round(side / 640));
     const auto outline = [&](const Rectangle& box, double thickness, Colour colour) {
       picture.outline(box[0], box[1], box[0] + box[2], box[1] + box[3], thickness * scale, colour);
     };

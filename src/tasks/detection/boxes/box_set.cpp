@@ -119,7 +119,8 @@ void BoxSet::settle_box_format(const SampleIds& ids) {
 std::vector<Inspection> BoxSet::inspect(const SampleIds& ids, int64_t threads) {
   SampleIds present = ids;
   std::erase_if(present, [&](int64_t id) { return !images_[id].problem.empty(); });
-  const std::vector<Inspection> surveyed = config.pixels.inspect(pixels_, present, request.own, threads);
+  // The sizes of other data are judged later, by `decide_on_tiles`.
+  const std::vector<Inspection> surveyed = config.pixels.inspect(pixels_, present, /*own=*/true, threads);
   settle_box_format(present);
 
   std::vector<Inspection> inspections;
@@ -169,6 +170,9 @@ void BoxSet::settle(const Splits& splits, const SampleIds& offered) {
     check_trained_classes(class_counts(train));
     config.pixels.settle(pixels_, splits, request);
   }
+
+  if (!train.empty()) record_field_size(train);
+  decide_on_tiles(splits.all());
 
   check_queries(splits);
   settle_sizes(splits);
@@ -277,6 +281,12 @@ View BoxSet::whole_view(int64_t id) const {
   const ImageFacts& image = pixels_.facts(id);
   return {.crop = {0, image.width, image.channels, {0, image.height}, {0, image.width}},
           .short_side = static_cast<double>(*config.data.image_size)};
+}
+
+Canvas BoxSet::resized(Canvas image) const {
+  const View whole{.crop = {.y = {0, image.height}, .x = {0, image.width}},
+                   .short_side = static_cast<double>(*config.data.image_size)};
+  return covering({}, resize_view(whole, *config.data.max_size));
 }
 
 int64_t BoxSet::pixels_of(int64_t id) const {

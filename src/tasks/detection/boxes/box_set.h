@@ -2,11 +2,20 @@
 #pragma once
 
 #include "tasks/detection/boxes/coco_metrics.h"
+#include "tasks/detection/boxes/field_tiles.h"
 #include "tasks/detection/config.h"
 
 namespace lockstep::detection {
 
-/// box_results.cpp has what is done with predictions.
+/// One image, cut into tiles at the scale of training.
+struct TiledField {
+  TileGrid grid;
+
+  /// So many tiles from the `first`, as the "images" of a prepared batch.
+  std::function<Tensor(int64_t first, int64_t count)> tiles;
+};
+
+/// box_results.cpp has what is done with predictions, and box_fields.cpp what concerns large fields.
 class BoxSet : public ObjectSet {
  public:
   BoxSet(Config& config, const DataRequest& request) : ObjectSet(config, request, Geometry()) {}
@@ -31,11 +40,14 @@ class BoxSet : public ObjectSet {
   [[nodiscard]] Rescorer rescorer(const Findings& findings) const override;
   void write(const fs::path& folder, const Findings& findings) const override;
   [[nodiscard]] std::vector<std::string> result_files() const override {
-    std::vector<std::string> names{"detections.json", "predictions.json"};
+    std::vector<std::string> names{"detections.json", "predictions.json", "counts.csv"};
     if (labelled) names.emplace_back("truth.json");
     return names;
   }
   void draw(const fs::path& folder, const Findings& findings) const override;
+
+  [[nodiscard]] bool is_tiled() const override { return tiled_; }
+  [[nodiscard]] TiledField open_field(int64_t id) const;
 
  private:
   [[nodiscard]] int64_t most_objects(int64_t id) const override;
@@ -46,6 +58,19 @@ class BoxSet : public ObjectSet {
   void settle_sizes(const Splits& splits);
   [[nodiscard]] std::vector<int64_t> class_counts(const SampleIds& ids) const override;
   [[nodiscard]] View whole_view(int64_t id) const;
+
+  /// The size of the model's input for an image of this size.
+  [[nodiscard]] Canvas resized(Canvas image) const;
+
+  void record_field_size(const SampleIds& train);
+  void decide_on_tiles(const SampleIds& ids);
+  [[nodiscard]] double microns_per_pixel(int64_t id) const;
+
+  /// How many pixels of a training image one of this image's spans, if that is known.
+  [[nodiscard]] std::optional<double> relative_pixel_size(int64_t id) const;
+  [[nodiscard]] Pair trained_field() const;
+  [[nodiscard]] bool is_large_field(int64_t id) const;
+  [[nodiscard]] std::string counts_table(const Findings& findings, const std::vector<ScoredImage>& scored) const;
   [[nodiscard]] int64_t pixels_of(int64_t id) const;
   [[nodiscard]] std::vector<ScoredImage> in_pixels(const Findings& findings) const;
 
@@ -58,6 +83,7 @@ class BoxSet : public ObjectSet {
   Normaliser normalise_;
   Canvas largest_{}, largest_in_training_{};
   bool canvases_vary_ = false;
+  bool tiled_ = false;
 };
 
 }  // namespace lockstep::detection
