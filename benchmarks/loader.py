@@ -75,7 +75,8 @@ def compare(program: Path, folder: Path) -> None:
 def scale(program: Path, folder: Path, files: int) -> None:
     sets = {count: save_photos(folder / str(count), count) for count in (files, 10 * files)}
     indexing = {
-        count: [lockstep(program, folder / "cache", "check", sets[count], "--quick")[0] for _ in range(2)] for count in sets
+        count: [lockstep(program, folder / "cache", "check", sets[count], "--quick")[0] for _ in range(2)]
+        for count in sets
     }
     rates: dict[int, list[float]] = {count: [] for count in sets}
     for _ in range(TIMINGS):  # In turns, since the machine's speed drifts.

@@ -8,12 +8,13 @@ import signal
 import lockstep
 import numpy as np
 import pytest
+import tifffile
 from boxes import save_coco, scenes, tiny_detr
 from images import CLASSES, make_images, save_folders, save_marked, tiny
 from measured import save_measured, tiny_regression
 from near_duplicates import ALTERATIONS, sparse_fluorescence
 from PIL import Image
-from program import result, run, start, table, train, wait_for_checkpoint
+from program import result, run, start, summary, table, train, wait_for_checkpoint
 from scipy.ndimage import gaussian_filter
 
 
@@ -46,7 +47,9 @@ def test_altered_copies_across_splits_are_named_and_images_that_look_alike_are_n
     assert result("check", tiny(tmp_path))["warnings"] == []
 
     random, planted = np.random.default_rng(0), set()
-    for k, kind in enumerate(["resized", "recompressed", "brightened", "flipped or turned", "cropped by 5%", "all five"]):
+    for k, kind in enumerate(
+        ["resized", "recompressed", "brightened", "flipped or turned", "cropped by 5%", "all five"]
+    ):
         ALTERATIONS[kind](images[2 * k], random).save(tmp_path / f"val/cat/{kind}.png")
         planted.add(frozenset([f"train/cat/{2 * k}.png", f"val/cat/{kind}.png"]))
     images[20].rotate(90).save(tmp_path / "train/cat/harmless.png")
@@ -54,7 +57,9 @@ def test_altered_copies_across_splits_are_named_and_images_that_look_alike_are_n
     found = result("check", tiny(tmp_path))
     assert pairs_in(found, "across_splits") == planted and pairs_in(found, "with_two_labels") == set()
     (warning,) = found["warnings"]
-    assert "6 pairs of near-duplicates" in warning and "train/cat/0.png (train) and val/cat/resized.png (val)" in warning
+    assert (
+        "6 pairs of near-duplicates" in warning and "train/cat/0.png (train) and val/cat/resized.png (val)" in warning
+    )
 
 
 def test_a_set_too_large_to_compare_all_pairs_gives_up_its_copies_too(tmp_path):
@@ -93,6 +98,25 @@ def test_the_images_of_a_detector_are_searched_too(tmp_path):
     found = result("check", tiny_detr(save_coco(tmp_path, train=[*some[:6], relabelled], val=[*some[6:], mirrored])))
     assert pairs_in(found, "across_splits") == {frozenset(["train2017/0.png", "val2017/mirrored.png"])}
     assert pairs_in(found, "with_two_labels") == {frozenset(["train2017/1.png", "train2017/again.png"])}
+
+
+def test_images_of_five_deep_channels_get_all_of_this(tmp_path):
+    stacks = np.array([np.asarray(image, np.uint16) for image in look_alikes(100)]).reshape(20, 5, 96, 96) * 16
+    stacks[-1] = stacks[0, :, ::-1] + 100
+    for number, stack in enumerate(stacks):
+        path = tmp_path / "data" / ("val" if number >= 14 else "train") / CLASSES[number % 2] / f"{number}.tif"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        tifffile.imwrite(path, stack, imagej=True, metadata={"axes": "CYX"})
+
+    found = result("check", tiny(tmp_path / "data"))
+    pair = {frozenset(["train/cat/0.tif", "val/dog/19.tif"])}
+    assert pairs_in(found, "across_splits") == pairs_in(found, "with_two_labels") == pair
+
+    out = train(tmp_path / "run", tiny(tmp_path / "data"), {"train.duration": "2 steps", "train.batch_size": 7})
+    assert summary(out)["warnings"] == [] and len(table(out / "suspect_labels.csv")) == 20
+    assert "Class activation maps" in (out / "report.html").read_text()
+    run("predict", out, tmp_path / "data/val", "--embeddings", "--out", tmp_path / "out")
+    assert np.load(tmp_path / "out/embeddings.npy").shape == (6, 16)
 
 
 def test_the_estimate_counts_the_steps_and_leaves_no_files(tmp_path):
@@ -144,7 +168,9 @@ def test_wrong_labels_come_first_even_when_the_model_has_learnt_them_by_heart(mi
     }
 
     trained, held_out = json.loads((out / "figures/labels.json").read_text())
-    assert "labelled dog\nperhaps cat\ntrain_images.npy[3]" in [picture["caption"] for picture in trained["pictures"][:4]]
+    assert "labelled dog\nperhaps cat\ntrain_images.npy[3]" in [
+        picture["caption"] for picture in trained["pictures"][:4]
+    ]
     assert len(held_out["pictures"]) >= 2 and "Labels that may be wrong" in (out / "report.html").read_text()
 
 
@@ -177,7 +203,9 @@ def test_with_several_labels_the_suspect_one_is_named_and_unknown_ones_are_not_j
     path = tmp_path / "data/train.csv"
     path.write_text(path.read_text().replace(f"train{row}.png,1.0,", f"train{row}.png,0.0,"))
 
-    out = train(tmp_path / "run", tiny(tmp_path / "data") | MEMORISING | {"optimizer": "sgd", "train.duration": "10 epochs"})
+    out = train(
+        tmp_path / "run", tiny(tmp_path / "data") | MEMORISING | {"optimizer": "sgd", "train.duration": "10 epochs"}
+    )
     rows = [row for row in table(out / "suspect_labels.csv") if row["split"] == "train"]
     assert (rows[0]["sample"], rows[0]["label"], rows[0]["suggestion"]) == (f"images/train{row}.png", "none", "with a")
     assert len(rows) == (marks >= 0).any(1).sum()

@@ -49,7 +49,9 @@ def assert_same_insides(tmp_path, out, *reference):
     assert [int(picture["output"]) for picture in pictures] == classes
     assert np.array([picture["map"] for picture in pictures]) == pytest.approx(maps, abs=2e-3)
 
-    lockstep.predict(out, tmp_path / "data/val_images.npy", out=tmp_path / "out", embeddings=True, eval={"batch_size": 3})
+    lockstep.predict(
+        out, tmp_path / "data/val_images.npy", out=tmp_path / "out", embeddings=True, eval={"batch_size": 3}
+    )
     found = np.load(tmp_path / "out/embeddings.npy")
     assert found.dtype == np.float32 and found == pytest.approx(embeddings, abs=1e-4 * np.abs(embeddings).max().item())
 
@@ -62,7 +64,7 @@ def patch_tokens(tokens):
     return tokens[:, 1:].transpose(1, 2).unflatten(2, (4, 4))
 
 
-# By its name here: its name in timm, the image size, the layer that gives the last map of several cells, and the last layer.
+# For each: its name in timm, the image size, the layer that gives the last feature map, and the last layer.
 BUILT_IN = {
     "resnet18": ("resnet18", 96, "layer4", "fc"),
     "mobilenet_v3_small": ("mobilenetv3_small_100", 96, "blocks", "classifier"),
@@ -109,14 +111,19 @@ def test_a_users_classifier(tmp_path):
 
 def test_embeddings_follow_the_tables_rows_on_any_ranks_and_join_in_an_ensemble(tmp_path):
     save_measured(tmp_path / "data", train=12, val=4)
-    first, second = (train(tmp_path / f"run{n}", tiny_regression(tmp_path / "data"), UNTRAINED, {"seed": n}) for n in (0, 1))
+    first, second = (
+        train(tmp_path / f"run{n}", tiny_regression(tmp_path / "data"), UNTRAINED, {"seed": n}) for n in (0, 1)
+    )
     arguments = [first, tmp_path / "data/images", "eval.batch_size=3", "--embeddings"]
     run("predict", *arguments, "--ranks", 2, "--out", tmp_path / "one")
     run("predict", *arguments, "--ensemble", second, "--out", tmp_path / "both")
     one, both = (np.load(tmp_path / name / "embeddings.npy") for name in ("one", "both"))
     assert both.shape == (16, 64) and (both[:, :32] == one).all()
 
-    weights, data = load_file(first / "best.safetensors"), json.loads((first / "run.json").read_text())["config"]["data"]
+    weights, data = (
+        load_file(first / "best.safetensors"),
+        json.loads((first / "run.json").read_text())["config"]["data"],
+    )
     red = (one @ weights["fc.weight"][0].numpy() + weights["fc.bias"][0].item()) * data["target_std"][0]
     predicted = [float(row["red"]) for row in table(tmp_path / "one/predictions.csv")]
     assert red + data["target_mean"][0] == pytest.approx(predicted, abs=1e-6) and np.ptp(predicted) > 1e-3

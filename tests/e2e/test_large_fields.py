@@ -106,6 +106,16 @@ def test_tiles_work_on_ranks_in_an_ensemble_and_in_eval(tmp_path, detector):
     assert "box_ap" in metrics and "loss" not in metrics
 
 
+def test_every_detection_of_a_field_counts_in_its_score(tmp_path, detector):
+    field = put(tmp_path / "new/field.png", np.tile(FIELD, (3, 2, 1)))
+    found = detections(detector, field, tmp_path / "out", "data.tiles=true")
+    assert len(found) > 200  # COCO's rule would stop at 100 of each of the two classes.
+
+    (tmp_path / "out/predictions.json").rename(tmp_path / "new/truth.json")
+    metrics = result("eval", detector, "--data", tmp_path / "new", ALL, "data.tiles=true")["metrics"]
+    assert metrics["box_recall"] > 0.95
+
+
 def test_a_run_can_train_on_small_fields_and_validate_on_large_ones(tmp_path):
     data = save_coco(tmp_path / "data", train=list(scenes(6, size=(HEIGHT, WIDTH))), val=list(scenes(2, 1, (90, 130))))
     assert "data.tiles=true" in result("check", tiny_detr(data), "--quick")["warnings"][0]

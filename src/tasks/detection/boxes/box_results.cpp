@@ -48,7 +48,8 @@ std::vector<ScoredImage> BoxSet::in_pixels(const Findings& findings) const {
     // Text ids are ordered as text, as pycocotools does.
     ScoredImage image{.id = ids[i].is_number() ? ids[i].get<int64_t>() : 0,
                       .truth = images_[id].boxes,
-                      .id_as_text = text_of(ids[i])};
+                      .id_as_text = text_of(ids[i]),
+                      .is_tiled = tiled_};
     for (const Object& object : findings.objects[i]) {
       image.detections.push_back(
           {.label = object.label, .box = rectangle_of(object.place, width, height), .score = object.score});

@@ -26,7 +26,7 @@ struct CocoMetric {
   const char* name;
   bool is_recall = false;
   size_t area_range = kAllAreas;
-  size_t max_detections = kMostDetections;
+  size_t max_detections = SIZE_MAX;  ///< Among those that were matched at all.
   size_t first_threshold = 0;
   size_t thresholds = kThresholds;
   bool per_class = false;  ///< Whether it is also reported for each class.
@@ -41,7 +41,7 @@ constexpr std::array<CocoMetric, 12> kCocoMetrics{{
     {.name = "box_ap_large", .area_range = kLargeAreas},
     {.name = "box_ar1", .is_recall = true, .max_detections = 1},
     {.name = "box_ar10", .is_recall = true, .max_detections = 10},
-    {.name = "box_ar100", .is_recall = true},
+    {.name = "box_ar100", .is_recall = true, .max_detections = kMostDetections},
     {.name = "box_ar_small", .is_recall = true, .area_range = kSmallAreas},
     {.name = "box_ar_medium", .is_recall = true, .area_range = kMediumAreas},
     {.name = "box_ar_large", .is_recall = true, .area_range = kLargeAreas},
@@ -79,21 +79,31 @@ struct Scene {
   std::vector<const ScoredBox*> detections;
 };
 
+/// The IoU of a detection with a ground-truth box. Those of 0 are not kept, since a large field has very many.
+struct TruthOverlap {
+  size_t truth;
+  double iou;
+};
+
 /// Returns the unmatched ground-truth box with the highest IoU, or the later one of equals. An ignored box is chosen
 /// only if no other reaches the threshold.
-std::optional<size_t> best_truth(std::span<const double> ious, const std::vector<bool>& ignored,
+std::optional<size_t> best_truth(const std::vector<TruthOverlap>& overlaps, const std::vector<bool>& ignored,
                                  const std::vector<bool>& taken, double threshold) {
   std::optional<size_t> best;
-  for (size_t t = 0; t < ious.size(); ++t) {
-    if (taken[t] || ious[t] < threshold) continue;
-    if (!best || std::pair(!ignored[t], ious[t]) >= std::pair(!ignored[*best], ious[*best])) best = t;
+  double best_iou = 0;
+  for (const auto& [t, iou] : overlaps) {
+    if (taken[t] || iou < threshold) continue;
+    if (best && std::pair(!ignored[t], iou) < std::pair(!ignored[*best], best_iou)) continue;
+    best = t;
+    best_iou = iou;
   }
   return best;
 }
 
 /// Matches detections to the ground truth greedily, as pycocotools' `evaluateImg` does, and adds them to `tally`. The
-/// detections are in order of falling score, and `ious` is [detections, truths].
-void match_detections(const Scene& scene, const std::vector<double>& ious, const AreaRange& range, Tally& tally) {
+/// detections are in order of falling score, and `overlaps` has a list for each.
+void match_detections(const Scene& scene, const std::vector<std::vector<TruthOverlap>>& overlaps,
+                      const AreaRange& range, Tally& tally) {
   const size_t truths = scene.truth.size();
   std::vector<bool> ignored(truths);
   for (size_t t = 0; t < truths; ++t) {
@@ -112,7 +122,7 @@ void match_detections(const Scene& scene, const std::vector<double>& ious, const
     std::vector<bool> taken(truths);
     for (size_t d = 0; d < scene.detections.size(); ++d) {
       Verdict& verdict = tally.detections[first + d].verdicts.at(step);
-      if (const auto match = best_truth(std::span(ious).subspan(d * truths, truths), ignored, taken, threshold)) {
+      if (const auto match = best_truth(overlaps[d], ignored, taken, threshold)) {
         taken[*match] = !scene.truth[*match]->crowd;  // A crowd can be matched many times.
         verdict = ignored[*match] ? Verdict::kIgnored : Verdict::kTruePositive;
       } else {
@@ -122,22 +132,24 @@ void match_detections(const Scene& scene, const std::vector<double>& ious, const
   }
 }
 
-void add_scene(Scene scene, std::array<Tally, kAreaRanges.size()>& tallies) {
+void add_scene(Scene scene, bool is_tiled, std::array<Tally, kAreaRanges.size()>& tallies) {
   std::ranges::stable_sort(scene.detections, std::greater(), &ScoredBox::score);
-  scene.detections.resize(std::min(scene.detections.size(), kMostDetections));
+  if (!is_tiled) scene.detections.resize(std::min(scene.detections.size(), kMostDetections));
 
   // With a crowd, the intersection is divided by the detection's own area and not by the union.
-  std::vector<double> ious;
+  std::vector<std::vector<TruthOverlap>> overlaps;
   for (const ScoredBox* found : scene.detections) {
-    for (const LabelledBox* truth : scene.truth) {
+    std::vector<TruthOverlap>& own = overlaps.emplace_back();
+    for (size_t t = 0; t < scene.truth.size(); ++t) {
+      const LabelledBox* truth = scene.truth[t];
       const double common = intersection_area(found->box, truth->box);
-      ious.push_back(truth->crowd && common > 0 ? common / area_of(found->box)
-                                                : intersection_over_union(found->box, truth->box));
+      if (common == 0) continue;
+      own.push_back({t, truth->crowd ? common / area_of(found->box) : intersection_over_union(found->box, truth->box)});
     }
   }
 
   for (size_t range = 0; range < tallies.size(); ++range) {
-    match_detections(scene, ious, kAreaRanges.at(range), tallies.at(range));
+    match_detections(scene, overlaps, kAreaRanges.at(range), tallies.at(range));
   }
 }
 
@@ -282,7 +294,7 @@ std::vector<RankedClass> match_images(const std::vector<ScoredImage>& images,
     for (const ScoredBox& box : images[i].detections) scenes[box.label].detections.push_back(&box);
     for (auto& [label, scene] : scenes) {
       scene.image = i;
-      add_scene(std::move(scene), tallies[label]);
+      add_scene(std::move(scene), images[i].is_tiled, tallies[label]);
     }
   }
 

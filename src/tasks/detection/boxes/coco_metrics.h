@@ -18,6 +18,7 @@ struct ScoredImage {
   std::vector<LabelledBox> truth;
   std::vector<ScoredBox> detections;
   std::string id_as_text;  ///< For ids that are not numbers.
+  bool is_tiled = false;   ///< All its detections count, and not only the best 100 of each class, as in COCO.
 };
 
 double intersection_over_union(const Rectangle& a, const Rectangle& b);

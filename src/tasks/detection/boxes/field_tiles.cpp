@@ -60,7 +60,8 @@ double overlap_within(const Sighting& a, const Sighting& b, Stretch x, Stretch y
 }
 
 /// How sure it is that two sightings are one object; 0 if they cannot be. They must agree in the part of the field that
-/// both of their tiles show. It is surer if they agree as a whole, in their class, and roughly in their scores.
+/// both of their tiles show. It is surer if they agree as a whole and in their class. Like scores count most, so that
+/// a weak second guess does not take the place of the true partner.
 double likeness_of(const Sighting& a, const Sighting& b) {
   constexpr double kLeastOverlap = 0.3;
   const double overlap = overlap_within(a, b, a.x.tile.within(b.x.tile), a.y.tile.within(b.y.tile));
@@ -68,7 +69,7 @@ double likeness_of(const Sighting& a, const Sighting& b) {
 
   const auto [weaker, stronger] = std::minmax(a.object.score, b.object.score);
   return overlap + overlap_within(a, b, a.x.tile.with(b.x.tile), a.y.tile.with(b.y.tile)) +
-         (a.object.label == b.object.label ? 0.25 : 0) + (2 * weaker >= stronger ? 0.5 : 0);
+         (a.object.label == b.object.label ? 0.25 : 0) + (2 * weaker >= stronger ? 2 : 0);
 }
 
 /// Sorts the sightings of all tiles into objects.
