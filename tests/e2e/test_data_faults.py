@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import tifffile
 from boxes import save_coco, scenes, tiny_detr
+from cells import save_tiles, tiny_hover
 from images import CLASSES, make_images, save_folders, save_marked, tiny
 from measured import save_measured, tiny_regression
 from near_duplicates import ALTERATIONS, sparse_fluorescence
@@ -98,6 +99,17 @@ def test_the_images_of_a_detector_are_searched_too(tmp_path):
     found = result("check", tiny_detr(save_coco(tmp_path, train=[*some[:6], relabelled], val=[*some[6:], mirrored])))
     assert pairs_in(found, "across_splits") == {frozenset(["train2017/0.png", "val2017/mirrored.png"])}
     assert pairs_in(found, "with_two_labels") == {frozenset(["train2017/1.png", "train2017/again.png"])}
+
+
+def test_images_that_are_cut_into_tiles_are_compared_whole(tmp_path):
+    config = tiny_hover(save_tiles(tmp_path, train=4, val=2)) | {"data.tile_size": 32}
+    original, copy = (min(tmp_path.glob(f"{split}/images/*")) for split in ("train", "val"))
+    look_alikes(1)[0].convert("RGB").resize(Image.open(original).size).save(original)
+    Image.open(original).rotate(180).save(copy)
+
+    found = result("check", config)
+    assert pairs_in(found, "across_splits") == {frozenset([str(original), str(copy)])}
+    assert pairs_in(found, "with_two_labels") == set()
 
 
 def test_images_of_five_deep_channels_get_all_of_this(tmp_path):
