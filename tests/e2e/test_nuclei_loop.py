@@ -64,6 +64,12 @@ def test_nuclei_are_learnt_from_the_fifth_channel(of_five_channels):
     assert records(of_five_channels, "val")[-1]["pq"] > 0.7
 
 
+def test_nothing_is_given_in_microns_if_the_size_of_a_pixel_is_not_known(tmp_path, five_channels, of_five_channels):
+    run("predict", of_five_channels, five_channels / "test/0.ome.tif", "--out", tmp_path)
+    assert {row["area_um2"] + row["perimeter_um"] for row in table(tmp_path / "0.ome.nuclei/nuclei.csv")} == {""}
+    assert table(tmp_path / "predictions.csv")[0]["area_um2_nucleus"] == ""
+
+
 def test_areas_are_learnt_from_the_fifth_channel(tmp_path, five_channels):
     config = tiny_unet(five_channels) | QUICK | {"data.binary": True, "train.duration": "80 steps"}
     assert records(train(tmp_path / "all", config), "val")[-1]["foreground_dice"] > 0.9
@@ -100,7 +106,8 @@ def test_each_nucleus_is_measured_in_every_channel_and_in_microns(tmp_path, of_f
     image, ids = fluorescent(340, 420, 99)
     metadata = {"axes": "CYX", "Channel": {"Name": CHANNELS}, "PhysicalSizeX": 0.65, "PhysicalSizeY": 0.65}
     tifffile.imwrite(tmp_path / "field.tif", np.moveaxis(image, 2, 0), ome=True, tile=(64, 64), metadata=metadata)
-    run("predict", of_five_channels, tmp_path / "field.tif", SMALL_REGIONS, "--out", tmp_path)
+    nearly_the_same = {"data.microns_per_pixel": 0.648}
+    run("predict", of_five_channels, tmp_path / "field.tif", SMALL_REGIONS, nearly_the_same, "--out", tmp_path)
     nuclei = assert_measured_as_by_scikit_image(tmp_path / "field.nuclei", image, CHANNELS, 0.65)
 
     # A bright border would be taken for nuclei.
@@ -114,20 +121,14 @@ def test_ragged_nuclei_are_measured_and_outlined_exactly(tmp_path, five_channels
     recipe = {"foreground": 0.67, "marker": 0.34, "min_area": 0, "max_hole": 0, "diagonal": True}
     config = tiny_hover(five_channels) | {"postprocess": recipe, "train.duration": "0 steps"}
     config |= {"data": {"channels": "DAPI", "mean": 0.2, "std": 0.3, "any_brightness": True}}
-    image = fluorescent(330, 330, 5)[0]
+    image = fluorescent(180, 180, 5)[0]
     field = save_channels(tmp_path / "next/field.tif", image, CHANNELS)
-    untrained = train(tmp_path / "run", config)
-    run("predict", untrained, field, SMALL_REGIONS, "--out", tmp_path)
-
-    assert {row["area_um2"] for row in table(tmp_path / "field.nuclei/nuclei.csv")} == {""}
-    shutil.rmtree(tmp_path / "field.nuclei")
-    sizes = {"data.microns_per_pixel": 2, "predict.microns_per_pixel": 2}
-    run("predict", untrained, field, SMALL_REGIONS, sizes, "--out", tmp_path)
+    run("predict", train(tmp_path / "run", config), field, SMALL_REGIONS, "data.microns_per_pixel=2", "--out", tmp_path)
     nuclei = assert_measured_as_by_scikit_image(tmp_path / "field.nuclei", image, CHANNELS, 2)
     assert min(n.euler_number for n in nuclei) < 1 and min(n.area for n in nuclei) == 1
 
     shutil.copy(tmp_path / "field.nuclei/nuclei.geojson", tmp_path / "next/field.geojson")
-    again = as_trained_on(tiny_hover(tmp_path / "next"), tile_size=352)["ids"][0, :330, :330]
+    again = as_trained_on(tiny_hover(tmp_path / "next"), tile_size=192)["ids"][0, :180, :180]
     assert_same_objects(again, tifffile.imread(tmp_path / "field.nuclei/instances.tif"))
 
 

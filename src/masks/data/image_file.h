@@ -13,6 +13,8 @@ class ImageReader {
   /// `intensity` must outlive it. See `DataRequest` for `legacy`.
   ImageReader(const IntensityConfig& intensity, bool legacy) : intensity_(&intensity), legacy_(legacy) {}
 
+  [[nodiscard]] bool is_legacy() const { return legacy_; }
+
   /// A reader that also keeps the channels which `data.channels` leaves out, if there is such a choice.
   [[nodiscard]] std::optional<ImageReader> of_all_channels() const;
 

@@ -46,12 +46,13 @@ void add_partner(Partners& partners, Role role, const File& file) {
 /// tries the rest under their loose keys.
 class Pairing {
  public:
-  Pairing(const std::vector<File>& files, const Vocabulary& vocabulary) : vocabulary_(vocabulary) {
+  Pairing(const std::vector<File>& files, const Vocabulary& vocabulary, bool legacy) : vocabulary_(vocabulary) {
     for (const File& file : files) {
       if (!is_earlier_result(file)) add(file);
     }
-    release_incomplete_groups();
+    if (legacy) return;
 
+    release_incomplete_groups();
     for (const auto& [key, strays] : strays_) pair_loosely(key, strays);
     add_unlabelled_neighbours();
   }
@@ -107,9 +108,11 @@ class Pairing {
     const bool is_pair = image != strays.end() && !std::ranges::all_of(strays, is_image);
     for (const File& file : strays) {
       if (!is_pair && is_cellpose_by_product(file)) continue;
+
       const PathFacts facts = parse_path(is_pair ? *image : file, vocabulary_);
-      if (is_pair || facts.role || is_geojson(file)) {
-        add_partner(groups_[facts.key], is_pair || is_geojson(file) ? loose_role(file) : facts.role.value(), file);
+      const std::optional<Role> role = is_pair || is_geojson(file) ? loose_role(file) : facts.role;
+      if (role) {
+        add_partner(groups_[facts.key], *role, file);
       } else {
         unnamed_.push_back(file);
       }
@@ -187,8 +190,8 @@ std::string loose_key(const std::string& path, const Vocabulary& vocabulary) {
   return key;
 }
 
-std::vector<Partners> find_partners(const std::vector<File>& files, const Vocabulary& vocabulary) {
-  const Pairing pairing(files, vocabulary);
+std::vector<Partners> find_partners(const std::vector<File>& files, const Vocabulary& vocabulary, bool legacy) {
+  const Pairing pairing(files, vocabulary, legacy);
   std::vector<Partners> groups;
   for (const auto& [key, partners] : pairing.groups()) groups.push_back(partners);
   return groups;

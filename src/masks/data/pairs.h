@@ -34,8 +34,9 @@ std::string loose_key(const std::string& path, const Vocabulary& vocabulary);
 /// The files that belong together: an image and its labels, or an array of images and one of labels.
 using Partners = std::map<Role, File>;
 
-/// Groups the files, in the order of their keys. A group may lack its image, or its labels.
-std::vector<Partners> find_partners(const std::vector<File>& files, const Vocabulary& vocabulary);
+/// Groups the files, in the order of their keys. A group may lack its image, or its labels. With `legacy` (see
+/// `DataRequest`), only files whose paths have the same key are paired.
+std::vector<Partners> find_partners(const std::vector<File>& files, const Vocabulary& vocabulary, bool legacy);
 
 /// Returns the file with the first of `roles` that there is, or null.
 const File* first_of(const Partners& files, std::initializer_list<Role> roles);

@@ -81,7 +81,7 @@ double InputSet::shrink_for(std::optional<double> stated, bool is_slide) const {
         "predict.microns_per_pixel",
         *stated, ours);
   }
-  return ours / *stated;
+  return factor_between(ours, *stated) <= tolerance_ ? 1 : ours / *stated;
 }
 
 InputSet::Contents InputSet::contents_of(const File& file) const {

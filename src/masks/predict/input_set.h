@@ -14,8 +14,9 @@ struct Place {
 
 class InputSet : public Dataset {
  public:
-  InputSet(TilesConfig& data, const PredictConfig& predict, const DataRequest& request)
-      : data_(data), predict_(predict), request_(request), reader_(data.intensity, /*legacy=*/false) {}
+  /// An input whose resolution is within the factor `tolerance` of the model's keeps its own pixels.
+  InputSet(TilesConfig& data, const PredictConfig& predict, const DataRequest& request, double tolerance)
+      : data_(data), predict_(predict), request_(request), tolerance_(tolerance), reader_(data.intensity, /*legacy=*/false) {}
 
   Listing list(const fs::path& root) override;
   std::vector<Inspection> inspect(const SampleIds& ids, int64_t threads) override;
@@ -67,6 +68,7 @@ class InputSet : public Dataset {
   TilesConfig& data_;
   const PredictConfig& predict_;
   DataRequest request_;
+  double tolerance_;
   ImageReader reader_;
   std::vector<Input> inputs_;
 };

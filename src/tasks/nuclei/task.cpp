@@ -70,7 +70,8 @@ TaskData Config::open_data(const DataRequest& request) {
   if (request.labelled)
     return {std::make_shared<NucleiSet>(*this, request), [this, request] { return make_task(*this, request); }};
 
-  const auto inputs = std::make_shared<masks::InputSet>(data, predict, request);
+  // The model's resolution is rounded, and images from its own microscope must not be resampled for that.
+  const auto inputs = std::make_shared<masks::InputSet>(data, predict, request, /*tolerance=*/1.01);
   const auto make_streaming_task = [this, inputs, request] {
     Task task = make_task(*this, request);
     task.streaming = std::make_shared<Predictor>(*this, *inputs, request);

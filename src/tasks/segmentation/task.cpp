@@ -52,7 +52,8 @@ TaskData Config::open_data(const DataRequest& request) {
     return {tiles, [this, request, tiles] { return make_task(*this, request, tiles); }};
   }
 
-  const auto inputs = std::make_shared<masks::InputSet>(data, predict, request);
+  // An image that would have been trained on as it is gets a mask of its own size.
+  const auto inputs = std::make_shared<masks::InputSet>(data, predict, request, masks::kSameResolution);
   const auto make_streaming_task = [this, inputs, request] {
     Task task = make_task(*this, request, /*tiles=*/nullptr);
     task.streaming = std::make_shared<Predictor>(*this, *inputs, request);

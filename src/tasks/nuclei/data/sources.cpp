@@ -102,7 +102,7 @@ Sources find_sources(const fs::path& root, std::optional<int64_t> fold, const ma
   Sources found;
   std::set<int64_t> folds;  // Those that come with their own splits.
 
-  for (const Partners& files : masks::find_partners(list_files(root), masks::usual_vocabulary())) {
+  for (const Partners& files : masks::find_partners(list_files(root), masks::usual_vocabulary(), reader.is_legacy())) {
     if (!files.contains(Role::kImages)) {
       found.unread.push_back({files.begin()->second.name, "no image of the same name lies in images/, or beside it"});
       continue;

@@ -58,7 +58,7 @@ std::map<std::string, Split> listed_splits(const std::vector<File>& files) {
 Sources find_pairs(const std::vector<File>& files, const masks::ImageReader& reader) {
   const std::map<std::string, Split> listed = listed_splits(files);
   Sources found;
-  for (const Partners& partners : masks::find_partners(files, vocabulary())) {
+  for (const Partners& partners : masks::find_partners(files, vocabulary(), /*legacy=*/false)) {
     if (!partners.contains(Role::kImages)) {
       found.unread.push_back(
           {partners.begin()->second.name, "no image of the same name lies in images/, or beside it"});
