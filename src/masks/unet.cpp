@@ -119,6 +119,9 @@ Model make_unet_model(UNetConfig& config, const TilesConfig& data, const std::ve
     return ParameterRole{.starts_frozen = name.starts_with("encoder."),
                          .is_clipped_output_weight = name.starts_with("heads.") && name.ends_with(".weight")};
   };
+  const auto check_micro_batch = [network, &data](int64_t samples) {
+    network->encoder().check_micro_batch(samples, *data.tile_size);
+  };
 
   return {.module = network,
           .forward = forward,
@@ -126,7 +129,8 @@ Model make_unet_model(UNetConfig& config, const TilesConfig& data, const std::ve
           .unfreeze_after = config.frozen_for,
           .translate = [network](const TensorMap& weights) { return Translation{network->translate(weights)}; },
           .can_share_norms = network->encoder().can_share_norms(),
-          .takes_channels_last = network->encoder().takes_channels_last()};
+          .takes_channels_last = network->encoder().takes_channels_last(),
+          .check_micro_batch = check_micro_batch};
 }
 
 }  // namespace lockstep::masks

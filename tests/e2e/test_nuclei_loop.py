@@ -77,6 +77,14 @@ def test_areas_are_learnt_from_the_fifth_channel(tmp_path, five_channels):
     # The other channels leave only the rough grid that the nuclei lie on.
     without = train(tmp_path / "four", config, {"data.channels": [1, 2, 3, 4]})
     assert records(without, "val")[-1]["foreground_dice"] < 0.7
+    assert "trained on" in refusal(
+        "eval",
+        without,
+        "--data",
+        five_channels / "train",
+        "data.channels=[2, 1, 3, 4]",
+        "data.channel_names=[B, A, C, D]",
+    )
 
     # Members whose levels differ each get the image as they know it, so their order does not matter.
     other = train(tmp_path / "other", config, {"data.percentiles": [20, 80], "seed": 1})

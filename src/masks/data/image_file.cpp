@@ -79,6 +79,15 @@ RawImage ImageReader::read(const Slide& slide, const Window& window, double shri
   return {.pixels = chosen.pixels, .microns_per_pixel = slide.microns_per_pixel()};
 }
 
+std::optional<uint64_t> ImageReader::identify(const File& file) const {
+  if (reading().planes.is_empty() || open_slide(file)) return std::nullopt;
+  return identify_planes(file.read(), reading());
+}
+
+std::optional<uint64_t> ImageReader::identify(const NpyRows& stack, int64_t row) const {
+  return reading().planes.is_empty() ? std::nullopt : identify_planes(stack[row], reading());
+}
+
 Tensor ImageReader::scale(const RawImage& image) const {
   return intensity_->scale(image).expand({-1, -1, intensity_->input_channels()});
 }

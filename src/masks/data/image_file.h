@@ -30,6 +30,10 @@ class ImageReader {
   /// A `window` of a slide that has been made `shrink` times smaller, with every `coarser`-th pixel.
   [[nodiscard]] RawImage read(const Slide& slide, const Window& window, double shrink, int64_t coarser = 1) const;
 
+  /// As `identify_planes` (formats/image/image.h). A slide is too large for that, and has no such hash.
+  [[nodiscard]] std::optional<uint64_t> identify(const File& file) const;
+  [[nodiscard]] std::optional<uint64_t> identify(const NpyRows& stack, int64_t row) const;
+
   /// [H, W, channels] as the model takes them: bytes, or floats with black at 0 and white at 1.
   [[nodiscard]] Tensor scale(const RawImage& image) const;
 

@@ -102,6 +102,7 @@ Source part_of(Source source, const DrawnImage& image, const Window& window) {
 
 std::vector<Source> measure_source(Source source, Objects objects, const TilesConfig& config,
                                    const ImageReader& reader) {
+  source.identify = [file = source.file, reader] { return reader.identify(file); };
   if (const File& file = source.geojson; !file.name.empty()) {
     source.drawing = std::make_shared<Drawing>(naming(file.name, [&] { return parse_geojson(file.read(), objects); }));
   }
@@ -144,6 +145,7 @@ std::vector<Source> sources_of_rows(const NpyRows& images, const NpyRows& maps, 
   for (int64_t row = 0; row < std::ssize(sources); ++row) {
     sources[row] = {.name = fmt::format("{}[{}]", images.file().name, row),
                     .image = [pixels, row, reader] { return reader.read(*pixels, row); },
+                    .identify = [pixels, row, reader] { return reader.identify(*pixels, row); },
                     .height = first.size(0),
                     .width = first.size(1),
                     .row_of_maps = [labels, row] { return (*labels)[row]; }};

@@ -16,7 +16,11 @@ class InputSet : public Dataset {
  public:
   /// An input whose resolution is within the factor `tolerance` of the model's keeps its own pixels.
   InputSet(TilesConfig& data, const PredictConfig& predict, const DataRequest& request, double tolerance)
-      : data_(data), predict_(predict), request_(request), tolerance_(tolerance), reader_(data.intensity, /*legacy=*/false) {}
+      : data_(data),
+        predict_(predict),
+        request_(request),
+        tolerance_(tolerance),
+        reader_(data.intensity, /*legacy=*/false) {}
 
   Listing list(const fs::path& root) override;
   std::vector<Inspection> inspect(const SampleIds& ids, int64_t threads) override;

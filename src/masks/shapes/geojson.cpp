@@ -131,7 +131,8 @@ Json geometry_of(const Shape& shape) {
 Drawing parse_geojson(std::string_view text, Objects objects) {
   require_shallow_json(text);
   const Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
-  if (json.is_discarded()) throw InputError("it is not valid JSON. If some of its measurements are NaN, export it without them");
+  if (json.is_discarded())
+    throw InputError("it is not valid JSON. If some of its measurements are NaN, export it without them");
   std::vector<const Json*> features;
   gather_features(json, features);
 
