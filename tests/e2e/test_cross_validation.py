@@ -9,6 +9,7 @@ import lockstep
 import numpy as np
 import pytest
 from boxes import tiny_detr
+from hollow import lines, needs_hollow_gpu, on_gpu
 from images import save_arrays, tiny
 from patients import save_patients
 from program import (
@@ -122,6 +123,16 @@ def test_kills_signals_and_ranks_leave_the_same_results(tmp_path, folds):
     (tmp_path / "results/summary.json").unlink()  # As if it was killed while it wrote the results.
     (tmp_path / "results/scores.csv").unlink()
     assert_same_results(crossval(tmp_path, config), unbroken)
+
+
+@needs_hollow_gpu
+def test_every_fold_is_captured_and_gives_the_uncaptured_bits(tmp_path, folds):
+    config = folds[0] | {"train.duration": "3 steps"}
+    captured = on_gpu("crossval", config, "--out", tmp_path / "captured")
+    assert lines(captured.log, "replay") and "uncaptured" not in captured.stderr
+
+    on_gpu("crossval", config, {"train.capture": False}, "--out", tmp_path / "plain")
+    assert_same_results(tmp_path / "captured", tmp_path / "plain")
 
 
 def test_overwriting_goes_on_after_a_stop_and_never_mixes_two_configs(tmp_path, folds):

@@ -203,6 +203,6 @@ def test_a_users_metrics_get_intervals_if_they_are_means_over_the_samples(tmp_pa
     scored = result("eval", trained.path, "--resamples", 4000)
 
     with torch.no_grad():
-        errors = squared_error(model, val).numpy()
+        errors = squared_error(model, val).double().numpy()
     assert_near_scipy(scored["intervals"]["mse"], len(errors), lambda drawn: errors[drawn].mean())
     assert "loss" not in scored["intervals"] and "loss changes with the batches" in scored["warnings"][0]
