@@ -54,7 +54,9 @@ def save_data(folder):
 def run_line(line):
     words = shlex.split(line.partition(">")[0].replace("step-900", "step-2"), comments=True)[1:]
     changes = (
-        SHORT | next((SMALL[word] for word in words if word in SMALL), {}) if words[0] in ("train", "check") else {}
+        SHORT | next((SMALL[word] for word in words if word in SMALL), {})
+        if words[0] in ("train", "check", "crossval")
+        else {}
     )
     changes |= {"train.duration": "3 steps"} if "--from" in words else {}
     run(*[word for word in words if word.partition("=")[0] not in changes], changes)
