@@ -102,13 +102,22 @@ def test_the_images_of_a_detector_are_searched_too(tmp_path):
 
 
 def test_images_that_are_cut_into_tiles_are_compared_whole(tmp_path):
-    config = tiny_hover(save_tiles(tmp_path, train=4, val=2)) | {"data.tile_size": 32}
-    original, copy = (min(tmp_path.glob(f"{split}/images/*")) for split in ("train", "val"))
-    look_alikes(1)[0].convert("RGB").resize(Image.open(original).size).save(original)
-    Image.open(original).rotate(180).save(copy)
+    config = tiny_hover(save_tiles(tmp_path, train=4, val=2)) | {
+        "data.tile_size": 32,
+        "augment": [],
+        "train.batch_size": 4,
+    }
+    trained, held_out = (np.load(tmp_path / f"{split}_img.npy") for split in ("train", "val"))
+    trained[2] = look_alikes(1)[0].convert("RGB").resize(trained.shape[1:3])
+    held_out[1] = trained[2, ::-1]
+    np.save(tmp_path / "train_img.npy", trained)
+    np.save(tmp_path / "val_img.npy", held_out)
 
     found = result("check", config)
-    assert pairs_in(found, "across_splits") == {frozenset([str(original), str(copy)])}
+    assert found["splits"]["train"]["samples"] > 4
+    assert pairs_in(found, "across_splits") == {
+        frozenset([f"{tmp_path}/train_img.npy[2]", f"{tmp_path}/val_img.npy[1]"])
+    }
     assert pairs_in(found, "with_two_labels") == set()
 
 

@@ -16,7 +16,7 @@ from program import SHARED, needs_shared, records, refusal, result, table, train
 
 
 def check(path, more=None):
-    return result("check", tiny(path), more or {})
+    return result("check", tiny(path), more or {}, "--quick")
 
 
 def assert_holds(split, images, labels):

@@ -111,7 +111,10 @@ def test_every_detection_of_a_field_counts_in_its_score(tmp_path, detector):
     found = detections(detector, field, tmp_path / "out", "data.tiles=true")
     assert len(found) > 200  # COCO's rule would stop at 100 of each of the two classes.
 
-    put(tmp_path / "new/truth.json", json.dumps(json.loads((tmp_path / "out/predictions.json").read_text()) | {"info": {}}))
+    put(
+        tmp_path / "new/truth.json",
+        json.dumps(json.loads((tmp_path / "out/predictions.json").read_text()) | {"info": {}}),
+    )
     metrics = result("eval", detector, "--data", tmp_path / "new", ALL, "data.tiles=true")["metrics"]
     assert metrics["box_recall"] > 0.95
 

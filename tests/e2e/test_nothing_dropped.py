@@ -115,8 +115,8 @@ def detector(tmp_path_factory):
 
 def test_a_field_far_larger_than_the_training_images_is_refused(tmp_path, detector, unbroken):
     field = save_noise(tmp_path / "field.png", 0, (360, 480, 3))
-    for model in (detector, unbroken):
-        assert "cut it into tiles" in refusal("predict", model, field, "--out", tmp_path / "out")
+    for model, advice in {detector: "data.tiles=true", unbroken: "cut it into tiles"}.items():
+        assert advice in refusal("predict", model, field, "--out", tmp_path / "out")
     run("predict", unbroken, field, "data.any_size=true", "--out", tmp_path / "out")
 
 

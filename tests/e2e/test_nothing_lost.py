@@ -138,14 +138,14 @@ def test_a_damaged_cache_entry_is_made_again(tmp_path, monkeypatch):
             "set.csv", "smiles,y\n" + "".join(f"{'C' * (1 + k % 20)}O{'C' * (k // 20)},{k / 3}\n" for k in range(300))
         )
     config = chemistry.tiny(tmp_path / "set.zip") | {"data.split": "random"}
-    wanted = result("check", config)
+    wanted = result("check", config, "--quick")
 
     [molecules] = [file for file in tmp_path.glob("cache/molecules-*") if not file.suffix]
     [index] = tmp_path.glob("cache/archive-*/index")
     before = molecules.read_bytes()
     flip_a_bit(molecules)
     index.write_bytes(index.read_bytes()[:5])
-    assert result("check", config) == wanted and molecules.read_bytes() == before
+    assert result("check", config, "--quick") == wanted and molecules.read_bytes() == before
 
 
 def test_train_restores_damaged_weights_from_a_checkpoint(tmp_path, full, unbroken):
