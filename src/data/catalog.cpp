@@ -290,11 +290,18 @@ void Catalog::inspect(Dataset& dataset, const DataConfig& config, int64_t thread
 }
 
 void Catalog::report_unreadable(const DataConfig& config, const std::vector<Unread>& unread, bool all) {
+  // If no sample can be read, the cause is most often one key of the config, and a list of all files would hide it.
+  constexpr int64_t kExamples = 3;
+  std::map<std::string, int64_t> with_problem;
   std::string lines;
   for (const auto& [place, problem] : unread) {
     skipped_.push_back(place);
-    lines += fmt::format("\n  {}: {}", place, problem);
+    if (!all || ++with_problem[problem] <= kExamples) lines += fmt::format("\n  {}: {}", place, problem);
   }
+
+  int64_t unlisted = 0;
+  for (const auto& [problem, times] : with_problem) unlisted += std::max<int64_t>(0, times - kExamples);
+  if (unlisted > 0) lines += fmt::format("\n  and {} like these", counted(unlisted, "more", "more"));
 
   const std::string count = counted(std::ssize(unread), "unreadable sample");
   if (all) throw InputError("no sample can be read:{}", lines);

@@ -157,8 +157,8 @@ TensorMap Pretrained::unwrapped() const {
   return {};
 }
 
-void Pretrained::settle_normalisation(Auto<std::vector<double>>& mean_option,
-                                      Auto<std::vector<double>>& std_option) const {
+void Pretrained::settle_normalisation(Auto<std::vector<double>>& mean_option, Auto<std::vector<double>>& std_option,
+                                      IntensityConfig& intensity) const {
   if (lacks_config && !(mean_option && std_option)) {
     throw InputError(
         "model.pretrained: the cache has the weights of {}, but not the config.json that says how their pixels are "
@@ -168,11 +168,6 @@ void Pretrained::settle_normalisation(Auto<std::vector<double>>& mean_option,
   }
   mean_option.settle(mean);
   std_option.settle(deviation);
-}
-
-void Pretrained::settle_normalisation(Auto<std::vector<double>>& mean_option, Auto<std::vector<double>>& std_option,
-                                      IntensityConfig& intensity) const {
-  settle_normalisation(mean_option, std_option);
   if (run) intensity.adopt(run->config.at("data"));
 }
 

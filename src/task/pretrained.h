@@ -54,11 +54,8 @@ struct Pretrained {
   std::optional<RunIdentity> run;  ///< The run that they come from, if lockstep trained them.
   fs::path file;                   ///< Where they lie.
 
-  /// Settles a task's options for normalising pixels, to what these weights were trained with. Refuses if neither their
-  /// config nor the user says what that is.
-  void settle_normalisation(Auto<std::vector<double>>& mean_option, Auto<std::vector<double>>& std_option) const;
-
-  /// The same, and tells `intensity` how the images of these weights were scaled.
+  /// Settles a task's options for normalising pixels, to what these weights were trained with, and tells `intensity`
+  /// how their images were scaled. Refuses if neither their config nor the user says what the normalisation is.
   void settle_normalisation(Auto<std::vector<double>>& mean_option, Auto<std::vector<double>>& std_option,
                             IntensityConfig& intensity) const;
 

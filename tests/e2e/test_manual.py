@@ -8,12 +8,14 @@ import shutil
 import lockstep
 import numpy as np
 import pytest
+import tifffile
 from areas import save_scenes, tiny_unet
 from boxes import TINY_DETR, put, save_coco, scenes
 from cells import draw, save_tiles, tiny_hover
 from chemistry import save_table
 from foreign_configs import CVNETS, HOVER_NEXT, RAY_DETR
 from images import save_listed
+from microscope import five_channels, save_classes
 from PIL import Image
 from program import REPOSITORY, refusal, run
 
@@ -34,7 +36,17 @@ def blocks(page):
         yield block[1], block[2], named[1] if named else "fragment.yaml"
 
 
+def save_stack(path, image):
+    names = ["DAPI", "GFP", "RFP", "Mito", "Cy5"]
+    tifffile.imwrite(
+        path, np.stack([image.T, image.T // 2]), ome=True, metadata={"axes": "ZCYX", "Channel": {"Name": names}}
+    )
+
+
 def save_data(folder):
+    shutil.copytree(
+        save_classes(folder / "screen", five_channels, save_stack, train=20) / "train/a", folder / "new-screen"
+    )
     for number, pixels in enumerate(np.random.default_rng(0).integers(0, 256, (50, 72, 72, 3), np.uint8)):
         put(folder / f"photos/kind-{number % 5}/{number}.png", pixels)
     shutil.copytree(folder / "photos/kind-0", folder / "new-photos")

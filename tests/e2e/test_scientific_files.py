@@ -9,7 +9,7 @@ import pydicom
 import pytest
 import tifffile
 from images import tiny
-from microscope import assert_has_values, given_to_model, save_channels, save_dicom
+from microscope import assert_has_values, given_to_model, save_channels, save_classes, save_dicom
 from program import refusal, result, table, train
 from pydicom import pixels
 
@@ -169,6 +169,12 @@ def test_a_stack_that_is_cut_short_is_refused(tmp_path, options):
     tifffile.imwrite(tmp_path / "a.tif", noise((5, HEIGHT, WIDTH)), **options)
     (tmp_path / "a.tif").write_bytes((tmp_path / "a.tif").read_bytes()[:2500])
     assert "cut short" in problem_of(tmp_path / "a.tif", slices="max")
+
+
+def test_a_cause_that_all_files_share_is_not_repeated_for_each(tmp_path):
+    save_classes(tmp_path, lambda _, seed: noise((5, HEIGHT, WIDTH), seed=seed), tifffile.imwrite, train=10)
+    said = refusal("check", tiny(tmp_path))
+    assert said.count("it has 5 pages") == 3 and "and 7 more like these" in said
 
 
 def test_a_file_of_several_images_is_refused(tmp_path):

@@ -98,7 +98,9 @@ inline std::vector<Parser> parsers() {
   const auto tiff_description = [](std::string_view bytes) {
     const std::string text(bytes);
     microns_in_tags(/*pixels_per_unit=*/2, /*in_centimetres=*/false, text);
-    describe_tiff(text, std::max<int64_t>(6, hidden_pages(text)), /*samples=*/1, {});
+    const TiffLayout layout = describe_tiff(text, std::clamp<int64_t>(hidden_pages(text), 6, 99), /*samples=*/1, {});
+    Stack stack{.axes = layout.axes, .plane = [](int64_t) { return at::ones({1, 1, 1}); }};
+    flatten_stack(stack, {.channels = {"2"}, .slices = "max"});
   };
   return {{"npy", "\x93NUMPY\x01\0"s + static_cast<char>(npy_text.size()) + '\0' + npy_text + std::string(12, '\1'),
            [](std::string_view bytes) { parse_npy(bytes); }},

@@ -11,7 +11,7 @@
 //
 //   Whole images    image_steps    data/images/whole_images.cpp
 //   Boxes           box_steps      tasks/detection/boxes/box_set.cpp
-//   Masks           mask_steps     tasks/nuclei/data/tile_set.cpp
+//   Masks           mask_steps     masks/data/tile_set.cpp
 //   Borehole logs   log_steps      tasks/detection/logs/log_set.cpp
 #pragma once
 

@@ -184,7 +184,7 @@ Tensor decode_labels(std::string_view bytes) {
     throw InputError("labels must be a PNG, a TIFF or a .npy, which keep them exact");
 
   const StoredImage image = is_png ? decode_png(bytes, /*indices=*/true) : decode_tiff_labels(bytes);
-  if (tiff_facts(bytes).pages > 1) throw InputError("it has several pages; save each map as its own file");
+  if (count_pages(bytes) > 1) throw InputError("it has several pages; save each map as its own file");
 
   const Tensor labels = is_png ? without_alpha(image.pixels) : image.pixels;
   return upright(labels.to(at::kDouble), image.orientation);
@@ -225,13 +225,6 @@ Tensor as_bytes(const RawImage& image, int64_t white_level) {
   }
   if (values.scalar_type() == at::kByte) return values;
   return image.is_array ? array_as_bytes(values, white_level) : to_bytes(values, white_level);
-}
-
-Tensor decode_image(std::string_view bytes, const ImageReading& reading, Depth* depth) {
-  const RawImage image = decode_raw_image(bytes, reading);
-  Tensor pixels = as_bytes(image, reading.white_level);
-  if (depth != nullptr && image.pixels.scalar_type() != at::kByte) *depth = measure_depth(image.pixels);
-  return pixels;
 }
 
 Tensor decode_values(std::string_view bytes, bool legacy) {

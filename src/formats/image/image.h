@@ -61,8 +61,8 @@ std::optional<uint64_t> identify_planes(const Tensor& array, const ImageReading&
 /// Reduces a grey or RGB image to bytes [height, width, 1 or 3], and refuses any other.
 Tensor as_bytes(const RawImage& image, int64_t white_level);
 
-/// Decodes a file and reduces it to bytes, and measures its `depth`.
-Tensor decode_image(std::string_view bytes, const ImageReading& reading = {}, Depth* depth = nullptr);
+/// Decodes a plain picture to bytes [height, width, 1 or 3].
+inline Tensor decode_image(std::string_view bytes) { return as_bytes(decode_raw_image(bytes, {}), kFullWhite); }
 
 /// Whether the last channel of [..., channels] only says what is see-through, as opposed to holding a measurement.
 bool is_plain_alpha(const Tensor& pixels);
@@ -83,13 +83,8 @@ std::optional<ImagePart> decode_jpeg_part(std::string_view bytes, const Region& 
 /// Like `decode_image`, as floats and with the values as they are stored.
 Tensor decode_values(std::string_view bytes, bool legacy);
 
-struct TiffFacts {
-  int64_t pages = 1;  ///< Thumbnails and the smaller levels of a pyramid do not count.
-  std::optional<double> microns_per_pixel;
-};
-
-/// Reads the tags of a TIFF. Any other kind of file gets the defaults.
-TiffFacts tiff_facts(std::string_view bytes);
+/// The pages of a TIFF, without thumbnails and the smaller levels of a pyramid. Any other kind of file has one.
+int64_t count_pages(std::string_view bytes);
 
 /// The size of a pixel, from a TIFF's resolution tags or from a description that OME or ImageJ wrote. Bare resolution
 /// tags count only if they are fine enough to be a microscope's.

@@ -268,11 +268,7 @@ Stack stack_of_cut_array(TiffDecoder& decoder, const TiffLayout& layout, const I
 
 }  // namespace
 
-TiffFacts tiff_facts(std::string_view bytes) {
-  if (!starts_like_tiff(bytes)) return {};
-  const TiffDecoder decoder(bytes);
-  return {.pages = decoder.pages(), .microns_per_pixel = decoder.microns_per_pixel()};
-}
+int64_t count_pages(std::string_view bytes) { return starts_like_tiff(bytes) ? TiffDecoder(bytes).pages() : 1; }
 
 StoredImage decode_tiff_labels(std::string_view bytes) {
   TiffDecoder decoder(bytes);

@@ -11,7 +11,7 @@ void refuse_as_format_1(const Tensor& pixels, const std::string& bytes) {
   constexpr int kBrightestOf12Bits = 16;  // What 12 bits come to when they are read as 16 and reduced to 8.
   const int brightest = pixels.max().item<int>();
   if (brightest > 0 && brightest <= kBrightestOf12Bits) throw InputError("it is almost black");
-  if (pixels.size(2) == 1 && tiff_facts(bytes).pages > 1) throw InputError("it has several pages");
+  if (pixels.size(2) == 1 && count_pages(bytes) > 1) throw InputError("it has several pages");
 }
 
 }  // namespace
