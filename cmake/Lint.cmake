@@ -20,7 +20,7 @@ endfunction()
 find_package(GTest REQUIRED)
 add_lint_unit(lint_components FROM src/core/version.cpp src/kernels/with_kernels.cpp tests/support/devices.cpp
   TARGETS core compute input_output networks engine)
-add_lint_unit(lint_tasks TARGETS image_tasks tasks lockstep)
+add_lint_unit(lint_tasks TARGETS image_tasks mask_tasks tasks lockstep)
 target_include_directories(lint_components PRIVATE tests)
 target_compile_definitions(lint_components PRIVATE LOCKSTEP_VERSION="${PROJECT_VERSION}")
 
