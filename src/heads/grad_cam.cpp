@@ -67,7 +67,8 @@ std::optional<ActivationMap> grad_cam(const Backbone& backbone, const Backbone::
 
   std::vector<Tensor> maps;
   const auto keep_if_map = [&](const Tensor& tensor) {
-    if (tensor.requires_grad() && tensor.sizes() != image.sizes() && finder.as_map(tensor).defined()) maps.push_back(tensor);
+    if (tensor.requires_grad() && tensor.sizes() != image.sizes() && finder.as_map(tensor).defined())
+      maps.push_back(tensor);
   };
 
   // The image takes a gradient, so that the maps do even if the layers before them are frozen.

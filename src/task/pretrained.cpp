@@ -168,7 +168,7 @@ void Pretrained::settle_normalisation(Auto<std::vector<double>>& mean_option, Au
   }
   mean_option.settle(mean);
   std_option.settle(deviation);
-  if (run) intensity.adopt(run->config.at("data"));
+  if (run) intensity.adopt(run->config.value("data", Json::object()));  // An export has no config.
 }
 
 }  // namespace lockstep
