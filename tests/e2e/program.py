@@ -153,6 +153,15 @@ def assert_same_run(actual, expected):
         assert summary(actual)[key] == summary(expected)[key]
 
 
+def nearly(value, rel=1e-6):
+    """`pytest.approx` for nested results."""
+    if isinstance(value, dict):
+        return {key: nearly(item, rel) for key, item in value.items()}
+    if isinstance(value, list):
+        return [nearly(item, rel) for item in value]
+    return pytest.approx(value, rel=rel) if isinstance(value, float) else value
+
+
 def relative_error(actual, expected):
     """L2, over all tensors of two dicts."""
     assert actual.keys() == expected.keys()

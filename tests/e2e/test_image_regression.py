@@ -66,7 +66,8 @@ def test_it_learns_plots_predicts_and_exports(tmp_path):
     out = train(tmp_path / "run", config, {"optimizer.lr": 0.01, "eval.every": "30 steps", "eval.metric": "r2"})
     assert summary(out)["best"]["value"] > 0.8
 
-    plots = json.loads((out / "figures/results.json").read_text())
+    *plots, maps = json.loads((out / "figures/results.json").read_text())
+    assert maps["title"].startswith("Class activation maps")
     assert [(plot["title"], plot["x"], plot["y"]) for plot in plots] == [
         (name, "true", "predicted") for name in ("red", "green")
     ]

@@ -15,7 +15,7 @@ from cells import draw, save_tiles, tiny_hover
 from chemistry import save_table
 from foreign_configs import CVNETS, HOVER_NEXT, RAY_DETR
 from images import save_listed
-from microscope import five_channels, save_classes
+from microscope import five_channels, save_classes, save_dicom
 from PIL import Image
 from program import REPOSITORY, refusal, run
 
@@ -43,10 +43,15 @@ def save_stack(path, image):
     )
 
 
+def save_ct_slice(path, image):
+    save_dicom(path, image[..., 4].copy(), Modality="CT", RescaleSlope=1, RescaleIntercept=-1024)
+
+
 def save_data(folder):
     shutil.copytree(
         save_classes(folder / "screen", five_channels, save_stack, train=20) / "train/a", folder / "new-screen"
     )
+    save_classes(folder / "ct-slices", five_channels, save_ct_slice, ".dcm", train=20)
     for number, pixels in enumerate(np.random.default_rng(0).integers(0, 256, (50, 72, 72, 3), np.uint8)):
         put(folder / f"photos/kind-{number % 5}/{number}.png", pixels)
     shutil.copytree(folder / "photos/kind-0", folder / "new-photos")

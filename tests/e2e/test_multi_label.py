@@ -193,5 +193,7 @@ def test_sixteen_bit_grey_is_scaled_by_its_white(tmp_path, white):
     config = with_table(tmp_path, "path,label\n0.png,a\n1.png,b\n")
     for name in ("0.png", "1.png"):
         Image.fromarray(np.full((12, 12), white * 3 // 5, np.uint16)).save(tmp_path / name)
-    told = result("check", config, {"data.white_level": white})
+    told = result("check", config, {"data.white_level": white, "data.scaling": "8-bit"})
     assert told["splits"]["train"]["channel_mean"] == [153] * 3
+    told = result("check", config, {"data.white_level": white})
+    assert told["splits"]["train"]["channel_mean"] == [255 * float(np.float32(3 / 5))] * 3

@@ -12,6 +12,7 @@ from images import make_images, save_arrays
 from program import (
     assert_same_run,
     first_batches,
+    nearly,
     records,
     refusal,
     relative_error,
@@ -231,4 +232,4 @@ def test_the_k_best_are_kept_and_their_mean_is_scored(recipe, kind, name, suffix
     for key, mean in load_file(folder / f"{name}.safetensors").items():
         if mean.is_floating_point():
             assert mean.equal((sum(weights[key].double() for weights in kept) / 3).float()), key
-    assert result("eval", folder, "--weights", name)["metrics"] == pytest.approx(told["val"], rel=1e-5)
+    assert result("eval", folder, "--weights", name)["metrics"] == nearly(told["val"], rel=1e-5)

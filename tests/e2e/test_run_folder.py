@@ -11,6 +11,7 @@ from program import (
     REPOSITORY,
     assert_same_run,
     checkpoint_steps,
+    nearly,
     records,
     refusal,
     relative_error,
@@ -119,14 +120,6 @@ def test_a_newer_format_is_refused_untouched(full, copied):
     before = contents(copied)
     assert "upgrade lockstep" in refusal("train", full | {"train.duration": "31 steps"}, "--out", copied)
     assert contents(copied) == before
-
-
-def nearly(value):
-    if isinstance(value, dict):
-        return {key: nearly(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [nearly(item) for item in value]
-    return pytest.approx(value, rel=1e-6) if isinstance(value, float) else value
 
 
 def within(now, then):

@@ -49,7 +49,7 @@ REFUSED = {
     "leave out the softmax": (lambda: nn.Sequential(Classifier(3), nn.Softmax(1)), IMAGES),
     "make it the `forward`": (lambda: nn.functional.l1_loss, IMAGES),
     "fails on the example": (lambda: nn.Conv2d(1, 2, 3), IMAGES),
-    "even grey ones": (lambda: nn.Conv2d(1, 2, 3), IMAGES[:, :1]),
+    "and grey ones as": (lambda: nn.Conv2d(1, 2, 3), IMAGES[:, :1]),
     "images of any size": (lambda: nn.Linear(8, 8), IMAGES),
     "one value for each target": (MeanLoss, (torch.rand(4, 2), torch.rand(4, 2))),
     "padding reaches": (with_plain_norm, lockstep.example_graphs()),
