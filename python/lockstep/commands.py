@@ -140,8 +140,9 @@ def evaluate(
 ) -> dict[str, Any]:
     """The metrics on a split of the model's own data, or on all of `data`.
 
-    With `intervals`, their confidence intervals stand under the key "intervals".
+    With `intervals`, `resamples` or `confidence`, their confidence intervals stand under the key "intervals".
     """
+    intervals = intervals or bool(resamples) or confidence is not None
     flags = as_flags(
         split=split, weights=weights, ranks=ranks, device=device, overwrite=overwrite, out=out and as_path(out)
     )

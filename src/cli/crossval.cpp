@@ -22,10 +22,8 @@ void print_cross_validation(const Json& summary) {
   say("\nOver the {} folds:", summary.at("folds").size());
   for (const std::string& line : table_in_words(spread_table(summary))) say("{}", line);
 
-  const std::string metric = summary.at("metric");
   say("\nwrote   {}, with the scores and the out-of-fold predictions", (fs::path(folder) / kFoldResults).string());
-  say("result  {} {:#.4g}, with a standard deviation of {:#.2g} over the folds", metric,
-      number_or_nan(summary.at("mean").at(metric)), number_or_nan(summary.at("std").at(metric)));
+  say("result  {} {}", text_of(summary.at("metric")), result_in_words(summary));
 }
 
 }  // namespace

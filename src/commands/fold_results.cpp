@@ -1,5 +1,7 @@
 #include "commands/fold_results.h"
 
+#include <fmt/ranges.h>
+
 #include "commands/intervals.h"
 #include "commands/loaded_model.h"
 #include "core/console.h"
@@ -14,9 +16,9 @@ namespace {
 Tensor values_in_folds(const Json& folds, const std::string& name) {
   std::vector<double> values;
   for (const Json& metrics : folds) {
-    // COCO's metrics are -1 where they are not defined.
     const double value = number_or_nan(metrics.value(name, Json()));
-    if (!std::isnan(value) && !(name.starts_with("box_") && value == -1)) values.push_back(value);
+    const bool is_undefined = std::isnan(value) || (name.starts_with("box_") && value == -1);  // So COCO marks them.
+    if (!is_undefined) values.push_back(value);
   }
   return at::tensor(values, at::kDouble);
 }
@@ -48,6 +50,35 @@ Json metrics_of_folds(const Json& summary) {
   return folds;
 }
 
+/// If each sample has one class: the first fold that has no sample of a class that other folds have, and that class.
+std::optional<std::pair<int64_t, std::string>> find_missing_class(const Json& summary) {
+  const Json classes = summary.at("metrics").value("by_class", Json::object());
+  for (const Json& fold : summary.at("folds")) {
+    for (const auto& [name, pooled] : classes.items()) {
+      const bool has_samples = pooled.value("samples", 0) > 0;
+      if (has_samples && fold.at("metrics").at("by_class").at(name).at("samples") == 0)
+        return {{fold.at("fold"), name}};
+    }
+  }
+  return std::nullopt;
+}
+
+/// In a fold that lacks a class, the scores that go by classes mean something else than in the other folds.
+void drop_means_that_go_by_classes(Json& summary) {
+  const auto missing = find_missing_class(summary);
+  if (!missing) return;
+
+  std::vector<std::string> names{"balanced_accuracy"};
+  for (const auto& [name, value] : summary.at("mean").at("by_class").front().items()) names.push_back(name);
+  for (Json* statistic : {&summary.at("mean"), &summary.at("std")}) {
+    for (const std::string& name : names) (*statistic)[name] = nullptr;
+    statistic->erase("by_class");
+    statistic->erase("baseline");
+  }
+  warn("fold {} has no sample of the class {}, so {} have no mean over the folds; report their joint scores",
+       missing->first, missing->second, fmt::join(names, ", "));
+}
+
 /// The names of the metrics that the tables show.
 std::vector<std::string> shown_metrics(const Json& summary) {
   std::vector<std::string> names;
@@ -75,12 +106,10 @@ Json folds_table(const Json& summary) {
 }
 
 void write_folds_page(const fs::path& path, const std::string& title, const Json& summary) {
-  const std::string metric = summary.at("metric");
   Page page(title, /*live=*/false);
   page.fact("folds", to_text(summary.at("folds").size()));
   page.fact("samples", to_text(summary.at("samples")));
-  page.fact("mean " + metric, fmt::format("{:#.4g}", number_or_nan(summary.at("mean").at(metric))));
-  page.fact("standard deviation", fmt::format("{:#.2g}", number_or_nan(summary.at("std").at(metric))));
+  page.fact(summary.at("metric"), result_in_words(summary));
 
   page.section("Over the folds").push_back({{"table", spread_table(summary)}});
   page.section("Each fold").push_back({{"table", folds_table(summary)}});
@@ -128,6 +157,7 @@ class OutOfFold {
     summary["mean"] = over_folds(pooled, metrics_of_folds(summary), mean_of_folds);
     summary["std"] = over_folds(pooled, metrics_of_folds(summary), deviation_of_folds);
     summary["metrics"] = pooled;
+    drop_means_that_go_by_classes(summary);
 
     if (bootstrap_.resamples > 0 && group_.is_first()) {
       const Drawable drawable = scorer_.scores_whole_batches() ? batches_ : drawable_samples(job_, ids_, rows_);
@@ -213,12 +243,20 @@ Json score_folds(const Context& context, const Device& device, Group& group, con
   return summary;
 }
 
+std::string result_in_words(const Json& summary) {
+  const auto figure = [&](const char* kind) {
+    return number_or_nan(summary.at(kind).at(text_of(summary.at("metric"))));
+  };
+  if (std::isnan(figure("mean"))) return fmt::format("{:#.4g} for all samples together", figure("metrics"));
+  return fmt::format("{:#.4g}, with a standard deviation of {:#.2g} over the folds", figure("mean"), figure("std"));
+}
+
 Json spread_table(const Json& summary) {
   const Json folds = metrics_of_folds(summary);
   Json table = Json::array({Json::array({"metric", "mean", "deviation", "lowest", "highest"})});
   for (const std::string& name : shown_metrics(summary)) {
     const Tensor values = values_in_folds(folds, name);
-    if (values.numel() == 0) continue;
+    if (values.numel() == 0 || summary.at("mean").at(name).is_null()) continue;
     table.push_back(Json::array({name, summary.at("mean").at(name), summary.at("std").at(name),
                                  values.min().item<double>(), values.max().item<double>()}));
   }

@@ -11,6 +11,10 @@ namespace lockstep {
 Json score_folds(const Context& context, const Device& device, Group& group, const FoldsFolder& folder,
                  const BootstrapOptions& bootstrap);
 
+/// From that summary: the value of `eval.metric`. It is the mean over the folds if there is one, and else the joint
+/// one.
+std::string result_in_words(const Json& summary);
+
 /// From that summary: a row for each metric, with its mean, its deviation and its range over the folds.
 Json spread_table(const Json& summary);
 

@@ -176,6 +176,11 @@ class Inference {
     if (error) throw InputError("cannot make the folder {}: {}", out_.path().string(), error.message());
   }
 
+  /// These belong to the table of predictions that is being replaced, and would pass for results of the new one.
+  void remove_outdated_results() const {
+    for (const char* name : {kEmbeddingsFile, kScoresTable}) out_.remove_if_ours(name);
+  }
+
   [[nodiscard]] std::unique_ptr<LoadedModel> load_member(const fs::path& path) const {
     auto member = std::make_unique<LoadedModel>(path, context_, device_, request_, labelled_, members_.known_to_folds);
     require_same_outputs(model_, *member);
@@ -243,6 +248,7 @@ class Inference {
       if (task.picture_writer) task.picture_writer->write(scratch, names, rows);
       if (request_.embeddings) write_embeddings(scratch, job_, job_.samples(split_), rows.at("embedding"));
       if (labelled_) publish_file(scratch / kScoresTable, table_as_csv(scores_in(result).whole_table()));
+      remove_outdated_results();
     });
     result["predictions"] = (out_.path() / task.writer->files()[0]).string();
     if (labelled_) result["scores"] = (out_.path() / kScoresTable).string();
@@ -278,6 +284,7 @@ class Inference {
       out_.write(input_key_, [&](const fs::path& scratch) {
         if (fs::exists(index)) fs::copy(index, scratch);
         predictor.write_index(scratch, job_.catalog->names(ids, /*with_roots=*/true), folders, rows);
+        remove_outdated_results();
       });
     }
     return {{"predictions", index.string()}};

@@ -10,8 +10,8 @@ namespace {
 
 [[noreturn]] void refuse_resume(const fs::path& folder, const std::string& differences) {
   throw InputError(
-      "{} holds a different run:{}\nChoose another --out, with --from {} to go on from its last checkpoint; "
-      "or pass --overwrite to replace it.",
+      "{} holds a different run:{}\nChoose another --out, or pass --overwrite to replace it. In another --out, "
+      "`train --from {}` goes on from its last checkpoint.",
       folder.string(), differences, folder.string());
 }
 

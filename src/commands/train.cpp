@@ -17,6 +17,7 @@
 #include "run/device_check.h"
 #include "run/trainer.h"
 #include "step/memory_fit.h"
+#include "storage/folds_folder.h"
 
 namespace lockstep {
 namespace {
@@ -180,6 +181,8 @@ Json train_run(const Context& context, TrainRequest request) {
   const Value given = assemble_config(request, origin);
   const RunConfig asked(Scope(given), context.tasks);
   const fs::path out = request.out.value_or(default_folder(request, asked));
+  if (FoldsFolder(out).count_folds())
+    throw InputError("{} holds a cross-validation; choose another --out", out.string());
 
   const Device device(context.device, context.gpu);
   Group group(context.placement, device.get());

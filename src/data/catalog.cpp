@@ -144,7 +144,9 @@ void Catalog::split(const DataConfig& config, const EarlierSplit* earlier) {
   if (!is_new) {
     cutter.cut_as_stored(before, /*keep_unknown=*/in_a_run);
     if (earlier->use == kScoreSetAside) {
-      splits[Split::kTest] = cutter.set_aside();
+      splits[Split::kTest] = splits.set_aside;
+      if (KnownSamples::of(samples_, splits, {}).set_aside != before.set_aside)
+        warn("the test split has gained or lost samples since the folds were trained");
       guard_.remove_trained(before, splits[Split::kTest], "the test split", /*in_a_run=*/false);
     }
   } else if (config.allow_leaks || config.test_on_fold || (config.folds && before.val.empty())) {

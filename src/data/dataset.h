@@ -28,6 +28,7 @@ using SampleIds = std::vector<int64_t>;
 struct Splits {
   std::array<SampleIds, kSplits.size()> ids;
   std::vector<SampleIds> folds;  ///< Under cross-validation, all of them; one is the validation split.
+  SampleIds set_aside;           ///< The test split that has made way for the fold, under `data.test_on_fold`.
 
   SampleIds& operator[](Split split) { return ids.at(static_cast<size_t>(split)); }
   const SampleIds& operator[](Split split) const { return ids.at(static_cast<size_t>(split)); }

@@ -23,10 +23,12 @@ KnownSamples KnownSamples::of(const std::vector<Sample>& samples, const Splits& 
   }
   for (const int64_t id : splits[Split::kVal]) known.val.push_back(samples[id].identity);
   for (const int64_t id : splits[Split::kTest]) known.test.push_back(samples[id].identity);
+  for (const int64_t id : splits.set_aside) known.set_aside.push_back(samples[id].identity);
 
   sort_and_deduplicate(known.trained);
   sort_and_deduplicate(known.val);
   sort_and_deduplicate(known.test);
+  sort_and_deduplicate(known.set_aside);
   sort_and_deduplicate(known.groups);
   return known;
 }

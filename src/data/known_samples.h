@@ -11,6 +11,7 @@ namespace lockstep {
 struct KnownSamples {
   std::vector<uint64_t> trained;  ///< Trained on by this run, or by any run whose weights it started from.
   std::vector<uint64_t> val, test;
+  std::vector<uint64_t> set_aside;  ///< The test split that made way for a fold. Only the run folder has it.
   /// Hashes of the names of the groups that were trained on. A name can be guessed from its hash, so only the run
   /// folder has them.
   std::vector<uint64_t> groups;

@@ -179,7 +179,7 @@ void Cutter::cut() {
 
   if (test_share_ > 0) splits_[Split::kTest] = take_share(test_share_, "test_fraction");
   if (config_.folds && config_.test_on_fold) {
-    set_aside_ = std::exchange(splits_[Split::kTest], take_fold(*config_.folds));
+    splits_.set_aside = std::exchange(splits_[Split::kTest], take_fold(*config_.folds));
     if (val_share_ > 0) splits_[Split::kVal] = take_share(val_share_, "val_fraction");
   } else if (config_.folds) {
     splits_[Split::kVal] = take_fold(*config_.folds);
@@ -199,14 +199,12 @@ std::optional<Split> Cutter::stored_place(const KnownSamples& known, int64_t id)
 void Cutter::cut_as_stored(const KnownSamples& known, bool keep_unknown) {
   const SampleIds pool = splits_[Split::kTrain];
   splits_[Split::kTrain].clear();
-  if (config_.test_on_fold) set_aside_ = std::exchange(splits_[Split::kTest], {});
+  if (config_.test_on_fold) splits_.set_aside = std::exchange(splits_[Split::kTest], {});
 
-  // A run has no record of a test split that it cut and set aside.
-  const bool unknown_were_set_aside = config_.test_on_fold && test_share_ > 0;
   for (const int64_t id : pool) {
     const auto place = stored_place(known, id);
-    if (!place && unknown_were_set_aside) {
-      set_aside_.push_back(id);
+    if (!place && std::ranges::binary_search(known.set_aside, samples_[id].identity)) {
+      splits_.set_aside.push_back(id);
     } else if (place || keep_unknown) {
       splits_[place.value_or(Split::kTrain)].push_back(id);
     }

@@ -23,9 +23,6 @@ class Cutter {
 
   [[nodiscard]] Splits& splits() { return splits_; }
 
-  /// The test split that has made way for the fold, under `data.test_on_fold`.
-  [[nodiscard]] const SampleIds& set_aside() const { return set_aside_; }
-
   /// Whether there is anything to cut. If not, the given splits are used as they are.
   [[nodiscard]] bool cuts() const { return val_share_ > 0 || test_share_ > 0 || config_.test_on_fold; }
 
@@ -57,7 +54,6 @@ class Cutter {
   const DataConfig& config_;
   const std::vector<Sample>& samples_;
   Splits splits_;
-  SampleIds set_aside_;
   bool legacy_;
   bool by_scaffold_ = false;
   double val_share_ = 0, test_share_ = 0;  // Shares of the samples to cut from; 0 for a split that is not cut.

@@ -23,6 +23,12 @@ bool is_litter(const std::string& name) {
   return (name.starts_with('.') && name != "..") || kLitter.contains(lowercase(name));
 }
 
+/// A run or a cross-validation may lie within its own data, as `runs/` does with `data.path=.`.
+bool holds_a_run(const fs::path& folder) {
+  const auto is_run = [](const fs::path& run) { return fs::exists(run / "run.json") && fs::exists(run / ".lock"); };
+  return is_run(folder) || is_run(folder / "fold0");
+}
+
 /// What reading the folders shows, without asking about each file.
 struct FolderListing {
   std::vector<File> files;  ///< With only their names and holders.
@@ -39,7 +45,7 @@ void walk(const fs::path& folder, const std::string& prefix, std::set<fs::path> 
     const std::string name = entry.path().filename().string();
     if (is_litter(name)) continue;
     if (entry.is_directory()) {
-      walk(entry.path(), prefix + name + "/", above, listing);
+      if (!holds_a_run(entry.path())) walk(entry.path(), prefix + name + "/", above, listing);
     } else if (!entry.is_other()) {
       listing.files.push_back({.name = prefix + name, .holder = entry.path()});
       listing.key += hash_bytes(listing.files.back().name);

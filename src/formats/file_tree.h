@@ -27,7 +27,8 @@ struct File {
   [[nodiscard]] std::string read() const;
 };
 
-/// The files at or under `root`, sorted by name. Hidden files and those that file managers leave are not listed.
+/// The files at or under `root`, sorted by name. Hidden files, those that file managers leave, and lockstep's own
+/// run folders are not listed.
 std::vector<File> list_files(const fs::path& root);
 
 }  // namespace lockstep

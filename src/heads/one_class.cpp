@@ -1,28 +1,11 @@
 #include "heads/one_class.h"
 
-#include <set>
-
 #include "core/text.h"
 #include "heads/calibration.h"
+#include "heads/negative_class.h"
 #include "task/bootstrap.h"
 
 namespace lockstep {
-namespace {
-
-/// Whether a class's name says that nothing was found, as "normal" and "no_tumour" do.
-bool sounds_negative(const std::string& name) {
-  static const std::set<std::string> kWords{
-      "absent", "background", "benign", "control", "false", "good", "healthy",    "inactive",  "neg",    "negative",
-      "no",     "non",        "none",   "normal",  "not",   "ok",   "uninfected", "untreated", "without"};
-  return std::ranges::any_of(words_in_name(name), [](const std::string& word) { return kWords.contains(word); });
-}
-
-/// "not_normal" and "non-benign" deny such a name, and so are the positive class.
-bool is_denial_of(const std::string& name, const std::string& other) {
-  return sounds_negative(name) && name.size() > other.size() && lowercase(name).ends_with(lowercase(other));
-}
-
-}  // namespace
 
 std::optional<int64_t> ClassScoresConfig::positive_among(const std::vector<std::string>& classes) const {
   if (positive_class) {
@@ -35,16 +18,23 @@ std::optional<int64_t> ClassScoresConfig::positive_among(const std::vector<std::
   }
 
   if (classes.size() != 2) return std::nullopt;
-  const bool first_is_positive =
-      sounds_negative(classes[1]) && (!sounds_negative(classes[0]) || is_denial_of(classes[0], classes[1]));
-  return first_is_positive ? 0 : 1;
+  return is_negative_beside(classes[1], classes[0]) ? 0 : 1;
 }
 
-bool is_imbalanced(const std::vector<int64_t>& counts) {
+bool is_imbalanced(const Splits& splits, const std::function<std::vector<int64_t>(const SampleIds&)>& class_counts) {
   constexpr int64_t kLeastDifference = 5;  // Small splits of balanced data differ by a few samples.
-  const int64_t most = std::ranges::max(counts);
-  return std::ranges::any_of(
-      counts, [&](int64_t count) { return count > 0 && 2 * most >= 3 * count && most - count >= kLeastDifference; });
+  const auto is_uneven = [&](const SampleIds& ids) {
+    const std::vector<int64_t> counts = class_counts(ids);
+    const int64_t most = std::ranges::max(counts);
+    return std::ranges::any_of(
+        counts, [&](int64_t count) { return count > 0 && 2 * most >= 3 * count && most - count >= kLeastDifference; });
+  };
+  if (splits.folds.empty()) return is_uneven(splits[Split::kTrain]) || is_uneven(splits[Split::kVal]);
+
+  // All folds must come to the same answer.
+  SampleIds all;
+  for (const SampleIds& fold : splits.folds) all.insert(all.end(), fold.begin(), fold.end());
+  return is_uneven(all);
 }
 
 OneClassHead::OneClassHead(HeadLoss loss, Options options, const ClassScoresConfig& config)

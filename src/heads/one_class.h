@@ -1,6 +1,7 @@
 // The head for one class per sample. Its outputs are a logit for each class, and its loss is the cross-entropy.
 #pragma once
 
+#include "data/dataset.h"
 #include "heads/head.h"
 
 namespace lockstep {
@@ -28,8 +29,8 @@ struct ClassScoresConfig : Section {
       OnResume::kAllow);
 };
 
-/// Whether the classes with these numbers of samples differ so much that plain accuracy would mislead.
-bool is_imbalanced(const std::vector<int64_t>& counts);
+/// Whether the sizes of the classes differ so much that plain accuracy would mislead.
+bool is_imbalanced(const Splits& splits, const std::function<std::vector<int64_t>(const SampleIds&)>& class_counts);
 
 class OneClassHead : public Head {
  public:

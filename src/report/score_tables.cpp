@@ -148,6 +148,8 @@ Json Scores::whole_table() const {
     add_column(name + "_low", [&](const Row& row) { return row.intervals->value(name, Json(2, Json()))[0]; });
     add_column(name + "_high", [&](const Row& row) { return row.intervals->value(name, Json(2, Json()))[1]; });
   }
+  if (metrics.contains("positive_class"))
+    add_column("positive_class", [](const Row& row) { return row.metrics->value("positive_class", Json()); });
   return table;
 }
 

@@ -7,6 +7,7 @@
 #include "report/or_warn.h"
 #include "report/report_figures.h"
 #include "report/run_page.h"
+#include "storage/folds_folder.h"
 #include "storage/run_folder.h"
 
 namespace lockstep {
@@ -22,6 +23,10 @@ std::vector<std::string> tracker_command(const fs::path& folder, const Json& tra
 
 RunRecord record_of(const fs::path& folder) {
   auto record = RunRecord::read(folder);
+  if (FoldsFolder(folder).count_folds()) {
+    throw InputError("{} holds a cross-validation. Its page is {}, and each fold has a report of its own",
+                     folder.string(), (folder / kFoldResults / "report.html").string());
+  }
   if (!record) throw InputError("{} is not a run or a sweep", folder.string());
   return std::move(*record);
 }

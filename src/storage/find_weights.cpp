@@ -1,6 +1,7 @@
 #include "storage/find_weights.h"
 
 #include "core/error.h"
+#include "storage/folds_folder.h"
 #include "storage/run_folder.h"
 
 namespace lockstep {
@@ -44,6 +45,10 @@ fs::path find_weights(const fs::path& model, const std::optional<std::string>& c
 
   if (fs::exists(model / kManifestName)) return weights_in_checkpoint(model, choice.value_or("last"), model);
   if (RunRecord::read(model)) return weights_in_run(model, choice.value_or("best"));
+  if (const FoldsFolder folds(model); folds.count_folds()) {
+    throw InputError("{} holds a cross-validation, with a model for each fold; name one, such as {}", model.string(),
+                     folds.run_of(0).string());
+  }
   throw InputError("{} is not a run folder, a checkpoint or a weights file", model.string());
 }
 

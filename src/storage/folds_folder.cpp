@@ -1,12 +1,16 @@
 #include "storage/folds_folder.h"
 
 #include "core/config/value.h"
+#include "core/console.h"
 #include "core/error.h"
+#include "storage/result_folder.h"
 #include "storage/run_folder.h"
 #include "storage/run_of_weights.h"
 
 namespace lockstep {
 namespace {
+
+constexpr const char* kSummaryName = "summary.json";
 
 /// Both lists are sorted and have no repeats.
 void add_hashes(std::vector<uint64_t>& hashes, const std::vector<uint64_t>& more) {
@@ -27,7 +31,8 @@ void FoldsFolder::refuse_foreign_contents() const {
   if (!fs::exists(path_)) return;
   if (!fs::is_directory(path_)) throw InputError("{} is a file; --out names a folder", path_.string());
   if (fs::exists(path_ / kRecordName)) throw InputError("{} holds a single run; choose another --out", path_.string());
-  if (fs::exists(path_ / kFoldResults) && !count_folds()) {
+  const bool has_folds = count_folds() || fs::exists(run_of(1) / kRecordName);  // The first may have been deleted.
+  if (fs::exists(path_ / kFoldResults) && !has_folds) {
     throw InputError("{} holds no cross-validation, but has a {} that one would write into; choose another --out",
                      path_.string(), kFoldResults);
   }
@@ -46,7 +51,7 @@ Json FoldsFolder::describe_runs() const {
 }
 
 Json FoldsFolder::summary() const {
-  const fs::path file = path_ / kFoldResults / "summary.json";
+  const fs::path file = path_ / kFoldResults / kSummaryName;
   if (!fs::exists(file)) return {};
   const Json stored = Json::parse(read_file(file), nullptr, /*allow_exceptions=*/false);
   return stored.contains("runs") && stored.at("runs") == describe_runs() ? stored : Json();
@@ -58,16 +63,17 @@ void FoldsFolder::write_results(const Json& summary, const std::function<void(co
   FileLock lock(results / ".lock");
   lock.lock();
 
-  fs::remove_all(partial_path(results));  // A launch that was killed may have left it.
-  const ScratchFolder scratch(partial_path(results));
-  fill(scratch.path());
-
-  fs::remove(results / "summary.json");
-  for (const fs::path& file : std::vector<fs::path>{fs::directory_iterator(scratch.path()), fs::directory_iterator()}) {
-    if (fs::is_directory(file)) fs::remove_all(results / file.filename());
-    fs::rename(file, results / file.filename());
-  }
-  publish_file(results / "summary.json", to_text(summary, /*indent=*/2) + "\n");
+  // The summary says that the results are whole, so it goes before any of them is replaced, and comes back last.
+  const ResultFolder folder(results, /*overwrite=*/true);
+  folder.write(/*input=*/"", [&](const fs::path& scratch) {
+    fill(scratch);
+    folder.require_replaceable(kSummaryName, /*input=*/"");
+    for (const fs::path& file : fs::directory_iterator(scratch)) folder.require_replaceable(file.filename(), "");
+    folder.remove_if_ours(kSummaryName);
+  });
+  folder.write(/*input=*/"", [&](const fs::path& scratch) {
+    write_file(scratch / kSummaryName, to_text(summary, /*indent=*/2) + "\n");
+  });
 }
 
 std::vector<fs::path> FoldsFolder::finished_runs() const {
@@ -97,8 +103,13 @@ KnownSamples FoldsFolder::known_samples() const {
   return all;
 }
 
-void FoldsFolder::mark_later_folds_as_outdated() const {
+void FoldsFolder::outdate_all_but_the_first_fold(int64_t folds) const {
   for (int64_t fold = 1; fs::exists(run_of(fold) / kRecordName); ++fold) publish_file(run_of(fold) / kOutdated, "");
+  ResultFolder(path_ / kFoldResults, /*overwrite=*/true).remove_all_of_ours();
+
+  for (int64_t fold = folds; fs::exists(run_of(fold) / kRecordName); ++fold) {
+    warn("{} is of the earlier cross-validation, and no part of this one; you can delete it", run_of(fold).string());
+  }
 }
 
 }  // namespace lockstep

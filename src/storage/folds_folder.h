@@ -32,7 +32,8 @@ class FoldsFolder {
   /// results/summary.json. It is null unless it is about the runs as they are now.
   [[nodiscard]] Json summary() const;
 
-  /// Has `fill` write into an empty folder, and moves what it wrote into results/. The summary comes last.
+  /// Has `fill` write into an empty folder, and moves what it wrote into results/. Refuses to replace a file that the
+  /// user has changed.
   void write_results(const Json& summary, const std::function<void(const fs::path&)>& fill) const;
 
   /// The runs of a finished cross-validation. Refuses one that is not.
@@ -43,7 +44,7 @@ class FoldsFolder {
 
   // `--overwrite` replaces one run at a time. The others are marked, so that a later launch goes on replacing them.
 
-  void mark_later_folds_as_outdated() const;
+  void outdate_all_but_the_first_fold(int64_t folds) const;  ///< It removes the joint results too.
   [[nodiscard]] bool is_outdated(int64_t fold) const { return fs::exists(run_of(fold) / kOutdated); }
   void mark_as_current(int64_t fold) const { fs::remove(run_of(fold) / kOutdated); }
 

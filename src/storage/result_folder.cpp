@@ -11,10 +11,26 @@ ResultFolder::Holder ResultFolder::holder_of(const std::string& name, const std:
   if (!fs::exists(fs::symlink_status(path_ / name))) return Holder::kNobody;
   if (!fs::exists(path_ / name) || !fs::exists(mark_of(name))) return Holder::kUser;
 
-  // A mark has the hash of the input and the checksum of the result, as `write` left it.
-  const std::vector<std::string> mark = split_words(read_file(mark_of(name)), " \n");
-  if (mark.size() != 2 || mark[1] != to_hex(checksum_of(path_ / name))) return Holder::kUser;
-  return mark[0] == to_hex(hash_bytes(input)) ? Holder::kSameInput : Holder::kOtherInput;
+  // Each line of a mark has the hash of an input and the checksum of its result, as `write` left it.
+  const std::string checksum = to_hex(checksum_of(path_ / name));
+  for (const std::string& line : split_words(read_file(mark_of(name)), "\n")) {
+    if (!line.ends_with(" " + checksum)) continue;
+    return line.starts_with(to_hex(hash_bytes(input))) ? Holder::kSameInput : Holder::kOtherInput;
+  }
+  return Holder::kUser;
+}
+
+void ResultFolder::remove_if_ours(const std::string& name) const {
+  const Holder holder = holder_of(name, /*input=*/"");
+  if (holder == Holder::kUser) return;
+  fs::remove_all(path_ / name);
+  fs::remove(mark_of(name));
+}
+
+void ResultFolder::remove_all_of_ours() const {
+  if (!fs::exists(path_ / kMarks)) return;
+  for (const fs::path& mark : std::vector<fs::path>{fs::directory_iterator(path_ / kMarks), fs::directory_iterator()})
+    remove_if_ours(mark.filename());
 }
 
 void ResultFolder::require_replaceable(const std::string& name, const std::string& input) const {
@@ -54,10 +70,14 @@ void ResultFolder::write(const std::string& input, const std::function<void(cons
 
   for (const fs::path& result : results) {
     const std::string name = result.filename();
-    if (fs::is_directory(result)) fs::remove_all(path_ / name);
+    const std::string mark = fmt::format("{} {}\n", to_hex(hash_bytes(input)), to_hex(checksum_of(result)));
+
+    // While one result replaces another the mark has both, so that a kill leaves neither looking like the user's.
+    fs::create_directories(path_ / kMarks);
+    publish_file(mark_of(name), mark + (fs::exists(mark_of(name)) ? read_file(mark_of(name)) : ""));
+    if (fs::is_directory(path_ / name)) fs::rename(path_ / name, partial_path(result));
     fs::rename(result, path_ / name);
-    fs::create_directories(mark_of(name).parent_path());
-    publish_file(mark_of(name), fmt::format("{} {}\n", to_hex(hash_bytes(input)), to_hex(checksum_of(path_ / name))));
+    publish_file(mark_of(name), mark);
   }
 }
 

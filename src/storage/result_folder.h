@@ -25,11 +25,17 @@ class ResultFolder {
   /// Has `fill` write files and folders into an empty folder, and moves them here.
   void write(const std::string& input, const std::function<void(const fs::path&)>& fill) const;
 
+  /// These two remove results, for any input, unless they have been changed.
+  void remove_if_ours(const std::string& name) const;
+  void remove_all_of_ours() const;
+
  private:
+  static constexpr const char* kMarks = ".lockstep";
+
   enum class Holder : uint8_t { kNobody, kSameInput, kOtherInput, kUser };
 
   [[nodiscard]] Holder holder_of(const std::string& name, const std::string& input) const;
-  [[nodiscard]] fs::path mark_of(const std::string& name) const { return path_ / ".lockstep" / name; }
+  [[nodiscard]] fs::path mark_of(const std::string& name) const { return path_ / kMarks / name; }
 
   fs::path path_;
   bool overwrite_;

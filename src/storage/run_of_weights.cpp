@@ -10,7 +10,9 @@ namespace lockstep {
 namespace {
 
 constexpr std::array kKnownTensors{std::pair("trained", &KnownSamples::trained), std::pair("val", &KnownSamples::val),
-                                   std::pair("test", &KnownSamples::test), std::pair("groups", &KnownSamples::groups)};
+                                   std::pair("test", &KnownSamples::test),
+                                   std::pair("set_aside", &KnownSamples::set_aside),
+                                   std::pair("groups", &KnownSamples::groups)};
 
 /// A run folder or a checkpoint.
 struct MarkedFolder {
@@ -36,6 +38,7 @@ KnownSamples read_known_samples(const fs::path& path) try {
   const TensorMap tensors = read_safetensors(path).tensors;
   KnownSamples known;
   for (const auto& [name, member] : kKnownTensors) {
+    if (!tensors.contains(name)) continue;
     const Tensor& stored = tensors.at(name);
     (known.*member).assign(stored.const_data_ptr<int64_t>(), stored.const_data_ptr<int64_t>() + stored.numel());
   }

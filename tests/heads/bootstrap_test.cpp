@@ -86,14 +86,14 @@ TEST(Bootstrap, RescoresPicksAsIfTheWellsWereRepeated) {
   Random random(/*seed=*/3, Purpose::kDraw);
   const std::vector<int32_t> draws = some_draws(/*samples=*/8);
   std::array<std::vector<detection::PlanePick>, 2> once, repeated;  // The true picks, and the predicted ones.
-  for (int32_t row = 0; row < static_cast<int32_t>(draws.size()); ++row) {
+  for (int32_t row = 0; row < std::ssize(draws); ++row) {
     for (size_t i = 0; i < 20; ++i) {
-      detection::PlanePick pick{.well = std::to_string(row),
-                                .depth = random.uniform(),
-                                .dip = random.uniform(0, 9),
-                                .azimuth = random.uniform(0, 40),
-                                .name = random.below(2) == 0 ? "bed" : "fracture",
-                                .row = row};
+      const detection::PlanePick pick{.well = std::to_string(row),
+                                      .depth = random.uniform(),
+                                      .dip = random.uniform(0, 9),
+                                      .azimuth = random.uniform(0, 40),
+                                      .name = random.below(2) == 0 ? "bed" : "fracture",
+                                      .row = row};
       once.at(i % 2).push_back(pick);
       for (int32_t copy = 0; copy < draws[row]; ++copy)
         repeated.at(i % 2).emplace_back(pick).well += std::string(copy, '+');

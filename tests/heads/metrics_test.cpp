@@ -78,10 +78,23 @@ TEST(HeadMetrics, OfRegression) {
 TEST(HeadMetrics, ThePositiveClassIsTheOneThatIsNotCalledNormal) {
   const ClassScoresConfig config{Scope({})};
   EXPECT_EQ(config.positive_among({"0", "1"}), 1);
-  EXPECT_EQ(config.positive_among({"NORMAL", "PNEUMONIA"}), 1);
-  EXPECT_EQ(config.positive_among({"abnormal", "normal"}), 0);
-  EXPECT_EQ(config.positive_among({"glioma", "no_tumour"}), 0);
-  EXPECT_EQ(config.positive_among({"non-normal", "normal"}), 0);
+  const std::vector<std::pair<std::string, std::string>> positives_and_negatives{{"PNEUMONIA", "NORMAL"},
+                                                                                 {"abnormal", "normal"},
+                                                                                 {"glioma", "no_tumour"},
+                                                                                 {"non-normal", "normal"},
+                                                                                 {"covid", "noncovid"},
+                                                                                 {"damaged", "undamaged"},
+                                                                                 {"unhealthy", "healthy"},
+                                                                                 {"cases", "controls"},
+                                                                                 {"HER2+", "HER2-"},
+                                                                                 {"KO", "WT"},
+                                                                                 {"mutant", "wild type"},
+                                                                                 {"drug", "vehicle"},
+                                                                                 {"yes", "no"}};
+  for (const auto& [positive, negative] : positives_and_negatives) {
+    EXPECT_EQ(config.positive_among({positive, negative}), 0) << positive;
+    EXPECT_EQ(config.positive_among({negative, positive}), 1) << positive;
+  }
   EXPECT_EQ(config.positive_among({"a", "b", "normal"}), std::nullopt);
 }
 

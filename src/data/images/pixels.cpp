@@ -76,7 +76,7 @@ void PixelsConfig::settle(ImageSet& images, const Splits& splits, const DataRequ
     const bool is_8_bit = intensity.is_8_bit();
     const double steps = is_8_bit ? 1e4 : 1e6;
     const PixelStatistics pixels = images.statistics(train);
-    mean.settle(in_unit_range(pixels.mean, /*least=*/-INFINITY, steps));
+    mean.settle(in_unit_range(pixels.mean, /*least=*/-HUGE_VAL, steps));
     std.settle(in_unit_range(pixels.deviation, /*least=*/is_8_bit ? 0.004 : 0.0002, steps));
   }
 

@@ -140,7 +140,7 @@ class Finder {
     const int64_t shortest = std::min({ours.size(0), ours.size(1), theirs.size(0), theirs.size(1)});
     const auto side = static_cast<int>(std::clamp(shortest, kSmallestSide, kLargestSide));
 
-    std::vector<Plane> fixed = planes_of(ours, side);
+    const std::vector<Plane> fixed = planes_of(ours, side);
     std::vector<Plane> moving = planes_of(theirs, side);
     for (Plane& channel : moving) channel = overlay.neighbour.orientation.apply(channel);
     const Plane fixed_grey = grey_of(fixed);

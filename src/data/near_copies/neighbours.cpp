@@ -115,7 +115,7 @@ Signature signature_of(const Plane& plane) {
       cosines[x][u] = std::cos(static_cast<float>(std::numbers::pi * u * (x + 0.5) / plane.side));
   }
 
-  std::array<float, kFrequencies * kFrequencies> amounts{};
+  std::array<float, size_t{kFrequencies} * kFrequencies> amounts{};
   for (int y = 0; y < plane.side; ++y) {
     std::array<float, kFrequencies> of_row{};
     for (int x = 0; x < plane.side; ++x) {

@@ -36,11 +36,10 @@ bool passes_assertions(const std::function<void()>& read) {
 
 /// This takes the place of the C library's function, which `assert` calls.
 // NOLINTNEXTLINE(bugprone-reserved-identifier, readability-identifier-naming)
-extern "C" [[noreturn]] void __assert_fail(const char* condition, const char* file, unsigned line,
-                                           const char*) noexcept {
+extern "C" void __assert_fail(const char* assertion, const char* file, unsigned line, const char*) noexcept {
   if (std::jmp_buf* place = std::exchange(lockstep::way_back(), nullptr))
     std::longjmp(*place, 1);  // NOLINT(modernize-avoid-setjmp-longjmp)
 
-  std::fprintf(stderr, "%s:%u: the assertion `%s' failed\n", file, line, condition);
+  std::fprintf(stderr, "%s:%u: the assertion `%s' failed\n", file, line, assertion);
   std::abort();
 }

@@ -140,7 +140,7 @@ class DicomDecoder {
 
   [[nodiscard]] Tensor frame(int64_t number) const {
     using Photometric = gdcm::PhotometricInterpretation;
-    const Tensor stored = in_common_type(stored_[number]);
+    Tensor stored = in_common_type(stored_[number]);
     switch (image().GetPhotometricInterpretation()) {
       case Photometric::MONOCHROME1:
         return grey_frame(stored, number, /*inverted=*/true);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "core/error.h"
 #include "core/text.h"
@@ -55,9 +56,9 @@ class StackFolder {
  public:
   StackFolder(const Stack& stack, const PlaneChoice& choice) : stack_(stack) {
     int64_t stride = 1;
-    for (auto axis = stack.axes.rbegin(); axis != stack.axes.rend(); ++axis) {
-      if (axis->size > 1) steps_.push_back({axis->name, stride, plan_axis(*axis, choice)});
-      stride *= axis->size;
+    for (const Stack::Axis& axis : std::views::reverse(stack.axes)) {
+      if (axis.size > 1) steps_.push_back({axis.name, stride, plan_axis(axis, choice)});
+      stride *= axis.size;
     }
 
     // Whatever the file's order, the slices of a frame are projected first, and channels change fastest.
@@ -122,8 +123,9 @@ int64_t find_channel(const std::string& wanted, const std::vector<std::string>& 
   const auto named = std::ranges::find(names, lowercase(wanted), lowercase);
   if (named != names.end()) return named - names.begin();
 
+  const std::string unnamed = number ? "" : " without names";
   throw InputError("it has {}{}, and data.channels asks for {}", counted(count, "channel"),
-                   names.empty() ? (number ? "" : " without names") : fmt::format(" ({})", list_some(names, 8)),
+                   names.empty() ? unnamed : fmt::format(" ({})", list_some(names, 8)),
                    number ? "number " + wanted : fmt::format("'{}'", wanted));
 }
 
@@ -148,9 +150,10 @@ Tensor in_common_type(const Tensor& values) {
 std::vector<Stack::Axis> stack_axes(const std::string& names, at::IntArrayRef sizes) {
   std::vector<Stack::Axis> axes;
   for (size_t i = 0; i < sizes.size(); ++i) {
-    const char name = names.empty() ? Stack::kUnnamed : names[i];
+    char name = names.empty() ? Stack::kUnnamed : names[i];
+    if (name == 'S') name = 'C';  // The samples of a pixel, such as red, green and blue.
     const bool is_known = std::string_view("CZT").find(name) != std::string_view::npos;
-    axes.push_back({.name = name == 'S' ? 'C' : (is_known ? name : Stack::kUnnamed), .size = sizes[i]});
+    axes.push_back({.name = is_known ? name : Stack::kUnnamed, .size = sizes[i]});
   }
   return axes;
 }
@@ -214,7 +217,7 @@ Tensor flatten_stack(Stack& stack, const PlaneChoice& choice) {
     places.push_back(find_channel(wanted, names, pixels.size(2)));
     if (!names.empty()) chosen_names.push_back(names[places.back()]);
   }
-  names = chosen_names;
+  names = std::move(chosen_names);
   return pixels.index_select(2, at::tensor(places));
 }
 

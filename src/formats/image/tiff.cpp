@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 
 #include "core/error.h"
@@ -24,7 +25,7 @@ Tensor unpack_bits(const Tensor& block, int bits) {
   const auto* packed = static_cast<const uint8_t*>(block.const_data_ptr());
 
   Tensor unpacked = at::empty_like(block);
-  auto* out = static_cast<uint16_t*>(unpacked.data_ptr());
+  const std::span out(static_cast<uint16_t*>(unpacked.data_ptr()), unpacked.numel());
   for (int64_t row = 0; row < block.size(0); ++row) {
     const uint8_t* next = packed + row * row_bytes;
     uint32_t held = 0;
@@ -32,7 +33,7 @@ Tensor unpack_bits(const Tensor& block, int bits) {
     for (int64_t i = 0; i < row_values; ++i) {
       for (; held_bits < bits; held_bits += 8) held = held << 8U | *next++;
       held_bits -= bits;
-      *out++ = (held >> held_bits) & ((1U << bits) - 1);
+      out[row * row_values + i] = (held >> held_bits) & ((1U << bits) - 1);
     }
   }
   return unpacked;
@@ -184,7 +185,7 @@ class TiffDecoder {
       return pages_.size() == 1 || reading.legacy ? rgba : rgba.narrow(2, 0, is_grey ? 1 : 3);
     }
 
-    const Tensor values = read_samples(sample_type(format, bits, indices || !reading.legacy), bits);
+    Tensor values = read_samples(sample_type(format, bits, indices || !reading.legacy), bits);
     if (!is_negative || indices || format != SAMPLEFORMAT_UINT) return values;
     return ((int64_t{1} << bits) - 1) - in_common_type(values);
   }

@@ -202,6 +202,10 @@ void TileSet::settle(const Splits& splits, const SampleIds& /*offered*/) {
                                      Warper::Pixels{intensity.input_channels(), intensity.is_8_bit()});
 }
 
+double TileSet::microns_per_pixel(const Source& source) const {
+  return config_.trust_tags && source.microns_per_pixel ? *source.microns_per_pixel : *config_.microns_per_pixel;
+}
+
 std::string TileSet::describe_size() const {
   const double microns = *config_.microns_per_pixel;
   const std::string depth = config_.intensity.in_words();
@@ -236,7 +240,8 @@ TensorMap TileSet::load(const Pick& pick) const {
     images.push_back(pixels.image);
     labels.push_back(pixels.labels);
   }
-  if (!pick.is_training()) return {{"images", at::stack(images)}, {"labels", at::stack(labels)}};
+  if (!pick.is_training())
+    return {{"images", at::stack(images)}, {"labels", at::stack(labels)}, {"tile", at::tensor(pick.ids)}};
 
   // The augmentation is drawn here, and applied in `prepare`. Only a crop is cut at once.
   const int64_t side = warper_->side();

@@ -16,7 +16,7 @@ class TileSet : public Dataset {
   [[nodiscard]] Tensor whole_image(int64_t id) const override;
   void place(const SampleIds& ids, int64_t threads) override;
 
-  /// "images" [N, S, S, C] and "labels" [N, maps, S, S], and in training "warps".
+  /// "images" [N, S, S, C] and "labels" [N, maps, S, S], and in training "warps", or else the ids as "tile".
   [[nodiscard]] TensorMap load(const Pick& pick) const override;
 
   struct Tile {
@@ -29,6 +29,9 @@ class TileSet : public Dataset {
 
   [[nodiscard]] const Tile& tile(int64_t id) const { return tiles_[id]; }
   [[nodiscard]] const std::vector<Source>& sources() const { return sources_; }
+
+  /// The size of a pixel in the tiles of a source; 0 if it is not known.
+  [[nodiscard]] double microns_per_pixel(const Source& source) const;
 
  protected:
   TileSet(DataDefaults defaults, TilesConfig& config, Augmentation& augmentation, const DataRequest& request)

@@ -70,7 +70,7 @@ void fill_runs(const std::vector<int64_t>& runs, int32_t value, LabelMap& map) {
 }  // namespace
 
 Box Shape::box() const {
-  Box box{.top = INFINITY, .left = INFINITY, .bottom = -INFINITY, .right = -INFINITY};
+  Box box{.top = HUGE_VAL, .left = HUGE_VAL, .bottom = -HUGE_VAL, .right = -HUGE_VAL};
   for (const Polygon& polygon : polygons) {
     for (const auto& [x, y] : polygon[0]) {
       box = {std::min(box.top, y), std::min(box.left, x), std::max(box.bottom, y), std::max(box.right, x)};

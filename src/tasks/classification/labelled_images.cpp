@@ -38,7 +38,7 @@ void LabelledImages::settle(const Splits& splits, const SampleIds& offered) {
   if (train.empty()) return;
   warn_of_absent_classes(*data_.classes, labels_->counts(train));
   balancing_weights_ = labels_->balancing_weights(train);
-  imbalanced_ = is_imbalanced(labels_->counts(train)) || is_imbalanced(labels_->counts(splits[Split::kVal]));
+  imbalanced_ = is_imbalanced(splits, [&](const SampleIds& ids) { return labels_->counts(ids); });
 }
 
 /// Small grey images are often digits or letters, which a mirror would change.

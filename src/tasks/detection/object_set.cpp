@@ -19,7 +19,9 @@ std::map<int64_t, double> ObjectSet::class_amounts(int64_t id) const {
 
 void ObjectSet::check_scorable(const std::string& metric, Split split, const SampleIds& ids) const {
   if (metric == "loss" || std::ranges::any_of(ids, [&](int64_t id) { return most_objects(id) > 0; })) return;
-  throw InputError("the {} split has no objects, so {} cannot be measured on it", name_of(split), metric);
+  throw InputError(
+      "the {0} split has no objects, so {1} cannot be measured on it; add data, or raise data.{0}_fraction",
+      name_of(split), metric);
 }
 
 std::vector<std::string> ObjectSet::unscorable(const SampleIds& ids) const {

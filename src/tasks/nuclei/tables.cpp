@@ -17,14 +17,16 @@ void TileWriter::write(const fs::path& folder, const std::vector<std::string>& n
   const std::vector<std::string>& classes = *data_.classes;
   std::string table = csv_row(class_totals_header("nuclei", classes));
   for (int64_t i = 0; i < std::ssize(names); ++i) {
-    const std::vector<Tensor> maps = rows.at("maps")[i].unbind(2);
+    // A tile that is larger than its image has been padded.
+    const masks::Source& source = tiles_->sources()[tiles_->tile(rows.at("tile")[i].item<int64_t>()).source];
+    const std::vector<Tensor> maps = rows.at("maps")[i].slice(0, 0, source.height).slice(1, 0, source.width).unbind(2);
     const LabelMap labels(maps[1]);
     ClassTotals totals(classes.size());
     for (const Region& nucleus : regions_of(LabelMap(maps[0]))) {
       totals.add(labels[nucleus[0]] - 1, static_cast<double>(nucleus.size()));
     }
     totals.image_area = labels.size();
-    totals.microns_per_pixel = *data_.microns_per_pixel;
+    totals.microns_per_pixel = tiles_->microns_per_pixel(source);
     table += csv_row(class_totals_cells(names[i], totals));
   }
   publish_file(folder / kPredictionsTable, table);

@@ -1,7 +1,7 @@
 // What `eval` writes about labelled tiles.
 #pragma once
 
-#include "masks/config.h"
+#include "masks/data/tile_set.h"
 #include "task/writer.h"
 
 namespace lockstep::nuclei {
@@ -9,13 +9,15 @@ namespace lockstep::nuclei {
 /// A table of the counts and areas of the classes in each tile, and the predicted maps as one .npy stack.
 class TileWriter : public Writer {
  public:
-  explicit TileWriter(const masks::TilesConfig& data) : data_(data) {}
+  TileWriter(const masks::TilesConfig& data, std::shared_ptr<const masks::TileSet> tiles)
+      : data_(data), tiles_(std::move(tiles)) {}
 
   [[nodiscard]] std::vector<std::string> files() const override { return {kPredictionsTable, "predictions.npy"}; }
   void write(const fs::path& folder, const std::vector<std::string>& names, const TensorMap& rows) const override;
 
  private:
   const masks::TilesConfig& data_;
+  std::shared_ptr<const masks::TileSet> tiles_;
 };
 
 }  // namespace lockstep::nuclei

@@ -29,7 +29,7 @@ class PixelObjective : public Objective {
   PixelLoss loss_;
 };
 
-Task make_task(Config& config, const DataRequest& request) {
+Task make_task(Config& config, const DataRequest& request, const std::shared_ptr<const NucleiSet>& tiles) {
   const std::vector<std::string>& classes = *config.data.classes;
   config.postprocess.check_lengths(classes.size());
   config.loss.own.open(1 + std::ssize(classes), /*labels=*/true, /*pixels=*/true);
@@ -43,7 +43,7 @@ Task make_task(Config& config, const DataRequest& request) {
   Task task{.model = make_unet_model(config.model, config.data, decoder_outputs(std::ssize(classes))),
             .objective = std::make_shared<PixelObjective>(loss, std::ssize(classes)),
             .scorer = std::make_shared<TileScorer>(plain, recipe),
-            .writer = std::make_shared<TileWriter>(config.data),
+            .writer = std::make_shared<TileWriter>(config.data, tiles),
             .illustrator = make_illustrator(),
             .final_scorer = std::make_shared<TileScorer>(with_views, recipe)};
   task.scorer_of_ensemble = [with_views, &config](const masks::Ensemble& ensemble) {
@@ -67,13 +67,15 @@ Json describe_export(const Json& config) {
 TaskData Config::open_data(const DataRequest& request) {
   data.mean.settle({0});
   data.std.settle({1});
-  if (request.labelled)
-    return {std::make_shared<NucleiSet>(*this, request), [this, request] { return make_task(*this, request); }};
+  if (request.labelled) {
+    const auto tiles = std::make_shared<NucleiSet>(*this, request);
+    return {tiles, [this, request, tiles] { return make_task(*this, request, tiles); }};
+  }
 
   // The model's resolution is rounded, and images from its own microscope must not be resampled for that.
   const auto inputs = std::make_shared<masks::InputSet>(data, predict, request, /*tolerance=*/1.01);
   const auto make_streaming_task = [this, inputs, request] {
-    Task task = make_task(*this, request);
+    Task task = make_task(*this, request, /*tiles=*/nullptr);
     task.streaming = std::make_shared<Predictor>(*this, *inputs, request);
     return task;
   };

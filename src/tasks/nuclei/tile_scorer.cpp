@@ -33,6 +33,7 @@ TensorMap TileScorer::evaluate(const Model& model, const TensorMap& batch, RowsF
 
   return {{"tallies", tallies},
           {"maps", maps},
+          {"tile", batch.at("tile")},
           {"tissue", batch.at("tissue")},
           {"terms", setting_.loss.unweighted().sum(output, batch)},
           {"counts", setting_.loss.count(batch)}};

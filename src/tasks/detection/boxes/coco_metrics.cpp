@@ -202,7 +202,7 @@ class RankedDetections {
     std::ranges::stable_sort(tally.detections, std::greater(), &MatchedDetection::score);
     for (const MatchedDetection& detection : tally.detections) {
       const auto is_always = [&](Verdict verdict) {
-        return std::ranges::count(detection.verdicts, verdict) == kThresholds;
+        return std::cmp_equal(std::ranges::count(detection.verdicts, verdict), kThresholds);
       };
       if (is_always(Verdict::kFalsePositive)) {
         strays_.push_back(detection.image);

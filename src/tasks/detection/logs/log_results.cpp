@@ -71,7 +71,7 @@ Json LogSet::score(const Findings& findings) const {
 
 Rescorer LogSet::rescorer(const Findings& findings) const {
   std::vector<PlanePick> truth;
-  for (int32_t row = 0; row < static_cast<int32_t>(findings.ids.size()); ++row) {
+  for (int32_t row = 0; row < std::ssize(findings.ids); ++row) {
     for (const PlanePick& pick : own_picks({findings.ids[row]})) truth.emplace_back(pick).row = row;
   }
   return rescore_picks(truth, kept_picks(findings));

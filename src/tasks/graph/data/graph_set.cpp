@@ -224,8 +224,8 @@ void GraphSet::settle(const Splits& splits, const SampleIds&) {
     options_.scaling.settle(is_regression ? values : values.narrow(1, 0, /*length=*/0));  // Classes are not scaled.
     require_learnable_targets(values, *options_.targets, request_.legacy);
     has_gaps_ = values.isnan().any().item<bool>();
-    imbalanced_ = type_of(options_) == TargetType::kMulticlass && (is_imbalanced(class_counts(splits[Split::kTrain])) ||
-                                                                   is_imbalanced(class_counts(splits[Split::kVal])));
+    imbalanced_ = type_of(options_) == TargetType::kMulticlass &&
+                  is_imbalanced(splits, [&](const SampleIds& ids) { return class_counts(ids); });
   }
 
   scaled_values_ = (is_regression ? options_.scaling.standardise(values_) : values_).to(device_);

@@ -26,6 +26,15 @@ class NucleiSet : public masks::TileSet {
   [[nodiscard]] TensorMap load(const Pick& pick) const override;
   [[nodiscard]] TensorMap prepare(const TensorMap& loaded) const override;
 
+ protected:
+  // The two maps are the ids and the classes.
+  [[nodiscard]] Tensor read_labels(size_t source) const override;
+  Tensor survey_labels(size_t source) override;
+  uint64_t survey_tile(int64_t id, const Tensor& labels, uint64_t seed) override;
+  void finish_tile(int64_t id, Pixels& pixels) const override;
+  [[nodiscard]] Json default_augmentation() const override;
+  [[nodiscard]] double usual_resolution() const override;
+
  private:
   /// What a whole labelled image shows.
   struct Whole {
@@ -40,14 +49,6 @@ class NucleiSet : public masks::TileSet {
     std::map<int64_t, int64_t> nuclei_by_class;
     int64_t nuclei = 0;
   };
-
-  // The two maps are the ids and the classes.
-  [[nodiscard]] Tensor read_labels(size_t source) const override;
-  Tensor survey_labels(size_t source) override;
-  uint64_t survey_tile(int64_t id, const Tensor& labels, uint64_t seed) override;
-  void finish_tile(int64_t id, Pixels& pixels) const override;
-  [[nodiscard]] Json default_augmentation() const override;
-  [[nodiscard]] double usual_resolution() const override;
 
   /// The maps of a source, with the options applied. Returns too whether it came with classes.
   [[nodiscard]] std::pair<Labelling, bool> read_maps(size_t source) const;

@@ -15,10 +15,11 @@ class Predictor : public masks::TiledPredictor {
         request_(request),
         average_(config.views.views, config.data, request) {}
 
- private:
+ protected:
   [[nodiscard]] ClassTotals write_results(int64_t id, const masks::Ensemble& ensemble,
                                           const fs::path& folder) const override;
 
+ private:
   const Config& config_;
   DataRequest request_;
   ViewAverage average_;

@@ -261,7 +261,7 @@ MasksConfig::Encoding MasksConfig::encoding() const {
   Encoding encoding{.values = has_numbers ? at::tensor(numbers) : at::arange(std::ssize(*values), at::kInt)};
   const auto greatest = encoding.values.max().item<int64_t>();
   if (greatest <= UINT16_MAX) encoding.tiff.bits = greatest <= UINT8_MAX ? 8 : 16;
-  if (colours.size() == values->size() && greatest <= UINT8_MAX) encoding.tiff.palette = colours;
+  if (colours.size() == values->size() && greatest <= UINT8_MAX) encoding.tiff.palette = std::move(colours);
   return encoding;
 }
 

@@ -141,7 +141,6 @@ TensorMap MaskSet::load(const Pick& pick) const {
     map.narrow(0, 0, own.top).zero_();
     map.narrow(1, 0, own.left).zero_();
   }
-  loaded["tile"] = at::tensor(pick.ids);
   return loaded;
 }
 

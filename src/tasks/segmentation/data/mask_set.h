@@ -25,13 +25,14 @@ class MaskSet : public masks::TileSet {
   [[nodiscard]] TensorMap load(const Pick& pick) const override;
   [[nodiscard]] TensorMap prepare(const TensorMap& loaded) const override;
 
- private:
+ protected:
   // The one map has the places of a mask's labels when it is surveyed, and the classes afterwards.
   [[nodiscard]] Tensor read_labels(size_t source) const override;
   Tensor survey_labels(size_t source) override;
   uint64_t survey_tile(int64_t id, const Tensor& labels, uint64_t seed) override;
   [[nodiscard]] Json default_augmentation() const override;
 
+ private:
   [[nodiscard]] std::vector<int64_t> pixels_by_class(const SampleIds& ids) const;
 
   MasksConfig& data_;

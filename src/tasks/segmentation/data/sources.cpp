@@ -95,6 +95,7 @@ Sources find_pairs(const std::vector<File>& files, const masks::ImageReader& rea
 void add_coco_sources(const PlainJson& json, const File& file, CocoRoot& coco, std::vector<Source>& sources) {
   const CocoLists lists(json, file);
   std::vector<masks::Drawing> drawings;
+  drawings.reserve(lists.images.size());
   for (const CocoEntry& image : lists.images)
     drawings.push_back({.image_size = {image.side("width"), image.side("height")}});
 

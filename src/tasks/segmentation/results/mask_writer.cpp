@@ -25,13 +25,13 @@ void write_mask(const fs::path& path, const Tensor& classes, const MasksConfig::
   tiff.finish();
 }
 
-ClassTotals totals_of(const Tensor& classes, const masks::Source& source, const MasksConfig& data) {
+ClassTotals totals_of(const Tensor& classes, const masks::Source& source, double microns_per_pixel,
+                      const MasksConfig& data) {
   const double pixel_area = source.frame.shrink * source.frame.shrink;
   ClassTotals totals(data.foreground_classes().size());
   PartCounter(source.width, pixel_area, totals).add({}, LabelMap(classes - data.first_foreground()));
 
-  const double microns = data.trust_tags ? source.microns_per_pixel.value_or(0) : 0;
-  totals.microns_per_pixel = (microns > 0 ? microns : *data.microns_per_pixel) / source.frame.shrink;
+  totals.microns_per_pixel = microns_per_pixel / source.frame.shrink;
   totals.image_area = static_cast<double>(classes.numel()) * pixel_area;
   return totals;
 }
@@ -67,7 +67,8 @@ void MaskWriter::write(const fs::path& folder, const std::vector<std::string>& n
     const std::string file = file_name_for(source, taken);
     write_mask(folder / file, classes, data_.encoding());
 
-    std::vector<std::string> cells = class_totals_cells(source.name, totals_of(classes, source, data_));
+    const ClassTotals totals = totals_of(classes, source, tiles_->microns_per_pixel(source), data_);
+    std::vector<std::string> cells = class_totals_cells(source.name, totals);
     const Json scores = score_tally(rows.at("tallies").index({at::tensor(own)}).sum(0), data_);
     for (const Json& of_class : scores.at("by_class")) {
       for (const double score : {number_or_nan(of_class["iou"]), number_or_nan(of_class["dice"])}) {

@@ -13,10 +13,11 @@ class Predictor : public masks::TiledPredictor {
         config_(config),
         request_(request) {}
 
- private:
+ protected:
   [[nodiscard]] ClassTotals write_results(int64_t id, const masks::Ensemble& ensemble,
                                           const fs::path& folder) const override;
 
+ private:
   const Config& config_;
   DataRequest request_;
 };
