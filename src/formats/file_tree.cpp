@@ -25,7 +25,9 @@ bool is_litter(const std::string& name) {
 
 /// A run or a cross-validation may lie within its own data, as `runs/` does with `data.path=.`.
 bool holds_a_run(const fs::path& folder) {
-  const auto is_run = [](const fs::path& run) { return fs::exists(run / "run.json") && fs::exists(run / ".lock"); };
+  const auto is_run = [](const fs::path& run) {
+    return fs::exists(run / "run.json") && fs::exists(run / "skipped.csv");
+  };
   return is_run(folder) || is_run(folder / "fold0");
 }
 
@@ -97,6 +99,17 @@ std::vector<File> list_folder(const fs::path& root) {
   return std::move(listing.files);
 }
 
+/// Other programs leave arrays beside images, as caches or as labels, so those count only where there is nothing else.
+std::vector<File> with_images_marked(std::vector<File> files) {
+  for (File& file : files) file.is_image = has_image_extension(file.name);
+  if (std::ranges::any_of(files, &File::is_image)) return files;
+
+  for (File& file : files) file.is_image = lowercase(file.name).ends_with(".npy") || is_unnamed_dicom(file);
+  return files;
+}
+
+}  // namespace
+
 /// A scanner names its files by a counter, or by an id with dots in it. DICOMDIR is an index of them.
 bool is_unnamed_dicom(const File& file) {
   const fs::path name = fs::path(file.name).filename();
@@ -108,17 +121,6 @@ bool is_unnamed_dicom(const File& file) {
   start.size = kDicomMarkEnd;
   return starts_like_dicom(start.read());
 }
-
-/// Other programs leave arrays beside images, as caches or as labels, so those count only where there is nothing else.
-std::vector<File> with_images_marked(std::vector<File> files) {
-  for (File& file : files) file.is_image = has_image_extension(file.name);
-  if (std::ranges::any_of(files, &File::is_image)) return files;
-
-  for (File& file : files) file.is_image = lowercase(file.name).ends_with(".npy") || is_unnamed_dicom(file);
-  return files;
-}
-
-}  // namespace
 
 File File::on_disk(const fs::path& path, std::string name) {
   struct stat status{};

@@ -26,7 +26,7 @@ Json describe_tiles(const Json& data) {
   return {{"classes", data.at("classes")}, {"preprocessing", preprocessing}};
 }
 
-PredictConfig::PredictConfig(const Scope& scope) : Section(scope) {
+PredictConfig::PredictConfig(const Scope& scope, const Defaults& defaults) : Section(scope), defaults(defaults) {
   if (tile_size % kSideMultiple != 0) scope["tile_size"].complain("it must be a multiple of 32");
   if (overlap % 8 != 0 || 2 * overlap > tile_size)
     scope["overlap"].complain("it must be a multiple of 8, and at most half a tile");

@@ -53,26 +53,32 @@ inline Tensor as_images(const Tensor& tiles) {
 }
 
 struct PredictConfig : Section {
-  explicit PredictConfig(const Scope& scope);
+  struct Defaults {
+    int64_t tile_size, batch_size, region_tiles;
+  };
+
+  PredictConfig(const Scope& scope, const Defaults& defaults);
 
   /// How far apart the tiles are.
   [[nodiscard]] int64_t stride() const { return tile_size - overlap; }
 
   [[nodiscard]] int64_t region_side() const { return region_tiles * stride(); }
 
+  Defaults defaults;
   std::optional<double> microns_per_pixel = optional<double>(
       "microns_per_pixel", within(1e-4, 1e5),
       "The resolution of the inputs, in place of what a slide says. Other images are taken to be at the model's.",
       OnResume::kAllow);
-  int64_t tile_size = option<int64_t>("tile_size", 256, within(64, 2048),
+  int64_t tile_size = option<int64_t>("tile_size", defaults.tile_size, within(64, 2048),
                                       "Side of what the network sees at once, a multiple of 32.", OnResume::kAllow);
   int64_t overlap = option<int64_t>(
-      "overlap", 64, within(0, 1024),
+      "overlap", defaults.tile_size / 4, within(0, 1024),
       "Pixels that neighbouring tiles share, a multiple of 8. Less is faster, and changes some results on the seams.",
       OnResume::kAllow);
-  int64_t batch_size = option<int64_t>("batch_size", 8, at_least(1), "Tiles in one pass.", OnResume::kAllow);
+  int64_t batch_size =
+      option<int64_t>("batch_size", defaults.batch_size, at_least(1), "Tiles in one pass.", OnResume::kAllow);
   int64_t region_tiles =
-      option<int64_t>("region_tiles", 8, within(2, 64),
+      option<int64_t>("region_tiles", defaults.region_tiles, within(2, 64),
                       "Tiles along the side of what is held in memory at once; an even number.", OnResume::kAllow);
   int64_t pictures =
       option<int64_t>("pictures", 4, at_least(0), "The most overlays that are drawn of one input.", OnResume::kAllow);

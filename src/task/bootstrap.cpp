@@ -37,11 +37,11 @@ void flatten_like(const Json& metrics, const Json& resampled, bool at_top, std::
 }
 
 /// The inverse: an object like `metrics`, with the `next` interval in the place of each value, unless that is null.
-Json shape_like(const Json& metrics, bool at_top, const std::function<Json()>& next) {
+Json shape_like(const Json& metrics, bool at_top, const std::function<Json(double)>& next) {
   Json intervals = Json::object();
   for (const auto& [name, value] : metrics.items()) {
     if (!gets_intervals(name, value, at_top)) continue;
-    Json own = value.is_object() ? shape_like(value, /*at_top=*/false, next) : next();
+    Json own = value.is_object() ? shape_like(value, /*at_top=*/false, next) : next(value);
     if (!own.empty()) intervals[name] = std::move(own);
   }
   return intervals;
@@ -80,7 +80,7 @@ Json bootstrap_intervals(const Json& metrics, const Rescorer& rescorer, const st
   });
 
   size_t metric = 0;
-  return shape_like(metrics, /*at_top=*/true, [&]() -> Json {
+  return shape_like(metrics, /*at_top=*/true, [&](double value) -> Json {
     std::vector<double> defined;
     for (const std::vector<double>& values : by_resample) {
       if (std::isfinite(values[metric])) defined.push_back(values[metric]);
@@ -90,7 +90,11 @@ Json bootstrap_intervals(const Json& metrics, const Rescorer& rescorer, const st
 
     std::ranges::sort(defined);
     const double tail = (1 - options.confidence) / 2;
-    return Json::array({quantile_of_sorted(defined, tail), quantile_of_sorted(defined, 1 - tail)});
+
+    // Resampling raises some metrics, such as an interpolated average precision, so far that the value itself is left
+    // out.
+    return Json::array(
+        {std::fmin(value, quantile_of_sorted(defined, tail)), std::fmax(value, quantile_of_sorted(defined, 1 - tail))});
   });
 }
 

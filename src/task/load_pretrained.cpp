@@ -24,9 +24,11 @@ Tensor with_channels_of(const Tensor& ours, const Tensor& given, const Pretraine
   return repeated * (static_cast<double>(from) / static_cast<double>(to));
 }
 
-/// Copies the rows of the classes that both have, and with them those after the last class. Returns their names.
+/// Copies the rows of the classes that both have, and with them those that are not classes. Returns their names.
 std::vector<std::string> copy_classes(const Tensor& from, const std::vector<std::string>& theirs, const Tensor& to,
-                                      const std::vector<std::string>& ours) {
+                                      const Translation& translation) {
+  const std::vector<std::string>& ours = translation.classes;
+  const int64_t first = translation.first_class_row;
   std::vector<std::string> found;
   if (from.dim() == 0 || from.size(0) - std::ssize(theirs) != to.size(0) - std::ssize(ours) ||
       !same_shape(from[0], to[0]))
@@ -35,12 +37,14 @@ std::vector<std::string> copy_classes(const Tensor& from, const std::vector<std:
   for (int64_t row = 0; row < std::ssize(ours); ++row) {
     const auto same = std::ranges::find(theirs, lowercase(ours[row]), lowercase);
     if (same == theirs.end()) continue;
-    to[row].copy_(from[same - theirs.begin()].reshape_as(to[row]));
+    to[first + row].copy_(from[first + (same - theirs.begin())].reshape_as(to[0]));
     found.push_back(ours[row]);
   }
 
-  const Tensor rest = to.slice(0, std::ssize(ours));
-  if (!found.empty()) rest.copy_(from.slice(0, std::ssize(theirs)).reshape_as(rest));
+  if (found.empty()) return found;
+  const Tensor before = to.slice(0, 0, first), after = to.slice(0, first + std::ssize(ours));
+  before.copy_(from.slice(0, 0, first).reshape_as(before));
+  after.copy_(from.slice(0, first + std::ssize(theirs)).reshape_as(after));
   return found;
 }
 
@@ -125,7 +129,7 @@ LoadReport load_pretrained(const Pretrained& source, const Translation& translat
     const bool fits = same_shape(given, tensor);
     if (fits) tensor.copy_(given.reshape_as(tensor));
     if (!source.classes.empty() && name.starts_with(translation.head + "."))
-      report.classes_by_name = copy_classes(given, source.classes, tensor, translation.classes);
+      report.classes_by_name = copy_classes(given, source.classes, tensor, translation);
     if (!tensor.isfinite().all().item<bool>()) throw InputError("{}: {} is not finite", source.name, name);
 
     if (fits) {

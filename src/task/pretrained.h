@@ -67,8 +67,9 @@ struct Pretrained {
 /// How a task takes over pretrained weights.
 struct Translation {
   TensorMap tensors;                 ///< Under the names of its model.
-  std::string head;                  ///< The layer whose first rows are the classes; may be empty.
+  std::string head;                  ///< The layer that has a row for each class; may be empty.
   std::vector<std::string> classes;  ///< Of the model.
+  int64_t first_class_row = 0;       ///< 1 if the head has a row for the background before them.
 };
 
 }  // namespace lockstep

@@ -141,9 +141,32 @@ def test_overwriting_goes_on_after_a_stop_and_never_mixes_two_configs(tmp_path, 
     assert "seed was 1 and is now 0" in refusal("crossval", config, "--out", folder)
 
     run("crossval", config, {"train.time_limit": "0.001 seconds"}, "--out", folder, "--overwrite", status=75)
-    assert "is not finished" in refusal("eval", folder)
+    assert "is not finished" in refusal("eval", folder) and not (folder / "results/scores.csv").exists()
     assert_same_results(crossval(folder, config), unbroken)
     assert "holds a single run" in refusal("crossval", config, "--out", folder / "fold0")
+    assert "holds a cross-validation" in refusal("train", config, "--out", folder)
+
+
+def test_a_result_that_the_user_has_changed_is_not_replaced(tmp_path, folds):
+    config, unbroken = folds
+    folder = shutil.copytree(unbroken, tmp_path / "folds")
+    (folder / "results/predictions.csv").write_text("my notes")
+    assert "has been changed since" in refusal("crossval", config, "--resamples", 100, "--out", folder)
+    assert (folder / "results/predictions.csv").read_text() == "my notes"
+
+    (folder / "results/predictions.csv").unlink()
+    shutil.rmtree(folder / "fold0")
+    assert_same_results(crossval(folder, config), unbroken)
+
+
+def test_a_class_that_a_fold_lacks_leaves_only_joint_scores(tmp_path):
+    """The folder of the folds lies within their data."""
+    config = tiny(save_patients(tmp_path, {"a": 0.48, "b": 0.48, "rare": 0.04}, patients=25)) | SHORT
+    told = run("crossval", config, "--out", tmp_path / "folds").stderr
+    found = summary(tmp_path / "folds/results")
+    assert "has no sample of the class rare" in told and "for all samples together" in told
+    assert found["mean"]["balanced_accuracy"] is found["mean"]["f1"] is None and found["mean"]["accuracy"] > 0
+    assert {summary(tmp_path / f"folds/fold{k}")["best"]["metric"] for k in range(3)} == {"balanced_accuracy"}
 
 
 def test_the_folder_is_an_ensemble_of_its_folds(tmp_path, folds):
@@ -186,6 +209,9 @@ def test_python_sets_a_test_split_aside_and_trains_on_for_longer(tmp_path):
     )
     assert (len(tested), len(folded), len(tested | folded)) == (15, 45, 60)
     assert all(set(column(each.path / "splits.csv", "sample")) == folded for each in done.runs)
+
+    save_patients(tmp_path / "data", SHARES, patients=3, first=100)
+    assert result("eval", done.path)["samples"] == 15
 
 
 def test_sections_of_logs_are_folded_and_known_again_on_any_number_of_threads(tmp_path):

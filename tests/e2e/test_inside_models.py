@@ -128,6 +128,9 @@ def test_embeddings_follow_the_tables_rows_on_any_ranks_and_join_in_an_ensemble(
     predicted = [float(row["red"]) for row in table(tmp_path / "one/predictions.csv")]
     assert red + data["target_mean"][0] == pytest.approx(predicted, abs=1e-6) and np.ptp(predicted) > 1e-3
 
+    run("predict", second, tmp_path / "data/images", "--out", tmp_path / "one")
+    assert not (tmp_path / "one/embeddings.npy").exists()
+
 
 @pytest.mark.parametrize(("model", "last_layer"), [("gine", "graph_pred_linear"), ("ptensors", "lin"), ("own", "head")])
 def test_a_graphs_embedding_gives_its_prediction_and_an_unreadable_one_has_none(tmp_path, model, last_layer):

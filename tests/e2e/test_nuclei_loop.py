@@ -8,9 +8,10 @@ import pytest
 import tifffile
 from areas import as_trained_on, box, feature, save_geojson, tiny_unet
 from boxes import put
-from cells import CHANNELS, draw, fluorescent, save_fluorescent, tiny_hover
-from microscope import save_channels
+from cells import CHANNELS, draw, fluorescent, save_fluorescent, save_tiles, tiny_hover
+from microscope import save_channels, save_dicom
 from program import records, refusal, result, run, table, train
+from safetensors.torch import load_file
 from skimage.measure import regionprops
 
 SMALL_REGIONS = {"predict": {"tile_size": 96, "overlap": 16, "region_tiles": 2}}
@@ -131,7 +132,15 @@ def test_ragged_nuclei_are_measured_and_outlined_exactly(tmp_path, five_channels
     config |= {"data": {"channels": "DAPI", "mean": 0.2, "std": 0.3, "any_brightness": True}}
     image = fluorescent(180, 180, 5)[0]
     field = save_channels(tmp_path / "next/field.tif", image, CHANNELS)
-    run("predict", train(tmp_path / "run", config), field, SMALL_REGIONS, "data.microns_per_pixel=2", "--out", tmp_path)
+    run(
+        "predict",
+        train(tmp_path / "run", config),
+        field,
+        SMALL_REGIONS,
+        "predict.microns_per_pixel=2",
+        "--out",
+        tmp_path,
+    )
     nuclei = assert_measured_as_by_scikit_image(tmp_path / "field.nuclei", image, CHANNELS, 2)
     assert min(n.euler_number for n in nuclei) < 1 and min(n.area for n in nuclei) == 1
 
@@ -158,6 +167,70 @@ def test_what_predict_wrote_is_corrected_and_trained_on(tmp_path, segmenter):
     assert np.array_equal(again["classes"][0, :200, :230], classes)
     assert result("check", config, UNSPLIT)["classes"] == ["=brown", "blue"]
     assert "has the class '=brown', which is not in data.classes" in refusal("check", config, "data.classes=[blue]")
+
+
+def test_each_class_starts_from_the_weights_of_its_name(tmp_path, segmenter):
+    config = tiny_hover(save_tiles(tmp_path / "data", train=2)) | UNSPLIT | {"train.duration": "0 steps"}
+    config["model"]["decoder_widths"] = json.loads((segmenter / "run.json").read_text())["config"]["model"][
+        "decoder_widths"
+    ]
+    turned = train(tmp_path / "run", config, {"data.classes": ["=brown", "blue"], "model.pretrained": segmenter})
+    before, after = (load_file(folder / "best.safetensors") for folder in (segmenter, turned))
+    for name in ("heads.1.0.weight", "heads.1.0.bias"):
+        assert after[name].equal(before[name][[0, 2, 1]])
+
+
+def test_shapes_of_unnamed_classes_join_the_maps_that_number_them(tmp_path):
+    save_tiles(tmp_path / "maps", train=2)
+    put(tmp_path / "shapes/a.png", draw(64, 64, 7)[0])
+    save_geojson(tmp_path / "shapes/a.geojson", [feature([box(5, 5, 15, 15)], "2")])
+    told = [
+        result("check", tiny_hover([str(tmp_path / name) for name in names]), UNSPLIT)
+        for names in (["maps"], ["maps", "shapes"])
+    ]
+    counts = [np.array(each["splits"]["train"]["class_counts"]) for each in told]
+    assert told[1]["classes"] == ["1", "2"] and list(counts[1] - counts[0]) == [0, 1]
+
+
+def test_channels_with_other_names_are_not_taken_by_their_places(tmp_path, of_five_channels):
+    image, ids = fluorescent(64, 64, 7)
+    turned = save_channels(tmp_path / "turned/a.tif", image[..., ::-1], [name.lower() for name in CHANNELS[::-1]])
+    tifffile.imwrite(tmp_path / "turned/a_masks.tif", ids)
+    assert "list them by name" in refusal("predict", of_five_channels, turned, "--out", tmp_path)
+    fine_tuning = tiny_hover(turned.parent) | UNSPLIT | {"model.pretrained": of_five_channels}
+    assert "where those of model.pretrained are A, B" in refusal("check", fine_tuning)
+    run("check", fine_tuning, {"data.channels": CHANNELS})
+
+    other = save_channels(tmp_path / "other.tif", image, [*CHANNELS[:4], "Hoechst"])
+    assert "those that stand for them" in refusal("predict", of_five_channels, other, "--out", tmp_path)
+    run("predict", of_five_channels, other, "data.channels=[1, 2, 3, 4, 5]", "--out", tmp_path)
+
+
+def test_a_scan_is_measured_without_its_window_and_by_the_area_of_its_pixels(tmp_path):
+    image, ids = fluorescent(64, 64, 7)
+    tags = {"Modality": "MR", "WindowCenter": 3060, "WindowWidth": 200, "PixelSpacing": [0.5, 0.6]}
+    save_dicom(tmp_path / "data/a.dcm", image[..., 4].copy(), **tags)
+    tifffile.imwrite(tmp_path / "data/a_masks.tif", ids)
+    config = tiny_hover(tmp_path / "data") | UNSPLIT | QUICK | {"postprocess": {"foreground": 0.5, "marker": 0.5}}
+    run(
+        "predict",
+        train(tmp_path / "run", config | {"train.batch_size": 2}),
+        tmp_path / "data",
+        "--out",
+        tmp_path,
+    )
+
+    found = regionprops(tifffile.imread(tmp_path / "a.nuclei/instances.tif"), image[..., 4], spacing=(500, 600))
+    measured = [(float(row["mean_1"]), float(row["area_um2"])) for row in table(tmp_path / "a.nuclei/nuclei.csv")]
+    assert found and np.allclose(measured, [(each.intensity_mean, each.area) for each in found], rtol=1e-6)
+
+
+def test_eval_gives_the_area_of_an_image_and_not_of_its_padded_tile(tmp_path, of_five_channels):
+    image, ids = fluorescent(45, 50, 7)
+    save_channels(tmp_path / "data/a.tif", image, CHANNELS)
+    tifffile.imwrite(tmp_path / "data/a_masks.tif", ids)
+    run("eval", of_five_channels, "--data", tmp_path / "data", "--out", tmp_path / "out")
+    assert float(table(tmp_path / "out/predictions.csv")[0]["image_area_px"]) == 45 * 50
 
 
 def test_cells_give_their_nuclei_and_their_parent_is_the_labelled_region(tmp_path):

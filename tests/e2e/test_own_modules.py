@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import timm
 import torch
+from areas import save_scenes, tiny_unet
 from boxes import put, save_coco, scenes, tiny_detr
 from cells import save_tiles, tiny_hover
 from chemistry import save_table
@@ -202,11 +203,12 @@ def configs(folder, files):
         "classifier": images | {"model": files / "classifier.pt", "loss": files / "loss.pt", "train.precision": "bf16"},
         "detector": tiny_detr(save_coco(folder / "boxes", **boxes)) | backbone | {"loss": files / "loss.pt"},
         "segmenter": tiny_hover(save_tiles(folder / "tiles", train=5, val=2)) | backbone | {"loss": files / "loss.pt"},
+        "unet": tiny_unet(save_scenes(folder / "scenes", train=5, val=2)) | backbone | {"loss": files / "loss.pt"},
         "graphs": graphs | {"loss": save_squares(folder / "squares.pt")},
     }
 
 
-@pytest.mark.parametrize("name", ["classifier", "detector", "segmenter", "graphs"])
+@pytest.mark.parametrize("name", ["classifier", "detector", "segmenter", "unet", "graphs"])
 def test_a_kill_other_ranks_and_the_loss_of_the_files_leave_the_same_bits(tmp_path, files, name):
     config = configs(tmp_path, shutil.copytree(files, tmp_path / "files"))[name]
     config |= {"train": {"duration": "12 steps", "batch_size": 6, "micro_batch_size": 2, "threads": 1}}

@@ -7,8 +7,9 @@ import pytest
 import tifffile
 from areas import CLASSES, as_trained_on, box, feature, save_geojson, save_scenes, scene, tiny_unet
 from boxes import put
+from microscope import save_dicom
 from PIL import Image
-from program import REPOSITORY, SHARED, needs_shared, refusal, result, run
+from program import REPOSITORY, SHARED, needs_shared, refusal, result, run, split_sizes
 from pycocotools import mask as coco_mask
 from skimage.measure import points_in_poly
 
@@ -45,12 +46,46 @@ def save(path, array, palette=None):
         ("images/image7.png", "masks/mask7.bmp", PALETTE[MASK], None),
         ("a.ome.tif", "masks/a.gif", MASK, PALETTE),
         ("images/a.npy", "masks/a.npy", MASK.astype(float), None),
+        ("a.tif", "a_cp_masks.png", MASK, None),
+        ("a.tif", "Mask of a.tif", MASK, None),
+        ("a.tif", "a_Simple Segmentation.tif", MASK + np.uint8(1), None),
     ],
-    ids=["index", "16 bits", "spread", "palette", "colour", "bmp", "gif", "npy"],
+    ids=["index", "16 bits", "spread", "palette", "colour", "bmp", "gif", "npy", "cellpose", "fiji", "ilastik"],
 )
 def test_every_form_of_a_mask_gives_the_same_classes(tmp_path, image, mask, array, palette):
     save(tmp_path / image, IMAGE)
     save(tmp_path / mask, array, palette)
+    assert np.array_equal(classes_in(tmp_path), MASK)
+
+
+def test_a_mask_of_booleans_has_its_objects_where_it_is_true(tmp_path):
+    """tifffile marks such a file as one in which true is black."""
+    for writer, write in {"tifffile": tifffile.imwrite, "pillow": save}.items():
+        put(tmp_path / writer / "a.png", IMAGE)
+        write(tmp_path / writer / "a_mask.tif", MASK > 0)
+        assert np.array_equal(classes_in(tmp_path / writer), MASK > 0)
+
+
+def test_fijis_inverting_table_does_not_invert_a_mask(tmp_path):
+    ramp = np.arange(256, dtype=np.uint8).repeat(3)
+    for number, palette in enumerate([ramp, ramp[::-1]]):
+        put(tmp_path / f"images/{number}.png", IMAGE + np.uint8(number))
+        save(tmp_path / f"masks/{number}.png", np.uint8(255 * (MASK > 0)), palette)
+    counts = result("check", tiny_unet(tmp_path), UNSPLIT)["splits"]["train"]["class_counts"]
+    assert counts == (2 * np.bincount(MASK.ravel() > 0)).tolist()
+
+
+def test_scans_need_no_ending_and_may_differ_in_the_size_of_their_pixels(tmp_path):
+    for number, spacing in enumerate([0.6, 0.98]):
+        slice_ = np.uint16(1000) * MASK + np.uint16(number)
+        save_dicom(tmp_path / f"images/IM{number}", slice_, Modality="CT", PixelSpacing=[spacing] * 2)
+        put(tmp_path / f"masks/IM{number}.png", MASK)
+    assert result("check", tiny_unet(tmp_path), UNSPLIT)["splits"]["train"]["samples"] == 2
+
+
+def test_an_array_of_grey_images_needs_no_axis_of_channels(tmp_path):
+    np.save(tmp_path / "images.npy", IMAGE[None, ..., 0])
+    np.save(tmp_path / "masks.npy", MASK[None])
     assert np.array_equal(classes_in(tmp_path), MASK)
 
 
@@ -100,6 +135,21 @@ def test_a_labelling_tools_file_names_the_classes(tmp_path, name, text, mask):
     assert (told["classes"], told["splits"]["train"]["class_counts"]) == (CLASSES, np.bincount(MASK.ravel()).tolist())
 
 
+def test_files_that_number_the_classes_differently_are_not_mixed(tmp_path):
+    """labelme exports a folder for each image, and numbers only the classes that it has."""
+    for number, names in enumerate(["ring\nbar", "ring", "bar\nring"]):
+        files = {"img.png": IMAGE + np.uint8(number), "label.png": MASK, "label_viz.png": IMAGE}
+        for name, contents in (files | {"label_names.txt": "_background_\n" + names}).items():
+            put(tmp_path / ("other" if number == 2 else "same") / f"{number}_json" / name, contents)
+
+    same = tiny_unet(tmp_path / "same") | UNSPLIT
+    assert result("check", same)["classes"] == CLASSES
+    assert "Export all masks with one list" in refusal(
+        "check", same | {"data.path": list(map(str, tmp_path.iterdir()))}
+    )
+    assert "which the model takes for 'bar'" in refusal("check", same, "data.classes=[background, bar, ring]")
+
+
 def test_a_jpeg_holds_only_a_black_and_white_mask(tmp_path):
     put(tmp_path / "images/a.png", IMAGE)
     save(tmp_path / "masks/a.jpg", np.uint8(255 * (MASK > 0)))
@@ -130,6 +180,8 @@ def test_palettes_that_differ_from_file_to_file_are_read_by_their_colours(tmp_pa
         ([PALETTE[MASK]], {"classes": CLASSES}, "list them in the order of data.classes"),
         ([MASK], {"values": [0, 1]}, "images/0.png: its mask has the value 2"),
         ([MASK], {"values": [0, "red"]}, "neither a number nor a colour"),
+        ([np.dstack([MASK, MASK, MASK[::-1]])], {}, "like the masks of a stack"),
+        ([np.dstack([PALETTE[MASK // 2], 255 * (MASK > 0)])], {}, "both black and transparent"),
         ([MASK, MASK[:30]], {}, "images/1.png: it has 60 x 50 pixels, but its map has 60 x 30"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -266,6 +318,28 @@ def test_a_slide_is_trained_on_within_its_regions_and_at_the_models_resolution(t
     assert batch["classes"].shape == (1, 64, 64) and (batch["classes"] > 0).sum() == pytest.approx(60 * 50 - 75, abs=3)
     assert np.array_equal(batch["classes"][0, :50, :60] == 2, batch["images"][0, 0, :50, :60] < 0.43)
     assert (batch["classes"] == 2).sum() == 40 * 20
+
+
+@pytest.mark.parametrize("tile", [None, (32, 32)], ids=["image", "slide"])
+def test_a_region_is_known_as_its_whole_image(tmp_path, tile):
+    for split, right in {"train": 40, "val": 42}.items():
+        for name in ("shared", f"only-{split}", f"also-{split}"):
+            (tmp_path / split).mkdir(exist_ok=True)
+            tifffile.imwrite(tmp_path / split / f"{name}.tif", IMAGE + np.uint8(sum(name.encode()) % 16), tile=tile)
+            shapes = [feature([box(0, 0, right, 40)], "Region*"), feature([box(5, 5, 20, 20)], "a")]
+            save_geojson(tmp_path / split / f"{name}.geojson", shapes)
+    assert split_sizes(tiny_unet(tmp_path)) == {"train": 2, "val": 3}
+
+
+def test_a_region_takes_the_levels_of_its_whole_image(tmp_path):
+    pixels = np.random.default_rng(0).integers(100, 120, (50, 60), np.uint16)
+    pixels[:, 40:] += 3000
+    tifffile.imwrite(tmp_path / "a.tif", pixels)
+    shape = feature([box(5, 5, 20, 20)], "a")
+    save_geojson(tmp_path / "a.geojson", [shape])
+    whole = as_trained_on(tiny_unet(tmp_path), scaling="per_image")["images"]
+    save_geojson(tmp_path / "a.geojson", [shape, feature([box(0, 0, 32, 32)], "Region*")])
+    assert np.array_equal(as_trained_on(tiny_unet(tmp_path), scaling="per_image")["images"], whole[..., :32, :32])
 
 
 def test_what_a_warp_brings_in_from_outside_is_ignored(tmp_path):

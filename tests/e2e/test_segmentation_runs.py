@@ -203,7 +203,7 @@ def test_folds_give_a_mask_for_each_image_and_are_scored_as_an_ensemble(tmp_path
     config = tiny_unet(save_scenes(tmp_path / "data", size=(64, 100), train=8, test=2)) | {"data.tile_size": 64}
     config |= QUICK | {"train.duration": "20 steps", "loss.dice_weight": 0, "data.val_fraction": 0.25}
     run("crossval", config, "data.folds=2", "--out", tmp_path / "folds")
-    [out_of_fold] = (tmp_path / "folds").rglob("predictions.csv")
+    out_of_fold = tmp_path / "folds/results/predictions.csv"
     assert len(table(out_of_fold)) == len(list(out_of_fold.parent.glob("predicted/*.tif"))) == 8
 
     # Cross-entropy is convex in the outputs, so their mean does better than they do on average.
@@ -221,3 +221,23 @@ def test_other_backbones_serve_as_the_encoder(tmp_path, backbone):
     config = tiny_unet(save_scenes(tmp_path / "data", train=2, val=1)) | {"model": {"backbone": backbone}}
     config |= {"model.decoder_widths": [4] * 5, "train.duration": "1 step", "train.batch_size": 2}
     assert summary(train(tmp_path / "run", config))["status"] == "finished"
+
+
+def test_the_mask_of_a_resampled_image_has_its_size_and_labels_are_not_predicted(tmp_path, trained):
+    pixels, truth = (array.repeat(2, 0).repeat(2, 1)[:-1] for array in scene(100, 130))
+    put(tmp_path / "pairs/images/a.png", pixels)
+    put(tmp_path / "pairs/masks/a.png", truth)
+    run("predict", trained, tmp_path / "pairs", "predict.microns_per_pixel=0.25", "--out", tmp_path / "out")
+
+    [row] = table(tmp_path / "out/predictions.csv")
+    assert (tifffile.imread(tmp_path / "out" / row["results"] / "mask.tif") == truth).mean() > 0.97
+    assert float(row["image_area_px"]) == truth.size
+    assert json.loads((trained / "run.json").read_text())["config"]["predict"]["tile_size"] == 512
+
+
+def test_an_array_of_four_axes_may_be_a_z_stack(tmp_path, trained):
+    np.save(tmp_path / "stack.npy", np.stack([scene(64, 64)[0]] * 2))
+    arguments = ["predict", trained, tmp_path / "stack.npy", "data.slices=max", "--out", tmp_path]
+    assert "data.axes" in refusal(*arguments)
+    run(*arguments, "data.axes=ZYXC")
+    assert tifffile.imread(tmp_path / "stack.segmentation/mask.tif").shape == (64, 64)

@@ -38,7 +38,8 @@ TEST(Tiling, EachNucleusIsFoundOnceAndWhole) {
   const Probabilities whole(read_discs(image.unsqueeze(0))[0]);
   Labelling expected = whole.labelling(whole.nuclei({}));
 
-  const masks::PredictConfig config{Scope(config_from({"tile_size=96", "overlap=16", "region_tiles=2"}))};
+  const masks::PredictConfig config{Scope(config_from({"overlap=16"})),
+                                    {.tile_size = 96, .batch_size = 8, .region_tiles = 2}};
   const Tensor maps = at::zeros({480, 640, 2}, at::kInt);
   std::vector<FoundNucleus> nuclei;
   int64_t tiles = 0;

@@ -52,6 +52,7 @@ IntensityConfig::IntensityConfig(const Scope& scope) : Section(scope) {
 void IntensityConfig::adopt(const Json& data) {
   continues_an_8_bit_run_ =
       data.value("scaling", Json()) == "8-bit" && data.value("white_level", Json("auto")) != "auto";
+  if (data.value("channel_names", Json()).is_array()) data.at("channel_names").get_to(channels_of_weights_);
 }
 
 ImageReading IntensityConfig::reading(bool legacy) const {

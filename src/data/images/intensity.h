@@ -95,8 +95,10 @@ class IntensityConfig : public Section {
   void check_levels() const;
   void refuse_other_brightness(const std::vector<ImageTraits>& images) const;
   [[nodiscard]] std::string problem_of(const ImageTraits& image, ImageTraits::Type usual) const;
+  [[nodiscard]] std::string problem_of_channels(const std::vector<std::string>& names) const;
 
   bool continues_an_8_bit_run_ = false;
+  std::vector<std::string> channels_of_weights_;  // Of the run that pretrained weights come from.
 };
 
 /// Makes `data.mean` and `data.std` suit a model with so many channels. Those of pretrained weights are averaged if

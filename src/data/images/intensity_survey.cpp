@@ -33,15 +33,21 @@ std::vector<ImageTraits> usual_images(const std::vector<ImageTraits>& readable) 
   return those_which(readable, [&](const ImageTraits& image) { return channels_of(image) == usual; });
 }
 
-/// Why an image whose channels have these `names` cannot be given to a model with those `expected`; or nothing.
-std::string order_problem(const std::vector<std::string>& names, const std::vector<std::string>& expected) {
-  for (size_t c = 0; c < std::min(names.size(), expected.size()); ++c) {
-    const bool is_elsewhere = names[c] != expected[c] && std::ranges::count(expected, names[c]) > 0;
-    if (!is_elsewhere || parse_number<int64_t>(names[c])) continue;
-    return fmt::format("its channels are {}, where the model's are {}; list them by name in data.channels",
-                       list_some(names, 8), list_some(expected, 8));
+/// The places at which two lists of channels both have a name, and not the same one. A number is no name.
+std::vector<size_t> differing_channels(const std::vector<std::string>& names,
+                                       const std::vector<std::string>& expected) {
+  std::vector<size_t> places;
+  for (size_t c = 0; names.size() == expected.size() && c < names.size(); ++c) {
+    const bool are_named = !parse_number<int64_t>(names[c]) && !parse_number<int64_t>(expected[c]);
+    if (are_named && lowercase(names[c]) != lowercase(expected[c])) places.push_back(c);
   }
-  return {};
+  return places;
+}
+
+bool are_in_another_order(const std::vector<std::string>& names, const std::vector<std::string>& expected) {
+  return std::ranges::any_of(differing_channels(names, expected), [&](size_t c) {
+    return std::ranges::count(expected, lowercase(names[c]), lowercase) > 0;
+  });
 }
 
 }  // namespace
@@ -88,8 +94,7 @@ std::vector<std::string> IntensityConfig::examine(const std::vector<ImageTraits>
     if (!problems[i].empty() || !channel_names) continue;
 
     const uint64_t names = images[i].names;
-    if (!problem_of_names.contains(names))
-      problem_of_names[names] = order_problem(read(i).channel_names, *channel_names);
+    if (!problem_of_names.contains(names)) problem_of_names[names] = problem_of_channels(read(i).channel_names);
     problems[i] = problem_of_names[names];
   }
 
@@ -180,6 +185,21 @@ std::string IntensityConfig::problem_of(const ImageTraits& image, Type usual) co
                        usual == Type::kFloats ? "floats" : "whole numbers");
   }
   return {};
+}
+
+std::string IntensityConfig::problem_of_channels(const std::vector<std::string>& names) const {
+  for (const auto& [whose, expected] :
+       {std::pair("the model's", *channel_names), {"those of model.pretrained", channels_of_weights_}}) {
+    if (!are_in_another_order(names, expected)) continue;
+    return fmt::format("its channels are {}, where {} are {}; list them by name in data.channels", list_some(names, 8),
+                       whose, list_some(expected, 8));
+  }
+
+  // Another dye may well stand in for the model's, but only the user knows which.
+  if (names.size() == 1 || !planes.channels.empty() || differing_channels(names, *channel_names).empty()) return {};
+  return fmt::format(
+      "its channels are {}, where the model's are {}; in data.channels, list the numbers of those that stand for them",
+      list_some(names, 8), list_some(*channel_names, 8));
 }
 
 void IntensityConfig::refuse_other_brightness(const std::vector<ImageTraits>& images) const {

@@ -37,7 +37,7 @@ StoredImage decode_jpeg(std::string_view bytes);
 StoredImage decode_png(std::string_view bytes, bool indices = false);
 
 /// The first page of a TIFF, likewise, in whatever type it has.
-StoredImage decode_tiff_labels(std::string_view bytes);
+StoredImage decode_tiff_labels(std::string_view bytes, bool legacy);
 
 StoredImage decode_webp(std::string_view bytes);
 StoredImage decode_bmp_or_gif(std::string_view bytes);

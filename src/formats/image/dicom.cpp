@@ -134,8 +134,8 @@ class DicomDecoder {
     const DicomTags measures = tags_.of_frame(0, kImageGroup, 0x9110);
     const std::optional<double> down = measures.number(kImageGroup, 0x0030, 0);
     const std::optional<double> across = measures.number(kImageGroup, 0x0030, 1);
-    if (!down || !across || *across <= 0 || !are_equal_sides(*across, *down)) return std::nullopt;
-    return 1000 * *across;
+    if (!down || !across || *across <= 0 || *down <= 0) return std::nullopt;
+    return 1000 * mean_side(*across, *down);
   }
 
   [[nodiscard]] Tensor frame(int64_t number) const {

@@ -120,6 +120,19 @@ uint64_t identify_stack(const StoredStack& stored, const ImageReading& reading) 
   return sum;
 }
 
+/// Without its alpha, what was painted in black on a transparent layer is the same as that layer.
+void refuse_black_on_transparent(const Tensor& pixels) {
+  if (pixels.size(2) != 2 && pixels.size(2) != 4) return;
+  const Tensor values = in_common_type(pixels);
+  const Tensor alpha_of_black = values.select(2, -1).masked_select((without_alpha(values) == 0).all(2));
+  const int64_t half_opaque = values.scalar_type() == at::kByte ? 128 : 32768;
+  if ((alpha_of_black == 0).any().item<bool>() && (alpha_of_black >= half_opaque).any().item<bool>()) {
+    throw InputError(
+        "it has both black and transparent parts. Paint the black ones in another colour, or fill the transparent "
+        "ones");
+  }
+}
+
 /// An array of any type may hold values from 0 to 255, or floats from 0 to 1.
 Tensor array_as_bytes(const Tensor& values, int64_t white_level) {
   if (white_level != kFullWhite && !values.is_floating_point()) return to_bytes(values, white_level);
@@ -178,13 +191,15 @@ bool is_plain_alpha(const Tensor& pixels) {
   return (opaque | (last == 0)).all().item<bool>() && 2 * opaque.sum().item<int64_t>() >= last.numel();
 }
 
-Tensor decode_labels(std::string_view bytes) {
+Tensor decode_labels(std::string_view bytes, bool legacy) {
   const bool is_png = starts_like_png(bytes);
   if (!is_png && !starts_like_tiff(bytes))
     throw InputError("labels must be a PNG, a TIFF or a .npy, which keep them exact");
 
-  const StoredImage image = is_png ? decode_png(bytes, /*indices=*/true) : decode_tiff_labels(bytes);
-  if (count_pages(bytes) > 1) throw InputError("it has several pages; save each map as its own file");
+  const StoredImage image = is_png ? decode_png(bytes, /*indices=*/true) : decode_tiff_labels(bytes, legacy);
+  if (count_pages(bytes) > 1)
+    throw InputError("it has several pages. A map has one, for the slice or the projection that the model sees");
+  if (is_png && !legacy) refuse_black_on_transparent(image.pixels);
 
   const Tensor labels = is_png ? without_alpha(image.pixels) : image.pixels;
   return upright(labels.to(at::kDouble), image.orientation);
@@ -214,7 +229,9 @@ std::optional<uint64_t> identify_planes(std::string_view bytes, const ImageReadi
 
 RawImage decode_raw_image(std::string_view bytes, const ImageReading& reading) {
   if (starts_like_npy(bytes)) return raw_image_of_array(parse_npy(bytes).numbers, reading);
-  return raw_image_of(open_stack(bytes, reading), reading);
+  RawImage image = raw_image_of(open_stack(bytes, reading), reading);
+  image.is_dicom = starts_like_dicom(bytes);
+  return image;
 }
 
 Tensor as_bytes(const RawImage& image, int64_t white_level) {

@@ -39,7 +39,8 @@ struct RawImage {
   Tensor pixels;                           ///< [height, width, channels]: bytes, signed integers or floats.
   std::vector<std::string> channel_names;  ///< Empty if the file has none.
   std::optional<double> microns_per_pixel;
-  std::string patient;    ///< A DICOM file's id of its patient.
+  std::string patient;  ///< A DICOM file's id of its patient.
+  bool is_dicom = false;
   bool is_array = false;  ///< Whether it comes from NumPy, where 8-bit images often have a wider type.
 };
 
@@ -90,7 +91,8 @@ int64_t count_pages(std::string_view bytes);
 /// tags count only if they are fine enough to be a microscope's.
 std::optional<double> microns_in_tags(double pixels_per_unit, bool in_centimetres, const std::string& description);
 
-/// Decodes a PNG or TIFF whose values are labels, to doubles [height, width, channels]. Nothing is scaled.
-Tensor decode_labels(std::string_view bytes);
+/// Decodes a PNG or TIFF whose values are labels, to doubles [height, width, channels]. Nothing is scaled. See
+/// `DataRequest` for `legacy`.
+Tensor decode_labels(std::string_view bytes, bool legacy);
 
 }  // namespace lockstep

@@ -67,6 +67,14 @@ class TiffDecoder {
   [[nodiscard]] bool has_palette() const { return field<uint16_t>(TIFFTAG_PHOTOMETRIC) == PHOTOMETRIC_PALETTE; }
   [[nodiscard]] int64_t samples() const { return field<uint16_t>(TIFFTAG_SAMPLESPERPIXEL); }
 
+  /// tifffile stores an array of booleans as a fax, in which a set bit is black. Other programs make true white.
+  [[nodiscard]] bool shows_true_as_black() const {
+    const char* software = field<const char*>(TIFFTAG_SOFTWARE);
+    return software != nullptr && std::string_view(software).starts_with("tifffile") &&
+           field<uint16_t>(TIFFTAG_BITSPERSAMPLE) == 1 &&
+           field<uint16_t>(TIFFTAG_PHOTOMETRIC) == PHOTOMETRIC_MINISWHITE;
+  }
+
   /// Refuses a file whose pages are not the whole of one stack.
   void require_one_stack() const {
     if (has_larger_page_) throw InputError("it has pages of different sizes; save each image as a file of its own");
@@ -79,8 +87,8 @@ class TiffDecoder {
   [[nodiscard]] std::optional<double> microns_per_pixel() const {
     const auto across = field<float>(TIFFTAG_XRESOLUTION);
     const auto down = field<float>(TIFFTAG_YRESOLUTION);
-    if (down > 0 && !are_equal_sides(across, down)) return std::nullopt;
-    return microns_in_tags(across, field<uint16_t>(TIFFTAG_RESOLUTIONUNIT) == RESUNIT_CENTIMETER, description_);
+    return microns_in_tags(mean_side(across, down > 0 ? down : across),
+                           field<uint16_t>(TIFFTAG_RESOLUTIONUNIT) == RESUNIT_CENTIMETER, description_);
   }
 
   /// [height, width, channels]. With `indices`, a palette is not applied.
@@ -271,9 +279,11 @@ Stack stack_of_cut_array(TiffDecoder& decoder, const TiffLayout& layout, const I
 
 int64_t count_pages(std::string_view bytes) { return starts_like_tiff(bytes) ? TiffDecoder(bytes).pages() : 1; }
 
-StoredImage decode_tiff_labels(std::string_view bytes) {
+StoredImage decode_tiff_labels(std::string_view bytes, bool legacy) {
   TiffDecoder decoder(bytes);
-  return {.pixels = decoder.read_page(0, /*indices=*/true, {}), .orientation = decoder.orientation()};
+  const Tensor labels = decoder.read_page(0, /*indices=*/true, {});
+  return {.pixels = decoder.shows_true_as_black() && !legacy ? 255 - labels : labels,
+          .orientation = decoder.orientation()};
 }
 
 StoredStack open_tiff(std::string_view bytes, const ImageReading& reading) {

@@ -192,10 +192,9 @@ std::optional<double> microns_in_tags(double pixels_per_unit, bool in_centimetre
   // OME gives the size itself, by default in microns.
   if (const auto across = parse_number<double>(value_of(" PhysicalSizeX=\""))) {
     const std::string unit = value_of(" PhysicalSizeXUnit=\"");
-    if (!are_equal_sides(*across, parse_number<double>(value_of(" PhysicalSizeY=\"")).value_or(*across)))
-      return std::nullopt;
-    if (unit.empty()) return if_sound(*across);
-    if (kMicronsIn.contains(unit)) return if_sound(*across * kMicronsIn.at(unit));
+    const double side = mean_side(*across, parse_number<double>(value_of(" PhysicalSizeY=\"")).value_or(*across));
+    if (unit.empty()) return if_sound(side);
+    if (kMicronsIn.contains(unit)) return if_sound(side * kMicronsIn.at(unit));
   }
 
   // ImageJ names the unit of the resolution in the description.

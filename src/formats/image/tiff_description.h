@@ -24,7 +24,7 @@ TiffLayout describe_tiff(const std::string& description, int64_t pages, int64_t 
 /// How many planes the description claims for a file that may keep them all behind its first page; or else 1.
 int64_t hidden_pages(const std::string& description);
 
-/// Whether a pixel with these two sides counts as square. One that does not has no single size.
-inline bool are_equal_sides(double across, double down) { return std::abs(across - down) <= 0.01 * across; }
+/// The side of the square that has the area of a pixel with these two sides.
+inline double mean_side(double across, double down) { return across == down ? across : std::sqrt(across * down); }
 
 }  // namespace lockstep

@@ -1,6 +1,7 @@
 #include "masks/data/image_file.h"
 
 #include "core/error.h"
+#include "core/hash.h"
 #include "masks/data/pairs.h"
 
 namespace lockstep::masks {
@@ -16,17 +17,17 @@ void refuse_as_format_1(const Tensor& pixels, const std::string& bytes) {
 
 }  // namespace
 
-std::optional<ImageReader> ImageReader::of_all_channels() const {
-  if (intensity_->planes.channels.empty()) return std::nullopt;
+ImageReader ImageReader::for_measuring() const {
   ImageReader reader = *this;
-  reader.keeps_all_channels_ = true;
+  reader.is_for_measuring_ = true;
   return reader;
 }
 
 ImageReading ImageReader::reading() const {
   ImageReading reading = intensity_->reading(legacy_);
-  if (keeps_all_channels_) {
+  if (is_for_measuring_) {
     reading.planes.channels.clear();
+    reading.dicom_window = DicomWindow::kNever;
     reading.for_bytes = false;
   }
   return reading;
@@ -34,7 +35,7 @@ ImageReading ImageReader::reading() const {
 
 std::optional<Slide> ImageReader::open_slide(const File& file) const {
   // Levels of its own need the whole of an image, so a tiled TIFF is then read like any other.
-  if (intensity_->scaling && *intensity_->scaling == "per_image") {
+  if (scales_each_image()) {
     if (has_slide_ending(file)) throw InputError("a slide is read in parts, so data.scaling cannot be per_image");
     return std::nullopt;
   }
@@ -53,9 +54,14 @@ std::optional<Slide> ImageReader::open_slide(const File& file) const {
 std::optional<NpyRows> ImageReader::open_stack(const File& file) const {
   if (!is_npy(file)) return std::nullopt;
 
-  const size_t axes_of_one = intensity_->planes.axes.value_or("YXC").size();
+  // Where slices or frames are expected, only `data.axes` can tell a stack of them from many images.
+  const PlaneChoice choice = reading().planes;
+  if (choice.axes.empty() && (!choice.slices.empty() || !choice.frames.empty())) return std::nullopt;
+
   NpyRows rows = naming(file.name, [&] { return NpyRows(file); });
-  if (rows.shape().size() != 1 + axes_of_one) return std::nullopt;
+  const std::vector<int64_t>& shape = rows.shape();
+  const bool are_grey = choice.axes.empty() && names_many_images(file) && shape.size() == 3 && shape[2] > 4;
+  if (!are_grey && shape.size() != 1 + (choice.axes.empty() ? 3 : choice.axes.size())) return std::nullopt;
   if (rows.shape()[0] == 0) throw InputError("{} is an array of no images", file.name);
   return rows;
 }
@@ -86,6 +92,27 @@ std::optional<uint64_t> ImageReader::identify(const File& file) const {
 
 std::optional<uint64_t> ImageReader::identify(const NpyRows& stack, int64_t row) const {
   return reading().planes.is_empty() ? std::nullopt : identify_planes(stack[row], reading());
+}
+
+uint64_t ImageReader::identify(const RawImage& image) const {
+  const Tensor pixels = hashed(image);
+  return hash_bytes(bytes_of(pixels), pixels.size(1));
+}
+
+uint64_t ImageReader::identify_whole(const File& file) const {
+  constexpr int64_t kMostPixelsToRead = 1 << 24, kBytesAtEachEnd = 1 << 20;
+  const std::optional<Slide> slide = open_slide(file);
+  if (!slide) {
+    const std::optional<uint64_t> of_planes = identify(file);
+    return of_planes ? *of_planes : identify(read(file));
+  }
+  if (slide->height() * slide->width() <= kMostPixelsToRead) {
+    return identify(read(*slide, {.bottom = slide->height(), .right = slide->width()}, /*shrink=*/1));
+  }
+
+  const OpenFile bytes(file.holder, OpenFile::Mode::kRead);
+  const int64_t length = std::min(kBytesAtEachEnd, file.size);
+  return hash_bytes(bytes.read(0, length) + bytes.read(file.size - length, length), file.size);
 }
 
 Tensor ImageReader::scale(const RawImage& image) const {

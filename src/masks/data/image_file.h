@@ -15,8 +15,11 @@ class ImageReader {
 
   [[nodiscard]] bool is_legacy() const { return legacy_; }
 
-  /// A reader that also keeps the channels which `data.channels` leaves out, if there is such a choice.
-  [[nodiscard]] std::optional<ImageReader> of_all_channels() const;
+  [[nodiscard]] bool scales_each_image() const { return intensity_->scaling && *intensity_->scaling == "per_image"; }
+  [[nodiscard]] bool chooses_channels() const { return !intensity_->planes.channels.empty(); }
+
+  /// A reader that keeps all channels, and applies no DICOM window.
+  [[nodiscard]] ImageReader for_measuring() const;
 
   /// Opens a file if it is to be read as a slide. Refuses one that only has a slide's ending.
   [[nodiscard]] std::optional<Slide> open_slide(const File& file) const;
@@ -34,6 +37,12 @@ class ImageReader {
   [[nodiscard]] std::optional<uint64_t> identify(const File& file) const;
   [[nodiscard]] std::optional<uint64_t> identify(const NpyRows& stack, int64_t row) const;
 
+  /// The hash by which an image is known if that gives none.
+  [[nodiscard]] uint64_t identify(const RawImage& image) const;
+
+  /// One of those two, for a file of which only parts may be used. A large slide is known by the two ends of its file.
+  [[nodiscard]] uint64_t identify_whole(const File& file) const;
+
   /// [H, W, channels] as the model takes them: bytes, or floats with black at 0 and white at 1.
   [[nodiscard]] Tensor scale(const RawImage& image) const;
 
@@ -45,7 +54,7 @@ class ImageReader {
 
   const IntensityConfig* intensity_;
   bool legacy_;
-  bool keeps_all_channels_ = false;
+  bool is_for_measuring_ = false;
 };
 
 /// The side of an image that is made `shrink` times smaller.

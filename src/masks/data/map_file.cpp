@@ -7,8 +7,8 @@
 
 namespace lockstep::masks {
 
-Tensor read_map_file(const File& file) {
-  const Tensor values = is_npy(file) ? parse_npy(file.read()).numbers : decode_labels(file.read());
+Tensor read_map_file(const File& file, bool legacy) {
+  const Tensor values = is_npy(file) ? parse_npy(file.read()).numbers : decode_labels(file.read(), legacy);
   if (!values.defined() || values.dim() < 2 || values.dim() > 3) throw InputError("a map has one number per pixel");
   return (values.dim() == 2 ? values.unsqueeze(2) : values).to(at::kDouble);
 }

@@ -7,7 +7,7 @@
 namespace lockstep::masks {
 
 /// Reads a PNG, a TIFF or a .npy as doubles [H, W, channels]. A palette image gives its indices.
-Tensor read_map_file(const File& file);
+Tensor read_map_file(const File& file, bool legacy);
 
 /// Converts [H, W] to a map, and throws unless they are whole numbers from 0 to `most`. `what` names them in the
 /// message.

@@ -29,10 +29,18 @@ std::string last_word_of(const File& file) {
   return words.empty() ? "" : words.back();
 }
 
-/// Whether Cellpose has written the file beside an image and its masks.
-bool is_cellpose_by_product(const File& file) {
-  static const std::set<std::string> kEndings{"flows", "outlines", "dp", "output"};
+/// Whether Cellpose or labelme has written the file beside an image and its masks.
+bool is_by_product(const File& file) {
+  static const std::set<std::string> kEndings{"flows", "outlines", "dp", "output", "viz"};
   return kEndings.contains(last_word_of(file));
+}
+
+/// The end of a name outranks the folder, as in `images/a_masks.tif`. A file that says nothing is an image.
+Role loose_role(const File& file, const Vocabulary& vocabulary) {
+  if (is_geojson(file)) return Role::kShapes;
+  const std::optional<Role> by_path = parse_path(file, vocabulary).role;
+  if (by_path && by_path != Role::kImages) return *by_path;
+  return role_of_word(last_word_of(file), vocabulary).value_or(Role::kImages);
 }
 
 void add_partner(Partners& partners, Role role, const File& file) {
@@ -46,7 +54,8 @@ void add_partner(Partners& partners, Role role, const File& file) {
 /// tries the rest under their loose keys.
 class Pairing {
  public:
-  Pairing(const std::vector<File>& files, const Vocabulary& vocabulary, bool legacy) : vocabulary_(vocabulary) {
+  Pairing(const std::vector<File>& files, const Vocabulary& vocabulary, bool legacy)
+      : vocabulary_(vocabulary), legacy_(legacy) {
     for (const File& file : files) {
       if (!is_earlier_result(file)) add(file);
     }
@@ -61,8 +70,9 @@ class Pairing {
 
  private:
   void add(const File& file) {
-    const bool has_pixels = is_npy(file) || file.is_image;
     const PathFacts facts = parse_path(file, vocabulary_);
+    const bool is_a_scan = !legacy_ && facts.role == Role::kImages && is_unnamed_dicom(file);
+    const bool has_pixels = is_npy(file) || file.is_image || is_a_scan;
     const bool is_pickle = is_npy(file) && last_word_of(file) == "seg";  // Cellpose's own record.
     if (is_pickle) return;
 
@@ -85,16 +95,8 @@ class Pairing {
     });
   }
 
-  /// The end of a name outranks the folder, as in `images/a_masks.tif`. A file that says nothing is an image.
-  [[nodiscard]] Role loose_role(const File& file) const {
-    if (is_geojson(file)) return Role::kShapes;
-    const std::optional<Role> by_path = parse_path(file, vocabulary_).role;
-    if (by_path && by_path != Role::kImages) return *by_path;
-    return role_of_word(last_word_of(file), vocabulary_).value_or(Role::kImages);
-  }
-
   void pair_loosely(const std::string& key, const std::vector<File>& strays) {
-    const auto is_image = [&](const File& file) { return loose_role(file) == Role::kImages; };
+    const auto is_image = [&](const File& file) { return loose_role(file, vocabulary_) == Role::kImages; };
     const auto image = std::ranges::find_if(strays, is_image);
     const auto shapes = std::ranges::find_if(strays, is_geojson);
     const auto map =
@@ -107,10 +109,10 @@ class Pairing {
 
     const bool is_pair = image != strays.end() && !std::ranges::all_of(strays, is_image);
     for (const File& file : strays) {
-      if (!is_pair && is_cellpose_by_product(file)) continue;
+      if (!is_pair && is_by_product(file)) continue;
 
       const PathFacts facts = parse_path(is_pair ? *image : file, vocabulary_);
-      const std::optional<Role> role = is_pair || is_geojson(file) ? loose_role(file) : facts.role;
+      const std::optional<Role> role = is_pair || is_geojson(file) ? loose_role(file, vocabulary_) : facts.role;
       if (role) {
         add_partner(groups_[facts.key], *role, file);
       } else {
@@ -129,6 +131,7 @@ class Pairing {
   }
 
   const Vocabulary& vocabulary_;
+  bool legacy_;
   std::map<std::string, Partners> groups_;
   std::map<std::string, std::vector<File>> strays_;  // By loose key.
   std::map<std::string, std::string> labelled_;      // The maps of the first round's images, likewise.
@@ -178,8 +181,9 @@ PathFacts parse_path(const File& file, const Vocabulary& vocabulary) {
 }
 
 std::string loose_key(const std::string& path, const Vocabulary& vocabulary) {
-  static const std::set<std::string> kFillers{"annotation", "annotations", "geojson", "qupath", "slides", "ome", "tif",
-                                              "tiff",       "png",         "jpg",     "jpeg",   "svs",    "ndpi"};
+  static const std::set<std::string> kFillers{"annotation", "annotations", "geojson", "qupath", "slides", "ome",
+                                              "tif",        "tiff",        "png",     "jpg",    "jpeg",   "svs",
+                                              "ndpi",       "cp",          "of",      "simple"};
   std::string key;
   for (std::string word : split_words(lowercase(fs::path(path).replace_extension().string()), kWordSeparators)) {
     const size_t digits = std::min(word.size(), word.find_first_of("0123456789"));
@@ -197,10 +201,24 @@ std::vector<Partners> find_partners(const std::vector<File>& files, const Vocabu
   return groups;
 }
 
+int64_t remove_labels(std::vector<File>& files, const Vocabulary& vocabulary) {
+  std::set<std::string> of_images;
+  for (const File& file : files) {
+    if (loose_role(file, vocabulary) == Role::kImages) of_images.insert(loose_key(file.name, vocabulary));
+  }
+
+  const size_t maps = std::erase_if(files, [&](const File& file) {
+    return loose_role(file, vocabulary) != Role::kImages && of_images.contains(loose_key(file.name, vocabulary));
+  });
+  return static_cast<int64_t>(maps + (maps > 0 ? std::erase_if(files, is_by_product) : 0));
+}
+
 const File* first_of(const Partners& files, std::initializer_list<Role> roles) {
   const auto* role = std::ranges::find_if(roles, [&](Role wanted) { return files.contains(wanted); });
   return role == roles.end() ? nullptr : &files.at(*role);
 }
+
+bool names_many_images(const File& file) { return last_word_of(file) == "images"; }
 
 bool is_npy(const File& file) { return lowercase(file.name).ends_with(".npy"); }
 

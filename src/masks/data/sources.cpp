@@ -17,6 +17,7 @@ struct DrawnImage {
   double shrink;
   std::optional<double> microns_per_pixel;
   std::function<RawImage(const Window&)> read;
+  std::function<Tensor(const Window&)> read_scaled;  ///< As `Source::scaled`.
 };
 
 /// By how much an image with the `stated` resolution is made smaller. One that is near the model's is left as it is.
@@ -66,6 +67,11 @@ DrawnImage open_drawn_image(const Source& source, const TilesConfig& config, con
   };
 
   DrawnImage image{.height = shrunk(height, shrink), .width = shrunk(width, shrink), .shrink = shrink, .read = read};
+  if (reader.scales_each_image()) {
+    image.read_scaled = [file = source.file, shrink, reader](const Window& window) {
+      return window.of(shrunk(reader.scale(reader.read(file)), shrink)).contiguous();
+    };
+  }
   if (whole.microns_per_pixel) image.microns_per_pixel = *whole.microns_per_pixel * shrink;
   return image;
 }
@@ -96,7 +102,8 @@ Source part_of(Source source, const DrawnImage& image, const Window& window) {
   source.frame = {.top = static_cast<double>(window.top) * image.shrink,
                   .left = static_cast<double>(window.left) * image.shrink,
                   .shrink = image.shrink};
-  source.image = [read = image.read, window] { return read(window); };
+  source.image = std::bind_front(image.read, window);
+  if (image.read_scaled) source.scaled = std::bind_front(image.read_scaled, window);
   return source;
 }
 
@@ -117,6 +124,8 @@ std::vector<Source> measure_source(Source source, Objects objects, const TilesCo
     return {source};
   }
 
+  // Whichever part of an image is labelled, and at whichever resolution, it is known as that image.
+  source.identify = [file = source.file, reader] { return reader.identify_whole(file); };
   const DrawnImage image = open_drawn_image(source, config, reader);
   if (source.drawing->regions.empty()) return {part_of(source, image, {.bottom = image.height, .right = image.width})};
 

@@ -17,6 +17,7 @@ struct Source {
   File file;                                          ///< Of the image. It is empty for a row of an array.
   std::function<RawImage()> image;                    ///< Throws an InputError if it cannot read it.
   std::function<std::optional<uint64_t>()> identify;  ///< See `ImageReader::identify`.
+  std::function<Tensor()> scaled;  ///< Set if the pixels take their levels from a larger image that they are cut from.
   int64_t height = 0, width = 0;
   std::optional<double> microns_per_pixel;  ///< The resolution, if the file gives it.
   ImageTraits traits;                       ///< With no channels until its pixels have been read.

@@ -82,6 +82,10 @@ TileSet::Pixels TileSet::cut(int64_t id, const Tensor& image, const Tensor& labe
   return pixels;
 }
 
+Tensor TileSet::scaled_image(const Source& source) const {
+  return source.scaled ? source.scaled() : reader_.scale(source.image());
+}
+
 std::vector<TileSet::Pixels> TileSet::read_tiles(const SampleIds& ids, int64_t threads) const {
   std::vector<Pixels> tiles(ids.size());
   const auto work = by_source(ids);
@@ -89,7 +93,7 @@ std::vector<TileSet::Pixels> TileSet::read_tiles(const SampleIds& ids, int64_t t
     const auto& [number, places] = work[next];
     const Source& source = sources_[number];
     try {
-      const Tensor image = reader_.scale(source.image());
+      const Tensor image = scaled_image(source);
       const Tensor labels = read_labels(number);
       for (const size_t i : places) tiles[i] = cut(ids[i], image, labels);
     } catch (const InputError& error) {
@@ -146,7 +150,7 @@ std::vector<Inspection> TileSet::inspect(const SampleIds& ids, int64_t threads) 
       const Tensor labels = survey_labels(number);
       const RawImage raw = source.image();
       const Tensor image = reader_.hashed(raw);
-      const uint64_t identity = source.identify().value_or(hash_bytes(bytes_of(image), image.size(1)));
+      const uint64_t identity = source.identify().value_or(reader_.identify(raw));
 
       for (const size_t i : places) {
         const Pixels pixels = cut(ids[i], image, labels);
@@ -165,8 +169,8 @@ void TileSet::settle_resolution(const SampleIds& ids) {
   Auto<double>& ours = config_.microns_per_pixel;
   std::multimap<double, const Source*> tagged;
   if (config_.trust_tags && !request_.legacy) {
-    for (const int64_t id : ids) {
-      const Source& source = sources_[tiles_[id].source];
+    for (const size_t number : sources_of(ids)) {
+      const Source& source = sources_[number];
       if (source.microns_per_pixel) tagged.emplace(*source.microns_per_pixel, &source);
     }
   }
@@ -175,6 +179,11 @@ void TileSet::settle_resolution(const SampleIds& ids) {
     return;
   }
 
+  // A scanner fits its pixels to each patient, so that their size says little about how large things look.
+  constexpr double kCoarsestMicroscope = 10;
+  const double finest = tagged.begin()->first, coarsest = tagged.rbegin()->first;
+  if (finest > kCoarsestMicroscope && factor_between(finest, coarsest) > kSameResolution) ours.settle(0);
+
   const double median = std::next(tagged.begin(), std::ssize(tagged) / 2)->first;
   const bool was_given = static_cast<bool>(ours);
   const double taken = ours.settle(std::round(median * 1e4) / 1e4);
@@ -182,10 +191,11 @@ void TileSet::settle_resolution(const SampleIds& ids) {
   // It is enough to check the finest and the coarsest image.
   for (const auto& [microns, source] : {*tagged.begin(), *tagged.rbegin()}) {
     if (taken == 0 || factor_between(microns, taken) <= kSameResolution) continue;
-    ours.refuse(
-        fmt::format("{} is tagged {:.4g} microns per pixel, but {} {:.4g}. Resample the images to one size or, if the "
-                    "tags are wrong, set data.trust_tags=false",
-                    source->name, microns, was_given ? "this key says" : "most images have", taken));
+    ours.refuse(fmt::format(
+        "{} is tagged {:.4g} microns per pixel, but {} {:.4g}. Images with GeoJSON are resampled to this key if you "
+        "set it, and those with maps must have that size already. Set it to 0 to train on all as they are or, if the "
+        "tags are wrong, set data.trust_tags=false",
+        source->name, microns, was_given ? "this key says" : "most images have", taken));
   }
 }
 
@@ -216,7 +226,7 @@ std::string TileSet::describe_size() const {
 
 Tensor TileSet::whole_image(int64_t id) const {
   const Tile& tile = tiles_[id];
-  return tile.top == 0 && tile.left == 0 ? reader_.scale(sources_[tile.source].image()) : Tensor();
+  return tile.top == 0 && tile.left == 0 ? scaled_image(sources_[tile.source]) : Tensor();
 }
 
 void TileSet::place(const SampleIds& ids, int64_t threads) {

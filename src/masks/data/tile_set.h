@@ -87,6 +87,8 @@ class TileSet : public Dataset {
 
   [[nodiscard]] Pixels cut(int64_t id, const Tensor& image, const Tensor& labels) const;
 
+  [[nodiscard]] Tensor scaled_image(const Source& source) const;
+
   /// Decodes each source of these tiles once.
   [[nodiscard]] std::vector<Pixels> read_tiles(const SampleIds& ids, int64_t threads) const;
 

@@ -35,13 +35,15 @@ Canvas canvas_of(const std::function<RawImage(const ImageReader&)>& read, double
   const Tensor scaled = shrunk(reader.scale(image), shrink);
 
   // A choice of channels may also be there to keep one that would be taken for alpha.
-  if (const std::optional<ImageReader> of_all = reader.of_all_channels()) {
-    const RawImage whole = read(*of_all);
+  if (reader.chooses_channels() || image.is_dicom) {
+    const RawImage whole = read(reader.for_measuring());
     if (whole.pixels.size(2) >= image.pixels.size(2)) image = whole;
   }
 
   return {.height = scaled.size(0),
           .width = scaled.size(1),
+          .input_height = image.pixels.size(0),
+          .input_width = image.pixels.size(1),
           .shrink = shrink,
           .read = std::bind_front(read_mirrored, scaled),
           .read_raw = [raw = shrunk(image.pixels, shrink)](const Window& window) { return window.of(raw); },
@@ -52,11 +54,13 @@ Canvas canvas_of(const Slide& slide, double shrink, const ImageReader& reader) {
   const auto read = [=](const Window& window, int64_t coarser) {
     return reader.scale(reader.read(slide, window, shrink, coarser));
   };
-  const auto read_raw = [slide, shrink, of_all = reader.of_all_channels().value_or(reader)](const Window& window) {
+  const auto read_raw = [slide, shrink, of_all = reader.for_measuring()](const Window& window) {
     return of_all.read(slide, window, shrink).pixels;
   };
   return {.height = shrunk(slide.height(), shrink),
           .width = shrunk(slide.width(), shrink),
+          .input_height = slide.height(),
+          .input_width = slide.width(),
           .shrink = shrink,
           .read = read,
           .read_raw = read_raw,

@@ -9,6 +9,7 @@ namespace lockstep::masks {
 /// Threads may read it at once.
 struct Canvas {
   int64_t height, width;
+  int64_t input_height = height, input_width = width;  ///< In the input's own pixels.
   double shrink = 1;  ///< How many of the input's own pixels one pixel of the canvas spans.
 
   /// Reads every `coarser`-th pixel of a window, as `ImageReader::scale` gives them. Past its edges an image is

@@ -6,12 +6,18 @@
 
 namespace lockstep::masks {
 
+bool InputFiles::is_resampled_back() const {
+  return layout_.at_input_size && canvas_->shrink != 1 && !canvas_->is_slide;
+}
+
 void InputFiles::begin(const Canvas& canvas, const Place& place) {
   canvas_ = &canvas;
   place_ = place;
   if (place.rows) return;
 
-  tiff_ = std::make_unique<LabelTiff>(folder_ / (layout_.map + ".tif"), canvas.height, canvas.width,
+  const int64_t height = is_resampled_back() ? canvas.input_height : canvas.height;
+  const int64_t width = is_resampled_back() ? canvas.input_width : canvas.width;
+  tiff_ = std::make_unique<LabelTiff>(folder_ / (layout_.map + ".tif"), height, width,
                                       /*tile=*/2 * config_.stride(), layout_.tiff);
   shapes_ = std::make_unique<GeoJsonFile>(folder_ / layout_.shapes, layout_.object_type);
 }
@@ -21,7 +27,7 @@ void InputFiles::add_shape(const Shape& shape, int64_t number, const Json& measu
 }
 
 void InputFiles::add_maps(const Window& square, const Tensor& maps) {
-  if (tiff_) {
+  if (tiff_ && !is_resampled_back()) {
     tiff_->write(square.top, square.left, maps.dim() == 3 ? maps.select(2, 0) : maps);
   } else {
     std::vector<int64_t> shape = maps.sizes().vec();
@@ -53,7 +59,16 @@ void InputFiles::add_overlay(const Window& square, const Tensor& ids, const Tens
 }
 
 void InputFiles::end() {
+  if (is_resampled_back()) {
+    const auto nearest = [](int64_t side, int64_t of_canvas) {
+      return ((at::arange(side, at::kDouble) + 0.5) * of_canvas / side).to(at::kLong);
+    };
+    maps_ = maps_.index(
+        {nearest(canvas_->input_height, canvas_->height).unsqueeze(1), nearest(canvas_->input_width, canvas_->width)});
+  }
+
   if (!place_.rows) {
+    if (maps_.defined()) tiff_->write(/*top=*/0, /*left=*/0, maps_);
     tiff_->finish();
     shapes_->finish();
     return;
@@ -64,6 +79,7 @@ void InputFiles::end() {
   shape.insert(shape.begin(), *place_.rows);
   if (place_.row == 0) array.write(npy_header(shape, at::kInt));
   array.write(bytes_of(maps_));
+  maps_.reset();
 }
 
 }  // namespace lockstep::masks

@@ -15,6 +15,8 @@ class InputFiles {
     LabelTiff::Format tiff;
     std::string shapes;       ///< The name of the GeoJSON file. A stack has none.
     std::string object_type;  ///< As `GeoJsonFile` takes it.
+    bool at_input_size =
+        false;  ///< Whether a single map is resampled back to the size of its image. That of a slide never is.
   };
 
   InputFiles(fs::path folder, std::string input_name, Layout layout, const PredictConfig& config)
@@ -36,6 +38,8 @@ class InputFiles {
   void end();
 
  private:
+  [[nodiscard]] bool is_resampled_back() const;
+
   fs::path folder_;
   std::string input_name_;
   Layout layout_;
@@ -46,7 +50,7 @@ class InputFiles {
 
   std::unique_ptr<LabelTiff> tiff_;
   std::unique_ptr<GeoJsonFile> shapes_;
-  Tensor maps_;  // Those of the current image of a stack.
+  Tensor maps_;  // Those of the current image, unless they go straight into the TIFF.
 };
 
 }  // namespace lockstep::masks

@@ -31,14 +31,22 @@ std::vector<File> files_listed_in(const fs::path& list) {
 }  // namespace
 
 Listing InputSet::list(const fs::path& root) {
-  std::vector<Sample> samples;
   const bool listed = lowercase(root.extension().string()) == ".txt" && fs::is_regular_file(root);
-  for (const File& file : listed ? files_listed_in(root) : list_files(root)) {
-    // A file that the user named is always an input. Others need a known ending, and must not be earlier results.
-    const bool named = listed || (!fs::is_directory(root) && file.holder == root && file.offset == 0);
-    const bool has_known_ending = file.is_image || is_npy(file) || has_slide_ending(file);
-    if (!named && (!has_known_ending || is_earlier_result(file))) continue;
+  std::vector<File> files = listed ? files_listed_in(root) : list_files(root);
 
+  // A file that the user named is always an input. Others must be images, and neither earlier results nor labels.
+  const bool named = listed || (files.size() == 1 && files[0].holder == root && files[0].offset == 0);
+  if (!named) {
+    std::erase_if(files, [](const File& file) {
+      const bool has_pixels = file.is_image || is_npy(file) || has_slide_ending(file) || is_unnamed_dicom(file);
+      return !has_pixels || is_earlier_result(file);
+    });
+    if (const int64_t labels = remove_labels(files, vocabulary_); labels > 0)
+      say("note    leaving out {} in {}", counted(labels, "file of labels", "files of labels"), root.string());
+  }
+
+  std::vector<Sample> samples;
+  for (const File& file : files) {
     // The results of "a/b.png" are named after "a-b".
     const fs::path bare = listed ? fs::path(file.name).stem() : fs::path(file.name).replace_extension();
     const std::string stem = fmt::format("{}", fmt::join(split_words(bare.string(), "/"), "-"));
@@ -66,8 +74,8 @@ double InputSet::shrink_for(std::optional<double> stated, bool is_slide) const {
   }
   if (!stated) return 1;
 
-  // If the model's resolution is unknown, a plain image's own tag is ignored.
-  if (ours == 0 && !is_slide && !predict_.microns_per_pixel) return 1;
+  // If the model's resolution is unknown, that of a plain image serves only to measure it.
+  if (ours == 0 && !is_slide) return 1;
 
   if (ours == 0) {
     throw InputError(

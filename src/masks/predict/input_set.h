@@ -2,6 +2,7 @@
 #pragma once
 
 #include "data/dataset.h"
+#include "masks/data/pairs.h"
 #include "masks/predict/canvas.h"
 
 namespace lockstep::masks {
@@ -14,12 +15,15 @@ struct Place {
 
 class InputSet : public Dataset {
  public:
-  /// An input whose resolution is within the factor `tolerance` of the model's keeps its own pixels.
-  InputSet(TilesConfig& data, const PredictConfig& predict, const DataRequest& request, double tolerance)
+  /// An input whose resolution is within the factor `tolerance` of the model's keeps its own pixels. The
+  /// `vocabulary` tells labels from images.
+  InputSet(TilesConfig& data, const PredictConfig& predict, const DataRequest& request, double tolerance,
+           const Vocabulary& vocabulary)
       : data_(data),
         predict_(predict),
         request_(request),
         tolerance_(tolerance),
+        vocabulary_(vocabulary),
         reader_(data.intensity, /*legacy=*/false) {}
 
   Listing list(const fs::path& root) override;
@@ -73,6 +77,7 @@ class InputSet : public Dataset {
   const PredictConfig& predict_;
   DataRequest request_;
   double tolerance_;
+  const Vocabulary& vocabulary_;
   ImageReader reader_;
   std::vector<Input> inputs_;
 };

@@ -131,8 +131,11 @@ Json geometry_of(const Shape& shape) {
 Drawing parse_geojson(std::string_view text, Objects objects) {
   require_shallow_json(text);
   const Json json = Json::parse(text, nullptr, /*allow_exceptions=*/false);
-  if (json.is_discarded())
-    throw InputError("it is not valid JSON. If some of its measurements are NaN, export it without them");
+  if (json.is_discarded()) {
+    const bool has_nan = text.find("NaN") != std::string_view::npos;
+    throw InputError("it is not valid JSON{}", has_nan ? ". Some of its measurements are NaN, so export it without them"
+                                                       : ", or it is cut short");
+  }
   std::vector<const Json*> features;
   gather_features(json, features);
 

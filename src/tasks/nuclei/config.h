@@ -87,7 +87,7 @@ struct Config : TaskConfig {
   PostprocessConfig postprocess{scope()["postprocess"]};
   MatchingConfig matching{scope()["eval"]};
   ViewsConfig views{scope()["eval"]};
-  masks::PredictConfig predict{scope()["predict"]};
+  masks::PredictConfig predict{scope()["predict"], {.tile_size = 256, .batch_size = 8, .region_tiles = 8}};
 };
 
 }  // namespace lockstep::nuclei

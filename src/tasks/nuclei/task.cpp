@@ -51,6 +51,12 @@ Task make_task(Config& config, const DataRequest& request, const std::shared_ptr
     together.ensemble = masks::network_of(ensemble);
     return std::make_shared<TileScorer>(together, std::vector{config.recipe_of(ensemble)});
   };
+
+  // Rows of the last layer follow their classes when the weights are those of another run.
+  task.model.translate = [translate = task.model.translate, &classes](const TensorMap& weights) {
+    return Translation{
+        .tensors = translate(weights).tensors, .head = "heads.1.0", .classes = classes, .first_class_row = 1};
+  };
   if (!config.postprocess.foreground || !config.postprocess.marker)
     task.tuner = std::bind_front(search_thresholds, with_views);
   return task;
@@ -73,7 +79,8 @@ TaskData Config::open_data(const DataRequest& request) {
   }
 
   // The model's resolution is rounded, and images from its own microscope must not be resampled for that.
-  const auto inputs = std::make_shared<masks::InputSet>(data, predict, request, /*tolerance=*/1.01);
+  const auto inputs =
+      std::make_shared<masks::InputSet>(data, predict, request, /*tolerance=*/1.01, masks::usual_vocabulary());
   const auto make_streaming_task = [this, inputs, request] {
     Task task = make_task(*this, request, /*tiles=*/nullptr);
     task.streaming = std::make_shared<Predictor>(*this, *inputs, request);

@@ -29,7 +29,7 @@ struct Config : TaskConfig {
                             "Steps applied to training tiles; [] for none. By default mirror, quarter turns, zoom and "
                             "a mild color_jitter."};
   LossConfig loss{scope()["loss"]};
-  masks::PredictConfig predict{scope()["predict"]};
+  masks::PredictConfig predict{scope()["predict"], {.tile_size = 512, .batch_size = 4, .region_tiles = 6}};
 };
 
 }  // namespace lockstep::segmentation

@@ -73,7 +73,7 @@ Json score_mask_files(const Scope& root, const fs::path& truth_path, const fs::p
 
   LabelSurvey survey;
   for (const auto& [truth, found] : pairs) survey.include(simplified_mask(truth, data).labels);
-  data.settle_legend(survey);
+  data.settle_legend(survey, /*files=*/{});
 
   std::vector<Tensor> tallies(pairs.size());
   parallel_each(std::ssize(pairs), usable_cores(),

@@ -1,5 +1,6 @@
 #include "tasks/segmentation/task.h"
 
+#include "tasks/segmentation/data/sources.h"
 #include "tasks/segmentation/results/mask_writer.h"
 #include "tasks/segmentation/results/pictures.h"
 #include "tasks/segmentation/results/predictor.h"
@@ -52,8 +53,8 @@ TaskData Config::open_data(const DataRequest& request) {
     return {tiles, [this, request, tiles] { return make_task(*this, request, tiles); }};
   }
 
-  // An image that would have been trained on as it is gets a mask of its own size.
-  const auto inputs = std::make_shared<masks::InputSet>(data, predict, request, masks::kSameResolution);
+  // An image that would have been trained on as it is keeps its own pixels.
+  const auto inputs = std::make_shared<masks::InputSet>(data, predict, request, masks::kSameResolution, vocabulary());
   const auto make_streaming_task = [this, inputs, request] {
     Task task = make_task(*this, request, /*tiles=*/nullptr);
     task.streaming = std::make_shared<Predictor>(*this, *inputs, request);
@@ -67,8 +68,7 @@ TaskKind task_kind() {
           .read = read_task_config<Config>,
           .defaults = {{"optimizer", {{"name", "adamw"}, {"lr", 1e-3}, {"weight_decay", 1e-4}}},
                        {"train", {{"duration", "50 epochs"}, {"batch_size", 8}, {"clip_norm", 2}}},
-                       {"eval", {{"batch_size", 8}}},
-                       {"predict", {{"tile_size", 512}, {"overlap", 128}, {"batch_size", 4}, {"region_tiles", 6}}}},
+                       {"eval", {{"batch_size", 8}}}},
           .data_keys = {.of_layout = {"images"}, .of_targets = {"binary", "values", "ignore", "undrawn"}},
           .describe_export = describe_export,
           .score_files = score_mask_files};

@@ -23,17 +23,17 @@ Tensor single_channel(const Tensor& values, bool may_be_coloured) {
 }
 
 /// If `classes` has no name, `ids` may hold the classes as a second channel, and otherwise there are none.
-Labelling read_label_maps(const File& ids, const File& classes) {
+Labelling read_label_maps(const File& ids, const File& classes, bool legacy) {
   const bool has_class_file = !classes.name.empty();
   Labelling maps = naming(ids.name, [&] {
-    const Tensor values = masks::read_map_file(ids);
+    const Tensor values = masks::read_map_file(ids, legacy);
     if (values.size(2) == 2 && !has_class_file) return labelling_of(values);
     return Labelling{.ids = as_ids(single_channel(values, /*may_be_coloured=*/true))};
   });
 
   if (has_class_file) {
     maps.classes = naming(classes.name, [&] {
-      return as_classes(single_channel(masks::read_map_file(classes), /*may_be_coloured=*/false));
+      return as_classes(single_channel(masks::read_map_file(classes, legacy), /*may_be_coloured=*/false));
     });
   }
   return maps;
@@ -41,8 +41,15 @@ Labelling read_label_maps(const File& ids, const File& classes) {
 
 /// An object with no class gets 0, unless there are no classes to choose from.
 Labelling labelling_of_drawing(const masks::Source& source, const std::vector<std::string>& classes) {
+  const bool has_one_class = classes == std::vector<std::string>{kOnlyClass};
   std::vector<int32_t> labels{0};  // By id.
   for (const masks::Shape& object : source.drawing->objects) {
+    // While the classes have no names, a shape's class is its number.
+    if (classes.empty() || (has_one_class && object.name == "1")) {
+      labels.push_back(parse_number<uint8_t>(object.name).value_or(0));
+      continue;
+    }
+
     const auto found = std::ranges::find(classes, object.name);
     if (found == classes.end() && !object.name.empty()) {
       throw InputError("{} has the class '{}', which is not in data.classes; {}", source.geojson.name, object.name,
@@ -52,7 +59,7 @@ Labelling labelling_of_drawing(const masks::Source& source, const std::vector<st
   }
 
   Labelling maps{.ids = source.paint_drawing()};
-  if (std::ranges::max(labels) == 0 || classes == std::vector<std::string>{kOnlyClass}) return maps;
+  if (std::ranges::max(labels) == 0 || has_one_class) return maps;
   maps.classes = maps.ids;
   for (int32_t& value : maps.classes.values) value = labels[std::max(0, value)];
   return maps;
@@ -79,9 +86,10 @@ Labelling labelling_of(const Tensor& labels) {
   return maps;
 }
 
-Labelling read_labelling(const masks::Source& source, const std::vector<std::string>& classes) {
+Labelling read_labelling(const masks::Source& source, const std::vector<std::string>& classes, bool legacy) {
   if (source.drawing) return labelling_of_drawing(source, classes);
-  return source.row_of_maps ? labelling_of(source.row_of_maps()) : read_label_maps(source.map, source.class_map);
+  return source.row_of_maps ? labelling_of(source.row_of_maps())
+                            : read_label_maps(source.map, source.class_map, legacy);
 }
 
 }  // namespace lockstep::nuclei

@@ -17,6 +17,6 @@ Labelling labelling_of(const Tensor& labels);
 
 /// The class map is empty if the source has no classes. A drawing names its classes, which must be among `classes`, and
 /// its ids may be `kUnlabelled`.
-Labelling read_labelling(const masks::Source& source, const std::vector<std::string>& classes);
+Labelling read_labelling(const masks::Source& source, const std::vector<std::string>& classes, bool legacy);
 
 }  // namespace lockstep::nuclei

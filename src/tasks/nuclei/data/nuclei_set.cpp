@@ -25,7 +25,7 @@ Listing NucleiSet::list(const fs::path& root) {
 
 std::pair<Labelling, bool> NucleiSet::read_maps(size_t source) const {
   const masks::Source& own = sources()[source];
-  Labelling maps = read_labelling(own, data_.classes ? *data_.classes : std::vector<std::string>());
+  Labelling maps = read_labelling(own, data_.classes ? *data_.classes : std::vector<std::string>(), request().legacy);
   const bool classified = maps.classes.size() > 0;
   if (!classified) maps.classes = LabelMap(maps.ids.tensor() > 0);
   own.require_fits(maps.ids);
@@ -109,7 +109,13 @@ void NucleiSet::settle_drawn_classes() {
   if (names.empty() || data_.classes) return;
 
   const auto may_be_numbered = [&](const masks::Source& source) { return !source.drawing && source.problem.empty(); };
-  if (names.size() > 1 && std::ranges::any_of(sources(), may_be_numbered)) {
+  const bool has_maps = std::ranges::any_of(sources(), may_be_numbered);
+
+  // A model of unnamed classes writes their numbers as their names.
+  const auto is_number = [](const std::string& name) { return parse_number<uint8_t>(name) > 0; };
+  if (has_maps && std::ranges::all_of(names, is_number)) return;
+
+  if (has_maps && names.size() > 1) {
     data_.classes.refuse(
         fmt::format("the GeoJSON files name the classes {}, and maps number theirs; list the names in "
                     "the order of those numbers",

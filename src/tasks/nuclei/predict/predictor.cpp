@@ -46,7 +46,7 @@ class Results {
   void begin(const masks::Canvas& canvas, const masks::Place& place) {
     files_.begin(canvas, place);
     first_cell_ = place.rows ? fmt::format("{},", place.row) : "";
-    totals_.image_area += canvas.area_of(canvas.height * canvas.width);
+    totals_.image_area += static_cast<double>(canvas.input_height * canvas.input_width);
     if (place.row > 0) return;
 
     std::vector<std::string> header{"id", "x", "y", "class", "score"};

@@ -33,6 +33,14 @@ Texts numbers_below(size_t count) {
 
 /// Masks are told apart by colour if one has only colours, or if their palettes give one index different colours.
 bool goes_by_colour(const LabelSurvey& survey) {
+  // Fiji shows some masks with white at 0 and others with black, and means the same by both.
+  const auto is_on_a_grey_ramp = [](const Label& label) {
+    constexpr int64_t kGrey = 0x010101;
+    return !label.colour ||
+           (label.number && (label.colour == *label.number * kGrey || label.colour == (255 - *label.number) * kGrey));
+  };
+  if (std::ranges::all_of(survey.labels, is_on_a_grey_ramp)) return false;
+
   std::map<int64_t, int64_t> palette;
   return std::ranges::any_of(survey.labels, [&](const Label& label) {
     if (!label.colour) return false;
@@ -189,7 +197,28 @@ void MasksConfig::settle_values(const LabelSurvey& survey) {
   values.settle(found);
 }
 
-void MasksConfig::settle_legend(const LabelSurvey& survey) {
+void MasksConfig::require_agreement_with(const NamedValues& file) const {
+  for (size_t i = 0; i < file.classes.size(); ++i) {
+    const std::string& value = file.values[i];
+    const auto named = std::ranges::find(*classes, plain_spelling(file.classes[i]), plain_spelling);
+    const std::optional<size_t> taken_for =
+        class_of({.number = parse_number<int64_t>(value), .colour = parse_colour(value)});
+    if (named == classes->end() || !taken_for || *named == classes->at(*taken_for)) continue;
+    throw InputError(
+        "{} gives '{}' the value {}, which the model takes for '{}'. Set data.values to the values that its classes {} "
+        "have in these masks",
+        file.file, file.classes[i], value, classes->at(*taken_for), list_some(*classes, 8));
+  }
+}
+
+void MasksConfig::settle_legend(const LabelSurvey& survey, const std::vector<NamedValues>& files) {
+  if (!classes && !values && !files.empty()) {
+    const NamedValues fullest =
+        std::ranges::max(files, {}, [](const NamedValues& file) { return file.classes.size(); });
+    classes.settle(fullest.classes);
+    values.settle(fullest.values);
+  }
+
   settle_ignored(survey);
   settle_values(survey);
 
@@ -209,6 +238,7 @@ void MasksConfig::settle_legend(const LabelSurvey& survey) {
   if (!classes) classes.settle(names_for(*values));
   values.settle(numbers_below(classes->size()));
   if (classes->size() > kMostClasses) classes.refuse(fmt::format("there may be at most {}", kMostClasses));
+  for (const NamedValues& file : files) require_agreement_with(file);
 }
 
 std::optional<size_t> MasksConfig::class_of(const Label& label) const {
@@ -235,8 +265,11 @@ std::vector<int32_t> MasksConfig::classes_of(const std::vector<Label>& labels) c
     } else if (const std::optional<size_t> found = class_of(label)) {
       numbers.push_back(1 + static_cast<int32_t>(*found));
     } else if (label.is_drawn()) {
-      throw InputError("it has the class '{}', which is in neither data.classes nor data.ignore; {}", label.name,
-                       suggest(label.name, *classes));
+      const bool are_unnamed = *classes == names_for(*values);
+      throw InputError(
+          "it has the class '{}', which is in neither data.classes nor data.ignore; {}", label.name,
+          are_unnamed ? fmt::format("name the classes of the masks' values {} in data.classes", list_some(*values, 8))
+                      : suggest(label.name, *classes));
     } else {
       throw InputError("its mask has the value {}, but the classes have {}; add it to data.values or to data.ignore",
                        values->front().starts_with('#') ? label.colour_text() : label.text(), list_some(*values, 8));

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "formats/image/label_tiff.h"
+#include "tasks/segmentation/data/legend_files.h"
 #include "tasks/segmentation/data/mask.h"
 
 namespace lockstep::segmentation {
@@ -26,8 +27,8 @@ struct MasksConfig : masks::TilesConfig {
   /// With `binary`, leaves a mask only the values 0 and 1. Refuses one that has more labels than there can be classes.
   void simplify(Mask& mask) const;
 
-  /// Settles `classes`, `values` and `ignore` from the training masks.
-  void settle_legend(const LabelSurvey& survey);
+  /// Settles `classes`, `values` and `ignore` from the training masks, and from the `files` of labelling tools.
+  void settle_legend(const LabelSurvey& survey, const std::vector<NamedValues>& files);
 
   /// The class of each of `labels`, counted from 1, or 0 if it is ignored. Refuses a label that is neither.
   [[nodiscard]] std::vector<int32_t> classes_of(const std::vector<Label>& labels) const;
@@ -67,6 +68,7 @@ struct MasksConfig : masks::TilesConfig {
   [[nodiscard]] std::optional<size_t> class_of(const Label& label) const;
   void settle_ignored(const LabelSurvey& survey);
   void settle_values(const LabelSurvey& survey);
+  void require_agreement_with(const NamedValues& file) const;
 };
 
 }  // namespace lockstep::segmentation

@@ -41,8 +41,7 @@ NamedValues read_cvat_labelmap(const File& file) {
   NamedValues legend;
   for (const std::string& line : lines_of_legend(file)) {
     const std::vector<std::string> parts = split_words(line, ":");
-    if (parts.size() < 2) return {};
-    add_class(legend, parts[0], colour_from(split_words(parts[1], ", ")));
+    if (parts.size() >= 2) add_class(legend, parts[0], colour_from(split_words(parts[1], ", ")));
   }
   return legend;
 }
@@ -79,25 +78,37 @@ NamedValues read_legend_table(const File& file) {
 NamedValues read_if_legend(const File& file) {
   const std::string name = lowercase(fs::path(file.name).filename().string());
   if (name == "labelmap.txt") return read_cvat_labelmap(file);
-  if (name == "class_names.txt" || name == "classes.txt") return read_list_of_names(file);
+  if (name == "class_names.txt" || name == "label_names.txt" || name == "classes.txt") return read_list_of_names(file);
   return name == "class_dict.csv" || name == "_classes.csv" ? read_legend_table(file) : NamedValues();
+}
+
+void refuse_contradiction(const NamedValues& first, const NamedValues& second) {
+  for (size_t i = 0; i < first.classes.size(); ++i) {
+    for (size_t k = 0; k < second.classes.size(); ++k) {
+      const bool same_class = plain_spelling(first.classes[i]) == plain_spelling(second.classes[k]);
+      const bool same_kind = first.values[i].starts_with('#') == second.values[k].starts_with('#');
+      if (!same_kind || same_class == (first.values[i] == second.values[k])) continue;
+      throw InputError(
+          "{} gives '{}' the value {}, but {} gives '{}' the value {}. Export all masks with one list of classes",
+          first.file, first.classes[i], first.values[i], second.file, second.classes[k], second.values[k]);
+    }
+  }
 }
 
 }  // namespace
 
-std::optional<NamedValues> read_legend_files(const std::vector<File>& files) {
-  std::optional<NamedValues> found;
-  std::string first;
+void read_legend_files(const fs::path& root, const std::vector<File>& files, std::vector<NamedValues>& legends) {
   for (const File& file : files) {
-    const NamedValues legend = naming(file.name, [&] { return read_if_legend(file); });
-    if (legend.classes.size() < 2) continue;
-    if (found && found != legend) {
-      throw InputError("{} and {} name different classes; set data.classes and data.values", first, file.name);
-    }
-    found = legend;
-    first = file.name;
+    NamedValues legend = naming(file.name, [&] { return read_if_legend(file); });
+    legend.file = root / file.name;
+    const auto is_same = [&](const NamedValues& other) {
+      return other.classes == legend.classes && other.values == legend.values;
+    };
+    if (legend.classes.size() < 2 || std::ranges::any_of(legends, is_same)) continue;
+
+    for (const NamedValues& earlier : legends) refuse_contradiction(earlier, legend);
+    legends.push_back(std::move(legend));
   }
-  return found;
 }
 
 }  // namespace lockstep::segmentation

@@ -1,8 +1,6 @@
 // The files in which labelling tools name the classes of their masks.
 #pragma once
 
-#include <optional>
-
 #include "formats/file_tree.h"
 
 namespace lockstep::segmentation {
@@ -10,12 +8,11 @@ namespace lockstep::segmentation {
 /// As `data.classes` and `data.values` have them.
 struct NamedValues {
   std::vector<std::string> classes, values;
-
-  bool operator==(const NamedValues&) const = default;
+  std::string file;  ///< The file that names them.
 };
 
-/// Reads CVAT's labelmap.txt, labelme's class_names.txt, Roboflow's _classes.csv, or a class_dict.csv of names and
-/// colours. Returns nothing if `files` have none of these, and refuses two that differ.
-std::optional<NamedValues> read_legend_files(const std::vector<File>& files);
+/// Reads CVAT's labelmap.txt, labelme's class_names.txt or label_names.txt, Roboflow's _classes.csv, and any
+/// class_dict.csv of names and colours, and adds them to `legends`. Refuses one that contradicts an earlier one.
+void read_legend_files(const fs::path& root, const std::vector<File>& files, std::vector<NamedValues>& legends);
 
 }  // namespace lockstep::segmentation

@@ -30,6 +30,13 @@ Mask mask_of_values(const Tensor& values, const Tensor& shown = {}) {
     if (values.size(2) != 3 && values.size(2) != 4) {
       throw InputError("it has {} channels, where a mask has one value or one colour for each pixel", values.size(2));
     }
+    constexpr int kDarkestColour = 16;
+    const Tensor peaks = values.narrow(2, 0, 3).amax({0, 1});
+    if (peaks.max().item<double>() < kDarkestColour && peaks.count_nonzero().item<int64_t>() > 1) {
+      throw InputError(
+          "it has small numbers in several planes, like the masks of a stack. A mask has one plane, for the slice or "
+          "the projection that the model sees");
+    }
     return list_labels(masks::whole_numbers(masks::packed_colours(values), "colours", 0xFFFFFF),
                        [](int32_t, int32_t value) { return Label{.colour = value}; });
   }
@@ -109,7 +116,7 @@ Mask read_mask(const File& file) {
     if (ending == ".bmp" || ending == ".gif") return mask_of_values(decode_image(file.read()));
 
     // An image of single bytes that shows in three channels has a palette.
-    const Tensor values = masks::read_map_file(file);
+    const Tensor values = masks::read_map_file(file, /*legacy=*/false);
     const bool may_have_palette = !masks::is_npy(file) && values.size(2) == 1 && values.min().item<double>() >= 0 &&
                                   values.max().item<double>() <= 255;
     const Tensor shown = may_have_palette ? decode_raw_image(file.read(), {.for_bytes = false}).pixels : values;

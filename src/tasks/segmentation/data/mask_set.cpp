@@ -3,7 +3,6 @@
 #include "core/hash.h"
 #include "core/text.h"
 #include "data/class_names.h"
-#include "tasks/segmentation/data/legend_files.h"
 #include "tasks/segmentation/data/sources.h"
 
 namespace lockstep::segmentation {
@@ -13,11 +12,7 @@ Listing MaskSet::list(const fs::path& root) {
   const std::vector<File> files = list_files(root);
   Sources found = find_sources(root, files, data_.images, reader());
 
-  const bool is_open = !data_.classes && !data_.values && !data_.binary;
-  if (const auto legend = is_open ? read_legend_files(files) : std::nullopt) {
-    data_.classes.settle(legend->classes);
-    data_.values.settle(legend->values);
-  }
+  if (!data_.binary) read_legend_files(root, files, legends_);
 
   auto measured = measure_sources(std::move(found.all), masks::Objects::kAreas, data_, reader());
   return {.samples = add_sources(root, std::move(measured), kLargestAutomaticTile), .unread = std::move(found.unread)};
@@ -55,7 +50,7 @@ std::vector<Inspection> MaskSet::inspect(const SampleIds& ids, int64_t threads) 
 void MaskSet::settle(const Splits& splits, const SampleIds& offered) {
   LabelSurvey survey;
   for (const size_t source : sources_of(offered)) survey.include(labels_[source]);
-  data_.settle_legend(survey);
+  data_.settle_legend(survey, legends_);
 
   for (const size_t source : sources_of(splits.all())) {
     classes_[source] = naming(sources()[source].name, [&] { return data_.classes_of(labels_[source]); });

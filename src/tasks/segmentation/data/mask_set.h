@@ -36,6 +36,7 @@ class MaskSet : public masks::TileSet {
   [[nodiscard]] std::vector<int64_t> pixels_by_class(const SampleIds& ids) const;
 
   MasksConfig& data_;
+  std::vector<NamedValues> legends_;
   std::vector<std::vector<Label>> labels_;     // By source.
   std::vector<std::vector<int32_t>> classes_;  // By source: the class of each of those labels, once that is settled.
   std::vector<std::vector<int64_t>> pixels_;   // By tile: how many of its own pixels have each of those labels.

@@ -18,12 +18,16 @@ class Results {
         names_(data_.foreground_classes()),
         encoding_(data_.encoding()),
         files_(folder, input.name,
-               {.map = "mask", .tiff = encoding_.tiff, .shapes = "mask.geojson", .object_type = "annotation"},
+               {.map = "mask",
+                .tiff = encoding_.tiff,
+                .shapes = "mask.geojson",
+                .object_type = "annotation",
+                .at_input_size = true},
                config.predict),
         totals_(names_.size()) {}
 
   void add_image(const masks::Canvas& canvas, const masks::Place& place, const masks::Tiling& tiling) {
-    totals_.image_area += canvas.area_of(canvas.height * canvas.width);
+    totals_.image_area += static_cast<double>(canvas.input_height * canvas.input_width);
     PartCounter counter(canvas.width, canvas.area_of(1), totals_);
 
     files_.begin(canvas, place);
