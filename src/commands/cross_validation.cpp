@@ -53,6 +53,7 @@ void check_later_folds(const Context& context, const Device& device, const Group
 
 Json train_fold(const Context& context, const Device& device, Group& group, const FoldsFolder& folder, int64_t fold,
                 RunOrder order) {
+  console::forget_warnings();
   order.out = folder.run_of(fold);
   if (fold > 0) order.request.overwrite = group.any(group.is_first() && folder.is_outdated(fold));
 
@@ -102,6 +103,7 @@ Json cross_validate(const Context& context, const CrossValidationRequest& reques
   }
 
   lift_time_limit();
+  console::forget_warnings();
   Json summary = folder.summary();
   if (group.any(summary.is_null() || !has_intervals_of(summary, request.bootstrap)))
     summary = score_folds(context, device, group, folder, request.bootstrap);

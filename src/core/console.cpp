@@ -77,4 +77,9 @@ std::vector<std::string> warnings() {
   return screen().warnings;
 }
 
+void forget_warnings() {
+  const std::scoped_lock lock(screen().mutex);
+  screen().warnings.clear();
+}
+
 }  // namespace lockstep::console

@@ -32,6 +32,9 @@ void warn(std::string message);
 /// Every warning so far.
 std::vector<std::string> warnings();
 
+/// For a process that trains several runs, each of which records only its own.
+void forget_warnings();
+
 }  // namespace console
 
 /// Formats and prints a line.

@@ -47,7 +47,7 @@ void crop_values(const Value* pixels, const Crop& crop, Canvas canvas, int64_t o
   std::vector<float> weights;
   for (int x = 0; x < width; ++x) {
     const Taps taps(crop.x, x, width);
-    columns[x] = {(taps.first - crop.x.start) * channels, taps.count};
+    columns[x] = {taps.count > 0 ? (taps.first - crop.x.start) * channels : 0, taps.count};  // Padding has no taps.
     for (int j = 0; j < taps.count; ++j) weights.push_back(taps.weight(j));
   }
 

@@ -167,6 +167,10 @@ def test_a_class_that_a_fold_lacks_leaves_only_joint_scores(tmp_path):
     assert "has no sample of the class rare" in told and "for all samples together" in told
     assert found["mean"]["balanced_accuracy"] is found["mean"]["f1"] is None and found["mean"]["accuracy"] > 0
     assert {summary(tmp_path / f"folds/fold{k}")["best"]["metric"] for k in range(3)} == {"balanced_accuracy"}
+    warned = [
+        any("no training sample" in text for text in summary(tmp_path / f"folds/fold{k}")["warnings"]) for k in range(3)
+    ]
+    assert 0 < sum(warned) < 3
 
 
 def test_the_folder_is_an_ensemble_of_its_folds(tmp_path, folds):
