@@ -82,6 +82,7 @@ Json cross_validate(const Context& context, const CrossValidationRequest& reques
   const std::string name = request.train.config ? request.train.config->stem().string() : asked.task_name;
   const FoldsFolder folder(request.train.out.value_or(fs::path("runs") / (name + "-crossval")));
   folder.refuse_foreign_contents();
+  if (request.train.overwrite) folder.refuse_changed_results();
 
   const Device device(context.device, context.gpu);
   Group group(context.placement, device.get());

@@ -170,15 +170,29 @@ class Inference {
 
     if (job_.task.streaming) input_key_ = "the index of any inputs";
     for (const std::string& name : names) out_.require_replaceable(name, input_key_);
+    for (const char* name : outdated_results()) {
+      if (out_.is_ours(name)) out_.require_replaceable(name, input_key_);
+    }
 
     std::error_code error;
     fs::create_directories(out_.path(), error);
     if (error) throw InputError("cannot make the folder {}: {}", out_.path().string(), error.message());
   }
 
-  /// These belong to the table of predictions that is being replaced, and would pass for results of the new one.
+  /// What an earlier command may have written beside its predictions, and would pass for results of this one.
+  [[nodiscard]] std::vector<const char*> outdated_results() const {
+    std::vector<const char*> names;
+    if (!request_.embeddings) names.push_back(kEmbeddingsFile);
+    if (!labelled_) names.push_back(kScoresTable);
+    return names;
+  }
+
   void remove_outdated_results() const {
-    for (const char* name : {kEmbeddingsFile, kScoresTable}) out_.remove_if_ours(name);
+    for (const char* name : outdated_results()) {
+      if (!out_.is_ours(name)) continue;
+      out_.remove_if_ours(name);
+      say("note    removed {}, which belonged to the earlier predictions", (out_.path() / name).string());
+    }
   }
 
   [[nodiscard]] std::unique_ptr<LoadedModel> load_member(const fs::path& path) const {

@@ -9,6 +9,7 @@
 #include "core/cache.h"
 #include "core/error.h"
 #include "core/hash.h"
+#include "core/run_files.h"
 #include "core/text.h"
 #include "core/threads.h"
 #include "formats/archive.h"
@@ -21,14 +22,6 @@ namespace {
 bool is_litter(const std::string& name) {
   static const std::set<std::string> kLitter{"__macosx", "thumbs.db", "desktop.ini", "@eadir"};
   return (name.starts_with('.') && name != "..") || kLitter.contains(lowercase(name));
-}
-
-/// A run or a cross-validation may lie within its own data, as `runs/` does with `data.path=.`.
-bool holds_a_run(const fs::path& folder) {
-  const auto is_run = [](const fs::path& run) {
-    return fs::exists(run / "run.json") && fs::exists(run / "skipped.csv");
-  };
-  return is_run(folder) || is_run(folder / "fold0");
 }
 
 /// What reading the folders shows, without asking about each file.
@@ -45,9 +38,9 @@ void walk(const fs::path& folder, const std::string& prefix, std::set<fs::path> 
   listing.key += File::on_disk(folder, /*name=*/{}).stamp;
   for (const auto& entry : fs::directory_iterator(folder)) {
     const std::string name = entry.path().filename().string();
-    if (is_litter(name)) continue;
+    if (is_litter(name) || belongs_to_a_run(folder, name)) continue;
     if (entry.is_directory()) {
-      if (!holds_a_run(entry.path())) walk(entry.path(), prefix + name + "/", above, listing);
+      walk(entry.path(), prefix + name + "/", above, listing);
     } else if (!entry.is_other()) {
       listing.files.push_back({.name = prefix + name, .holder = entry.path()});
       listing.key += hash_bytes(listing.files.back().name);

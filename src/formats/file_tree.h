@@ -30,8 +30,8 @@ struct File {
 /// Whether a file is DICOM, although its name does not end in .dcm.
 bool is_unnamed_dicom(const File& file);
 
-/// The files at or under `root`, sorted by name. Hidden files, those that file managers leave, and lockstep's own
-/// run folders are not listed.
+/// The files at or under `root`, sorted by name. Hidden files, those that file managers leave, and the files of
+/// lockstep's own runs are not listed.
 std::vector<File> list_files(const fs::path& root);
 
 }  // namespace lockstep

@@ -38,6 +38,11 @@ void FoldsFolder::refuse_foreign_contents() const {
   }
 }
 
+void FoldsFolder::refuse_changed_results() const {
+  const ResultFolder results(path_ / kFoldResults, /*overwrite=*/true);
+  for (const std::string& name : results.written()) results.require_replaceable(name, /*input=*/"");
+}
+
 Json FoldsFolder::describe_runs() const {
   Json runs = Json::array();
   const int64_t folds = count_folds().value_or(0);
@@ -85,8 +90,8 @@ std::vector<fs::path> FoldsFolder::finished_runs() const {
         path_.string(), run_of(0).string());
   }
 
-  std::vector<fs::path> runs;
-  for (int64_t fold = 0; fold < std::ssize(finished.at("runs")); ++fold) runs.push_back(run_of(fold));
+  std::vector<fs::path> runs(finished.at("runs").size());
+  for (int64_t fold = 0; fold < std::ssize(runs); ++fold) runs[fold] = run_of(fold);
   return runs;
 }
 
@@ -105,7 +110,8 @@ KnownSamples FoldsFolder::known_samples() const {
 
 void FoldsFolder::outdate_all_but_the_first_fold(int64_t folds) const {
   for (int64_t fold = 1; fs::exists(run_of(fold) / kRecordName); ++fold) publish_file(run_of(fold) / kOutdated, "");
-  ResultFolder(path_ / kFoldResults, /*overwrite=*/true).remove_all_of_ours();
+  const ResultFolder results(path_ / kFoldResults, /*overwrite=*/true);
+  for (const std::string& name : results.written()) results.remove_if_ours(name);
 
   for (int64_t fold = folds; fs::exists(run_of(fold) / kRecordName); ++fold) {
     warn("{} is of the earlier cross-validation, and no part of this one; you can delete it", run_of(fold).string());

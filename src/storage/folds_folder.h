@@ -26,6 +26,9 @@ class FoldsFolder {
   /// Refuses a folder in which a cross-validation would replace or hide something else.
   void refuse_foreign_contents() const;
 
+  /// Refuses now, and not after all folds, if the user has changed a file in results/.
+  void refuse_changed_results() const;
+
   /// What tells each fold's run, as it is now, from any other: its "id", its "step" and its "status".
   [[nodiscard]] Json describe_runs() const;
 

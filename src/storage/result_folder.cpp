@@ -20,17 +20,23 @@ ResultFolder::Holder ResultFolder::holder_of(const std::string& name, const std:
   return Holder::kUser;
 }
 
-void ResultFolder::remove_if_ours(const std::string& name) const {
+bool ResultFolder::is_ours(const std::string& name) const {
   const Holder holder = holder_of(name, /*input=*/"");
-  if (holder == Holder::kUser) return;
+  return holder == Holder::kSameInput || holder == Holder::kOtherInput;
+}
+
+void ResultFolder::remove_if_ours(const std::string& name) const {
+  if (!is_ours(name)) return;
   fs::remove_all(path_ / name);
   fs::remove(mark_of(name));
 }
 
-void ResultFolder::remove_all_of_ours() const {
-  if (!fs::exists(path_ / kMarks)) return;
-  for (const fs::path& mark : std::vector<fs::path>{fs::directory_iterator(path_ / kMarks), fs::directory_iterator()})
-    remove_if_ours(mark.filename());
+std::vector<std::string> ResultFolder::written() const {
+  std::vector<std::string> names;
+  if (!fs::exists(path_ / kMarks)) return names;
+  std::ranges::transform(fs::directory_iterator(path_ / kMarks), std::back_inserter(names),
+                         [](const fs::path& mark) { return mark.filename(); });
+  return names;
 }
 
 void ResultFolder::require_replaceable(const std::string& name, const std::string& input) const {

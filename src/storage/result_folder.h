@@ -25,9 +25,12 @@ class ResultFolder {
   /// Has `fill` write files and folders into an empty folder, and moves them here.
   void write(const std::string& input, const std::function<void(const fs::path&)>& fill) const;
 
-  /// These two remove results, for any input, unless they have been changed.
+  /// The names of all that lockstep has written here.
+  [[nodiscard]] std::vector<std::string> written() const;
+
+  /// Whether this is such a result, for any input, and has not been changed.
+  [[nodiscard]] bool is_ours(const std::string& name) const;
   void remove_if_ours(const std::string& name) const;
-  void remove_all_of_ours() const;
 
  private:
   static constexpr const char* kMarks = ".lockstep";

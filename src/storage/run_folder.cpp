@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "core/console.h"
+#include "core/run_files.h"
 #include "core/text.h"
 #include "core/version.h"
 #include "storage/format.h"
@@ -15,10 +16,6 @@
 namespace lockstep {
 namespace {
 
-constexpr std::array kResultNames{
-    "summary.json",    "best.safetensors",    "last.safetensors",        "splits.csv",     "config.yaml",
-    "pretrained.json", "average.safetensors", "ema-average.safetensors", "report.html",    "trackers.json",
-    "trackers.log",    "profile.json",        "suspect_labels.csv",      kKnownSamplesName};
 constexpr std::array kLogNames{kMetricsLog, kSkippedLog};
 
 /// Removes the entries of `folder` whose names match `pattern`. Where the pattern's first group captures a step, the
@@ -41,7 +38,7 @@ void remove_matching(const fs::path& folder, const char* pattern, int64_t last_s
 /// Throws if a folder that is not a run has anything that a run would overwrite.
 void refuse_foreign_files(const fs::path& folder) {
   std::vector<const char*> names{"checkpoints", "validation", "k-best", "figures"};
-  names.insert(names.end(), kResultNames.begin(), kResultNames.end());
+  names.insert(names.end(), kRunResults.begin(), kRunResults.end());
   names.insert(names.end(), kLogNames.begin(), kLogNames.end());
 
   for (const char* name : names) {
@@ -136,7 +133,7 @@ void RunFolder::erase_run() const {
   for (const int64_t step : checkpoint_steps(path_)) remove_checkpoint(step);
   remove_matching(path_ / "checkpoints", R"(step-\d+\.damaged)");
   remove_matching(path_ / kModulesFolder, R"((?:model|backbone|loss)\.pt)");
-  for (const char* name : kResultNames) fs::remove(path_ / name);
+  for (const char* name : kRunResults) fs::remove(path_ / name);
 }
 
 void RunFolder::create_and_lock() {

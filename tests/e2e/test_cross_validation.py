@@ -151,7 +151,8 @@ def test_a_result_that_the_user_has_changed_is_not_replaced(tmp_path, folds):
     config, unbroken = folds
     folder = shutil.copytree(unbroken, tmp_path / "folds")
     (folder / "results/predictions.csv").write_text("my notes")
-    assert "has been changed since" in refusal("crossval", config, "--resamples", 100, "--out", folder)
+    for flag in ("--resamples=100", "--overwrite"):
+        assert "has been changed since" in refusal("crossval", config, flag, "--out", folder)
     assert (folder / "results/predictions.csv").read_text() == "my notes"
 
     (folder / "results/predictions.csv").unlink()

@@ -128,6 +128,8 @@ def test_embeddings_follow_the_tables_rows_on_any_ranks_and_join_in_an_ensemble(
     predicted = [float(row["red"]) for row in table(tmp_path / "one/predictions.csv")]
     assert red + data["target_mean"][0] == pytest.approx(predicted, abs=1e-6) and np.ptp(predicted) > 1e-3
 
+    (tmp_path / "one/predictions.csv").unlink()
+    assert "for another input" in refusal("predict", second, tmp_path / "data/val.csv", "--out", tmp_path / "one")
     run("predict", second, tmp_path / "data/images", "--out", tmp_path / "one")
     assert not (tmp_path / "one/embeddings.npy").exists()
 

@@ -46,6 +46,19 @@ def test_plain_pairs_of_any_size_are_found(tmp_path, image, labels, others):
     assert "b.tif: it has no map" in refusal("check", tiny_hover(tmp_path))
 
 
+def test_a_word_in_an_images_name_does_not_make_it_a_label(tmp_path, segmenter):
+    for number, name in enumerate(["WT", "WT_CP", "thymus_DP"]):
+        image, labels = draw(64, 64, number)
+        put(tmp_path / f"data/{name}.png", image)
+        tifffile.imwrite(tmp_path / f"data/{name}_masks.tif", labels[..., 0])
+    assert result("check", tiny_hover(tmp_path / "data"), UNSPLIT)["splits"]["train"]["samples"] == 3
+
+    put(tmp_path / "data/WT_cp_outlines.png", image)
+    run("predict", segmenter, tmp_path / "data", "--out", tmp_path / "out")
+    results = sorted(row["results"] for row in table(tmp_path / "out/predictions.csv"))
+    assert results == ["WT.nuclei", "WT_CP.nuclei", "thymus_DP.nuclei"]
+
+
 @pytest.fixture(scope="module")
 def five_channels(tmp_path_factory):
     return save_fluorescent(tmp_path_factory.mktemp("five"), train=12, val=3, test=2)

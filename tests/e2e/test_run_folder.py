@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+from images import tiny
+from patients import save_patients
 from program import (
     REPOSITORY,
     assert_same_run,
@@ -17,6 +19,7 @@ from program import (
     relative_error,
     result,
     run,
+    split_sizes,
     summary,
     table,
     train,
@@ -168,3 +171,10 @@ def test_a_stored_run_continues_as_it_did(tmp_path, stored):
     train(folder, data, {"train.duration": "8 steps"})
     found = [within(line, then) for line, then in zip(records(folder), records(stored), strict=True)]
     assert found == nearly(records(stored))
+
+
+def test_a_run_among_the_images_hides_none_and_adds_none(tmp_path):
+    config = tiny(save_patients(tmp_path, {"healthy": 0.5, "ill": 0.5}, patients=10)) | {"train.duration": "1 step"}
+    before = split_sizes(config)
+    train(tmp_path / "ill", config)
+    assert any(tmp_path.glob("ill/figures/*.jpg")) and split_sizes(config) == before

@@ -235,6 +235,19 @@ def test_the_mask_of_a_resampled_image_has_its_size_and_labels_are_not_predicted
     assert json.loads((trained / "run.json").read_text())["config"]["predict"]["tile_size"] == 512
 
 
+def test_other_data_must_call_its_classes_what_the_model_does(tmp_path, trained):
+    image, mask = scene(64, 64, 777)
+    files = {"a.png": image, "a_mask.png": np.uint8([0, 2, 1])[mask], "class_names.txt": "background\nrod\ncircle"}
+    for name, contents in files.items():
+        put(tmp_path / name, contents)
+
+    arguments = ["eval", trained, "--data", tmp_path]
+    assert "names the class 'rod'" in refusal(*arguments)
+    arguments.append("data.classes=[background, circle, rod]")
+    assert "Set data.values" in refusal(*arguments)
+    assert result(*arguments, "data.values=[0, 2, 1]")["metrics"]["foreground_dice"] > 0.9
+
+
 def test_an_array_of_four_axes_may_be_a_z_stack(tmp_path, trained):
     np.save(tmp_path / "stack.npy", np.stack([scene(64, 64)[0]] * 2))
     arguments = ["predict", trained, tmp_path / "stack.npy", "data.slices=max", "--out", tmp_path]

@@ -90,7 +90,11 @@ TEST(HeadMetrics, ThePositiveClassIsTheOneThatIsNotCalledNormal) {
                                                                                  {"KO", "WT"},
                                                                                  {"mutant", "wild type"},
                                                                                  {"drug", "vehicle"},
-                                                                                 {"yes", "no"}};
+                                                                                 {"yes", "no"},
+                                                                                 {"carcinoma_NOS", "normal"},
+                                                                                 {"HER2-", "normal"},
+                                                                                 {"AML_WT", "control"},
+                                                                                 {"vehicle", "non-vehicle"}};
   for (const auto& [positive, negative] : positives_and_negatives) {
     EXPECT_EQ(config.positive_among({positive, negative}), 0) << positive;
     EXPECT_EQ(config.positive_among({negative, positive}), 1) << positive;

@@ -1,5 +1,6 @@
 #include "masks/data/pairs.h"
 
+#include <regex>
 #include <set>
 
 #include "core/error.h"
@@ -181,11 +182,15 @@ PathFacts parse_path(const File& file, const Vocabulary& vocabulary) {
 }
 
 std::string loose_key(const std::string& path, const Vocabulary& vocabulary) {
-  static const std::set<std::string> kFillers{"annotation", "annotations", "geojson", "qupath", "slides", "ome",
-                                              "tif",        "tiff",        "png",     "jpg",    "jpeg",   "svs",
-                                              "ndpi",       "cp",          "of",      "simple"};
+  static const std::set<std::string> kFillers{"annotation", "annotations", "geojson", "qupath", "slides", "ome", "tif",
+                                              "tiff",       "png",         "jpg",     "jpeg",   "svs",    "ndpi"};
+
+  // Cellpose, Fiji and ilastik add words of their own to the name of the image.
+  static const std::regex kAdded(R"(_cp(?=_(masks|outlines|output)$)|\bMask of |_Simple(?= Segmentation$))");
+  const std::string bare = std::regex_replace(fs::path(path).replace_extension().string(), kAdded, "");
+
   std::string key;
-  for (std::string word : split_words(lowercase(fs::path(path).replace_extension().string()), kWordSeparators)) {
+  for (std::string word : split_words(lowercase(bare), kWordSeparators)) {
     const size_t digits = std::min(word.size(), word.find_first_of("0123456789"));
     const std::string letters = word.substr(0, digits);
     if (vocabulary.contains(letters) || kFillers.contains(letters)) word.erase(0, digits);
@@ -201,16 +206,27 @@ std::vector<Partners> find_partners(const std::vector<File>& files, const Vocabu
   return groups;
 }
 
-int64_t remove_labels(std::vector<File>& files, const Vocabulary& vocabulary) {
-  std::set<std::string> of_images;
+std::vector<std::string> remove_labels(std::vector<File>& files, const Vocabulary& vocabulary) {
+  std::set<std::string> images, maps;  // Their loose keys.
   for (const File& file : files) {
-    if (loose_role(file, vocabulary) == Role::kImages) of_images.insert(loose_key(file.name, vocabulary));
+    (loose_role(file, vocabulary) == Role::kImages ? images : maps).insert(loose_key(file.name, vocabulary));
   }
 
-  const size_t maps = std::erase_if(files, [&](const File& file) {
-    return loose_role(file, vocabulary) != Role::kImages && of_images.contains(loose_key(file.name, vocabulary));
+  const auto belongs_to_an_image = [&](const File& file) {
+    std::string key = loose_key(file.name, vocabulary);
+    if (!is_by_product(file)) return loose_role(file, vocabulary) != Role::kImages && images.contains(key);
+
+    key.resize(key.size() - last_word_of(file).size() - 1);
+    return images.contains(key) && maps.contains(key);
+  };
+
+  std::vector<std::string> removed;
+  std::erase_if(files, [&](const File& file) {
+    if (!belongs_to_an_image(file)) return false;
+    removed.push_back(file.name);
+    return true;
   });
-  return static_cast<int64_t>(maps + (maps > 0 ? std::erase_if(files, is_by_product) : 0));
+  return removed;
 }
 
 const File* first_of(const Partners& files, std::initializer_list<Role> roles) {

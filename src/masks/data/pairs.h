@@ -38,8 +38,8 @@ using Partners = std::map<Role, File>;
 /// `DataRequest`), only files whose paths have the same key are paired.
 std::vector<Partners> find_partners(const std::vector<File>& files, const Vocabulary& vocabulary, bool legacy);
 
-/// Removes the maps of images that are among `files`, and what was written with them. Returns how many it removed.
-int64_t remove_labels(std::vector<File>& files, const Vocabulary& vocabulary);
+/// Removes the maps of images that are among `files`, and what was written with them. Returns their names.
+std::vector<std::string> remove_labels(std::vector<File>& files, const Vocabulary& vocabulary);
 
 /// Returns the file with the first of `roles` that there is, or null.
 const File* first_of(const Partners& files, std::initializer_list<Role> roles);

@@ -1,5 +1,6 @@
 #include "masks/data/tile_set.h"
 
+#include "core/console.h"
 #include "core/error.h"
 #include "core/hash.h"
 #include "core/threads.h"
@@ -182,7 +183,11 @@ void TileSet::settle_resolution(const SampleIds& ids) {
   // A scanner fits its pixels to each patient, so that their size says little about how large things look.
   constexpr double kCoarsestMicroscope = 10;
   const double finest = tagged.begin()->first, coarsest = tagged.rbegin()->first;
-  if (finest > kCoarsestMicroscope && factor_between(finest, coarsest) > kSameResolution) ours.settle(0);
+  if (!ours && finest > kCoarsestMicroscope && factor_between(finest, coarsest) > kSameResolution) {
+    warn("the images' pixels measure {:.4g} to {:.4g} microns. They are trained on as they are, and not resampled",
+         finest, coarsest);
+    ours.settle(0);
+  }
 
   const double median = std::next(tagged.begin(), std::ssize(tagged) / 2)->first;
   const bool was_given = static_cast<bool>(ours);

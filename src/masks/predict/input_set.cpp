@@ -41,8 +41,8 @@ Listing InputSet::list(const fs::path& root) {
       const bool has_pixels = file.is_image || is_npy(file) || has_slide_ending(file) || is_unnamed_dicom(file);
       return !has_pixels || is_earlier_result(file);
     });
-    if (const int64_t labels = remove_labels(files, vocabulary_); labels > 0)
-      say("note    leaving out {} in {}", counted(labels, "file of labels", "files of labels"), root.string());
+    const std::vector<std::string> labels = remove_labels(files, vocabulary_);
+    if (!labels.empty()) say("note    leaving out the labels of images: {}", list_some(labels, 3));
   }
 
   std::vector<Sample> samples;

@@ -211,7 +211,20 @@ void MasksConfig::require_agreement_with(const NamedValues& file) const {
   }
 }
 
+void MasksConfig::require_known_classes(const NamedValues& file) const {
+  for (const std::string& name : file.classes) {
+    if (std::ranges::count(*classes, plain_spelling(name), plain_spelling) > 0) continue;
+    throw InputError(
+        "{} names the class '{}', but the model has {}. If these are other names for the same classes, give them in "
+        "data.classes, in the model's order",
+        file.file, name, list_some(*classes, 8));
+  }
+}
+
 void MasksConfig::settle_legend(const LabelSurvey& survey, const std::vector<NamedValues>& files) {
+  for (size_t i = 0; !classes && i < files.size(); ++i) {
+    for (size_t k = 0; k < i; ++k) refuse_contradiction(files[k], files[i]);
+  }
   if (!classes && !values && !files.empty()) {
     const NamedValues fullest =
         std::ranges::max(files, {}, [](const NamedValues& file) { return file.classes.size(); });

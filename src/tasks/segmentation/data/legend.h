@@ -30,6 +30,9 @@ struct MasksConfig : masks::TilesConfig {
   /// Settles `classes`, `values` and `ignore` from the training masks, and from the `files` of labelling tools.
   void settle_legend(const LabelSurvey& survey, const std::vector<NamedValues>& files);
 
+  /// For other data than the model's own, whose values may mean something else.
+  void require_known_classes(const NamedValues& file) const;
+
   /// The class of each of `labels`, counted from 1, or 0 if it is ignored. Refuses a label that is neither.
   [[nodiscard]] std::vector<int32_t> classes_of(const std::vector<Label>& labels) const;
 

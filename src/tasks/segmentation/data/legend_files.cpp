@@ -82,6 +82,8 @@ NamedValues read_if_legend(const File& file) {
   return name == "class_dict.csv" || name == "_classes.csv" ? read_legend_table(file) : NamedValues();
 }
 
+}  // namespace
+
 void refuse_contradiction(const NamedValues& first, const NamedValues& second) {
   for (size_t i = 0; i < first.classes.size(); ++i) {
     for (size_t k = 0; k < second.classes.size(); ++k) {
@@ -89,13 +91,12 @@ void refuse_contradiction(const NamedValues& first, const NamedValues& second) {
       const bool same_kind = first.values[i].starts_with('#') == second.values[k].starts_with('#');
       if (!same_kind || same_class == (first.values[i] == second.values[k])) continue;
       throw InputError(
-          "{} gives '{}' the value {}, but {} gives '{}' the value {}. Export all masks with one list of classes",
+          "{} gives '{}' the value {}, but {} gives '{}' the value {}. Export all masks with one list of classes or, "
+          "if only the spelling differs, set data.classes",
           first.file, first.classes[i], first.values[i], second.file, second.classes[k], second.values[k]);
     }
   }
 }
-
-}  // namespace
 
 void read_legend_files(const fs::path& root, const std::vector<File>& files, std::vector<NamedValues>& legends) {
   for (const File& file : files) {
@@ -104,10 +105,7 @@ void read_legend_files(const fs::path& root, const std::vector<File>& files, std
     const auto is_same = [&](const NamedValues& other) {
       return other.classes == legend.classes && other.values == legend.values;
     };
-    if (legend.classes.size() < 2 || std::ranges::any_of(legends, is_same)) continue;
-
-    for (const NamedValues& earlier : legends) refuse_contradiction(earlier, legend);
-    legends.push_back(std::move(legend));
+    if (legend.classes.size() >= 2 && std::ranges::none_of(legends, is_same)) legends.push_back(std::move(legend));
   }
 }
 

@@ -31,8 +31,8 @@ Mask mask_of_values(const Tensor& values, const Tensor& shown = {}) {
       throw InputError("it has {} channels, where a mask has one value or one colour for each pixel", values.size(2));
     }
     constexpr int kDarkestColour = 16;
-    const Tensor peaks = values.narrow(2, 0, 3).amax({0, 1});
-    if (peaks.max().item<double>() < kDarkestColour && peaks.count_nonzero().item<int64_t>() > 1) {
+    const Tensor planes = values.narrow(2, 0, 3);
+    if (planes.max().item<double>() < kDarkestColour && (planes != 0).sum(2).max().item<int64_t>() > 1) {
       throw InputError(
           "it has small numbers in several planes, like the masks of a stack. A mask has one plane, for the slice or "
           "the projection that the model sees");

@@ -51,6 +51,8 @@ void MaskSet::settle(const Splits& splits, const SampleIds& offered) {
   LabelSurvey survey;
   for (const size_t source : sources_of(offered)) survey.include(labels_[source]);
   data_.settle_legend(survey, legends_);
+  if (!request().own)
+    std::ranges::for_each(legends_, [&](const NamedValues& file) { data_.require_known_classes(file); });
 
   for (const size_t source : sources_of(splits.all())) {
     classes_[source] = naming(sources()[source].name, [&] { return data_.classes_of(labels_[source]); });

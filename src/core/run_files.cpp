@@ -1,0 +1,25 @@
+#include "core/run_files.h"
+
+#include <algorithm>
+
+namespace lockstep {
+namespace {
+
+constexpr std::array kOtherEntries{"run.json", "metrics.jsonl", "skipped.csv", "checkpoints", "figures",
+                                   "k-best",   "tensorboard",   "torchscript", "wandb"};
+
+bool is_run(const fs::path& folder) { return fs::exists(folder / "run.json") && fs::exists(folder / "skipped.csv"); }
+
+}  // namespace
+
+bool belongs_to_a_run(const fs::path& folder, const std::string& name) {
+  if (name == "results") return is_run(folder / "fold0");
+
+  // A folder of this name may also be a split of the data.
+  if (name == "best" || name.starts_with("step-"))
+    return folder.filename() == "validation" && is_run(folder.parent_path());
+
+  return std::ranges::count(kRunResults, name) + std::ranges::count(kOtherEntries, name) > 0 && is_run(folder);
+}
+
+}  // namespace lockstep
