@@ -59,7 +59,7 @@ Json train_fold(const Context& context, const Device& device, Group& group, cons
 
   order.on_begin = [&](bool overwritten) {
     if (!group.is_first()) return;
-    if (fold == 0 && overwritten) folder.outdate_all_but_the_first_fold(folder.count_folds().value_or(0));
+    if (fold == 0 && overwritten) folder.outdate_all_but_the_first_fold();
     folder.mark_as_current(fold);
   };
   return train_in_group(context, device, group, std::move(order));

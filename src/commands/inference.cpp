@@ -189,8 +189,7 @@ class Inference {
 
   void remove_outdated_results() const {
     for (const char* name : outdated_results()) {
-      if (!out_.is_ours(name)) continue;
-      out_.remove_if_ours(name);
+      if (!out_.remove_if_ours(name)) continue;
       say("note    removed {}, which belonged to the earlier predictions", (out_.path() / name).string());
     }
   }

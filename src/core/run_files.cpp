@@ -5,10 +5,10 @@
 namespace lockstep {
 namespace {
 
-constexpr std::array kOtherEntries{"run.json", "metrics.jsonl", "skipped.csv", "checkpoints", "figures",
-                                   "k-best",   "tensorboard",   "torchscript", "wandb"};
+constexpr std::array kOtherEntries{kRecordName, kMetricsLog,   kSkippedLog,    "checkpoints", "figures",
+                                   "k-best",    "tensorboard", kModulesFolder, "wandb"};
 
-bool is_run(const fs::path& folder) { return fs::exists(folder / "run.json") && fs::exists(folder / "skipped.csv"); }
+bool is_run(const fs::path& folder) { return fs::exists(folder / kRecordName) && fs::exists(folder / kSkippedLog); }
 
 }  // namespace
 

@@ -123,11 +123,19 @@ Model make_unet_model(UNetConfig& config, const TilesConfig& data, const std::ve
     network->encoder().check_micro_batch(samples, *data.tile_size);
   };
 
+  // Rows of the last layer follow their classes when the weights are those of another run.
+  const auto translate = [network, &data, outputs](const TensorMap& weights) {
+    return Translation{.tensors = network->translate(weights),
+                       .head = fmt::format("heads.{}.0", outputs.size() - 1),
+                       .classes = *data.classes,
+                       .first_class_row = outputs.back() - std::ssize(*data.classes)};
+  };
+
   return {.module = network,
           .forward = forward,
           .role_of = role_of,
           .unfreeze_after = config.frozen_for,
-          .translate = [network](const TensorMap& weights) { return Translation{network->translate(weights)}; },
+          .translate = translate,
           .can_share_norms = network->encoder().can_share_norms(),
           .takes_channels_last = network->encoder().takes_channels_last(),
           .check_micro_batch = check_micro_batch};

@@ -43,7 +43,8 @@ class UNet : public torch::nn::Module {
   std::vector<Affine> heads_;
 };
 
-/// A U-Net as a task's model. It takes "images" [N, C, H, W] with black at 0 and white at 1.
+/// A U-Net as a task's model. It takes "images" [N, C, H, W] with black at 0 and white at 1. The last of
+/// the `outputs` ends in a channel for each of `data.classes`.
 Model make_unet_model(UNetConfig& config, const TilesConfig& data, const std::vector<int64_t>& outputs);
 
 }  // namespace lockstep::masks

@@ -6,6 +6,7 @@
 
 #include "core/files.h"
 #include "core/json.h"
+#include "core/run_files.h"
 
 namespace lockstep {
 
@@ -29,7 +30,7 @@ class MetricsReader {
     auto operator<=>(const Name&) const = default;
   };
 
-  explicit MetricsReader(const fs::path& run_folder) : path_(run_folder / "metrics.jsonl") {}
+  explicit MetricsReader(const fs::path& run_folder) : path_(run_folder / kMetricsLog) {}
 
   /// Returns the records that are new. If the log has been cut back, it is read again from the start.
   std::vector<Json> catch_up();

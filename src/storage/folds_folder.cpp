@@ -74,7 +74,7 @@ void FoldsFolder::write_results(const Json& summary, const std::function<void(co
     fill(scratch);
     folder.require_replaceable(kSummaryName, /*input=*/"");
     for (const fs::path& file : fs::directory_iterator(scratch)) folder.require_replaceable(file.filename(), "");
-    folder.remove_if_ours(kSummaryName);
+    static_cast<void>(folder.remove_if_ours(kSummaryName));
   });
   folder.write(/*input=*/"", [&](const fs::path& scratch) {
     write_file(scratch / kSummaryName, to_text(summary, /*indent=*/2) + "\n");
@@ -108,12 +108,12 @@ KnownSamples FoldsFolder::known_samples() const {
   return all;
 }
 
-void FoldsFolder::outdate_all_but_the_first_fold(int64_t folds) const {
+void FoldsFolder::outdate_all_but_the_first_fold() const {
   for (int64_t fold = 1; fs::exists(run_of(fold) / kRecordName); ++fold) publish_file(run_of(fold) / kOutdated, "");
   const ResultFolder results(path_ / kFoldResults, /*overwrite=*/true);
-  for (const std::string& name : results.written()) results.remove_if_ours(name);
+  for (const std::string& name : results.written()) static_cast<void>(results.remove_if_ours(name));
 
-  for (int64_t fold = folds; fs::exists(run_of(fold) / kRecordName); ++fold) {
+  for (int64_t fold = count_folds().value_or(0); fs::exists(run_of(fold) / kRecordName); ++fold) {
     warn("{} is of the earlier cross-validation, and no part of this one; you can delete it", run_of(fold).string());
   }
 }

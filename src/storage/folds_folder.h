@@ -47,7 +47,7 @@ class FoldsFolder {
 
   // `--overwrite` replaces one run at a time. The others are marked, so that a later launch goes on replacing them.
 
-  void outdate_all_but_the_first_fold(int64_t folds) const;  ///< It removes the joint results too.
+  void outdate_all_but_the_first_fold() const;  ///< It removes the joint results too.
   [[nodiscard]] bool is_outdated(int64_t fold) const { return fs::exists(run_of(fold) / kOutdated); }
   void mark_as_current(int64_t fold) const { fs::remove(run_of(fold) / kOutdated); }
 

@@ -33,11 +33,11 @@ std::map<std::string, std::string> read_modules(const Json& config) {
 Json with_kept_modules(Json config, const fs::path& place) {
   constexpr int kDeepest = 4;  // As in RUN/checkpoints/step-N/k-best/FILE.
   fs::path run = fs::weakly_canonical(fs::absolute(place));
-  for (int up = 0; up < kDeepest && !fs::exists(run / "run.json"); ++up) run = run.parent_path();
+  for (int up = 0; up < kDeepest && !fs::exists(run / kRecordName); ++up) run = run.parent_path();
 
   for (const auto& [name, entry] : module_entries(config)) {
     const fs::path copy = run / kModulesFolder / name;
-    if (fs::exists(run / "run.json") && fs::exists(copy)) config[entry] = copy.string();
+    if (fs::exists(run / kRecordName) && fs::exists(copy)) config[entry] = copy.string();
   }
   return config;
 }

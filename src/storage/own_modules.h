@@ -5,11 +5,9 @@
 
 #include "core/files.h"
 #include "core/json.h"
+#include "core/run_files.h"
 
 namespace lockstep {
-
-/// The folder has this name whatever the format of the modules, since stored runs and scripts rely on it.
-inline constexpr const char* kModulesFolder = "torchscript";
 
 /// The bytes of those files, by the names of their copies.
 std::map<std::string, std::string> read_modules(const Json& config);

@@ -25,10 +25,11 @@ bool ResultFolder::is_ours(const std::string& name) const {
   return holder == Holder::kSameInput || holder == Holder::kOtherInput;
 }
 
-void ResultFolder::remove_if_ours(const std::string& name) const {
-  if (!is_ours(name)) return;
+bool ResultFolder::remove_if_ours(const std::string& name) const {
+  if (!is_ours(name)) return false;
   fs::remove_all(path_ / name);
   fs::remove(mark_of(name));
+  return true;
 }
 
 std::vector<std::string> ResultFolder::written() const {

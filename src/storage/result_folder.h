@@ -30,7 +30,9 @@ class ResultFolder {
 
   /// Whether this is such a result, for any input, and has not been changed.
   [[nodiscard]] bool is_ours(const std::string& name) const;
-  void remove_if_ours(const std::string& name) const;
+
+  /// Removes such a result, and returns whether there was one.
+  [[nodiscard]] bool remove_if_ours(const std::string& name) const;
 
  private:
   static constexpr const char* kMarks = ".lockstep";

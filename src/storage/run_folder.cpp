@@ -5,7 +5,6 @@
 #include <thread>
 
 #include "core/console.h"
-#include "core/run_files.h"
 #include "core/text.h"
 #include "core/version.h"
 #include "storage/format.h"

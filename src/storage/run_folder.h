@@ -9,13 +9,10 @@
 
 #include "core/config/types.h"
 #include "core/lock.h"
+#include "core/run_files.h"
 #include "storage/checkpoint.h"
 
 namespace lockstep {
-
-inline constexpr const char* kRecordName = "run.json";
-inline constexpr const char* kMetricsLog = "metrics.jsonl";
-inline constexpr const char* kSkippedLog = "skipped.csv";
 
 /// The contents of run.json, which marks a folder as a run.
 struct RunRecord {

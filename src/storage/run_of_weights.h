@@ -1,11 +1,10 @@
 // What a weights file leaves to the run folder or the checkpoint that it lies in.
 #pragma once
 
+#include "core/run_files.h"
 #include "storage/weights_file.h"
 
 namespace lockstep {
-
-inline constexpr const char* kKnownSamplesName = "samples.safetensors";
 
 /// Adds to `run`, which was read from `place`, the paths of its data, its own modules and the samples that it knows.
 /// If `place` has been moved out of its run, it is left as it is.

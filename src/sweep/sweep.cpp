@@ -3,6 +3,7 @@
 #include "core/child.h"
 #include "core/console.h"
 #include "core/random.h"
+#include "core/run_files.h"
 #include "core/signals.h"
 #include "core/text.h"
 #include "job/run_config.h"
@@ -283,7 +284,7 @@ std::optional<Assignment> Sweep::assign(int64_t trial, const fs::path& out, int6
     const RunConfig checked(Scope(read_given(request)), context_.tasks);
 
     // A trial that resumes keeps the number of threads that it began with.
-    if (!checked.train.threads && !fs::exists(out / "run.json")) {
+    if (!checked.train.threads && !fs::exists(out / kRecordName)) {
       set_override(request.overrides, "train.threads", threads);
     }
     if (!checked.data.workers) set_override(request.overrides, "data.workers", threads);

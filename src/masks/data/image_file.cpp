@@ -94,20 +94,15 @@ std::optional<uint64_t> ImageReader::identify(const NpyRows& stack, int64_t row)
   return reading().planes.is_empty() ? std::nullopt : identify_planes(stack[row], reading());
 }
 
-uint64_t ImageReader::identify(const RawImage& image) const {
-  const Tensor pixels = hashed(image);
-  return hash_bytes(bytes_of(pixels), pixels.size(1));
-}
-
 uint64_t ImageReader::identify_whole(const File& file) const {
   constexpr int64_t kMostPixelsToRead = 1 << 24, kBytesAtEachEnd = 1 << 20;
   const std::optional<Slide> slide = open_slide(file);
   if (!slide) {
     const std::optional<uint64_t> of_planes = identify(file);
-    return of_planes ? *of_planes : identify(read(file));
+    return of_planes ? *of_planes : hash_pixels(hashed(read(file)));
   }
   if (slide->height() * slide->width() <= kMostPixelsToRead) {
-    return identify(read(*slide, {.bottom = slide->height(), .right = slide->width()}, /*shrink=*/1));
+    return hash_pixels(hashed(read(*slide, {.bottom = slide->height(), .right = slide->width()}, /*shrink=*/1)));
   }
 
   const OpenFile bytes(file.holder, OpenFile::Mode::kRead);

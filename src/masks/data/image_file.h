@@ -37,10 +37,8 @@ class ImageReader {
   [[nodiscard]] std::optional<uint64_t> identify(const File& file) const;
   [[nodiscard]] std::optional<uint64_t> identify(const NpyRows& stack, int64_t row) const;
 
-  /// The hash by which an image is known if that gives none.
-  [[nodiscard]] uint64_t identify(const RawImage& image) const;
-
-  /// One of those two, for a file of which only parts may be used. A large slide is known by the two ends of its file.
+  /// That hash, or else that of its pixels, for a file of which only parts may be used. A large slide is known by the
+  /// two ends of its file.
   [[nodiscard]] uint64_t identify_whole(const File& file) const;
 
   /// [H, W, channels] as the model takes them: bytes, or floats with black at 0 and white at 1.

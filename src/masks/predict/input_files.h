@@ -15,8 +15,9 @@ class InputFiles {
     LabelTiff::Format tiff;
     std::string shapes;       ///< The name of the GeoJSON file. A stack has none.
     std::string object_type;  ///< As `GeoJsonFile` takes it.
-    bool at_input_size =
-        false;  ///< Whether a single map is resampled back to the size of its image. That of a slide never is.
+
+    /// Whether a single map is resampled back to the size of its image. That of a slide never is.
+    bool at_input_size = false;
   };
 
   InputFiles(fs::path folder, std::string input_name, Layout layout, const PredictConfig& config)

@@ -51,12 +51,6 @@ Task make_task(Config& config, const DataRequest& request, const std::shared_ptr
     together.ensemble = masks::network_of(ensemble);
     return std::make_shared<TileScorer>(together, std::vector{config.recipe_of(ensemble)});
   };
-
-  // Rows of the last layer follow their classes when the weights are those of another run.
-  task.model.translate = [translate = task.model.translate, &classes](const TensorMap& weights) {
-    return Translation{
-        .tensors = translate(weights).tensors, .head = "heads.1.0", .classes = classes, .first_class_row = 1};
-  };
   if (!config.postprocess.foreground || !config.postprocess.marker)
     task.tuner = std::bind_front(search_thresholds, with_views);
   return task;

@@ -24,11 +24,6 @@ Task make_task(Config& config, const DataRequest& request, const std::shared_ptr
   task.scorer_of_ensemble = [&data, &splits = request.config, loss](const masks::Ensemble& ensemble) {
     return std::make_shared<MaskScorer>(data, splits, loss, masks::network_of(ensemble));
   };
-
-  // Rows of the last layer follow their classes when the weights are those of another run.
-  task.model.translate = [translate = task.model.translate, &data](const TensorMap& weights) {
-    return Translation{.tensors = translate(weights).tensors, .head = "heads.0.0", .classes = *data.classes};
-  };
   return task;
 }
 
