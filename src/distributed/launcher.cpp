@@ -7,7 +7,6 @@
 
 #include <csignal>
 #include <cstring>
-#include <fstream>
 #include <list>
 #include <optional>
 #include <system_error>
@@ -201,7 +200,13 @@ void tell_torchrun(const Ending& ending) {
   // torchrun takes the earliest error for the root cause, and compares whole seconds. So a consequence is dated later.
   const std::string time = std::to_string(std::time(nullptr) + (ending.is_consequence ? 2 : 0));
   const Json details = {{"py_callstack", ending.error}, {"timestamp", time}};
-  std::ofstream(path) << to_text({{"message", {{"message", ending.error}, {"extraInfo", details}}}});
+
+  // torchrun stops all ranks as soon as one has failed, and itself crashes on a file that is not whole.
+  try {
+    publish_file(path, to_text({{"message", {{"message", ending.error}, {"extraInfo", details}}}}));
+  } catch (const std::exception& error) {
+    warn("the error will be missing from torchrun's report: {}", error.what());
+  }
 }
 
 bool has_launcher() { return std::getenv(kErrorFileVariable) != nullptr; }

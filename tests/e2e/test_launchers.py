@@ -1,6 +1,7 @@
 """The same command under each launcher's variables, and under torchrun itself. See also tests/cluster."""
 
 import os
+import resource
 import shutil
 import signal
 import socket
@@ -98,4 +99,15 @@ def test_torchrun_restarts_a_killed_rank_and_keeps_the_run(tmp_path, full, unbro
 def test_torchrun_reports_our_error_as_the_root_cause(tmp_path, full):
     words = torchrun(local_torchrun(), "train", full, "optimizer.rl=1", "--out", tmp_path)
     printed = subprocess.run(words, capture_output=True, text=True, timeout=DEADLINE).stderr
-    assert "unknown key 'optimizer.rl'" in printed.split("Root Cause")[1]
+    assert "unknown key 'optimizer.rl'" in printed.partition("Root Cause")[2], printed
+
+
+def test_torchrun_is_never_left_a_part_of_an_error(tmp_path, full):
+    def cut_files_short():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))
+
+    left_for_torchrun = tmp_path / "error.json"
+    environment = os.environ | {"TORCHELASTIC_ERROR_FILE": str(left_for_torchrun), "PYTHONDONTWRITEBYTECODE": "1"}
+    told = refusal("check", full, "optimizer.rl=1", env=environment, preexec_fn=cut_files_short)
+    assert "unknown key 'optimizer.rl'" in told
+    assert not left_for_torchrun.exists()
