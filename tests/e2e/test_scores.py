@@ -52,6 +52,7 @@ def test_two_classes_score_as_in_scikit_learn(tmp_path, diagnosis, overrides, po
     truth, probabilities, _ = predictions(tmp_path, ["abnormal", "normal"])
     assert metrics["positive_class"] == ["abnormal", "normal"][positive] and 0.6 < metrics["roc_auc"] < 1
     assert_has(metrics, two_class_scores(truth == positive, probabilities[:, positive]))
+    assert {row["positive_class"] for row in table(tmp_path / "scores.csv")} - {""} == {metrics["positive_class"]}
 
     constant = DummyClassifier(strategy="prior").fit(probabilities, truth).predict_proba(probabilities)
     assert_has(metrics["baseline"], two_class_scores(truth == positive, constant[:, positive]))

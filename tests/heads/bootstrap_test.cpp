@@ -135,6 +135,22 @@ TEST(Bootstrap, IntervalsOverGroupsCoverTheTruthAndThoseOverSamplesWouldNot) {
   EXPECT_LT(over_samples, 0.85);
 }
 
+TEST(Bootstrap, WidensAnIntervalToHoldTheValueItself) {
+  constexpr int64_t kSamples = 50;
+  std::vector<RowSet> sets(kSamples);
+  for (int64_t row = 0; row < kSamples; ++row) sets[row] = {row};
+
+  // A resample leaves out about 1 / e of the samples, and the split itself leaves out none.
+  const Rescorer rescorer = [](Draws draws) {
+    const double left_out = static_cast<double>(std::ranges::count(draws, 0)) / kSamples;
+    return Json{{"left_out", left_out}, {"drawn", 1 - left_out}};
+  };
+  const Json intervals = bootstrap_intervals(rescorer(each_once(kSamples)), rescorer, sets, {}, /*threads=*/1);
+  EXPECT_EQ(intervals.at("left_out")[0], 0.0);
+  EXPECT_EQ(intervals.at("drawn")[1], 1.0);
+  EXPECT_GT(intervals.at("left_out")[1], std::exp(-1));
+}
+
 TEST(Bootstrap, GivesNoIntervalForCountsTheBaselineOrWhatIsMostlyUndefined) {
   const Rescorer rescorer = [](Draws draws) {
     Json metrics = {{"count", 3}, {"baseline", {{"first", 0.5}}}, {"first", 1.0 * draws[0]}};
