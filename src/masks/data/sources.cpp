@@ -1,5 +1,6 @@
 #include "masks/data/sources.h"
 
+#include <future>
 #include <set>
 
 #include "core/error.h"
@@ -124,8 +125,11 @@ std::vector<Source> measure_source(Source source, Objects objects, const TilesCo
     return {source};
   }
 
-  // Whichever part of an image is labelled, and at whichever resolution, it is known as that image.
-  source.identify = [file = source.file, reader] { return reader.identify_whole(file); };
+  // Whichever part of an image is labelled, and at whichever resolution, it is known as that image. Its regions share
+  // one hash, which the first to be asked computes.
+  const auto identify = [file = source.file, reader] { return reader.identify_whole(file); };
+  source.identify = [identity = std::async(std::launch::deferred, identify).share()] { return identity.get(); };
+
   const DrawnImage image = open_drawn_image(source, config, reader);
   if (source.drawing->regions.empty()) return {part_of(source, image, {.bottom = image.height, .right = image.width})};
 

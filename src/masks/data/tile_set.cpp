@@ -151,7 +151,8 @@ std::vector<Inspection> TileSet::inspect(const SampleIds& ids, int64_t threads) 
       const Tensor labels = survey_labels(number);
       const RawImage raw = source.image();
       const Tensor image = reader_.hashed(raw);
-      const uint64_t identity = source.identify().value_or(hash_pixels(image));
+      const std::optional<uint64_t> of_file = source.identify();
+      const uint64_t identity = of_file ? *of_file : hash_pixels(image);
 
       for (const size_t i : places) {
         const Pixels pixels = cut(ids[i], image, labels);

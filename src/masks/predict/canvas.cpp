@@ -54,8 +54,8 @@ Canvas canvas_of(const Slide& slide, double shrink, const ImageReader& reader) {
   const auto read = [=](const Window& window, int64_t coarser) {
     return reader.scale(reader.read(slide, window, shrink, coarser));
   };
-  const auto read_raw = [slide, shrink, of_all = reader.for_measuring()](const Window& window) {
-    return of_all.read(slide, window, shrink).pixels;
+  const auto read_raw = [slide, shrink, measuring = reader.for_measuring()](const Window& window) {
+    return measuring.read(slide, window, shrink).pixels;
   };
   return {.height = shrunk(slide.height(), shrink),
           .width = shrunk(slide.width(), shrink),
