@@ -14,7 +14,8 @@ from fork_server import ForkedProcess
 from lockstep import native
 from safetensors.torch import load, load_file
 
-PROGRAM = Path(sys.executable).with_name("lockstep")
+UNPACKED = os.environ.get("LOCKSTEP_UNPACKED")  # The program, where scripts/gpu-check has only a wheel and no build.
+PROGRAM = Path(UNPACKED or Path(sys.executable).with_name("lockstep"))
 REPOSITORY = Path(__file__).parents[2]
 TOOLS = REPOSITORY / "build/cmake/tests"
 SHARED = REPOSITORY.parent / "shared"
@@ -42,7 +43,7 @@ def start(*arguments, afresh=False, env=None, **options):
     With `afresh`, or with a limit that must hold from the start, the command itself runs, and so do its ranks.
     """
     words = command(*arguments)
-    if afresh or "preexec_fn" in options:
+    if afresh or UNPACKED or "preexec_fn" in options:
         return subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=env, **options)
     environment = {"LOCKSTEP_PYTHON": sys.executable} | dict(env or os.environ)
     return ForkedProcess([native.PROGRAM, *words[1:]], env=environment, **options)
