@@ -122,6 +122,7 @@ WORKLOADS = {
         optimizer=lambda model: torch.optim.AdamW(model.parameters(), fused=True),
         batches=batches,
         mixed_precision=True,
+        fills_gpu=True,
         ema_decay=0.9995,
     )
 }

@@ -20,14 +20,14 @@ TUNED_MALLOC = {"GLIBC_TUNABLES": f"glibc.malloc.hugetlb=1:glibc.malloc.mmap_max
 @dataclass
 class Figures:
     steps: list[float]  # Seconds a step, in each timing.
-    first_step: float  # Seconds from the start of the process to the end of its first step.
+    first_step: float | None  # Seconds from the start of the process to the end of its first step, if it ran alone.
     kernels: float | None  # Seconds of GPU kernels in a step.
     peak_bytes: float | None  # What was reserved on the GPU; without one, the resident memory of the process.
 
 
 def pooled(turns: Sequence[Figures]) -> Figures:
     """The timings of all turns, and the rest from the one that started soonest: for torch.compile, from its cache."""
-    soonest = min(turns, key=lambda turn: turn.first_step)
+    soonest = min(turns, key=lambda turn: turn.first_step or 0)
     return replace(soonest, steps=[seconds for turn in turns for seconds in turn.steps])
 
 

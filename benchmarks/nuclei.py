@@ -97,5 +97,6 @@ WORKLOADS = {
         batches=batches,
         mixed_precision=True,
         clip_norm=2,
+        fills_gpu=True,
     )
 }

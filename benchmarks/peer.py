@@ -17,6 +17,7 @@ MODULES |= {"gine": "graphs", "ptensors": "graphs", "exported18": "resnets"}
 MODULES |= {"gpt": "programs", "forecast": "programs", "autoencoder": "programs"}
 # Each peer's mode of torch.compile. "untuned" is eager as it comes, without the settings of malloc.
 MODES = {"untuned": None, "eager": None, "compiled": "default", "graphs": "reduce-overhead"}
+STEPS_TO_COMPILE = 8  # Batches of graphs vary in size, so a later step compiles again.
 
 
 def load_workload(name: str) -> Workload:
@@ -46,7 +47,8 @@ def make_step(workload: Workload, mode: str | None, data: Path, size: int, devic
     return step
 
 
-def measure(name: str, peer: str, folder: Path, size: int, steps: int, started: float) -> Figures:
+def measure(name: str, peer: str, folder: Path, size: int, steps: int, started: float | None) -> Figures:
+    """Without the time when it was `started`, it compiles beside others, and then waits for its turn."""
     on_gpu = torch.cuda.is_available()
     torch.backends.cudnn.benchmark = True
     step = make_step(load_workload(name), MODES[peer], folder / "data", size, torch.device("cuda" if on_gpu else "cpu"))
@@ -60,18 +62,25 @@ def measure(name: str, peer: str, folder: Path, size: int, steps: int, started: 
         return (time.perf_counter() - began) / count
 
     take(1)
-    first_step = time.time() - started
+    first_step = None if started is None else time.time() - started
+    if started is None:
+        take(STEPS_TO_COMPILE)
+        torch.cuda.empty_cache()
+        print("ready", flush=True)
+        input()
+        torch.cuda.reset_peak_memory_stats()
+
     figures = Figures([take(steps) for _ in range(WARM_UPS + TIMINGS)][WARM_UPS:], first_step, None, None)
     if on_gpu:
         figures.peak_bytes = torch.cuda.max_memory_reserved()
         with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
             take(PROFILED_STEPS)
-        profile.export_chrome_trace(str(folder / "trace.json"))
-        figures.kernels = kernel_seconds(folder / "trace.json")
+        profile.export_chrome_trace(str(folder / f"{peer}-trace.json"))
+        figures.kernels = kernel_seconds(folder / f"{peer}-trace.json")
     return figures
 
 
 if __name__ == "__main__":
-    name, peer, folder, size, steps, started = sys.argv[1:]
-    found = measure(name, peer, Path(folder), int(size), int(steps), float(started))
-    (Path(folder) / "peer.json").write_text(json.dumps(dataclasses.asdict(found)))
+    name, peer, folder, size, steps, *started = sys.argv[1:]
+    found = measure(name, peer, Path(folder), int(size), int(steps), float(started[0]) if started else None)
+    (Path(folder) / f"{peer}.json").write_text(json.dumps(dataclasses.asdict(found)))

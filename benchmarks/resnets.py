@@ -65,6 +65,7 @@ def resnet(
         optimizer=lambda model: torch.optim.SGD(model.parameters(), 0.01, 0.9, weight_decay=5e-4, fused=True),
         batches=batches,
         mixed_precision=True,
+        fills_gpu=side > 64,
     )
 
 

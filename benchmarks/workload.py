@@ -25,3 +25,4 @@ class Workload:
     clip_norm: float | None = None
     ema_decay: float | None = None
     cpu_steps: int = 1  # In one timing.
+    fills_gpu: bool = False  # Its kernels are so long that launching them costs nothing, and CUDA graphs gain nothing.
