@@ -8,6 +8,7 @@
 #include <c10/cuda/CUDAStream.h>
 #include <nvtx3/nvToolsExt.h>
 
+#include <array>
 #include <atomic>
 #include <cstdlib>
 #include <memory>
@@ -16,6 +17,7 @@ namespace lockstep::cuda {
 namespace {
 
 std::atomic<bool> started = false;
+std::array<std::optional<c10::Stream>, C10_COMPILE_TIME_MAX_GPUS> side_streams;
 
 }  // namespace
 
@@ -28,12 +30,22 @@ Streams start(c10::Device device) {
   started = true;
 
   // The default stream cannot be captured, and a graph's warm-up must run on the stream that captures it.
-  const c10::cuda::CUDAStream compute = c10::cuda::getStreamFromPool();
+  constexpr int kAboveNormal = -1;
+  const c10::cuda::CUDAStream compute = c10::cuda::getStreamFromPool(std::getenv("LS_NO_PRIO") ? 0 : kAboveNormal);
   c10::cuda::setCurrentCUDAStream(compute);
+  side_streams.at(device.index()) = c10::cuda::getStreamFromPool();
   return {.compute = compute, .copy = c10::cuda::getStreamFromPool()};
 }
 
 bool has_started() { return started; }
+
+std::optional<c10::Stream> side_stream(c10::Device device) {
+  return device.is_cuda() ? side_streams.at(device.index()) : std::nullopt;
+}
+
+bool is_on_side_stream(c10::Device device) {
+  return device.is_cuda() && side_stream(device) == c10::cuda::getCurrentCUDAStream(device.index()).unwrap();
+}
 
 void* current_stream(c10::Device device) {
   return device.is_cuda() ? c10::cuda::getCurrentCUDAStream(device.index()).stream() : nullptr;

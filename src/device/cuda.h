@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 namespace lockstep {
@@ -76,6 +77,12 @@ Streams start(c10::Device device);
 
 /// Whether this process has called `start`.
 bool has_started();
+
+/// The stream for work beside the compute stream's, which yields to it. There is none on the CPU, or before `start`.
+std::optional<c10::Stream> side_stream(c10::Device device);
+
+/// Whether that stream is the current one.
+bool is_on_side_stream(c10::Device device);
 
 /// The current stream of `device` as a cudaStream_t, for our own kernels; null for the CPU.
 void* current_stream(c10::Device device);

@@ -46,7 +46,10 @@ class GraphRecorder : public Recorder {
     release_cached_memory();
 
     const c10::DeviceIndex device = stream_.device_index();
-    allocator::beginAllocateToPool(device, pool_, [this](cudaStream_t stream) { return stream == stream_.stream(); });
+    const c10::cuda::CUDAStream side(side_stream(stream_.device()).value_or(stream_));
+    allocator::beginAllocateToPool(device, pool_, [this, side](cudaStream_t stream) {
+      return stream == stream_.stream() || stream == side.stream();
+    });
     const auto leave_pool = c10::make_scope_exit([&] {
       allocator::endAllocateToPool(device, pool_);
       allocator::releasePool(device, pool_);

@@ -19,6 +19,8 @@ int64_t count() { return 0; }
 DeviceInfo describe(c10::Device) { missing(); }
 Streams start(c10::Device) { missing(); }
 bool has_started() { return false; }
+std::optional<c10::Stream> side_stream(c10::Device) { return std::nullopt; }
+bool is_on_side_stream(c10::Device) { return false; }
 void* current_stream(c10::Device) { return nullptr; }
 std::shared_ptr<void> nvtx_range(const std::string&) { return nullptr; }
 Milestone make_milestone() { missing(); }

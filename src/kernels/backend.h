@@ -82,6 +82,12 @@ inline Tensor new_map(const cpu::MapShape& shape, at::ScalarType type = at::kFlo
   return at::empty({shape.images, shape.channels, shape.height, shape.width}, type, at::MemoryFormat::ChannelsLast);
 }
 
+/// Allocates an uninitialised, channels-last map that is like [N, C, H, W] but for its sides.
+inline Tensor new_map_like(const Tensor& map, kernels::MapSides sides) {
+  return at::empty({map.size(0), map.size(1), sides.height, sides.width}, map.options(),
+                   at::MemoryFormat::ChannelsLast);
+}
+
 /// Sets all but the first `kept` elements of a dense tensor on the CPU to zero.
 inline void clear_after(const Tensor& x, int64_t kept) {
   std::memset(static_cast<char*>(x.data_ptr()) + kept * x.element_size(), 0, (x.numel() - kept) * x.element_size());
@@ -104,7 +110,8 @@ inline kernels::ColumnShape column_shape(const Tensor& x, int64_t images) {
   return {.element = element_of(x),
           .images = images,
           .rows = x.numel() / images / x.size(-1),
-          .channels = static_cast<int>(x.size(-1))};
+          .channels = static_cast<int>(x.size(-1)),
+          .on_side_stream = cuda::is_on_side_stream(x.device())};
 }
 
 /// Allocates an uninitialised float32 tensor on the device of `like`.

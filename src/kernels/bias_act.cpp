@@ -31,7 +31,6 @@ struct CpuBiasRelu : torch::autograd::Function<CpuBiasRelu> {
 struct BiasPlan {
   Activation activation;
   Dropout dropout;
-  bool is_added = false;  ///< The input holds the bias already, and is the output too.
 };
 
 struct FusedBiasAct : torch::autograd::Function<FusedBiasAct> {
@@ -43,12 +42,9 @@ struct FusedBiasAct : torch::autograd::Function<FusedBiasAct> {
                         const std::optional<Tensor>& other, const BiasPlan& plan) {
     const Tensor x = packed(input);
     const Tensor second = packed(other.value_or(Tensor()));
-    Tensor y = plan.is_added ? x.detach() : at::empty_like(x);
-    if (!plan.is_added) {
-      kernels::bias_act_forward(shape_of(x, bias),
-                                {.a = x.data_ptr(), .b = pointer_or_null(second), .out = y.data_ptr()},
-                                {any_floats(bias), plan.activation, plan.dropout.mask()}, stream_of(x));
-    }
+    Tensor y = at::empty_like(x);
+    kernels::bias_act_forward(shape_of(x, bias), {.a = x.data_ptr(), .b = pointer_or_null(second), .out = y.data_ptr()},
+                              {any_floats(bias), plan.activation, plan.dropout.mask()}, stream_of(x));
 
     // ReLU's derivative follows from its output, and SiLU's from its input.
     Tensor for_derivative;
@@ -103,14 +99,18 @@ Tensor bias_act(const Tensor& x, const Tensor& bias, Activation activation, cons
 
   // The kernel can apply only dropout that has a key. Any other is applied afterwards.
   const bool fuses_dropout = dropout.key.defined();
-  const Tensor y = FusedBiasAct::apply(x, bias.contiguous(), std::optional<Tensor>(),
+  const Tensor y = FusedBiasAct::apply(x, bias.contiguous(), if_defined(Tensor()),
                                        BiasPlan{activation, fuses_dropout ? dropout : Dropout{}});
   return fuses_dropout ? y : dropout(y);
 }
 
-Tensor with_bias_gradient(const Tensor& y, const Tensor& bias) {
-  return FusedBiasAct::apply(y, bias.contiguous(), std::optional<Tensor>(),
-                             BiasPlan{.activation = Activation::kNone, .is_added = true});
+Tensor sum_of_rows(const Tensor& rows, at::ScalarType type) {
+  if (kernel_or_twin(Kernel::kBiasAct, rows) != Backend::kKernel) return rows.sum(0).to(type);
+
+  Tensor sum = rows.new_empty(rows.size(1), type);
+  kernels::bias_act_backward(column_shape(rows, /*images=*/1), {.a = rows.data_ptr(), .b = nullptr, .out = nullptr},
+                             {.activation = Activation::kNone}, any_floats(sum), stream_of(rows));
+  return sum;
 }
 
 }  // namespace lockstep

@@ -12,8 +12,7 @@ Tensor bias_relu(const Tensor& x, const Tensor& other, const Tensor& bias, Backe
 /// Dropout may follow only a ReLU. There is no CPU kernel.
 Tensor bias_act(const Tensor& x, const Tensor& bias, Activation activation, const Dropout& dropout, Backend backend);
 
-/// Returns `y`, to which a matrix product has already added `bias.detach()`, and connects it to `bias` in the autograd
-/// graph. The CUDA kernel then sums the gradient of `bias`.
-Tensor with_bias_gradient(const Tensor& y, const Tensor& bias);
+/// Sums the rows of a contiguous [rows, C] into `type`, with the kernel that sums a bias's gradient or with its twin.
+Tensor sum_of_rows(const Tensor& rows, at::ScalarType type);
 
 }  // namespace lockstep

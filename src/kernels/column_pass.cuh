@@ -31,30 +31,33 @@ __device__ void finish_sums(const Tiling& tiling, const Step& step, const TwoSum
   if (tiling.own_channel() >= 0) step.keep(tiling.image(), tiling.own_channel(), total);
 
   if constexpr (requires { step.finish_image(0); }) {
-    if (is_last_to_arrive(&block_scratch.tiles_done[tiling.image()], tiling.tiles)) step.finish_image(tiling.image());
+    if (is_last_to_arrive(&scratch_for(tiling).tiles_done[tiling.image()], tiling.tiles))
+      step.finish_image(tiling.image());
   }
 }
 
 template <class Step, class T, int kLanes>
-__global__ void __launch_bounds__(kThreads) down_columns(Tiling tiling, ColumnMaps maps, Step step) {
-  using Packs = Pack<T, kLanes>;
-  decltype(step.column(0, 0)) columns[kLanes] = {};
-  for (int k = 0; k < kLanes && tiling.active(); ++k) columns[k] = step.column(tiling.image(), tiling.channel(k));
+__global__ void __launch_bounds__(kThreads, 2) down_columns(Tiling tiling, ColumnMaps maps, Step step) {
+  decltype(step.column(0, 0)) columns[kLanes];
+  tiling.find_constants(columns, [&](int channel) { return step.column(tiling.image(), channel); });
+
+  struct Inputs {
+    Loaded<T, kLanes> a, b;
+  };
+  const auto load = [&](int row) { return Inputs{{maps.a, tiling.index(row)}, {maps.b, tiling.index(row)}}; };
 
   TwoSums thread_sums[kLanes] = {};
-#pragma unroll 2
-  for (int64_t i = tiling.begin(), end = tiling.end(); i < end; i += tiling.stride()) {
-    const Packs a = static_cast<const Packs*>(maps.a)[i];
-    const Packs b = maps.b != nullptr ? static_cast<const Packs*>(maps.b)[i] : Packs{};
-    Packs out;
+  tiling.each_row(load, [&](int row, const Inputs& in) {
+    const uint64_t i = tiling.index(row);
+    Pack<T, kLanes> out;
     for (int k = 0; k < kLanes; ++k) {
-      const ColumnTerms terms = step.terms(columns[k], a.lane[k], b.lane[k], i * kLanes + k);
+      const ColumnTerms terms = step.terms(columns[k], in.a[k], in.b[k], i * kLanes + k);
       out.lane[k] = terms.out;
       thread_sums[k].merge(terms.sums);
     }
 
-    if (maps.out != nullptr) static_cast<Packs*>(maps.out)[i] = out;
-  }
+    if (maps.out != nullptr) static_cast<Pack<T, kLanes>*>(maps.out)[i] = out;
+  });
 
   if constexpr (requires { step.finish_channel(0); }) {
     if (tiling.image() == 0 && tiling.part() == 0 && tiling.own_channel() >= 0) {
@@ -67,7 +70,7 @@ __global__ void __launch_bounds__(kThreads) down_columns(Tiling tiling, ColumnMa
 
 template <class T, int kLanes, class Step>
 void pass_columns_of(const ColumnShape& shape, const ColumnMaps& maps, const Step& step, void* stream) {
-  const Tiling tiling(shape, kLanes, SumsColumns<Step> ? kSummingBlocks : kStreamingBlocks);
+  const Tiling tiling(shape, kLanes, SumsColumns<Step> ? Sweep::kSums : Sweep::kMaps);
   launch<down_columns<Step, T, kLanes>>(tiling.grid(), kThreads, stream, tiling, maps, step);
 }
 
@@ -113,6 +116,7 @@ struct ChannelGradients {
   template <class Factor>
   __device__ void add_up(int channel, int weight_kind, int bias_kind, const Factor& factor) const {
     float weight = 0, bias = 0;
+#pragma unroll 8
     for (int64_t image = 0; image < images; ++image) {
       weight += table.at(image, weight_kind, channel) * factor(image);
       bias += table.at(image, bias_kind, channel);

@@ -4,6 +4,8 @@
 
 #include "kernels/bias_act.h"
 #include "kernels/cpu/workers.h"
+#include "kernels/cudnn_convolution.h"
+#include "kernels/depthwise.h"
 #include "kernels/product_path.h"
 #include "kernels/run_columns.h"
 #include "kernels/saved_value.h"
@@ -187,6 +189,8 @@ Tensor aten_convolution(const Tensor& x, const Tensor& weight, const Tensor& bia
     return bias.defined() ? y + bias.view({-1, 1, 1}) : y;
   }
 
+  if (x.is_cuda() && !bias.defined()) return convolve_by_cudnn(x, weight, options);
+
   // For a strided 1 x 1 convolution of fewer channels than a vector holds, oneDNN's weight gradient writes past its
   // workspace (github.com/uxlfoundation/oneDNN/issues/6035). Taking the pixels first is the same sum.
   constexpr int64_t kWidestVector = 16;
@@ -268,6 +272,12 @@ Tensor convolve_transposed(const Tensor& x, const Tensor& weight, const Tensor& 
 }
 
 Tensor plain_convolve(const Tensor& x, const Tensor& weight, const ConvOptions& options, const ConvFinish& finish) {
+  if (has_depthwise_kernel(x, weight, options) && kernel_or_twin(Kernel::kDepthwise, x) == Backend::kKernel) {
+    Tensor y = depthwise_conv(x, weight, finish.bias, options.stride, Backend::kKernel);
+    if (finish.added.defined()) y = y + finish.added;
+    return finish.relu ? y.relu() : y;
+  }
+
   if (finish.relu) {
     const Tensor y = aten_convolution(x, weight, /*bias=*/{}, options);
     return bias_relu(y, finish.added, finish.bias, column_backend_for(Kernel::kBiasAct, y));

@@ -8,10 +8,15 @@
 namespace lockstep::kernels {
 namespace {
 
-/// The cumulative distribution function of the standard normal. GELU is x times this.
+__device__ float normal_density(float x) { return 0.39894228F * fast_exp2(-kLog2E / 2 * x * x); }
+
+/// The cumulative distribution function of the standard normal. GELU is x times this. The tail is formula 26.2.17 of
+/// Abramowitz and Stegun, which is within 7.5e-8 and needs fewer instructions than `erff`.
 __device__ float normal_cdf(float x) {
-  constexpr float kRootHalf = 0.70710678F;
-  return (1 + erff(x * kRootHalf)) / 2;
+  const float t = fast_reciprocal(1 + 0.2316419F * fabsf(x));
+  const float series = 0.31938153F + t * (-0.356563782F + t * (1.781477937F + t * (-1.821255978F + t * 1.330274429F)));
+  const float tail = normal_density(x) * t * series;
+  return x < 0 ? tail : 1 - tail;
 }
 
 /// What the four steps below share.
@@ -100,9 +105,8 @@ struct GrnGradient : GrnStep {
   }
 
   __device__ static ColumnTerms terms(const Column& column, float x, float dy, int64_t) {
-    constexpr float kNormalPeak = 0.39894228F;
     const float cdf = normal_cdf(x);
-    return {(dy * column.gain + x * cdf * column.slope) * (cdf + x * kNormalPeak * expf(-x * x / 2)), {}};
+    return {(dy * column.gain + x * cdf * column.slope) * (cdf + x * normal_density(x)), {}};
   }
 
   __device__ void finish_channel(int c) const {

@@ -99,7 +99,7 @@ struct GroupScale : GroupStep {
   __device__ Column column(int64_t image, int c) const { return norm_of(image, c); }
 
   __device__ ColumnTerms terms(const Column& column, float x, float, int64_t) const {
-    return {activated(normalised(column, x), layer.relu ? Activation::kRelu : Activation::kNone), {}};
+    return {activated</*kSilu=*/false>(normalised(column, x), layer.relu), {}};
   }
 };
 

@@ -1,8 +1,8 @@
 // The entry points of the CUDA kernels, and the plain structs that they take. No LibTorch header is included here, so
 // nvcc builds the .cu files in seconds. The header with the same name as a .cu file has the tensor interface.
 //
-// A `stream` is a cudaStream_t. All kernels of a process must run on one stream, because they share scratch memory. A
-// name such as `dx` is the gradient of the loss with respect to `x`.
+// A `stream` is a cudaStream_t. Kernels share scratch memory, so a process runs them on the compute stream and the side
+// stream alone, each of which has its own. A name such as `dx` is the gradient of the loss with respect to `x`.
 //
 // The build links either with_kernels.cpp and the .cu files, or their stand-in, no_kernels.cpp.
 #pragma once
@@ -47,6 +47,7 @@ struct ColumnShape {
   int64_t images, rows;
   int channels;
   const int32_t* used_rows = nullptr;  ///< On the device. Later rows are padding, and come out as zeros. Null for all.
+  bool on_side_stream = false;
 
   /// The number of channels that a thread loads at once: 16 bytes of them if that divides the channels, and otherwise
   /// one.
@@ -65,6 +66,10 @@ struct ColumnShape {
 struct ColumnMaps {
   const void *a, *b;
   void* out;
+};
+
+struct MapSides {
+  int height, width;
 };
 
 // Images
@@ -123,11 +128,12 @@ struct NormForward {
 
 struct NormBackward {
   NormNumbers numbers;
-  const void *dy, *x;   ///< With constant numbers, only SiLU needs `x`.
-  int64_t dy_stride;    ///< The distance between two rows of `dy`.
-  const uint8_t* mask;  ///< Null with neither a ReLU nor dropout.
-  float kept_scale;     ///< Dropout's factor for the elements that pass the mask.
-  float* sums;          ///< Out, [2, channels]: the gradients of the bias and of the weight. Null for constants.
+  const void *dy, *x;     ///< With constant numbers, only SiLU needs `x`.
+  int64_t dy_stride;      ///< The distance between two rows of `dy`.
+  const void* second_dy;  ///< Added to `dy`, unless it is null, as it must be for SiLU. It has no gaps between rows.
+  const uint8_t* mask;    ///< Null with neither a ReLU nor dropout.
+  float kept_scale;       ///< Dropout's factor for the elements that pass the mask.
+  float* sums;            ///< Out, [2, channels]: the gradients of the bias and of the weight. Null for constants.
   void* dx;
   void* dresidual;  ///< May be null.
   bool silu;
@@ -185,6 +191,9 @@ void group_norm_backward(const ColumnShape& shape, const ColumnMaps& maps, const
 
 /// The inputs of a layer norm over the rows of x + dropout(other). `other` may be null.
 struct LayerNormRows {
+  /// Whether the kernels can take rows this long, which they hold in registers.
+  static bool can_hold(int64_t channels) { return channels <= (channels % 4 == 0 ? 1024 : 256); }
+
   int64_t rows;
   int channels;
   AnyFloats x, other;
@@ -209,7 +218,8 @@ struct LayerNormForward {
 struct LayerNormBackward {
   LayerNormResults dy;
   AnyFloats dx, dother;
-  float *dweight, *dbias;
+  int parts;         ///< The rows are dealt to this many blocks.
+  float* part_sums;  ///< Out, [parts, 2, channels]: each block's part of the gradients of the weight and the bias.
 };
 
 void layer_norm_forward(const LayerNormRows& in, const LayerNormForward& arguments, void* stream);
@@ -219,18 +229,65 @@ void layer_norm_backward(const LayerNormRows& in, const LayerNormBackward& argum
 /// instead: `b` is then the output's gradient, and `out` gets that of `a`.
 void blend(int64_t count, const ColumnMaps& maps, const float* epsilon, float* depsilon, void* stream);
 
+// Layers that look at neighbouring pixels. Their maps are channels-last.
+
+/// A convolution of each channel on its own, padded by half the side of its weights [channels, side, side].
+struct Depthwise {
+  static constexpr int kLanes = 4;
+
+  static bool has_kernel(int64_t channels, int64_t side, int64_t stride) {
+    const bool has_form = ((side == 3 || side == 5) && stride <= 2) || (side == 7 && stride == 1);
+    return has_form && channels % kLanes == 0;
+  }
+
+  Element element;  ///< Of the maps, the weights and the bias.
+  int64_t images;
+  int channels, side, stride;
+  MapSides in, out;
+};
+
+/// From the input to the output, or from the output's gradient to the input's. `bias` may be null.
+struct DepthwisePass {
+  const void *source, *weight, *bias;
+  void* result;
+};
+
+struct DepthwiseSums {
+  const void *x, *dy;
+  int parts;         ///< As `depthwise_parts` gives them.
+  float* part_sums;  ///< Out: for each part of the pixels, the gradient of the weights and then that of the bias.
+};
+
+void depthwise_forward(const Depthwise& conv, const DepthwisePass& pass, void* stream);
+void depthwise_input_gradient(const Depthwise& conv, const DepthwisePass& pass, void* stream);
+int depthwise_parts(const Depthwise& conv);
+void depthwise_weight_gradient(const Depthwise& conv, const DepthwiseSums& job, void* stream);
+
+/// A 3 x 3 max-pool with a stride of 2 and a padding of 1.
+struct HalvingPool {
+  Element element;
+  int64_t images;
+  int channels;
+  MapSides in, out;
+  uint8_t* places;  ///< One for each element of the output. The forward pass writes them, unless this is null.
+};
+
+void max_pool_forward(const HalvingPool& pool, const void* x, void* y, void* stream);
+void max_pool_backward(const HalvingPool& pool, const void* dy, void* dx, void* stream);
+
 // Layers that only one network uses
 
-/// A complex linear layer for each group and the equivalent real layer, or the gradients of both. See `real_layer`.
+/// A complex linear layer for each group and the equivalent real layer, or the gradients of both. See `real_layers`.
 struct ComplexLayer {
-  int groups, width;
+  int groups, width, copies;
   float *weight, *bias;
   int64_t part_stride, group_stride, in_stride, out_stride;  ///< The strides of `weight`.
   float *matrix, *offset;
 };
 
-/// Writes the real layer from the complex one. With `backward`, it writes the complex layer's gradients instead.
-void complex_layer(const ComplexLayer& layer, bool backward, void* stream);
+/// Writes two real layers of one shape from the complex ones. With `backward`, it writes the gradients of those
+/// instead.
+void complex_layers(const ComplexLayer& first, const ComplexLayer& second, bool backward, void* stream);
 
 /// The arguments of `masked_spectrum`. The four gradients are null in the forward pass.
 struct SpectrumMask {
@@ -257,6 +314,17 @@ struct UpsampledWeights {
 void upsample_weights(const UpsampledWeights& weights, bool backward, void* stream);
 
 // Losses
+
+/// The arguments of `sums_of_places`. `sums` is [images, 3, slots], and must hold zeros.
+struct PlaceSums {
+  const int64_t* ids;
+  int64_t images;
+  MapSides sides;
+  int64_t slots;
+  int64_t* sums;
+};
+
+void sum_places(const PlaceSums& job, void* stream);
 
 /// The arguments of `pixel_classification`, for its forward or its backward pass.
 struct PixelLosses {

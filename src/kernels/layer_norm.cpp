@@ -2,6 +2,7 @@
 
 #include <torch/csrc/autograd/custom_function.h>
 
+#include "kernels/bias_act.h"
 #include "kernels/saved_value.h"
 #include "kernels/weight_copies.h"
 
@@ -68,15 +69,17 @@ struct FusedLayerNorm : torch::autograd::Function<FusedLayerNorm> {
     const Tensor& positions = saved[4];
     const Tensor dx = at::empty_like(x);
     const Tensor dother = other.defined() ? at::empty_like(other) : Tensor();
-    const Tensor dweight = at::empty_like(weight);
-    const Tensor dbias = at::empty_like(weight);
+    constexpr int64_t kRowsOfPart = 16, kMostParts = 528;
+    const int64_t parts = std::clamp<int64_t>(saved[3].size(0) / kRowsOfPart, 1, kMostParts);
+    const Tensor part_sums = new_floats(x, {parts, 2 * weight.numel()});
     kernels::layer_norm_backward(describe(saved, saved_value<LayerNormPlan>(context)),
                                  {.dy = results_of(dy),
                                   .dx = any_floats(dx),
                                   .dother = any_floats(dother),
-                                  .dweight = dweight.data_ptr<float>(),
-                                  .dbias = dbias.data_ptr<float>()},
+                                  .parts = static_cast<int>(parts),
+                                  .part_sums = part_sums.data_ptr<float>()},
                                  stream_of(dx));
+    const Tensor sums = sum_of_rows(part_sums, at::kFloat).view({2, -1});
 
     // The positions were added only to the third output, and may have been broadcast over the samples.
     Tensor dpositions;
@@ -85,7 +88,7 @@ struct FusedLayerNorm : torch::autograd::Function<FusedLayerNorm> {
       dpositions =
           dy[2].view({-1, positions.numel()}).sum(0, /*keepdim=*/false, positions.scalar_type()).view_as(positions);
     }
-    return {dx, dweight, dbias, dother, dpositions, {}};
+    return {dx, sums[0], sums[1], dother, dpositions, {}};
   }
 };
 
@@ -93,6 +96,10 @@ std::vector<Tensor> fused_layer_norm(const LayerNorm& norm, const Tensor& x, con
                                      const std::vector<at::ScalarType>& types) {
   return FusedLayerNorm::apply(x, norm.weight, norm.bias, if_defined(terms.branch), if_defined(terms.positions),
                                LayerNormPlan{.epsilon = norm.epsilon, .dropout = terms.dropout, .types = types});
+}
+
+bool runs_fused(Backend backend, const Tensor& x) {
+  return backend == Backend::kKernel && kernels::LayerNormRows::can_hold(x.size(-1));
 }
 
 struct CpuLayerNorm : torch::autograd::Function<CpuLayerNorm> {
@@ -137,7 +144,7 @@ struct CpuLayerNorm : torch::autograd::Function<CpuLayerNorm> {
 }  // namespace
 
 Tensor LayerNorm::apply(const Tensor& x, const Tensor& other, at::ScalarType type, Backend backend) const {
-  if (backend == Backend::kKernel) {
+  if (runs_fused(backend, x)) {
     return fused_layer_norm(*this, x, {.branch = other}, {type})[0];
   }
   if (backend == Backend::kLoop) {
@@ -148,9 +155,9 @@ Tensor LayerNorm::apply(const Tensor& x, const Tensor& other, at::ScalarType typ
 }
 
 Tokens LayerNorm::tokens(const Tensor& x, const TokenTerms& terms, Backend backend) const {
-  const bool fused_dropout = backend == Backend::kKernel && terms.dropout.key.defined();
+  const bool fused_dropout = runs_fused(backend, x) && terms.dropout.key.defined();
   const Tensor branch = fused_dropout ? terms.branch : terms.dropout(terms.branch);
-  if (backend != Backend::kKernel) return Tokens::of(apply(x, branch, weight.scalar_type(), backend), terms.positions);
+  if (!runs_fused(backend, x)) return Tokens::of(apply(x, branch, weight.scalar_type(), backend), terms.positions);
 
   // The residual stream has the weights' type, and the other outputs have the type of the products that take them.
   std::vector types(terms.positions.defined() ? 3 : 2, type_in_products(weight));

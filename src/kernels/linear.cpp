@@ -6,6 +6,7 @@
 #include "kernels/layer_watch.h"
 #include "kernels/product_path.h"
 #include "kernels/saved_value.h"
+#include "kernels/side_gradients.h"
 #include "kernels/weight_copies.h"
 
 namespace lockstep {
@@ -94,18 +95,36 @@ struct CpuLinear : torch::autograd::Function<CpuLinear> {
   }
 };
 
+/// The same as `at::linear`, but the gradients of the weight and the bias are computed on the side.
+Tensor linear_with_side_gradients(const Tensor& input, const Tensor& weight, const Tensor& bias) {
+  const LayerInputs layer{as_in_products(input), as_in_products(weight), as_in_products(bias)};
+  const Tensor y = at::linear(layer.x, layer.weight.detach(), bias.defined() ? layer.bias.detach() : bias);
+
+  // The weight's gradient is laid out as the weight is, so that it joins the others without a copy of its own.
+  const bool is_transposed = weight.stride(1) > weight.stride(0);
+  const auto gradients = [is_transposed](const Tensor& dy, const Tensor& x, std::array<bool, 2> wanted) {
+    const Tensor rows = dy.flatten(0, -2);
+    Tensor dweight;
+    if (wanted[0]) dweight = is_transposed ? x.flatten(0, -2).t().mm(rows).t() : rows.t().mm(x.flatten(0, -2));
+    return std::array{dweight, wanted[1] ? sum_of_rows(rows, rows.scalar_type()) : Tensor()};
+  };
+  return with_side_gradients(y, layer, at::MemoryFormat::Contiguous, gradients);
+}
+
 /// LibTorch does the product. On a GPU, our kernel applies the bias, the ReLU and dropout, or at least sums the bias's
 /// gradient.
-Tensor linear_by_libtorch(const Tensor& x, const Tensor& weight, Tensor bias, const LinearOptions& options) {
-  const bool by_kernel =
-      bias.defined() && weight.numel() > 0 && kernel_or_twin(Kernel::kBiasAct, x) == Backend::kKernel;
-  if (by_kernel) bias = bias.to(type_in_products(bias));
+Tensor linear_by_libtorch(const Tensor& x, const Tensor& weight, const Tensor& bias, const LinearOptions& options) {
+  const bool has_kernel = weight.numel() > 0 && kernel_or_twin(Kernel::kBiasAct, x) == Backend::kKernel;
+  const auto product = [&](const Tensor& added_bias) {
+    return has_kernel && x.dim() >= 2 ? linear_with_side_gradients(x, weight, added_bias)
+                                      : at::linear(x, weight, added_bias);
+  };
 
-  if (by_kernel && options.relu && !options.added.defined()) {
-    return bias_act(at::linear(x, weight), bias, Activation::kRelu, options.dropout, Backend::kKernel);
+  if (has_kernel && bias.defined() && options.relu && !options.added.defined()) {
+    return bias_act(product({}), as_in_products(bias), Activation::kRelu, options.dropout, Backend::kKernel);
   }
 
-  Tensor y = by_kernel ? with_bias_gradient(at::linear(x, weight, bias.detach()), bias) : at::linear(x, weight, bias);
+  Tensor y = product(bias);
   if (options.added.defined()) y = options.added + y;
   return options.relu ? options.dropout(y.relu()) : y;
 }

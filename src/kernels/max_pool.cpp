@@ -2,7 +2,6 @@
 
 #include <torch/csrc/autograd/custom_function.h>
 
-#include "kernels/backend.h"
 #include "kernels/saved_value.h"
 
 namespace lockstep {
@@ -40,11 +39,50 @@ struct CpuMaxPool : torch::autograd::Function<CpuMaxPool> {
   }
 };
 
+struct FusedMaxPool : torch::autograd::Function<FusedMaxPool> {
+  static Tensor forward(torch::autograd::AutogradContext* context, const Tensor& input, bool needs_gradient) {
+    const Tensor x = packed(input, at::MemoryFormat::ChannelsLast);
+    const kernels::MapSides in{static_cast<int>(x.size(2)), static_cast<int>(x.size(3))};
+    kernels::HalvingPool pool{.element = element_of(x),
+                              .images = x.size(0),
+                              .channels = static_cast<int>(x.size(1)),
+                              .in = in,
+                              .out = {(in.height + 1) / 2, (in.width + 1) / 2}};
+
+    Tensor y = new_map_like(x, pool.out);
+    const Tensor places = needs_gradient ? x.new_empty(y.numel(), at::kByte) : Tensor();
+    pool.places = pointer_or_null<uint8_t>(places);
+    kernels::max_pool_forward(pool, x.data_ptr(), y.data_ptr(), stream_of(x));
+
+    context->save_for_backward({places});
+    save_value(context, pool);
+    return y;
+  }
+
+  static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
+                                                 const torch::autograd::variable_list& gradients) {
+    kernels::HalvingPool pool = saved_value<kernels::HalvingPool>(context);
+    const Tensor places = context->get_saved_variables()[0];
+    pool.places = places.data_ptr<uint8_t>();
+
+    const Tensor dy = packed(gradients[0], at::MemoryFormat::ChannelsLast);
+    const Tensor dx = new_map_like(dy, pool.in);
+    kernels::max_pool_backward(pool, dy.data_ptr(), dx.data_ptr(), stream_of(dy));
+    return {dx, {}};
+  }
+};
+
 }  // namespace
 
 Tensor halving_max_pool(const Tensor& x) {
-  if (!has_cpu_kernel(x) || x.numel() == 0) return at::max_pool2d(x, /*kernel_size=*/3, /*stride=*/2, /*padding=*/1);
-  return CpuMaxPool::apply(x, x.requires_grad() && at::GradMode::is_enabled());
+  return halving_max_pool_by(x.numel() > 0 ? backend_for(Kernel::kMaxPool, x) : Backend::kTwin, x);
+}
+
+Tensor halving_max_pool_by(Backend backend, const Tensor& x) {
+  if (backend == Backend::kTwin) return at::max_pool2d(x, /*kernel_size=*/3, /*stride=*/2, /*padding=*/1);
+
+  const bool needs_gradient = x.requires_grad() && at::GradMode::is_enabled();
+  return backend == Backend::kLoop ? CpuMaxPool::apply(x, needs_gradient) : FusedMaxPool::apply(x, needs_gradient);
 }
 
 }  // namespace lockstep

@@ -27,7 +27,14 @@ void group_norm_backward(const ColumnShape&, const ColumnMaps&, const GroupNorm&
 void layer_norm_forward(const LayerNormRows&, const LayerNormForward&, void*) { missing(); }
 void layer_norm_backward(const LayerNormRows&, const LayerNormBackward&, void*) { missing(); }
 void blend(int64_t, const ColumnMaps&, const float*, float*, void*) { missing(); }
-void complex_layer(const ComplexLayer&, bool, void*) { missing(); }
+void depthwise_forward(const Depthwise&, const DepthwisePass&, void*) { missing(); }
+void depthwise_input_gradient(const Depthwise&, const DepthwisePass&, void*) { missing(); }
+int depthwise_parts(const Depthwise&) { missing(); }
+void depthwise_weight_gradient(const Depthwise&, const DepthwiseSums&, void*) { missing(); }
+void max_pool_forward(const HalvingPool&, const void*, void*, void*) { missing(); }
+void max_pool_backward(const HalvingPool&, const void*, void*, void*) { missing(); }
+void sum_places(const PlaceSums&, void*) { missing(); }
+void complex_layers(const ComplexLayer&, const ComplexLayer&, bool, void*) { missing(); }
 void mask_spectrum(const SpectrumMask&, void*) { missing(); }
 void upsample_weights(const UpsampledWeights&, bool, void*) { missing(); }
 void pixel_losses(const PixelLosses&, void*) { missing(); }

@@ -4,6 +4,7 @@
 
 #include "kernels/backend.h"
 #include "kernels/cpu_norm.h"
+#include "kernels/layer_watch.h"
 #include "kernels/saved_value.h"
 #include "kernels/shared_norm.h"
 
@@ -53,8 +54,10 @@ struct FusedNormPlan {
 
 struct FusedNormAct : torch::autograd::Function<FusedNormAct> {
   /// The weight and the bias repeat members of `plan`, because autograd tracks only direct arguments.
-  static Tensor forward(AutogradContext* context, const Tensor& input, const Tensor& /*weight*/, const Tensor& /*bias*/,
-                        const std::optional<Tensor>& residual, const FusedNormPlan& plan, bool needs_gradient) {
+  /// Both outputs are the same numbers; see `second_use`.
+  static variable_list forward(AutogradContext* context, const Tensor& input, const Tensor& /*weight*/,
+                               const Tensor& /*bias*/, const std::optional<Tensor>& residual, const FusedNormPlan& plan,
+                               bool needs_gradient) {
     const Tensor x = as_rows(input);
     const Tensor skip = residual ? as_rows(*residual) : Tensor();
     const kernels::ColumnShape shape = plan.shape_of(x);
@@ -80,18 +83,23 @@ struct FusedNormAct : torch::autograd::Function<FusedNormAct> {
     const bool keeps_input = plan.training || plan.activation == Activation::kSilu;
     context->save_for_backward({keeps_input ? x : Tensor(), mask, statistics});
     context->saved_data["residual"] = residual.has_value();
+    context->set_materialize_grads(false);
     save_value(context, plan);
-    return y;
+    return {y, y.detach()};
   }
 
-  static variable_list backward(AutogradContext* context, const variable_list& gradients) {
+  static variable_list backward(AutogradContext* context, variable_list gradients) {
     const variable_list saved = context->get_saved_variables();
     const auto& plan = saved_value<FusedNormPlan>(context);
     const Tensor& x = saved[0];
     const Tensor& mask = saved[1];
     const Tensor& statistics = saved[2];
 
+    if (!gradients[0].defined()) std::swap(gradients[0], gradients[1]);
+    if (!gradients[0].defined()) return variable_list(6);
+
     const Tensor dy = as_spaced_rows(gradients[0]);
+    const Tensor second_dy = as_rows(gradients[1]);
     const Tensor dx = at::empty_like(gradients[0], at::MemoryFormat::ChannelsLast);
     const Tensor dresidual = context->saved_data["residual"].toBool() ? at::empty_like(dx) : Tensor();
     const Tensor sums = plan.training ? new_floats(dy, {2, dy.size(1)}) : Tensor();
@@ -101,6 +109,7 @@ struct FusedNormAct : torch::autograd::Function<FusedNormAct> {
                                 .dy = dy.data_ptr(),
                                 .x = pointer_or_null(x),
                                 .dy_stride = dy.stride(0),
+                                .second_dy = pointer_or_null(second_dy),
                                 .mask = pointer_or_null<uint8_t>(mask),
                                 .kept_scale = plan.dropout.mask().scale,
                                 .sums = pointer_or_null<float>(sums),
@@ -116,10 +125,21 @@ struct FusedNormAct : torch::autograd::Function<FusedNormAct> {
 
 Tensor run_norm_plan(const Tensor& x, const Tensor& residual, const FusedNormPlan& plan) {
   const auto skip = residual.defined() ? std::optional(residual.to(x.scalar_type())) : std::nullopt;
-  return FusedNormAct::apply(x, plan.norm.weight, plan.norm.bias, skip, plan, at::GradMode::is_enabled());
+  return FusedNormAct::apply(x, plan.norm.weight, plan.norm.bias, skip, plan, at::GradMode::is_enabled())[0];
 }
 
 }  // namespace
+
+Tensor second_use(const Tensor& y) {
+  // Whoever watches the layers may ask for the whole gradient of `y`.
+  auto* node = dynamic_cast<torch::autograd::CppNode<FusedNormAct>*>(y.grad_fn().get());
+  if (node == nullptr || LayerWatch::current() != nullptr) return y;
+  if (saved_value<FusedNormPlan>(&node->ctx_).activation == Activation::kSilu) return y;
+
+  const Tensor alias = y.detach();
+  torch::autograd::impl::set_gradient_edge(alias, {y.grad_fn(), 1});
+  return alias;
+}
 
 Tensor plain_norm_act(const Tensor& x, const Tensor& residual, const BatchNormState& norm, Activation activation,
                       bool training) {

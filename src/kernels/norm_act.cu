@@ -1,235 +1,241 @@
 // The CUDA kernels of `norm_act`: batch norm, an optional residual and an optional ReLU or SiLU on a channels-last
 // activation. In training each direction takes two kernels, one for the sums of each channel and one for the elements.
 // With constant statistics only the second runs.
+#include <utility>
+
 #include "kernels/column_sums.cuh"
 
 namespace lockstep::kernels {
 namespace {
 
-/// The count, mean and summed squared deviation of some values. They merge without the cancellation that ruins
-/// E[x^2] - E[x]^2 when the mean is large (Chan, Golub and LeVeque, 1983).
-struct Moments {
-  static constexpr int kCount = 3;
-
-  float values[kCount];
-
-  __device__ float count() const { return values[0]; }
-  __device__ float mean() const { return values[1]; }
-  __device__ float deviation() const { return values[2]; }
-
-  __device__ void merge(const Moments& other) {
-    if (other.count() == 0) return;
-
-    const float fraction = other.count() / (count() + other.count());
-    const float delta = other.mean() - mean();
-    *this = {count() + other.count(), mean() + delta * fraction,
-             deviation() + other.deviation() + delta * delta * count() * fraction};
-  }
-};
-
 __device__ float inverse_std(const NormNumbers& numbers, int c) {
-  return 1 / sqrtf(numbers.variance[c] + numbers.epsilon);
+  return rsqrtf(numbers.variance[c] + numbers.epsilon);
 }
 
-/// The normalisation of this thread's channels, held in registers.
-template <int kLanes>
+/// The normalisation of one channel.
 struct Scaling {
-  float mean[kLanes] = {}, scale[kLanes] = {}, shift[kLanes] = {};
+  float mean, scale, shift;
 
-  __device__ Scaling(const Tiling& tiling, const NormNumbers& numbers) {
-    for (int k = 0; k < kLanes && tiling.active(); ++k) {
-      const int c = tiling.channel(k);
-      mean[k] = numbers.mean[c];
-      scale[k] = numbers.weight[c] * inverse_std(numbers, c);
-      shift[k] = numbers.bias[c];
-    }
+  __device__ static Scaling of(const NormNumbers& numbers, int c) {
+    return {numbers.mean[c], numbers.weight[c] * inverse_std(numbers, c), numbers.bias[c]};
   }
 
-  __device__ float operator()(float x, int k) const { return (x - mean[k]) * scale[k] + shift[k]; }
-
-  /// Returns the gradient before the activation. A ReLU and dropout left their mask in `bits`, and SiLU's derivative is
-  /// computed again.
-  template <bool kSilu>
-  __device__ float passed(float gradient, float x, unsigned bits, float kept_scale, int k) const {
-    if (kSilu) return gradient * silu_derivative((*this)(x, k));
-    return (bits >> k & 1) != 0 ? gradient * kept_scale : 0.0F;
-  }
+  __device__ float operator()(float x) const { return (x - mean) * scale + shift; }
 };
 
-/// Stores the batch's statistics of channel `c`, and updates the running ones.
-__device__ void store_moments(const NormForward& arguments, int c, const Moments& total) {
-  const float rows = total.count();
-  const float deviation = total.deviation() < 0 ? 0 : total.deviation();
+/// Stores the batch's statistics of channel `c`, and updates the running ones. `offsets` holds the sum of the rows'
+/// offsets from the pivot, and that of their squares.
+__device__ void store_moments(const NormForward& arguments, int c, float rows, float pivot, const TwoSums& offsets) {
+  const float shift = offsets.values[0] / rows;
+  const float mean = pivot + shift;
+  const float excess = offsets.values[1] - offsets.values[0] * shift;
+  const float deviation = excess < 0 ? 0 : excess;
+
+  const float running_mean = arguments.running_mean[c];
+  const float running_variance = arguments.running_variance[c];
   const bool has_statistics = rows >= 2;  // With fewer rows the running statistics are used, and left as they are.
-  arguments.numbers.mean[c] = has_statistics ? total.mean() : arguments.running_mean[c];
-  arguments.numbers.variance[c] = has_statistics ? deviation / rows : arguments.running_variance[c];
+  arguments.numbers.mean[c] = has_statistics ? mean : running_mean;
+  arguments.numbers.variance[c] = has_statistics ? deviation / rows : running_variance;
   if (!has_statistics) return;
 
-  arguments.running_mean[c] += arguments.momentum * (total.mean() - arguments.running_mean[c]);
-  arguments.running_variance[c] += arguments.momentum * (deviation / (rows - 1) - arguments.running_variance[c]);
+  arguments.running_mean[c] = running_mean + arguments.momentum * (mean - running_mean);
+  arguments.running_variance[c] = running_variance + arguments.momentum * (deviation / (rows - 1) - running_variance);
+}
+
+/// A value near a channel's mean: the mean of a few rows. Offsets from it can be squared and summed without the
+/// cancellation that ruins E[x^2] - E[x]^2 when the mean is large.
+template <class T>
+__device__ float pivot_of(const Tiling& tiling, const void* x, int channel) {
+  // Multiples of the golden ratio spread the rows over the images, and over the places within them.
+  constexpr uint32_t kGolden = 0x9e3779b9;
+  constexpr int kRows = 16;
+  const uint64_t used = tiling.used();
+
+  float sum = 0;
+#pragma unroll
+  for (uint32_t i = 1; i <= kRows; ++i) {
+    const uint32_t fraction = i * kGolden;
+    sum += static_cast<float>(static_cast<const T*>(x)[(used * fraction >> 32) * tiling.channels + channel]);
+  }
+  return sum / kRows;
 }
 
 /// The first forward kernel finds each channel's mean and variance.
 template <class T, int kLanes>
-__global__ void __launch_bounds__(kThreads)
-    norm_moments(Tiling tiling, const Pack<T, kLanes>* __restrict__ x, NormForward arguments) {
-  // Values are summed as offsets from the thread's first value, which is near enough to the mean for so few of them.
-  float count = 0, pivot[kLanes] = {}, sum[kLanes] = {}, squares[kLanes] = {};
-  if (tiling.begin() < tiling.end()) {
-    const Pack<T, kLanes> first = x[tiling.begin()];
-    for (int k = 0; k < kLanes; ++k) pivot[k] = first.lane[k];
-  }
-#pragma unroll 4
-  for (int64_t i = tiling.begin(), end = tiling.end(); i < end; i += tiling.stride()) {
-    const Pack<T, kLanes> in = x[i];
-    count += 1;
-    for (int k = 0; k < kLanes; ++k) {
-      const float offset = static_cast<float>(in.lane[k]) - pivot[k];
-      sum[k] += offset;
-      squares[k] += offset * offset;
-    }
-  }
+__global__ void __launch_bounds__(kThreads, 2) norm_moments(Tiling tiling, NormForward arguments) {
+  using In = Loaded<T, kLanes>;
+  float pivots[kLanes], own_pivot = 0;
+  tiling.find_constants(pivots, [&](int c) { return own_pivot = pivot_of<T>(tiling, arguments.x, c); });
 
-  Moments thread_sums[kLanes], total;
-  for (int k = 0; k < kLanes; ++k) {
-    const float shift = sum[k] / fmaxf(count, 1);
-    thread_sums[k] = {count, pivot[k] + shift, squares[k] - sum[k] * shift};
-  }
+  TwoSums thread_sums[kLanes] = {}, total;
+  const auto load = [&](int row) { return In(arguments.x, tiling.index(row)); };
+  tiling.each_row(load, [&](int, const In& x) {
+    for (int k = 0; k < kLanes; ++k) {
+      const float offset = x[k] - pivots[k];
+      thread_sums[k].merge({offset, offset * offset});
+    }
+  });
+
   if (sum_columns(tiling, thread_sums, total) && tiling.own_channel() >= 0) {
-    store_moments(arguments, tiling.own_channel(), total);
+    store_moments(arguments, tiling.own_channel(), static_cast<float>(tiling.used()), own_pivot, total);
   }
 }
 
 /// The second forward kernel writes the output, and the mask for the backward pass.
 template <class T, int kLanes, bool kSilu>
-__global__ void __launch_bounds__(kThreads)
-    norm_scale(Tiling tiling, const Pack<T, kLanes>* __restrict__ x, const Pack<T, kLanes>* __restrict__ residual,
-               NormNumbers numbers, bool relu, DropoutMask dropout, Pack<T, kLanes>* __restrict__ y,
-               uint8_t* __restrict__ mask) {
-  if (!tiling.active()) return;
+__global__ void __launch_bounds__(kThreads, 2) norm_scale(Tiling tiling, NormForward arguments) {
+  struct Inputs {
+    Loaded<T, kLanes> x, residual;
+  };
+  const auto load = [&](int row) {
+    return Inputs{{arguments.x, tiling.index(row)}, {kSilu ? nullptr : arguments.residual, tiling.index(row)}};
+  };
 
-  const Scaling<kLanes> scaling(tiling, numbers);
-  const Activation relu_or_none = relu ? Activation::kRelu : Activation::kNone;
-#pragma unroll 4
-  for (int64_t i = tiling.begin(), end = tiling.end(); i < end; i += tiling.stride()) {
-    const Pack<T, kLanes> in = x[i];
-    const Pack<T, kLanes> skip = residual != nullptr ? residual[i] : Pack<T, kLanes>{};
-    Pack<T, kLanes> out;
+  Scaling scaling[kLanes];
+  tiling.find_constants(scaling, [&](int c) { return Scaling::of(arguments.numbers, c); });
+  const bool relu = arguments.activation == Activation::kRelu;
+  auto* y = static_cast<Pack<T, kLanes>*>(arguments.y);
+  tiling.each_row(load, [&](int row, const Inputs& in) {
+    Pack<float, kLanes> values;
     unsigned bits = 0;
     for (int k = 0; k < kLanes; ++k) {
-      const float value = scaling(in.lane[k], k) + static_cast<float>(skip.lane[k]);
-      const float factor = kSilu ? 1 : dropout_factor(dropout, i * kLanes + k);
-      bits |= (factor > 0 && (value > 0 || !relu) ? 1U : 0U) << k;
-      out.lane[k] = activated(value, kSilu ? Activation::kSilu : relu_or_none) * factor;
+      const float value = scaling[k](in.x[k]) + in.residual[k];
+      bits |= (value > 0 || !relu ? 1U : 0U) << k;
+      values.lane[k] = activated<kSilu>(value, relu);
     }
 
-    y[i] = out;
-    if (mask != nullptr) mask[i] = bits;
-  }
+    if (!kSilu && arguments.dropout.key != nullptr) {
+      const auto factors = dropout_factors<kLanes>(arguments.dropout, tiling.index(row));
+      for (int k = 0; k < kLanes; ++k) {
+        values.lane[k] *= factors.lane[k];
+        bits &= ~((factors.lane[k] > 0 ? 0U : 1U) << k);
+      }
+    }
+
+    y[tiling.index(row)] = converted<T>(values);
+    if (!kSilu && arguments.mask != nullptr) arguments.mask[tiling.index_by_tile(row)] = bits;
+  });
 
   tiling.clear_padding(y);
 }
 
+/// What both backward kernels load of one pack.
+template <class T, int kLanes, bool kSilu>
+struct GradientInputs {
+  Loaded<T, kLanes> dy, second_dy, x;
+  unsigned bits = ~0U;
+
+  GradientInputs() = default;
+
+  __device__ GradientInputs(const Tiling& tiling, const NormBackward& arguments, int row)
+      : dy(arguments.dy, int64_t{row} * static_cast<int>(arguments.dy_stride / kLanes) + tiling.pack()),
+        second_dy(kSilu ? nullptr : arguments.second_dy, tiling.index(row)),
+        x(arguments.x, tiling.index(row)) {
+    if (!kSilu && arguments.mask != nullptr) bits = arguments.mask[tiling.index_by_tile(row)];
+  }
+
+  /// Returns the gradient before the activation, which is the residual's too, and stores it if that is wanted. A ReLU
+  /// and dropout left their mask in `bits`, and SiLU's derivative is computed again.
+  template <class Column>
+  __device__ Pack<float, kLanes> pass_back(const Column (&scaling)[kLanes], const NormBackward& arguments,
+                                           int64_t index) const {
+    Pack<float, kLanes> g;
+    for (int k = 0; k < kLanes; ++k) {
+      const float through_mask = (bits >> k & 1) != 0 ? (dy[k] + second_dy[k]) * arguments.kept_scale : 0.0F;
+      g.lane[k] = kSilu ? dy[k] * silu_derivative(scaling[k](x[k])) : through_mask;
+    }
+
+    if (!kSilu && arguments.dresidual != nullptr) {
+      static_cast<Pack<T, kLanes>*>(arguments.dresidual)[index] = converted<T>(g);
+    }
+    return g;
+  }
+};
+
 /// The first backward kernel sums g and g * (x - mean), where g is the gradient before the activation. These give the
 /// gradients of the bias and of the weight.
 template <class T, int kLanes, bool kSilu>
-__global__ void __launch_bounds__(kThreads)
-    norm_sums(Tiling tiling, const Pack<T, kLanes>* __restrict__ dy, int64_t dy_packs,
-              const Pack<T, kLanes>* __restrict__ x, const uint8_t* __restrict__ mask, float kept_scale,
-              NormNumbers numbers, float* sums) {
-  const Scaling<kLanes> scaling(tiling, numbers);
-  TwoSums thread_sums[kLanes] = {}, total;
-
-  int64_t j = tiling.begin(dy_packs);
-#pragma unroll 4
-  for (int64_t i = tiling.begin(), end = tiling.end(); i < end; i += tiling.stride(), j += tiling.stride(dy_packs)) {
-    const Pack<T, kLanes> gradient = dy[j];
-    const Pack<T, kLanes> in = x[i];
-    const unsigned bits = mask != nullptr ? mask[i] : ~0U;
-    for (int k = 0; k < kLanes; ++k) {
-      const float g = scaling.template passed<kSilu>(gradient.lane[k], in.lane[k], bits, kept_scale, k);
-      thread_sums[k].merge({g, g * (static_cast<float>(in.lane[k]) - scaling.mean[k])});
-    }
-  }
-
+__global__ void __launch_bounds__(kThreads, 2) norm_sums(Tiling tiling, NormBackward arguments) {
+  using Inputs = GradientInputs<T, kLanes, kSilu>;
+  Scaling scaling[kLanes];
+  tiling.find_constants(scaling, [&](int c) { return Scaling::of(arguments.numbers, c); });
   const int c = tiling.own_channel();
+  const float own_inverse_std = inverse_std(arguments.numbers, c < 0 ? 0 : c);
+
+  TwoSums thread_sums[kLanes] = {}, total;
+  const auto load = [&](int row) { return Inputs(tiling, arguments, row); };
+  tiling.each_row(load, [&](int row, const Inputs& in) {
+    const Pack<float, kLanes> g = in.pass_back(scaling, arguments, tiling.index(row));
+    for (int k = 0; k < kLanes; ++k) thread_sums[k].merge({g.lane[k], g.lane[k] * (in.x[k] - scaling[k].mean)});
+  });
+
   if (!sum_columns(tiling, thread_sums, total) || c < 0) return;
-  sums[c] = total.values[0];
-  sums[tiling.channels + c] = total.values[1] * inverse_std(numbers, c);
+  arguments.sums[c] = total.values[0];
+  arguments.sums[tiling.channels + c] = total.values[1] * own_inverse_std;
 }
 
-/// The second backward kernel writes the gradients of x and of the residual.
+/// The slope and the offset carry the gradient through the batch's variance and mean. With constant statistics they are
+/// 0.
+struct Slopes : Scaling {
+  float slope, offset;
+
+  __device__ static Slopes of(const NormBackward& arguments, const Tiling& tiling, int c) {
+    const Scaling scaling = Scaling::of(arguments.numbers, c);
+    if (arguments.sums == nullptr) return {scaling, 0, 0};
+
+    const float dbias = arguments.sums[c];
+    const float dweight = arguments.sums[tiling.channels + c];
+    const float fraction = tiling.used() >= 2 ? -scaling.scale / static_cast<float>(tiling.used()) : 0;
+    return {scaling, fraction * inverse_std(arguments.numbers, c) * dweight, fraction * dbias};
+  }
+};
+
+/// The second backward kernel writes the gradient of x.
 template <class T, int kLanes, bool kSilu>
-__global__ void __launch_bounds__(kThreads)
-    norm_gradient(Tiling tiling, const Pack<T, kLanes>* __restrict__ dy, int64_t dy_packs,
-                  const Pack<T, kLanes>* __restrict__ x, const uint8_t* __restrict__ mask, float kept_scale,
-                  NormNumbers numbers, const float* __restrict__ sums, Pack<T, kLanes>* __restrict__ dx,
-                  Pack<T, kLanes>* __restrict__ dresidual) {
-  if (!tiling.active()) return;
-  const Scaling<kLanes> scaling(tiling, numbers);
+__global__ void __launch_bounds__(kThreads, 2) norm_gradient(Tiling tiling, NormBackward arguments) {
+  using Inputs = GradientInputs<T, kLanes, kSilu>;
+  Slopes scaling[kLanes];
+  tiling.find_constants(scaling, [&](int c) { return Slopes::of(arguments, tiling, c); });
 
-  // The slope and the offset carry the gradient through the batch's variance and mean. With constant statistics they
-  // are 0.
-  float slope[kLanes] = {}, offset[kLanes] = {};
-  for (int k = 0; k < kLanes && sums != nullptr && tiling.used() >= 2; ++k) {
-    const int c = tiling.channel(k);
-    const float fraction = -scaling.scale[k] / static_cast<float>(tiling.used());
-    slope[k] = fraction * inverse_std(numbers, c) * sums[tiling.channels + c];
-    offset[k] = fraction * sums[c];
-  }
-
-  int64_t j = tiling.begin(dy_packs);
-#pragma unroll 4
-  for (int64_t i = tiling.begin(), end = tiling.end(); i < end; i += tiling.stride(), j += tiling.stride(dy_packs)) {
-    const Pack<T, kLanes> gradient = dy[j];
-    const Pack<T, kLanes> in = x != nullptr ? x[i] : Pack<T, kLanes>{};
-    const unsigned bits = mask != nullptr ? mask[i] : ~0U;
-    Pack<T, kLanes> out, passed;
+  auto* dx = static_cast<Pack<T, kLanes>*>(arguments.dx);
+  const auto load = [&](int row) { return Inputs(tiling, arguments, row); };
+  tiling.each_row(load, [&](int row, const Inputs& in) {
+    Pack<float, kLanes> g = in.pass_back(scaling, arguments, tiling.index(row));
     for (int k = 0; k < kLanes; ++k) {
-      const float g = scaling.template passed<kSilu>(gradient.lane[k], in.lane[k], bits, kept_scale, k);
-      passed.lane[k] = g;
-      out.lane[k] = scaling.scale[k] * g + slope[k] * (static_cast<float>(in.lane[k]) - scaling.mean[k]) + offset[k];
+      g.lane[k] = scaling[k].scale * g.lane[k] + scaling[k].slope * (in.x[k] - scaling[k].mean) + scaling[k].offset;
     }
-
-    dx[i] = out;
-    if (dresidual != nullptr) dresidual[i] = passed;
-  }
+    dx[tiling.index(row)] = converted<T>(g);
+  });
 
   tiling.clear_padding(dx);
 }
 
 template <class T, int kLanes, bool kSilu>
 void run_norm(const ColumnShape& shape, const NormForward& arguments, void* stream) {
-  using Packs = Pack<T, kLanes>;
-  const Tiling summing(shape, kLanes, kSummingBlocks);
-  const Tiling streaming(shape, kLanes, kStreamingBlocks);
-  const auto* x = static_cast<const Packs*>(arguments.x);
-
+  const Tiling summing(shape, kLanes, Sweep::kSums);
+  const Tiling mapping(shape, kLanes, Sweep::kMaps);
   if (arguments.running_mean != nullptr) {
-    launch<norm_moments<T, kLanes>>(summing.grid(), kThreads, stream, summing, x, arguments);
+    launch<norm_moments<T, kLanes>>(summing.grid(), kThreads, stream, summing, arguments);
   }
-  launch<norm_scale<T, kLanes, kSilu>>(streaming.grid(), kThreads, stream, streaming, x,
-                                       static_cast<const Packs*>(arguments.residual), arguments.numbers,
-                                       arguments.activation == Activation::kRelu, arguments.dropout,
-                                       static_cast<Packs*>(arguments.y), arguments.mask);
+  launch<norm_scale<T, kLanes, kSilu>>(mapping.grid(), kThreads, stream, mapping, arguments);
 }
 
 template <class T, int kLanes, bool kSilu>
-void run_norm(const ColumnShape& shape, const NormBackward& arguments, void* stream) {
-  using Packs = Pack<T, kLanes>;
-  const Tiling summing(shape, kLanes, kSummingBlocks);
-  const Tiling streaming(shape, kLanes, kStreamingBlocks);
-  const auto* dy = static_cast<const Packs*>(arguments.dy);
-  const auto* x = static_cast<const Packs*>(arguments.x);
-
+void run_norm(const ColumnShape& shape, NormBackward arguments, void* stream) {
+  const Tiling summing(shape, kLanes, Sweep::kSums);
+  const Tiling mapping(shape, kLanes, Sweep::kMaps);
   if (arguments.sums != nullptr) {
-    launch<norm_sums<T, kLanes, kSilu>>(summing.grid(), kThreads, stream, summing, dy, arguments.dy_stride / kLanes, x,
-                                        arguments.mask, arguments.kept_scale, arguments.numbers, arguments.sums);
+    launch<norm_sums<T, kLanes, kSilu>>(summing.grid(), kThreads, stream, summing, arguments);
+
+    // The residual's gradient is all that the second kernel needs of the two gradients and the mask.
+    if (arguments.dresidual != nullptr) {
+      arguments.dy = std::exchange(arguments.dresidual, nullptr);
+      arguments.dy_stride = shape.channels;
+      arguments.second_dy = arguments.mask = nullptr;
+      arguments.kept_scale = 1;
+    }
   }
-  launch<norm_gradient<T, kLanes, kSilu>>(streaming.grid(), kThreads, stream, streaming, dy,
-                                          arguments.dy_stride / kLanes, x, arguments.mask, arguments.kept_scale,
-                                          arguments.numbers, arguments.sums, static_cast<Packs*>(arguments.dx),
-                                          static_cast<Packs*>(arguments.dresidual));
+  launch<norm_gradient<T, kLanes, kSilu>>(mapping.grid(), kThreads, stream, mapping, arguments);
 }
 
 template <class Arguments>

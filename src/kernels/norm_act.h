@@ -22,6 +22,10 @@ inline Tensor activate(const Tensor& x, Activation activation) {
 Tensor norm_act(const Tensor& x, const Tensor& residual, const BatchNormState& norm, Activation activation,
                 bool training);
 
+/// Returns `y` for the second of two layers that take it. If the CUDA kernel of `norm_act` made `y`, its backward pass
+/// then adds the two gradients as it reads them, which saves autograd's pass over both.
+Tensor second_use(const Tensor& y);
+
 /// The ATen twin of `norm_act`.
 Tensor plain_norm_act(const Tensor& x, const Tensor& residual, const BatchNormState& norm, Activation activation,
                       bool training);

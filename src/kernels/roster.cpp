@@ -17,9 +17,9 @@ bool is_skipped(Kernel kernel) { return (skipped_kernels >> static_cast<int>(ker
 
 const std::vector<std::string>& kernel_names() {
   static const std::vector<std::string> kNames{
-      "assignment", "bias_act",      "blend",    "box_overlap",    "crop",     "gelu_grn",
-      "group_norm", "layer_norm",    "norm_act", "pixel_losses",   "recolour", "retouch",
-      "row_sums",   "spectrum_mask", "update",   "upsampled_conv", "verdict"};
+      "assignment", "bias_act",   "blend",         "box_overlap", "centroids",      "crop",         "depthwise",
+      "gelu_grn",   "group_norm", "layer_norm",    "max_pool",    "norm_act",       "pixel_losses", "recolour",
+      "retouch",    "row_sums",   "spectrum_mask", "update",      "upsampled_conv", "verdict"};
   return kNames;
 }
 

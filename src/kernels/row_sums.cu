@@ -7,18 +7,26 @@ namespace {
 
 constexpr int kRowThreads = 256;
 
-/// One thread computes one output element, so a warp reads neighbouring channels of the same rows.
-template <class Operation>
+/// One thread computes `kLanes` neighbouring channels, so a warp reads neighbouring channels of the same rows. It
+/// follows the row's chain of indices once for all of them.
+template <class Operation, int kLanes>
 __global__ void each_element(Operation operation) {
-  const int64_t element = int64_t{blockIdx.x} * kRowThreads + threadIdx.x;
-  const int64_t row = element / operation.channels;
-  if (row < operation.rows()) operation.template run<1>(row, element - row * operation.channels);
+  const int64_t pack = int64_t{blockIdx.x} * kRowThreads + threadIdx.x;
+  const int64_t packs = operation.channels / kLanes;
+  const int64_t row = pack / packs;
+  if (row < operation.rows()) operation.template run<kLanes>(row, (pack - row * packs) * kLanes);
+}
+
+template <int kLanes, class Operation>
+void launch_packs(const Operation& operation, void* stream) {
+  const dim3 grid((operation.rows() * (operation.channels / kLanes) + kRowThreads - 1) / kRowThreads);
+  launch<each_element<Operation, kLanes>>(grid, kRowThreads, stream, operation);
 }
 
 template <class Operation>
 void launch_rows(const Operation& operation, void* stream) {
-  const dim3 grid((operation.rows() * operation.channels + kRowThreads - 1) / kRowThreads);
-  launch<each_element<Operation>>(grid, kRowThreads, stream, operation);
+  if (operation.channels % 4 == 0) return launch_packs<4>(operation, stream);
+  launch_packs<1>(operation, stream);
 }
 
 }  // namespace

@@ -5,42 +5,50 @@
 namespace lockstep {
 namespace {
 
-struct FusedRealLayer : torch::autograd::Function<FusedRealLayer> {
-  /// Writes `real` from the complex layer. With `backward`, all are gradients and the direction is reversed.
-  static void convert(const Tensor& weight, const Tensor& bias, const RealLayer& real, bool backward) {
-    kernels::complex_layer({.groups = static_cast<int>(bias.size(1)),
-                            .width = static_cast<int>(bias.size(2)),
-                            .weight = weight.data_ptr<float>(),
-                            .bias = bias.data_ptr<float>(),
-                            .part_stride = weight.stride(0),
-                            .group_stride = weight.stride(1),
-                            .in_stride = weight.stride(2),
-                            .out_stride = weight.stride(3),
-                            .matrix = real.matrix.data_ptr<float>(),
-                            .offset = real.offset.data_ptr<float>()},
-                           backward, stream_of(weight));
+struct FusedRealLayers : torch::autograd::Function<FusedRealLayers> {
+  /// Writes `real` from `complex`, each of which holds a layer's two tensors and then the other's. With `backward`, all
+  /// are gradients and the direction is reversed.
+  static void convert(const std::vector<Tensor>& complex, const std::vector<Tensor>& real, bool backward) {
+    const auto describe = [&](size_t first) -> kernels::ComplexLayer {
+      const Tensor& weight = complex[first];
+      return {.groups = static_cast<int>(weight.size(1)),
+              .width = static_cast<int>(weight.size(2)),
+              .copies = static_cast<int>(real[first].size(0) / weight.size(1)),
+              .weight = weight.data_ptr<float>(),
+              .bias = complex[first + 1].data_ptr<float>(),
+              .part_stride = weight.stride(0),
+              .group_stride = weight.stride(1),
+              .in_stride = weight.stride(2),
+              .out_stride = weight.stride(3),
+              .matrix = real[first].data_ptr<float>(),
+              .offset = real[first + 1].data_ptr<float>()};
+    };
+    kernels::complex_layers(describe(0), describe(2), backward, stream_of(complex[0]));
   }
 
   static torch::autograd::variable_list forward(torch::autograd::AutogradContext* context, const Tensor& weight,
-                                                const Tensor& bias) {
-    const int64_t groups = bias.size(1);
+                                                const Tensor& bias, const Tensor& second_weight,
+                                                const Tensor& second_bias, int64_t copies) {
+    const int64_t groups = copies * bias.size(1);
     const int64_t width = 2 * bias.size(2);
-    const RealLayer real{bias.new_empty({groups, width, width}), bias.new_empty({groups, width})};
-    convert(weight, bias.contiguous(), real, /*backward=*/false);
+    const std::vector complex{weight, bias.contiguous(), second_weight, second_bias.contiguous()};
+    std::vector real{bias.new_empty({groups, width, width}), bias.new_empty({groups, width}),
+                     bias.new_empty({groups, width, width}), bias.new_empty({groups, width})};
+    convert(complex, real, /*backward=*/false);
 
-    context->save_for_backward({weight, bias});
-    return {real.matrix, real.offset};
+    context->save_for_backward(complex);
+    return real;
   }
 
   static torch::autograd::variable_list backward(torch::autograd::AutogradContext* context,
-                                                 const torch::autograd::variable_list& gradients) {
-    const RealLayer real{gradients[0].contiguous(), gradients[1].contiguous()};
-    const auto saved = context->get_saved_variables();
+                                                 torch::autograd::variable_list dreal) {
+    std::vector<Tensor> dcomplex = context->get_saved_variables();
+    for (Tensor& gradient : dcomplex) gradient = at::empty_like(gradient);
+    for (Tensor& gradient : dreal) gradient = gradient.contiguous();
 
-    const Tensor dweight = at::empty_like(saved[0]);
-    const Tensor dbias = saved[1].new_empty(saved[1].sizes());
-    convert(dweight, dbias, real, /*backward=*/true);
-    return {dweight, dbias};
+    convert(dcomplex, dreal, /*backward=*/true);
+    dcomplex.emplace_back();
+    return dcomplex;
   }
 };
 
@@ -88,20 +96,25 @@ struct FusedSpectrumMask : torch::autograd::Function<FusedSpectrumMask> {
   }
 };
 
+/// Each complex weight becomes the block [real, imaginary; -imaginary, real] of the real matrix.
+RealLayer plain_real_layer(const ComplexLinear& layer, int64_t copies) {
+  const int64_t groups = layer.bias.size(1);
+  const int64_t width = 2 * layer.bias.size(2);
+  const std::vector<Tensor> parts = layer.weight.unbind();
+  const Tensor blocks = at::stack({at::stack(parts, 3), at::stack({-parts[1], parts[0]}, 3)}, 2);
+
+  const Tensor matrix = blocks.reshape({groups, width, width});
+  const Tensor offset = layer.bias.permute({1, 2, 0}).reshape({groups, width});
+  return copies == 1 ? RealLayer{matrix, offset} : RealLayer{matrix.repeat({copies, 1, 1}), offset.repeat({copies, 1})};
+}
+
 }  // namespace
 
-RealLayer real_layer(const Tensor& weight, const Tensor& bias, Backend backend) {
-  if (backend == Backend::kKernel) {
-    const auto both = FusedRealLayer::apply(weight, bias);
-    return {both[0], both[1]};
-  }
+std::array<RealLayer, 2> real_layers(const std::array<ComplexLinear, 2>& layers, int64_t copies, Backend backend) {
+  if (backend != Backend::kKernel) return {plain_real_layer(layers[0], copies), plain_real_layer(layers[1], copies)};
 
-  // Each complex weight becomes the block [real, imaginary; -imaginary, real] of the real matrix.
-  const int64_t groups = bias.size(1);
-  const int64_t width = 2 * bias.size(2);
-  const std::vector<Tensor> parts = weight.unbind();
-  const Tensor matrix = at::stack({at::stack(parts, 3), at::stack({-parts[1], parts[0]}, 3)}, 2);
-  return {matrix.reshape({groups, width, width}), bias.permute({1, 2, 0}).reshape({groups, width})};
+  const auto real = FusedRealLayers::apply(layers[0].weight, layers[0].bias, layers[1].weight, layers[1].bias, copies);
+  return {RealLayer{real[0], real[1]}, RealLayer{real[2], real[3]}};
 }
 
 Tensor masked_spectrum(const Tensor& spectrum, const Tensor& mask, const Tensor& offset, double threshold,

@@ -1,4 +1,4 @@
-// The CUDA kernels of `real_layer` and `masked_spectrum`.
+// The CUDA kernels of `real_layers` and `masked_spectrum`.
 #include "kernels/column_sums.cuh"
 
 namespace lockstep::kernels {
@@ -7,33 +7,48 @@ namespace {
 using Complex = Pack<float, 2>;
 
 /// One thread converts one complex weight, which is the block [real, imaginary; -imaginary, real] of the real matrix.
-__global__ void convert_complex_layer(ComplexLayer layer, bool backward) {
-  const int64_t biases = int64_t{layer.groups} * layer.width;
-  const int64_t i = thread_number();
-  const int64_t row = i / layer.width;
+/// The first threads also convert the biases. blockIdx.y is the layer.
+template <bool kBackward>
+__global__ void convert_complex_layers(ComplexLayer first, ComplexLayer second) {
+  const ComplexLayer layer = blockIdx.y == 0 ? first : second;
+  const int biases = layer.groups * layer.width;
+  const int i = thread_number();
+  const int row = i / layer.width;
   if (row >= biases) return;
 
-  float* upper = layer.matrix + 2 * (i + row * layer.width);
-  float* lower = upper + 2 * layer.width;
-  const int64_t spectrum_index =
-      row / layer.width * layer.group_stride + row % layer.width * layer.in_stride + i % layer.width * layer.out_stride;
-  float& real = layer.weight[spectrum_index];
-  float& imaginary = layer.weight[spectrum_index + layer.part_stride];
+  // The places of the two rows of the block and of the offset, in one copy of the real layer.
+  const auto upper = [&](int copy) {
+    return reinterpret_cast<Complex*>(layer.matrix) + (int64_t{copy} * 2 * biases + row) * layer.width + i;
+  };
+  const auto lower = [&](int copy) { return upper(copy) + layer.width; };
+  const auto offset = [&](int copy) { return reinterpret_cast<Complex*>(layer.offset) + copy * biases + i; };
 
-  if (backward) {
-    real = upper[0] + lower[1];
-    imaginary = upper[1] - lower[0];
-  } else {
-    upper[0] = lower[1] = real;
-    upper[1] = imaginary;
-    lower[0] = -imaginary;
+  float* weight = layer.weight + row / layer.width * layer.group_stride + row % layer.width * layer.in_stride +
+                  i % layer.width * layer.out_stride;
+  const bool has_bias = i < biases;
+
+  if (!kBackward) {
+    const Complex value{{weight[0], weight[layer.part_stride]}};
+    const Complex bias = has_bias ? Complex{{layer.bias[i], layer.bias[biases + i]}} : Complex{};
+    for (int copy = 0; copy < layer.copies; ++copy) {
+      *upper(copy) = value;
+      *lower(copy) = {{-value.lane[1], value.lane[0]}};
+      if (has_bias) *offset(copy) = bias;
+    }
+    return;
   }
 
-  // The first threads also convert the biases.
-  for (int part = 0; part < 2 && i < biases; ++part) {
-    float& bias = layer.bias[part * biases + i];
-    float& offset = layer.offset[2 * i + part];
-    (backward ? bias : offset) = backward ? offset : bias;
+  Complex dweight{}, dbias{};
+#pragma unroll 8
+  for (int copy = 0; copy < layer.copies; ++copy) {
+    const Complex above = *upper(copy), below = *lower(copy), of_bias = has_bias ? *offset(copy) : Complex{};
+    dweight.lane[0] += above.lane[0] + below.lane[1];
+    dweight.lane[1] += above.lane[1] - below.lane[0];
+    for (int part = 0; part < 2; ++part) dbias.lane[part] += of_bias.lane[part];
+  }
+  for (int part = 0; part < 2; ++part) {
+    weight[part * layer.part_stride] = dweight.lane[part];
+    if (has_bias) layer.bias[part * biases + i] = dbias.lane[part];
   }
 }
 
@@ -52,50 +67,60 @@ __global__ void __launch_bounds__(kThreads) apply_spectrum_mask(Tiling tiling, S
   const auto read = [](const float* from, int64_t i) { return reinterpret_cast<const Complex*>(from)[i]; };
   const auto write = [](float* to, int64_t i, const Complex& value) { reinterpret_cast<Complex*>(to)[i] = value; };
 
-  const int64_t column = tiling.image() * tiling.packs + tiling.pack();
+  const int64_t column = int64_t{tiling.image()} * tiling.packs + tiling.pack();
   const Complex offset = tiling.active() ? read(a.offset, column) : Complex{};
 
-  TwoSums thread_sums[2] = {};
-  int64_t row = tiling.part() * tiling.height + tiling.row();
-  for (int64_t i = tiling.begin(), end = tiling.end(); i < end; i += tiling.stride()) {
-    const int64_t spectrum_index = row * a.groups * tiling.packs + column;
-    row += tiling.parts * tiling.height;
+  // The spectrum has the groups side by side, where the mask has one after the other.
+  const auto in_spectrum = [&](int row) {
+    return (row - tiling.image() * tiling.rows) * a.groups * tiling.packs + column;
+  };
+  struct Inputs {
+    Complex spectrum, mask, dout;
+  };
+  const auto load = [&](int row) {
+    return Inputs{read(a.spectrum, in_spectrum(row)), read(a.mask, tiling.index(row)),
+                  kBackward ? read(a.dout, in_spectrum(row)) : Complex{}};
+  };
 
-    const Complex spectrum = read(a.spectrum, spectrum_index);
-    Complex mask = read(a.mask, i);
-    for (int k = 0; k < 2; ++k) mask.lane[k] = softshrink(mask.lane[k] + offset.lane[k], a.threshold);
+  TwoSums thread_sums[2] = {};
+  tiling.each_row(load, [&](int row, const Inputs& in) {
+    Complex mask;
+    for (int k = 0; k < 2; ++k) mask.lane[k] = softshrink(in.mask.lane[k] + offset.lane[k], a.threshold);
     if (!kBackward) {
-      write(a.out, spectrum_index, times(spectrum, mask));
-      continue;
+      write(a.out, in_spectrum(row), times(in.spectrum, mask));
+      return;
     }
 
-    const Complex dout = read(a.dout, spectrum_index);
-    Complex dmask = times(dout, conjugate(spectrum));
+    Complex dmask = times(in.dout, conjugate(in.spectrum));
     for (int k = 0; k < 2; ++k) {
       if (mask.lane[k] == 0) dmask.lane[k] = 0;
       thread_sums[k].values[0] += dmask.lane[k];
     }
-    write(a.dmask, i, dmask);
-    write(a.dspectrum, spectrum_index, times(dout, conjugate(mask)));
-  }
+    write(a.dmask, tiling.index(row), dmask);
+    write(a.dspectrum, in_spectrum(row), times(in.dout, conjugate(mask)));
+  });
 
   TwoSums total;
   if (kBackward && sum_columns(tiling, thread_sums, total) && tiling.own_channel() >= 0) {
-    a.doffset[tiling.image() * a.width + tiling.own_channel()] = total.values[0];
+    a.doffset[int64_t{tiling.image()} * a.width + tiling.own_channel()] = total.values[0];
   }
 }
 
 }  // namespace
 
-void complex_layer(const ComplexLayer& layer, bool backward, void* stream) {
-  launch<convert_complex_layer>(blocks_for(int64_t{layer.groups} * layer.width * layer.width), kThreads, stream, layer,
-                                backward);
+void complex_layers(const ComplexLayer& first, const ComplexLayer& second, bool backward, void* stream) {
+  const dim3 grid(divided_up(first.groups * first.width * first.width, kThreads), 2);
+  if (backward) {
+    launch<convert_complex_layers</*kBackward=*/true>>(grid, kThreads, stream, first, second);
+  } else {
+    launch<convert_complex_layers</*kBackward=*/false>>(grid, kThreads, stream, first, second);
+  }
 }
 
 void mask_spectrum(const SpectrumMask& arguments, void* stream) {
   const bool backward = arguments.dout != nullptr;
   const Tiling tiling({Element::kFloat32, arguments.groups, arguments.count, arguments.width}, /*lanes=*/2,
-                      backward ? kSummingBlocks : kStreamingBlocks);
+                      backward ? Sweep::kSums : Sweep::kMaps);
   if (backward) {
     launch<apply_spectrum_mask</*kBackward=*/true>>(tiling.grid(), kThreads, stream, tiling, arguments);
   } else {

@@ -6,14 +6,19 @@
 
 namespace lockstep {
 
-struct RealLayer {
-  Tensor matrix;  ///< [groups, 2d, 2d]
-  Tensor offset;  ///< [groups, 2d]
+struct ComplexLinear {
+  Tensor weight;  ///< [2, groups, d, d]
+  Tensor bias;    ///< [2, groups, d]
 };
 
-/// Rewrites each group's complex linear layer as a real one. `weight` is [2, groups, d, d], and `bias` is [2, groups,
-/// d].
-RealLayer real_layer(const Tensor& weight, const Tensor& bias, Backend backend);
+struct RealLayer {
+  Tensor matrix;  ///< [copies * groups, 2d, 2d]
+  Tensor offset;  ///< [copies * groups, 2d]
+};
+
+/// Rewrites each group's complex linear layer as a real one, for a filter's two layers, and repeats the groups `copies`
+/// times.
+std::array<RealLayer, 2> real_layers(const std::array<ComplexLinear, 2>& layers, int64_t copies, Backend backend);
 
 /// Multiplies `spectrum` [count, groups, 2d] by softshrink(mask + offset), as complex numbers. `mask` is [groups,
 /// count, 2d]. For the twin, `offset` may be undefined.

@@ -2,6 +2,7 @@
 
 #include <torch/csrc/autograd/custom_function.h>
 
+#include "kernels/cudnn_convolution.h"
 #include "kernels/weight_copies.h"
 
 namespace lockstep {
@@ -56,7 +57,9 @@ Tensor upsampled_weights(const Tensor& weight, Backend backend) {
 }
 
 Tensor upsampled_conv(const Tensor& x, const Tensor& weight, Backend backend) {
-  return at::conv_transpose2d(x, upsampled_weights(weight, backend), /*bias=*/{}, /*stride=*/2, /*padding=*/1);
+  const Tensor wide = upsampled_weights(weight, backend);
+  if (x.is_cuda()) return convolve_by_cudnn(x, wide, {.stride = 2, .padding = 1}, /*transposed=*/true);
+  return at::conv_transpose2d(x, wide, /*bias=*/{}, /*stride=*/2, /*padding=*/1);
 }
 
 }  // namespace lockstep

@@ -41,6 +41,10 @@ Tensor for_autocast(const Tensor& weight) {
   return StandIn::apply(weight, active_copies->copies_);
 }
 
+Tensor as_in_products(const Tensor& x) {
+  return x.defined() ? at::autocast::cached_cast(type_in_products(x), x, x.device().type()) : x;
+}
+
 at::ScalarType type_in_products(const Tensor& x) {
   const at::DeviceType device = x.device().type();
   return at::autocast::is_autocast_enabled(device) ? at::autocast::get_autocast_dtype(device) : x.scalar_type();

@@ -30,6 +30,9 @@ Tensor for_autocast(const Tensor& weight);
 /// The type that `x` has inside a convolution or a matrix product: autocast's, or its own.
 at::ScalarType type_in_products(const Tensor& x);
 
+/// Casts `x`, which may be undefined, as autocast does on the way into a convolution or a matrix product.
+Tensor as_in_products(const Tensor& x);
+
 /// Casts a tensor that goes into several products to their type, so that autocast does not cast it for each. On the CPU
 /// it does nothing.
 inline Tensor cast_once(const Tensor& x) { return x.is_cpu() ? x : x.to(type_in_products(x)); }

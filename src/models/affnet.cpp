@@ -41,7 +41,9 @@ Layer inverted_residual(Module& owner, const std::string& path, const ConvNorm::
   const ConvNorm reduce = aff_conv(owner, path + ".block.red_1x1", reducing, options);
 
   const bool has_residual = shape.stride == 1 && shape.in == shape.out;
-  return [=](const Tensor& x) { return reduce(filter(expand(x)), Activation::kNone, has_residual ? x : Tensor()); };
+  return [=](const Tensor& x) {
+    return reduce(filter(expand(x)), Activation::kNone, has_residual ? second_use(x) : Tensor());
+  };
 }
 
 /// A layer norm over each whole image, which is a group norm with one group, or over the channels of each pixel.
@@ -66,19 +68,20 @@ Layer aff_norm(Module& owner, const std::string& path, int64_t channels, const A
 }
 
 /// A linear layer on each group of `d` complex channels. The first axis of each tensor is the real and imaginary part.
-struct ComplexLinear {
-  ComplexLinear(Module& module, const char* weight_name, const char* bias_name, int64_t d)
-      : weight(module.register_parameter(weight_name, at::empty({2, kFilterGroups, d, d}).normal_(0, 0.02))),
-        bias(module.register_parameter(bias_name, at::empty({2, kFilterGroups, d}).normal_(0, 0.02))) {}
+ComplexLinear complex_linear(Module& module, const char* weight_name, const char* bias_name, int64_t d) {
+  return {.weight = module.register_parameter(weight_name, at::empty({2, kFilterGroups, d, d}).normal_(0, 0.02)),
+          .bias = module.register_parameter(bias_name, at::empty({2, kFilterGroups, d}).normal_(0, 0.02))};
+}
 
-  Tensor weight, bias;
-};
+/// Multiplies a spectrum [N, H, frequencies, C, 2] by the mask that a two-layer MLP makes of it.
+Tensor filter_spectrum(const Tensor& pairs, const std::array<ComplexLinear, 2>& layers, const AffOptions& options) {
+  const Backend backend = kernel_or_twin(Kernel::kSpectrumMask, pairs);
 
-/// Multiplies a spectrum [count, groups, 2d] by the mask that a two-layer MLP makes of it.
-Tensor filter_spectrum(const Tensor& spectrum, const std::array<ComplexLinear, 2>& layers, const AffOptions& options) {
-  const Backend backend = kernel_or_twin(Kernel::kSpectrumMask, spectrum);
-  const RealLayer first = real_layer(layers[0].weight, layers[0].bias, backend);
-  const RealLayer second = real_layer(layers[1].weight, layers[1].bias, backend);
+  // A matrix's gradient is small and sums over very many rows, so eight of them would leave most of a GPU idle. There
+  // the rows are dealt to several copies of each group.
+  const int64_t copies = backend == Backend::kKernel ? pairs.size(1) : 1;
+  const auto [first, second] = real_layers(layers, copies, backend);
+  const Tensor spectrum = pairs.view({-1, copies * kFilterGroups, first.offset.size(1)});
   const Tensor rows = spectrum.transpose(0, 1);  // [groups, count, 2d]
 
   // The fused kernels add the biases themselves.
@@ -179,7 +182,7 @@ struct AffNetConfig : BackboneConfig {
 Layer frequency_filter(Module& owner, const std::string& path, int64_t channels, const AffOptions& options) {
   const auto module = add_container(owner, path);
   const int64_t d = channels / kFilterGroups;
-  const std::array layers{ComplexLinear(*module, "w1", "b1", d), ComplexLinear(*module, "w2", "b2", d)};
+  const std::array layers{complex_linear(*module, "w1", "b1", d), complex_linear(*module, "w2", "b2", d)};
 
   return [=](const Tensor& given) {
     // The filter works in at least 32 bits, on maps of shape [N, H, W, C].
@@ -187,8 +190,7 @@ Layer frequency_filter(Module& owner, const std::string& path, int64_t channels,
     const Tensor x = given.to(at::promote_types(given.scalar_type(), at::kFloat)).permute({0, 2, 3, 1});
 
     const Tensor spectrum = at::view_as_real(spectrum_of(x));
-    const Tensor product = at::view_as_complex(
-        filter_spectrum(spectrum.view({-1, kFilterGroups, 2 * d}), layers, options).view_as(spectrum));
+    const Tensor product = at::view_as_complex(filter_spectrum(spectrum, layers, options).view_as(spectrum));
 
     return (x + maps_of_spectrum(product, x.size(2))).permute({0, 3, 1, 2});
   };

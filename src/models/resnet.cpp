@@ -108,7 +108,8 @@ class ResNet : public Backbone {
       for (size_t i = 0; i + 1 < path.size(); ++i) x = path[i](x, Activation::kRelu);
 
       // The last convolution adds the residual before its ReLU.
-      const Tensor residual = shortcut ? (*shortcut)(input, Activation::kNone) : input;
+      const Tensor skip = second_use(input);
+      const Tensor residual = shortcut ? (*shortcut)(skip, Activation::kNone) : skip;
       return path.back()(x, Activation::kRelu, residual);
     });
   }

@@ -2,6 +2,8 @@
 
 #include <torch/csrc/autograd/autograd.h>
 
+#include "kernels/side_gradients.h"
+
 namespace lockstep {
 
 std::vector<GradientSum::Slice> slice_gradients(const Job& job) {
@@ -39,6 +41,8 @@ BackwardPass::BackwardPass(const Job& job, const Tensor& vector, const std::vect
       slices_[holder - slices.begin()].push_back(
           {parameter, slots.at(name), job.task.model.role_of(name).starts_frozen});
   }
+
+  allow_side_gradients(slices_.size() == 1);
 
   // The last slice is written when the pass has ended, and so needs no hooks.
   for (size_t i = 0; i + 1 < slices_.size(); ++i) {

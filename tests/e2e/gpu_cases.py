@@ -1,6 +1,5 @@
 """The configs that are tried on the hollow GPU, and by tests/gpu on a real one."""
 
-
 from boxes import save_coco, scenes, tiny_detr
 from cells import draw, save_tiles, tiny_hover
 from chemistry import save_table

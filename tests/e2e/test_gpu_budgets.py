@@ -16,11 +16,11 @@ pytestmark = needs_hollow_gpu
 
 # The nodes of one step, and the most that it may ever have. docs/gpus.md has the same table.
 NODES = {
-    "resnet18": (186, 190),
-    "resnet50": (430, 450),
-    "affnet": (890, 900),
-    "detr": (550, 550),
-    "nuclei": (787, 800),
+    "resnet18": (178, 190),
+    "resnet50": (414, 450),
+    "affnet": (886, 900),
+    "detr": (545, 550),
+    "nuclei": (769, 800),
     "gine": (170, 170),
     "ptensors": (597, 600),
 }

@@ -61,7 +61,7 @@ def test_a_detector_trains_with_every_kernel_broken(tmp_path):
     on_gpu("train", config, "--out", tmp_path / "sound")
     [warning] = warnings_of(on_gpu("train", config, "--out", tmp_path / "broken", fault="wrong:lockstep"))
     assert "some of them uncaptured" in warning
-    assert len(summary(tmp_path / "broken")["skipped_kernels"]) == 17
+    assert len(summary(tmp_path / "broken")["skipped_kernels"]) == 20
     assert_close_runs(tmp_path / "broken", tmp_path / "sound")
 
 

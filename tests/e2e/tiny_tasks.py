@@ -1,6 +1,5 @@
 """A little data and a tiny config for each task."""
 
-
 import lockstep
 import numpy as np
 import yaml

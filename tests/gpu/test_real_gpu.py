@@ -7,6 +7,7 @@ import pytest
 import torch
 from gpu_cases import GRADIENTS, NETWORKS, SHORT, TASKS, VARIANTS, save_tasks, velocity
 from hollow import warnings_of
+from launchers import free_port
 from program import assert_same_run, records, relative_error, result, run, start, summary, train, wait_for_checkpoint
 from tiny_tasks import DEEP, STEPS, TINY
 
@@ -16,9 +17,9 @@ ONE_GPU = {"CUDA_VISIBLE_DEVICES": os.environ.get("CUDA_VISIBLE_DEVICES", "0").s
 pytestmark = pytest.mark.skipif(torch.cuda.device_count() == 0, reason="there is no GPU")
 
 
-def train_on_gpu(out, *arguments):
+def train_on_gpu(out, *arguments, **variables):
     """Fails if a kernel or a graph had to be replaced."""
-    done = run("train", *arguments, "--device", "cuda", "--out", out, env=os.environ | ONE_GPU)
+    done = run("train", *arguments, "--device", "cuda", "--out", out, env=os.environ | ONE_GPU | variables)
     assert [warning for warning in warnings_of(done) if "uncaptured" in warning or "kernels" in warning] == []
     return out
 
@@ -75,3 +76,14 @@ def test_a_model_from_the_gpu_predicts_there_and_scores_alike_on_the_cpu(tmp_pat
     run("predict", model, given, "--out", tmp_path / "predicted", "--device", "cuda", env=os.environ | ONE_GPU)
     name = "detections.json" if task == "detection" else "predictions.csv"
     assert (tmp_path / "predicted" / name).stat().st_size > 0
+
+
+@pytest.mark.parametrize("exact", [True, False])
+def test_a_launched_rank_sums_through_nccl(tmp_path, tasks, exact):
+    config = tasks["labels"][0] | GRADIENTS | {"train.micro_batch_size": 2, "train.precision": "fp32"}
+    alone = train_on_gpu(tmp_path / "alone", config)
+
+    launcher = {"RANK": "0", "WORLD_SIZE": "1", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
+    changes = {"train.deterministic": exact, "train.slice_size": 500}
+    launched = train_on_gpu(tmp_path / "launched", config, changes, **launcher, NCCL_SOCKET_IFNAME="lo")
+    assert relative_error(velocity(launched), velocity(alone)) <= (0 if exact else 1e-5)

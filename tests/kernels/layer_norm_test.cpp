@@ -6,7 +6,7 @@ namespace lockstep {
 namespace {
 
 TEST_F(KernelTest, LayerNormMatchesItsTwin) {
-  const std::vector<std::vector<int64_t>> shapes{{3, 25, 96}, {37, 35}, {1, 1028}, {2, 3, 5, 7}};
+  const std::vector<std::vector<int64_t>> shapes{{3, 25, 96}, {37, 35}, {1, 1024}, {2, 3, 5, 7}, {70, 516}, {9000, 8}};
   // Of x, of what is added to it, and of the result.
   const std::vector<std::array<at::ScalarType, 3>> mixes{{at::kFloat, at::kFloat, at::kFloat},
                                                          {at::kFloat, at::kBFloat16, at::kFloat},

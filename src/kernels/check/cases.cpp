@@ -7,11 +7,14 @@
 #include "kernels/bias_act.h"
 #include "kernels/blend.h"
 #include "kernels/box_overlap.h"
+#include "kernels/centroids.h"
 #include "kernels/check/trial.h"
 #include "kernels/crop.h"
+#include "kernels/depthwise.h"
 #include "kernels/gelu_grn.h"
 #include "kernels/group_norm.h"
 #include "kernels/layer_norm.h"
+#include "kernels/max_pool.h"
 #include "kernels/padded_norm.h"
 #include "kernels/pixel_losses.h"
 #include "kernels/recolour.h"
@@ -61,7 +64,9 @@ void try_norm(Trial& trial, const Tensor& x, Activation activation, bool trainin
   }
 
   const auto run = trial.backend == Backend::kKernel ? fused_norm_act : plain_norm_act;
-  trial.differentiate({run(as_images(x), residual, norm, activation, training)}, inputs);
+  std::vector outputs{run(as_images(x), residual, norm, activation, training)};
+  if (activation == Activation::kRelu) outputs.push_back(second_use(outputs[0]));
+  trial.differentiate(outputs, inputs);
   trial.keep("running mean", norm.running_mean);
   trial.keep("running variance", norm.running_variance);
 }
@@ -74,8 +79,8 @@ void try_norm_act(Trial& trial) {
     try_norm(trial, x, Activation::kRelu, /*training=*/false);
   });
 
-  // This many rows take two levels of the tree in which blocks merge their sums.
-  try_norm(trial, trial.draw_leaf({4, 24, 20, 128}), Activation::kNone, /*training=*/true);
+  // With this many rows, the blocks merge their sums in two rounds.
+  try_norm(trial, trial.draw_leaf({4, 48, 44, 64}), Activation::kNone, /*training=*/true);
 
   // Padded rows. The `cat` gives the output's gradient gaps between its rows.
   const Tensor rows = trial.draw_leaf({200, 12});
@@ -148,6 +153,29 @@ void try_layer_norm(Trial& trial) {
   });
 }
 
+void try_depthwise(Trial& trial) {
+  constexpr int64_t kChannels = 68;  // Two tiles, of which the second is narrower.
+  for (const at::ScalarType type : kFloatTypes) {
+    for (const auto& [side, stride] : {std::pair{3, 1}, {3, 2}, {5, 1}, {5, 2}, {7, 1}}) {
+      const Tensor x = trial.draw_leaf({2, 9, 19, kChannels}, type);
+      const Tensor weight = trial.draw_leaf({kChannels, 1, side, side}, type);
+      const Tensor bias = trial.draw_leaf(kChannels, type);
+      trial.differentiate({depthwise_conv(as_images(x), weight, bias, stride, trial.backend)},
+                          {{"x", x}, {"weight", weight}, {"bias", bias}});
+    }
+  }
+}
+
+void try_max_pool(Trial& trial) {
+  for_each_map(trial, [&](const Tensor& x) {
+    trial.differentiate({halving_max_pool_by(trial.backend, as_images(x))}, {{"x", x}});
+  });
+}
+
+void try_centroids(Trial& trial) {
+  trial.keep("sums", sums_of_places(trial.place(trial.integers(4, {3, 21, 40})), /*most_ids=*/4, trial.backend));
+}
+
 void try_blend(Trial& trial) {
   const Tensor x = trial.draw_leaf({301, 35});
   const Tensor epsilon = trial.draw_leaf(1);
@@ -156,10 +184,12 @@ void try_blend(Trial& trial) {
 }
 
 void try_spectrum_mask(Trial& trial) {
-  const Tensor weight = trial.draw_leaf({2, 13, 13, 8});
-  const Tensor bias = trial.draw_leaf({2, 8, 13});
-  const RealLayer layer = real_layer(as_images(weight), bias, trial.backend);
-  trial.differentiate({layer.matrix, layer.offset}, {{"weight", weight}, {"bias", bias}});
+  const ComplexLinear one{trial.draw_leaf({2, 8, 13, 13}), trial.draw_leaf({2, 8, 13})};
+  const ComplexLinear other{as_images(trial.draw_leaf({2, 13, 13, 8})), trial.draw_leaf({2, 8, 13})};
+  const auto [first, second] = real_layers({one, other}, /*copies=*/3, trial.backend);
+  trial.differentiate(
+      {first.matrix, first.offset, second.matrix, second.offset},
+      {{"weight", one.weight}, {"bias", one.bias}, {"second weight", other.weight}, {"second bias", other.bias}});
 
   const Tensor spectrum = trial.draw_leaf({60, 3, 80});
   const Tensor mask = trial.draw_leaf({3, 60, 80});
@@ -356,10 +386,13 @@ void run_cases(Kernel kernel, Trial& trial) {  // NOLINT(misc-const-correctness)
                                                          {Kernel::kBiasAct, try_bias_act},
                                                          {Kernel::kBlend, try_blend},
                                                          {Kernel::kBoxOverlap, try_box_overlap},
+                                                         {Kernel::kCentroids, try_centroids},
                                                          {Kernel::kCrop, try_crop},
+                                                         {Kernel::kDepthwise, try_depthwise},
                                                          {Kernel::kGeluGrn, try_gelu_grn},
                                                          {Kernel::kGroupNorm, try_group_norm},
                                                          {Kernel::kLayerNorm, try_layer_norm},
+                                                         {Kernel::kMaxPool, try_max_pool},
                                                          {Kernel::kNormAct, try_norm_act},
                                                          {Kernel::kPixelLosses, try_pixel_losses},
                                                          {Kernel::kRecolour, try_recolour},

@@ -1,5 +1,6 @@
 #include "tasks/nuclei/pixel_loss.h"
 
+#include "kernels/centroids.h"
 #include "kernels/pixel_losses.h"
 #include "kernels/scalars.h"
 #include "tasks/nuclei/hover_next.h"
@@ -27,19 +28,17 @@ Tensor three_class_map(const Tensor& ids) {
 }
 
 Tensor centre_vectors(const Tensor& ids, int64_t most_ids) {
-  // `places` is [N, 3, H * W], with each pixel's row, its column and a 1.
-  const Tensor rows = at::arange(ids.size(1), ids.options()).unsqueeze(1);
-  const Tensor columns = at::arange(ids.size(2), ids.options());
-  const Tensor places =
-      at::stack(at::broadcast_tensors({rows, columns, ids.new_ones({})})).flatten(1).expand({ids.size(0), -1, -1});
-
-  // Summing those per id gives the centroids. The sums are of integers, so their order does not matter.
-  const Tensor index = ids.flatten(1).unsqueeze(1).expand_as(places);
-  const Tensor sums = ids.new_zeros({ids.size(0), 3, most_ids + 1}).scatter_add_(2, index, places).to(at::kDouble);
+  const Backend backend = runs_kernel(Kernel::kCentroids, ids.device()) ? Backend::kKernel : Backend::kTwin;
+  const Tensor sums = sums_of_places(ids, most_ids, backend).to(at::kDouble);
   const Tensor centres = (sums.narrow(1, 0, 2) / sums.narrow(1, 2, 1).clamp_min(1)).to(at::kFloat);
 
-  const Tensor vectors = centres.gather(2, index.narrow(1, 0, 2)) - places.narrow(1, 0, 2);
-  return vectors.unflatten(2, ids.sizes().slice(1)) * (ids > 0).unsqueeze(1);
+  // `places` is [2, H, W], with each pixel's row and its column.
+  const Tensor rows = at::arange(ids.size(1), centres.options()).unsqueeze(1);
+  const Tensor places = at::stack(at::broadcast_tensors({rows, at::arange(ids.size(2), centres.options())}));
+
+  const Tensor own_centres = centres.gather(2, ids.flatten(1).unsqueeze(1).expand({-1, 2, -1}));
+  const Tensor vectors = own_centres.unflatten(2, ids.sizes().slice(1)) - places;
+  return vectors * (ids > 0).unsqueeze(1);
 }
 
 PixelLoss::PixelLoss(const PixelLossConfig& config, int64_t classes)

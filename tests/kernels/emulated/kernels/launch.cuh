@@ -15,7 +15,7 @@
 #define __global__
 #define __device__
 #define __shared__ static
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __syncthreads() emulation::wait_for_block(__FILE__, __LINE__)
 
 struct __half : c10::Half {
@@ -32,8 +32,14 @@ struct dim3 : emulation::Shape {
 
 using emulation::blockIdx, emulation::threadIdx;
 
+inline float rsqrtf(float value) { return 1 / std::sqrt(value); }
+
 inline void __threadfence() {}
-inline void atomicAdd(int* counter, int amount) { *counter += amount; }
+template <class Integer>
+void atomicAdd(Integer* counter, Integer amount) {
+  *counter += amount;
+}
+
 inline unsigned atomicInc(unsigned* counter, unsigned last) {
   return std::exchange(*counter, *counter >= last ? 0 : *counter + 1);
 }
@@ -74,6 +80,9 @@ struct Listed {
 }  // namespace emulation
 
 namespace lockstep::kernels {
+
+inline float fast_exp2(float x) { return std::exp2(x); }
+inline float fast_reciprocal(float x) { return 1 / x; }
 
 template <auto kKernel, class... Arguments>
 void launch(dim3 grid, int threads, void*, Arguments... arguments) {
