@@ -85,6 +85,7 @@ int64_t failed_allocations(c10::Device device) {
 }
 
 void release_cache(c10::Device device) {
+  c10::cuda::device_synchronize();  // After a pass that failed, the side stream may still be reading what was freed.
   c10::cuda::CUDACachingAllocator::emptyCache();
   c10::cuda::CUDACachingAllocator::resetPeakStats(device.index());
 }

@@ -1,5 +1,6 @@
 // The `Recorder` of device/cuda.h, made of LibTorch's CUDA graphs and one private pool of its caching allocator.
 #include <ATen/cuda/CUDAGraph.h>
+#include <c10/core/Event.h>
 #include <c10/cuda/CUDACachingAllocator.h>
 #include <c10/cuda/CUDAFunctions.h>
 #include <c10/util/ScopeExit.h>
@@ -46,10 +47,8 @@ class GraphRecorder : public Recorder {
     release_cached_memory();
 
     const c10::DeviceIndex device = stream_.device_index();
-    const c10::cuda::CUDAStream side(side_stream(stream_.device()).value_or(stream_));
-    allocator::beginAllocateToPool(device, pool_, [this, side](cudaStream_t stream) {
-      return stream == stream_.stream() || stream == side.stream();
-    });
+    allocator::beginAllocateToPool(
+        device, pool_, [this](cudaStream_t stream) { return stream == stream_.stream() || stream == side_.stream(); });
     const auto leave_pool = c10::make_scope_exit([&] {
       allocator::endAllocateToPool(device, pool_);
       allocator::releasePool(device, pool_);
@@ -69,6 +68,14 @@ class GraphRecorder : public Recorder {
   /// Cleans up after a failed capture. LibTorch takes its allocator and its generator out of their capturing state only
   /// when a capture succeeds. So we end the failed capture directly through CUDA, and let LibTorch end an empty one.
   void abandon(at::cuda::CUDAGraph& graph) const {
+    // A backward pass that stopped half-way has left the side stream in the capture, which cannot end that way.
+    cudaStreamCaptureStatus of_side{};
+    if (cudaStreamIsCapturing(side_, &of_side) == cudaSuccess && of_side == cudaStreamCaptureStatusActive) {
+      c10::Event joined(at::kCUDA);
+      joined.record(side_);
+      joined.block(stream_);
+    }
+
     cudaGraph_t unfinished = nullptr;
     if (cudaStreamEndCapture(stream_, &unfinished) == cudaSuccess) cudaGraphDestroy(unfinished);
     static_cast<void>(cudaGetLastError());
@@ -80,6 +87,7 @@ class GraphRecorder : public Recorder {
   }
 
   c10::cuda::CUDAStream stream_ = c10::cuda::getCurrentCUDAStream();
+  c10::cuda::CUDAStream side_{side_stream(stream_.device()).value_or(stream_)};
   c10::MempoolId_t pool_ = at::cuda::graph_pool_handle();
 };
 

@@ -4,7 +4,7 @@ namespace lockstep {
 
 Tensor sums_of_places(const Tensor& ids, int64_t most_ids, Backend backend) {
   Tensor sums = ids.new_zeros({ids.size(0), 3, most_ids + 1});
-  if (backend == Backend::kKernel) {
+  if (backend == Backend::kKernel && ids.numel() > 0) {
     const Tensor dense = ids.contiguous();
     kernels::sum_places({.ids = dense.const_data_ptr<int64_t>(),
                          .images = ids.size(0),

@@ -178,8 +178,8 @@ __global__ void __launch_bounds__(kThreads, 2) sum_tap_gradients(Strips strips, 
     strips.load(job.dy, strips.sides, image, y, x, dy);
     Reads::each_product(
         [&](int read, int result, int tap, int k) { sums[tap].lane[k] += pixels[read][k] * dy[result][k]; });
-    for (int i = 0; i < kStripLength; ++i) {
-      for (int k = 0; k < kStripLanes; ++k) sums[kSide].lane[k] += dy[i][k];
+    for (const auto& pixel : dy) {
+      for (int k = 0; k < kStripLanes; ++k) sums[kSide].lane[k] += pixel[k];
     }
   }
 

@@ -151,7 +151,10 @@ Tensor LayerNorm::apply(const Tensor& x, const Tensor& other, at::ScalarType typ
     return CpuLayerNorm::apply(x, weight, bias, if_defined(other.defined() ? other.type_as(x) : other), epsilon)
         .to(type);
   }
-  return at::layer_norm(other.defined() ? x + other : x, x.size(-1), weight, bias, epsilon).to(type);
+
+  // On a GPU, ATen takes an input only in the type of the weights.
+  const Tensor sum = other.defined() ? x + other : x;
+  return at::layer_norm(x.is_cpu() ? sum : sum.type_as(weight), x.size(-1), weight, bias, epsilon).to(type);
 }
 
 Tokens LayerNorm::tokens(const Tensor& x, const TokenTerms& terms, Backend backend) const {

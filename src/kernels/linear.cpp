@@ -97,18 +97,18 @@ struct CpuLinear : torch::autograd::Function<CpuLinear> {
 
 /// The same as `at::linear`, but the gradients of the weight and the bias are computed on the side.
 Tensor linear_with_side_gradients(const Tensor& input, const Tensor& weight, const Tensor& bias) {
-  const LayerInputs layer{as_in_products(input), as_in_products(weight), as_in_products(bias)};
+  const LayerInputs layer{as_in_products(input).flatten(0, -2), as_in_products(weight), as_in_products(bias)};
   const Tensor y = at::linear(layer.x, layer.weight.detach(), bias.defined() ? layer.bias.detach() : bias);
 
   // The weight's gradient is laid out as the weight is, so that it joins the others without a copy of its own.
   const bool is_transposed = weight.stride(1) > weight.stride(0);
   const auto gradients = [is_transposed](const Tensor& dy, const Tensor& x, std::array<bool, 2> wanted) {
-    const Tensor rows = dy.flatten(0, -2);
     Tensor dweight;
-    if (wanted[0]) dweight = is_transposed ? x.flatten(0, -2).t().mm(rows).t() : rows.t().mm(x.flatten(0, -2));
-    return std::array{dweight, wanted[1] ? sum_of_rows(rows, rows.scalar_type()) : Tensor()};
+    if (wanted[0]) dweight = is_transposed ? x.t().mm(dy).t() : dy.t().mm(x);
+    return std::array{dweight, wanted[1] ? sum_of_rows(dy, dy.scalar_type()) : Tensor()};
   };
-  return with_side_gradients(y, layer, at::MemoryFormat::Contiguous, gradients);
+  const Tensor rows = with_side_gradients(y, layer, at::MemoryFormat::Contiguous, gradients);
+  return input.dim() == 2 ? rows : rows.unflatten(0, input.sizes().slice(0, input.dim() - 1));
 }
 
 /// LibTorch does the product. On a GPU, our kernel applies the bias, the ReLU and dropout, or at least sums the bias's

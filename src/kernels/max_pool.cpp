@@ -75,7 +75,8 @@ struct FusedMaxPool : torch::autograd::Function<FusedMaxPool> {
 }  // namespace
 
 Tensor halving_max_pool(const Tensor& x) {
-  return halving_max_pool_by(x.numel() > 0 ? backend_for(Kernel::kMaxPool, x) : Backend::kTwin, x);
+  return halving_max_pool_by(x.numel() > 0 && x.is_floating_point() ? backend_for(Kernel::kMaxPool, x) : Backend::kTwin,
+                             x);
 }
 
 Tensor halving_max_pool_by(Backend backend, const Tensor& x) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstring>
+#include <numbers>
 #include <type_traits>
 
 #include "kernels/kernels.h"
@@ -109,7 +110,7 @@ __device__ float block_sum(float value) {
   return warp_sum(lane < kSize / kWarp ? warp_sums[lane] : 0);
 }
 
-constexpr float kLog2E = 1.44269504F;
+constexpr float kLog2E = std::numbers::log2e_v<float>;
 
 __device__ inline float sigmoid(float value) { return fast_reciprocal(1 + fast_exp2(-kLog2E * value)); }
 

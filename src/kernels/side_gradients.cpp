@@ -21,7 +21,6 @@ std::atomic<bool> side_gradients_allowed = true;
 struct SideJob {
   c10::Event done{at::kCUDA};
   std::vector<Tensor> reads;
-  size_t bytes = 0;
 };
 
 /// The jobs that the main stream has not waited for, oldest first. The autograd graph owns them, so a pass that fails
@@ -51,7 +50,9 @@ class SideQueue {
   [[nodiscard]] size_t held_bytes() const {
     size_t sum = 0;
     for (const std::weak_ptr<SideJob>& entry : jobs_) {
-      if (const std::shared_ptr<SideJob> job = entry.lock()) sum += job->bytes;
+      const std::shared_ptr<SideJob> job = entry.lock();
+      if (!job) continue;
+      for (const Tensor& read : job->reads) sum += read.nbytes();
     }
     return sum;
   }
@@ -76,17 +77,17 @@ struct AwaitSide : torch::autograd::Function<AwaitSide> {
 struct SidePlan {
   ParameterGradients gradients;
   at::MemoryFormat format;
-  std::array<bool, 2> wanted;
+  std::array<bool, 2> trained;  ///< The weight, and the bias.
   std::optional<c10::Stream> side;
   std::shared_ptr<SideJob> job = std::make_shared<SideJob>();
 };
 
-std::array<Tensor, 2> run_on_the_side(const SidePlan& plan, const c10::Stream& side, const Tensor& dy,
-                                      const Tensor& x) {
+std::array<Tensor, 2> run_on_the_side(const c10::Stream& side, const std::shared_ptr<SideJob>& job,
+                                      std::vector<Tensor> reads, const std::function<std::array<Tensor, 2>()>& work) {
   // With this much in flight the side stream has enough to do, and the peak of memory hardly rises.
   static const size_t kMostHeld = size_t(std::getenv("LS_HELD") ? atoi(std::getenv("LS_HELD")) : 64) << 20;
 
-  const c10::Stream main = current_stream_of(dy);
+  const c10::Stream main = current_stream_of(reads[0]);
   SideQueue& queue = SideQueue::of_this_thread();
   queue.wait_until_below(kMostHeld, main);
 
@@ -95,11 +96,10 @@ std::array<Tensor, 2> run_on_the_side(const SidePlan& plan, const c10::Stream& s
   ready.block(side);
 
   const c10::StreamGuard on_the_side(side);
-  const std::array<Tensor, 2> gradients = plan.gradients(dy, x, plan.wanted);
-  plan.job->done.record(side);
-  plan.job->reads = {dy, x};
-  plan.job->bytes = dy.nbytes() + x.nbytes();
-  queue.add(plan.job);
+  job->reads = std::move(reads);
+  const std::array<Tensor, 2> gradients = work();
+  job->done.record(side);
+  queue.add(job);
   return gradients;
 }
 
@@ -118,9 +118,14 @@ struct SideGradients : torch::autograd::Function<SideGradients> {
     const Tensor x = context->get_saved_variables()[0];
     const Tensor dy = packed(gradients[0], plan.format);
 
-    const auto [dweight, dbias] =
-        plan.side ? run_on_the_side(plan, *plan.side, dy, x) : plan.gradients(dy, x, plan.wanted);
-    return {dy, plan.wanted[0] ? dweight : Tensor(), plan.wanted[1] ? dbias : Tensor(), {}, {}};
+    // A pass may ask for no parameter's gradient, as Grad-CAM's does. Autograd does not count absent inputs.
+    const std::array wanted{plan.trained[0] && context->needs_input_grad(1),
+                            plan.trained[1] && context->needs_input_grad(plan.trained[0] ? 2 : 1)};
+    if (wanted == std::array{false, false}) return {dy, {}, {}, {}, {}};
+
+    const auto work = [&] { return plan.gradients(dy, x, wanted); };
+    const auto [dweight, dbias] = plan.side ? run_on_the_side(*plan.side, plan.job, {dy, x}, work) : work();
+    return {dy, wanted[0] ? dweight : Tensor(), wanted[1] ? dbias : Tensor(), {}, {}};
   }
 };
 
@@ -132,9 +137,9 @@ Tensor with_side_gradients(const Tensor& y, const LayerInputs& layer, at::Memory
   const SidePlan plan{
       .gradients = gradients,
       .format = format,
-      .wanted = {is_trained(layer.weight), is_trained(layer.bias)},
+      .trained = {is_trained(layer.weight), is_trained(layer.bias)},
       .side = side_gradients_allowed && !std::getenv("LS_NO_SIDE") ? cuda::side_stream(y.device()) : std::nullopt};
-  if (!at::GradMode::is_enabled() || plan.wanted == std::array{false, false}) return y;
+  if (!at::GradMode::is_enabled() || plan.trained == std::array{false, false}) return y;
 
   // Of the nodes that are ready, autograd runs the one with the highest number first. So these run last.
   const auto awaited = [&](const Tensor& parameter) {
