@@ -68,7 +68,8 @@ def measure(name: str, peer: str, folder: Path, size: int, steps: int, started: 
         torch.cuda.empty_cache()
         print("ready", flush=True)
         input()
-        torch.cuda.reset_peak_memory_stats()
+        if on_gpu:
+            torch.cuda.reset_peak_memory_stats()
 
     figures = Figures([take(steps) for _ in range(WARM_UPS + TIMINGS)][WARM_UPS:], first_step, None, None)
     if on_gpu:

@@ -125,6 +125,8 @@ class Bench:
         resident = None
         if process := self.waiting.pop(peer, None):
             process.communicate("\n")
+            if process.returncode != 0:
+                sys.exit(f"The {peer} peer of {self.name} failed.")
         else:
             variables = TUNED_MALLOC if self.device.type == "cpu" and peer != "untuned" else None
             _, resident = run_to_end([*self.peer_command(peer), str(time.time())], variables)

@@ -31,7 +31,7 @@ Streams start(c10::Device device) {
 
   // The default stream cannot be captured, and a graph's warm-up must run on the stream that captures it.
   constexpr int kAboveNormal = -1;
-  const c10::cuda::CUDAStream compute = c10::cuda::getStreamFromPool(std::getenv("LS_NO_PRIO") ? 0 : kAboveNormal);
+  const c10::cuda::CUDAStream compute = c10::cuda::getStreamFromPool(kAboveNormal);
   c10::cuda::setCurrentCUDAStream(compute);
   side_streams.at(device.index()) = c10::cuda::getStreamFromPool();
   return {.compute = compute, .copy = c10::cuda::getStreamFromPool()};

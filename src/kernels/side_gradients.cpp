@@ -85,7 +85,7 @@ struct SidePlan {
 std::array<Tensor, 2> run_on_the_side(const c10::Stream& side, const std::shared_ptr<SideJob>& job,
                                       std::vector<Tensor> reads, const std::function<std::array<Tensor, 2>()>& work) {
   // With this much in flight the side stream has enough to do, and the peak of memory hardly rises.
-  static const size_t kMostHeld = size_t(std::getenv("LS_HELD") ? atoi(std::getenv("LS_HELD")) : 64) << 20;
+  constexpr size_t kMostHeld = 64 << 20;
 
   const c10::Stream main = current_stream_of(reads[0]);
   SideQueue& queue = SideQueue::of_this_thread();
@@ -134,11 +134,10 @@ struct SideGradients : torch::autograd::Function<SideGradients> {
 Tensor with_side_gradients(const Tensor& y, const LayerInputs& layer, at::MemoryFormat format,
                            const ParameterGradients& gradients) {
   const auto is_trained = [](const Tensor& parameter) { return parameter.defined() && parameter.requires_grad(); };
-  const SidePlan plan{
-      .gradients = gradients,
-      .format = format,
-      .trained = {is_trained(layer.weight), is_trained(layer.bias)},
-      .side = side_gradients_allowed && !std::getenv("LS_NO_SIDE") ? cuda::side_stream(y.device()) : std::nullopt};
+  const SidePlan plan{.gradients = gradients,
+                      .format = format,
+                      .trained = {is_trained(layer.weight), is_trained(layer.bias)},
+                      .side = side_gradients_allowed ? cuda::side_stream(y.device()) : std::nullopt};
   if (!at::GradMode::is_enabled() || plan.trained == std::array{false, false}) return y;
 
   // Of the nodes that are ready, autograd runs the one with the highest number first. So these run last.

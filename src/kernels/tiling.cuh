@@ -3,20 +3,17 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <stdexcept>
 
 #include "kernels/packs.cuh"
 
 namespace lockstep::kernels {
 
-inline int tuned(const char* name, int fallback) { return std::getenv(name) ? atoi(std::getenv(name)) : fallback; }
-
 /// The most channels that one block covers.
-constexpr int kMostColumns = 128;
+constexpr int kMostColumns = 64;
 
 /// The most blocks of a launch whose blocks share their sums.
-constexpr int kMostSummingBlocks = 2112;
+constexpr int kMostSummingBlocks = 1056;
 
 /// What a launch does with the rows.
 enum class Sweep : uint8_t {
@@ -49,22 +46,34 @@ struct Tiling {
         channels(shape.channels),
         lanes(lanes),
         packs(channels / lanes),
-        tiles(divided_up(channels, tuned("LS_W", 64))),
+        tiles(divided_up(channels, kMostColumns)),
         width(divided_up(packs, tiles)),
         height(kThreads / width),
-        backwards(sweep == Sweep::kSums && tuned("LS_REV", 1)),
+        backwards(sweep == Sweep::kSums),
         on_side_stream(shape.on_side_stream) {
     if (shape.images * shape.rows > kMostRows)
       throw std::length_error("a layer takes at most 2^30 pixels or rows at once");
 
-    const int64_t stretches = divided_up<int64_t>(rows, kRowsAtOnce * height);
-    const int64_t most_blocks =
-        sweep == Sweep::kMaps ? std::max<int64_t>(tuned("LS_MB", 1056), stretches * tiles * images / tuned("LS_MR", 4))
-                              : (images == 1 ? tuned("LS_SB", 264) : tuned("LS_SBI", 1056));
-    const int64_t most_parts = std::max<int64_t>(1, most_blocks / (tiles * images));
-    parts = std::max<int64_t>(1, divided_up(stretches, std::max<int64_t>(1, divided_up(stretches, most_parts))));
-    fan_in =
-        parts <= tuned("LS_FAN", 32) * (kThreads / columns()) ? parts : static_cast<int>(std::ceil(std::sqrt(parts)));
+    // Every part gets the same number of stretches, as nearly as can be.
+    const auto stretches = std::max(1, divided_up(rows, kRowsAtOnce * height));
+    const auto most_parts = static_cast<int>(std::max<int64_t>(1, most_blocks(sweep, stretches) / tiles / images));
+    parts = divided_up(stretches, divided_up(stretches, most_parts));
+
+    constexpr int kMostSumsOfThread = 32;
+    const bool takes_one_round = parts <= kMostSumsOfThread * (kThreads / columns());
+    fan_in = takes_one_round ? parts : static_cast<int>(std::ceil(std::sqrt(parts)));
+  }
+
+  /// The numbers suit the 132 multiprocessors of an H100, each of which holds two blocks or more. They are the same on
+  /// every GPU, since they decide the order of the sums.
+  int64_t most_blocks(Sweep sweep, int64_t stretches) const {
+    constexpr int kBlocksAtOnce = 264;
+    constexpr int kStretchesOfBlock = 4;
+    if (sweep == Sweep::kMaps)
+      return std::max<int64_t>(4 * kBlocksAtOnce, stretches * tiles * images / kStretchesOfBlock);
+
+    // Blocks that share one image's sums all run at once, so that they sweep its rows together and leave few sums.
+    return images == 1 ? kBlocksAtOnce : kMostSummingBlocks;
   }
 
   dim3 grid() const { return dim3(int64_t{images} * parts * tiles); }
