@@ -70,7 +70,7 @@ def test_each_kind_of_network_repeats_its_bits_captured_or_not(tmp_path, tasks, 
 def test_a_model_from_the_gpu_predicts_there_and_scores_alike_on_the_cpu(tmp_path, tasks, task):
     config, _, given = tasks[task]
     model = train_on_gpu(tmp_path / "run", config | SHORT, {"train.precision": "fp32"})
-    loss = result("eval", model, "--device", "cpu")["metrics"]["loss"]
+    loss = result("eval", model, "--split", "val", "--device", "cpu")["metrics"]["loss"]
     assert summary(model)["val"]["loss"] == pytest.approx(loss, rel=1e-4)
 
     run("predict", model, given, "--out", tmp_path / "predicted", "--device", "cuda", env=os.environ | ONE_GPU)
