@@ -108,7 +108,7 @@ __global__ void __launch_bounds__(kThreads, 2) norm_scale(Tiling tiling, NormFor
       const auto factors = dropout_factors<kLanes>(arguments.dropout, tiling.index(row));
       for (int k = 0; k < kLanes; ++k) {
         values.lane[k] *= factors.lane[k];
-        bits &= ~((factors.lane[k] > 0 ? 0U : 1U) << k);
+        if (factors.lane[k] == 0) bits &= ~(1U << k);
       }
     }
 

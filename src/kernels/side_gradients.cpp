@@ -79,7 +79,7 @@ struct SidePlan {
   at::MemoryFormat format;
   std::array<bool, 2> trained;  ///< The weight, and the bias.
   std::optional<c10::Stream> side;
-  std::shared_ptr<SideJob> job = std::make_shared<SideJob>();
+  std::shared_ptr<SideJob> job = side ? std::make_shared<SideJob>() : nullptr;
 };
 
 std::array<Tensor, 2> run_on_the_side(const c10::Stream& side, const std::shared_ptr<SideJob>& job,
