@@ -53,8 +53,10 @@ TEST_F(KernelTest, ARecordingThatFailsAfterASideGradientLeavesTheDeviceUsable) {
   pass(/*fails=*/false);
   const Tensor expected = found.clone();
 
+  // A run drops a recorder that has failed, and so must this test: LibTorch cannot use a pool again whose last graph is
+  // gone.
+  EXPECT_THROW(kernel_recorder()->record([&] { pass(/*fails=*/true); }), c10::Error);
   const std::unique_ptr<Recorder> recorder = kernel_recorder();
-  EXPECT_THROW(recorder->record([&] { pass(/*fails=*/true); }), c10::Error);
   const Recorder::Work replay = recorder->record([&] { pass(/*fails=*/false); });
   found.zero_();
   replay();
